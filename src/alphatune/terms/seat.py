@@ -1,0 +1,19 @@
+"""What is private to one member, and so no part of the terms: its data, how to read it, and its bid."""
+
+from typing import Any, Literal
+
+from alphatune.frozen import Frozen
+
+
+class Seat(Frozen):
+    """A `[members.NAME]` table. Each source is a `Path`, or a frame, arrays or a data set in memory."""
+
+    data: Any
+    validation: Any = None
+    test: Any = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    decimal: Literal[".", ","] | None = None
+    sheet: str | None = None
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    bid: Any = "0"
