@@ -1,0 +1,89 @@
+"""Agreeing the classes, and telling members with different classes from members with different spellings."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Mapping
+
+from alphatune.coordinator.agreement.findings import Findings, by_member, some
+from alphatune.schema import COMMON, MAX_CLASSES, Profile, fold, natural
+from alphatune.terms import TaskTerms
+
+_ANSWERS = [
+    frozenset(pair.split())
+    for pair in ("yes no", "y n", "true false", "t f", "positive negative", "pos neg", "ja nein", "oui non")
+]
+_REMEDY = "Say which labels make each class in `task.classes`, such as { no = [0, 'No'], yes = [1, 'Yes'] }."
+
+
+def agree_classes(profiles: Mapping[str, Profile], task: TaskTerms, findings: Findings) -> dict[str, int]:
+    """Training rows by class, in natural order. A class is spelt as the member with most of it spells it."""
+    spelling = {fold(name): name for name in task.classes or ()}
+    counts: Counter[str] = Counter()
+    held = [item for profile in profiles.values() for item in profile.classes.items()]
+    for name, rows in sorted(held, key=lambda item: (-item[1], item[0])):
+        counts[spelling.setdefault(fold(name), name)] += rows
+    classes = {name: counts[name] for name in sorted(spelling.values(), key=natural)}
+    if not task.classes:
+        _compare_labels(profiles, findings)
+    elif len(spelling) < len(task.classes):
+        findings.problems.append("task.classes: two names differ only in letter case or spaces. Merge them.")
+    if not 2 <= len(counts) <= MAX_CLASSES:
+        findings.problems.append(
+            f"task.label: a market needs 2 to {MAX_CLASSES:,} classes, and the members together have "
+            f"{len(counts):,}: {some(map(repr, counts))}."
+        )
+    if rare := [name for name, rows in classes.items() if rows < COMMON]:
+        findings.warnings.append(
+            f"Fewer than {COMMON} training rows have the class {some(map(repr, rare))}. "
+            "If that is a misspelling, correct it or merge it in `task.classes`."
+        )
+    return classes
+
+
+def _compare_labels(profiles: Mapping[str, Profile], findings: Findings) -> None:
+    sets = {frozenset(map(fold, profile.classes)) for profile in profiles.values()}
+    pairs = list(itertools.permutations(sets, 2))
+    listing = by_member({name: "/".join(list(profile.classes)[:10]) for name, profile in profiles.items()})
+    if any(_are_two_codes(*pair) for pair in pairs):
+        findings.problems.append(
+            f"The members seem to write the same labels differently: {listing}. {_REMEDY}"
+        )
+    elif any(_may_be_two_codes(*pair) for pair in pairs):
+        findings.warnings.append(
+            f"The members hold different labels, which make {len(frozenset().union(*sets))} classes: {listing}. "
+            "If some mean the same, merge them in `task.classes`."
+        )
+
+
+def _are_two_codes(ours: frozenset[str], theirs: frozenset[str]) -> bool:
+    """Numbers against words, a yes-or-no pair against anything else, or one label punctuated in two ways."""
+    if ours <= theirs or theirs <= ours:
+        return False
+    numbers_against_words = all(map(_is_number, ours)) and not any(map(_is_number, theirs))
+    answers = any(_answers_with(pair, ours) and not theirs & pair for pair in _ANSWERS)
+    signs_against_bits = ours == {"-1", "1"} and theirs == {"0", "1"}
+    punctuated = set(map(_bare, ours - theirs)) & set(map(_bare, theirs - ours))
+    return numbers_against_words or answers or signs_against_bits or bool(punctuated)
+
+
+def _may_be_two_codes(ours: frozenset[str], theirs: frozenset[str]) -> bool:
+    return (
+        len(ours) > 1
+        and len(theirs) > 1
+        and ours != theirs
+        and (not ours & theirs or len(ours | theirs) == 3 > max(len(ours), len(theirs)))
+    )
+
+
+def _answers_with(pair: frozenset[str], labels: frozenset[str]) -> bool:
+    """A lone letter may be one class of an alphabet."""
+    return labels == pair or (labels < pair and all(len(label) > 1 for label in labels))
+
+
+def _is_number(label: str) -> bool:
+    return re.fullmatch(r"-?\d+(\.\d+)?", label) is not None
+
+
+def _bare(label: str) -> str:
+    return re.sub(r"(?<=\w)[ _-](?=\w)|\.$", "", label)

@@ -1,0 +1,135 @@
+"""Agreeing what each column of a table is, and whether the model sees it."""
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+
+from alphatune.coordinator.agreement.findings import Findings, by_member, some
+from alphatune.coordinator.agreement.scaling import differ_in_unit, pooled
+from alphatune.schema import (
+    COMMON,
+    MAX_CATEGORIES,
+    MAX_FEATURES,
+    ColumnProfile,
+    Feature,
+    Profile,
+    fold,
+    natural,
+)
+from alphatune.terms import TaskTerms
+
+Views = Mapping[str, ColumnProfile]
+_LEFT_OUT = {
+    "identifier": "it looks like names or record numbers",
+    "text": "it is free text, or few of its values repeat",
+    "empty": "it is empty",
+}
+
+
+def column_names(profiles: Mapping[str, Profile]) -> list[str]:
+    """In natural order, so that the order of a file's columns does not matter."""
+    return sorted({name for profile in profiles.values() for name in profile.columns}, key=natural)
+
+
+def agree_features(
+    profiles: Mapping[str, Profile], task: TaskTerms, findings: Findings
+) -> tuple[Feature, ...]:
+    names = column_names(profiles)
+    agreed = [_agree_column(name, profiles, findings) for name in names]
+    features = tuple(feature for feature in agreed if feature)
+    known = {*names, *map(fold, (task.label, *task.ignore))}
+    for name in task.categorical:
+        if fold(name) not in known:
+            findings.problems.append(
+                f"task.categorical: no member has a column {name!r}.{_hint(name, names)}"
+            )
+    if not features and not findings.problems:
+        findings.problems.extend(["No column is left for the model to learn from.", *findings.warnings])
+    if (width := sum(feature.width for feature in features)) > MAX_FEATURES:
+        findings.problems.append(
+            f"The columns make {width:,} inputs, past the limit of {MAX_FEATURES:,}. List some in `task.ignore`."
+        )
+    return features
+
+
+def _agree_column(name: str, profiles: Mapping[str, Profile], findings: Findings) -> Feature | None:
+    views = {member: profile.columns[name] for member, profile in profiles.items() if name in profile.columns}
+    if reason := _reason_to_leave_out(views):
+        findings.warnings.append(
+            f"Column {name!r} is left out: {reason}. Add it to `task.ignore` to confirm."
+        )
+        return None
+    if lacking := [member for member in profiles if member not in views]:
+        theirs = [
+            other for other in profiles[lacking[0]].columns if other not in profiles[min(views)].columns
+        ]
+        findings.problems.append(
+            f"Column {name!r} is held by {some(views)} but not by {some(lacking)}. "
+            f"Add it, rename it, or list it in `task.ignore`.{_hint(name, theirs)}"
+        )
+        return None
+    kinds = {member: _broad(view.kind) for member, view in views.items() if view.kind != "empty"}
+    if len(set(kinds.values())) > 1:
+        findings.problems.append(
+            f"Column {name!r} holds {by_member(kinds)}. "
+            "Write it the same way everywhere, or list it in `task.categorical` or `task.ignore`."
+        )
+        return None
+    return (_category if "words" in kinds.values() else _quantity)(name, views, findings)
+
+
+def _broad(kind: str) -> str:
+    return {"number": "numbers", "date": "dates"}.get(kind, "words")
+
+
+def _reason_to_leave_out(views: Views) -> str | None:
+    """A member too small to disclose any category does not veto a column in which others have some."""
+    kinds = {view.kind for view in views.values()}
+    for kind in ("unusable", "identifier"):
+        if holders := [member for member, view in views.items() if view.kind == kind]:
+            return f"at {some(holders)}, {views[holders[0]].reason or _LEFT_OUT[kind]}"
+    if kinds <= {"text", "category", "empty"} and not any(view.categories for view in views.values()):
+        return _LEFT_OUT["empty" if kinds == {"empty"} else "text"]
+    return None
+
+
+def _category(name: str, views: Views, findings: Findings) -> Feature:
+    held = {member: set(view.categories) for member, view in views.items() if view.categories}
+    categories = sorted(set().union(*held.values()), key=natural)
+    if len(categories) > MAX_CATEGORIES:
+        findings.problems.append(
+            f"Column {name!r} has {len(categories):,} categories, past the limit of {MAX_CATEGORIES:,}. "
+            "Merge some, or list it in `task.ignore`."
+        )
+    several = [values for values in held.values() if len(values) > 1]
+    if any(values.isdisjoint(max(several, key=len)) for values in several):
+        listing = by_member({member: "/".join(sorted(values)[:5]) for member, values in held.items()})
+        findings.warnings.append(
+            f"Column {name!r} has different values by member: {listing}. If they mean the same, spell them alike."
+        )
+    flag = any(view.has_missing for view in views.values())
+    return Feature(name=name, kind="category", categories=tuple(categories), flag_missing=flag)
+
+
+def _quantity(name: str, views: Views, findings: Findings) -> Feature:
+    is_date = any(view.kind == "date" for view in views.values())
+    moments = [view.moments for view in views.values()]
+    units = {member: view.unit for member, view in views.items() if view.unit}
+    if len(set(units.values())) > 1:
+        findings.problems.append(f"Column {name!r} is in {by_member(units)}. Convert it to one unit.")
+    elif not is_date and differ_in_unit(moments):
+        means = {member: f"{view.moments.mean:.3g}" for member, view in views.items() if view.moments}
+        findings.warnings.append(
+            f"Column {name!r} averages {by_member(means)}. Check that the unit is the same."
+        )
+    if empty := [member for member, view in views.items() if view.kind == "empty"]:
+        findings.warnings.append(f"Column {name!r} is empty at {some(empty)}, and counts there as missing.")
+    if not any(moments):
+        findings.warnings.append(f"Column {name!r} is not scaled: no member has {COMMON} values to go by.")
+    mean, scale = pooled(moments)
+    flag = any(view.has_missing for view in views.values())
+    return Feature(name=name, kind="date" if is_date else "number", mean=mean, scale=scale, flag_missing=flag)
+
+
+def _hint(name: str, others: list[str]) -> str:
+    close = get_close_matches(fold(name), others, n=1)
+    return f" Is it {close[0]!r}?" if close else ""

@@ -1,0 +1,186 @@
+"""What each cell of a table means: a number, a word, or nothing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from alphatune.member.data.numerals import Numerals
+from alphatune.member.data.problems import Problems
+from alphatune.member.data.table import Table
+from alphatune.schema import fold
+
+MISSING = frozenset(
+    {"", "?", ".", "-", "--", "–", "—", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "\\n"}
+    | {"null", "(null)", "#null!", "none", "nil", "missing", "(blank)"}
+)
+LARGEST = 1e30
+_EXACT = 10**15
+_TEXT = "string[pyarrow]"
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """One column. `codes` index the folded `words`, and are -1 where the cell is a number."""
+
+    numbers: NDArray[Any]
+    codes: NDArray[Any]
+    words: NDArray[Any]
+    unit: str = ""
+
+    @staticmethod
+    def join(parts: Sequence["Cells"]) -> "Cells":
+        if len(parts) == 1:
+            return parts[0]
+        merged, words = pd.factorize(np.concatenate([part.words for part in parts]))
+        starts = np.cumsum([0, *(len(part.words) for part in parts)])
+        codes = [
+            np.append(merged[start:], -1)[part.codes] for part, start in zip(parts, starts, strict=False)
+        ]
+        unit = "".join(sorted({sign for part in parts for sign in part.unit}))
+        return Cells(np.concatenate([part.numbers for part in parts]), np.concatenate(codes), words, unit)
+
+    def spread(self, per_word: Any, otherwise: Any) -> NDArray[Any]:
+        """A value for each cell, from one for each word."""
+        return np.append(per_word, otherwise)[self.codes]
+
+    @cached_property
+    def missing(self) -> NDArray[Any]:
+        return self.spread([word in MISSING for word in self.words], False).astype(bool)
+
+    @property
+    def worded(self) -> NDArray[Any]:
+        return np.asarray((self.codes >= 0) & ~self.missing)
+
+    def categories(self) -> tuple[NDArray[Any], list[str]]:
+        """Each cell as an index into a list of texts, in which 1.0 and 1 are the same."""
+        codes, numbers = pd.factorize(self.numbers)
+        texts = [*self.words, *map(spell, numbers.tolist())]
+        return np.where(self.codes >= 0, self.codes, codes + len(self.words)), texts
+
+
+def spell(number: float) -> str:
+    return str(int(number)) if number.is_integer() else repr(number)
+
+
+def canonical(text: str) -> str:
+    """The text under which a value written in the market file meets the cells that hold it."""
+    draft = _Draft.of(pd.Series([text], dtype=object))
+    codes, texts = draft.cells(".").categories()
+    return texts[int(codes[0])]
+
+
+def read_cells(tables: Sequence[Table], names: Sequence[str], decimal: str | None) -> dict[str, Cells]:
+    """The named columns, with the rows of the tables in turn."""
+    problems = Problems()
+    parts = [_read_table(table, names, decimal, problems) for table in tables]
+    problems.refuse()
+    return {name: Cells.join([part[name] for part in parts]) for name in names}
+
+
+def _read_table(
+    table: Table, names: Sequence[str], decimal: str | None, problems: Problems
+) -> dict[str, Cells]:
+    drafts = {name: _Draft.of(table.frame[name]) for name in names}
+    marks = {mark for draft in drafts.values() for mark in draft.marks}
+
+    def settle(name: str) -> Cells:
+        draft = drafts.pop(name)
+        shown = {decimal} if decimal else draft.marks or marks or _customary_mark(table, draft)
+        if len(shown) != 1:
+            problems.add_rows(
+                draft.ambiguous_rows(),
+                lambda row: (
+                    f"{table.cell(row, name)}, where the mark may be a decimal or stand between "
+                    'thousands. Set the member\'s `decimal` to "." or ",".'
+                ),
+            )
+        return draft.cells(min(shown, default="."))
+
+    return {name: settle(name) for name in names}
+
+
+def _customary_mark(table: Table, draft: "_Draft") -> set[str]:
+    """Where commas separate the cells, 1.234 has a decimal point. Nothing can be said for 1,234."""
+    has_comma = (
+        draft.numerals is not None and (np.abs(draft.numerals.point) > np.abs(draft.numerals.comma)).any()
+    )
+    return {"."} if table.delimiter in (",", None) and not has_comma else set()
+
+
+@dataclass(frozen=True, eq=False)
+class _Draft:
+    """A column whose decimal mark is not yet known. Each distinct text is examined once."""
+
+    typed: NDArray[Any]
+    codes: NDArray[Any]
+    texts: "pd.Series[str] | None" = None
+    numerals: Numerals | None = None
+
+    @staticmethod
+    def of(column: "pd.Series[Any]") -> "_Draft":
+        typed = _typed_numbers(column)
+        rest = np.isnan(typed)
+        codes = np.full(len(column), -1, np.int32)
+        if not rest.any():
+            return _Draft(typed, codes)
+        codes[rest], distinct = pd.factorize(_as_text(column[rest]))
+        texts = _folded(pd.Series(distinct, dtype=_TEXT))
+        return _Draft(typed, codes, texts, Numerals.read(texts))
+
+    @property
+    def marks(self) -> set[str]:
+        return self.numerals.marks if self.numerals else set()
+
+    def ambiguous_rows(self) -> NDArray[Any]:
+        return np.flatnonzero(np.append(self.numerals.ambiguous if self.numerals else [], False)[self.codes])
+
+    def cells(self, mark: str) -> Cells:
+        if self.texts is None or self.numerals is None:
+            return Cells(self.typed + 0.0, self.codes, np.array([], object))
+        values = self.numerals.values(mark)
+        # A float cannot tell long record numbers apart, so they stay words.
+        is_word = ~(np.abs(values) <= LARGEST) | self.texts.str.fullmatch(r"\d{16,}").to_numpy(bool)
+        word_codes = np.full(len(values) + 1, -1, np.int32)
+        word_codes[:-1][is_word], words = pd.factorize(self.texts[is_word].to_numpy(object))
+        numbers = np.where(self.codes >= 0, np.where(is_word, np.nan, values)[self.codes], self.typed)
+        return Cells(numbers + 0.0, word_codes[self.codes], words, self.numerals.unit)
+
+
+def _typed_numbers(column: "pd.Series[Any]") -> NDArray[Any]:
+    """The cells that the format itself stores as numbers; NaN elsewhere."""
+    if column.dtype.kind in "iuf":
+        values = column.to_numpy(np.float64, na_value=np.nan)
+        return np.where(np.abs(values) < (LARGEST if column.dtype.kind == "f" else _EXACT), values, np.nan)
+    if column.dtype == object:
+        return np.array([cell if _is_number(cell) else np.nan for cell in column], np.float64)
+    return np.full(len(column), np.nan)
+
+
+def _is_number(cell: Any) -> bool:
+    limit = _EXACT if isinstance(cell, int) else LARGEST
+    return not isinstance(cell, bool) and bool(isinstance(cell, Real) and abs(cell) < limit)
+
+
+def _as_text(column: "pd.Series[Any]") -> "pd.Series[str]":
+    if column.dtype == object:
+        column = column.map(_cell_text, na_action="ignore")
+    return column.astype(_TEXT).fillna("")
+
+
+def _cell_text(cell: Any) -> str:
+    data = cell if isinstance(cell, bytes) else str(cell).encode(errors="backslashreplace")
+    return data.decode(errors="backslashreplace")
+
+
+def _folded(texts: "pd.Series[str]") -> "pd.Series[str]":
+    """`fold`, which is slow, is needed only beyond plain ASCII."""
+    unusual = texts.str.contains(r"[^ -~]|  ").to_numpy(bool)
+    folded = texts.str.strip().str.lower()
+    folded[unusual] = [fold(text) for text in texts[unusual]]
+    return folded

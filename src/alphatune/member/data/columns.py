@@ -1,0 +1,150 @@
+"""The feature columns of a table: their kinds, their profiles, and their encoding as inputs."""
+
+import hashlib
+import json
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from alphatune.errors import InputError
+from alphatune.member.data import dates, disclosure
+from alphatune.member.data.batches import Take, copy_rows
+from alphatune.member.data.cells import Cells
+from alphatune.member.data.problems import Problems, each, quoted
+from alphatune.member.data.table import Table, cell_at
+from alphatune.schema import DATE_CYCLES, MAX_CATEGORIES, ColumnProfile, Feature, Schema
+
+CLIP = 20.0
+"""Standardised values stop here, so that one wild cell cannot make training diverge."""
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    name: str
+    cells: Cells
+    tables: Sequence[Table]
+
+    @property
+    def about(self) -> str:
+        return f"{self.tables[0].origin}: column {quoted(self.tables[0].titles[self.name])}"
+
+    def kind(self) -> str:
+        """What most of the cells are."""
+        present = (~self.cells.missing).sum()
+        if not present:
+            return "empty"
+        if isinstance(self.tables[0].frame[self.name].iloc[0], list | dict | np.ndarray | bytes):
+            return "nested"
+        if dates.look_like_dates(self.cells):
+            return "date"
+        if disclosure.is_identifier(self.tables[0].titles[self.name], self.cells):
+            return "identifier"
+        return "number" if 2 * self.cells.worded.sum() <= present else "category"
+
+    def values(self, kind: str) -> NDArray[Any]:
+        """Numbers or days, NaN where missing. A cell that is neither is refused."""
+        values = self.cells.numbers if kind == "number" else dates.read_days(self.cells)
+        problems = Problems()
+        problems.add_rows(
+            np.flatnonzero(np.isnan(values) & ~self.cells.missing),
+            lambda row: (
+                f"{cell_at(self.tables, row, self.name)}, which is not a usable {kind}. Correct it or "
+                "empty it, or list the column in `task.categorical` or `task.ignore`."
+            ),
+        )
+        if len(self.cells.unit) > 1:
+            problems.add(
+                f"{self.about} mixes the units {' and '.join(self.cells.unit)}. Convert them to one."
+            )
+        problems.refuse()
+        return values
+
+    def profile(self, train: NDArray[Any], groups: NDArray[Any] | None, declared: bool) -> ColumnProfile:
+        kind = "category" if declared else self.kind()
+        found: dict[str, Any] = {"kind": kind, "has_missing": bool(self.cells.missing[train].any())}
+        if kind == "nested":
+            return ColumnProfile(
+                kind="unusable", reason="its cells hold lists or records; give each a column"
+            )
+        if kind in ("number", "date"):
+            try:
+                found |= {"moments": disclosure.moments(self.values(kind)[train]), "unit": self.cells.unit}
+            except dates.DoubtfulDates as doubt:
+                return ColumnProfile(kind="unusable", reason=f"{doubt}; write them as 2024-01-31")
+        if kind == "category":
+            common, coverage = disclosure.common_values(self.cells, train, groups)
+            if declared and len(common) > MAX_CATEGORIES:
+                raise InputError(
+                    f"{self.about} has {len(common):,} categories, past the limit of {MAX_CATEGORIES:,}. "
+                    "Merge some, or list it in `task.ignore`."
+                )
+            is_text = not declared and (coverage < 0.5 or len(common) > MAX_CATEGORIES)
+            found |= {"kind": "text"} if is_text else {"categories": tuple(common)}
+        return ColumnProfile(**found)
+
+    def encode(self, feature: Feature, rows: NDArray[Any], out: NDArray[Any]) -> None:
+        """Fills `out`, which starts as zeros: so a missing number is the mean, and a rare value has no slot."""
+        if feature.flag_missing:
+            out[:, -1] = self.cells.missing[rows]
+        if feature.kind == "category":
+            codes, texts = self.cells.categories()
+            slot_of = {category: slot for slot, category in enumerate(feature.categories)}
+            slots = np.array([slot_of.get(text, -1) for text in texts])[codes[rows]]
+            out[np.flatnonzero(slots >= 0), slots[slots >= 0]] = 1
+            return
+        try:
+            values = self.values(feature.kind)[rows]
+        except dates.DoubtfulDates as doubt:
+            raise InputError(f"{self.about} cannot be read: {doubt}. Write them as 2024-01-31.") from None
+        out[:, 0] = np.nan_to_num(np.clip((values - feature.mean) / feature.scale, -CLIP, CLIP))
+        if feature.kind == "date":
+            angles = 2 * np.pi * (values[:, None] / DATE_CYCLES % 1)
+            out[:, 1 : 1 + 2 * len(DATE_CYCLES)] = np.nan_to_num(np.hstack([np.sin(angles), np.cos(angles)]))
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    columns: dict[str, Column]
+    categorical: Collection[str] = ()
+    groups: NDArray[Any] | None = None
+
+    @property
+    def digest(self) -> bytes:
+        return b"".join(digest_of(name, self.columns[name].cells) for name in sorted(self.columns))
+
+    def disclose(self, train: NDArray[Any]) -> dict[str, Any]:
+        names = sorted(self.columns)
+        profiles = each(
+            lambda name: self.columns[name].profile(train, self.groups, name in self.categorical), names
+        )
+        return {"columns": dict(zip(names, profiles, strict=True))}
+
+    def prepare(self, schema: Schema, rows: NDArray[Any]) -> Take:
+        matrix = np.zeros((len(rows), *schema.input_shape), np.float32)
+        problems, start = Problems(), 0
+        for feature in schema.features:
+            with problems.gathering():
+                self.columns[feature.name].encode(feature, rows, matrix[:, start : start + feature.width])
+            start += feature.width
+        problems.refuse()
+        return partial(copy_rows, matrix)
+
+
+def digest_of(name: str, cells: Cells) -> bytes:
+    """A hash of what the cells mean, the same for every spelling of a number, a date or a missing value."""
+    numbers, worded = cells.numbers, cells.worded
+    if worded.any() and dates.look_like_dates(cells):
+        with suppress(dates.DoubtfulDates):
+            days = dates.read_days(cells)
+            numbers, worded = np.where(np.isnan(days), numbers, days), worded & np.isnan(days)
+    order, codes = pd.factorize(cells.codes[worded])
+    digest = hashlib.sha256(json.dumps([name, cells.words[codes].tolist()]).encode())
+    for part in (np.nan_to_num(numbers, nan=np.inf), worded, order.astype(np.int64)):
+        digest.update(part.tobytes())
+    return digest.digest()

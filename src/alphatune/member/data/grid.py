@@ -1,0 +1,108 @@
+"""Finding the table in a sheet of cells, among title rows, blank rows and blank columns."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from alphatune.errors import InputError
+from alphatune.member.data.problems import Problems, quoted
+from alphatune.member.data.table import Reading, Table, check_width
+from alphatune.schema import fold
+
+TITLE_ROWS = 100
+_SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|average|mean):?")
+
+
+def find_table(origin: str, grid: pd.DataFrame, reading: Reading, **details: Any) -> Table:
+    """In `grid`, an empty cell is "" and a cell beyond the end of its line is null."""
+    check_width(origin, grid.shape[1])
+    filled = pd.DataFrame({position: _filled(grid[position]) for position in grid.columns})
+    rows = filled.any(axis=1)
+    if not rows.any():
+        raise InputError(f"{origin}: it is empty.")
+    grid, filled = grid[rows], filled[rows]
+    header = header_row(grid, reading)
+    if reading.columns and header is None:
+        start = _first_full_row(filled)
+        names = _given_names(origin, grid.iloc[start:], filled.iloc[start:], reading)
+    else:
+        start = (_first_full_row(filled) if header is None else header) + 1
+        names = {position: str(grid[position].iloc[start - 1]) for position in grid.columns}
+        names = {position: name for position, name in names.items() if filled[position].iloc[start - 1]}
+    body, filled = grid.iloc[start:], filled.iloc[start:]
+    if header is not None or reading.columns:
+        _check_rows(origin, body, filled, names)
+    frame = body[list(names)].set_axis(list(names.values()), axis=1)
+    return Table.of(origin, _without_repeated_header(frame), **details)
+
+
+def header_row(grid: pd.DataFrame, reading: Reading) -> int | None:
+    """The first full row that names a known column. A title may name one too, but it is shorter."""
+    top = [{fold(str(cell)) for cell in row if pd.notna(cell)} - {""} for row in grid[:TITLE_ROWS].to_numpy()]
+    known = {fold(name) for name in (reading.label, *reading.expected, *(reading.columns or ()))}
+    needed = len(reading.columns) // 2 + 1 if reading.columns else 1
+    full = max(2, max(map(len, top), default=0) - 1)
+    sizes = {row: min(len(cells), full) for row, cells in enumerate(top) if len(cells & known) >= needed}
+    return max(sizes, key=sizes.__getitem__, default=None)
+
+
+def _filled(cells: "pd.Series[Any]") -> "pd.Series[bool]":
+    return cells.astype("string[pyarrow]").str.strip().ne("").fillna(False).astype(bool)
+
+
+def _first_full_row(filled: pd.DataFrame) -> int:
+    """A title fills one cell. Any fuller row may be data, and is never skipped unseen."""
+    counts = filled[:TITLE_ROWS].sum(axis=1).to_numpy()
+    return int(np.argmax(counts > 1)) if counts.max() > 2 else 0
+
+
+def _given_names(origin: str, body: pd.DataFrame, filled: pd.DataFrame, reading: Reading) -> dict[Any, str]:
+    names = list(reading.columns or ())
+    width = int(body.notna().sum(axis=1).mode().iloc[-1])
+    if reading.expected and width == len(names) - 1:
+        names = [name for name in names if fold(name) != fold(reading.label)]
+    if width < len(names) or filled.iloc[:, len(names) :].any(axis=1).mean() > 0.5:
+        raise InputError(
+            f"{origin}: its rows have {width} cells, but `task.columns` names {len(names)}. "
+            "Name every column, or set the member's `delimiter` if the rows were cut in the wrong places."
+        )
+    return dict(zip(body.columns, names, strict=False))
+
+
+def _check_rows(origin: str, body: pd.DataFrame, filled: pd.DataFrame, names: dict[Any, str]) -> None:
+    def about(row: int) -> str:
+        first = body.iloc[row][filled.iloc[row]].iloc[0]
+        return f"{origin}, row {body.index[row]}: the row that starts with {quoted(first)}"
+
+    problems = Problems()
+    problems.add_rows(
+        np.flatnonzero(body[list(names)].isna().any(axis=1)),
+        lambda row: f"{about(row)} has fewer cells than the {len(names)} columns. Complete it or delete it.",
+    )
+    unnamed = [position for position in body.columns if position not in names]
+    if unnamed and unnamed[0] == body.columns[0] and body[unnamed[0]].is_unique:
+        unnamed = unnamed[1:]  # The row names that pandas and R write.
+    problems.add_rows(
+        np.flatnonzero(filled[unnamed].any(axis=1)),
+        lambda row: (
+            f"{about(row)} has a cell in a column with no name. "
+            "Name the column, or put quotes around a value that contains the separator."
+        ),
+    )
+    if len(body) > 1:
+        first = body.iloc[:, int(np.argmax(filled.iloc[-1]))]
+        if _SUMMARY.fullmatch(fold(str(first.iloc[-1]))) and not first[:-1].isin([first.iloc[-1]]).any():
+            problems.add(f"{about(len(body) - 1)} looks like a summary of the others. Delete it.")
+    problems.refuse()
+
+
+def _without_repeated_header(frame: pd.DataFrame) -> pd.DataFrame:
+    """Files that were joined end to end repeat their header."""
+    repeats = np.ones(len(frame), bool)
+    for position, name in enumerate(frame.columns):
+        repeats &= frame.iloc[:, position].isin([name]).to_numpy()
+        if not repeats.any():
+            return frame
+    return frame[~repeats]

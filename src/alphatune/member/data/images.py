@@ -1,0 +1,155 @@
+"""Images of mixed sizes and modes, brought to the one size, mode and scale of the schema."""
+
+import hashlib
+import io
+import statistics
+import warnings
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from alphatune.errors import InputError
+from alphatune.member.data.batches import Indices, Take, copy_rows
+from alphatune.member.data.problems import Problems, gist, listed
+from alphatune.member.data.table import Table, locate
+from alphatune.schema import COMMON, MAX_IMAGE_PIXELS, ImageProfile, Moments, Schema
+
+FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+_SIGNATURES = (b"\xff\xd8", b"\x89PNG", b"BM", b"GIF8", b"II*\0", b"MM\0*", b"RIFF")
+_KEPT_PIXELS = 64 * 64
+
+
+def image_column(table: Table, ignored: Collection[str] = ()) -> str | None:
+    frame = table.frame
+    candidates = [name for name in frame.columns[frame.dtypes == np.dtype(object)] if name not in ignored]
+    found = [name for name in candidates if any(map(_is_image, frame[name].iloc[:20]))]
+    if len(found) > 1:
+        raise InputError(
+            f"{table.origin}: {listed(found)} all hold images. List all but one in `task.ignore`."
+        )
+    return found[0] if found else None
+
+
+def _is_image(cell: Any) -> bool:
+    if isinstance(cell, dict):
+        return "bytes" in cell
+    if isinstance(cell, np.ndarray):
+        return bool(cell.dtype == np.uint8 and cell.ndim in (2, 3))
+    return isinstance(cell, Path | Image.Image) or (isinstance(cell, bytes) and cell.startswith(_SIGNATURES))
+
+
+@dataclass(frozen=True, eq=False)
+class Images:
+    """Small images are kept decoded. A large one is decoded again when its size in the schema is known."""
+
+    pictures: list[Any]
+    shapes: NDArray[Any]
+    powers: NDArray[Any]
+    """For each image and colour, the mean of the pixels and the mean of their squares."""
+    digest: bytes
+
+    @staticmethod
+    def read(tables: Sequence[Table], ignored: Collection[str] = ()) -> "Images":
+        pictures = [cell for table in tables for cell in table.frame[image_column(table, ignored)]]
+        shapes, powers = np.zeros((len(pictures), 3), int), np.zeros((len(pictures), 2, 3))
+        digest, faults = hashlib.sha256(), {}
+        for row, picture in enumerate(pictures):
+            try:
+                pixels = _decode(picture)
+            except Exception as error:  # Pillow's decoders raise many kinds of exception on a damaged file.
+                faults[row] = (
+                    "unknown format" if isinstance(error, Image.UnidentifiedImageError) else gist(error)
+                )
+                continue
+            shapes[row], powers[row] = pixels.shape, _powers(pixels)
+            digest.update(repr(pixels.shape).encode() + pixels.tobytes())
+            if pixels.shape[0] * pixels.shape[1] <= _KEPT_PIXELS:
+                pictures[row] = pixels
+        problems = Problems()
+        problems.add_rows(
+            list(faults),
+            lambda row: (
+                f"{Table.place(*locate(tables, row))}: the image cannot be read ({faults[row]}). "
+                "Remove it, or save it as PNG or JPEG."
+            ),
+        )
+        problems.refuse()
+        return Images(pictures, shapes, powers, digest.digest())
+
+    def disclose(self, train: NDArray[Any]) -> dict[str, Any]:
+        heights, widths, depths = self.shapes[train].T.tolist()
+        channels = [
+            Moments(count=len(train), mean=mean, variance=max(0.0, square - mean**2))
+            for mean, square in self.powers[train].mean(axis=0).T
+        ]
+        profile = ImageProfile(
+            height=statistics.median_low(heights),
+            width=statistics.median_low(widths),
+            colour=max(depths) > 1,
+            channels=(channels[0], channels[1], channels[2]) if len(train) >= COMMON else None,
+        )
+        return {"images": profile}
+
+    def prepare(self, schema: Schema, rows: NDArray[Any]) -> Take:
+        stack = np.empty((len(rows), *schema.input_shape), np.uint8)
+        for slot, row in enumerate(rows):
+            stack[slot] = _fit(_decode(self.pictures[row]), *schema.input_shape).transpose(2, 0, 1)
+        means = 255 * torch.tensor(schema.channel_means or (0.0,)).reshape(-1, 1, 1)
+        scales = 255 * torch.tensor(schema.channel_scales or (1.0,)).reshape(-1, 1, 1)
+
+        def take(indices: Indices) -> torch.Tensor:
+            return copy_rows(stack, indices).float().sub_(means).div_(scales)
+
+        return take
+
+
+def _decode(picture: Any) -> NDArray[Any]:
+    """Bytes of shape (height, width, 1 or 3), the right way up."""
+    if isinstance(picture, np.ndarray) and picture.shape[2:] != (4,):
+        return np.atleast_3d(picture)
+    if isinstance(picture, np.ndarray | Image.Image):
+        return _pixels(Image.fromarray(picture) if isinstance(picture, np.ndarray) else picture)
+    content = picture.get("bytes") if isinstance(picture, dict) else picture
+    if not isinstance(content, bytes | Path):
+        raise ValueError("the cell holds no image")
+    with (
+        warnings.catch_warnings(action="ignore"),
+        Image.open(io.BytesIO(content) if isinstance(content, bytes) else content, formats=FORMATS) as image,
+    ):
+        if image.width * image.height > MAX_IMAGE_PIXELS:
+            raise ValueError(
+                f"{image.width} by {image.height} is past the limit of {MAX_IMAGE_PIXELS:,} pixels"
+            )
+        return _pixels(ImageOps.exif_transpose(image) or image)
+
+
+def _pixels(image: Image.Image) -> NDArray[Any]:
+    if image.mode == "F":
+        raise ValueError("its pixels are floating-point numbers with no fixed range")
+    if image.mode.startswith("I"):  # Pillow would clip 16 bits to 8, and turn nearly every pixel white.
+        return np.atleast_3d((np.asarray(image).clip(0, 65_535) >> 8).astype(np.uint8))
+    mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return np.atleast_3d(np.asarray(image.convert(mode)))
+
+
+def _powers(pixels: NDArray[Any]) -> NDArray[Any]:
+    step = 1 + max(pixels.shape) // 256
+    values = pixels[::step, ::step].reshape(-1, pixels.shape[2]).T.astype(np.int64, order="C")
+    return np.stack([values.sum(axis=1) / 255, (values * values).sum(axis=1) / 255**2]) / values.shape[1]
+
+
+def _fit(pixels: NDArray[Any], *shape: int) -> NDArray[Any]:
+    depth, height, width = shape
+    if pixels.shape == (height, width, depth):
+        return pixels
+    image = Image.fromarray(pixels[:, :, 0] if pixels.shape[2] == 1 else pixels)
+    resized = image.convert("L" if depth == 1 else "RGB").resize((width, height), Image.Resampling.BILINEAR)
+    return np.atleast_3d(np.asarray(resized))

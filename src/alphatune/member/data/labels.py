@@ -1,0 +1,140 @@
+"""The label column: classes or numbers."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+
+from alphatune.errors import InputError
+from alphatune.member.data import disclosure
+from alphatune.member.data.cells import MISSING, canonical
+from alphatune.member.data.columns import Column
+from alphatune.member.data.problems import Problems, listed, quoted
+from alphatune.member.data.table import Table, cell_at, locate
+from alphatune.schema import MAX_CLASSES, Schema, fold, natural
+
+# "None" is a missing measurement, but a common grade of damage or of side effects.
+_NO_LABEL = MISSING - {"none", "nil", "missing"}
+_FEW_CLASSES = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Classes:
+    """`strata` index the `names`, which are in natural order."""
+
+    strata: NDArray[Any]
+    names: tuple[str, ...]
+
+    @staticmethod
+    def read(column: Column, declared: Mapping[str, Sequence[str]] | None) -> "Classes":
+        codes, texts = column.cells.categories()
+        class_of = _covering(declared) if declared else _found(column, codes, texts)
+        names = sorted({class_of[text] for text in texts if text in class_of}, key=natural)
+        index = {name: position for position, name in enumerate(names)}
+        strata = np.array([index[class_of[text]] if text in class_of else -1 for text in texts])[codes]
+        blank = np.array([text in _NO_LABEL for text in texts])[codes]
+        problems = Problems()
+        problems.add_rows(np.flatnonzero((strata < 0) & blank), lambda row: _unlabelled(column, row))
+        problems.add_rows(
+            np.flatnonzero((strata < 0) & ~blank),
+            lambda row: (
+                f"{cell_at(column.tables, row, column.name)}, which no class in `task.classes` covers. "
+                "Correct it, or add it to a class."
+            ),
+        )
+        problems.refuse()
+        return Classes(strata, tuple(names))
+
+    @property
+    def digest(self) -> bytes:
+        names = json.dumps([fold(name) for name in self.names]).encode()
+        return hashlib.sha256(names + self.strata.astype(np.int64).tobytes()).digest()
+
+    def disclose(self, train: NDArray[Any], validation: NDArray[Any]) -> dict[str, Any]:
+        counts = np.bincount(self.strata[train], minlength=len(self.names)).tolist()
+        classes = dict(zip(self.names, counts, strict=True))
+        return {"classes": classes, "validation_classes": len(np.unique(self.strata[validation]))}
+
+    def targets(self, schema: Schema, rows: NDArray[Any]) -> torch.Tensor:
+        index = {fold(name): position for position, name in enumerate(schema.classes)}
+        return torch.from_numpy(
+            np.array([index[fold(name)] for name in self.names], np.int64)[self.strata[rows]]
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    values: NDArray[Any]
+
+    @staticmethod
+    def read(column: Column) -> "Numbers":
+        problems = Problems()
+        problems.add_rows(np.flatnonzero(column.cells.missing), lambda row: _unlabelled(column, row))
+        problems.add_rows(
+            np.flatnonzero(column.cells.worded),
+            lambda row: (
+                f"{cell_at(column.tables, row, column.name)}, which is not a usable number. "
+                'Correct it, or set `task.kind = "classification"`.'
+            ),
+        )
+        problems.refuse()
+        return Numbers(column.values("number"))
+
+    @property
+    def strata(self) -> NDArray[Any]:
+        """Bands of the label, at most ten, so that each split sees its whole range."""
+        bands = min(10, 1 + len(self.values) // 20)
+        return np.searchsorted(np.quantile(self.values, np.arange(1, bands) / bands), self.values)
+
+    @property
+    def digest(self) -> bytes:
+        return hashlib.sha256(self.values.tobytes()).digest()
+
+    def disclose(self, train: NDArray[Any], validation: NDArray[Any]) -> dict[str, Any]:
+        return {"target": disclosure.moments(self.values[train])}
+
+    def targets(self, schema: Schema, rows: NDArray[Any]) -> torch.Tensor:
+        return torch.from_numpy((self.values[rows] - schema.target_mean) / schema.target_scale).float()
+
+
+def _unlabelled(column: Column, row: int) -> str:
+    place = Table.place(*locate(column.tables, row))
+    if isinstance(column.tables[0].frame.index[0], str):
+        return f"{place}: the image has no class. Move it into the subfolder of its class."
+    return f"{place}: the label {quoted(column.name)} is missing. Fill it in, or delete the row."
+
+
+def _covering(declared: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    """Each raw label's class. A class also covers its own name, unless another class lists that."""
+    covering: dict[str, str] = {}
+    for name in sorted(declared):
+        for label in map(canonical, declared[name]):
+            if covering.setdefault(label, name) != name:
+                both = listed([covering[label], name])
+                raise InputError(
+                    f"task.classes: the label {quoted(label)} is in both {both}. Keep it in one."
+                )
+    return {canonical(name): name for name in declared} | covering
+
+
+def _found(column: Column, codes: NDArray[Any], texts: list[str]) -> dict[str, str]:
+    """Each label as it is first spelt, so that predictions come back in the owner's own words."""
+    count = len(set(texts) - _NO_LABEL)
+    if count > min(MAX_CLASSES, max(_FEW_CLASSES, len(codes) // 2)):
+        raise InputError(
+            f"{column.about} has {count:,} different labels in {len(codes):,} rows, too many to be classes "
+            f"(at most {MAX_CLASSES:,}, with two rows each). Check `task.label`, set "
+            '`task.kind = "regression"` for a quantity, or group them in `task.classes`.'
+        )
+    spelling = {}
+    for row, code in pd.Series(codes).drop_duplicates().items():
+        table, position = locate(column.tables, int(str(row)))
+        written = " ".join(str(table.frame[column.name].iloc[position]).split())
+        spelling[texts[code]] = written if fold(written) == texts[code] else texts[code]
+    return {text: name for text, name in spelling.items() if text not in _NO_LABEL}

@@ -1,0 +1,101 @@
+"""Reading frames, arrays and torch data sets as tables."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+
+from alphatune.errors import InputError
+from alphatune.member.data.problems import gist
+from alphatune.member.data.table import Reading, Table
+from alphatune.member.data.tensors import Lazy, Stacked
+from alphatune.schema import fold
+
+
+def read_object(origin: str, source: Any, reading: Reading) -> Table:
+    if _is_frame(source):
+        return from_frame(origin, source, reading)
+    if isinstance(source, tuple) and len(source) == 2:
+        return from_arrays(origin, source[0], source[1], reading)
+    if isinstance(source, np.ndarray | torch.Tensor):
+        return from_arrays(origin, source, None, reading)
+    if hasattr(source, "__getitem__") and hasattr(source, "__len__") and not isinstance(source, dict):
+        inputs, labels = Lazy.survey(origin, source)
+        return _with_labels(origin, pd.DataFrame(index=range(len(source))), labels, reading, inputs)
+    raise InputError(
+        f"{origin}: a {type(source).__name__} cannot be read. Give a path, a pandas or Polars frame, "
+        "a tuple (inputs, labels), or a torch data set that has a length."
+    )
+
+
+def from_frame(origin: str, source: Any, reading: Reading) -> Table:
+    frame = _named(_as_pandas(source), reading)
+    # Rows are counted from 1 in every format, and a wholly empty one is no row.
+    return Table.of(origin, frame.set_axis(pd.RangeIndex(1, len(frame) + 1)).dropna(how="all"))
+
+
+def from_arrays(origin: str, inputs: Any, labels: Any, reading: Reading) -> Table:
+    """A NumPy matrix is a table and a stack of bytes is images. Anything else is ready for the model."""
+    if _is_frame(inputs):
+        return _with_labels(origin, _named(_as_pandas(inputs), reading), labels, reading)
+    array = inputs if isinstance(inputs, torch.Tensor) else _as_array(origin, inputs)
+    if array.ndim == 0:
+        raise InputError(f"{origin}: the inputs are one value. Give an array with a row for each example.")
+    if isinstance(array, np.ndarray) and array.ndim <= 2:
+        return _with_labels(origin, _named(pd.DataFrame(array), reading), labels, reading)
+    if isinstance(array, np.ndarray) and (images := _as_images(array)) is not None:
+        return _with_labels(origin, pd.DataFrame({"image array": pd.Series(list(images))}), labels, reading)
+    frame = pd.DataFrame(index=range(len(array)))
+    return _with_labels(origin, frame, labels, reading, Stacked.of(origin, array))
+
+
+def _is_frame(source: Any) -> bool:
+    return isinstance(source, pd.DataFrame) or (hasattr(source, "to_pandas") and hasattr(source, "columns"))
+
+
+def _as_pandas(source: Any) -> pd.DataFrame:
+    frame: pd.DataFrame = source if isinstance(source, pd.DataFrame) else source.to_pandas()
+    return frame.reset_index() if any(name and name not in frame for name in frame.index.names) else frame
+
+
+def _named(frame: pd.DataFrame, reading: Reading) -> pd.DataFrame:
+    """Columns that have only positions take their names from `task.columns`, with or without the label."""
+    if reading.columns and list(frame.columns) == list(range(frame.shape[1])):
+        features = [name for name in reading.columns if fold(name) != fold(reading.label)]
+        for names in (list(reading.columns), features):
+            if len(names) == frame.shape[1]:
+                return frame.set_axis(names, axis=1)
+    return frame
+
+
+def _as_array(origin: str, values: Any) -> NDArray[Any]:
+    try:
+        array = values.numpy(force=True) if isinstance(values, torch.Tensor) else np.asarray(values)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{origin}: the values do not form an array ({gist(error)}).") from None
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def _as_images(array: NDArray[Any]) -> NDArray[Any] | None:
+    if array.dtype != np.uint8:
+        return None
+    if array.ndim == 3 or (array.ndim == 4 and array.shape[3] in (1, 3, 4)):
+        return array
+    return array.transpose(0, 2, 3, 1) if array.ndim == 4 and array.shape[1] in (1, 3) else None
+
+
+def _with_labels(
+    origin: str, frame: pd.DataFrame, labels: Any, reading: Reading, tensors: Any = None
+) -> Table:
+    frame = frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
+    if labels is not None:
+        values = _as_array(origin, labels)
+        if values.shape not in ((len(frame),), (len(frame), 1)):
+            raise InputError(
+                f"{origin}: {len(frame)} inputs have labels of shape {values.shape}. "
+                "Give one class or number for each input."
+            )
+        frame = pd.concat([frame, pd.Series(values.ravel(), frame.index, name=reading.label)], axis=1)
+    return Table.of(origin, frame, tensors=tensors)

@@ -1,0 +1,93 @@
+"""The shape that every source takes once it is read: named columns, and rows that know where they are from."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any, Literal
+
+import pandas as pd
+
+from alphatune.errors import InputError
+from alphatune.member.data.problems import listed, quoted
+from alphatune.schema import MAX_COLUMNS, fold
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What is known about a source before it is opened."""
+
+    label: str
+    columns: tuple[str, ...] | None = None
+    expected: tuple[str, ...] = ()
+    """Names besides the label by which the header can be recognised."""
+    encoding: str | None = None
+    delimiter: str | None = None
+    decimal: Literal[".", ","] | None = None
+    sheet: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The frame's index holds the row numbers that the owner sees, or the file names in a folder."""
+
+    origin: str
+    frame: pd.DataFrame
+    titles: dict[str, str]
+    """The name of each column as its owner wrote it, by the folded name that the frame uses."""
+    delimiter: str | None = None
+    guessed_encoding: str | None = None
+    tensors: Any = None
+    """Inputs that are passed on as they are. The frame then holds only the label."""
+
+    @staticmethod
+    def of(origin: str, frame: pd.DataFrame, **details: Any) -> "Table":
+        check_width(origin, frame.shape[1])
+        titles = [str(name).strip() for name in frame.columns]
+        names = [fold(title) for title in titles]
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
+            raise InputError(f"{origin}: several columns are named {listed(repeated)}. Rename or delete one.")
+        if len(frame) == 0:
+            raise InputError(f"{origin}: there are no rows of data.")
+        return Table(origin, frame.set_axis(names, axis=1), dict(zip(names, titles, strict=True)), **details)
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def place(self, row: int) -> str:
+        where = self.frame.index[row]
+        return f"{self.origin}, {where}" if isinstance(where, str) else f"{self.origin}, row {where}"
+
+    def cell(self, row: int, name: str) -> str:
+        return (
+            f"{self.place(row)}: column {quoted(self.titles[name])} has {quoted(self.frame[name].iloc[row])}"
+        )
+
+    def lacks(self, name: str, role: str, remedy: str = "") -> str:
+        """The message for a column that is not there."""
+        close = get_close_matches(fold(name), list(self.titles), n=1)
+        if close:
+            remedy = f"Did you mean {quoted(self.titles[close[0]])}?"
+        elif self.delimiter and len(self.titles) == 1:
+            remedy = "No separator was recognised; set the member's `delimiter`."
+        found = listed(self.titles.values())
+        return f"{self.origin}: there is no column {quoted(name)} ({role}) among {found}. {remedy}".strip()
+
+
+def check_width(origin: str, width: int) -> None:
+    if width > MAX_COLUMNS:
+        raise InputError(f"{origin}: {width:,} columns are past the limit of {MAX_COLUMNS:,}. Remove some.")
+
+
+def locate(tables: Sequence[Table], row: int) -> tuple[Table, int]:
+    """The table and the position in it of a row, when rows are counted through the tables in turn."""
+    for table in tables:
+        if row < len(table):
+            return table, row
+        row -= len(table)
+    raise IndexError(row)
+
+
+def cell_at(tables: Sequence[Table], row: int, name: str) -> str:
+    table, position = locate(tables, row)
+    return table.cell(position, name)

@@ -1,0 +1,155 @@
+"""Inputs that their owner has prepared already, and that reach the model as they are."""
+
+import hashlib
+import random
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from alphatune.errors import InputError
+from alphatune.member.data.batches import Indices, Take
+from alphatune.member.data.problems import Problems, gist
+from alphatune.member.data.table import Table
+from alphatune.schema import Schema, TensorProfile
+
+
+@dataclass(frozen=True, eq=False)
+class Stacked:
+    """One tensor with a row for each example."""
+
+    values: torch.Tensor
+    profile: TensorProfile
+    digest: bytes
+
+    @staticmethod
+    def of(origin: str, array: Any) -> "Stacked":
+        try:
+            values = _as_input(array)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise InputError(f"{origin}: the inputs are not numbers ({gist(error)}).") from None
+        values = values[:, None] if values.ndim == 1 else values
+        problems = Problems()
+        problems.add_rows(
+            np.flatnonzero(~values.isfinite().flatten(1).all(dim=1).numpy()),
+            lambda row: f"{origin}, row {row + 1}: the input holds NaN or infinity. Replace it.",
+        )
+        problems.refuse()
+        digest = hashlib.sha256(values.numpy().tobytes()).digest()
+        return Stacked(values, _profile(values.shape[1:], values.dtype), digest)
+
+    def fetch(self, rows: NDArray[Any]) -> torch.Tensor:
+        return self.values[torch.tensor(rows)]
+
+
+@dataclass(frozen=True, eq=False)
+class Lazy:
+    """A map-style data set. No input is kept: each is fetched when a batch needs it."""
+
+    dataset: Any
+    profile: TensorProfile
+    digest: bytes
+
+    @staticmethod
+    def survey(origin: str, dataset: Any) -> tuple["Lazy", list[Any] | None]:
+        """One pass, for the labels and the fingerprint, and to find a bad item before training does."""
+        digest, labels, profiles = hashlib.sha256(), [], set()
+        with _same_augmentation():
+            for index in range(len(dataset)):
+                value, label = _item(origin, dataset, index)
+                profiles.add((tuple(value.shape), value.dtype))
+                if len(profiles) > 1 or not value.isfinite().all():
+                    raise InputError(
+                        f"{origin}, item {index}: its input of shape {tuple(value.shape)} holds NaN or "
+                        "infinity, or differs in shape or type from those before. Mend the data set."
+                    )
+                digest.update(value.numpy().tobytes())
+                labels.append(label)
+        if not profiles:
+            raise InputError(f"{origin}: there are no rows of data.")
+        unlabelled = all(label is None for label in labels)
+        return Lazy(dataset, _profile(*profiles.pop()), digest.digest()), None if unlabelled else labels
+
+    def fetch(self, rows: NDArray[Any]) -> torch.Tensor:
+        return torch.stack([_pair(self.dataset[int(row)])[0] for row in rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Tensors:
+    """The inputs of all a member's sources, numbered in turn."""
+
+    parts: tuple[Stacked | Lazy, ...]
+    starts: NDArray[Any]
+
+    @staticmethod
+    def read(tables: Sequence[Table]) -> "Tensors":
+        first = tables[0].tensors.profile
+        for table in tables[1:]:
+            if table.tensors.profile != first:
+                raise InputError(
+                    f"{table.origin}: its inputs are {table.tensors.profile}, but those of "
+                    f"{tables[0].origin} are {first}. Make them alike."
+                )
+        return Tensors(tuple(table.tensors for table in tables), np.cumsum([0, *map(len, tables)]))
+
+    @property
+    def digest(self) -> bytes:
+        return b"".join(part.digest for part in self.parts)
+
+    def disclose(self, train: NDArray[Any]) -> dict[str, Any]:
+        return {"tensors": self.parts[0].profile}
+
+    def prepare(self, schema: Schema, rows: NDArray[Any]) -> Take:
+        """`rows` all lie in one source, as those of a split do."""
+        number = int(np.searchsorted(self.starts, rows[0], side="right")) - 1
+        part, local = self.parts[number], rows - self.starts[number]
+        dtype = getattr(torch, schema.input_dtype)
+
+        def take(indices: Indices) -> torch.Tensor:
+            chosen = local[indices]
+            return part.fetch(chosen).to(dtype) if len(chosen) else torch.empty(0, *schema.input_shape)
+
+        return take
+
+
+def _as_input(value: Any) -> torch.Tensor:
+    tensor = value.detach().cpu() if isinstance(value, torch.Tensor) else torch.tensor(np.array(value))
+    return tensor.float() if tensor.is_floating_point() or tensor.dtype == torch.bool else tensor
+
+
+def _pair(item: Any) -> tuple[torch.Tensor, Any]:
+    value, label = (*item, None)[:2] if isinstance(item, tuple | list) and len(item) <= 2 else (item, None)
+    label = label.item() if hasattr(label, "item") else label
+    return _as_input(value).reshape(np.shape(value) or (1,)), label
+
+
+def _item(origin: str, dataset: Any, index: int) -> tuple[torch.Tensor, Any]:
+    try:
+        return _pair(dataset[index])
+    except Exception as error:  # The data set is the user's code, and may raise anything.
+        raise InputError(
+            f"{origin}, item {index}: {gist(error)}. Each item must be a pair of a tensor and one label."
+        ) from error
+
+
+def _profile(shape: Sequence[int], dtype: torch.dtype) -> TensorProfile:
+    return TensorProfile(shape=tuple(shape), dtype=str(dtype).removeprefix("torch."))
+
+
+@contextmanager
+def _same_augmentation() -> Iterator[None]:
+    """Random transforms would otherwise give the same data another fingerprint each time."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        random.seed(0)
+        np.random.seed(0)
+        try:
+            yield
+        finally:
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)
