@@ -84,6 +84,8 @@ class Profile(Frozen):
     fingerprint: str
     rows: RowCounts
     columns: dict[str, ColumnProfile] = Field(default_factory=dict)
+    ignored: tuple[str, ...] = ()
+    """Which of the names in `task.ignore` the member has."""
     images: ImageProfile | None = None
     tensors: TensorProfile | None = None
     classes: dict[str, Size] = Field(default_factory=dict)

@@ -51,13 +51,13 @@ def _compare_labels(profiles: Mapping[str, Profile], findings: Findings) -> None
         )
     elif any(_may_be_two_codes(*pair) for pair in pairs):
         findings.warnings.append(
-            f"The members hold different labels, which make {len(frozenset().union(*sets))} classes: {listing}. "
+            f"The members' labels differ, and make {len(frozenset().union(*sets))} classes: {listing}. "
             "If some mean the same, merge them in `task.classes`."
         )
 
 
 def _are_two_codes(ours: frozenset[str], theirs: frozenset[str]) -> bool:
-    """Numbers against words, a yes-or-no pair against anything else, or one label punctuated in two ways."""
+    """Numbers against words, yes and no against anything else, or one label punctuated in two ways."""
     if ours <= theirs or theirs <= ours:
         return False
     numbers_against_words = all(map(_is_number, ours)) and not any(map(_is_number, theirs))
@@ -68,12 +68,8 @@ def _are_two_codes(ours: frozenset[str], theirs: frozenset[str]) -> bool:
 
 
 def _may_be_two_codes(ours: frozenset[str], theirs: frozenset[str]) -> bool:
-    return (
-        len(ours) > 1
-        and len(theirs) > 1
-        and ours != theirs
-        and (not ours & theirs or len(ours | theirs) == 3 > max(len(ours), len(theirs)))
-    )
+    """No label in common, or two different pairs, such as 0 and 1 against 1 and 2."""
+    return len(ours) > 1 and (ours.isdisjoint(theirs) or len(ours) == len(theirs) == 2)
 
 
 def _answers_with(pair: frozenset[str], labels: frozenset[str]) -> bool:

@@ -30,25 +30,31 @@ def column_names(profiles: Mapping[str, Profile]) -> list[str]:
     return sorted({name for profile in profiles.values() for name in profile.columns}, key=natural)
 
 
-def agree_features(
-    profiles: Mapping[str, Profile], task: TaskTerms, findings: Findings
-) -> tuple[Feature, ...]:
+def agree_features(profiles: Mapping[str, Profile], findings: Findings) -> tuple[Feature, ...]:
     names = column_names(profiles)
     agreed = [_agree_column(name, profiles, findings) for name in names]
     features = tuple(feature for feature in agreed if feature)
-    known = {*names, *map(fold, (task.label, *task.ignore))}
-    for name in task.categorical:
-        if fold(name) not in known:
-            findings.problems.append(
-                f"task.categorical: no member has a column {name!r}.{_hint(name, names)}"
-            )
     if not features and not findings.problems:
         findings.problems.extend(["No column is left for the model to learn from.", *findings.warnings])
     if (width := sum(feature.width for feature in features)) > MAX_FEATURES:
         findings.problems.append(
-            f"The columns make {width:,} inputs, past the limit of {MAX_FEATURES:,}. List some in `task.ignore`."
+            f"The columns make {width:,} inputs, past the limit of {MAX_FEATURES:,}. "
+            "List some in `task.ignore`."
         )
     return features
+
+
+def check_named_columns(profiles: Mapping[str, Profile], task: TaskTerms, findings: Findings) -> None:
+    """A misspelt name in `task.ignore` would hand the model a column that it must not see."""
+    names = column_names(profiles)
+    ignored = [name for profile in profiles.values() for name in profile.ignored]
+    known = {*names, *ignored, fold(task.label), fold(task.group or "")}
+    findings.problems.extend(
+        f"task.{key}: no member has a column {name!r}. Correct it or remove it.{_hint(name, names)}"
+        for key, listed in (("ignore", task.ignore), ("categorical", task.categorical))
+        for name in listed
+        if fold(name) not in known
+    )
 
 
 def _agree_column(name: str, profiles: Mapping[str, Profile], findings: Findings) -> Feature | None:
@@ -101,10 +107,12 @@ def _category(name: str, views: Views, findings: Findings) -> Feature:
             "Merge some, or list it in `task.ignore`."
         )
     several = [values for values in held.values() if len(values) > 1]
-    if any(values.isdisjoint(max(several, key=len)) for values in several):
+    richest = max(several, key=len) if several else set()
+    if any(values.isdisjoint(richest) for values in several):
         listing = by_member({member: "/".join(sorted(values)[:5]) for member, values in held.items()})
         findings.warnings.append(
-            f"Column {name!r} has different values by member: {listing}. If they mean the same, spell them alike."
+            f"Column {name!r} has different values by member: {listing}. "
+            "If they mean the same, spell them alike."
         )
     flag = any(view.has_missing for view in views.values())
     return Feature(name=name, kind="category", categories=tuple(categories), flag_missing=flag)

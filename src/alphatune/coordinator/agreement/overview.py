@@ -45,8 +45,8 @@ def _label(profile: Profile) -> str:
 
 
 def _inputs(profile: Profile) -> str:
-    if profile.images:
-        return f"{'colour' if profile.images.colour else 'grey'}, {profile.images.height} x {profile.images.width}"
+    if images := profile.images:
+        return f"{'colour' if images.colour else 'grey'}, {images.height} x {images.width}"
     return profile.tensors.dtype if profile.tensors else ""
 
 

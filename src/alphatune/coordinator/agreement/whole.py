@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from alphatune.coordinator.agreement.classes import agree_classes
-from alphatune.coordinator.agreement.features import agree_features, column_names
+from alphatune.coordinator.agreement.features import agree_features, check_named_columns, column_names
 from alphatune.coordinator.agreement.findings import Findings, by_member, some
 from alphatune.coordinator.agreement.pinned import mismatches
 from alphatune.coordinator.agreement.scaling import differ_in_unit, pooled
@@ -28,6 +28,7 @@ def agree(profiles: Mapping[str, Profile], task: TaskTerms) -> Agreement:
     """The schema, or an `InputError` with every real difference between the members."""
     profiles = dict(sorted(profiles.items()))
     findings = Findings()
+    check_named_columns(profiles, task, findings)
     if task.pinned_schema:
         findings.problems.extend(mismatches(profiles, task, task.pinned_schema))
     fields = (
@@ -49,7 +50,7 @@ def _inputs(profiles: Mapping[str, Profile], task: TaskTerms, findings: Findings
         return _images(profiles, task, findings)
     if "tensors" in forms.values():
         return _tensors(profiles, findings)
-    features = agree_features(profiles, task, findings)
+    features = agree_features(profiles, findings)
     return {"features": features, "input_shape": (sum(feature.width for feature in features),)}
 
 
@@ -94,7 +95,7 @@ def _target(profiles: Mapping[str, Profile], task: TaskTerms, findings: Findings
     known = {member: profile.target for member, profile in profiles.items() if profile.target}
     if not any(part.variance for part in known.values()) and len({part.mean for part in known.values()}) < 2:
         findings.problems.append(
-            f"task.label: {task.label!r} has no scale, because it varies in fewer than {COMMON} training rows "
+            f"task.label: {task.label!r} has no scale, as it varies in fewer than {COMMON} training rows "
             "of every member. Check the label, or add rows."
         )
     if differ_in_unit(known.values()):
@@ -119,8 +120,8 @@ def _check_memory(profiles: Mapping[str, Profile], schema: Schema) -> None:
 
 
 def _cautions(profiles: Mapping[str, Profile]) -> list[str]:
-    small = {name: each.rows.validation for name, each in profiles.items()}
-    small = {name: rows for name, rows in small.items() if rows < SMALL_VALIDATION}
+    counts = {name: profile.rows.validation for name, profile in profiles.items()}
+    small = [f"{name} ({rows})" for name, rows in counts.items() if rows < SMALL_VALIDATION]
     cautions = [
         f"member {name}: its file is not Unicode and was read as {profile.guessed_encoding}. "
         "Set the member's `encoding` to confirm or correct that."
@@ -129,7 +130,7 @@ def _cautions(profiles: Mapping[str, Profile]) -> list[str]:
     ]
     if small:
         cautions.append(
-            f"Validation rows are few at {some(f'{name} ({rows})' for name, rows in small.items())}. With under "
+            f"Validation rows are few at {some(small)}. With under "
             f"{SMALL_VALIDATION}, the benefit that a member measures is too noisy to support a payment."
         )
     return cautions

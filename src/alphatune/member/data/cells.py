@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 import pandas as pd
@@ -21,7 +20,7 @@ MISSING = frozenset(
 )
 LARGEST = 1e30
 _EXACT = 10**15
-_TEXT = "string[pyarrow]"
+_TEXT: Final = "string[pyarrow]"
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +46,7 @@ class Cells:
 
     def spread(self, per_word: Any, otherwise: Any) -> NDArray[Any]:
         """A value for each cell, from one for each word."""
-        return np.append(per_word, otherwise)[self.codes]
+        return np.append(per_word, otherwise).take(self.codes)
 
     @cached_property
     def missing(self) -> NDArray[Any]:
@@ -164,7 +163,7 @@ def _typed_numbers(column: "pd.Series[Any]") -> NDArray[Any]:
 
 def _is_number(cell: Any) -> bool:
     limit = _EXACT if isinstance(cell, int) else LARGEST
-    return not isinstance(cell, bool) and bool(isinstance(cell, Real) and abs(cell) < limit)
+    return not isinstance(cell, bool) and isinstance(cell, int | float) and abs(cell) < limit
 
 
 def _as_text(column: "pd.Series[Any]") -> "pd.Series[str]":
@@ -182,5 +181,5 @@ def _folded(texts: "pd.Series[str]") -> "pd.Series[str]":
     """`fold`, which is slow, is needed only beyond plain ASCII."""
     unusual = texts.str.contains(r"[^ -~]|  ").to_numpy(bool)
     folded = texts.str.strip().str.lower()
-    folded[unusual] = [fold(text) for text in texts[unusual]]
+    folded[unusual] = np.array([fold(text) for text in texts[unusual]], object)
     return folded

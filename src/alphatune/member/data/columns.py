@@ -89,7 +89,7 @@ class Column:
         return ColumnProfile(**found)
 
     def encode(self, feature: Feature, rows: NDArray[Any], out: NDArray[Any]) -> None:
-        """Fills `out`, which starts as zeros: so a missing number is the mean, and a rare value has no slot."""
+        """`out` starts as zeros, so a missing number is the mean and a rare category has no slot."""
         if feature.flag_missing:
             out[:, -1] = self.cells.missing[rows]
         if feature.kind == "category":

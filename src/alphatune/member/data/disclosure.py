@@ -21,7 +21,7 @@ _CONVINCING_ROWS = 50
 
 
 def moments(values: NDArray[Any]) -> Moments | None:
-    """Of the values that are not NaN. A few exceptions to a constant are left out: the mean would tell them."""
+    """NaN is skipped. So are a few exceptions to a constant, which the mean would give away."""
     values = values[~np.isnan(values)]
     if len(values) < COMMON:
         return None
@@ -33,7 +33,7 @@ def moments(values: NDArray[Any]) -> Moments | None:
 
 
 def common_values(cells: Cells, rows: NDArray[Any], groups: NDArray[Any] | None) -> tuple[list[str], float]:
-    """The values that enough rows share, or enough groups if there are any, and the share of cells they cover."""
+    """The values that enough rows share, or enough groups, and the share of the cells that they cover."""
     rows = rows[~cells.missing[rows]]
     codes, texts = cells.categories()
     codes = codes[rows]

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from alphatune.errors import InputError
 from alphatune.member.data.delimited import decode, read_delimited
@@ -19,7 +20,8 @@ from alphatune.member.data.problems import Problems, gist, listed, quoted
 from alphatune.member.data.table import Reading, Table, check_width
 from alphatune.schema import fold
 
-WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+PARQUET = (".parquet", ".pq")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _REFUSED = (".pkl", ".pickle", ".pt", ".pth", ".joblib", ".npy", ".zip", ".gz", ".bz2", ".xz", ".zst")
 _NOT_IMAGES = (".txt", ".md", ".csv", ".json", ".xml", ".db", ".ini")
 _SPLIT_FOLDERS = {"train", "training", "val", "valid", "validation", "test", "testing"}
@@ -113,14 +115,19 @@ def _distinct_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _read_npz(origin: str, path: Path, reading: Reading) -> Table:
+    return from_arrays(origin, *npz_arrays(origin, path, reading.label), reading)
+
+
+def npz_arrays(origin: str, path: Path, label_name: str) -> tuple[NDArray[Any], NDArray[Any] | None]:
+    """The inputs, and the labels if there are any."""
     with _readable_as(origin, "NPZ without pickled objects"), np.load(path, allow_pickle=False) as archive:
         arrays = {fold(name): archive[name] for name in archive.files}
-    label = next((name for name in (fold(reading.label), *_LABEL_ARRAYS) if name in arrays), None)
+    label = next((name for name in (fold(label_name), *_LABEL_ARRAYS) if name in arrays), None)
     others = [name for name in arrays if name != label]
     inputs = others if len(others) == 1 else [name for name in others if name in _INPUT_ARRAYS]
     if len(inputs) != 1:
         raise InputError(f"{origin}: it holds {listed(arrays)}. Name the inputs `x` and the labels `y`.")
-    return from_arrays(origin, arrays[inputs[0]], arrays[label] if label else None, reading)
+    return arrays[inputs[0]], arrays[label] if label else None
 
 
 def _read_folder(origin: str, folder: Path, reading: Reading) -> Table:
@@ -149,8 +156,8 @@ def _image_names(folder: Path) -> Iterator[str]:
 
 
 _READERS = {
-    **dict.fromkeys(WORKBOOKS, _read_workbook),
-    **dict.fromkeys((".parquet", ".pq"), _read_parquet),
+    **dict.fromkeys(_WORKBOOKS, _read_workbook),
+    **dict.fromkeys(PARQUET, _read_parquet),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), _read_json_lines),
     ".npz": _read_npz,
 }

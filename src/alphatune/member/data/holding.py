@@ -78,6 +78,7 @@ def open_holding(name: str, seat: Seat, task: TaskTerms, seed: int) -> Holding:
     profile = Profile(
         fingerprint=_fingerprint(features, labels, splits),
         rows=RowCounts(**{split: len(rows) for split, rows in splits.items()}),
+        ignored=tuple(sorted(tables[0].titles.keys() & map(fold, task.ignore))),
         guessed_encoding=next((table.guessed_encoding for table in tables if table.guessed_encoding), None),
         **{"columns": dict.fromkeys(sorted(names), aside)} | disclosed,
         **labels.disclose(train, splits["validation"]),

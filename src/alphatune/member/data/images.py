@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from alphatune.errors import InputError
 from alphatune.member.data.batches import Indices, Take, copy_rows
@@ -63,9 +63,7 @@ class Images:
             try:
                 pixels = _decode(picture)
             except Exception as error:  # Pillow's decoders raise many kinds of exception on a damaged file.
-                faults[row] = (
-                    "unknown format" if isinstance(error, Image.UnidentifiedImageError) else gist(error)
-                )
+                faults[row] = "unknown format" if isinstance(error, UnidentifiedImageError) else gist(error)
                 continue
             shapes[row], powers[row] = pixels.shape, _powers(pixels)
             digest.update(repr(pixels.shape).encode() + pixels.tobytes())
@@ -143,7 +141,8 @@ def _pixels(image: Image.Image) -> NDArray[Any]:
 def _powers(pixels: NDArray[Any]) -> NDArray[Any]:
     step = 1 + max(pixels.shape) // 256
     values = pixels[::step, ::step].reshape(-1, pixels.shape[2]).T.astype(np.int64, order="C")
-    return np.stack([values.sum(axis=1) / 255, (values * values).sum(axis=1) / 255**2]) / values.shape[1]
+    sums = np.stack([values.sum(axis=1) / 255, (values * values).sum(axis=1) / 255**2])
+    return np.asarray(sums / values.shape[1])
 
 
 def _fit(pixels: NDArray[Any], *shape: int) -> NDArray[Any]:

@@ -20,7 +20,7 @@ from alphatune.member.data.table import Table, cell_at, locate
 from alphatune.schema import MAX_CLASSES, Schema, fold, natural
 
 # "None" is a missing measurement, but a common grade of damage or of side effects.
-_NO_LABEL = MISSING - {"none", "nil", "missing"}
+NO_LABEL = MISSING - {"none", "nil", "missing"}
 _FEW_CLASSES = 20
 
 
@@ -38,7 +38,7 @@ class Classes:
         names = sorted({class_of[text] for text in texts if text in class_of}, key=natural)
         index = {name: position for position, name in enumerate(names)}
         strata = np.array([index[class_of[text]] if text in class_of else -1 for text in texts])[codes]
-        blank = np.array([text in _NO_LABEL for text in texts])[codes]
+        blank = np.array([text in NO_LABEL for text in texts])[codes]
         problems = Problems()
         problems.add_rows(np.flatnonzero((strata < 0) & blank), lambda row: _unlabelled(column, row))
         problems.add_rows(
@@ -125,7 +125,7 @@ def _covering(declared: Mapping[str, Sequence[str]]) -> dict[str, str]:
 
 def _found(column: Column, codes: NDArray[Any], texts: list[str]) -> dict[str, str]:
     """Each label as it is first spelt, so that predictions come back in the owner's own words."""
-    count = len(set(texts) - _NO_LABEL)
+    count = len(set(texts) - NO_LABEL)
     if count > min(MAX_CLASSES, max(_FEW_CLASSES, len(codes) // 2)):
         raise InputError(
             f"{column.about} has {count:,} different labels in {len(codes):,} rows, too many to be classes "
@@ -137,4 +137,4 @@ def _found(column: Column, codes: NDArray[Any], texts: list[str]) -> dict[str, s
         table, position = locate(column.tables, int(str(row)))
         written = " ".join(str(table.frame[column.name].iloc[position]).split())
         spelling[texts[code]] = written if fold(written) == texts[code] else texts[code]
-    return {text: name for text, name in spelling.items() if text not in _NO_LABEL}
+    return {text: name for text, name in spelling.items() if text not in NO_LABEL}

@@ -62,7 +62,7 @@ def _as_pandas(source: Any) -> pd.DataFrame:
 
 def _named(frame: pd.DataFrame, reading: Reading) -> pd.DataFrame:
     """Columns that have only positions take their names from `task.columns`, with or without the label."""
-    if reading.columns and list(frame.columns) == list(range(frame.shape[1])):
+    if reading.columns and frame.columns.equals(pd.RangeIndex(frame.shape[1])):
         features = [name for name in reading.columns if fold(name) != fold(reading.label)]
         for names in (list(reading.columns), features):
             if len(names) == frame.shape[1]:

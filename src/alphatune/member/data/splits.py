@@ -25,7 +25,7 @@ def divide(
     groups: NDArray[Any] | None,
     random: np.random.Generator,
 ) -> dict[Split, NDArray[Any]]:
-    """The rows of each split in file order. A group goes whole to one split, in the stratum of its first row."""
+    """The rows of each split, in file order. A group stays whole, in the stratum of its first row."""
     if len(splits) == 1:
         return {splits[0]: np.arange(len(strata))}
     if len(strata) < rows_needed(splits):

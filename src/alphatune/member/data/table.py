@@ -1,4 +1,4 @@
-"""The shape that every source takes once it is read: named columns, and rows that know where they are from."""
+"""Every source, once it is read: named columns, and rows that know where they are from."""
 
 from collections import Counter
 from collections.abc import Sequence

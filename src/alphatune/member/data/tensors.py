@@ -122,7 +122,8 @@ def _as_input(value: Any) -> torch.Tensor:
 
 
 def _pair(item: Any) -> tuple[torch.Tensor, Any]:
-    value, label = (*item, None)[:2] if isinstance(item, tuple | list) and len(item) <= 2 else (item, None)
+    parts: list[Any] = [*item, None] if isinstance(item, tuple | list) and len(item) <= 2 else [item, None]
+    value, label = parts[:2]
     label = label.item() if hasattr(label, "item") else label
     return _as_input(value).reshape(np.shape(value) or (1,)), label
 

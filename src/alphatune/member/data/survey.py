@@ -1,0 +1,75 @@
+"""A first look at members' files, to propose a task for them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from alphatune.errors import InputError
+from alphatune.member.data.cells import Cells, read_cells
+from alphatune.member.data.columns import Column
+from alphatune.member.data.holding import form_of
+from alphatune.member.data.problems import each
+from alphatune.member.data.sources import read_source
+from alphatune.member.data.table import Reading, Table
+from alphatune.schema import fold
+
+FEW = 20
+"""A label or a column of codes with at most this many values is taken for classes."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    kind: Literal["classification", "regression"]
+    titles: dict[str, str]
+    uneven: dict[str, str]
+    """Columns that cannot be used as they stand, with the reason."""
+    coded: tuple[str, ...]
+    """Columns of a few codes, some of them numbers and some not."""
+    repeating: tuple[str, ...]
+    """Identifiers that recur, and so may name a group."""
+
+
+def survey(files: Mapping[str, Path], reading: Reading) -> Survey:
+    tables = each(lambda name: _labelled(read_source(files[name], reading, f"member {name}"), reading), files)
+    is_table = all(form_of(table) == "table" for table in tables)
+    titles = {name: title for table in reversed(tables) for name, title in table.titles.items()}
+    label = fold(reading.label)
+    shared = [name for name in titles if name != label and all(name in table.titles for table in tables)]
+    cells = read_cells(tables, [label, *(shared if is_table else [])], reading.decimal)
+    columns = [Column(name, cells[name], tables) for name in cells if name != label]
+    mixed = [column for column in columns if _is_mixed(column)]
+    coded = [column.name for column in mixed if len(column.cells.categories()[1]) <= FEW]
+    uneven = {name: "not in every file" for name in titles if is_table and name not in cells}
+    uneven |= {column.name: "mixes numbers and words" for column in mixed if column.name not in coded}
+    repeating = [column.name for column in columns if _is_repeating_identifier(column)]
+    kind = _kind(cells[label], is_table)
+    return Survey(kind, titles, uneven, tuple(coded), tuple(repeating))
+
+
+def _labelled(table: Table, reading: Reading) -> Table:
+    if fold(reading.label) not in table.titles:
+        remedy = "Check the label, or give the names of the columns if there is no header."
+        raise InputError(table.lacks(reading.label, "the label", remedy))
+    return table
+
+
+def _kind(label: Cells, is_table: bool) -> Literal["classification", "regression"]:
+    numbers = label.numbers[~np.isnan(label.numbers)]
+    distinct = np.unique(numbers)
+    is_code = not (distinct % 1).any() and (not is_table or len(distinct) <= min(FEW, len(numbers) / 2))
+    return "classification" if label.worded.sum() > len(numbers) or is_code else "regression"
+
+
+def _is_mixed(column: Column) -> bool:
+    """A few words among numbers are mistakes, which the owner should see and not have hidden."""
+    return bool(column.kind() == "number" and column.cells.worded.mean() > 0.05)
+
+
+def _is_repeating_identifier(column: Column) -> bool:
+    if column.kind() != "identifier" or column.cells.missing.any():
+        return False
+    codes, values = column.cells.categories()
+    return FEW <= len(values) <= len(codes) * 0.8
