@@ -1,0 +1,59 @@
+"""A federated-learning marketplace: bid to tilt a shared model, and pay those whose data helped."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from alphatune.errors import AlphatuneError, InputError, RunError, VerificationError
+
+if TYPE_CHECKING:
+    from alphatune.api.demonstration import demo
+    from alphatune.api.market import Market
+    from alphatune.api.proposal import init
+    from alphatune.api.result import Preview, Result, load, verify
+    from alphatune.api.running import appraise, check, run, sweep
+    from alphatune.api.splitting import split
+
+# Imported on first use, so that `--help` and `verify` start at once.
+_HOMES = {
+    "Market": "market",
+    "Preview": "result",
+    "Result": "result",
+    "appraise": "running",
+    "check": "running",
+    "demo": "demonstration",
+    "init": "proposal",
+    "load": "result",
+    "run": "running",
+    "split": "splitting",
+    "sweep": "running",
+    "verify": "result",
+}
+
+__all__ = [
+    "AlphatuneError",
+    "InputError",
+    "Market",
+    "Preview",
+    "Result",
+    "RunError",
+    "VerificationError",
+    "appraise",
+    "check",
+    "demo",
+    "init",
+    "load",
+    "run",
+    "split",
+    "sweep",
+    "verify",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'alphatune' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"alphatune.api.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

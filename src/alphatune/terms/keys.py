@@ -17,7 +17,17 @@ MAX_CANDIDATES = 1_000
 CLASSIFICATION_METRICS = ("loss", "accuracy", "f1", "precision", "recall", "auc")
 REGRESSION_METRICS = ("loss", "rmse", "mae", "r2")
 BUILT_IN_MODELS = ("linear", "mlp", "cnn")
-SEARCHABLE = ("lr", "lr_decay", "momentum", "weight_decay", "proximal", "clip", "epochs", "steps", "batch_size")
+SEARCHABLE = (
+    "lr",
+    "lr_decay",
+    "momentum",
+    "weight_decay",
+    "proximal",
+    "clip",
+    "epochs",
+    "steps",
+    "batch_size",
+)
 
 
 def _not_a_flag(value: object) -> object:
@@ -121,6 +131,10 @@ class Recipe(Frozen):
     epochs: int
     steps: int | None
     batch_size: int
+
+    def examples(self, rows: int) -> int:
+        """How many examples one round processes at a member with so many training rows."""
+        return self.steps * min(self.batch_size, rows) if self.steps else self.epochs * rows
 
 
 class TrainingTerms(Frozen):

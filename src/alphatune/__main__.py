@@ -1,0 +1,3 @@
+from alphatune.cli import main
+
+main()

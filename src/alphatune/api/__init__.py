@@ -1,0 +1,1 @@
+"""What `import alphatune` offers. Heavy libraries are imported by the functions that need them."""

@@ -1,0 +1,83 @@
+"""The demo's market: a small buyer, useful sellers and a seller with bad labels, on bundled digits."""
+
+from pathlib import Path
+
+from alphatune.api.market import Market, StrPath
+from alphatune.api.result import Result
+from alphatune.api.running import run
+from alphatune.errors import InputError
+from alphatune.mechanism.randomness import stream
+from alphatune.records import files
+
+_EVERY_DIGIT = tuple(range(10))
+_MEMBERS = {
+    # name: the digits that it holds, and its training, validation and test rows
+    "clinic": ((3, 5, 7, 8, 9), (25, 100, 150)),
+    "library": ((3, 5, 8), (150, 30, 40)),
+    "post-office": (_EVERY_DIGIT, (300, 60, 60)),
+    "school": ((0, 1, 2, 4, 6), (250, 50, 50)),
+    "typo-inc": (_EVERY_DIGIT, (300, 60, 60)),
+}
+_MISLABELLED = "typo-inc"
+
+_MARKET = """\
+# Five members hold 8x8 images of handwritten digits (UCI Optical Recognition, bundled with scikit-learn).
+# The clinic has 25 training rows of five digits, and bids for a model that suits it. The library and the
+# post office have rows that it needs, the school has other digits, and every label at typo-inc is wrong.
+preset = "{preset}"
+seed = 0
+rounds = 30
+
+[task]
+label = "digit"
+
+[rules]
+currency = "USD"
+{reserve}
+[training]
+lr = {lr}
+batch_size = 16
+"""
+
+
+def demo(
+    folder: StrPath = "alphatune-demo", preset: str = "recommended", *, progress: bool = False
+) -> Result:
+    """Write the members' files and `market.toml` into `folder`, and run the market into `folder/run`."""
+    return run(Market.from_toml(write_market(folder, preset)), Path(folder) / "run", progress=progress)
+
+
+def write_market(folder: StrPath, preset: str) -> Path:
+    from sklearn.datasets import load_digits
+
+    if preset not in ("paper", "recommended"):
+        raise InputError(f'there is no preset "{preset}"; the choices are "recommended" and "paper"')
+    digits = load_digits(as_frame=True).frame.astype(int).rename(columns={"target": "digit"})
+    remaining = digits.iloc[stream(0, "demo").permutation(len(digits))]
+    reserve = 'reserve = "20.00"  # the price of influence\n' if preset == "recommended" else ""
+    market = _MARKET.format(preset=preset, reserve=reserve, lr="[0.05, 0.02, 0.1]")
+    contents = {}
+    for name, (held, sizes) in _MEMBERS.items():
+        market += f"\n[members.{name}]\n"
+        for key, size in zip(("data", "validation", "test"), sizes, strict=True):
+            rows = remaining[remaining["digit"].isin(held)].head(size)
+            remaining = remaining.drop(rows.index)
+            if name == _MISLABELLED:
+                rows = rows.assign(digit=(rows["digit"] + 1) % 10)
+            file = f"{name}/{'train' if key == 'data' else key}.csv"
+            contents[file] = rows.to_csv(index=False, lineterminator="\n")
+            market += f'{key} = "{file}"\n'
+        market += 'bid = "1000.00"\n' if name == "clinic" else ""
+    _write_new(Path(folder), {"market.toml": market, **contents})
+    return Path(folder) / "market.toml"
+
+
+def _write_new(folder: Path, contents: dict[str, str]) -> None:
+    try:
+        for name, content in contents.items():
+            if (folder / name).exists() and (folder / name).read_bytes() != content.encode():
+                raise InputError(f"{folder / name} exists and is not this demo's; choose another directory")
+        for name, content in contents.items():
+            files.write_atomically(folder / name, content)
+    except OSError as error:
+        raise InputError(f"cannot write the demo to {folder}: {error.strerror}") from error

@@ -1,0 +1,50 @@
+"""Writing the files that people read. Each is drawn from the books, so a lost one can be written again."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from alphatune.records import files, summary
+from alphatune.records.books import Books
+from alphatune.records.sweep import SweepPoint
+from alphatune.terms import Terms
+
+
+def publish(folder: Path, books: Books) -> None:
+    """Write whatever a settled run lacks, and result.json last. Nothing is ever overwritten."""
+    from alphatune.report import pages
+
+    result = summary.summarise(books)
+    drafts: dict[str, Callable[[], bytes | str]] = {
+        name: partial(bytes, content) for name, content in summary.payment_files(books, result).items()
+    }
+    drafts[files.REPORT] = lambda: pages.report(books, result)
+    drafts |= _by_member(files.STATEMENTS, books, lambda name: pages.statement(books, result, name))
+    drafts[files.RESULT] = lambda: result.model_dump_json(indent=2) + "\n"
+    _write_missing(folder, drafts)
+
+
+def publish_previews(folder: Path, books: Books) -> None:
+    from alphatune.report import pages
+
+    _write_missing(folder, _by_member(files.PREVIEWS, books, lambda name: pages.preview(books, name)))
+
+
+def publish_sweep(folder: Path, terms: Terms, member: str, points: Sequence[SweepPoint]) -> None:
+    from alphatune.report import pages
+
+    metrics = list(points[0].scores["delivered"])
+    rows = [(p.bid, p.payment, p.influence, *(p.scores["delivered"][m] for m in metrics)) for p in points]
+    table = summary.spreadsheet([("bid", "payment", "influence", *metrics), *rows])
+    files.write_atomically(folder / "sweep.csv", table)
+    files.write_atomically(folder / "sweep.html", pages.sweep(terms, member, points))
+
+
+def _by_member(subfolder: str, books: Books, page: Callable[[str], str]) -> dict[str, Callable[[], str]]:
+    return {f"{subfolder}/{files.slug(name)}.html": partial(page, name) for name in books.terms.members}
+
+
+def _write_missing(folder: Path, drafts: Mapping[str, Callable[[], bytes | str]]) -> None:
+    for name, draft in drafts.items():
+        if not (folder / name).exists():
+            files.write_atomically(folder / name, draft())

@@ -1,0 +1,47 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import alphatune
+from alphatune.errors import InputError
+
+if TYPE_CHECKING:
+    from alphatune import Market
+
+MarketFile = Annotated[Path, Argument(metavar="MARKET", help="The market file.")]
+RunDirectory = Annotated[Path, Argument(metavar="DIR", help="A run directory.")]
+Out = Annotated[Path, Option(metavar="DIR", help="Where to write. The same command continues there.")]
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Change a key of the market file, such as training.lr=0.1."),
+]
+Bids = Annotated[list[str] | None, Option("--bid", metavar="NAME=AMOUNT", help="Replace a member's bid.")]
+Appraisal = Annotated[Path | None, Option(metavar="DIR", help="Reuse the appraisal in this directory.")]
+Columns = Annotated[str | None, Option(metavar="A,B,...", help="The column names, if there is no header.")]
+Encoding = Annotated[str | None, Option(help="The text encoding, if it is detected wrongly.")]
+Delimiter = Annotated[str | None, Option(help="The separator, if it is detected wrongly.")]
+DecimalMark = Annotated[str | None, Option(metavar=".|,", help="The decimal mark, if it is ambiguous.")]
+Sheet = Annotated[str | None, Option(help="The worksheet of an Excel file.")]
+
+
+def read_market(path: Path, settings: list[str] | None) -> "Market":
+    from alphatune.terms.market_file import parse_assignment
+
+    return alphatune.Market.from_toml(path, dict(map(parse_assignment, settings or [])))
+
+
+def parse_bids(bids: list[str] | None) -> dict[str, str]:
+    parsed: dict[str, str] = {}
+    for bid in bids or []:
+        name, equals, amount = bid.rpartition("=")
+        if not equals or name in parsed:
+            raise InputError(f'--bid {bid}: write NAME=AMOUNT once for a member, such as "clinic=100.00"')
+        parsed[name] = amount
+    return parsed
+
+
+def names(listed: str | None) -> list[str] | None:
+    return [name.strip() for name in listed.split(",")] if listed else None

@@ -1,0 +1,130 @@
+"""Asking members, and checking every reply before anything rests on it."""
+
+import random
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import ValidationError
+
+from alphatune.errors import RunError
+from alphatune.protocol import codec
+from alphatune.protocol.federation import Federation, Key, Phase, Reply, Task
+from alphatune.protocol.messages import (
+    A,
+    Answer,
+    AnyRequest,
+    Benefit,
+    Compare,
+    Evaluate,
+    Evaluation,
+    Project,
+    Request,
+    Train,
+    Trained,
+)
+from alphatune.records.entries import Work
+from alphatune.records.ledger import Entry, Kind, first_reason
+
+Label = TypeVar("Label")
+
+MAX_BODY_CHARACTERS = 32 * 2**20
+
+
+@dataclass(frozen=True)
+class Answered(Generic[A]):
+    answer: A
+    reply: Reply
+
+    @property
+    def member(self) -> str:
+        return self.reply.key.member
+
+    def entry(self, kind: Kind) -> Entry:
+        reply = self.reply
+        return Entry(
+            kind=kind, author=self.member, round=reply.key.round, body=reply.body, signature=reply.signature
+        )
+
+
+class Exchange:
+    """The questions of one step, and the work and traffic that they took."""
+
+    def __init__(self, federation: Federation, phase: Phase, t: int = 0) -> None:
+        self._federation, self._phase, self._round = federation, phase, t
+        self._slots: Counter[str] = Counter()
+        self._totals: Counter[str] = Counter()
+
+    @property
+    def work(self) -> Work:
+        return Work(**self._totals)
+
+    def ask_all(self, members: Sequence[str], request: Request[A]) -> Iterator[Answered[A]]:
+        return (answered for _, answered in self.ask({name: {None: request} for name in members}))
+
+    def ask(self, requests: Mapping[str, Mapping[Label, Request[A]]]) -> Iterator[tuple[Label, Answered[A]]]:
+        """Answers come member by member, in name order. The labels stay here.
+
+        Each member's tasks are shuffled, and not by the seed, which members know. No result depends on
+        that order, since each task's answer goes to a different model.
+        """
+        asked: list[tuple[Label, Request[A], Task]] = []
+        for name in sorted(requests):
+            own = list(requests[name].items())
+            random.SystemRandom().shuffle(own)
+            asked += [(label, request, self._task(name, request)) for label, request in own]
+        replies = self._federation.ask([task for _, _, task in asked])
+        for label, request, task in asked:
+            yield label, self._receive(task.key, request, next(replies, None))
+        if (extra := next(replies, None)) is not None:
+            raise RunError(f"{extra.key.member} sent a reply that nobody asked for")
+
+    def _task(self, name: str, request: Request[A]) -> Task:
+        key = Key(member=name, phase=self._phase, round=self._round, slot=self._slots[name])
+        self._slots[name] += 1
+        self._totals["sent"] += _size(*codec.encode(request))
+        return Task(key=key, request=cast(AnyRequest, request))
+
+    def _receive(self, key: Key, request: Request[A], reply: Reply | None) -> Answered[A]:
+        try:
+            if reply is None or reply.key != key:
+                raise ValueError("it is missing, or is for another member or round")
+            if len(reply.body) > MAX_BODY_CHARACTERS:
+                raise ValueError("it is too long")
+            answer = codec.decode(request.answer_type(), reply.body, reply.arrays)
+            _check_fit(request, answer)
+        except ValueError as error:
+            reason = first_reason(error) if isinstance(error, ValidationError) else error
+            when = f"{key.phase}, round {key.round}" if key.round else key.phase
+            raise RunError(f"the reply of {key.member} ({when}) was refused: {reason}") from error
+        received = _size(reply.body, reply.arrays)
+        self._totals.update(trained=answer.trained, scored=answer.scored, received=received)
+        return Answered(answer, reply)
+
+
+def _size(body: str, arrays: codec.Arrays) -> int:
+    return len(body.encode()) + sum(array.nbytes for array in arrays.values())
+
+
+def _check_fit(request: Request[Any], answer: Answer) -> None:
+    match request, answer:
+        case Train(model=model), Trained(update=update) if update is not None:
+            _check_arrays([update.delta, update.buffers, update.counters], [array for _, array in model])
+            _check_arrays(answer.tangents, request.tangents)
+            if request.choice and answer.after is None:
+                raise ValueError("it lacks the score that FedEx needs")
+        case Evaluate(gradient=True), Evaluation() if answer.score is not None:
+            _check_arrays([] if answer.gradient is None else [answer.gradient], [request.model.parameters])
+        case (Compare(contrasts=names) | Project(directions=names), Benefit()):
+            if not answer.benefit.keys() == answer.error.keys() == names.keys():
+                raise ValueError("it does not cover exactly the members that were asked about")
+
+
+def _check_arrays(sent: Sequence[NDArray[Any]], like: Sequence[NDArray[Any]]) -> None:
+    if [(a.shape, a.dtype) for a in sent] != [(a.shape, a.dtype) for a in like]:
+        raise ValueError("its tensors do not have the model's shapes and types")
+    if not all(np.isfinite(array).all() for array in sent):
+        raise ValueError("it holds a number that is not finite")

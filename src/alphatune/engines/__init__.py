@@ -1,0 +1,1 @@
+"""Engines carry tasks to members and replies back, and do nothing else."""

@@ -1,0 +1,36 @@
+"""The paper's rule: influence by Eq. 5 and payment by Eq. 7, as written.
+
+Both sum a whole row of the benefit matrix, the diagonal included. A member reports its own diagonal,
+so this rule is unsafe among parties who may lie.
+"""
+
+from collections.abc import Sequence
+from fractions import Fraction
+
+from alphatune.mechanism.money import PRECISE, apportion, as_recorded, to_precise
+
+Matrix = Sequence[Sequence[float]]
+
+_NEGLIGIBLE = -2000
+"""exp of this moves no cent and no float, and a lower exponent would only make a huge fraction."""
+
+
+def pot_shares(benefit: Matrix, temperature: float) -> list[Fraction]:
+    """The softmax of Σ_k benefit[i][k] / τ, which Eq. 5 and Eq. 7 have in common."""
+    totals = [sum(map(as_recorded, row)) / as_recorded(temperature) for row in benefit]
+    top = max(totals)
+    powers = [Fraction(PRECISE.exp(to_precise(max(t - top, Fraction(_NEGLIGIBLE))))) for t in totals]
+    whole = sum(powers)
+    return [power / whole for power in powers]
+
+
+def influence(bids: Sequence[int], reserve: int, benefit: Matrix, tau_alpha: float) -> list[float]:
+    """Eq. 5: α_i ∝ (b_i + ε) · exp(Σ_k B_ik / τ_α), normalised here to sum to 1."""
+    alphas = [(bid + reserve) * s for bid, s in zip(bids, pot_shares(benefit, tau_alpha), strict=True)]
+    whole = sum(alphas)
+    return [float(alpha / whole) for alpha in alphas]
+
+
+def received(bids: Sequence[int], benefit: Matrix, tau_pay: float) -> list[int]:
+    """Eq. 7: each member's part of the pot, rounded once. Its payment is its bid less this."""
+    return apportion(sum(bids), pot_shares(benefit, tau_pay))

@@ -1,0 +1,44 @@
+"""Learning the aggregation weights a on one model, by exponentiated gradient (compare MeritFed).
+
+With d = Σ a_i Δ_i merged, and ∇_c member c's validation gradient at the new model:
+
+    slope_c[i] = ⟨∇_c, Δ_i − d⟩        g = Σ_c influence_c · slope_c
+    v ← 0.7 v + 0.3 max|g|²            log a ← log a − 0.5 · min(1, 2(1 − t/T)) · g / √v
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from alphatune.mechanism.simplex import Vector, normalise_logs
+
+_STEP = 0.5
+_MEMORY = 0.7
+
+
+@dataclass(frozen=True)
+class Helm:
+    log_weights: tuple[float, ...]
+    scale: float = 0.0
+    """v, the running mean of max|g|²."""
+
+    @property
+    def weights(self) -> list[float]:
+        return [math.exp(log) for log in self.log_weights]
+
+
+def start(weights: Sequence[float]) -> Helm:
+    return Helm(normalise_logs(np.log(weights)))
+
+
+def steer(helm: Helm, slopes: Vector, progress: float) -> Helm:
+    """One step, given Σ_c influence_c · ⟨∇_c, Δ_i⟩ for each i and the part t/T of the rounds done."""
+    gradient = slopes - math.fsum(slopes * helm.weights)
+    squared = float(np.abs(gradient).max()) ** 2
+    scale = _MEMORY * helm.scale + (1 - _MEMORY) * squared if helm.scale else squared
+    if not scale:
+        return helm
+    step = _STEP * min(1.0, 2 * (1 - progress)) / math.sqrt(scale)
+    return Helm(normalise_logs(np.array(helm.log_weights) - step * gradient), scale)

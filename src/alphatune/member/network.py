@@ -1,0 +1,107 @@
+"""Any `nn.Module`, seen as the three flat arrays that travel.
+
+A tensor travels if training can change it. A submodule whose parameters are all frozen stays in
+evaluation mode, so that its running statistics are frozen too.
+"""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from alphatune.protocol.model import Model
+
+
+class Network:
+    def __init__(self, module: nn.Module, device: torch.device) -> None:
+        self.module, self.device = module.to(device), device
+        self.parameters = {name: p for name, p in module.named_parameters() if p.requires_grad}
+        if not self.parameters:
+            raise ValueError("it has no trainable parameter")
+        self._frozen = list(_frozen_parts(module))
+        still = {id(buffer) for part in self._frozen for buffer in part.buffers()}
+        # A buffer that starts with an infinity is a constant, such as an attention mask.
+        live = {n: b for n, b in module.named_buffers() if id(b) not in still and b.isfinite().all()}
+        self._buffers = [name for name, buffer in live.items() if buffer.is_floating_point()]
+        self._counters = [name for name in live if name not in self._buffers]
+        floats = [*self.parameters.values(), *self._tensors(self._buffers)]
+        self.precision = torch.float64 if any(t.dtype == torch.float64 for t in floats) else torch.float32
+        self._input_type = next(p.dtype for p in module.parameters() if p.is_floating_point())
+        self.sizes = tuple(p.numel() for p in self.parameters.values())
+
+    @cached_property
+    def digest(self) -> str:
+        travelling = {
+            id(t) for t in (*self.parameters.values(), *self._tensors(self._buffers + self._counters))
+        }
+        digest = hashlib.sha256()
+        for name, tensor in (*self.module.named_parameters(), *self.module.named_buffers()):
+            digest.update(f"{name} {tuple(tensor.shape)} {tensor.dtype} {id(tensor) in travelling}".encode())
+            if id(tensor) not in travelling:
+                digest.update(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
+        return digest.hexdigest()
+
+    def load(self, model: Model, training: bool = False) -> None:
+        _scatter(model.parameters, list(self.parameters.values()))
+        _scatter(model.buffers, self._tensors(self._buffers))
+        _scatter(model.counters, self._tensors(self._counters))
+        self.set_mode(training)
+
+    def set_mode(self, training: bool) -> None:
+        self.module.train(training)
+        for part in self._frozen:
+            part.eval()
+
+    def snapshot(self) -> Model:
+        return Model(
+            parameters=self.flatten(list(self.parameters.values())),
+            buffers=self.flatten(self._tensors(self._buffers)),
+            counters=self.flatten(self._tensors(self._counters), torch.int64),
+        )
+
+    def flatten(self, tensors: Sequence[Tensor], dtype: torch.dtype | None = None) -> NDArray[Any]:
+        dtype = dtype or self.precision
+        pieces = [tensor.detach().reshape(-1).to(dtype) for tensor in tensors]
+        return (torch.cat(pieces) if pieces else torch.empty(0, dtype=dtype)).cpu().numpy()
+
+    def unflatten(self, vectors: NDArray[Any]) -> dict[str, Tensor]:
+        """Cut the last axis into tensors shaped like the trainable ones."""
+        pieces = torch.tensor(vectors, device=self.device).split(list(self.sizes), dim=-1)
+        shaped = zip(self.parameters.items(), pieces, strict=True)
+        return {name: piece.reshape((*vectors.shape[:-1], *p.shape)) for (name, p), piece in shaped}
+
+    def forward(self, inputs: Tensor, parameters: Mapping[str, Tensor] | None = None) -> Tensor:
+        """Outputs of shape (rows, outputs), in single precision at least."""
+        inputs = inputs.to(self.device, self._input_type if inputs.is_floating_point() else None)
+        if parameters is None:
+            outputs = self.module(inputs)
+        else:
+            outputs = torch.func.functional_call(self.module, dict(parameters), (inputs,))
+        logits: Tensor = getattr(outputs, "logits", outputs)
+        return (logits if logits.ndim > 1 else logits.reshape(-1, 1)).to(self.precision)
+
+    def _tensors(self, names: Sequence[str]) -> list[Tensor]:
+        # Looked up afresh, since a module may replace a buffer instead of changing it in place.
+        return [self.module.get_buffer(name) for name in names]
+
+
+def _frozen_parts(module: nn.Module) -> Iterator[nn.Module]:
+    for child in module.children():
+        parameters = list(child.parameters())
+        if parameters and not any(p.requires_grad for p in parameters):
+            yield child
+        else:
+            yield from _frozen_parts(child)
+
+
+@torch.no_grad()
+def _scatter(vector: NDArray[Any], tensors: Sequence[Tensor]) -> None:
+    if tensors:
+        pieces = torch.from_numpy(np.require(vector, requirements="CW")).split([t.numel() for t in tensors])
+        for tensor, piece in zip(tensors, pieces, strict=True):
+            tensor.copy_(piece.view(tensor.shape))

@@ -1,0 +1,113 @@
+"""Running a model over a member's validation or test rows."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from alphatune.member import metrics
+from alphatune.member.curvature import in_types_of
+from alphatune.member.data import Inputs, Rows
+from alphatune.member.loss import Loss
+from alphatune.member.metrics import Measurement, Predictions
+from alphatune.member.network import Network
+from alphatune.member.plugins import Plugins
+from alphatune.member.surrogates import surrogate
+from alphatune.protocol.model import Model
+from alphatune.schema import Schema
+
+_VALUES_AT_ONCE = 2**18
+
+
+@torch.no_grad()
+def outputs_for(network: Network, rows: Rows | Inputs) -> Tensor:
+    return torch.cat([network.forward(rows.take(part)) for part in _parts(rows)])
+
+
+def in_label_units(values: Tensor, schema: Schema) -> NDArray[np.float64]:
+    return values.double().cpu().numpy() * schema.target_scale + schema.target_mean
+
+
+@dataclass(frozen=True)
+class Scorer:
+    network: Network
+    loss: Loss
+    schema: Schema
+    plugins: Plugins
+    rows: Rows
+    seed: int
+    """Of the bootstrap. It is the same for every model, which is what pairs the errors."""
+
+    def predict(self, model: Model) -> Predictions:
+        self.network.load(model)
+        return self._predictions(outputs_for(self.network, self.rows))
+
+    def measure(self, metric: str, predictions: Predictions) -> Measurement | None:
+        return metrics.measure(self.plugins.find(metric) if ":" in metric else metric, predictions, self.seed)
+
+    def score(self, metric: str, predictions: Predictions) -> float | None:
+        """The value alone, with no bootstrap."""
+        measured = metrics.measure(self.plugins.find(metric) if ":" in metric else metric, predictions)
+        return measured.value if measured else None
+
+    def gradient(self, model: Model, metric: str) -> tuple[Predictions, NDArray[Any]]:
+        """Of the metric's smooth stand-in. F1 is no sum over rows, so all outputs are needed first."""
+        network, parameters = self.network, list(self.network.parameters.values())
+        network.load(model)
+        outputs = outputs_for(network, self.rows).requires_grad_()
+        (by_output,) = torch.autograd.grad(surrogate(metric, self.loss, outputs, self._targets), outputs)
+        total = np.zeros_like(model.parameters)
+        for part in _parts(self.rows):
+            again = network.forward(self.rows.take(part))
+            total += network.flatten(
+                torch.autograd.grad(again, parameters, by_output[part], materialize_grads=True)
+            )
+        return self._predictions(outputs.detach()), total
+
+    def slopes(self, model: Model, directions: Mapping[str, NDArray[Any]]) -> dict[str, Measurement]:
+        """The derivative of each row's loss along each direction."""
+        network = self.network
+        network.load(model)
+        parameters = {name: p.detach() for name, p in network.parameters.items()}
+
+        def along(direction: NDArray[Any], part: slice) -> Tensor:
+            inputs, targets = self.rows.take(part), self._targets[part]
+            tangent = in_types_of(parameters, network.unflatten(direction))
+            pair = torch.func.jvp(
+                lambda at: self.loss.per_row(network.forward(inputs, at), targets), (parameters,), (tangent,)
+            )
+            slope: Tensor = pair[1]
+            return slope.detach()
+
+        return {
+            name: metrics.of_rows(
+                torch.cat([along(d, part) for part in _parts(self.rows)]).double().cpu().numpy()
+            )
+            for name, d in directions.items()
+        }
+
+    @property
+    def _targets(self) -> Tensor:
+        return self.rows.targets.to(self.network.device)
+
+    def _predictions(self, outputs: Tensor) -> Predictions:
+        if outputs.shape != (len(self.rows), self.schema.outputs):
+            raise ValueError(
+                f"the model gives outputs of shape {tuple(outputs.shape[1:])} for each row, "
+                f"and the task needs {self.schema.outputs}"
+            )
+        targets = self._targets
+        losses = self.loss.per_row(outputs, targets).detach().double().cpu().numpy()
+        if self.loss.regression:
+            predicted, actual = (in_label_units(values, self.schema) for values in (outputs[:, 0], targets))
+            return Predictions(predicted, actual, losses)
+        return Predictions(outputs.double().cpu().numpy(), targets.cpu().numpy(), losses)
+
+
+def _parts(rows: Rows | Inputs) -> Iterator[slice]:
+    size = max(8, min(4096, _VALUES_AT_ONCE // max(1, rows.take(slice(0, 1)).numel())))
+    return (slice(start, start + size) for start in range(0, len(rows), size))

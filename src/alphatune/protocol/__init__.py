@@ -1,0 +1,1 @@
+"""The requests and replies, and the one-method Federation that carries them."""

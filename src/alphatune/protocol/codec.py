@@ -1,0 +1,61 @@
+"""Values as JSON with their arrays beside it, and as one safetensors file. Nothing is pickled."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+from pydantic import PlainSerializer, PlainValidator, SerializationInfo, ValidationInfo
+from safetensors import SafetensorError
+
+from alphatune.frozen import Frozen
+
+Arrays = Mapping[str, NDArray[Any]]
+Value = TypeVar("Value", bound=Frozen)
+
+_JSON = "json"
+
+
+def _look_up(value: object, info: ValidationInfo) -> NDArray[Any]:
+    if isinstance(value, np.ndarray):
+        return value
+    arrays: Arrays = info.context or {}
+    if not isinstance(value, str) or value not in arrays:
+        raise ValueError("names an array that was not sent")
+    return arrays[value]
+
+
+def _set_aside(array: NDArray[Any], info: SerializationInfo) -> str:
+    # Keyed by identity, so that an array which a value holds twice is stored once.
+    seen: dict[int, tuple[str, NDArray[Any]]] = info.context if info.context is not None else {}
+    return seen.setdefault(id(array), (str(len(seen)), array))[0]
+
+
+Array = Annotated[NDArray[Any], PlainValidator(_look_up), PlainSerializer(_set_aside)]
+"""A field that holds an array. In JSON it is the array's name."""
+
+
+def encode(value: Frozen) -> tuple[str, dict[str, NDArray[Any]]]:
+    seen: dict[int, tuple[str, NDArray[Any]]] = {}
+    return value.model_dump_json(context=seen), dict(seen.values())
+
+
+def decode(kind: type[Value], text: str | bytes, arrays: Arrays) -> Value:
+    return kind.model_validate_json(text, context=arrays)
+
+
+def pack(value: Frozen) -> bytes:
+    text, arrays = encode(value)
+    contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    return safetensors.numpy.save(contiguous | {_JSON: np.frombuffer(text.encode(), np.uint8)})
+
+
+def unpack(kind: type[Value], data: bytes) -> Value:
+    """Raises ValueError for anything but a packed `kind`."""
+    try:
+        arrays = safetensors.numpy.load(data)
+        text = arrays.pop(_JSON).tobytes()
+    except (SafetensorError, KeyError) as error:
+        raise ValueError(f"not a packed {kind.__name__}: {error}") from error
+    return decode(kind, text, arrays)

@@ -1,0 +1,44 @@
+"""Tasks, replies, and the one method that an engine provides."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, Protocol
+
+from pydantic import Field
+
+from alphatune.frozen import Frozen
+from alphatune.protocol.codec import Array
+from alphatune.protocol.messages import AnyRequest
+
+Phase = Literal["agree", "appraise", "solo", "bid", "tune", "settle"]
+
+BATCH_BYTES = 64 * 2**20
+"""What an engine sends one member at a time, unless a single task is larger."""
+
+
+class Key(Frozen):
+    member: str
+    phase: Phase
+    round: int
+    slot: int
+    """The task's place among this member's tasks. It does not identify the model."""
+
+
+class Task(Frozen):
+    """Repeatable: asking again gives the same answer."""
+
+    key: Key
+    request: AnyRequest
+
+
+class Reply(Frozen):
+    key: Key
+    body: str
+    """The answer as JSON. The ledger keeps these very bytes."""
+    arrays: dict[str, Array] = Field(default_factory=dict)
+    signature: str | None = None
+
+
+class Federation(Protocol):
+    def ask(self, tasks: Sequence[Task]) -> Iterator[Reply]:
+        """Yield one reply for each task, in the tasks' order, or raise RunError."""
+        ...

@@ -1,0 +1,50 @@
+"""A model as it travels: three flat arrays. Frozen tensors stay with the members and are not in it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from alphatune.frozen import Frozen
+from alphatune.protocol.codec import Array
+
+
+class Model(Frozen):
+    parameters: Array
+    """The trainable tensors, in single precision at least."""
+    buffers: Array
+    """Floating-point state such as BatchNorm's running statistics."""
+    counters: Array
+    """Integer and boolean state."""
+
+    @property
+    def nbytes(self) -> int:
+        return self.parameters.nbytes + self.buffers.nbytes + self.counters.nbytes
+
+
+class Update(Frozen):
+    """The outcome of local training: Δ for the parameters, and the new value of the rest."""
+
+    delta: Array
+    buffers: Array
+    counters: Array
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """What the coordinator knows of the network, which it never runs."""
+
+    initial: Model
+    sizes: tuple[int, ...]
+    """The length of each trainable tensor in `Model.parameters`."""
+    digest: str
+    """Covers the tensors' names, shapes and types and the frozen values, which all members must share."""
+    export: Callable[[Model], bytes]
+    restore: Callable[[bytes], Model]
+
+
+def dot(a: NDArray[Any], b: NDArray[Any]) -> float:
+    """An inner product in double precision. It avoids BLAS, whose rounding depends on the thread count."""
+    return float(np.einsum("i,i->", a, b, dtype=np.float64))

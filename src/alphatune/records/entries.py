@@ -1,0 +1,99 @@
+"""The bodies of the coordinator's ledger entries. Members' entries hold their answers as sent."""
+
+from typing import ClassVar
+
+from pydantic import Field
+
+from alphatune.frozen import Frozen
+from alphatune.records.ledger import Entry, Kind
+from alphatune.schema import RowCounts, Schema
+from alphatune.terms import Terms
+
+
+class Body(Frozen):
+    kind: ClassVar[Kind]
+
+    def entry(self, round: int = 0) -> Entry:
+        return Entry(kind=self.kind, round=round, body=self.model_dump_json())
+
+
+class Work(Frozen):
+    """Examples that members processed, and bytes that the coordinator moved."""
+
+    trained: int = 0
+    scored: int = 0
+    sent: int = 0
+    received: int = 0
+
+
+class Opened(Body):
+    kind = "opened"
+    terms: Terms
+    nonce: str
+    """Makes this ledger unlike any other on the same terms, so that no report can be replayed from one."""
+
+
+class Agreed(Body):
+    kind = "agreed"
+    agreed: Schema
+    fingerprints: dict[str, str]
+    rows: dict[str, RowCounts]
+    network: str
+    initial: str
+    """The SHA-256 of the initial weights."""
+    warnings: tuple[str, ...]
+
+
+class AppraisalRound(Body):
+    kind = "appraisal-round"
+    work: Work
+    reference_examples: int
+    """The part of the work that a plain FedAvg run would have done."""
+    stretch: dict[str, float] = Field(default_factory=dict)
+    """How much longer each member's shadow updates were than its reference update; see `mechanism.guard`."""
+
+
+class Curve(Body):
+    """A point of a learning curve."""
+
+    kind = "curve"
+    series: dict[str, float]
+
+
+class Appraised(Body):
+    kind = "appraised"
+    work: Work
+    fedavg: str
+    """The SHA-256 of fedavg.safetensors."""
+
+
+class Bidding(Body):
+    """Opens the bidding, under terms that may differ from the appraisal's where it does not bind them."""
+
+    kind = "bidding"
+    terms: Terms
+
+
+class TuningRound(Body):
+    kind = "tuning-round"
+    work: Work
+    influence: dict[str, float]
+    weights: dict[str, float]
+    """What the round was merged with. Under halving these are the weights of `leader`."""
+    theta: dict[str, tuple[float, ...]] = Field(default_factory=dict)
+    """FedEx's distribution over each searched key after the round, likewise."""
+    diverged: tuple[str, ...] = ()
+    """Members with an update that was left out."""
+    candidates: tuple[tuple[float, ...], ...] = ()
+    """Halving's weight vectors, listed in the first round."""
+    leader: int | None = None
+    """The best candidate when they were last scored, and the first before that."""
+    eliminated: tuple[int, ...] = ()
+
+
+class Settled(Body):
+    kind = "settled"
+    work: Work
+    model: str
+    """The SHA-256 of model.safetensors."""
+    payments: dict[str, str]

@@ -1,0 +1,48 @@
+"""The files of a run directory, and safe ways to name and write them."""
+
+import hashlib
+import os
+import re
+from pathlib import Path
+
+LEDGER = "ledger.jsonl"
+OPENINGS = "openings.jsonl"
+CHECKPOINT = "checkpoint.safetensors"
+SCHEMA = "schema.json"
+MODEL = "model.safetensors"
+FEDAVG = "fedavg.safetensors"
+RESULT = "result.json"
+PAYMENTS = "payments.csv"
+TRANSFERS = "transfers.csv"
+REPORT = "report.html"
+STATEMENTS = "statements"
+PREVIEWS = "previews"
+MEMBERS = "members"
+
+
+def slug(name: str) -> str:
+    """A member's name as a file name: itself if it is plain, and otherwise made plain and kept distinct."""
+    if re.fullmatch(r"[a-z0-9][a-z0-9_-]*", name) and not re.fullmatch(r"con|prn|aux|nul|(com|lpt)\d", name):
+        return name
+    plain = re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-")[:40] or "member"
+    return f"{plain}~{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def write_atomically(path: Path, content: bytes | str) -> None:
+    """After a crash or a power cut the file is either as it was or whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        with draft.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    if os.name == "posix":
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)

@@ -1,0 +1,93 @@
+"""Flags: what a reader of the result should know before acting on it."""
+
+from collections.abc import Iterator
+from itertools import combinations
+from typing import Literal
+
+from typing_extensions import TypedDict
+
+from alphatune.mechanism import guard, impartial
+from alphatune.protocol.messages import Assessment
+from alphatune.records.books import Books
+from alphatune.terms import Metric, Terms
+
+FlagKind = Literal[
+    "treats-shadows-differently",
+    "within-noise",
+    "all-benefit-negative",
+    "first-order",
+    "harmful",
+    "not-helped",
+    "as-good-alone",
+    "no-gain",
+]
+SCORE_FLAGS: frozenset[FlagKind] = frozenset({"as-good-alone", "no-gain"})
+"""These rest on a member's raw scores, so they are for that member and the operator only."""
+
+MEASURABLE = 2
+"""A gap counts when it exceeds this many standard errors."""
+
+
+class Flag(TypedDict):
+    kind: FlagKind
+    member: str | None
+    """None when it concerns the whole market."""
+
+
+def flags(books: Books) -> list[Flag]:
+    """All that the books show so far; they need not be settled, only appraised."""
+    found = [Flag(kind=kind, member=None) for kind in _market_flags(books)]
+    for k, name in enumerate(books.terms.members):
+        found += [Flag(kind=kind, member=name) for kind in _member_flags(books, k, name)]
+    return found
+
+
+def yardstick(terms: Terms) -> Metric:
+    """The metric by which a member's three models are compared: the one that tuning pursued."""
+    return terms.tuning.objective
+
+
+def measurably_beats(assessment: Assessment, model: str, rival: str, metric: Metric) -> bool | None:
+    """Whether `model`, the last one assessed, is better than `rival` beyond noise. None if undefined."""
+    ours, theirs = (assessment.scores.get(name, {}).get(metric.name) for name in (model, rival))
+    error = assessment.gap_errors.get(rival, {}).get(metric.name)
+    if ours is None or theirs is None or error is None:
+        return None
+    return metric.as_loss(theirs) - metric.as_loss(ours) > MEASURABLE * error
+
+
+def _market_flags(books: Books) -> Iterator[FlagKind]:
+    appraisal = books.appraisal
+    benefit, error, places = appraisal.benefit, appraisal.error, range(len(books.terms.members))
+    if books.terms.appraisal.method == "first-order":
+        yield "first-order"
+    if all(benefit[i][k] < 0 for i in places for k in places if i != k):
+        yield "all-benefit-negative"
+    # A member's help to the others is a sum over their independent validation rows. Three standard
+    # errors, not two, because every pair of members is compared.
+    helped = [sum(benefit[i][k] for k in places if k != i) for i in places]
+    variance = [sum(error[i][k] ** 2 for k in places if k != i) for i in places]
+    if all(
+        (helped[i] - helped[j]) ** 2 <= 9 * (variance[i] + variance[j]) for i, j in combinations(places, 2)
+    ):
+        yield "within-noise"
+
+
+def _member_flags(books: Books, k: int, name: str) -> Iterator[FlagKind]:
+    appraisal = books.appraisal
+    benefit, error = appraisal.benefit, appraisal.error
+    others = [i for i in range(len(benefit)) if i != k]
+    if guard.treats_shadows_differently(
+        [r.stretch[name] for r in books.appraisal_rounds if name in r.stretch]
+    ):
+        yield "treats-shadows-differently"
+    if 2 * sum(impartial.shown_harmful(benefit[k][i], error[k][i]) for i in others) > len(others):
+        yield "harmful"
+    if sum(impartial.help_given(benefit, k)) <= impartial.noise_floor(benefit, error, k):
+        yield "not-helped"
+    if assessment := books.assessments.get(name):
+        metric = yardstick(books.terms)
+        if measurably_beats(assessment, "delivered", "solo", metric) is False:
+            yield "as-good-alone"
+        if books.bids[name] and measurably_beats(assessment, "delivered", "fedavg", metric) is False:
+            yield "no-gain"

@@ -1,0 +1,126 @@
+"""The ledger's lines: hash-chained JSON, with private bodies replaced by salted hashes."""
+
+import hashlib
+import secrets
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import ValidationError
+
+from alphatune.errors import VerificationError
+from alphatune.frozen import Frozen
+
+GENESIS = "0" * 64
+
+Kind = Literal[
+    "opened",
+    "agreed",
+    "benefit",
+    "appraisal-round",
+    "curve",
+    "preview",
+    "appraised",
+    "bidding",
+    "commitment",
+    "bid",
+    "score",
+    "tuning-round",
+    "assessment",
+    "settled",
+]
+SEALED: frozenset[Kind] = frozenset({"curve", "preview", "score", "assessment"})
+"""Raw scores, which members do not show each other."""
+
+
+class Entry(Frozen):
+    """Something said, before it has a place in the chain."""
+
+    kind: Kind
+    author: str | None = None
+    """A member, or None for the coordinator."""
+    round: int = 0
+    body: str
+    signature: str | None = None
+
+
+class Line(Entry):
+    version: Literal[1]
+    number: int
+    previous: str
+    """The SHA-256 of the line before, without its newline."""
+
+
+class Opening(Frozen):
+    """The body behind a sealed line."""
+
+    version: Literal[1]
+    number: int
+    salt: str
+    body: str
+
+    @property
+    def seal(self) -> str:
+        return sha256((self.salt + self.body).encode())
+
+
+@dataclass(frozen=True)
+class Head:
+    lines: int = 0
+    digest: str = GENESIS
+
+
+def sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def extend(head: Head, entries: Iterable[Entry]) -> tuple[Head, str, str]:
+    """Chain entries after `head`. Returns the new head, and the text to add to the ledger and the openings."""
+    lines, openings = [], []
+    for entry in entries:
+        number, fields = head.lines + 1, dict(entry)
+        if entry.kind in SEALED:
+            opening = Opening(version=1, number=number, salt=secrets.token_hex(32), body=entry.body)
+            openings.append(opening.model_dump_json() + "\n")
+            fields |= {"body": opening.seal}
+        text = Line(version=1, number=number, previous=head.digest, **fields).model_dump_json()
+        lines.append(text + "\n")
+        head = Head(number, sha256(text.encode()))
+    return head, "".join(lines), "".join(openings)
+
+
+def read_lines(raw_lines: Iterable[bytes], head: Head = Head()) -> Iterator[tuple[Line, Head]]:
+    """Each line with the head that it makes, once it is seen to follow the one before."""
+    for raw in raw_lines:
+        number = head.lines + 1
+        if not raw.endswith(b"\n"):
+            raise VerificationError(f"ledger line {number} is torn; run the same command again to repair it")
+        try:
+            line = Line.model_validate_json(raw)
+        except ValidationError as error:
+            raise VerificationError(f"ledger line {number} is damaged: {first_reason(error)}") from error
+        if line.number != number:
+            raise VerificationError(
+                f"ledger line {number} is numbered {line.number}: a line was dropped, added or moved"
+            )
+        if line.previous != head.digest:
+            raise VerificationError(
+                f"ledger line {number} does not follow line {number - 1}: one of the two was altered"
+            )
+        head = Head(number, sha256(raw[:-1]))
+        yield line, head
+
+
+def read_openings(raw_lines: Iterable[bytes]) -> Iterator[Opening]:
+    for place, raw in enumerate(raw_lines, start=1):
+        try:
+            yield Opening.model_validate_json(raw)
+        except ValidationError as error:
+            raise VerificationError(f"opening {place} is damaged: {first_reason(error)}") from error
+
+
+def first_reason(error: ValidationError) -> str:
+    detail = error.errors()[0]
+    if detail["loc"] in (("version",), ("format",)) and detail["type"] == "literal_error":
+        return f"it has format {detail['input']!r}, which this release of alphatune does not know"
+    return f"{'.'.join(map(str, detail['loc']))}: {detail['msg']}".removeprefix(": ")

@@ -1,0 +1,102 @@
+"""Checking a run directory against its own ledger."""
+
+import json
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from alphatune.errors import VerificationError
+from alphatune.records import files, findings, ledger, summary
+from alphatune.records.books import Books
+from alphatune.records.journal import read_books
+from alphatune.records.summary import Summary
+from alphatune.schema import Schema
+from alphatune.terms.difference import differences
+
+
+@dataclass(frozen=True)
+class Verification:
+    """What a directory that passed was checked for."""
+
+    ledger_hash: str
+    payments: dict[str, Decimal]
+    checked: tuple[str, ...]
+    unchecked: tuple[str, ...]
+    """What could not be checked from the files at hand."""
+
+
+def verify(folder: Path) -> Verification:
+    """Raises VerificationError at the first thing that differs."""
+    books = read_books(folder)
+    due = summary.summarise(books)
+    checked = [
+        f"the chain of {books.head.lines:,} ledger lines",
+        "each bid against its commitment",
+        "benefit, influence and payments, recomputed from the members' reports and bids",
+    ]
+    unchecked = []
+    if books.unopened:
+        unchecked.append(f"{books.unopened:,} sealed entries of raw scores, whose openings are not here")
+    payment_files = summary.payment_files(books, due)
+    for name in (files.RESULT, *payment_files, files.MODEL, files.FEDAVG, files.SCHEMA):
+        if not (folder / name).is_file():
+            unchecked.append(f"{name}, which is not here")
+            continue
+        content = (folder / name).read_bytes()
+        if name == files.RESULT:
+            _check_result(content, due)
+        elif name in payment_files:
+            _check_lines(name, content, payment_files[name])
+        elif name == files.SCHEMA:
+            _check_schema(content, books.agreed.agreed)
+        else:
+            check_model(name, content, books)
+        checked.append(name)
+    return Verification(books.head.digest, due.payments, tuple(checked), tuple(unchecked))
+
+
+def check_model(name: str, content: bytes, books: Books) -> None:
+    recorded = {
+        files.MODEL: books.settled and books.settled.model,
+        files.FEDAVG: books.appraised and books.appraised.fedavg,
+    }
+    if ledger.sha256(content) != recorded[name]:
+        raise VerificationError(f"{name} is not the model whose hash the ledger records")
+
+
+def _check_result(content: bytes, due: Summary) -> None:
+    try:
+        Summary.model_validate_json(content)
+    except ValidationError as error:
+        raise VerificationError(f"{files.RESULT} is damaged: {ledger.first_reason(error)}") from error
+    stated: dict[str, Any] = json.loads(content)
+    sealed = set(due.members) - due.scores.keys()
+    for table in ("scores", "score_errors"):
+        stated[table] = {name: scores for name, scores in stated[table].items() if name not in sealed}
+    stated["flags"] = [
+        flag
+        for flag in stated["flags"]
+        if flag["member"] not in sealed or flag["kind"] not in findings.SCORE_FLAGS
+    ]
+    for key, said, right in differences(stated, due.model_dump(mode="json")):
+        raise VerificationError(f"{files.RESULT}: {key} is {said}, but the ledger gives {right}")
+
+
+def _check_lines(name: str, content: bytes, due: bytes) -> None:
+    stated, right = (text.decode("utf-8-sig", "replace").splitlines() for text in (content, due))
+    for number, (said, expected) in enumerate(zip_longest(stated, right, fillvalue=""), start=1):
+        if said != expected:
+            raise VerificationError(f"{name}: line {number} is {said!r}, but the ledger gives {expected!r}")
+
+
+def _check_schema(content: bytes, due: Schema) -> None:
+    try:
+        same = Schema.model_validate_json(content) == due
+    except ValidationError:
+        same = False
+    if not same:
+        raise VerificationError(f"{files.SCHEMA} is not the schema that the ledger records")

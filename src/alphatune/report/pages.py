@@ -1,0 +1,5 @@
+def report(*a):
+    return ""
+
+
+statement = preview = sweep = notebook_view = report
