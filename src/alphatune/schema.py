@@ -34,10 +34,15 @@ def fold(text: str) -> str:
     return " ".join(visible.split()).casefold()
 
 
-def natural(text: str) -> tuple[list[str | tuple[int, str]], str]:
-    """A sort key that puts 2 before 10, so that labels 0 to 11 are classes 0 to 11."""
+def is_number(text: str) -> bool:
+    return re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text) is not None
+
+
+def natural(text: str) -> tuple[float, list[str | tuple[int, str]], str]:
+    """A sort key that puts 2 before 10 and x2 before x10, so that labels 0 to 11 are classes 0 to 11."""
     parts = re.split("([0-9]+)", fold(text))
-    return [(len(part), part) if odd % 2 else part for odd, part in enumerate(parts)], text
+    value = float(text) if is_number(text) else math.inf
+    return value, [(len(part), part) if odd % 2 else part for odd, part in enumerate(parts)], text
 
 
 class RowCounts(Frozen):

@@ -66,7 +66,7 @@ def split(
 
     _check_arguments(by, members, column, alpha, classes, rows, min_rows)
     key = column or label
-    reading = Reading(key, tuple(columns) if columns else None, (), encoding, delimiter, decimal, sheet)
+    reading = Reading(key, tuple(columns) if columns else None, encoding, delimiter, decimal, sheet)
     table = read_source(file, reading)
     random = stream(seed, "division")
     chosen = np.sort(random.permutation(len(table))[:rows])

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from alphatune.coordinator.agreement.findings import Findings, by_member, some
-from alphatune.schema import COMMON, MAX_CLASSES, Profile, fold, natural
+from alphatune.schema import COMMON, MAX_CLASSES, Profile, fold, is_number, natural
 from alphatune.terms import TaskTerms
 
 _ANSWERS = [
@@ -60,7 +60,7 @@ def _are_two_codes(ours: frozenset[str], theirs: frozenset[str]) -> bool:
     """Numbers against words, yes and no against anything else, or one label punctuated in two ways."""
     if ours <= theirs or theirs <= ours:
         return False
-    numbers_against_words = all(map(_is_number, ours)) and not any(map(_is_number, theirs))
+    numbers_against_words = all(map(is_number, ours)) and not any(map(is_number, theirs))
     answers = any(_answers_with(pair, ours) and not theirs & pair for pair in _ANSWERS)
     signs_against_bits = ours == {"-1", "1"} and theirs == {"0", "1"}
     punctuated = set(map(_bare, ours - theirs)) & set(map(_bare, theirs - ours))
@@ -75,10 +75,6 @@ def _may_be_two_codes(ours: frozenset[str], theirs: frozenset[str]) -> bool:
 def _answers_with(pair: frozenset[str], labels: frozenset[str]) -> bool:
     """A lone letter may be one class of an alphabet."""
     return labels == pair or (labels < pair and all(len(label) > 1 for label in labels))
-
-
-def _is_number(label: str) -> bool:
-    return re.fullmatch(r"-?\d+(\.\d+)?", label) is not None
 
 
 def _bare(label: str) -> str:

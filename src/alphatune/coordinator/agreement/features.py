@@ -19,7 +19,7 @@ from alphatune.terms import TaskTerms
 
 Views = Mapping[str, ColumnProfile]
 _LEFT_OUT = {
-    "identifier": "it looks like names or record numbers",
+    "identifier": "it looks like names or record numbers (`task.categorical` would keep it)",
     "text": "it is free text, or few of its values repeat",
     "empty": "it is empty",
 }

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Final
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from alphatune.member.data.numerals import Numerals
+from alphatune.member.data.numerals import Numerals, matching
 from alphatune.member.data.problems import Problems
 from alphatune.member.data.table import Table
 from alphatune.schema import fold
@@ -20,7 +22,6 @@ MISSING = frozenset(
 )
 LARGEST = 1e30
 _EXACT = 10**15
-_TEXT: Final = "string[pyarrow]"
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +119,7 @@ class _Draft:
 
     typed: NDArray[Any]
     codes: NDArray[Any]
-    texts: "pd.Series[str] | None" = None
+    texts: pa.Array | None = None
     numerals: Numerals | None = None
 
     @staticmethod
@@ -128,8 +129,8 @@ class _Draft:
         codes = np.full(len(column), -1, np.int32)
         if not rest.any():
             return _Draft(typed, codes)
-        codes[rest], distinct = pd.factorize(_as_text(column[rest]))
-        texts = _folded(pd.Series(distinct, dtype=_TEXT))
+        distinct = _as_text(column if rest.all() else column[rest]).dictionary_encode()
+        codes[rest], texts = np.asarray(distinct.indices), _folded(distinct.dictionary)
         return _Draft(typed, codes, texts, Numerals.read(texts))
 
     @property
@@ -144,9 +145,9 @@ class _Draft:
             return Cells(self.typed + 0.0, self.codes, np.array([], object))
         values = self.numerals.values(mark)
         # A float cannot tell long record numbers apart, so they stay words.
-        is_word = ~(np.abs(values) <= LARGEST) | self.texts.str.fullmatch(r"\d{16,}").to_numpy(bool)
+        is_word = ~(np.abs(values) <= LARGEST) | matching(self.texts, "[0-9]{16,}")
         word_codes = np.full(len(values) + 1, -1, np.int32)
-        word_codes[:-1][is_word], words = pd.factorize(self.texts[is_word].to_numpy(object))
+        word_codes[:-1][is_word], words = pd.factorize(np.asarray(self.texts.filter(is_word), object))
         numbers = np.where(self.codes >= 0, np.where(is_word, np.nan, values)[self.codes], self.typed)
         return Cells(numbers + 0.0, word_codes[self.codes], words, self.numerals.unit)
 
@@ -166,10 +167,11 @@ def _is_number(cell: Any) -> bool:
     return not isinstance(cell, bool) and isinstance(cell, int | float) and abs(cell) < limit
 
 
-def _as_text(column: "pd.Series[Any]") -> "pd.Series[str]":
+def _as_text(column: "pd.Series[Any]") -> pa.Array:
     if column.dtype == object:
         column = column.map(_cell_text, na_action="ignore")
-    return column.astype(_TEXT).fillna("")
+    texts = pa.array(column.astype("string[pyarrow]")).fill_null("")
+    return texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
 
 
 def _cell_text(cell: Any) -> str:
@@ -177,9 +179,8 @@ def _cell_text(cell: Any) -> str:
     return data.decode(errors="backslashreplace")
 
 
-def _folded(texts: "pd.Series[str]") -> "pd.Series[str]":
+def _folded(texts: pa.Array) -> pa.Array:
     """`fold`, which is slow, is needed only beyond plain ASCII."""
-    unusual = texts.str.contains(r"[^ -~]|  ").to_numpy(bool)
-    folded = texts.str.strip().str.lower()
-    folded[unusual] = np.array([fold(text) for text in texts[unusual]], object)
-    return folded
+    unusual = matching(texts, ".*([^ -~]|  ).*")
+    folded = pa.array(map(fold, texts.filter(unusual).to_pylist()), texts.type)
+    return pc.replace_with_mask(pc.ascii_lower(pc.ascii_trim_whitespace(texts)), unusual, folded)

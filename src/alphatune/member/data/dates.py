@@ -4,18 +4,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from alphatune.member.data.cells import Cells
+from alphatune.member.data.numerals import matching
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DAY = r"\d{1,2}(st|nd|rd|th|\.)?"
-_TIME = r"((t|,? )\d{1,2}:\d\d.*)?"
-_YEAR_FIRST = rf"\d{{4}}[-/.]\d{{1,2}}[-/.]\d{{1,2}}{_TIME}"
-_YEAR_LAST = rf"\d{{1,2}}[-/.] ?\d{{1,2}}[-/.] ?\d{{4}}{_TIME}"
+_DAY = r"[0-9]{1,2}(st|nd|rd|th|\.)?"
+_TIME = r"((t|,? )[0-9]{1,2}:[0-9][0-9].*)?"
+_YEAR_FIRST = rf"[0-9]{{4}}[-/.][0-9]{{1,2}}[-/.][0-9]{{1,2}}{_TIME}"
+_YEAR_LAST = rf"[0-9]{{1,2}}[-/.] ?[0-9]{{1,2}}[-/.] ?[0-9]{{4}}{_TIME}"
 _NAMED = rf"([a-z]+,? )?({_DAY}[- /]?{_MONTH}|{_MONTH}[- ]{_DAY}),?[- /]?"
-_SHORT_YEAR = rf"(\d{{1,2}}[-/.]\d{{1,2}}[-/.]|{_NAMED})\d\d{_TIME}"
-_ANY = rf"({_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED}\d{{4}}{_TIME}|{_SHORT_YEAR})"
+_SHORT_YEAR = rf"([0-9]{{1,2}}[-/.][0-9]{{1,2}}[-/.]|{_NAMED})[0-9][0-9]{_TIME}"
+_ANY = rf"({_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED}[0-9]{{4}}{_TIME}|{_SHORT_YEAR})"
 
 
 class DoubtfulDates(Exception):
@@ -23,6 +25,8 @@ class DoubtfulDates(Exception):
 
 
 def look_like_dates(cells: Cells) -> bool:
+    if not cells.worded.any():
+        return False
     dated = cells.spread(_matching(_words(cells), _ANY), False)
     return bool(2 * dated.sum() > (~cells.missing).sum())
 
@@ -31,7 +35,7 @@ def read_days(cells: Cells) -> NDArray[Any]:
     """NaN where a cell is no date. A time zone is converted to UTC."""
     words = _words(cells)
     dated, year_last = _matching(words, _ANY), _matching(words, _YEAR_LAST)
-    if (_matching(words, _SHORT_YEAR) & ~_matching(words, rf"{_NAMED}\d{{4}}{_TIME}")).any():
+    if (_matching(words, _SHORT_YEAR) & ~_matching(words, rf"{_NAMED}[0-9]{{4}}{_TIME}")).any():
         raise DoubtfulDates("its dates have years of two digits")
     words[year_last] = _year_first(words[year_last])
     days = np.full(len(words), np.nan)
@@ -49,12 +53,12 @@ def _words(cells: Cells) -> "pd.Series[str]":
 
 
 def _matching(words: "pd.Series[str]", pattern: str) -> NDArray[Any]:
-    return words.str.fullmatch(pattern).to_numpy(bool)
+    return matching(pa.array(words), pattern)
 
 
 def _year_first(words: "pd.Series[str]") -> "pd.Series[str]":
     """A number above 12 anywhere in the column shows which of the first two is the day."""
-    parts = words.str.extract(r"(\d+)\D+(\d+)\D+(\d{4})(.*)")
+    parts = words.str.extract(r"([0-9]+)[^0-9]+([0-9]+)[^0-9]+([0-9]{4})(.*)")
     first, second = parts[0].astype(int), parts[1].astype(int)
     day_first = (first > 12).any()
     if day_first == (second > 12).any() and (first != second).any():

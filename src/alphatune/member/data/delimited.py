@@ -24,8 +24,7 @@ _OFFLINE: dict[str, str | bool | int | float | list[str]] = {
 }
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " ", "pipe": "|"}
 # Every line becomes a row, and only a cell that a short line lacks is null: `grid` decides what is data.
-_VERBATIM = """header=false, skip=0, comment='', quote='"', escape='"', null_padding=true, parallel=false"""
-_WIDE = 256
+_VERBATIM = """header=false, comment='', quote='"', escape='"', null_padding=true, parallel=false"""
 _SAMPLE_CHARACTERS = 200_000
 
 
@@ -84,7 +83,7 @@ def _cut(
     # The reader would skip empty lines, and messages would then give the wrong row numbers.
     copy.write_text(re.sub(r"(?m)^\n", " \n", text), "utf-8", newline="")
     columns = {f"c{position}": "VARCHAR" for position in range(width)}
-    query = f"FROM read_csv(?, delim=?, columns=?, nullstr=?, auto_detect=false, {_VERBATIM})"
+    query = f"FROM read_csv(?, delim=?, columns=?, nullstr=?, auto_detect=false, skip=0, {_VERBATIM})"
     cells = pa.table(reader.sql(query, params=[glob.escape(str(copy)), delimiter, columns, "\x01"]))
     grid: pd.DataFrame = cells.to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"))
     return grid.set_axis(pd.RangeIndex(1, len(grid) + 1))
@@ -92,9 +91,9 @@ def _cut(
 
 def _refuse_two_readings(origin: str, grid: pd.DataFrame) -> None:
     """Without a header, `1,5;2,5` is as good a row under commas as under semicolons."""
-    for position in grid.columns[:_WIDE]:
-        cells = grid[position].dropna()[:100]
-        if len(cells) and cells.str.fullmatch(r"\d+[;\t|][^ ]*").all():
+    for _, column in grid.iloc[-20:, :3].items():
+        cells = column.dropna()
+        if len(cells) and all(re.fullmatch(r"[0-9]+[;\t|][^ ]*", cell) for cell in cells):
             raise InputError(
                 f"{origin}: commas cut it into cells such as {quoted(cells.iloc[0])}, so they may be "
                 "decimal commas. Set the member's `delimiter`."
@@ -102,5 +101,5 @@ def _refuse_two_readings(origin: str, grid: pd.DataFrame) -> None:
 
 
 def _complaint(error: duckdb.Error) -> str:
-    line = re.search(r"CSV Error on Line: (\d+)", str(error))
+    line = re.search(r"CSV Error on Line: ([0-9]+)", str(error))
     return f"at row {line[1]}" if line else "no separator fits all its rows"

@@ -17,6 +17,7 @@ _PERSONAL = re.compile(
 _NUMBERING = re.compile(
     r"(.*[^a-z])?(number|num|no|nr|index|idx|record|row|key|code|serial|case|patient)\.?|#"
 )
+_FLAGS = {"yes", "no", "y", "n", "true", "false"}
 _CONVINCING_ROWS = 50
 
 
@@ -47,7 +48,8 @@ def is_identifier(title: str, cells: Cells) -> bool:
     """Whether a column names people or numbers records, going by its title and the pattern of its values."""
     name = re.sub("(?<=[a-z])(?=[A-Z])", " ", title).lower()
     numbers = cells.numbers[~np.isnan(cells.numbers)]
-    if name.isdigit() or (numbers % 1).any():
+    is_flag = (_FLAGS | MISSING).issuperset(cells.words) and np.isin(numbers, (0, 1)).all()
+    if name.isdigit() or is_flag or (numbers % 1).any():
         return False
     if _PERSONAL.fullmatch(name):
         return True

@@ -96,7 +96,7 @@ def _read_json_lines(origin: str, path: Path, reading: Reading) -> Table:
     )
     problems.refuse()
     frame = pd.DataFrame(list(records.values()), index=list(records), dtype=object)
-    return Table.of(origin, frame.dropna(how="all"), guessed_encoding=guessed)
+    return Table.of(origin, frame.dropna(how="all") if reading.labelled else frame, guessed_encoding=guessed)
 
 
 def _record(line: str) -> dict[str, Any] | None:
@@ -135,7 +135,7 @@ def _read_folder(origin: str, folder: Path, reading: Reading) -> Table:
     if not names:
         raise InputError(f"{origin}: there are no images in it. Put them in one subfolder for each class.")
     classes = [name.partition("/")[0] if "/" in name else None for name in names]
-    if not reading.expected and {fold(name) for name in classes if name} & _SPLIT_FOLDERS > {"train"}:
+    if reading.labelled and {fold(name) for name in classes if name} & _SPLIT_FOLDERS > {"train"}:
         raise InputError(
             f"{origin}: its subfolders are splits, not classes. "
             "Point the member's `data`, `validation` and `test` at them."

@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from alphatune.errors import InputError
 from alphatune.member.data.problems import Problems, quoted
@@ -18,7 +21,7 @@ _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|average|mean):?")
 def find_table(origin: str, grid: pd.DataFrame, reading: Reading, **details: Any) -> Table:
     """In `grid`, an empty cell is "" and a cell beyond the end of its line is null."""
     check_width(origin, grid.shape[1])
-    filled = pd.DataFrame({position: _filled(grid[position]) for position in grid.columns})
+    filled = pd.DataFrame({position: _filled(grid[position]) for position in grid.columns}, grid.index)
     rows = filled.any(axis=1)
     if not rows.any():
         raise InputError(f"{origin}: it is empty.")
@@ -29,8 +32,9 @@ def find_table(origin: str, grid: pd.DataFrame, reading: Reading, **details: Any
         names = _given_names(origin, grid.iloc[start:], filled.iloc[start:], reading)
     else:
         start = (_first_full_row(filled) if header is None else header) + 1
-        names = {position: str(grid[position].iloc[start - 1]) for position in grid.columns}
-        names = {position: name for position, name in names.items() if filled[position].iloc[start - 1]}
+        titles = grid.iloc[start - 1][filled.iloc[start - 1]].astype(str)
+        # With no known name this may be a row of data. The caller will say which name it misses.
+        names = (titles[~titles.map(fold).duplicated()] if header is None else titles).to_dict()
     body, filled = grid.iloc[start:], filled.iloc[start:]
     if header is not None or reading.columns:
         _check_rows(origin, body, filled, names)
@@ -41,15 +45,16 @@ def find_table(origin: str, grid: pd.DataFrame, reading: Reading, **details: Any
 def header_row(grid: pd.DataFrame, reading: Reading) -> int | None:
     """The first full row that names a known column. A title may name one too, but it is shorter."""
     top = [{fold(str(cell)) for cell in row if pd.notna(cell)} - {""} for row in grid[:TITLE_ROWS].to_numpy()]
-    known = {fold(name) for name in (reading.label, *reading.expected, *(reading.columns or ()))}
+    known = {fold(name) for name in (reading.label, *reading.features, *(reading.columns or ()))}
     needed = len(reading.columns) // 2 + 1 if reading.columns else 1
     full = max(2, max(map(len, top), default=0) - 1)
     sizes = {row: min(len(cells), full) for row, cells in enumerate(top) if len(cells & known) >= needed}
     return max(sizes, key=sizes.__getitem__, default=None)
 
 
-def _filled(cells: "pd.Series[Any]") -> "pd.Series[bool]":
-    return cells.astype("string[pyarrow]").str.strip().ne("").fillna(False).astype(bool)
+def _filled(cells: "pd.Series[Any]") -> NDArray[Any]:
+    texts = pa.array(cells.astype("string[pyarrow]")).fill_null("")
+    return np.asarray(pc.binary_length(pc.utf8_trim_whitespace(texts))) > 0
 
 
 def _first_full_row(filled: pd.DataFrame) -> int:
@@ -61,7 +66,7 @@ def _first_full_row(filled: pd.DataFrame) -> int:
 def _given_names(origin: str, body: pd.DataFrame, filled: pd.DataFrame, reading: Reading) -> dict[Any, str]:
     names = list(reading.columns or ())
     width = int(body.notna().sum(axis=1).mode().iloc[-1])
-    if reading.expected and width == len(names) - 1:
+    if not reading.labelled and width == len(names) - 1:
         names = [name for name in names if fold(name) != fold(reading.label)]
     if width < len(names) or filled.iloc[:, len(names) :].any(axis=1).mean() > 0.5:
         raise InputError(

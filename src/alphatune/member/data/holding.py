@@ -91,7 +91,7 @@ def form_of(table: Table, ignored: Sequence[str] = ()) -> Form:
 
 
 def _read_sources(name: str, seat: Seat, task: TaskTerms) -> dict[Split, Table]:
-    reading = Reading(task.label, task.columns, (), seat.encoding, seat.delimiter, seat.decimal, seat.sheet)
+    reading = Reading(task.label, task.columns, seat.encoding, seat.delimiter, seat.decimal, seat.sheet)
     keys: dict[Split, str] = {"train": "data", "validation": "validation", "test": "test"}
     keys = {split: key for split, key in keys.items() if split == "train" or getattr(seat, key) is not None}
     tables = each(lambda key: read_source(getattr(seat, key), reading, f"member {name}", key), keys.values())

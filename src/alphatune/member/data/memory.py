@@ -32,8 +32,9 @@ def read_object(origin: str, source: Any, reading: Reading) -> Table:
 
 def from_frame(origin: str, source: Any, reading: Reading) -> Table:
     frame = _named(_as_pandas(source), reading)
-    # Rows are counted from 1 in every format, and a wholly empty one is no row.
-    return Table.of(origin, frame.set_axis(pd.RangeIndex(1, len(frame) + 1)).dropna(how="all"))
+    frame = frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
+    # Predictions must line up with the caller's rows, the empty ones included.
+    return Table.of(origin, frame.dropna(how="all") if reading.labelled else frame)
 
 
 def from_arrays(origin: str, inputs: Any, labels: Any, reading: Reading) -> Table:

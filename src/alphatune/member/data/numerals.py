@@ -4,11 +4,19 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 _UNITS = "$€£¥₹%"
+_DECORATIONS = (
+    ("[−–]", "-"),
+    (" ?[$€£¥₹] ?", ""),
+    (r"^\((.*)\)$", r"-\1"),
+    ("^(.*[0-9])-$", r"-\1"),
+    # An exponent gives the very float that 0.123 gives, which dividing 12.3 by 100 does not.
+    (" ?%$", "e-2"),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,14 +28,17 @@ class Numerals:
     unit: str
 
     @staticmethod
-    def read(texts: "pd.Series[str]") -> "Numerals":
-        decorated = texts[texts.str.contains(f"[{_UNITS}(−–]|-$").to_numpy(bool)]
-        bare = texts.copy()
-        bare[decorated.index] = _undecorated(decorated)
+    def read(texts: pa.Array) -> "Numerals":
+        if not matching(texts, f".*([{_UNITS}(−–].*|[0-9]-)").any():
+            return Numerals(_values(texts, ".", ","), _values(texts, ",", "."), "")
+        bare = texts
+        for pattern, replacement in _DECORATIONS:
+            bare = pc.replace_substring_regex(bare, pattern, replacement)
         point, comma = _values(bare, ".", ","), _values(bare, ",", ".")
-        numeric = decorated[~(np.isnan(point) & np.isnan(comma))[decorated.index]]
-        unit = "".join(sign for sign in _UNITS if numeric.str.contains(sign, regex=False).any())
-        return Numerals(point, comma, unit)
+        numeric = texts.filter(~(np.isnan(point) & np.isnan(comma)))
+        return Numerals(
+            point, comma, "".join(sign for sign in _UNITS if matching(numeric, f".*[{sign}].*").any())
+        )
 
     @property
     def marks(self) -> set[str]:
@@ -44,19 +55,19 @@ class Numerals:
         return np.where(np.isnan(first), second, first)
 
 
-def _undecorated(texts: "pd.Series[str]") -> "pd.Series[str]":
-    texts = texts.str.replace("[−–]", "-", regex=True).str.replace(r" ?[$€£¥₹] ?", "", regex=True)
-    texts = texts.str.replace(r"^\((.*)\)$", r"-\1", regex=True).str.replace(r"^(.*\d)-$", r"-\1", regex=True)
-    # An exponent gives the very float that 0.123 gives, which dividing 12.3 by 100 does not.
-    return texts.str.replace(r" ?%$", "e-2", regex=True)
+def matching(texts: pa.Array, pattern: str) -> NDArray[Any]:
+    """Arrow is called directly: through pandas, each call costs milliseconds, and tables can be wide."""
+    return np.asarray(pc.match_substring_regex(texts, f"(?s)^(?:{pattern})$"), bool)
 
 
-def _values(texts: "pd.Series[str]", decimal: str, thousands: str) -> NDArray[Any]:
+def _values(texts: pa.Array, decimal: str, thousands: str) -> NDArray[Any]:
     gap = f"[{thousands} '’]"
-    whole = rf"(\d+|[1-9]\d{{0,2}}({gap}\d{{3}})+|[1-9]\d?({gap}\d\d)+{gap}\d{{3}})"
-    numeral = rf"[+-]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d{{1,3}})?"
-    fits = texts.str.fullmatch(numeral).to_numpy(bool)
-    plain = texts[fits].str.replace(gap, "", regex=True).str.replace(decimal, ".", regex=False)
+    grouped = f"[1-9][0-9]?(?:[0-9]?(?:{gap}[0-9]{{3}})*|(?:{gap}[0-9]{{2}})+){gap}[0-9]{{3}}"
+    fraction = f"[{decimal}][0-9]"
+    fits = matching(
+        texts, f"[+-]?(?:(?:[0-9]+|{grouped})(?:{fraction}*)?|{fraction}+)(?:e[+-]?[0-9]{{1,3}})?"
+    )
+    plain = pc.replace_substring(pc.replace_substring_regex(texts.filter(fits), gap, ""), decimal, ".")
     values = np.full(len(texts), np.nan)
-    values[fits] = pa.array(plain).cast(pa.float64()).to_numpy(zero_copy_only=False)
+    values[fits] = np.asarray(plain.cast(pa.float64()))
     return values

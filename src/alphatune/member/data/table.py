@@ -19,12 +19,14 @@ class Reading:
 
     label: str
     columns: tuple[str, ...] | None = None
-    expected: tuple[str, ...] = ()
-    """Names besides the label by which the header can be recognised."""
     encoding: str | None = None
     delimiter: str | None = None
     decimal: Literal[".", ","] | None = None
     sheet: str | None = None
+    features: tuple[str, ...] = ()
+    """Names besides the label by which the header can be recognised."""
+    labelled: bool = True
+    """False for rows to be predicted."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,8 +27,10 @@ def prepare_inputs(
     sheet: str | None = None,
 ) -> Inputs:
     """The rows of `source` in order, as the members' rows were prepared. A label, if any, is not read."""
-    expected = tuple(feature.name for feature in schema.features) or (schema.label,)
-    reading = Reading(schema.label, schema.columns, expected, encoding, delimiter, decimal, sheet)
+    names = tuple(feature.name for feature in schema.features)
+    reading = Reading(
+        schema.label, schema.columns, encoding, delimiter, decimal, sheet, names, labelled=False
+    )
     table = read_source(_in_form(source, schema), reading)
     take = _features(table, schema, decimal).prepare(schema, np.arange(len(table)))
     index = table.frame.index

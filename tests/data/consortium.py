@@ -1,0 +1,71 @@
+"""Small members, and the steps that take them to an agreed schema."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from alphatune.coordinator.agreement import agree
+from alphatune.errors import InputError
+from alphatune.member.data import open_holding
+from alphatune.terms import Seat, TaskTerms
+
+SHARED = Path(__file__).resolve().parents[3] / "shared" / "data"
+needs_shared = pytest.mark.skipif(
+    not SHARED.is_dir(), reason="the public data sets are not in ../shared/data"
+)
+
+
+def patients(rows=60, seed=0, **changes):
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "age": random.integers(20, 80, rows),
+            "income": (1000 + 8000 * random.random(rows)).round(2),
+            "city": np.resize(["Zürich", "São Paulo", "Washington, DC"], rows),
+            "label": np.resize(["no", "yes"], rows),
+        }
+    )
+    return frame.assign(**changes)
+
+
+def hold(source, name="a", seed=0, **task):
+    return open_holding(
+        name, source if isinstance(source, Seat) else Seat(data=source), TaskTerms(**task), seed
+    )
+
+
+def whole(source):
+    """A seat that trains on every row of the source, in order."""
+    return Seat(data=source, validation=source, test=source)
+
+
+@dataclass
+class Agreed:
+    holdings: dict
+    schema: object
+    warnings: str
+
+    @property
+    def profiles(self):
+        return {name: holding.profile for name, holding in self.holdings.items()}
+
+    def rows(self, name="a", split="train"):
+        return self.holdings[name].rows(self.schema, split)
+
+    def inputs(self, name="a", split="train"):
+        return self.rows(name, split).take(slice(None))
+
+
+def agreed(*sources, **task):
+    holdings = {name: hold(source, name, **task) for name, source in zip("abcdefgh", sources, strict=False)}
+    agreement = agree({name: holding.profile for name, holding in holdings.items()}, TaskTerms(**task))
+    return Agreed(holdings, agreement.schema, "\n".join(agreement.warnings))
+
+
+def refusal(*sources, **task):
+    with pytest.raises(InputError) as refused:
+        agreed(*sources, **task)
+    return str(refused.value)

@@ -1,0 +1,126 @@
+import tomllib
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from alphatune.api.proposal import init
+from alphatune.api.splitting import split
+from alphatune.errors import InputError
+from alphatune.terms import Seat
+from tests.data.consortium import SHARED, agreed, hold, needs_shared, patients
+
+
+@pytest.fixture
+def source(tmp_path):
+    patients(600, label=np.arange(600) % 10, row=range(600)).to_csv(tmp_path / "all.csv", index=False)
+    return tmp_path / "all.csv"
+
+
+def frames(division):
+    return [pd.read_csv(path) for path in division.files.values()]
+
+
+def test_split_by_class_gives_each_member_a_run_of_classes(source, tmp_path):
+    held = [set(frame.label) for frame in frames(split(source, tmp_path / "out", by="class"))]
+    assert held == [{0, 1, 2}, {3, 4, 5}, {6, 7, 8, 9}]
+    chosen = split(source, tmp_path / "chosen", by="class", classes=[[9], ["0", 1.0]])
+    assert chosen.rows == {"member-1": 60, "member-2": 120}
+
+
+def test_a_dirichlet_split_is_seeded_and_gives_each_row_to_one_member(source, tmp_path):
+    first, again = (frames(split(source, tmp_path / out, members=4, rows=500, alpha=0.2)) for out in "xy")
+    assert all(ours.equals(theirs) for ours, theirs in zip(first, again, strict=True))
+    assert pd.concat(first).row.nunique() == sum(map(len, first)) == 500
+    assert min(map(len, first)) >= 50
+
+
+def test_owners_become_safe_file_names_and_the_small_are_reported(tmp_path):
+    owners = ["../x"] * 60 + ["/x"] * 60 + ["CON"] * 60 + ["tiny"] * 3 + ["?"] * 7
+    patients(190, owner=owners).to_csv(tmp_path / "all.csv", index=False)
+    division = split(tmp_path / "all.csv", tmp_path / "out", by="column", column="owner")
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {"x.csv", "x-2.csv", "con-member.csv"}
+    assert division.left_out == {"tiny": 3, "(missing)": 7}
+    assert "owner" not in frames(division)[0]
+
+
+def test_split_never_overwrites(source, tmp_path):
+    (tmp_path / "member-3.csv").write_text("mine")
+    with pytest.raises(InputError, match="exists already"):
+        split(source, tmp_path)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["all.csv", "member-3.csv"]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx", "a.parquet"])
+def test_a_members_file_reads_back_as_its_rows(name, tmp_path):
+    frame = patients(120, seen=pd.date_range("2024-01-01", periods=120))
+    frame.loc[0, "income"] = None
+    writers = {
+        "a.csv": lambda path, **how: frame.to_csv(path, sep=";", decimal=",", **how),
+        "a.xlsx": frame.to_excel,
+    }
+    writers.get(name, frame.to_parquet)(tmp_path / name, index=False)
+    files = split(tmp_path / name, tmp_path / "out", by="class", members=2).files
+    assert hold(files["member-1"]).profile == hold(frame[::2]).profile
+
+
+def test_images_and_arrays_are_split_too(tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (24, 4, 4), np.uint8)
+    labels = np.arange(24) // 12
+    np.savez(tmp_path / "all.npz", x=pixels, y=labels)
+    for row in range(24):
+        (tmp_path / "all" / str(labels[row])).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels[row]).save(tmp_path / "all" / str(labels[row]) / f"{row:02}.png")
+    for name in ("all", "all.npz"):
+        files = split(tmp_path / name, tmp_path / "out", by="class", members=2, min_rows=10).files
+        assert hold(files["member-2"]).profile == hold((pixels[12:], labels[12:])).profile
+
+
+@needs_shared
+def test_adult_has_six_usable_owners(tmp_path):
+    columns = ["age", "workclass", *"abcdefghijkl", "label"]
+    division = split(SHARED / "adult/adult.data", tmp_path, by="column", column="workclass", columns=columns)
+    assert (len(division.files), division.rows["private"]) == (6, 22_696)
+    assert division.left_out == {"never-worked": 7, "without-pay": 14, "(missing)": 1836}
+
+
+@needs_shared
+def test_cifar_split_by_class_agrees_on_ten_classes(tmp_path):
+    files = split(SHARED / "cifar10/test.parquet", tmp_path, by="class", rows=300).files
+    schema = agreed(*files.values()).schema
+    assert (schema.input_shape, schema.classes) == ((3, 32, 32), tuple("0123456789"))
+
+
+def proposed(tmp_path, tables, label="label"):
+    for name, frame in tables.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        frame.to_csv(tmp_path / name, index=False)
+    out = init([tmp_path / name for name in tables], label, tmp_path / "deal" / "market.toml")
+    return tomllib.loads(out.read_text("utf-8"))
+
+
+def test_init_writes_a_market_whose_members_agree_with_no_column_in_doubt(tmp_path):
+    notes = 'Notes "a"\\\nb'
+    frame = patients(
+        150, PatientId=range(150), rooms=["1", "2", "3+"] * 50, **{notes: [f"n{n}" for n in range(150)]}
+    )
+    keys = proposed(tmp_path, {"St. Mary's 東.csv": frame, "b.csv": frame.assign(extra=1)})
+    assert keys["members"]["St. Mary's 東"]["data"] == "../St. Mary's 東.csv"
+    assert set(keys["task"]["ignore"]) == {"PatientId", notes, "extra"}
+    assert (keys["task"]["kind"], keys["task"]["categorical"]) == ("classification", ["rooms"])
+    seats = [Seat(data=tmp_path / "deal" / seat["data"]) for seat in keys["members"].values()]
+    assert agreed(*seats, **keys["task"]).warnings == ""
+
+
+def test_init_sees_a_quantity_and_tells_like_files_apart_by_folder(tmp_path):
+    keys = proposed(tmp_path, {"north/data.csv": patients(), "south/data.csv": patients(seed=1)}, "income")
+    assert (keys["task"]["kind"], list(keys["members"])) == ("regression", ["north", "south"])
+    with pytest.raises(InputError, match="exists already"):
+        proposed(tmp_path, {"a.csv": patients(), "b.csv": patients()})
+
+
+def test_init_writes_nothing_for_members_that_cannot_agree(tmp_path):
+    with pytest.raises(InputError, match="labels differently"):
+        proposed(tmp_path, {"a.csv": patients(), "b.csv": patients(label=[0, 1] * 30)})
+    assert not (tmp_path / "deal").exists()
