@@ -131,6 +131,7 @@ def test_dates_with_two_readings_are_named_as_unusable():
             "40,1,200.5,Bern,no,2024-01-01",
             "row 6: the row that starts with '40' has a cell in a column with no",
         ),
+        ('40,1200.5,"Bern,no,2024-01-01', "row 6: a quote is never closed"),
         ("forty,1200.5,Bern,no,2024-01-01", "row 6: column 'age' has 'forty'"),
         ("40,1e999,Bern,no,2024-01-01", "row 6: column 'income' has '1e999'"),
         ("40,1200.5,Bern,,2024-01-01", "row 6: the label 'label' is missing"),
@@ -143,8 +144,9 @@ def test_a_bad_row_is_named_by_the_number_its_owner_sees(line, complaint, tmp_pa
     assert f"member a, {path}, {complaint}" in refusal(path)
 
 
-def test_a_long_last_row_does_not_turn_the_others_into_a_title(tmp_path):
-    assert "row 62" in refusal(saved(tmp_path, text() + "1,2,3,4,5,6,7\n"))
+@pytest.mark.parametrize("rows", [60, 20_000])
+def test_a_long_last_row_does_not_turn_the_others_into_a_title(rows, tmp_path):
+    assert f"row {rows + 2}" in refusal(saved(tmp_path, text(patients(rows)) + "1,2,3,4,5,6,7\n"))
 
 
 def test_a_total_is_not_taken_for_a_row(tmp_path):

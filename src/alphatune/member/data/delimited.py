@@ -52,11 +52,15 @@ def read_delimited(origin: str, path: Path, reading: Reading) -> Table:
             copy = Path(folder, "cells.csv")
             delimiter, width = _sniff(origin, reader, copy, text, given)
             grid = _cut(reader, copy, text, delimiter, width)
-    except duckdb.Error as error:
+    except (duckdb.Error, OSError) as error:
+        if isinstance(error, OSError) and error.errno:  # Without one, it is DuckDB's, passed on by Arrow.
+            raise
         raise InputError(
             f"{origin}: it cannot be read as a table ({_complaint(error)}). Look for an unclosed quote "
             "or a row with too many cells, or set the member's `delimiter`."
         ) from None
+    if width == 1:
+        _refuse_unclosed_quote(origin, text)
     if not given and delimiter == ",":
         _refuse_two_readings(origin, grid)
     return find_table(origin, grid, reading, delimiter=delimiter, guessed_encoding=guessed)
@@ -89,6 +93,13 @@ def _cut(
     return grid.set_axis(pd.RangeIndex(1, len(grid) + 1))
 
 
+def _refuse_unclosed_quote(origin: str, text: str) -> None:
+    """An open quote makes every separator fail, and the reader then sees a single column."""
+    for row, line in enumerate(text.split("\n"), start=1):
+        if line.count('"') % 2:
+            raise InputError(f"{origin}, row {row}: a quote is never closed. Close it or remove it.")
+
+
 def _refuse_two_readings(origin: str, grid: pd.DataFrame) -> None:
     """Without a header, `1,5;2,5` is as good a row under commas as under semicolons."""
     for _, column in grid.iloc[-20:, :3].items():
@@ -100,6 +111,6 @@ def _refuse_two_readings(origin: str, grid: pd.DataFrame) -> None:
             )
 
 
-def _complaint(error: duckdb.Error) -> str:
+def _complaint(error: Exception) -> str:
     line = re.search(r"CSV Error on Line: ([0-9]+)", str(error))
     return f"at row {line[1]}" if line else "no separator fits all its rows"

@@ -39,7 +39,7 @@ def find_table(origin: str, grid: pd.DataFrame, reading: Reading, **details: Any
     if header is not None or reading.columns:
         _check_rows(origin, body, filled, names)
     frame = body[list(names)].set_axis(list(names.values()), axis=1)
-    return Table.of(origin, _without_repeated_header(frame), **details)
+    return Table.of(origin, frame if header is None else _without_repeated_header(frame), **details)
 
 
 def header_row(grid: pd.DataFrame, reading: Reading) -> int | None:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from PIL import Image
 
 from alphatune.errors import InputError
 from alphatune.member.data.batches import Indices, Take
@@ -124,6 +125,8 @@ def _as_input(value: Any) -> torch.Tensor:
 def _pair(item: Any) -> tuple[torch.Tensor, Any]:
     parts: list[Any] = [*item, None] if isinstance(item, tuple | list) and len(item) <= 2 else [item, None]
     value, label = parts[:2]
+    if isinstance(value, Image.Image | dict | str):
+        raise TypeError(f"its input is of type {type(value).__name__}")
     label = label.item() if hasattr(label, "item") else label
     return _as_input(value).reshape(np.shape(value) or (1,)), label
 
