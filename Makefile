@@ -1,13 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test test-slow lint
 
 setup: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,flare]"
 	touch $@
 
 demo: setup
@@ -21,3 +21,6 @@ lint: setup
 
 test: lint
 	$(BIN)/pytest
+
+test-slow: setup
+	$(BIN)/pytest -m slow

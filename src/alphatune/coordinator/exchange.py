@@ -44,10 +44,9 @@ class Answered(Generic[A]):
         return self.reply.key.member
 
     def entry(self, kind: Kind) -> Entry:
-        reply = self.reply
-        return Entry(
-            kind=kind, author=self.member, round=reply.key.round, body=reply.body, signature=reply.signature
-        )
+        reply, signed = self.reply, self.reply.signature
+        proof = {"asked": signed.asked, "salt": signed.salt, "signature": signed.value} if signed else {}
+        return Entry(kind=kind, author=self.member, round=reply.key.round, body=reply.body, **proof)
 
 
 class Exchange:
@@ -94,6 +93,8 @@ class Exchange:
                 raise ValueError("it is missing, or is for another member or round")
             if len(reply.body) > MAX_BODY_CHARACTERS:
                 raise ValueError("it is too long")
+            if reply.signature and reply.signature.asked != codec.digest(request):
+                raise ValueError("it is signed for another request")
             answer = codec.decode(request.answer_type(), reply.body, reply.arrays)
             _check_fit(request, answer)
         except ValueError as error:

@@ -13,12 +13,12 @@ from alphatune.coordinator.sitting import Sitting, Step
 from alphatune.errors import InputError, RunError, VerificationError
 from alphatune.mechanism import money
 from alphatune.protocol.codec import Value
-from alphatune.protocol.federation import Phase
+from alphatune.protocol.federation import Phase, Withheld
 from alphatune.protocol.messages import Assess, Commit, Reveal, TrainAlone
 from alphatune.protocol.model import Model
 from alphatune.records import files
 from alphatune.records.books import Books
-from alphatune.records.entries import Appraised, Bidding, Opened, Settled
+from alphatune.records.entries import Appraised, Bidding, Opened, Settled, Voided
 from alphatune.records.journal import Journal
 from alphatune.records.ledger import sha256
 from alphatune.records.verification import check_model
@@ -31,6 +31,7 @@ Progress = Callable[[Phase, int, int], None]
 def appraise(sitting: Sitting, journal: Journal, progress: Progress) -> None:
     """Everything that comes before the bids."""
     books, terms = journal.books, sitting.terms
+    require_not_void(books)
     if not books.head.lines:
         _commit(journal, _open(sitting))
     method = first_order if terms.appraisal.method == "first-order" else retraining
@@ -51,6 +52,7 @@ def trade(sitting: Sitting, journal: Journal, progress: Progress) -> None:
         _commit(journal, _seal_bids(sitting, books))
     if not books.bids:
         _commit(journal, _open_bids(sitting, books))
+    require_not_void(books)
     by_halving = terms.tuning.method == "halving"
     for t in range(len(books.tuning_rounds) + 1, terms.rounds + 1):
         progress("tune", t - 1, terms.rounds)
@@ -69,6 +71,15 @@ def trade(sitting: Sitting, journal: Journal, progress: Progress) -> None:
         _commit(journal, _settle(sitting, books, _fedavg(sitting, journal), tuned.model))
 
 
+def void(journal: Journal, reason: str) -> None:
+    journal.commit([Voided(reason=reason).entry(journal.books.round)])
+
+
+def require_not_void(books: Books) -> None:
+    if books.voided:
+        raise RunError(f"the market is void, so nobody pays: {books.voided.reason}")
+
+
 def require_match(sitting: Sitting, books: Books, where: str, *, whole_terms: bool) -> None:
     """Refuse records that were made with other data, or with terms that differ where they must not."""
     if not books.head.lines:
@@ -82,6 +93,8 @@ def require_match(sitting: Sitting, books: Books, where: str, *, whole_terms: bo
     if not changes:
         changed = [name for name in ours.rows if theirs.fingerprints[name] != ours.fingerprints[name]]
         changes = [f"the data of {name} has changed" for name in changed]
+    if not changes and books.keys != sitting.keys:
+        changes = ["the members' keys differ; a market runs wholly on one machine or wholly deployed"]
     if not changes and (theirs.agreed, theirs.network, theirs.initial) != (
         ours.agreed,
         ours.network,
@@ -109,7 +122,7 @@ def _fedavg(sitting: Sitting, journal: Journal) -> Model:
 
 
 def _open(sitting: Sitting) -> Step:
-    opened = Opened(terms=sitting.terms, nonce=secrets.token_hex(16))
+    opened = Opened(terms=sitting.terms, nonce=secrets.token_hex(16), keys=dict(sitting.keys))
     schema = sitting.agreed.agreed.model_dump_json(indent=2).encode()
     return Step([opened.entry(), sitting.agreed.entry()], outputs={files.SCHEMA: schema})
 
@@ -133,8 +146,12 @@ def _seal_bids(sitting: Sitting, books: Books) -> Step:
 
 
 def _open_bids(sitting: Sitting, books: Books) -> Step:
+    """Bids may have been seen by now, so a commitment that is not opened ends the market for good."""
     request = Reveal(market=str(books.market), commitments=books.commitments)
-    answers = list(Exchange(sitting.federation, "bid").ask_all(sitting.terms.members, request))
+    try:
+        answers = list(Exchange(sitting.federation, "bid").ask_all(sitting.terms.members, request))
+    except Withheld as error:
+        return Step([Voided(reason=str(error)).entry()])
     for answered in answers:
         name, bid = answered.member, answered.answer
         try:
@@ -142,7 +159,7 @@ def _open_bids(sitting: Sitting, books: Books) -> Step:
             if bid.commitment(request.market, name) != books.commitments[name]:
                 raise ValueError("it differs from the commitment")
         except ValueError as error:
-            raise RunError(f"the bid of {name} was refused, so nobody pays: {error}") from error
+            return Step([Voided(reason=f"the bid of {name} was refused: {error}").entry()])
     return Step([answered.entry("bid") for answered in answers])
 
 

@@ -24,6 +24,8 @@ class Sitting:
     profiles: Mapping[str, Profile]
     agreed: Agreed
     blueprint: Blueprint
+    keys: Mapping[str, str] = field(default_factory=dict)
+    """The public keys of members who sign their reports."""
 
     @property
     def rows(self) -> dict[str, int]:

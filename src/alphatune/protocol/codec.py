@@ -1,5 +1,6 @@
 """Values as JSON with their arrays beside it, and as one safetensors file. Nothing is pickled."""
 
+import hashlib
 from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar
 
@@ -43,6 +44,16 @@ def encode(value: Frozen) -> tuple[str, dict[str, NDArray[Any]]]:
 
 def decode(kind: type[Value], text: str | bytes, arrays: Arrays) -> Value:
     return kind.model_validate_json(text, context=arrays)
+
+
+def fingerprint(array: NDArray[Any]) -> str:
+    return f"{array.dtype} {list(array.shape)} {hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()}"
+
+
+def digest(value: Frozen) -> str:
+    """The SHA-256 of the value's JSON, with each array's fingerprint in place of its name."""
+    seen = {id(array): (fingerprint(array), array) for array in encode(value)[1].values()}
+    return hashlib.sha256(value.model_dump_json(context=seen).encode()).hexdigest()
 
 
 def pack(value: Frozen) -> bytes:

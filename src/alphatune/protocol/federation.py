@@ -5,9 +5,10 @@ from typing import Literal, Protocol
 
 from pydantic import Field
 
+from alphatune.errors import RunError
 from alphatune.frozen import Frozen
 from alphatune.protocol.codec import Array
-from alphatune.protocol.messages import AnyRequest
+from alphatune.protocol.messages import AnyRequest, Digest
 
 Phase = Literal["agree", "appraise", "solo", "bid", "tune", "settle"]
 
@@ -30,12 +31,26 @@ class Task(Frozen):
     request: AnyRequest
 
 
+class Signature(Frozen):
+    """A deployed member's, on an answer that is meant for the ledger."""
+
+    asked: Digest
+    """The digest of the request."""
+    salt: Digest
+    """For the seal, if the ledger keeps the answer sealed."""
+    value: str
+
+
 class Reply(Frozen):
     key: Key
     body: str
     """The answer as JSON. The ledger keeps these very bytes."""
     arrays: dict[str, Array] = Field(default_factory=dict)
-    signature: str | None = None
+    signature: Signature | None = None
+
+
+class Withheld(RunError):
+    """A member has refused to open its bid, or has let the time for that pass."""
 
 
 class Federation(Protocol):

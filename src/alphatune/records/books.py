@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from alphatune.errors import VerificationError
 from alphatune.mechanism import money
 from alphatune.protocol.messages import Assessment, Benefit, Bid, Commitment
-from alphatune.records import ledger
+from alphatune.records import ledger, signatures
 from alphatune.records.entries import (
     Agreed,
     AppraisalRound,
@@ -22,6 +22,7 @@ from alphatune.records.entries import (
     Opened,
     Settled,
     TuningRound,
+    Voided,
 )
 from alphatune.records.ledger import Head, Kind, Line, Opening
 from alphatune.records.rules import Appraisal, Matrix
@@ -38,6 +39,11 @@ class Books:
 
     def __init__(self) -> None:
         self.head = Head()
+        self.anchor = self.head.digest
+        """The ledger's hash when the present step began, which the step's signatures cover."""
+        self.keys: dict[str, str] = {}
+        self.answered: set[tuple[str, str, str]] = set()
+        """The author, anchor and request of each signed line."""
         self.appraisal_rounds: list[AppraisalRound] = []
         self.benefit: dict[int, Matrix] = {}
         self.error: dict[int, Matrix] = {}
@@ -52,6 +58,7 @@ class Books:
         self.curves: dict[str, dict[int, float]] = {}
         self.assessments: dict[str, Assessment] = {}
         self.settled: Settled | None = None
+        self.voided: Voided | None = None
         self.unopened = 0
         """How many sealed lines came without their opening."""
         self._appraisal: Appraisal | None = None
@@ -64,19 +71,23 @@ class Books:
         opening = next(openings, None)
         for line, head in ledger.read_lines(raw_lines, self.head):
             own = opening if opening and opening.number == line.number else None
-            self.head = head
+            self.head, step = head, (self.stage, self.round)
             try:
                 self._enter(line, own)
             except ValueError as error:
                 reason = ledger.first_reason(error) if isinstance(error, ValidationError) else error
                 raise VerificationError(f"ledger line {line.number} ({line.kind}): {reason}") from error
+            if step != (self.stage, self.round) and not self.voided:
+                self.anchor = head.digest
             opening = next(openings, None) if own else opening
         if opening:
             raise VerificationError(f"there is an opening for line {opening.number}, which the ledger lacks")
 
     @property
     def stage(self) -> tuple[Kind, ...]:
-        """The kinds of entry that may come next."""
+        """The kinds of entry that may come next, besides `voided`."""
+        if self.voided:
+            return ()
         if self.head.lines == 0 or not hasattr(self, "terms"):
             return ("opened",)
         if not hasattr(self, "agreed"):
@@ -92,6 +103,13 @@ class Books:
             (not self.settled, ("assessment", "settled")),
         ]
         return next((kinds for is_open, kinds in stages if is_open), ())
+
+    @property
+    def round(self) -> int:
+        """The round under way, or 0 outside appraisal and tuning."""
+        if "appraisal-round" in self.stage:
+            return len(self.appraisal_rounds) + 1
+        return len(self.tuning_rounds) + 1 if "tuning-round" in self.stage else 0
 
     @property
     def appraisal(self) -> Appraisal:
@@ -122,10 +140,13 @@ class Books:
         return {name: money.format_units(amount, self.terms.rules.decimals) for name, amount in units}
 
     def _enter(self, line: Line, opening: Opening | None) -> None:
-        _require(line.kind in self.stage, f"expected {' or '.join(self.stage) or 'no further entry'} here")
+        stage = self.stage
+        voids = line.kind == "voided" and bool(stage) and hasattr(self, "agreed")
+        _require(line.kind in stage or voids, f"expected {' or '.join(stage) or 'no further entry'} here")
         authors = self.terms.members if line.kind in _BY_MEMBERS else (None,)
         _require(line.author in authors, f"{line.author or 'the coordinator'} cannot be its author")
-        _require(line.round == self._round(), f"it is for round {line.round} during round {self._round()}")
+        _require(line.round == self.round, f"it is for round {line.round} during round {self.round}")
+        self._check_signature(line)
         if line.kind in ("preview", "assessment"):
             self._signed_off.add((line.kind, str(line.author)))
         if opening:
@@ -139,10 +160,17 @@ class Books:
         else:
             self._from_member(line.kind, line.author, body)
 
-    def _round(self) -> int:
-        if "appraisal-round" in self.stage:
-            return len(self.appraisal_rounds) + 1
-        return len(self.tuning_rounds) + 1 if "tuning-round" in self.stage else 0
+    def _check_signature(self, line: Line) -> None:
+        if line.author not in self.keys:
+            _require(line.signature is None and line.asked is None, "it is signed, but its author has no key")
+            return
+        author, asked = str(line.author), line.asked or ""
+        said = signatures.statement(self.anchor, line.kind, line.round, author, asked, line.body)
+        _require(
+            signatures.is_signed(said, line.signature or "", self.keys[author]),
+            f"{author} did not sign this: the line, or one before it, is not what {author} saw and sent",
+        )
+        self.answered.add((author, self.anchor, asked))
 
     def _from_member(self, kind: Kind, name: str, body: str) -> None:
         match kind:
@@ -168,7 +196,9 @@ class Books:
     def _from_coordinator(self, line: Line, body: str) -> None:
         match line.kind:
             case "opened":
-                self.terms = _sound(Opened.model_validate_json(body).terms)
+                opened = Opened.model_validate_json(body)
+                _require(sorted(opened.keys) in ([], list(opened.terms.members)), "not everyone has a key")
+                self.terms, self.keys = _sound(opened.terms), opened.keys
             case "agreed":
                 agreed = Agreed.model_validate_json(body)
                 _require(tuple(agreed.rows) == self.terms.members, "its members are not those of the terms")
@@ -197,6 +227,8 @@ class Books:
                 settled = Settled.model_validate_json(body)
                 _require_same(settled.payments, self.payments, "the rule gives", "payments")
                 self.settled = settled
+            case "voided":
+                self.voided = Voided.model_validate_json(body)
 
     def _close_reports(self, t: int) -> None:
         members = self.terms.members if t in self.terms.scored_rounds else ()

@@ -5,6 +5,7 @@ from typing import ClassVar
 from pydantic import Field
 
 from alphatune.frozen import Frozen
+from alphatune.protocol.messages import Digest
 from alphatune.records.ledger import Entry, Kind
 from alphatune.schema import RowCounts, Schema
 from alphatune.terms import Terms
@@ -31,6 +32,8 @@ class Opened(Body):
     terms: Terms
     nonce: str
     """Makes this ledger unlike any other on the same terms, so that no report can be replayed from one."""
+    keys: dict[str, Digest] = Field(default_factory=dict)
+    """Each member's Ed25519 public key. A run on one machine has none, and its lines are not signed."""
 
 
 class Agreed(Body):
@@ -97,3 +100,10 @@ class Settled(Body):
     model: str
     """The SHA-256 of model.safetensors."""
     payments: dict[str, str]
+
+
+class Voided(Body):
+    """Ends a market that has not settled. Nobody pays."""
+
+    kind = "voided"
+    reason: str

@@ -18,6 +18,8 @@ REPORT = "report.html"
 STATEMENTS = "statements"
 PREVIEWS = "previews"
 MEMBERS = "members"
+PIN = "pinned.json"
+SENT = "sent.jsonl"
 
 
 def slug(name: str) -> str:

@@ -57,7 +57,7 @@ class Journal:
             # Written first, so that a directory with anything of ours in it is known to be a run's.
             files.write_atomically(path, codec.pack(self._checkpoint))
         self.books = read_books(folder) if (folder / files.LEDGER).exists() else Books()
-        if self.books.head.lines and not path.exists() and not self.books.settled:
+        if self.books.head.lines and not path.exists() and self.books.stage:
             raise VerificationError(f"{path} is missing, so this run cannot continue")
 
     def state(self, kind: type[Value]) -> Value | None:
@@ -72,7 +72,7 @@ class Journal:
         outputs: Mapping[str, bytes] | None = None,
     ) -> None:
         _, lines, openings = ledger.extend(self.books.head, entries)
-        self._commit(lines, openings, state, outputs or {})
+        self.append(lines, openings, state, outputs or {})
 
     def adopt_appraisal(self, source: Path, lines: int) -> None:
         """Start an empty run from the first `lines` of another's ledger and its FedAvg model."""
@@ -80,9 +80,10 @@ class Journal:
             opened = takewhile(lambda raw: Opening.model_validate_json(raw).number <= lines, openings)
             texts = b"".join(islice(theirs, lines)).decode(), b"".join(opened).decode()
         outputs = {name: (source / name).read_bytes() for name in (files.FEDAVG, files.SCHEMA)}
-        self._commit(*texts, None, outputs)
+        self.append(*texts, None, outputs)
 
-    def _commit(self, lines: str, openings: str, state: Frozen | None, outputs: Mapping[str, bytes]) -> None:
+    def append(self, lines: str, openings: str, state: Frozen | None, outputs: Mapping[str, bytes]) -> None:
+        """Commit lines that are already chained, here or by someone whose ledger this one copies."""
         # The books refuse an entry that would not verify, before it is written.
         self.books.read(lines.encode().splitlines(True), openings.encode().splitlines(True))
         for name, content in outputs.items():

@@ -28,23 +28,32 @@ Kind = Literal[
     "tuning-round",
     "assessment",
     "settled",
+    "voided",
 ]
 SEALED: frozenset[Kind] = frozenset({"curve", "preview", "score", "assessment"})
 """Raw scores, which members do not show each other."""
 
 
-class Entry(Frozen):
-    """Something said, before it has a place in the chain."""
-
+class _Said(Frozen):
     kind: Kind
     author: str | None = None
     """A member, or None for the coordinator."""
     round: int = 0
     body: str
+    asked: str | None = None
+    """The digest of the request that a signed line answers."""
     signature: str | None = None
+    """A member's, in a deployed market; see `records.signatures`."""
 
 
-class Line(Entry):
+class Entry(_Said):
+    """Something said, before it has a place in the chain."""
+
+    salt: str | None = None
+    """An author who signs a sealed entry chooses its salt, since the signature covers the seal."""
+
+
+class Line(_Said):
     version: Literal[1]
     number: int
     previous: str
@@ -61,7 +70,7 @@ class Opening(Frozen):
 
     @property
     def seal(self) -> str:
-        return sha256((self.salt + self.body).encode())
+        return seal(self.salt, self.body)
 
 
 @dataclass(frozen=True)
@@ -74,13 +83,18 @@ def sha256(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
+def seal(salt: str, body: str) -> str:
+    return sha256((salt + body).encode())
+
+
 def extend(head: Head, entries: Iterable[Entry]) -> tuple[Head, str, str]:
     """Chain entries after `head`. Returns the new head, and the text to add to the ledger and the openings."""
     lines, openings = [], []
     for entry in entries:
         number, fields = head.lines + 1, dict(entry)
+        salt = fields.pop("salt") or secrets.token_hex(32)
         if entry.kind in SEALED:
-            opening = Opening(version=1, number=number, salt=secrets.token_hex(32), body=entry.body)
+            opening = Opening(version=1, number=number, salt=salt, body=entry.body)
             openings.append(opening.model_dump_json() + "\n")
             fields |= {"body": opening.seal}
         text = Line(version=1, number=number, previous=head.digest, **fields).model_dump_json()

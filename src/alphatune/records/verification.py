@@ -10,7 +10,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from alphatune.errors import VerificationError
-from alphatune.records import files, findings, ledger, summary
+from alphatune.mechanism import money
+from alphatune.records import files, findings, ledger, summary, witness
 from alphatune.records.books import Books
 from alphatune.records.journal import read_books
 from alphatune.records.summary import Summary
@@ -32,13 +33,15 @@ class Verification:
 def verify(folder: Path) -> Verification:
     """Raises VerificationError at the first thing that differs."""
     books = read_books(folder)
+    checked, unchecked = _authorship(folder, books)
+    checked.insert(0, f"the chain of {books.head.lines:,} ledger lines")
+    if books.voided:
+        return _verify_void(folder, books, checked, unchecked)
     due = summary.summarise(books)
-    checked = [
-        f"the chain of {books.head.lines:,} ledger lines",
+    checked += [
         "each bid against its commitment",
         "benefit, influence and payments, recomputed from the members' reports and bids",
     ]
-    unchecked = []
     if books.unopened:
         unchecked.append(f"{books.unopened:,} sealed entries of raw scores, whose openings are not here")
     payment_files = summary.payment_files(books, due)
@@ -57,6 +60,31 @@ def verify(folder: Path) -> Verification:
             check_model(name, content, books)
         checked.append(name)
     return Verification(books.head.digest, due.payments, tuple(checked), tuple(unchecked))
+
+
+def _authorship(folder: Path, books: Books) -> tuple[list[str], list[str]]:
+    """What was checked of who wrote the members' lines, and what could not be."""
+    signed = f"the members' signatures on {len(books.answered):,} reports and bids"
+    if books.head.lines and (pin := witness.read_pin(folder)):
+        witness.require_charter(books, pin)
+        witness.require_reports(books, pin.member, witness.read_log(folder))
+        return [
+            signed,
+            f"the terms and every member's key, against those that {pin.member} agreed to",
+            f"that every report in the log of {pin.member} is in the ledger",
+        ], []
+    if books.keys:
+        return [signed], ["that the ledger's keys are the members' own, which each member's directory shows"]
+    return [], []
+
+
+def _verify_void(folder: Path, books: Books, checked: list[str], unchecked: list[str]) -> Verification:
+    for name in (files.RESULT, files.PAYMENTS, files.TRANSFERS):
+        if (folder / name).exists():
+            raise VerificationError(f"the market is void and nobody pays, yet there is a {name}")
+    nothing = dict.fromkeys(books.terms.members, money.to_decimal(0, books.terms.rules.decimals))
+    checked.append("that the market is void, so nobody pays")
+    return Verification(books.head.digest, nothing, tuple(checked), tuple(unchecked))
 
 
 def check_model(name: str, content: bytes, books: Books) -> None:

@@ -17,3 +17,5 @@ class Seat(Frozen):
     sheet: str | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
     bid: Any = "0"
+    key: str | None = None
+    """The member's public key. Unlike the rest it is shared, and only a deployed market reads it."""
