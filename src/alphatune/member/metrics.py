@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 from alphatune.mechanism.simplex import Vector
 from alphatune.protocol.messages import LARGEST_SCORE, Assessment
 
-RESAMPLES = 200
+_RESAMPLES = 200
+_FEWER_RESAMPLES, _FROM_ROWS = 50, 10_000
 _CELLS_AT_ONCE = 2**22
 
 Statistic = Callable[[Vector], Vector]
@@ -106,9 +107,9 @@ def _resamples(strata: NDArray[Any], seed: int) -> Iterator[Vector]:
     """How often each row is drawn. Drawing within each class keeps every class in every sample."""
     rng, n, order = np.random.default_rng(seed), len(strata), np.argsort(strata, kind="stable")
     _, starts, sizes = np.unique(strata[order], return_index=True, return_counts=True)
-    at_once = max(1, _CELLS_AT_ONCE // n)
-    for done in range(0, RESAMPLES, at_once):
-        count = min(at_once, RESAMPLES - done)
+    wanted, at_once = _RESAMPLES if n < _FROM_ROWS else _FEWER_RESAMPLES, max(1, _CELLS_AT_ONCE // n)
+    for done in range(0, wanted, at_once):
+        count = min(at_once, wanted - done)
         places = np.repeat(starts, sizes) + (rng.random((count, n)) * np.repeat(sizes, sizes)).astype(int)
         cells = order[places] + n * np.arange(count)[:, None]
         yield np.bincount(cells.ravel(), minlength=count * n).reshape(count, n).astype(np.float64)

@@ -1,8 +1,10 @@
 """The process-wide torch settings that make a task repeatable, set for its length and then put back."""
 
+import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 
 from alphatune.errors import InputError
@@ -20,13 +22,19 @@ def choose_device(wanted: str) -> torch.device:
 
 @contextmanager
 def seeded(seed: int, device: torch.device = CPU) -> Iterator[None]:
-    """Seed initialisation and dropout without disturbing the caller's own random state."""
+    """Seed initialisation, dropout and a data set's random transforms, and keep the caller's random state."""
     gpus = [device.index] if device.type == "cuda" else []
+    python_state, numpy_state = random.getstate(), np.random.get_state()
     with torch.random.fork_rng(devices=gpus):
-        torch.default_generator.manual_seed(seed)
-        for gpu in gpus:
-            torch.cuda.default_generators[gpu].manual_seed(seed)
-        yield
+        for generator in (torch.default_generator, *(torch.cuda.default_generators[gpu] for gpu in gpus)):
+            generator.manual_seed(seed)
+        random.seed(seed)
+        np.random.seed(seed % 2**32)
+        try:
+            yield
+        finally:
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from alphatune.member.loss import Loss
 from alphatune.member.metrics import Measurement, Predictions
 from alphatune.member.network import Network
 from alphatune.member.plugins import Plugins
+from alphatune.member.runtime import seeded
 from alphatune.member.surrogates import surrogate
 from alphatune.protocol.model import Model
 from alphatune.schema import Schema
@@ -25,7 +26,7 @@ _VALUES_AT_ONCE = 2**18
 
 @torch.no_grad()
 def outputs_for(network: Network, rows: Rows | Inputs) -> Tensor:
-    return torch.cat([network.forward(rows.take(part)) for part in _parts(rows)])
+    return torch.cat([network.forward(inputs) for _, inputs in _batches(rows)])
 
 
 def in_label_units(values: Tensor, schema: Schema) -> NDArray[np.float64]:
@@ -61,8 +62,8 @@ class Scorer:
         outputs = outputs_for(network, self.rows).requires_grad_()
         (by_output,) = torch.autograd.grad(surrogate(metric, self.loss, outputs, self._targets), outputs)
         total = np.zeros_like(model.parameters)
-        for part in _parts(self.rows):
-            again = network.forward(self.rows.take(part))
+        for part, inputs in _batches(self.rows):
+            again = network.forward(inputs)
             total += network.flatten(
                 torch.autograd.grad(again, parameters, by_output[part], materialize_grads=True)
             )
@@ -74,8 +75,8 @@ class Scorer:
         network.load(model)
         parameters = {name: p.detach() for name, p in network.parameters.items()}
 
-        def along(direction: NDArray[Any], part: slice) -> Tensor:
-            inputs, targets = self.rows.take(part), self._targets[part]
+        def along(direction: NDArray[Any], part: slice, inputs: Tensor) -> Tensor:
+            targets = self._targets[part]
             tangent = in_types_of(parameters, network.unflatten(direction))
             pair = torch.func.jvp(
                 lambda at: self.loss.per_row(network.forward(inputs, at), targets), (parameters,), (tangent,)
@@ -85,7 +86,7 @@ class Scorer:
 
         return {
             name: metrics.of_rows(
-                torch.cat([along(d, part) for part in _parts(self.rows)]).double().cpu().numpy()
+                torch.cat([along(d, *batch) for batch in _batches(self.rows)]).double().cpu().numpy()
             )
             for name, d in directions.items()
         }
@@ -108,6 +109,9 @@ class Scorer:
         return Predictions(outputs.double().cpu().numpy(), targets.cpu().numpy(), losses)
 
 
-def _parts(rows: Rows | Inputs) -> Iterator[slice]:
-    size = max(8, min(4096, _VALUES_AT_ONCE // max(1, rows.take(slice(0, 1)).numel())))
-    return (slice(start, start + size) for start in range(0, len(rows), size))
+def _batches(rows: Rows | Inputs) -> Iterator[tuple[slice, Tensor]]:
+    """Seeded, so that every model sees the same inputs even from a data set with random transforms."""
+    with seeded(0):
+        size = max(8, min(4096, _VALUES_AT_ONCE // max(1, rows.take(slice(0, 1)).numel())))
+        for start in range(0, len(rows), size):
+            yield slice(start, start + size), rows.take(slice(start, start + size))

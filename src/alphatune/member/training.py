@@ -1,7 +1,7 @@
 """One round of local training."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain, count, islice
 
@@ -13,6 +13,7 @@ from torch import Tensor
 from alphatune.mechanism.randomness import derive_seed, stream
 from alphatune.member import runtime
 from alphatune.member.data import Rows
+from alphatune.member.descent import Descent
 from alphatune.member.loss import Loss
 from alphatune.member.network import Network
 from alphatune.protocol.messages import LARGEST_SCORE
@@ -40,10 +41,10 @@ class Trainer:
     rows: Rows
 
     def train(self, start: Model, recipe: Recipe, t: int, observe: Observer | None = None) -> Outcome:
-        """Batches and dropout depend on the seed, the round and the member, and not on the model."""
+        """Batches and dropout depend on the seed, the round and the member, never on the model."""
         network, lr = self.network, learning_rate(self.terms, recipe, t)
         network.load(start, training=True)
-        descent = _Descent(network, start, self.terms.training.optimizer, recipe, lr)
+        descent = Descent(network, start, self.terms.training.optimizer, recipe, lr)
         total, examples = torch.zeros((), device=network.device), 0
         with runtime.seeded(derive_seed(self.terms.seed, "dropout", t, self.name), network.device):
             for batch in batches(len(self.rows), recipe, stream(self.terms.seed, "batches", t, self.name)):
@@ -77,43 +78,3 @@ def batches(rows: int, recipe: Recipe, rng: np.random.Generator) -> Iterator[NDA
     # A last batch of one row joins the one before, since BatchNorm cannot train on it.
     cuts = range(size, rows - 1 if size > 1 else rows, size)
     return chain.from_iterable(np.split(rng.permutation(rows), cuts) for _ in range(recipe.epochs))
-
-
-class _Descent:
-    """The optimiser, fresh each round. Half-precision tensors are stepped through single-precision masters."""
-
-    def __init__(self, network: Network, start: Model, optimizer: str, recipe: Recipe, lr: float) -> None:
-        self._recipe, self._parameters = recipe, list(network.parameters.values())
-        is_half = [p.element_size() < 4 for p in self._parameters]
-        origin = list(network.unflatten(start.parameters).values()) if any(is_half) or recipe.proximal else []
-        self._origin: Sequence[Tensor] = origin
-        self.masters: list[Tensor] = [
-            origin[i].clone() if is_half[i] else p for i, p in enumerate(self._parameters)
-        ]
-        self._halves = [(p, m) for p, m in zip(self._parameters, self.masters, strict=True) if p is not m]
-        self._optimizer: torch.optim.Optimizer
-        if optimizer == "adamw":
-            self._optimizer = torch.optim.AdamW(
-                self.masters, lr, (recipe.momentum, 0.999), weight_decay=recipe.weight_decay, foreach=True
-            )
-        else:
-            self._optimizer = torch.optim.SGD(
-                self.masters, lr, recipe.momentum, weight_decay=recipe.weight_decay, foreach=True
-            )
-
-    def step(self, loss: Tensor) -> None:
-        gradients = torch.autograd.grad(loss, self._parameters, allow_unused=True)
-        with torch.no_grad():
-            for i, (master, gradient) in enumerate(zip(self.masters, gradients, strict=True)):
-                if gradient is not None:
-                    gradient = gradient.to(master.dtype)
-                    if self._recipe.proximal:  # FedProx adds μ/2 · ‖w − w_0‖² to the loss
-                        gradient = gradient + self._recipe.proximal * (master - self._origin[i]).to(
-                            master.dtype
-                        )
-                master.grad = gradient
-            if self._recipe.clip:
-                torch.nn.utils.clip_grad_norm_(self.masters, self._recipe.clip)
-            self._optimizer.step()
-            for parameter, master in self._halves:
-                parameter.copy_(master)

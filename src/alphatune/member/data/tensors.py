@@ -1,9 +1,7 @@
 """Inputs that their owner has prepared already, and that reach the model as they are."""
 
 import hashlib
-import random
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +14,7 @@ from alphatune.errors import InputError
 from alphatune.member.data.batches import Indices, Take
 from alphatune.member.data.problems import Problems, gist
 from alphatune.member.data.table import Table
+from alphatune.member.runtime import seeded
 from alphatune.schema import Schema, TensorProfile
 
 
@@ -59,7 +58,7 @@ class Lazy:
     def survey(origin: str, dataset: Any) -> tuple["Lazy", list[Any] | None]:
         """One pass, for the labels and the fingerprint, and to find a bad item before training does."""
         digest, labels, profiles = hashlib.sha256(), [], set()
-        with _same_augmentation():
+        with seeded(0):  # random transforms would otherwise change the fingerprint each time
             for index in range(len(dataset)):
                 value, label = _item(origin, dataset, index)
                 profiles.add((tuple(value.shape), value.dtype))
@@ -142,18 +141,3 @@ def _item(origin: str, dataset: Any, index: int) -> tuple[torch.Tensor, Any]:
 
 def _profile(shape: Sequence[int], dtype: torch.dtype) -> TensorProfile:
     return TensorProfile(shape=tuple(shape), dtype=str(dtype).removeprefix("torch."))
-
-
-@contextmanager
-def _same_augmentation() -> Iterator[None]:
-    """Random transforms would otherwise give the same data another fingerprint each time."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(0)
-        random.seed(0)
-        np.random.seed(0)
-        try:
-            yield
-        finally:
-            random.setstate(python_state)
-            np.random.set_state(numpy_state)
