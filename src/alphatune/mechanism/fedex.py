@@ -19,7 +19,7 @@ Schedule = Literal["auto", "aggressive", "adaptive", "constant", "scale"]
 Draw = tuple[int, ...]
 """The index of one value for each key."""
 
-_DIVERGENCE_PENALTY = math.log(4)
+_SUSPECT, _CULPRIT = math.log(4), math.log(1e9)
 
 
 @dataclass(frozen=True)
@@ -99,12 +99,13 @@ def update(
 def penalise(policy: Policy, diverged: Draw) -> Policy:
     """Make the values of a diverged draw less likely, since it has no score to learn from.
 
-    A key's first value is spared: the reference trained with it.
+    A key's first value is spared, as the reference trained with it. A lone other value is all but ruled out.
     """
+    penalty = _CULPRIT if np.count_nonzero(diverged) == 1 else _SUSPECT
     factors = []
     for factor, drawn in zip(policy.factors, diverged, strict=True):
         logs = np.array(factor.log_theta)
-        logs[drawn] -= _DIVERGENCE_PENALTY if drawn else 0.0
+        logs[drawn] -= penalty if drawn else 0.0
         factors.append(replace(factor, log_theta=normalise_logs(logs)))
     return replace(policy, factors=tuple(factors), frozen=False)
 

@@ -37,7 +37,12 @@ class Flag(TypedDict):
 def flags(books: Books) -> list[Flag]:
     """All that the books show so far; they need not be settled, only appraised."""
     found = [Flag(kind=kind, member=None) for kind in _market_flags(books)]
-    for k, name in enumerate(books.terms.members):
+    rounds, members = books.appraisal_rounds, books.terms.members
+    stretches = {
+        name: own for name in members if (own := [r.stretch[name] for r in rounds if name in r.stretch])
+    }
+    found += [Flag(kind="treats-shadows-differently", member=name) for name in guard.suspects(stretches)]
+    for k, name in enumerate(members):
         found += [Flag(kind=kind, member=name) for kind in _member_flags(books, k, name)]
     return found
 
@@ -77,11 +82,8 @@ def _member_flags(books: Books, k: int, name: str) -> Iterator[FlagKind]:
     appraisal = books.appraisal
     benefit, error = appraisal.benefit, appraisal.error
     others = [i for i in range(len(benefit)) if i != k]
-    if guard.treats_shadows_differently(
-        [r.stretch[name] for r in books.appraisal_rounds if name in r.stretch]
-    ):
-        yield "treats-shadows-differently"
-    if 2 * sum(impartial.shown_harmful(benefit[k][i], error[k][i]) for i in others) > len(others):
+    harmed = sum(impartial.shown_harmful(benefit[k][i], error[k][i]) for i in others)
+    if 2 * harmed > len(others) and sum(benefit[k][i] for i in others) < 0:
         yield "harmful"
     if sum(impartial.help_given(benefit, k)) <= impartial.noise_floor(benefit, error, k):
         yield "not-helped"
