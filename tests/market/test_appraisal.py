@@ -1,0 +1,207 @@
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import alphatune
+from alphatune.coordinator import retraining
+from alphatune.member.node import Member
+from alphatune.protocol.messages import Assess, Compare, Train
+from benchmarks import cheats
+from tests.markets import books, flagged, market, seat
+
+
+def final_models(monkeypatch, the_market, folder):
+    """The reference and the shadows after the last round, by coalition."""
+    seen, compare = {}, retraining._compare
+    monkeypatch.setattr(retraining, "_compare", lambda *a: seen.update(a[-1]) or compare(*a))
+    alphatune.appraise(the_market, folder)
+    monkeypatch.undo()
+    return seen
+
+
+def spy(monkeypatch):
+    asked, answer = [], Member.answer
+    monkeypatch.setattr(
+        Member,
+        "answer",
+        lambda m, request, t, home: asked.append((m.name, t, request)) or answer(m, request, t, home),
+    )
+    return asked
+
+
+def with_dropout():
+    return nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.ReLU(), nn.Dropout(0.3), nn.Linear(8, 3))
+
+
+@pytest.mark.parametrize("server", ["fedavg", "fedadam"])
+def test_a_shadow_is_bit_for_bit_the_plain_run_without_that_member(server, monkeypatch, tmp_path):
+    keys = {"appraisal.method": "exact", "task.model": with_dropout, "training.server": server}
+    seats = {name: seat(i, 30 + 9 * i) for i, name in enumerate("abcd")}
+    shadow = final_models(monkeypatch, market(keys, seats), tmp_path / "all")["a", "c", "d"]
+    del seats["b"]
+    pinned = market(keys | {"task.schema": tmp_path / "all" / "schema.json"}, seats)
+    plain = final_models(monkeypatch, pinned, tmp_path / "without")["a", "c", "d"]
+    assert [array.tobytes() for _, array in shadow] == [array.tobytes() for _, array in plain]
+
+
+@pytest.mark.parametrize("metric", ["loss", "accuracy", "f1", "precision", "recall", "auc"])
+def test_benefit_is_positive_for_help_and_negative_for_harm_under_every_metric(metric, tmp_path):
+    seats = {"buyer": seat(0, 6, held_out=90), "good": seat(1, 96), "wrong": seat(2, 64, relabel=1)}
+    preview = alphatune.appraise(market({"appraisal.metric": metric, "rounds": 10}, seats), tmp_path)
+    (_, good, wrong), errors = np.array(preview.benefit)[:, 0], np.array(preview.benefit_error)[1:, 0]
+    assert good > 0 > wrong and (errors > 0).all()
+
+
+def test_benefit_is_the_difference_in_validation_loss_with_its_paired_error(tmp_path):
+    seats = {"a": seat(0), "b": seat(1, relabel=1), "c": seat(2)}
+    whole = alphatune.run(market(members=seats), tmp_path / "whole")
+    without = alphatune.run(market(members={"a": seats["a"], "c": seats["c"]}), tmp_path / "without")
+    inputs, labels = seats["a"]["validation"]
+    shadow, reference = (
+        nn.functional.cross_entropy(r.model("fedavg")(inputs), labels, reduction="none").detach()
+        for r in (without, whole)
+    )
+    assert whole.benefit[1][0] == pytest.approx(float((shadow - reference).mean()), rel=1e-5)
+    assert whole.benefit_error[1][0] == pytest.approx(float((shadow - reference).std()) / 30**0.5, rel=1e-5)
+
+
+def test_probing_with_everyone_is_exact(tmp_path):
+    exact = alphatune.appraise(market({"appraisal.method": "exact"}), tmp_path / "exact")
+    assert alphatune.appraise(market({"appraisal.probes": 3}), tmp_path / "probe").benefit == exact.benefit
+
+
+def test_two_probes_track_exact_at_three_runs_for_seven_members(tmp_path):
+    seats = {f"m{i}": seat(i, 40 + 20 * i, classes=(i % 3, (i + 1) % 3)) for i in range(7)}
+    probe, exact = (
+        alphatune.appraise(market({"appraisal.method": method, "rounds": 10}, seats), tmp_path / method)
+        for method in ("probe", "exact")
+    )
+    assert np.linalg.norm(np.subtract(probe.benefit, exact.benefit)) < 0.2 * np.linalg.norm(exact.benefit)
+    assert (probe.cost["appraisal"], exact.cost["appraisal"], probe.cost["solo"]) == (3, 7, 1)
+
+
+def test_shapley_values_twins_that_leave_one_out_overlooks(tmp_path):
+    seats = {
+        "buyer": seat(0, 6, classes=(0,)) | {"validation": seat(0)["validation"]},
+        "one": seat(1),
+        "twin": seat(1),
+    }
+    shapley, exact = (
+        np.array(
+            alphatune.appraise(market({"appraisal.method": m, "rounds": 10}, seats), tmp_path / m).benefit
+        )[1:, 0]
+        for m in ("shapley", "exact")
+    )
+    assert (shapley > 5 * np.abs(exact)).all()
+
+
+def test_sampled_shapley_costs_what_the_plan_states(tmp_path):
+    sampled = market({"appraisal.method": "shapley", "appraisal.permutations": 2})
+    plan = alphatune.check(sampled)
+    assert plan.appraisal_models == 7
+    assert alphatune.appraise(sampled, tmp_path).cost["appraisal"] == pytest.approx(plan.cost["appraisal"])
+
+
+def double_linear():
+    return nn.Linear(4, 1).double()
+
+
+def test_on_quadratic_losses_with_the_true_hessian_first_order_equals_retraining(monkeypatch, tmp_path):
+    def numbers(i):
+        return {
+            key: (x, x @ torch.tensor([1.0, i, 0.0, -1.0]))
+            for key, (x, _) in seat(i, 20 + 15 * i, shift=i / 4).items()
+        }
+
+    seats = {name: numbers(i) for i, name in enumerate("abc")}
+    keys = {
+        "task.kind": "regression",
+        "task.model": double_linear,
+        "training.lr": 0.03,
+        "training.weight_decay": 0.1,
+    }
+    models = final_models(
+        monkeypatch, market(keys | {"appraisal.method": "exact"}, seats), tmp_path / "exact"
+    )
+    asked = spy(monkeypatch)
+    shortcut = keys | {"appraisal.method": "first-order", "appraisal.curvature": "hessian"}
+    alphatune.appraise(market(shortcut, seats), tmp_path / "first-order")
+    estimates = [request.directions for _, _, request in asked if request.kind == "project"][-1]
+    for absent, shadow in {"a": ("b", "c"), "b": ("a", "c"), "c": ("a", "b")}.items():
+        gap = models[shadow].parameters - models["a", "b", "c"].parameters
+        assert np.abs(gap).max() > 1e-3 and estimates[absent] == pytest.approx(gap, abs=1e-12)
+
+
+def test_first_order_finds_the_harmful_member_and_is_flagged(tmp_path):
+    seats = {"a": seat(0), "b": seat(1), "c": seat(2), "wrong": seat(3, relabel=1)}
+    preview = alphatune.appraise(market({"appraisal.method": "first-order"}, seats), tmp_path)
+    assert preview.benefit[1][0] > 0 > preview.benefit[3][0]
+    assert flagged(preview, "first-order") == [None]
+
+
+def test_the_impartial_rule_scores_only_the_last_fifth_and_settles_on_its_mean(tmp_path):
+    preview = alphatune.appraise(market({"rounds": 15}), tmp_path)
+    by_round = books(preview).benefit
+    assert list(by_round) == [13, 14, 15]
+    assert np.array(preview.benefit) == pytest.approx(np.mean(list(by_round.values()), axis=0))
+
+
+def test_a_preview_reads_no_test_rows(monkeypatch, tmp_path):
+    asked = spy(monkeypatch)
+    alphatune.appraise(market(), tmp_path)
+    assert {request.split for _, _, request in asked if isinstance(request, Assess)} == {"validation"}
+    assert sorted(page.name for page in (tmp_path / "previews").iterdir()) == [f"{n}.html" for n in "abcd"]
+
+
+def test_the_reference_has_no_fixed_place_among_a_members_training_tasks(monkeypatch, tmp_path):
+    asked = spy(monkeypatch)
+    alphatune.appraise(market({"rounds": 20, "rules.payment": "paper"}), tmp_path)
+    references = {t + 1: r.models[0].parameters for _, t, r in asked if isinstance(r, Compare)}
+    trained = [
+        np.array_equal(r.model.parameters, references[t])
+        for _, t, r in asked
+        if isinstance(r, Train) and t > 1
+    ]
+    assert {tuple(tasks) for tasks in np.reshape(trained, (-1, 3))} == {
+        tuple(row) for row in np.eye(3, dtype=bool)
+    }
+
+
+def test_large_models_are_compared_a_few_at_a_time_with_the_same_benefit(monkeypatch, tmp_path):
+    at_once = alphatune.appraise(market(), tmp_path / "at-once")
+    monkeypatch.setattr(retraining, "BATCH_BYTES", 1)
+    asked = spy(monkeypatch)
+    assert alphatune.appraise(market(), tmp_path / "apart").benefit == at_once.benefit
+    assert {len(request.models) for _, _, request in asked if isinstance(request, Compare)} == {2}
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("method", ["probe", "exact"])
+def test_an_extra_epoch_on_the_shadows_is_flagged_and_honest_training_is_not(seed, method, tmp_path):
+    seats = {f"m{i}": seat(10 * seed + i, 64, classes=(i % 3, (i + 1) % 3)) for i in range(5)}
+    the_market = market({"seed": seed, "rounds": 10, "appraisal.method": method, "training.lr": 0.1}, seats)
+    assert not flagged(alphatune.appraise(the_market, tmp_path / "honest"), "treats-shadows-differently")
+    with cheats.extra_epoch_on_shadows("m2"):
+        assert flagged(alphatune.appraise(the_market, tmp_path / "cheat"), "treats-shadows-differently") == [
+            "m2"
+        ]
+
+
+def test_a_failed_evaluation_of_one_shadow_blocks_settlement(tmp_path):
+    def fail(request, answer):
+        if isinstance(request, Compare):
+            raise ZeroDivisionError("no score")
+        return answer
+
+    with (
+        cheats.editing_answers("c", fail),
+        pytest.raises(alphatune.RunError, match=r"c failed.*round 4.*nobody pays"),
+    ):
+        alphatune.run(market(), tmp_path)
+    assert not (tmp_path / "result.json").exists() and not (tmp_path / "payments.csv").exists()
+
+
+def test_divergence_stops_the_appraisal_and_names_member_round_and_remedy(tmp_path):
+    with pytest.raises(alphatune.RunError, match=r"diverged at a in round 1.*training\.lr"):
+        alphatune.run(market({"training.lr": [1e6, 0.1]}), tmp_path)

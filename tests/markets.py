@@ -1,0 +1,73 @@
+"""Small markets, and ways to run and inspect them."""
+
+import sys
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import alphatune
+from alphatune import cli
+from alphatune.records.journal import read_books
+
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+needs_shared_data = pytest.mark.skipif(
+    not SHARED.is_dir(), reason="../shared/data is not beside this checkout"
+)
+
+
+def blobs(seed, rows=60, classes=(0, 1, 2), relabel=0, shift=0.0):
+    """Overlapping clouds of points in four dimensions, one for each class."""
+    rng = np.random.default_rng(seed)
+    labels = np.resize(classes, rows)
+    inputs = rng.normal(size=(rows, 4)) + 2 * np.eye(4)[labels] + shift
+    return torch.tensor(inputs, dtype=torch.float32), torch.tensor((labels + relabel) % 3)
+
+
+def seat(seed, rows=48, held_out=30, **kind):
+    sizes = {"data": rows, "validation": held_out, "test": held_out}
+    return {key: blobs([seed, i], size, **kind) for i, (key, size) in enumerate(sizes.items())}
+
+
+def market(overrides=None, members=None):
+    """Four members, of whom `a` is small and bids. `overrides` are dotted keys."""
+    members = members or {"a": seat(0, 12) | {"bid": "100"}, "b": seat(1), "c": seat(2, 64), "d": seat(3)}
+    keys = {"rounds": 4, "task": {"model": "linear"}, "rules": {"reserve": "5"}, "training": {"lr": 0.2}}
+    return alphatune.Market(members=members, **keys).replace(overrides or {})
+
+
+def market_file(folder, text="", members="abc"):
+    """Like `market`, as CSV files and a market file. `text` goes in at the top."""
+    text += '\nrounds = 4\n[task]\nlabel = "y"\nmodel = "linear"\n[rules]\nreserve = "5"\n'
+    for index, name in enumerate(members):
+        inputs, labels = blobs(index, 90)
+        pd.DataFrame(inputs.numpy(), columns=list("pqrs")).assign(y=labels.numpy()).to_csv(
+            folder / f"{name}.csv", index=False
+        )
+        text += f'[members.{name}]\ndata = "{name}.csv"\nbid = "{0 if index else 100}"\n'
+    (folder / "market.toml").write_text(text)
+    return folder / "market.toml"
+
+
+def outcome(folder):
+    """What two runs of one market must share: all of the result but the salted ledger's hash, and the models."""
+    result = alphatune.load(folder).model_dump(exclude={"ledger_hash"})
+    return result, (folder / "model.safetensors").read_bytes(), (folder / "fedavg.safetensors").read_bytes()
+
+
+def books(result):
+    return read_books(result.directory)
+
+
+def flagged(result, kind):
+    return [flag["member"] for flag in result.flags if flag["kind"] == kind]
+
+
+def command(capsys, *args):
+    """Run the command line in this process: its exit status, standard output and standard error."""
+    with pytest.raises(SystemExit) as stop, mock.patch.object(sys, "argv", ["alphatune"]):
+        cli.main([str(arg) for arg in args])
+    return stop.value.code, *capsys.readouterr()

@@ -1,0 +1,204 @@
+"""Any module works: the Models rows of the field's known faults."""
+
+from itertools import permutations
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from torch import nn
+
+import alphatune
+from alphatune.coordinator import retraining
+from alphatune.coordinator.merging import Lineage, Merge, advance
+from alphatune.member.network import Network
+from alphatune.member.runtime import CPU
+from alphatune.protocol.model import Model, Update
+from alphatune.terms import TrainingTerms
+from tests.markets import market, market_file, seat
+
+
+class Normed(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm, self.head = nn.BatchNorm1d(4), nn.Linear(4, 3)
+        self.register_buffer("seen", torch.tensor(False))
+        self.register_buffer("mask", torch.tensor([0.0, -torch.inf]))
+
+    def forward(self, inputs):
+        self.seen = self.seen | self.training
+        return self.head(self.norm(inputs))
+
+
+def saved(result, name="model"):
+    return safetensors.torch.load_file(result.directory / f"{name}.safetensors")
+
+
+def test_counters_and_flags_keep_their_shapes_and_types_and_take_the_largest_value(tmp_path):
+    state = saved(alphatune.run(market({"task.model": Normed}), tmp_path))
+    assert {k: (t.shape, t.dtype) for k, t in state.items()} == {
+        k: (t.shape, t.dtype) for k, t in Normed().state_dict().items()
+    }
+    assert state["seen"].item() is True and state["norm.num_batches_tracked"].item() == 4 * 2
+    assert state["mask"].tolist() == [0, -torch.inf]
+
+
+def test_running_statistics_are_merged_and_the_exported_model_gets_the_reported_score(tmp_path):
+    seats = {"a": seat(0, 320), "b": seat(1, 320, shift=10.0)}
+    result = alphatune.run(market({"task.model": Normed, "rounds": 6}, seats), tmp_path)
+    assert saved(result, "fedavg")["norm.running_mean"].mean() == pytest.approx(5.5, abs=0.2)
+    fresh = Normed().eval()
+    fresh.load_state_dict(saved(result))
+    inputs, labels = seats["b"]["test"]
+    loss = nn.functional.cross_entropy(fresh(inputs), labels).item()
+    assert loss == pytest.approx(result.scores["b"]["delivered"]["loss"], rel=1e-5)
+
+
+@pytest.mark.parametrize("server", ["fedavg", "fedavgm", "fedadam", "fedyogi"])
+def test_no_variance_turns_negative_under_a_server_optimiser_or_in_a_probed_shadow(
+    server, monkeypatch, tmp_path
+):
+    def deep():
+        return nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4, momentum=0.9), nn.Linear(4, 3))
+
+    seats = {f"m{i}": {k: (x * 10.0 ** (i - 3), y) for k, (x, y) in seat(i).items()} for i in range(5)}
+    variances = []
+
+    def watch(*arguments):
+        lineage = advance(*arguments)
+        variances.append(lineage.model.buffers[4:])
+        return lineage
+
+    monkeypatch.setattr(retraining, "advance", watch)
+    alphatune.appraise(market({"task.model": deep, "training.server": server, "rounds": 8}, seats), tmp_path)
+    assert len(variances) == 8 * 6 and np.min(variances) > 0
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_half_precision_trains_as_single_does_and_comes_back_in_its_own_type(dtype, optimizer, tmp_path):
+    half, single = (
+        alphatune.run(market({"task.model": factory, "training.optimizer": optimizer}), tmp_path / name)
+        for name, factory in {
+            "half": lambda: nn.Linear(4, 3).to(dtype),
+            "single": lambda: nn.Linear(4, 3),
+        }.items()
+    )
+    assert {tensor.dtype for tensor in saved(half).values()} == {dtype}
+    assert half.scores["c"]["fedavg"]["loss"] == pytest.approx(single.scores["c"]["fedavg"]["loss"], rel=0.02)
+
+
+def test_half_precision_travels_and_is_merged_in_single_precision():
+    assert Network(nn.Linear(2, 2).bfloat16(), CPU).snapshot().parameters.dtype == np.float32
+
+
+def frozen_and_tied():
+    torch.manual_seed(0)
+    backbone = nn.Sequential(nn.Linear(4, 500), nn.BatchNorm1d(500), nn.Linear(500, 3)).requires_grad_(False)
+    first, second = nn.Linear(3, 3), nn.Linear(3, 3)
+    second.weight = first.weight
+    return nn.Sequential(backbone, first, nn.Tanh(), second)
+
+
+def test_frozen_tensors_stay_identical_and_at_home_and_tied_ones_stay_tied(tmp_path):
+    the_market = market({"task.model": frozen_and_tied})
+    result, start = alphatune.run(the_market, tmp_path), frozen_and_tied()
+    model, state = result.model(), saved(result)
+    torch.testing.assert_close(model[0].state_dict(), start[0].state_dict(), rtol=0, atol=0)
+    assert alphatune.check(the_market).parameters == 9 + 3 + 3
+    assert result.cost["bytes"]["sent"] < 4 * 4 * (tmp_path / "model.safetensors").stat().st_size / 10
+    assert model[1].weight is model[3].weight and not torch.equal(model[1].weight, start[1].weight)
+    assert torch.equal(state["1.weight"], state["3.weight"])
+
+
+@pytest.mark.parametrize("order", list(permutations([1.0, 2.0, -1.0])))
+def test_three_updates_to_a_weight_of_one_give_five_thirds_in_any_order_and_touch_no_input(order):
+    none = {"buffers": np.zeros(0, "f"), "counters": np.zeros(0, int)}
+    start, merge = Model(parameters=np.ones(1, "f"), **none), Merge()
+    updates = [Update(delta=np.array([step], "f"), **none) for step in order]
+    for update in updates:
+        merge.add(update, 1.0)
+    assert advance(Lineage(model=start), merge.mean(), TrainingTerms()).model.parameters == np.float32(5 / 3)
+    assert [start.parameters[0], *(update.delta[0] for update in updates)] == [1, *order]
+
+
+@pytest.mark.parametrize(
+    ("server", "expected"),
+    [
+        ("fedavgm", 2 + (0.5 * 2 + 1)),
+        ("fedadam", 1 / (2.5**0.5 + 1) + 1 / (1.75**0.5 + 1)),
+        ("fedyogi", 1 / (3**0.5 + 1) + 1 / (2.5**0.5 + 1)),
+    ],
+)
+def test_two_server_steps_worked_by_hand(server, expected):
+    none = {"buffers": np.zeros(0), "counters": np.zeros(0, int)}
+    terms = TrainingTerms(server=server, server_momentum=0.5, server_beta2=0.5, server_epsilon=1)
+    lineage = Lineage(model=Model(parameters=np.zeros(1), **none))
+    for step in (2.0, 1.0):
+        lineage = advance(lineage, Update(delta=np.array([step]), **none), terms)
+    assert lineage.model.parameters[0] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("length", [{"training.epochs": 1}, {"training.steps": 3}], ids=str)
+def test_members_of_7_and_33_rows_both_train_batchnorm_in_batches_of_32(length, tmp_path):
+    result = alphatune.run(
+        market({"task.model": Normed} | length, {"a": seat(0, 7), "b": seat(1, 33)}), tmp_path
+    )
+    assert result.cost["solo"] == result.cost["tuning"] == 1
+    assert all(scores["solo"]["loss"] is not None for scores in result.scores.values())
+
+
+def test_a_lazy_module_and_a_module_given_ready_made_both_run_and_the_latter_is_left_alone(tmp_path):
+    ready = nn.Linear(4, 3)
+    before = ready.weight.clone()
+    for name, model in {"lazy": lambda outputs: nn.LazyLinear(outputs), "ready": ready}.items():
+        assert alphatune.run(market({"task.model": model}), tmp_path / name).model().weight.shape == (3, 4)
+    assert torch.equal(ready.weight, before)
+
+
+@pytest.mark.parametrize(
+    ("keys", "said"),
+    [
+        ({"task.model": lambda: nn.Linear(4, 5)}, "the task needs 3"),
+        ({"task.model": lambda: nn.Linear(7, 3)}, "fails on its rows"),
+        ({"task.model": lambda: "a model"}, "not a torch.nn.Module"),
+        ({"task.model": lambda: nn.Linear(4, 3).requires_grad_(False)}, "no trainable parameter"),
+        ({"task.model": Normed, "appraisal.method": "first-order"}, "buffers"),
+        ({"task.model_options.depth": 3}, "depth"),
+        ({"training.class_weights.cat": 2}, 'no class "cat"'),
+    ],
+)
+def test_a_model_that_cannot_work_is_refused_before_any_training(keys, said):
+    with pytest.raises(alphatune.InputError, match=said):
+        alphatune.check(market(keys))
+
+
+def test_a_factory_is_imported_for_the_users_own_market_and_never_for_a_received_directory(tmp_path):
+    (tmp_path / "beside_the_market.py").write_text(
+        "from torch import nn\ndef build(input_shape, outputs, width):\n"
+        "    return nn.Sequential(nn.Linear(input_shape[0], width), nn.Linear(width, outputs))\n"
+    )
+    keys = {"task.model": "beside_the_market:build", "task.model_options.width": 7}
+    result = alphatune.run(alphatune.Market.from_toml(market_file(tmp_path), keys), tmp_path / "run")
+    assert result.model()[0].out_features == 7
+    received = alphatune.load(tmp_path / "run")
+    with pytest.raises(alphatune.InputError, match="never imported"):
+        received.predict(tmp_path / "a.csv")
+    assert received.predict(tmp_path / "a.csv", factory=keys["task.model"]).equals(
+        result.predict(tmp_path / "a.csv")
+    )
+
+
+def test_a_run_leaves_the_callers_random_state_and_threads_alone(tmp_path):
+    before = torch.get_rng_state(), torch.get_num_threads()
+    alphatune.run(market(), tmp_path)
+    assert torch.equal(torch.get_rng_state(), before[0]) and torch.get_num_threads() == before[1]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+def test_a_gpu_agrees_with_the_cpu_to_within_rounding(tmp_path):
+    cpu, cuda = (
+        alphatune.run(market({f"members.{name}.device": device for name in "abcd"}), tmp_path / device)
+        for device in ("cpu", "cuda")
+    )
+    assert np.array(cuda.benefit) == pytest.approx(np.array(cpu.benefit), abs=1e-3)

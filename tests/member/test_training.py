@@ -1,0 +1,129 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import alphatune
+from alphatune.member.data import Rows
+from alphatune.member.loss import Loss
+from alphatune.member.network import Network
+from alphatune.member.runtime import CPU
+from alphatune.member.training import Trainer, learning_rate
+from tests.markets import blobs, books, market, seat
+
+RECIPES = {
+    "momentum": {"momentum": 0.9, "weight_decay": 0.1},
+    "adamw": {"optimizer": "adamw", "lr": 0.05, "weight_decay": 0.1},
+    "fedprox": {"proximal": 0.7},
+    "clip": {"clip": 0.1},
+}
+
+
+def dotted(training):
+    return {f"training.{key}": value for key, value in training.items()}
+
+
+@pytest.mark.parametrize("training", RECIPES.values(), ids=RECIPES)
+def test_a_round_is_what_plain_pytorch_does(training):
+    terms = market(dotted(training | {"epochs": 5, "batch_size": 100})).terms
+    recipe, (inputs, labels) = terms.training.recipe(), blobs(0)
+    torch.manual_seed(0)
+    theirs = nn.Linear(4, 3)
+    network, origin = (
+        Network(copy.deepcopy(theirs), CPU),
+        nn.utils.parameters_to_vector(theirs.parameters()).detach(),
+    )
+    trainer = Trainer("a", terms, network, Loss(False, None, None), Rows(inputs.__getitem__, labels))
+    delta = trainer.train(network.snapshot(), recipe, t=1).update.delta
+
+    if "optimizer" in training:
+        optimizer = torch.optim.AdamW(theirs.parameters(), recipe.lr, weight_decay=recipe.weight_decay)
+    else:
+        optimizer = torch.optim.SGD(
+            theirs.parameters(), recipe.lr, recipe.momentum, weight_decay=recipe.weight_decay
+        )
+    for _ in range(5):
+        optimizer.zero_grad()
+        distance = (nn.utils.parameters_to_vector(theirs.parameters()) - origin).square().sum()
+        (nn.functional.cross_entropy(theirs(inputs), labels) + recipe.proximal / 2 * distance).backward()
+        nn.utils.clip_grad_norm_(theirs.parameters(), recipe.clip or torch.inf)
+        optimizer.step()
+    assert delta == pytest.approx(
+        (nn.utils.parameters_to_vector(theirs.parameters()) - origin).tolist(), abs=1e-5
+    )
+
+
+@pytest.mark.parametrize(
+    ("training", "rates"),
+    [
+        ({"schedule": "linear"}, [1, 0.75, 0.5, 0.25]),
+        ({"schedule": "cosine"}, [1, 0.853553, 0.5, 0.146447]),
+        ({"lr_decay": 0.5}, [1, 0.5, 0.25, 0.125]),
+    ],
+)
+def test_the_rate_decays_by_round(training, rates):
+    terms = market(dotted(training | {"lr": 1})).terms
+    assert [learning_rate(terms, terms.training.recipe(), t) for t in (1, 2, 3, 4)] == pytest.approx(
+        rates, abs=1e-6
+    )
+
+
+@pytest.mark.parametrize("weights", ["balanced", {"1": 9}], ids=str)
+def test_class_weights_raise_the_recall_of_a_rare_class(weights, tmp_path):
+    seats = {name: seat(i, 200, held_out=200, classes=(0,) * 19 + (1,)) for i, name in enumerate("ab")}
+    plain, weighted = (
+        alphatune.appraise(market({"training.class_weights": w, "rounds": 6}, seats), tmp_path / str(i))
+        for i, w in enumerate((None, weights))
+    )
+    assert weighted.scores["a"]["fedavg"]["recall"] > plain.scores["a"]["fedavg"]["recall"]
+
+
+@pytest.mark.parametrize(
+    "methods", [("exact", "halving"), ("probe", "steer"), ("shapley", "steer")], ids="-".join
+)
+@pytest.mark.parametrize(
+    "training",
+    [
+        {"server": "fedavgm", "proximal": 0.1, "steps": 3},
+        {"server": "fedadam", "server_lr": 0.1, "optimizer": "adamw", "lr": 0.05, "clip": 1.0},
+        {
+            "server": "fedyogi",
+            "server_lr": 0.1,
+            "momentum": 0.5,
+            "schedule": "cosine",
+            "class_weights": "balanced",
+        },
+    ],
+    ids=lambda training: training["server"],
+)
+def test_every_recipe_learns_under_every_method(training, methods, tmp_path):
+    keys = {"appraisal.method": methods[0], "tuning.method": methods[1], "tuning.candidates": 6, "rounds": 6}
+    result = alphatune.run(market(dotted(training) | keys), tmp_path)
+    assert np.mean([scores["delivered"]["accuracy"] for scores in result.scores.values()]) > 0.7
+
+
+@pytest.mark.parametrize("length", ["epochs", "steps"])
+def test_fedex_searches_every_number_of_local_training(length, tmp_path):
+    listed = {key: [0.5, 0.1] for key in ("lr", "lr_decay", "momentum", "weight_decay", "proximal", "clip")}
+    listed |= {"batch_size": [8, 16, 32], length: [1, 2]}
+    theta = books(alphatune.run(market(dotted(listed)), tmp_path)).tuning_rounds[-1].theta
+    assert {key: len(values) for key, values in theta.items()} == {key: len(v) for key, v in listed.items()}
+    assert all(len(set(values)) > 1 for values in theta.values())
+
+
+@pytest.mark.parametrize("loss", [None, nn.L1Loss(), lambda outputs, targets: (outputs - targets).abs()])
+def test_a_regression_predicts_in_the_labels_own_units_under_any_loss(loss, tmp_path):
+    seats = {
+        name: {key: (x, 1000 + 50 * x[:, 0]) for key, (x, _) in seat(i, 128).items()}
+        for i, name in enumerate("abc")
+    }
+    keys = {"task.kind": "regression", "task.loss": loss, "training.lr": 0.05, "rounds": 15}
+    result = alphatune.run(market(keys, seats), tmp_path)
+    inputs, labels = seats["a"]["test"]
+    scores, errors = result.scores["a"]["delivered"], result.predict(inputs)["prediction"] - labels.numpy()
+    assert scores["r2"] > 0.9 and scores["rmse"] == pytest.approx(np.sqrt(np.mean(errors**2)), rel=1e-3)
+    scale = books(result).agreed.agreed.target_scale
+    expected = scores["mae"] / scale if loss else (scores["rmse"] / scale) ** 2
+    assert scores["loss"] == pytest.approx(expected, rel=1e-3)
