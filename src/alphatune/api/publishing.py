@@ -30,6 +30,22 @@ def publish_previews(folder: Path, books: Books) -> None:
     _write_missing(folder, _by_member(files.PREVIEWS, books, lambda name: pages.preview(books, name)))
 
 
+def publish_own(folder: Path, books: Books, member: str) -> None:
+    """Write what one member's copy of the books supports so far. It shows no other member's scores."""
+    from alphatune.report import pages
+
+    drafts: dict[str, Callable[[], bytes | str]] = {}
+    if books.appraised:
+        drafts[files.PREVIEW] = lambda: pages.preview(books, member)
+    if books.settled:
+        result = summary.summarise(books)
+        drafts |= {name: partial(bytes, text) for name, text in summary.payment_files(books, result).items()}
+        drafts[files.SCHEMA] = lambda: books.agreed.agreed.model_dump_json(indent=2)
+        drafts[files.STATEMENT] = lambda: pages.statement(books, result, member)
+        drafts[files.RESULT] = lambda: result.model_dump_json(indent=2) + "\n"
+    _write_missing(folder, drafts)
+
+
 def publish_sweep(folder: Path, terms: Terms, member: str, points: Sequence[SweepPoint]) -> None:
     from alphatune.report import pages
 

@@ -18,6 +18,8 @@ REPORT = "report.html"
 STATEMENTS = "statements"
 PREVIEWS = "previews"
 MEMBERS = "members"
+PREVIEW = "preview.html"
+STATEMENT = "statement.html"
 PIN = "pinned.json"
 SENT = "sent.jsonl"
 
