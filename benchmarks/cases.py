@@ -142,7 +142,7 @@ def small_buyer(images: Callable[..., Source], seed: int) -> Case:
 
 
 def dirichlet(images: Callable[..., Source], count: int, seed: int) -> Case:
-    """Class mixes drawn from Dirichlet(0.5) for a few members, and from Dirichlet(0.3) for many small ones."""
+    """Class mixes drawn from Dirichlet(0.5) for a few members, or Dirichlet(0.3) for many small ones."""
     rng = np.random.default_rng(seed)
     source, (alpha, fewest, most) = images(rng), (0.5, 300, 1200) if count < 20 else (0.3, 100, 200)
     members = {

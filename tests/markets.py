@@ -53,7 +53,7 @@ def market_file(folder, text="", members="abc"):
 
 
 def outcome(folder):
-    """What two runs of one market must share: all of the result but the salted ledger's hash, and the models."""
+    """What two runs of one market share: the models, and the result less the salted ledger's hash."""
     result = alphatune.load(folder).model_dump(exclude={"ledger_hash"})
     return result, (folder / "model.safetensors").read_bytes(), (folder / "fedavg.safetensors").read_bytes()
 

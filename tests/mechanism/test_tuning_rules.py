@@ -64,3 +64,10 @@ def test_the_guard_flags_longer_updates_and_shorter_ones_only_against_the_others
     assert guard.suspects(honest | {"d": [0.0, *[-0.6] * 11]}) == []
     assert guard.suspects(honest | {"d": [0.0, *[-2.0] * 11]}) == ["d"]
     assert guard.suspects(honest | {"d": [0.0, 0.3, 0.3, 0.3, *[0.05] * 8]}) == ["d"]
+
+
+def test_the_delivered_model_is_the_mean_over_the_last_tenth_of_the_rounds():
+    delivered = 0.0
+    for t in range(1, 31):
+        delivered += steering.share_of_delivery(t, 30) * (t - delivered)
+    assert delivered == pytest.approx(np.mean([28, 29, 30]))

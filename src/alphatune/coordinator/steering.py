@@ -25,10 +25,8 @@ class SteeringState(Frozen):
     lineage: Lineage
     policy: Policy
     helm: Helm
-
-    @property
-    def model(self) -> Model:
-        return self.lineage.model
+    model: Model
+    """What would be delivered: the mean of the models of the last rounds so far."""
 
 
 def tune_round(sitting: Sitting, state: SteeringState | None, t: int, influence: dict[str, float]) -> Step:
@@ -37,9 +35,10 @@ def tune_round(sitting: Sitting, state: SteeringState | None, t: int, influence:
         lineage=Lineage(model=sitting.blueprint.initial),
         policy=search.start_policy(terms),
         helm=steering.start(list(sitting.rows.values())),
+        model=sitting.blueprint.initial,
     )
     updates: dict[str, Update] = {}
-    runs = {0: (state.model, state.policy)}
+    runs = {0: (state.lineage.model, state.policy)}
     searched = search.train(terms, exchange, t, runs, influence, lambda _, name, u: updates.update({name: u}))
     if not updates and not terms.training.searched:
         raise search.all_diverged(t)
@@ -66,8 +65,19 @@ def tune_round(sitting: Sitting, state: SteeringState | None, t: int, influence:
         theta=search.theta(terms, searched.policies[0]),
         diverged=tuple(searched.diverged[0]),
     )
-    state = SteeringState(lineage=lineage, policy=searched.policies[0], helm=helm)
+    model = _blend(state.model, lineage.model, steering.share_of_delivery(t, terms.rounds))
+    state = SteeringState(lineage=lineage, policy=searched.policies[0], helm=helm, model=model)
     return Step([*reports, Curve(series=series).entry(t), record.entry(t)], state)
+
+
+def _blend(mean: Model, latest: Model, share: float) -> Model:
+    if share == 1:
+        return latest
+    return Model(
+        parameters=(1 - share) * mean.parameters + share * latest.parameters,
+        buffers=(1 - share) * mean.buffers + share * latest.buffers,
+        counters=latest.counters,
+    )
 
 
 def _slopes(

@@ -42,3 +42,12 @@ def steer(helm: Helm, slopes: Vector, progress: float) -> Helm:
         return helm
     step = _STEP * min(1.0, 2 * (1 - progress)) / math.sqrt(scale)
     return Helm(normalise_logs(np.array(helm.log_weights) - step * gradient), scale)
+
+
+def share_of_delivery(t: int, rounds: int) -> float:
+    """Round t's weight in a running mean over the last tenth of the rounds, which is what is delivered.
+
+    Steering puts the weight on a few members, so a merge averages away less of their steps' noise than
+    FedAvg's does. Averaging over rounds makes up for it.
+    """
+    return 1 / max(1, t - rounds + math.ceil(rounds / 10))
