@@ -4,38 +4,78 @@ Exit status is 0, 2 for bad input, and 1 for a failed run or verification.
 """
 
 import io
+import os
 import sys
+import traceback
+from collections.abc import Callable
 
 import typer
 
-from alphatune.cli import files, markets
+from alphatune.cli import consortia, files, markets
 from alphatune.errors import AlphatuneError, InputError
 
-app = typer.Typer(
-    help="A federated-learning marketplace: bid to tilt a shared model, and pay those whose data helped.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+
+def _group(purpose: str, **commands: Callable[..., None]) -> typer.Typer:
+    group = typer.Typer(
+        help=purpose,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    for name, command in commands.items():
+        group.command(name)(command)
+    return group
+
+
+app = _group(
+    "A federated-learning marketplace: bid to tilt a shared model, and pay those whose data helped.",
+    demo=markets.demo,
+    init=files.init,
+    check=markets.check,
+    appraise=markets.appraise,
+    run=markets.run,
+    sweep=markets.sweep,
+    rehearse=consortia.rehearse,
+    verify=files.verify,
+    predict=files.predict,
+    split=files.split,
 )
-for command in (
-    markets.demo,
-    files.init,
-    markets.check,
-    markets.appraise,
-    markets.run,
-    markets.sweep,
-    files.verify,
-    files.predict,
-    files.split,
-):
-    app.command()(command)
+app.add_typer(
+    _group(
+        "Operate a market whose members are on their own machines.",
+        create=consortia.create,
+        approve=consortia.approve,
+        run=consortia.operate,
+        void=consortia.void,
+    ),
+    name="consortium",
+)
+app.add_typer(
+    _group(
+        "Take part in a consortium's market from this machine.",
+        request=consortia.request,
+        join=consortia.join,
+        run=consortia.take_part,
+        bid=consortia.bid,
+    ),
+    name="member",
+)
 
 
 def main(args: list[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    try:
+        _run(args)
+    except BaseException as ending:
+        if getattr(sys.modules.get("alphatune.engines.flare.transport"), "started", False):
+            _leave_outright(ending)
+        raise
+
+
+def _run(args: list[str] | None) -> None:
     try:
         app(args, prog_name="alphatune")
     except InputError as error:
@@ -44,6 +84,15 @@ def main(args: list[str] | None = None) -> None:
         _fail(1, str(error))
     except OSError as error:
         _fail(1, f"{error.filename or 'a file'}: {error.strerror}")
+
+
+def _leave_outright(ending: BaseException) -> None:
+    """Python would wait for FLARE's threads, which never end. Our own files are closed by now."""
+    if not isinstance(ending, SystemExit):
+        traceback.print_exception(ending)
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(int(ending.code or 0) if isinstance(ending, SystemExit) else 1)
 
 
 def _fail(status: int, *problems: str) -> None:

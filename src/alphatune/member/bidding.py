@@ -2,10 +2,46 @@
 
 import secrets
 from pathlib import Path
+from typing import Literal
 
-from alphatune.errors import RunError
+from pydantic import ValidationError
+
+from alphatune.errors import InputError, RunError
+from alphatune.frozen import Frozen
 from alphatune.protocol.messages import Bid, Commitment, Reveal
 from alphatune.records.files import write_atomically
+
+_PLACED = "bid.json"
+
+
+class NoBid(RunError):
+    """A deployed member has not decided yet."""
+
+
+class _Placed(Frozen):
+    format: Literal[1] = 1
+    amount: str
+
+
+def place(amount: str, home: Path) -> None:
+    """A deployed member's decision. It is final, since its node may seal it at any moment."""
+    if not is_placed(home):
+        write_atomically(home / _PLACED, _Placed(amount=amount).model_dump_json())
+    elif placed(home) != amount:
+        raise InputError(f"{home} holds a bid of {placed(home)}, and a bid cannot be changed")
+
+
+def is_placed(home: Path) -> bool:
+    return (home / _PLACED).exists()
+
+
+def placed(home: Path) -> str:
+    try:
+        return _Placed.model_validate_json((home / _PLACED).read_bytes()).amount
+    except FileNotFoundError as error:
+        raise NoBid(f"no bid has been placed in {home}") from error
+    except ValidationError as error:
+        raise InputError(f"{home / _PLACED} is damaged; remove it and bid again") from error
 
 
 def commit(name: str, amount: str, market: str, home: Path) -> Commitment:

@@ -88,7 +88,7 @@ def seal(salt: str, body: str) -> str:
 
 
 def extend(head: Head, entries: Iterable[Entry]) -> tuple[Head, str, str]:
-    """Chain entries after `head`. Returns the new head, and the text to add to the ledger and the openings."""
+    """Chain entries after `head`. Returns the new head, and the text to add to the ledger and openings."""
     lines, openings = [], []
     for entry in entries:
         number, fields = head.lines + 1, dict(entry)
