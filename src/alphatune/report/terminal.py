@@ -1,58 +1,91 @@
-"""The plan, progress and results in a terminal. Users' text is always `Text`, so it is never markup."""
+"""What the commands print on standard output."""
 
 from collections.abc import Sequence
-from typing import Self
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
-from alphatune.protocol.federation import Phase
 from alphatune.records.books import Books
 from alphatune.records.plan import Plan
 from alphatune.records.summary import Summary
 from alphatune.records.sweep import SweepPoint
+from alphatune.report import notices, outcome, planning
+from alphatune.report.display import Display as Display
+from alphatune.report.notation import (
+    MODELS,
+    amount,
+    direction,
+    headline,
+    leading_metrics,
+    listing,
+    metric_name,
+    net,
+    percent,
+    score,
+)
+from alphatune.report.screen import Screen
+from alphatune.report.shares import chief_helpers, division
 from alphatune.terms import Terms
 
-
-class Display:
-    def __init__(self, enabled: bool) -> None:
-        self._console = Console(stderr=True, quiet=not enabled)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        pass
-
-    def plan(self, plan: Plan, phases: Sequence[str]) -> None:
-        self._console.print(Text(str(plan.cost)))
-
-    def advance(self, phase: Phase, done: int, total: int) -> None:
-        pass
+_NAMED = 5
 
 
 def show_plan(plan: Plan) -> None:
-    Console().print(Text(str(plan.cost)))
+    screen = Screen()
+    header, (counts, labels, *columns) = plan.columns
+    # These two rows are wide, and turned on their side they leave room for the columns.
+    by_member = list(zip(header, counts, labels, strict=True))
+    for first, *rest in (by_member, [header, *columns]):
+        screen.table(first, rest, numeric=False, split=True)
+        screen.say()
+    screen.labelled(planning.steps(plan, planning.PHASES))
+    screen.labelled([("Warning", warning) for warning in planning.warnings(plan)], "bold yellow")
 
 
 def show_preview(books: Books) -> None:
-    Console().print(books.appraisal.benefit)
+    screen, terms = Screen(), books.terms
+    metric, rows = headline(terms), []
+    for name in terms.members:
+        scores = books.previews[name].scores if name in books.previews else {}
+        shown = [score(scores.get(model, {}).get(metric.name), metric.name) for model in ("solo", "fedavg")]
+        rows.append([name, *shown, listing(chief_helpers(books, name)) or "nobody measurably"])
+    screen.table(["member", "solo", "FedAvg", "helped most by"], rows)
+    screen.say(f"Scores are validation {metric_name(metric.name)}; {direction(metric)}.", "dim")
+    _show_notices(screen, notices.for_operator(terms, division(books).appraisal_flags, _NAMED))
 
 
 def show_result(books: Books, summary: Summary) -> None:
-    table = Table("member", "bid", "influence", "solo", "fedavg", "delivered", "payment")
-    for name in summary.members:
-        scores = [str(s.get("accuracy")) for s in summary.scores[name].values()]
-        table.add_row(
-            Text(name),
-            str(summary.bids[name]),
-            str(summary.influence[name]),
-            *scores,
-            str(summary.payments[name]),
-        )
-    Console().print(table)
+    screen, metric = Screen(), headline(books.terms)
+
+    def row(name: str) -> list[str]:
+        scores = summary.scores.get(name, {})
+        shown = [score(scores.get(model, {}).get(metric.name), metric.name) for model in MODELS]
+        bid, influence = amount(summary.bids[name]), percent(summary.influence[name])
+        return [name, bid, influence, *shown, net(summary.payments[name])]
+
+    screen.table(["member", "bid", "influence", *MODELS.values(), "payment"], [*map(row, summary.members)])
+    scored = f"Scores are test {metric_name(metric.name)}; {direction(metric)}."
+    screen.say(f"Amounts are in {summary.currency}. {scored}", "dim")
+    screen.say()
+    screen.say(" ".join([outcome.money_moved(summary), *outcome.models_gained(books, summary)]))
+    _show_notices(screen, notices.for_operator(books.terms, summary.flags, _NAMED))
 
 
 def show_sweep(terms: Terms, member: str, points: Sequence[SweepPoint]) -> None:
-    Console().print(points)
+    screen, metrics = Screen(), [metric.name for metric in leading_metrics(terms)]
+
+    def scores(point: SweepPoint, model: str) -> list[str]:
+        return [score(point.scores[model].get(metric), metric) for metric in metrics]
+
+    rows = [[amount(p.bid), percent(p.influence), *scores(p, "delivered"), net(p.payment)] for p in points]
+    rows += [[MODELS[model], "", *scores(points[0], model), ""] for model in ("solo", "fedavg")]
+    screen.table(["bid", "influence", *map(metric_name, metrics), "payment"], rows)
+    screen.say(f"Amounts are in {terms.rules.currency}. Scores are on the test rows of {member}.", "dim")
+
+
+def _show_notices(screen: Screen, raised: Sequence[notices.Notice]) -> None:
+    """An alarm comes last, where the eye rests when the command ends."""
+    if notes := [("-", notice.text) for notice in raised if not notice.is_alarm]:
+        screen.say()
+        screen.labelled(notes, indent=2)
+    for alarm in (notice for notice in raised if notice.is_alarm):
+        screen.say()
+        screen.say(f"!! {alarm.title.upper()} ({alarm.kind})", "bold red")
+        screen.say(alarm.text, "bold")

@@ -1,0 +1,107 @@
+"""How numbers, amounts, metrics and lists are written, alike in the terminal and on pages."""
+
+import math
+from collections.abc import Sequence
+from decimal import Decimal
+
+from alphatune.records.findings import yardstick
+from alphatune.terms import Metric, Terms
+
+MODELS = {"solo": "solo", "fedavg": "FedAvg", "delivered": "delivered"}
+UNDEFINED = "n/a"
+
+_METRICS = {
+    "f1": "macro F1",
+    "precision": "macro precision",
+    "recall": "macro recall",
+    "auc": "AUC",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
+}
+
+
+def amount(money: Decimal) -> str:
+    """As in payments.csv, with no separator, so that it can be searched for or pasted as a bid."""
+    return f"{money:f}"
+
+
+def net(payment: Decimal) -> str:
+    """A payment in words, since a sign is easily read the wrong way round."""
+    if not payment:
+        return "nothing"
+    return f"{'pays' if payment > 0 else 'receives'} {amount(abs(payment))}"
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    """So many decimals for an everyday size, and about so many significant digits for any other."""
+    if value is None:
+        return UNDEFINED
+    size = abs(value)
+    if size and not 1e-4 <= size < 1e7:
+        return f"{value:.{digits - 1}e}"
+    magnitude = math.floor(math.log10(size)) if size else 0
+    decimals = digits - 2 - magnitude if magnitude < -2 else digits - max(magnitude, 0)
+    return f"{value:z.{max(decimals, 0)}f}"
+
+
+def signed(value: float, digits: int = 3) -> str:
+    return ("+" if value > 0 else "") + number(value, digits)
+
+
+def percent(share: float, decimals: int = 1) -> str:
+    """Only exactly nothing is 0% and only everything is 100%."""
+    step = 10.0 ** -(decimals + 2)
+    if 0 < share < step / 2:
+        return f"<{step:.{decimals}%}"
+    if 1 - step / 2 <= share < 1:
+        return f">{1 - step:.{decimals}%}"
+    return f"{share:.{decimals}%}"
+
+
+def score(value: float | None, metric: str) -> str:
+    return percent(value) if metric == "accuracy" and value is not None else number(value)
+
+
+def size(count: float) -> str:
+    """Of bytes."""
+    for unit in ("bytes", "kB", "MB", "GB"):
+        if count < 999.5:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:,.1f} TB"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def runs(cost: float) -> str:
+    return f"{cost:,.1f} FedAvg runs"
+
+
+def listing(items: Sequence[str], most: int | None = None) -> str:
+    """`a, b and c`, or beyond `most` items `a, b and 7 others`."""
+    if most and len(items) > most:
+        items = [*items[: most - 1], f"{len(items) - most + 1} others"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def metric_name(name: str) -> str:
+    return _METRICS.get(name, name)
+
+
+def direction(metric: Metric) -> str:
+    return f"{'higher' if metric.maximize else 'lower'} is better"
+
+
+def headline(terms: Terms) -> Metric:
+    """The one metric to show where there is room for one. A loss means little to most readers."""
+    if (pursued := yardstick(terms)).name != "loss":
+        return pursued
+    return Metric.named("accuracy" if terms.task.kind == "classification" else "rmse")
+
+
+def leading_metrics(terms: Terms) -> list[Metric]:
+    """The headline, and the yardstick if that is another."""
+    return list(dict.fromkeys([headline(terms), yardstick(terms)]))

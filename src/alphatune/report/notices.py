@@ -1,0 +1,94 @@
+"""Flags in words, for the operator or for the member concerned."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from alphatune.records.findings import Flag, FlagKind, yardstick
+from alphatune.report.notation import listing, metric_name
+from alphatune.terms import Terms
+
+FIRST_ORDER = (
+    "Money rests on first-order appraisal, an estimate that can be far from what retraining would "
+    'show on a neural network. Set appraisal.method to "probe" or "exact" before anyone pays.'
+)
+
+_ALARM: FlagKind = "treats-shadows-differently"
+
+_WORDS: dict[FlagKind, tuple[str, str]] = {
+    _ALARM: (
+        "Check before paying",
+        "{who} trained the shadows, the models that measure each member's help, differently from the "
+        "reference. That can move money, so find out why before anyone pays.",
+    ),
+    "first-order": ("Estimated benefit", FIRST_ORDER),
+    "all-benefit-negative": (
+        "Nobody helped anybody",
+        "Every member's data made every other member's score worse. Bids are still divided by the rule.",
+    ),
+    "within-noise": (
+        "Within noise",
+        "The differences between the members' help are within noise, so who earns more may be chance.",
+    ),
+    "harmful": ("Harmful data", "The data of {who} made the model worse for most of the others."),
+    "not-helped": ("Not helped", "The others' data gave {who} no measurable help."),
+    "no-gain": ("No gain", "Bidding bought {who} no measurable gain over FedAvg in test {metric}."),
+    "as-good-alone": (
+        "As good alone",
+        "For {who}, the delivered model does not measurably beat training alone on test {metric}.",
+    ),
+}
+"""The gravest first."""
+
+_TO_THE_MEMBER: dict[FlagKind, tuple[str, str]] = {
+    "harmful": (
+        "Your data harmed most of the others",
+        "Their scores were better without it. Check that your labels and units mean what theirs do.",
+    ),
+    "not-helped": (
+        "Nobody measurably helped you",
+        "All the help that the others' data gave you is within the noise of your validation rows.",
+    ),
+    "no-gain": (
+        "Your bid bought no measurable gain",
+        "The delivered model does not measurably beat FedAvg, which needs no bid, on your test {metric}.",
+    ),
+    "as-good-alone": (
+        "You do as well alone",
+        "The delivered model does not measurably beat your solo model on your test {metric}.",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Notice:
+    kind: FlagKind
+    title: str
+    text: str
+
+    @property
+    def is_alarm(self) -> bool:
+        return self.kind == _ALARM
+
+
+def for_operator(terms: Terms, flags: Sequence[Flag], most: int | None = None) -> list[Notice]:
+    """One notice for each kind. It names up to `most` members, and an alarm names them all."""
+    notices = []
+    for kind, (title, text) in _WORDS.items():
+        if raised := [flag["member"] or "" for flag in flags if flag["kind"] == kind]:
+            who = listing(raised, None if kind == _ALARM else most)
+            notices.append(Notice(kind, title, text.format(who=who, metric=_metric(terms))))
+    return notices
+
+
+def for_member(terms: Terms, flags: Sequence[Flag], name: str) -> list[Notice]:
+    """The member's own flags, after those that bear on everyone's money."""
+    shared = [flag for flag in flags if flag["member"] is None or flag["kind"] == _ALARM]
+    return for_operator(terms, shared) + [
+        Notice(kind, title, text.format(metric=_metric(terms)))
+        for kind, (title, text) in _TO_THE_MEMBER.items()
+        if Flag(kind=kind, member=name) in flags
+    ]
+
+
+def _metric(terms: Terms) -> str:
+    return metric_name(yardstick(terms).name)

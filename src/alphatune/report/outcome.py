@@ -1,0 +1,58 @@
+"""The outcome in plain sentences: who pays, who receives, and what the money bought."""
+
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
+
+from alphatune.records.books import Books
+from alphatune.records.findings import yardstick
+from alphatune.records.summary import Summary
+from alphatune.report.comparison import verdict
+from alphatune.report.notation import amount, counted, headline, listing, metric_name, score
+
+_NAMED = 3
+
+
+def money_moved(summary: Summary) -> str:
+    if not any(summary.bids.values()):
+        return "Nobody bid, so nobody pays."
+    if not any(summary.payments.values()):
+        return "The bids cancel out, so no money changes hands."
+    payers = {name: paid for name, paid in summary.payments.items() if paid > 0}
+    payees = {name: -paid for name, paid in summary.payments.items() if paid < 0}
+    return f"{_side(payers, 'pay', summary.currency)} {_side(payees, 'receive', summary.currency)}"
+
+
+def models_gained(books: Books, summary: Summary) -> list[str]:
+    """What the largest bidders got, and then how everyone fared."""
+    return [*_bought(books, summary), *_fared(books)]
+
+
+def _side(amounts: Mapping[str, Decimal], verb: str, currency: str) -> str:
+    ranked = sorted(amounts, key=lambda name: -amounts[name])
+    parts = [f"{name} {verb}s {amount(amounts[name])} {currency}" for name in ranked]
+    if len(rest := ranked[_NAMED:]) > 1:
+        together = sum((amounts[name] for name in rest), Decimal())
+        parts[_NAMED:] = [f"{len(rest)} others {verb} {amount(together)} {currency} in all"]
+    return f"{listing(parts)}."
+
+
+def _bought(books: Books, summary: Summary) -> Iterator[str]:
+    metric = headline(books.terms).name
+    bidders = sorted((name for name in summary.scores if summary.bids[name]), key=lambda n: -summary.bids[n])
+    for name in bidders[:_NAMED]:
+        scores = {model: score(row.get(metric), metric) for model, row in summary.scores[name].items()}
+        yield (
+            f"For {name}, test {metric_name(metric)} is {scores['delivered']} with the delivered model, "
+            f"against {scores['solo']} alone and {scores['fedavg']} with FedAvg."
+        )
+
+
+def _fared(books: Books) -> Iterator[str]:
+    metric = yardstick(books.terms)
+    verdicts = [verdict(own, "delivered", "fedavg", metric) for own in books.assessments.values()]
+    if verdicts:
+        yield (
+            f"On test {metric_name(metric.name)}, the delivered model is measurably better than FedAvg for "
+            f"{verdicts.count('better')} of {counted(len(verdicts), 'member')} "
+            f"and worse for {verdicts.count('worse') or 'none'}."
+        )

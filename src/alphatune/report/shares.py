@@ -1,0 +1,87 @@
+"""Who helps whom, and how a bid would therefore be divided."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+from functools import cached_property, lru_cache
+from typing import Literal
+
+from alphatune.mechanism import impartial, paper
+from alphatune.records import findings, summary
+from alphatune.records.books import Books
+from alphatune.records.findings import MEASURABLE, Flag
+from alphatune.records.ledger import Head
+
+
+@dataclass(frozen=True)
+class Help:
+    """One cell of the benefit matrix."""
+
+    helper: str
+    helped: str
+    benefit: float
+    error: float
+
+    @property
+    def standing(self) -> Literal["helps", "harms", "within noise"]:
+        """Harm takes one standard error and not two, because that is where the impartial rule draws it."""
+        if impartial.shown_harmful(self.benefit, self.error):
+            return "harms"
+        return "helps" if self.benefit > MEASURABLE * self.error else "within noise"
+
+
+def help_between(books: Books, i: int, k: int) -> Help:
+    names, appraisal = books.terms.members, books.appraisal
+    return Help(names[i], names[k], appraisal.benefit[i][k], appraisal.error[i][k])
+
+
+def helpers_of(books: Books, name: str) -> list[Help]:
+    """What each of the others does for this member, the most helpful first."""
+    names = books.terms.members
+    k = names.index(name)
+    return sorted((help_between(books, i, k) for i in range(len(names)) if i != k), key=lambda h: -h.benefit)
+
+
+def chief_helpers(books: Books, name: str) -> list[str]:
+    """The two who help most, and nobody if all the help together is within noise."""
+    if Flag(kind="not-helped", member=name) in division(books).appraisal_flags:
+        return []
+    return [given.helper for given in helpers_of(books, name)[:2] if given.benefit > 0]
+
+
+@dataclass(frozen=True)
+class Division:
+    """What every member's page needs. Exact fractions are slow, so each part is worked out once."""
+
+    books: Books
+
+    @cached_property
+    def shares(self) -> list[list[Fraction]]:
+        """The part of k's bid that goes to i, as `[k][i]`. A pot divides every bid alike."""
+        terms, appraisal = self.books.terms, self.books.appraisal
+        n = len(terms.members)
+        if terms.rules.payment == "paper":
+            return [paper.pot_shares(appraisal.benefit, terms.rules.tau_pay)] * n
+        return [impartial.shares(appraisal.benefit, appraisal.error, k) for k in range(n)]
+
+    @cached_property
+    def transfers(self) -> dict[tuple[str, str], Decimal]:
+        return {(payer, payee): paid for payer, payee, paid in summary.transfers(self.books)}
+
+    @cached_property
+    def influence_without_bids(self) -> list[float]:
+        return self.books.appraisal.influence([0] * len(self.books.terms.members))
+
+    @cached_property
+    def appraisal_flags(self) -> list[Flag]:
+        return [flag for flag in findings.flags(self.books) if flag["kind"] not in findings.SCORE_FLAGS]
+
+
+def division(books: Books) -> Division:
+    return _division(books, books.head)
+
+
+@lru_cache(maxsize=1)
+def _division(books: Books, head: Head) -> Division:
+    """Books grow in place, so their head is part of the key."""
+    return Division(books)
