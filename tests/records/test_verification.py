@@ -1,0 +1,156 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import alphatune
+from alphatune.records.ledger import sha256
+from tests.markets import command, market
+
+FORMAT_1 = Path(__file__).parent / "format-1"
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("original")
+    alphatune.run(market({"rounds": 2}), folder, {"b": "7.77"})
+    return folder
+
+
+@pytest.fixture
+def run(original, tmp_path):
+    return Path(shutil.copytree(original, tmp_path / "run"))
+
+
+def lines(folder):
+    return (folder / "ledger.jsonl").read_bytes().splitlines(keepends=True)
+
+
+def failure(folder, ledger=None):
+    if ledger is not None:
+        (folder / "ledger.jsonl").write_bytes(b"".join(ledger))
+    with pytest.raises(alphatune.VerificationError) as refusal:
+        alphatune.verify(folder)
+    return str(refusal.value)
+
+
+def rechained(raw_lines, kind, edit):
+    """The ledger of an operator who edits the first entry of a kind and then mends the chain."""
+    previous, pending = "0" * 64, True
+    for line in map(json.loads, raw_lines):
+        if pending and line["kind"] == kind:
+            body, pending = json.loads(line["body"]), False
+            edit(body)
+            line["body"] = json.dumps(body)
+        raw = json.dumps(line | {"previous": previous}, separators=(",", ":")).encode()
+        previous = sha256(raw)
+        yield raw + b"\n"
+
+
+def test_altering_dropping_or_reordering_any_line_fails(run):
+    whole = lines(run)
+    for i, line in enumerate(whole):
+        before, after = whole[:i], whole[i + 1 :]
+        for damaged in ([line.replace(b"{", b"{ ", 1)], [], [line, line]):
+            assert "line" in (said := failure(run, [*before, *damaged, *after])) or "ledger_hash" in said
+        if after:
+            assert f"line {i + 1}" in failure(run, [*before, after[0], line, *after[1:]])
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "said"),
+    [
+        ("result.json", b'"7.77"', b'"7.78"', "bids.b"),
+        ("result.json", b'"appraisal": 3.0', b'"appraisal": 2.0', "cost.appraisal"),
+        ("payments.csv", b"b,7.77", b"b,7.78", "line 3"),
+        ("transfers.csv", b"a,b,", b"a,d,", "line 2"),
+        ("openings.jsonl", b'loss\\":', b'loss\\":1', "opening does not match"),
+        ("schema.json", b'"target_scale": 1.0', b'"target_scale": 2.0', "not the schema"),
+    ],
+)
+def test_a_changed_cent_or_figure_is_named(name, old, new, said, run):
+    content = (run / name).read_bytes()
+    assert old in content
+    (run / name).write_bytes(content.replace(old, new, 1))
+    assert said in failure(run)
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "fedavg.safetensors"])
+def test_a_changed_byte_of_a_model_fails_with_status_1(name, run, capsys):
+    content = bytearray((run / name).read_bytes())
+    content[-1] ^= 1
+    (run / name).write_bytes(content)
+    status, _, err = command(capsys, "verify", run)
+    assert status == 1 and name in err
+
+
+@pytest.mark.parametrize(
+    ("kind", "edit", "said"),
+    [
+        ("benefit", lambda body: body["benefit"].update(c=9.0), "influence"),
+        ("benefit", lambda body: (body["benefit"].pop("c"), body["error"].pop("c")), "c to a is missing"),
+        ("bid", lambda body: body.update(amount="1.00"), "differs from its commitment"),
+        ("settled", lambda body: body["payments"].update(a="0.00"), "payments.a"),
+    ],
+)
+def test_mending_the_chain_does_not_hide_an_entry_that_the_rest_contradicts(kind, edit, said, run):
+    reason = failure(run, rechained(lines(run), kind, edit))
+    # The commitments bind the whole appraisal, so they give a rewritten report away first.
+    assert said in reason or (said == "influence" and "commitment" in reason)
+
+
+def test_verify_says_what_it_could_not_check(run):
+    (run / "openings.jsonl").unlink()
+    (run / "fedavg.safetensors").unlink()
+    verification = alphatune.verify(run)
+    assert [("sealed" in gap, "fedavg" in gap) for gap in verification.unchecked] == [
+        (True, False),
+        (False, True),
+    ]
+    assert "result.json" in verification.checked
+
+
+def test_raw_scores_enter_the_ledger_only_as_salted_hashes(original):
+    loss = repr(alphatune.load(original).scores["a"]["delivered"]["loss"])
+    assert (
+        loss in (original / "openings.jsonl").read_text()
+        and loss not in (original / "ledger.jsonl").read_text()
+    )
+
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from("abcz"), inner, max_size=3),
+    max_leaves=4,
+)
+
+
+@given(data=st.data())
+def test_damaged_bytes_give_a_verdict_and_no_traceback(original, tmp_path_factory, data):
+    run = shutil.copytree(original, tmp_path_factory.getbasetemp() / "bytes", dirs_exist_ok=True)
+    whole = b"".join(lines(original))
+    start = data.draw(st.integers(0, len(whole) - 1))
+    damaged = (
+        whole[:start] + data.draw(st.binary(max_size=8)) + whole[start + data.draw(st.integers(1, 500)) :]
+    )
+    assert damaged == whole or failure(run, [damaged])
+
+
+@given(data=st.data())
+def test_a_well_chained_ledger_with_any_field_replaced_gives_a_verdict_and_no_traceback(
+    original, tmp_path_factory, data
+):
+    def replace_a_field(body):
+        key = data.draw(st.sampled_from(sorted(body)))
+        if isinstance(body[key], dict) and body[key] and data.draw(st.booleans()):
+            return replace_a_field(body[key])
+        body[key] = data.draw(JSON)
+
+    run = shutil.copytree(original, tmp_path_factory.getbasetemp() / "fields", dirs_exist_ok=True)
+    kinds = {line["kind"] for line in map(json.loads, lines(original)) if line["body"].startswith("{")}
+    assert failure(
+        run, rechained(lines(original), data.draw(st.sampled_from(sorted(kinds))), replace_a_field)
+    )
