@@ -1,0 +1,94 @@
+"""The arithmetic behind one member's payment, and behind the bids that it might make."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+
+from alphatune.mechanism import impartial, money
+from alphatune.records.books import Books
+from alphatune.report.shares import Help, division, help_between, helpers_of
+
+
+@dataclass(frozen=True)
+class Item:
+    """The part of one member's bid that goes to another under the impartial rule."""
+
+    help: Help
+    share: float
+    paid: Decimal | None
+    """None before the bids are in."""
+
+
+@dataclass(frozen=True)
+class Account:
+    """A member's dealings under the impartial rule, the largest first."""
+
+    outgoing: list[Item]
+    incoming: list[Item]
+    help: float
+    noise_floor: float
+    eligible: int
+    """How many of the others share what the help leaves of the noise floor."""
+
+
+@dataclass(frozen=True)
+class PotShare:
+    """A member's claim on the pot under the paper's rule."""
+
+    member: str
+    benefit: float
+    share: float
+
+
+@dataclass(frozen=True)
+class Quote:
+    bid: Decimal
+    influence: float
+    payment: Decimal
+
+
+def account(books: Books, name: str) -> Account:
+    names, benefit, error = books.terms.members, books.appraisal.benefit, books.appraisal.error
+    k = names.index(name)
+    incoming = [_item(books, help_between(books, k, other)) for other in range(len(names)) if other != k]
+    return Account(
+        outgoing=[_item(books, given) for given in helpers_of(books, name)],
+        incoming=sorted(incoming, key=lambda item: (-(item.paid or 0), -item.share)),
+        help=float(sum(impartial.help_given(benefit, k))),
+        noise_floor=float(impartial.noise_floor(benefit, error, k)),
+        eligible=len(impartial.eligible(benefit, error, k)),
+    )
+
+
+def pot(books: Books) -> list[PotShare]:
+    claims = zip(books.terms.members, books.appraisal.benefit, division(books).shares[0], strict=True)
+    return [PotShare(name, sum(row), float(share)) for name, row, share in claims]
+
+
+def quotes(books: Books, name: str) -> list[Quote]:
+    """Sample bids around N reserves, the scale at which a bid starts to rule, when nobody else bids."""
+    terms, reserve = books.terms, books.terms.rules.reserve_units
+    n, k = len(terms.members), terms.members.index(name)
+    found = []
+    for bid in (0, reserve, n * reserve, 3 * n * reserve, 10 * n * reserve, 100 * n * reserve):
+        payment = bid - money.apportion(bid, division(books).shares[k])[k]
+        offered, paid = (money.to_decimal(units, terms.rules.decimals) for units in (bid, payment))
+        found.append(Quote(offered, _lone_influence(books, k, bid), paid))
+    return found
+
+
+def _lone_influence(books: Books, k: int, bid: int) -> float:
+    """`Appraisal.influence` for a lone bid, from its value with none. Asking it afresh costs N² fractions."""
+    terms, resting = books.terms, Fraction(division(books).influence_without_bids[k])
+    reserves = Fraction(bid, terms.rules.reserve_units)
+    gained = reserves * resting if terms.rules.payment == "paper" else reserves / len(terms.members)
+    return float((resting + gained) / (1 + gained))
+
+
+def _item(books: Books, given: Help) -> Item:
+    names, divided = books.terms.members, division(books)
+    share = float(divided.shares[names.index(given.helped)][names.index(given.helper)])
+    if len(books.bids) < len(names):
+        return Item(given, share, None)
+    nothing = money.to_decimal(0, books.terms.rules.decimals)
+    return Item(given, share, divided.transfers.get((given.helped, given.helper), nothing))

@@ -1,0 +1,123 @@
+"""The flow of money: bids on the left, receipts on the right, and ribbons as wide as the amounts."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+
+from alphatune.records.books import Books
+from alphatune.records.summary import Summary
+from alphatune.report.shares import division
+
+_MOST_NODES = 10
+_THICKNESS = 130
+"""Of all the money together, in pixels."""
+_LABEL, _GAP = 22, 6
+
+Party = str | int
+"""A member, or how many members are drawn as one."""
+
+
+@dataclass(frozen=True)
+class Node:
+    label: str
+    money: Decimal
+    top: float
+    thickness: float
+
+    @property
+    def middle(self) -> float:
+        return self.top + self.thickness / 2
+
+
+@dataclass(frozen=True)
+class Ribbon:
+    left: float
+    right: float
+    """The heights of its upper edge at either end."""
+    thickness: float
+    start: int = 0
+    end: int = 100
+    """How far across it reaches, in percent."""
+
+
+@dataclass(frozen=True)
+class Flow:
+    bidders: list[Node]
+    receivers: list[Node]
+    ribbons: list[Ribbon]
+    height: float
+    pot: Node | None
+
+
+def flow(books: Books, summary: Summary) -> Flow | None:
+    """None when nobody bid."""
+    if not (total := sum(summary.bids.values(), Decimal())):
+        return None
+    received = {name: bid - summary.payments[name] for name, bid in summary.bids.items()}
+    payers, payees = _parties(summary.bids), _parties(received)
+    sides = _pooled(summary.bids, payers), _pooled(received, payees)
+    height = max(sum(_room(money, total) for money in side.values()) for side in sides)
+    left, right = (_stack(side, total, height) for side in sides)
+    if books.terms.rules.payment == "paper":
+        pot = Node("the pot", total, (height - _THICKNESS) / 2, _THICKNESS)
+        ribbons = _ribbons({(k, 0): node.money for k, node in left.items()}, left, {0: pot}, total, 0, 50)
+        ribbons += _ribbons(
+            {(0, i): node.money for i, node in right.items()}, {0: pot}, right, total, 50, 100
+        )
+        return Flow([*left.values()], [*right.values()], ribbons, height, pot)
+    paid: dict[tuple[Party, Party], Decimal] = defaultdict(Decimal)
+    for (payer, payee), money in division(books).transfers.items():
+        paid[payers[payer], payees[payee]] += money
+    return Flow([*left.values()], [*right.values()], _ribbons(paid, left, right, total, 0, 100), height, None)
+
+
+def _parties(amounts: Mapping[str, Decimal]) -> dict[str, Party]:
+    """Whom each member is drawn as, the largest amount first."""
+    ranked = sorted((name for name in amounts if amounts[name]), key=lambda name: -amounts[name])
+    rest = ranked[_MOST_NODES - 1 :] if len(ranked) > _MOST_NODES else []
+    return {name: len(rest) if name in rest else name for name in ranked}
+
+
+def _pooled(amounts: Mapping[str, Decimal], parties: Mapping[str, Party]) -> dict[Party, Decimal]:
+    pooled: dict[Party, Decimal] = defaultdict(Decimal)
+    for name, party in parties.items():
+        pooled[party] += amounts[name]
+    return pooled
+
+
+def _thickness(money: Decimal, total: Decimal) -> float:
+    return _THICKNESS * float(money / total)
+
+
+def _room(money: Decimal, total: Decimal) -> float:
+    return max(_thickness(money, total) + _GAP, _LABEL)
+
+
+def _stack(amounts: Mapping[Party, Decimal], total: Decimal, height: float) -> dict[Party, Node]:
+    nodes, top = {}, (height - sum(_room(money, total) for money in amounts.values())) / 2
+    for party, money in amounts.items():
+        thickness, room = _thickness(money, total), _room(money, total)
+        label = party if isinstance(party, str) else f"{party} others"
+        nodes[party] = Node(label, money, top + (room - thickness) / 2, thickness)
+        top += room
+    return nodes
+
+
+def _ribbons(
+    paid: Mapping[tuple[Party, Party], Decimal],
+    left: Mapping[Party, Node],
+    right: Mapping[Party, Node],
+    total: Decimal,
+    start: int,
+    end: int,
+) -> list[Ribbon]:
+    ribbons, arriving = [], {payee: node.top for payee, node in right.items()}
+    for payer, node in left.items():
+        leaving = node.top
+        for payee in (payee for payee in right if (payer, payee) in paid):
+            thickness = _thickness(paid[payer, payee], total)
+            ribbons.append(Ribbon(leaving, arriving[payee], thickness, start, end))
+            leaving += thickness
+            arriving[payee] += thickness
+    return ribbons

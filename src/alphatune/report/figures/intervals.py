@@ -1,0 +1,55 @@
+"""Scores with their intervals, a row for each member and a mark for each model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from alphatune.protocol.messages import Assessment
+from alphatune.records.findings import MEASURABLE
+from alphatune.report.figures.axis import Axis, spanning
+from alphatune.report.notation import leading_metrics
+from alphatune.terms import Metric, Terms
+from alphatune.terms.keys import CLASSIFICATION_METRICS, REGRESSION_METRICS
+
+
+@dataclass(frozen=True)
+class Mark:
+    model: str
+    score: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Intervals:
+    metric: Metric
+    axis: Axis
+    rows: dict[str, list[Mark]]
+    """An undefined score has no mark."""
+
+
+def panels(terms: Terms, assessments: Mapping[str, Assessment]) -> list[Intervals]:
+    return [_panel(assessments, metric) for metric in leading_metrics(terms)]
+
+
+def _panel(assessments: Mapping[str, Assessment], metric: Metric) -> Intervals:
+    rows = {
+        name: [
+            Mark(model, score, *interval(score, own.errors[model][metric.name], metric))
+            for model, scores in own.scores.items()
+            if (score := scores.get(metric.name)) is not None
+        ]
+        for name, own in assessments.items()
+    }
+    ends = (end for marks in rows.values() for mark in marks for end in (mark.low, mark.high))
+    return Intervals(metric, spanning(ends, shares=metric.name == "accuracy"), rows)
+
+
+def interval(score: float, error: float | None, metric: Metric) -> tuple[float, float]:
+    """Two standard errors each way, but not beyond what a built-in metric can be."""
+    reach = MEASURABLE * (error or 0.0)
+    low, high = score - reach, score + reach
+    if metric.name not in CLASSIFICATION_METRICS + REGRESSION_METRICS:
+        return low, high
+    # R² has no floor, and neither has a custom loss that is seen to be negative.
+    has_floor = metric.name != "r2" and score >= 0
+    return max(low, 0.0) if has_floor else low, min(high, 1.0) if metric.maximize else high

@@ -1,0 +1,35 @@
+"""The benefit matrix as shaded cells."""
+
+import math
+from dataclasses import dataclass
+
+from alphatune.records.books import Books
+from alphatune.report.shares import Help, help_between
+
+_ROOM_FOR_NUMBERS = 10
+SHADES = 5
+
+
+@dataclass(frozen=True)
+class Matrix:
+    rows: list[list[Help]]
+    largest: float
+    """Off the diagonal, which would otherwise take the whole range of shades."""
+
+    @property
+    def is_dense(self) -> bool:
+        return len(self.rows) > _ROOM_FOR_NUMBERS
+
+    def shade(self, cell: Help) -> str:
+        """A class of the stylesheet. The root keeps small effects visible beside large ones."""
+        if cell.helper == cell.helped:
+            return "own"
+        if cell.standing == "within noise":
+            return "noise"
+        return f"{cell.standing}{math.ceil(SHADES * math.sqrt(abs(cell.benefit) / self.largest))}"
+
+
+def matrix(books: Books) -> Matrix:
+    places = range(len(books.terms.members))
+    rows = [[help_between(books, i, k) for k in places] for i in places]
+    return Matrix(rows, max(abs(rows[i][k].benefit) for i in places for k in places if i != k))

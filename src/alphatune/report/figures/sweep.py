@@ -1,0 +1,55 @@
+"""Score, payment and influence against the bid."""
+
+from collections.abc import Sequence
+
+from alphatune.records.sweep import SweepPoint
+from alphatune.report.figures.axis import Axis
+from alphatune.report.figures.intervals import interval
+from alphatune.report.figures.lines import Chart, Series, vertical
+from alphatune.report.notation import MODELS, amount, direction, leading_metrics, metric_name
+from alphatune.terms import Metric, Terms
+
+_LETTERS_ACROSS = 52
+
+
+def charts(terms: Terms, points: Sequence[SweepPoint]) -> list[Chart]:
+    currency, x = terms.rules.currency, _bids(points)
+
+    def chart(title: str, series: list[Series], *, shares: bool = False, from_zero: bool = True) -> Chart:
+        y = vertical(series, shares=shares, from_zero=from_zero)
+        return Chart(title, f"bid in {currency}, evenly spaced", x, y, series)
+
+    payment = Series("payment", 0, {i: float(p.payment) for i, p in enumerate(points)}, marked=True)
+    influence = Series("influence", 0, {i: p.influence for i, p in enumerate(points)}, marked=True)
+    return [
+        *(
+            chart(
+                f"Test {metric_name(metric.name)} ({direction(metric)})",
+                _scores(points, metric),
+                shares=metric.name == "accuracy",
+                from_zero=False,
+            )
+            for metric in leading_metrics(terms)
+        ),
+        chart(f"Payment in {currency} (below zero, you receive)", [payment]),
+        chart("Influence", [influence], shares=True),
+    ]
+
+
+def _bids(points: Sequence[SweepPoint]) -> Axis:
+    """Evenly spaced, because bids worth trying run from zero over several powers of ten."""
+    labels = [amount(point.bid) for point in points]
+    every = 1 + len(labels) * (1 + max(map(len, labels))) // _LETTERS_ACROSS
+    ticks = {float(i): label for i, label in enumerate(labels) if i % every == 0}
+    return Axis({-0.4: "", **ticks, len(labels) - 0.6: ""})
+
+
+def _scores(points: Sequence[SweepPoint], metric: Metric) -> list[Series]:
+    series = []
+    for style, model in ((2, "solo"), (1, "fedavg"), (0, "delivered")):
+        scores = {i: s for i, p in enumerate(points) if (s := p.scores[model].get(metric.name)) is not None}
+        varies = model == "delivered"
+        errors = {i: points[i].score_errors[model][metric.name] for i in scores if varies}
+        intervals = {i: interval(scores[i], error, metric) for i, error in errors.items()}
+        series.append(Series(MODELS[model], style, scores, intervals, marked=varies))
+    return series
