@@ -146,8 +146,9 @@ def test_a_well_chained_ledger_with_any_field_replaced_gives_a_verdict_and_no_tr
     def replace_a_field(body):
         key = data.draw(st.sampled_from(sorted(body)))
         if isinstance(body[key], dict) and body[key] and data.draw(st.booleans()):
-            return replace_a_field(body[key])
-        body[key] = data.draw(JSON)
+            replace_a_field(body[key])
+        else:
+            body[key] = data.draw(JSON)
 
     run = shutil.copytree(original, tmp_path_factory.getbasetemp() / "fields", dirs_exist_ok=True)
     kinds = {line["kind"] for line in map(json.loads, lines(original)) if line["body"].startswith("{")}

@@ -52,15 +52,15 @@ def write_market(folder: StrPath, preset: str) -> Path:
 
     if preset not in ("paper", "recommended"):
         raise InputError(f'there is no preset "{preset}"; the choices are "recommended" and "paper"')
-    digits = load_digits(as_frame=True).frame.astype(int).rename(columns={"target": "digit"})
-    remaining = digits.iloc[stream(0, "demo").permutation(len(digits))]
+    remaining = load_digits(as_frame=True).frame.astype(int).rename(columns={"target": "digit"})
+    rng = stream(0, "demo")
     reserve = 'reserve = "20.00"  # the price of influence\n' if preset == "recommended" else ""
     market = _MARKET.format(preset=preset, reserve=reserve, lr="[0.05, 0.02, 0.1]")
     contents = {}
     for name, (held, sizes) in _MEMBERS.items():
         market += f"\n[members.{name}]\n"
         for key, size in zip(("data", "validation", "test"), sizes, strict=True):
-            rows = remaining[remaining["digit"].isin(held)].head(size)
+            rows = remaining[remaining["digit"].isin(held)].sample(size, random_state=rng)
             remaining = remaining.drop(rows.index)
             if name == _MISLABELLED:
                 rows = rows.assign(digit=(rows["digit"] + 1) % 10)

@@ -38,7 +38,7 @@ def tune_round(sitting: Sitting, state: HalvingState | None, t: int, influence: 
     terms, exchange = sitting.terms, Exchange(sitting.federation, "tune", t)
     state = state or _start(sitting)
     alive, searched = _train(terms, exchange, t, state.candidates, influence)
-    reports, leader, series = searched.reports, state.leader, {}
+    reports, leader = searched.reports, state.leader
     # Line 9 scores before line 10 trains. We score afterwards, so the model judged is the model kept.
     if alive and (keep := schedule.bracket(terms).get(t)):
         losses, scores = _evaluate(terms, exchange, alive, influence)
@@ -48,7 +48,7 @@ def tune_round(sitting: Sitting, state: HalvingState | None, t: int, influence: 
     if not alive:
         raise search.all_diverged(t)
     leader = leader if leader in alive else min(alive)
-    series |= search.training_loss(searched.losses[leader], sitting.rows)
+    series = search.training_loss(searched.losses[leader], sitting.rows)
     record = TuningRound(
         work=exchange.work,
         influence=influence,

@@ -13,7 +13,7 @@ from alphatune.terms import Seat
 
 def open_members(seats: Mapping[str, Seat], workshop: Workshop) -> dict[str, Member]:
     """Read everyone's data, and report everyone's problems together."""
-    members, problems = {}, []
+    members, problems = {}, list[str]()
     for name, seat in seats.items():
         try:
             members[name] = Member(name, seat, workshop)
@@ -31,9 +31,8 @@ def answer(member: Member, task: Task, folder: Path) -> Reply:
         raise
     except Exception as error:
         when = f" in round {task.key.round}" if task.key.round else ""
-        raise RunError(
-            f"{member.name} failed to {task.request.kind}{when}, so nobody pays: {type(error).__name__}: {error}"
-        ) from error
+        cause = f"{type(error).__name__}: {error}"
+        raise RunError(f"{member.name} failed to {task.request.kind}{when}, so nobody pays: {cause}") from error
 
 
 class LocalFederation:

@@ -40,7 +40,7 @@ class Loss:
             return losses.reshape(len(targets))
         # A loss that averages over its batch is asked about one row at a time.
         return torch.stack(
-            [self._custom(*row) for row in zip(outputs.split(1), targets.split(1), strict=True)]
+            [self._custom(*row) for row in zip(outputs[:, None], targets[:, None], strict=True)]
         )
 
     def for_training(self, outputs: Tensor, targets: Tensor) -> Tensor:

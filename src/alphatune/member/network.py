@@ -71,7 +71,7 @@ class Network:
 
     def unflatten(self, vectors: NDArray[Any]) -> dict[str, Tensor]:
         """Cut the last axis into tensors shaped like the trainable ones."""
-        pieces = torch.tensor(vectors, device=self.device).split(list(self.sizes), dim=-1)
+        pieces = torch.split(torch.tensor(vectors, device=self.device), list(self.sizes), dim=-1)
         shaped = zip(self.parameters.items(), pieces, strict=True)
         return {name: piece.reshape((*vectors.shape[:-1], *p.shape)) for (name, p), piece in shaped}
 
@@ -102,6 +102,7 @@ def _frozen_parts(module: nn.Module) -> Iterator[nn.Module]:
 @torch.no_grad()
 def _scatter(vector: NDArray[Any], tensors: Sequence[Tensor]) -> None:
     if tensors:
-        pieces = torch.from_numpy(np.require(vector, requirements="CW")).split([t.numel() for t in tensors])
+        flat = torch.from_numpy(np.require(vector, requirements=("C", "W")))
+        pieces = torch.split(flat, [t.numel() for t in tensors])
         for tensor, piece in zip(tensors, pieces, strict=True):
             tensor.copy_(piece.view(tensor.shape))

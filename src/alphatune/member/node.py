@@ -181,7 +181,7 @@ class Member:
         return home / f"solo-{digest.hexdigest()[:16]}.safetensors"
 
     def _train_alone(self, model: Model, home: Path) -> m.Answer:
-        """The reference's recipe for as many rounds, with nobody to merge with. An empty file is a divergence."""
+        """The reference's recipe and rounds, with nobody to merge with. An empty file is a divergence."""
         trainer, examples, content = self._trainer(), 0, b""
         for t in range(1, self._terms.rounds + 1):
             outcome = trainer.train(model, self._terms.training.recipe(), t)

@@ -30,7 +30,7 @@ def outputs_for(network: Network, rows: Rows | Inputs) -> Tensor:
 
 
 def in_label_units(values: Tensor, schema: Schema) -> NDArray[np.float64]:
-    return values.double().cpu().numpy() * schema.target_scale + schema.target_mean
+    return (values.double() * schema.target_scale + schema.target_mean).cpu().numpy()
 
 
 @dataclass(frozen=True)

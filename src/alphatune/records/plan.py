@@ -18,7 +18,7 @@ class Plan:
     survivors: dict[int, int]
     """Halving's schedule: how many candidates outlive each round that eliminates some."""
     cost: dict[str, float]
-    """Training in reference runs, for `appraisal`, `solo` and `tuning`, with the first of each listed value."""
+    """Training in reference runs for `appraisal`, `solo` and `tuning`, at the first of each listed value."""
     traffic: int
     """Bytes to and from the coordinator, roughly."""
     memory: int

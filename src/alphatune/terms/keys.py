@@ -186,10 +186,10 @@ class AppraisalTerms(_Scored):
 
 
 class FedExTerms(_Scored):
-    schedule: Word[Literal["auto", "aggressive", "adaptive", "constant", "scale"]] = "aggressive"
+    schedule: Word[Literal["auto", "aggressive", "adaptive", "constant", "scale"]] = "auto"
     step: Positive | None = None
     discount: Annotated[NonNegative, Field(le=1)] = 0.5
-    diff: bool = True
+    diff: bool = False
     entropy_cutoff: NonNegative = 1e-4
 
 

@@ -44,14 +44,16 @@ def agree_classes(profiles: Mapping[str, Profile], task: TaskTerms, findings: Fi
 def _compare_labels(profiles: Mapping[str, Profile], findings: Findings) -> None:
     sets = {frozenset(map(fold, profile.classes)) for profile in profiles.values()}
     pairs = list(itertools.permutations(sets, 2))
+    labels = frozenset().union(*sets)
     listing = by_member({name: "/".join(list(profile.classes)[:10]) for name, profile in profiles.items()})
     if any(_are_two_codes(*pair) for pair in pairs):
         findings.problems.append(
             f"The members seem to write the same labels differently: {listing}. {_REMEDY}"
         )
-    elif any(_may_be_two_codes(*pair) for pair in pairs):
+    # A member that uses every label shows that they are all one code.
+    elif labels not in sets and any(_may_be_two_codes(*pair) for pair in pairs):
         findings.warnings.append(
-            f"The members' labels differ, and make {len(frozenset().union(*sets))} classes: {listing}. "
+            f"The members' labels differ, and make {len(labels)} classes: {listing}. "
             "If some mean the same, merge them in `task.classes`."
         )
 
