@@ -1,0 +1,75 @@
+"""One small market, written out so that it can be run here or by separate parties."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+import alphatune
+from alphatune.records.files import slug
+from tests.flare.tripwire import MARKER
+from tests.markets import blobs, outcome
+
+NAMES = ("../up", "Zürich 医院", "clinic")
+
+_TERMS = """\
+preset = "{preset}"
+rounds = {rounds}
+task = {{ label = "y", ignore = ["patient"], {model} }}
+rules = {{ reserve = "5" }}
+training = {{ lr = [0.2, 0.05], batch_size = 64 }}
+{more}
+"""
+
+
+@dataclass(frozen=True)
+class Scenario:
+    folder: Path
+    preset: str = "recommended"
+    rounds: int = 6
+    names: tuple = NAMES
+    model: str = 'model = "tests.flare.tripwire:network"'
+    more: str = ""
+
+    def __post_init__(self):
+        for index, name in enumerate(self.names):
+            inputs, labels = blobs(index, 80 + 10 * index)
+            table = pd.DataFrame(inputs.numpy(), columns=list("pqrs")).assign(y=labels.numpy())
+            self.data(name).parent.mkdir(parents=True)
+            table.assign(patient=[f"{MARKER}-{row}" for row in table.index]).to_csv(self.data(name), index=False)
+        self.file.write_text(self.text(lambda name: {"data": str(self.data(name)), "bid": self.bids[name]}))
+
+    @property
+    def file(self):
+        return self.folder / "market.toml"
+
+    @property
+    def bids(self):
+        return dict.fromkeys(self.names, "0") | {self.names[0]: "100.00", self.names[1]: "7.01"}
+
+    def home(self, name):
+        return self.folder / MARKER / slug(name)
+
+    def data(self, name):
+        return self.home(name) / f"{MARKER}.csv"
+
+    def text(self, table):
+        more = self.more or ("tuning = { candidates = 5 }" if self.preset == "paper" else "")
+        text = _TERMS.format(preset=self.preset, rounds=self.rounds, model=self.model, more=more)
+        for name in self.names:
+            text += f"[members.{_quoted(name)}]\n"
+            text += "".join(f"{key} = {_quoted(value)}\n" for key, value in table(name).items())
+        return text
+
+    def market(self):
+        return alphatune.Market.from_toml(self.file)
+
+    def plain_outcome(self):
+        """What the local engine gives."""
+        alphatune.run(self.market(), self.folder / "plain")
+        return outcome(self.folder / "plain")
+
+
+def _quoted(text):
+    return json.dumps(text, ensure_ascii=False)

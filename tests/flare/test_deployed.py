@@ -1,0 +1,102 @@
+"""One short market with a real server and three nodes, each party in its own directory."""
+
+import json
+import subprocess
+import zipfile
+from types import SimpleNamespace
+
+import pytest
+
+import alphatune
+from alphatune.records import files
+from alphatune.records.journal import read_books
+from tests.flare.processes import Consortium, Namespace, wait_until
+from tests.flare.scenario import NAMES, Scenario
+from tests.flare.tripwire import MARKER
+from tests.markets import outcome
+
+
+@pytest.fixture(scope="module")
+def market(tmp_path_factory):
+    """The operator first tries other terms, then meets a member's failure, and then runs to the end."""
+    scenario, seen = Scenario(tmp_path_factory.mktemp("deployed"), rounds=3), {}
+    with Namespace() as namespace:
+        consortium = Consortium(namespace, scenario)
+        (switch := scenario.home("clinic") / "fail").touch()
+        nodes = consortium.nodes()
+        seen["other terms"] = consortium.operator("--set", "rules.reserve=6").ends(2)
+        seen["failure"] = consortium.operator().ends(1)
+        switch.unlink()
+        operator = consortium.operator()
+        wait_until(lambda: all((consortium.out(name) / files.PREVIEW).exists() for name in NAMES), operator)
+        seen["listeners"] = subprocess.check_output([*namespace.prefix, "ss", "-Hltun"], text=True)
+        for name in NAMES[:2]:
+            consortium.bid(name)
+        operator.says("Waiting for clinic (no bid yet).")
+        seen["before the last bid"] = read_books(consortium.run)
+        consortium.bid("clinic")
+        seen["operator"] = operator.ends()
+        seen |= {name: node.ends() for name, node in nodes.items()}
+    return SimpleNamespace(scenario=scenario, consortium=consortium, seen=seen)
+
+
+def test_the_models_and_payments_are_the_local_engines_bit_for_bit(market):
+    assert outcome(market.consortium.run) == market.scenario.plain_outcome()
+
+
+def test_the_operator_sees_who_is_connected_and_how_far_the_market_is(market):
+    assert "3 of 3 members connected" in market.seen["operator"]
+    assert "Tuning 3/3 rounds" in market.seen["operator"]
+
+
+def test_the_only_socket_that_listens_is_the_servers_on_loopback(market):
+    assert [line.split()[4] for line in market.seen["listeners"].splitlines()] == ["127.0.0.1:8002"]
+
+
+def test_changed_terms_are_refused_with_the_difference_named(market):
+    assert 'rules.reserve is "6.00" here and "5.00" at' in market.seen["other terms"]
+    assert any("Refused the operator's terms" in market.seen[name] for name in NAMES)
+
+
+def test_no_bid_is_opened_until_everyone_has_committed(market):
+    assert market.seen["before the last bid"].bids == {}
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_member_receives_the_models_and_verifies_its_payment_on_its_own_disk(market, name):
+    run, out = market.consortium.run, market.consortium.out(name)
+    for file in (files.MODEL, files.FEDAVG, files.LEDGER, files.PAYMENTS):
+        assert (out / file).read_bytes() == (run / file).read_bytes()
+    verification = alphatune.verify(out)
+    assert verification.payments == alphatune.load(run).payments
+    assert f"the terms and every member's key, against those that {name} agreed to" in verification.checked
+    assert f"{abs(verification.payments[name])} USD. The records verify." in market.seen[name]
+    assert verification.ledger_hash in (out / files.STATEMENT).read_text()
+
+
+def test_a_member_gets_no_other_members_scores(market):
+    out = market.consortium.out("clinic")
+    lines = [json.loads(line) for line in (out / files.LEDGER).read_text().splitlines()]
+    opened = [json.loads(line)["number"] for line in (out / files.OPENINGS).read_text().splitlines()]
+    assert {lines[number - 1]["author"] for number in opened} == {"clinic"}
+    assert list(alphatune.load(out).scores) == ["clinic"]
+
+
+def test_a_members_log_has_every_report_of_its_in_the_ledger(market):
+    out = market.consortium.out("clinic")
+    logged = {json.loads(line)["signature"] for line in (out / files.SENT).read_text().splitlines()}
+    lines = map(json.loads, (out / files.LEDGER).read_text().splitlines())
+    assert {line["signature"] for line in lines if line["author"] == "clinic"} == logged - {None}
+
+
+def test_a_marker_in_a_members_rows_path_and_exception_is_nowhere_on_the_operators_disk(market):
+    data = market.scenario.data("clinic")
+    assert MARKER in data.read_text() and MARKER in str(data) and f"row 17 is {MARKER}" in market.seen["clinic"]
+    assert "clinic failed to train in round 1, so nobody pays" in market.seen["failure"]
+    paths = [path for path in market.consortium.office.rglob("*") if path.is_file()]
+    assert {"log.txt", "ledger.jsonl", "checkpoint.safetensors"} <= {path.name for path in paths}
+    for path in paths:
+        assert MARKER.encode() not in bytes(path) + path.read_bytes(), path
+        if path.suffix == ".zip":
+            with zipfile.ZipFile(path) as archive:
+                assert not any(MARKER.encode() in archive.read(name) for name in archive.namelist()), path
