@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
@@ -85,20 +85,24 @@ def warped_digits(rng: np.random.Generator) -> Source:
 
 
 @cache
-def _cifar_table() -> pd.DataFrame:
-    return pd.read_parquet(DATA / "cifar10" / "train.parquet")
+def cifar_table(name: str) -> pd.DataFrame:
+    return pd.read_parquet(DATA / "cifar10" / f"{name}.parquet")
+
+
+def cifar_pixels(cells: Iterable[dict[str, Any]], side: int) -> torch.Tensor:
+    opened = (Image.open(io.BytesIO(cell["bytes"])) for cell in cells)
+    pixels = np.stack([image.convert("RGB").resize((side, side)) for image in opened])
+    return (torch.tensor(pixels).permute(0, 3, 1, 2).contiguous() / 255 - 0.47) / 0.25
 
 
 def cifar(rng: np.random.Generator) -> Source:
     """CIFAR-10 at half its side, drawn without replacement."""
-    table = _cifar_table()
+    table = cifar_table("train")
     encoded = table["img"].tolist()
     unused = [iter(rng.permutation(np.flatnonzero(table["label"] == label))) for label in range(10)]
 
     def draw(labels: Labels, split: str) -> torch.Tensor:
-        opened = (Image.open(io.BytesIO(encoded[next(unused[label])]["bytes"])) for label in labels)
-        pixels = np.stack([image.convert("RGB").resize((CIFAR_SIDE, CIFAR_SIDE)) for image in opened])
-        return (torch.tensor(pixels).permute(0, 3, 1, 2).contiguous() / 255 - 0.47) / 0.25
+        return cifar_pixels((encoded[next(unused[label])] for label in labels), CIFAR_SIDE)
 
     return draw
 
