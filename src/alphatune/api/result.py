@@ -58,14 +58,18 @@ class Result(Summary):
     def to_frame(
         self, table: Literal["members", "scores", "benefit", "rounds"] = "members"
     ) -> "pd.DataFrame":
-        from alphatune.report.frames import frame
+        from alphatune.report.frames import of_result
 
-        return frame(self._books, self, table)
+        return of_result(self._books, self, table)
 
     def _repr_html_(self) -> str:
         from alphatune.report.pages import notebook_view
 
         return notebook_view(self._books, self)
+
+    def __repr__(self) -> str:
+        payments = {name: f"{payment:f}" for name, payment in self.payments.items()}
+        return f"Result(directory={str(self._directory)!r}, currency={self.currency!r}, payments={payments})"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Result) and dict(self) == dict(other)
@@ -99,6 +103,16 @@ class Preview:
     cost: Cost
     flags: list[Flag]
     _books: Books = field(repr=False, compare=False)
+
+    def to_frame(self, table: Literal["benefit", "scores"] = "benefit") -> "pd.DataFrame":
+        from alphatune.report.frames import of_appraisal
+
+        return of_appraisal(self._books, table)
+
+    def _repr_html_(self) -> str:
+        from alphatune.report.pages import notebook_preview
+
+        return notebook_preview(self._books)
 
 
 def load(out: StrPath) -> Result:

@@ -14,7 +14,10 @@ class Item:
     """The part of one member's bid that goes to another under the impartial rule."""
 
     help: Help
-    share: float
+    share: Fraction
+    divisor: float
+    """The share is any positive benefit over this, plus the equal part."""
+    equal_part: Fraction
     paid: Decimal | None
     """None before the bids are in."""
 
@@ -37,7 +40,7 @@ class PotShare:
 
     member: str
     benefit: float
-    share: float
+    share: Fraction
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ def account(books: Books, name: str) -> Account:
 
 def pot(books: Books) -> list[PotShare]:
     claims = zip(books.terms.members, books.appraisal.benefit, division(books).shares[0], strict=True)
-    return [PotShare(name, sum(row), float(share)) for name, row, share in claims]
+    return [PotShare(name, sum(row), share) for name, row, share in claims]
 
 
 def quotes(books: Books, name: str) -> list[Quote]:
@@ -87,8 +90,9 @@ def _lone_influence(books: Books, k: int, bid: int) -> float:
 
 def _item(books: Books, given: Help) -> Item:
     names, divided = books.terms.members, division(books)
-    share = float(divided.shares[names.index(given.helped)][names.index(given.helper)])
-    if len(books.bids) < len(names):
-        return Item(given, share, None)
-    nothing = money.to_decimal(0, books.terms.rules.decimals)
-    return Item(given, share, divided.transfers.get((given.helped, given.helper), nothing))
+    k = names.index(given.helped)
+    share, divisor = divided.shares[k][names.index(given.helper)], divided.divisors[k]
+    for_help = money.as_recorded(given.benefit) / divisor if given.benefit > 0 else Fraction()
+    nothing, bids_are_in = money.to_decimal(0, books.terms.rules.decimals), len(books.bids) == len(names)
+    paid = divided.transfers.get((given.helped, given.helper), nothing) if bids_are_in else None
+    return Item(given, share, float(divisor), share - for_help, paid)

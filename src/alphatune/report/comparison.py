@@ -1,11 +1,13 @@
 """A member's three models against each other, and which of them to deploy."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from alphatune.protocol.messages import Assessment
 from alphatune.records.findings import measurably_beats, yardstick
-from alphatune.report.notation import MODELS, headline, metric_name, score
+from alphatune.report.notation import MODELS, headline, listing, metric_name, score
 from alphatune.terms import Metric, Terms
 
 Verdict = Literal["better", "worse", "within noise", "undefined"]
@@ -36,31 +38,40 @@ def verdict(assessment: Assessment, model: str, rival: str, metric: Metric) -> V
     return "worse" if measurably_beats(assessment, model, rival, reverse) else "within noise"
 
 
-def compared(assessment: Assessment, model: str, rival: str, metric: Metric) -> str:
-    ours, theirs = (score(assessment.scores[m].get(metric.name), metric.name) for m in (model, rival))
-    relation = _RELATIONS[verdict(assessment, model, rival, metric)]
-    return (
-        f"On {metric_name(metric.name)}, the {MODELS[model]} model ({ours}) "
-        f"{relation} the {MODELS[rival]} model ({theirs})."
-    )
+def compared(assessment: Assessment, model: str, rivals: Sequence[str], metric: Metric) -> str:
+    def named(which: str) -> str:
+        return f"the {MODELS[which]} model ({score(assessment.scores[which].get(metric.name), metric.name)})"
+
+    relations = [
+        f"{_RELATIONS[verdict(assessment, model, rival, metric)]} {named(rival)}" for rival in rivals
+    ]
+    return f"On {metric_name(metric.name)}, {named(model)} {listing(relations)}."
 
 
-def best_model(assessment: Assessment, metric: Metric) -> str | None:
-    """A tie goes to the model that owes least to the others."""
-    scores = {model: row.get(metric.name) for model, row in assessment.scores.items()}
-    losses = {model: metric.as_loss(value) for model, value in scores.items() if value is not None}
-    return min(losses, key=losses.__getitem__, default=None)
+def best_model(assessment: Assessment, metric: Metric, then: Metric) -> str | None:
+    """A tie goes by the second metric, and after that to the model that owes least to the others."""
+
+    def loss(model: str, by: Metric) -> float:
+        value = assessment.scores[model].get(by.name)
+        return math.inf if value is None else by.as_loss(value)
+
+    scored = [model for model in MODELS if loss(model, metric) < math.inf]
+    return min(scored, key=lambda model: (loss(model, metric), loss(model, then)), default=None)
 
 
 def advice(terms: Terms, assessment: Assessment) -> Advice:
     metric, other = yardstick(terms), headline(terms)
-    if not (model := best_model(assessment, metric)):
+    if not (model := best_model(assessment, metric, other)):
         return Advice(
             None, [f"None of the three has a defined {metric_name(metric.name)} on your test rows."]
         )
-    reasons = [f"It has the best {metric_name(metric.name)} on your test rows, the metric that was tuned."]
-    reasons += [compared(assessment, "delivered", rival, metric) for rival in ("solo", "fedavg")]
-    dissent = best_model(assessment, other)
+    reasons = [
+        f"No other does better on your test {metric_name(metric.name)}, the metric that was tuned.",
+        compared(assessment, "delivered", ("solo", "fedavg"), metric),
+    ]
+    dissent = best_model(assessment, other, metric)
     if dissent and assessment.scores[dissent][other.name] != assessment.scores[model][other.name]:
-        reasons.append(f"If {metric_name(other.name)} matters more to you, {MODELS[dissent]} does best.")
+        reasons.append(
+            f"If {metric_name(other.name)} matters more to you, deploy the {MODELS[dissent]} model."
+        )
     return Advice(model, reasons)

@@ -1,56 +1,71 @@
-"""A result as data frames. Money stays `Decimal`, and an undefined score is missing."""
+"""A result or an appraisal as data frames. Money stays `Decimal`, and an undefined score is missing."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping
 from itertools import product
-from typing import Any
 
 import pandas as pd
 
 from alphatune.errors import InputError
+from alphatune.protocol.messages import Assessment
 from alphatune.records.books import Books
 from alphatune.records.summary import Summary
 from alphatune.report.notation import listing
 
-Rows = Iterator[tuple[Any, ...]]
 
-
-def frame(books: Books, summary: Summary, table: str) -> pd.DataFrame:
+def of_result(books: Books, summary: Summary, table: str) -> pd.DataFrame:
     """One row for each observation, ready for `pivot`, `groupby` or a plotting library."""
-    if table not in _TABLES:
-        choices = listing([f'"{name}"' for name in _TABLES])
+    return _chosen(
+        table,
+        members=lambda: _members(books, summary),
+        scores=lambda: _scores(books.assessments),
+        benefit=lambda: _benefit(books),
+        rounds=lambda: _rounds(books),
+    )
+
+
+def of_appraisal(books: Books, table: str) -> pd.DataFrame:
+    return _chosen(table, benefit=lambda: _benefit(books), scores=lambda: _scores(books.previews))
+
+
+def _chosen(table: str, /, **tables: Callable[[], pd.DataFrame]) -> pd.DataFrame:
+    if table not in tables:
+        choices = listing([f'"{name}"' for name in tables])
         raise InputError(f'there is no table "{table}"; the choices are {choices}')
-    rows, columns = _TABLES[table]
-    found = pd.DataFrame(rows(books, summary), columns=columns)
-    return found.astype({"score": float, "error": float}) if table == "scores" else found
+    return tables[table]()
 
 
-def _members(books: Books, summary: Summary) -> Rows:
+def _members(books: Books, summary: Summary) -> pd.DataFrame:
+    rows = []
     for name in summary.members:
         bid, payment = summary.bids[name], summary.payments[name]
         tuned = summary.influence[name], summary.weights[name]
-        yield name, bid, bid - payment, payment, *tuned, books.agreed.rows[name].train
+        rows.append((name, bid, bid - payment, payment, *tuned, books.agreed.rows[name].train))
+    columns = ["member", "bid", "received", "payment", "influence", "weight", "training_rows"]
+    return pd.DataFrame(rows, columns=columns)
 
 
-def _scores(books: Books, summary: Summary) -> Rows:
-    for name, models in summary.scores.items():
-        for model, scores in models.items():
-            for metric, score in scores.items():
-                yield name, model, metric, score, summary.score_errors[name][model][metric]
+def _scores(assessments: Mapping[str, Assessment]) -> pd.DataFrame:
+    rows = [
+        (name, model, metric, score, own.errors[model][metric])
+        for name, own in assessments.items()
+        for model, scores in own.scores.items()
+        for metric, score in scores.items()
+    ]
+    found = pd.DataFrame(rows, columns=["member", "model", "metric", "score", "error"])
+    return found.astype({"score": float, "error": float})
 
 
-def _benefit(books: Books, summary: Summary) -> Rows:
-    for (i, helper), (k, helped) in product(enumerate(summary.members), repeat=2):
-        yield helper, helped, summary.benefit[i][k], summary.benefit_error[i][k]
+def _benefit(books: Books) -> pd.DataFrame:
+    rows = [
+        (helper, helped, books.appraisal.benefit[i][k], books.appraisal.error[i][k])
+        for (i, helper), (k, helped) in product(enumerate(books.terms.members), repeat=2)
+    ]
+    return pd.DataFrame(rows, columns=["helper", "helped", "benefit", "error"])
 
 
-def _rounds(books: Books, summary: Summary) -> Rows:
-    for (t, record), name in product(enumerate(books.tuning_rounds, start=1), summary.members):
-        yield t, name, record.influence[name], record.weights[name]
-
-
-_TABLES: dict[str, tuple[Callable[[Books, Summary], Rows], list[str]]] = {
-    "members": (_members, ["member", "bid", "received", "payment", "influence", "weight", "training_rows"]),
-    "scores": (_scores, ["member", "model", "metric", "score", "error"]),
-    "benefit": (_benefit, ["helper", "helped", "benefit", "error"]),
-    "rounds": (_rounds, ["round", "member", "influence", "weight"]),
-}
+def _rounds(books: Books) -> pd.DataFrame:
+    rows = [
+        (t, name, record.influence[name], record.weights[name])
+        for (t, record), name in product(enumerate(books.tuning_rounds, start=1), books.terms.members)
+    ]
+    return pd.DataFrame(rows, columns=["round", "member", "influence", "weight"])

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Sequence
 from decimal import Decimal
+from fractions import Fraction
 
+from alphatune.mechanism.money import PRECISE, to_precise
 from alphatune.records.findings import yardstick
 from alphatune.terms import Metric, Terms
 
@@ -49,14 +51,20 @@ def signed(value: float, digits: int = 3) -> str:
     return ("+" if value > 0 else "") + number(value, digits)
 
 
-def percent(share: float, decimals: int = 1) -> str:
+def percent(share: float | Fraction, decimals: int = 1) -> str:
     """Only exactly nothing is 0% and only everything is 100%."""
     step = 10.0 ** -(decimals + 2)
     if 0 < share < step / 2:
         return f"<{step:.{decimals}%}"
     if 1 - step / 2 <= share < 1:
         return f">{1 - step:.{decimals}%}"
-    return f"{share:.{decimals}%}"
+    return f"{float(share):.{decimals}%}"
+
+
+def share_of(share: Fraction, whole: Decimal) -> str:
+    """A percentage with enough decimals that multiplying it out misses by under half a minor unit."""
+    decimals = max(2, len(whole.as_tuple().digits) - 2)
+    return f"{to_precise(share).scaleb(2, PRECISE):.{decimals}f}%"
 
 
 def score(value: float | None, metric: str) -> str:

@@ -30,7 +30,7 @@ _WORDS: dict[FlagKind, tuple[str, str]] = {
         "The differences between the members' help are within noise, so who earns more may be chance.",
     ),
     "harmful": ("Harmful data", "The data of {who} made the model worse for most of the others."),
-    "not-helped": ("Not helped", "The others' data gave {who} no measurable help."),
+    "not-helped": ("Not helped", "Taken together, the others' data gave {who} no measurable help."),
     "no-gain": ("No gain", "Bidding bought {who} no measurable gain over FedAvg in test {metric}."),
     "as-good-alone": (
         "As good alone",
@@ -42,11 +42,12 @@ _WORDS: dict[FlagKind, tuple[str, str]] = {
 _TO_THE_MEMBER: dict[FlagKind, tuple[str, str]] = {
     "harmful": (
         "Your data harmed most of the others",
-        "Their scores were better without it. Check that your labels and units mean what theirs do.",
+        "Their scores were better without it. Sound data of another kind can do that, but check that your "
+        "labels and units mean what theirs do.",
     ),
     "not-helped": (
         "Nobody measurably helped you",
-        "All the help that the others' data gave you is within the noise of your validation rows.",
+        "Added up, the help that the others' data gave you is within the noise of your validation rows.",
     ),
     "no-gain": (
         "Your bid bought no measurable gain",

@@ -9,17 +9,17 @@ from alphatune.records.summary import Summary
 from alphatune.report.comparison import verdict
 from alphatune.report.notation import amount, counted, headline, listing, metric_name, score
 
-_NAMED = 3
+_NAMED = 2
 
 
-def money_moved(summary: Summary) -> str:
+def money_moved(summary: Summary) -> list[str]:
     if not any(summary.bids.values()):
-        return "Nobody bid, so nobody pays."
+        return ["Nobody bid, so nobody pays."]
     if not any(summary.payments.values()):
-        return "The bids cancel out, so no money changes hands."
+        return ["The bids cancel out, so no money changes hands."]
     payers = {name: paid for name, paid in summary.payments.items() if paid > 0}
     payees = {name: -paid for name, paid in summary.payments.items() if paid < 0}
-    return f"{_side(payers, 'pay', summary.currency)} {_side(payees, 'receive', summary.currency)}"
+    return [_side(payers, "pay", summary.currency), _side(payees, "receive", summary.currency)]
 
 
 def models_gained(books: Books, summary: Summary) -> list[str]:
@@ -29,11 +29,11 @@ def models_gained(books: Books, summary: Summary) -> list[str]:
 
 def _side(amounts: Mapping[str, Decimal], verb: str, currency: str) -> str:
     ranked = sorted(amounts, key=lambda name: -amounts[name])
-    parts = [f"{name} {verb}s {amount(amounts[name])} {currency}" for name in ranked]
-    if len(rest := ranked[_NAMED:]) > 1:
-        together = sum((amounts[name] for name in rest), Decimal())
-        parts[_NAMED:] = [f"{len(rest)} others {verb} {amount(together)} {currency} in all"]
-    return f"{listing(parts)}."
+    if len(ranked) <= _NAMED:
+        return listing([f"{name} {verb}s {amount(amounts[name])} {currency}" for name in ranked]) + "."
+    together = amount(sum(amounts.values(), Decimal()))
+    leader = f", {ranked[0]} the most" if amounts[ranked[0]] > amounts[ranked[1]] else ""
+    return f"{len(ranked)} members {verb} {together} {currency} in all{leader}."
 
 
 def _bought(books: Books, summary: Summary) -> Iterator[str]:

@@ -36,6 +36,18 @@ def notebook_view(books: Books, summary: Summary) -> str:
     return _render("notebook.html", books.terms, **_overview(books, summary))
 
 
+def notebook_preview(books: Books) -> str:
+    """Likewise a fragment, of an appraisal."""
+    return _render(
+        "notebook_preview.html",
+        books.terms,
+        books=books,
+        chief_helpers={name: shares.chief_helpers(books, name) for name in books.terms.members},
+        notices=notices.for_operator(books.terms, shares.division(books).appraisal_flags),
+        matrix=matrix.matrix(books),
+    )
+
+
 def statement(books: Books, summary: Summary, name: str) -> str:
     own = books.assessments.get(name)
     return _render(
@@ -58,7 +70,7 @@ def preview(books: Books, name: str) -> str:
         **_dealings(books, name),
         own=own,
         panels=own and intervals.panels(books.terms, {name: own}),
-        standing=own and comparison.compared(own, "fedavg", "solo", yardstick(books.terms)),
+        standing=own and comparison.compared(own, "fedavg", ["solo"], yardstick(books.terms)),
         chief_helpers=shares.chief_helpers(books, name),
         quotes=accounts.quotes(books, name),
         notices=notices.for_member(books.terms, shares.division(books).appraisal_flags, name),
@@ -118,6 +130,7 @@ def _environment() -> Environment:
             notation.number,
             notation.percent,
             notation.score,
+            notation.share_of,
             notation.signed,
             notation.size,
         )

@@ -1,7 +1,7 @@
 """Writing to a terminal or a pipe, so that users' text is never markup, a control code or cut short."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from rich import box
 from rich.cells import cell_len
@@ -29,15 +29,32 @@ class Screen:
             grid.add_row(self._text(label, style), self._text(sentence))
         self._print(grid, self.console.width)
 
-    def table(self, header: Row, rows: Sequence[Row], *, numeric: bool = True, split: bool = False) -> None:
-        """No cell is ever folded. In a narrow terminal, or with `split`, columns go on in a further table."""
+    def table(
+        self,
+        header: Row,
+        rows: Sequence[Row],
+        *,
+        numbers: Container[int] | None = None,
+        parts: Sequence[Sequence[int]] = (),
+        split: bool = False,
+    ) -> None:
+        """No cell is ever folded. In a narrow terminal, or with `split`, columns go on in a further table.
+
+        `parts` are the columns that then belong together. `numbers` are those set to the right, by default
+        all but the first.
+        """
         cells = [[self._text(cell) for cell in row] for row in (header, *rows)]
         widths = [max(cell_len(cell.plain) for cell in column) for column in zip(*cells, strict=True)]
         room = self.console.width if split or self.console.is_terminal else sum(widths) + _GAP * len(widths)
-        for part, places in enumerate(_fitting(widths, room)):
+        rest = range(1, len(widths))
+        groups = list(_fitting(widths, rest, room))
+        if parts and len(groups) > 1:
+            groups = [places for together in parts for places in _fitting(widths, together, room)]
+        right = rest if numbers is None else numbers
+        for part, places in enumerate(groups):
             table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, _GAP - 1))
             for i in places:
-                table.add_column(cells[0][i], justify="right" if i and numeric else "left", no_wrap=True)
+                table.add_column(cells[0][i], justify="right" if i in right else "left", no_wrap=True)
             for row in cells[1:]:
                 table.add_row(*(row[i] for i in places))
             if part:
@@ -57,10 +74,10 @@ class Screen:
             self.console.print(line, soft_wrap=True)
 
 
-def _fitting(widths: Sequence[int], room: int) -> Iterator[list[int]]:
+def _fitting(widths: Sequence[int], columns: Sequence[int], room: int) -> Iterator[list[int]]:
     """Groups of columns that fit the room, each led by the first column."""
-    places = [0, 1]
-    for place in range(2, len(widths)):
+    places = [0, columns[0]]
+    for place in columns[1:]:
         if sum(widths[i] + _GAP for i in places) + widths[place] > room:
             yield places
             places = [0]

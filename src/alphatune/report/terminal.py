@@ -33,7 +33,7 @@ def show_plan(plan: Plan) -> None:
     # These two rows are wide, and turned on their side they leave room for the columns.
     by_member = list(zip(header, counts, labels, strict=True))
     for first, *rest in (by_member, [header, *columns]):
-        screen.table(first, rest, numeric=False, split=True)
+        screen.table(first, rest, numbers=(), split=True)
         screen.say()
     screen.labelled(planning.steps(plan, planning.PHASES))
     screen.labelled([("Warning", warning) for warning in planning.warnings(plan)], "bold yellow")
@@ -46,7 +46,7 @@ def show_preview(books: Books) -> None:
         scores = books.previews[name].scores if name in books.previews else {}
         shown = [score(scores.get(model, {}).get(metric.name), metric.name) for model in ("solo", "fedavg")]
         rows.append([name, *shown, listing(chief_helpers(books, name)) or "nobody measurably"])
-    screen.table(["member", "solo", "FedAvg", "helped most by"], rows)
+    screen.table(["member", "solo", "FedAvg", "helped most by"], rows, numbers=(1, 2))
     screen.say(f"Scores are validation {metric_name(metric.name)}; {direction(metric)}.", "dim")
     _show_notices(screen, notices.for_operator(terms, division(books).appraisal_flags, _NAMED))
 
@@ -60,11 +60,12 @@ def show_result(books: Books, summary: Summary) -> None:
         bid, influence = amount(summary.bids[name]), percent(summary.influence[name])
         return [name, bid, influence, *shown, net(summary.payments[name])]
 
-    screen.table(["member", "bid", "influence", *MODELS.values(), "payment"], [*map(row, summary.members)])
+    header = ["member", "bid", "influence", *MODELS.values(), "payment"]
+    screen.table(header, [*map(row, summary.members)], parts=[(1, 2, 6), (3, 4, 5)])
     scored = f"Scores are test {metric_name(metric.name)}; {direction(metric)}."
     screen.say(f"Amounts are in {summary.currency}. {scored}", "dim")
     screen.say()
-    screen.say(" ".join([outcome.money_moved(summary), *outcome.models_gained(books, summary)]))
+    screen.say(" ".join([*outcome.money_moved(summary), *outcome.models_gained(books, summary)]))
     _show_notices(screen, notices.for_operator(books.terms, summary.flags, _NAMED))
 
 

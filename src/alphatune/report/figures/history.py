@@ -4,18 +4,18 @@ from collections.abc import Mapping, Sequence
 
 from alphatune.records.books import Books
 from alphatune.report.figures.lines import STYLES, Chart, Series, by_round
-from alphatune.report.notation import MODELS, direction, metric_name
+from alphatune.report.notation import MODELS, metric_name
 
 
 def steering(books: Books) -> list[Chart]:
-    """The same few members stand out in both charts: those who ever mattered most in either."""
+    """The same few members stand out in both charts, taken in turn from the top of each."""
     terms, rounds = books.terms, books.tuning_rounds
     weights = "Weights" if terms.tuning.method == "steer" else "Weights of the leading candidate"
     tables = {"Influence": [r.influence for r in rounds], weights: [r.weights for r in rounds]}
     paths = {
         title: {name: [row[name] for row in rows] for name in terms.members} for title, rows in tables.items()
     }
-    leading = _leading({name: [v for path in paths.values() for v in path[name]] for name in terms.members})
+    leading = _leading(*paths.values())
     return [
         by_round(title, _series(path, leading), terms.rounds, shares=True) for title, path in paths.items()
     ]
@@ -28,9 +28,9 @@ def learning(books: Books) -> list[Chart]:
         for style, model in ((1, "fedavg"), (0, "delivered"))
         if (curve := books.curves.get(f"{model} training loss"))
     ]
-    charts = [by_round("Mean of members' training loss, by rows", losses, terms.rounds)] if losses else []
+    charts = [by_round("Mean training loss", losses, terms.rounds)] if losses else []
     if curve := books.curves.get("delivered objective"):
-        title = f"Mean of members' validation {metric_name(metric.name)}, by influence ({direction(metric)})"
+        title = f"Mean validation {metric_name(metric.name)}, delivered model"
         charts.append(by_round(title, [Series("delivered", 0, curve)], terms.rounds))
     return charts
 
@@ -40,13 +40,15 @@ def fedex(books: Books) -> list[Chart]:
     for key, values in books.terms.training.searched.items():
         paths = {f"{v:g}": [r.theta[key][j] for r in books.tuning_rounds] for j, v in enumerate(values)}
         series = _series(paths, _leading(paths))
-        charts.append(by_round(f"Chance of each {key}", series, books.terms.rounds, shares=True))
+        charts.append(by_round(f"training.{key}", series, books.terms.rounds, shares=True))
     return charts
 
 
-def _leading(paths: Mapping[str, Sequence[float]]) -> list[str]:
-    chosen = sorted(paths, key=lambda label: -max(paths[label]))[:STYLES]
-    return [label for label in paths if label in chosen]
+def _leading(*charts: Mapping[str, Sequence[float]]) -> list[str]:
+    rankings = [sorted(paths, key=lambda label: -max(paths[label])) for paths in charts]
+    in_turn = dict.fromkeys(label for place in zip(*rankings, strict=True) for label in place)
+    chosen = list(in_turn)[:STYLES]
+    return [label for label in charts[0] if label in chosen]
 
 
 def _series(paths: Mapping[str, Sequence[float]], leading: Sequence[str]) -> list[Series]:
