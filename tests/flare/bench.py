@@ -65,7 +65,9 @@ class Bench(ExitStack):
         for name in scenario.names:
             signing.create_key(scenario.home(name) / "key")
             self.signers[name] = signing.read_key(scenario.home(name) / "key")
-        self.charter = Charter(terms=self.market.terms, keys={n: s.public_key for n, s in self.signers.items()})
+        self.charter = Charter(
+            terms=self.market.terms, keys={n: s.public_key for n, s in self.signers.items()}
+        )
         self.journal = self.enter_context(open_journal(self.run))
         for name in scenario.names:
             self.start(name)

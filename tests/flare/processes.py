@@ -101,7 +101,9 @@ class Consortium:
         self.run = self.office / "run"
         homes = {name: str(scenario.home(name)) for name in scenario.names}
         namespace.prop(scenario.folder / "post", "enrol", self.office, json.dumps(homes)).ends()
-        self.keys = {n: signing.read_key(Path(h, "node", kits.SIGNING_KEY)).public_key for n, h in homes.items()}
+        self.keys = {
+            n: signing.read_key(Path(h, "node", kits.SIGNING_KEY)).public_key for n, h in homes.items()
+        }
         for folder in (self.office, *map(Path, homes.values())):
             (folder / "market.toml").write_text(scenario.text(lambda name: {"key": self.keys[name]}))
 
@@ -121,4 +123,6 @@ class Consortium:
 
     def bid(self, name):
         wait_until((self.out(name) / "pinned.json").exists)
-        self.namespace.alphatune(self.scenario.home(name), "member", "bid", "out", self.scenario.bids[name]).ends()
+        self.namespace.alphatune(
+            self.scenario.home(name), "member", "bid", "out", self.scenario.bids[name]
+        ).ends()

@@ -82,7 +82,9 @@ def administrator(consortium):
     folder.mkdir()
     request = enrolment._request(folder, {"name": "lead@example.org", "type": "admin", "role": "lead"})
     enrolment._sign(Path(consortium), request, folder / "lead.signed.zip")
-    enrolment._flare(folder, "package", folder / "lead.signed.zip", "--request-dir", request.parent, "-w", folder)
+    enrolment._flare(
+        folder, "package", folder / "lead.signed.zip", "--request-dir", request.parent, "-w", folder
+    )
     (startup,) = folder.glob("*/prod_*/*/startup")
     startup.parent.rename(folder / "kit")
 

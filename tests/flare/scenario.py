@@ -37,7 +37,9 @@ class Scenario:
             inputs, labels = blobs(index, 80 + 10 * index)
             table = pd.DataFrame(inputs.numpy(), columns=list("pqrs")).assign(y=labels.numpy())
             self.data(name).parent.mkdir(parents=True)
-            table.assign(patient=[f"{MARKER}-{row}" for row in table.index]).to_csv(self.data(name), index=False)
+            table.assign(patient=[f"{MARKER}-{row}" for row in table.index]).to_csv(
+                self.data(name), index=False
+            )
         self.file.write_text(self.text(lambda name: {"data": str(self.data(name)), "bid": self.bids[name]}))
 
     @property

@@ -91,7 +91,9 @@ def test_a_members_log_has_every_report_of_its_in_the_ledger(market):
 
 def test_a_marker_in_a_members_rows_path_and_exception_is_nowhere_on_the_operators_disk(market):
     data = market.scenario.data("clinic")
-    assert MARKER in data.read_text() and MARKER in str(data) and f"row 17 is {MARKER}" in market.seen["clinic"]
+    assert (
+        MARKER in data.read_text() and MARKER in str(data) and f"row 17 is {MARKER}" in market.seen["clinic"]
+    )
     assert "clinic failed to train in round 1, so nobody pays" in market.seen["failure"]
     paths = [path for path in market.consortium.office.rglob("*") if path.is_file()]
     assert {"log.txt", "ledger.jsonl", "checkpoint.safetensors"} <= {path.name for path in paths}

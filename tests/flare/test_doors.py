@@ -43,13 +43,17 @@ def test_a_job_from_a_members_kit_is_refused(doors):
     for name in ("client.crt", "client.key"):
         shutil.copy(doors.home / "node/kit/startup" / name, kit / "startup")
     before = server_log(doors).count("can only connect through an admin listener")
-    assert "refused NoConnection" in doors.namespace.prop(doors.elsewhere, "submit", kit, kits.site("a")).ends()
+    assert (
+        "refused NoConnection" in doors.namespace.prop(doors.elsewhere, "submit", kit, kits.site("a")).ends()
+    )
     assert server_log(doors).count("can only connect through an admin listener") > before
 
 
 def test_a_job_with_code_is_refused_by_the_server_even_from_the_operator(doors):
     before = server_log(doors).count("can only connect through an admin listener")
-    submitted = doors.namespace.prop(doors.elsewhere, "submit", doors.elsewhere / "admin/kit", "lead@example.org")
+    submitted = doors.namespace.prop(
+        doors.elsewhere, "submit", doors.elsewhere / "admin/kit", "lead@example.org"
+    )
     assert "refused NoConnection" in submitted.ends()
     assert server_log(doors).count("can only connect through an admin listener") > before
 
@@ -63,7 +67,10 @@ def test_a_job_with_code_and_a_shell_command_are_refused_by_the_node_whatever_th
 def test_enrolment_refuses_what_is_not_in_order(doors):
     consortium, home, other = doors.office / "consortium", doors.home, doors.scenario.home("b")
     root = kits.read_party(consortium, "server").root
-    approval, admin = f"{consortium}/approved/{kits.site('a')}.zip", "admin/request/lead@example.org.request.zip"
+    approval, admin = (
+        f"{consortium}/approved/{kits.site('a')}.zip",
+        "admin/request/lead@example.org.request.zip",
+    )
     attempts = {
         f"consortium approve {consortium} {admin} --name a": 'not a request to enrol as the member "a"',
         f"consortium approve {consortium} {other}/node/request.zip --name a": "not a request to enrol as",
@@ -84,7 +91,9 @@ def test_enrolment_refuses_what_is_not_in_order(doors):
         f"member bid {home} 5": "is not the --out of a node",
         f"consortium run {consortium} {home}/market.toml --out out --deadline nan": "above zero",
     }
-    output = doors.namespace.prop(doors.elsewhere, "commands", *(json.dumps(a.split()) for a in attempts)).ends()
+    output = doors.namespace.prop(
+        doors.elsewhere, "commands", *(json.dumps(a.split()) for a in attempts)
+    ).ends()
     for (attempt, refusal), said in zip(attempts.items(), output.split("exit "), strict=False):
         assert (refusal in said) if refusal else ("error" not in said), (attempt, said)
     assert [said[0] for said in output.split("exit ")[1:]] == ["2" if r else "0" for r in attempts.values()]
@@ -100,7 +109,10 @@ def rewrite(path, old, new):
     ("loosen", "fault"),
     [
         (lambda kit: rewrite(kit / "local/authorization.json", '"byoc": "none"', '"byoc": "any"'), "author"),
-        (lambda kit: rewrite(kit / "local/resources.json", 'streaming": false', 'streaming": true'), "resour"),
+        (
+            lambda kit: rewrite(kit / "local/resources.json", 'streaming": false', 'streaming": true'),
+            "resour",
+        ),
         (lambda kit: (kit / "local/authorization.json").unlink(), "authorization.json was changed"),
         (lambda kit: (kit / "local/custom").mkdir(), "local/custom was added"),
         (lambda kit: (kit / "startup/x__resources.json").touch(), "x__resources.json was added"),
