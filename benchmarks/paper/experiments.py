@@ -1,4 +1,4 @@
-"""The markets of the paper's section 4. Its splits, network and search space are unpublished: these are ours."""
+"""The markets of the paper's section 4, with our own splits, network and search space."""
 
 import tempfile
 from dataclasses import dataclass

@@ -25,7 +25,7 @@ from alphatune.report.terminal import Display
 from alphatune.terms.difference import differences
 
 if TYPE_CHECKING:
-    from alphatune.member.node import Member
+    from alphatune.engines.local import LocalFederation
 
 Amount = str | int | Decimal
 
@@ -34,13 +34,13 @@ _INTENT = "intent.json"
 
 def check(market: Market) -> Plan:
     """Read all the data, agree the schema and try the model. Raises `InputError` with every problem."""
-    return _convene(market).plan
+    with _convene(market, workers=1) as table:
+        return table.plan
 
 
-def appraise(market: Market, out: StrPath, *, progress: bool = False) -> Preview:
+def appraise(market: Market, out: StrPath, *, progress: bool = False, workers: int | None = None) -> Preview:
     """Measure who helps whom and write each member's preview, before anyone bids."""
-    table = _convene(market)
-    with Display(progress) as display:
+    with _convene(market, workers) as table, Display(progress) as display:
         return _appraise(table, Path(out), display)
 
 
@@ -51,15 +51,16 @@ def run(
     appraisal: StrPath | None = None,
     *,
     progress: bool = False,
+    workers: int | None = None,
 ) -> Result:
     """Run the market into the directory `out`, or continue it there.
 
     `bids` replace the market's own. `appraisal` is the directory of an earlier appraisal or run to reuse.
-    With `progress`, the plan and progress bars go to standard error.
+    With `progress`, the plan and progress bars go to standard error. `workers` is the number of processes
+    that members' files are shared out among; by default it follows the cores, and it changes no result.
     """
     placed = market._bids(bids)
-    table = _convene(market)
-    with Display(progress) as display:
+    with _convene(market, workers) as table, Display(progress) as display:
         return _run(table, Path(out), placed, None if appraisal is None else Path(appraisal), display)
 
 
@@ -71,16 +72,17 @@ def sweep(
     appraisal: StrPath | None = None,
     *,
     progress: bool = False,
+    workers: int | None = None,
 ) -> list[SweepPoint]:
     """Run each of one member's bids over a single appraisal. The others bid as the market says."""
     if not amounts:
         raise InputError("a sweep needs at least one amount")
     placed = {bids[member]: bids for bids in (market._bids({member: amount}) for amount in amounts)}
-    folder, table = Path(out), _convene(market)
+    folder = Path(out)
     if is_run_directory(folder) or folder.is_file():
         raise InputError(f"{folder} is a run directory or a file; a sweep needs a directory of its own")
     source = folder / "appraisal" if appraisal is None else Path(appraisal)
-    with Display(progress) as display:
+    with _convene(market, workers) as table, Display(progress) as display:
         if appraisal is None:
             _appraise(table, source, display)
         results = [
@@ -94,40 +96,43 @@ def sweep(
 
 @dataclass(frozen=True)
 class _Table:
-    """A market's members, seated in this process with their data read."""
+    """A market's members, seated on this machine with their data read."""
 
     market: Market
-    members: Mapping[str, "Member"]
+    local: "LocalFederation"
     sitting: Sitting
 
     @property
     def plan(self) -> Plan:
         return plan(self.sitting, describe(self.sitting.profiles, self.sitting.agreed.agreed))
 
-    @contextmanager
-    def at(self, folder: Path, bids: Mapping[str, str]) -> Iterator[Sitting]:
-        from alphatune.engines.local import LocalFederation
-
+    def turn_to(self, folder: Path, bids: Mapping[str, str]) -> Sitting:
+        self.local.folder = folder.absolute()
         for name, amount in bids.items():
-            self.members[name].bid = amount
-        yield replace(self.sitting, federation=LocalFederation(self.members, folder))
+            self.local.members[name].bid = amount
+        return self.sitting
 
 
-def _convene(market: Market) -> _Table:
+@contextmanager
+def _convene(market: Market, workers: int | None) -> Iterator[_Table]:
+    if workers is not None and workers < 1:
+        raise InputError(f"workers is {workers}; give 1 or more, or leave it out")
     from alphatune.engines.local import LocalFederation, open_members
+    from alphatune.engines.pool import Pool
     from alphatune.member.plugins import Plugins
     from alphatune.member.workshop import Workshop
 
     workshop = Workshop(market.terms, Plugins(market._folder, market._code))
-    members = open_members(market._seats, workshop)
     # Agreeing writes nothing, so the members need no directory yet.
-    return _Table(
-        market, members, convene(market.terms, LocalFederation(members, Path()), workshop.blueprint)
-    )
+    local = LocalFederation(open_members(market._seats, workshop), Path())
+    sitting = convene(market.terms, local, workshop.blueprint)
+    with Pool(local, sitting, market._seats, workshop.plugins, workers) as pool:
+        yield _Table(market, local, replace(sitting, federation=pool))
 
 
 def _appraise(table: _Table, folder: Path, display: Display) -> Preview:
-    with open_journal(folder) as journal, table.at(folder, {}) as sitting:
+    sitting = table.turn_to(folder, {})
+    with open_journal(folder) as journal:
         phases.require_match(sitting, journal.books, str(folder), whole_terms=True)
         display.plan(table.plan, ("appraisal", "solo"))
         phases.appraise(sitting, journal, display.advance)
@@ -136,8 +141,9 @@ def _appraise(table: _Table, folder: Path, display: Display) -> Preview:
 
 
 def _run(table: _Table, folder: Path, bids: dict[str, str], source: Path | None, display: Display) -> Result:
-    lines = _reusable_lines(table.sitting, source) if source else 0
-    with open_journal(folder) as journal, table.at(folder, bids) as sitting:
+    sitting = table.turn_to(folder, bids)
+    lines = _reusable_lines(sitting, source) if source else 0
+    with open_journal(folder) as journal:
         books = journal.books
         phases.require_match(sitting, books, str(folder), whole_terms=bool(books.market))
         _hold_to_intent(journal, sitting, bids)

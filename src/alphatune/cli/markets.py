@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import alphatune
-from alphatune.cli.options import Appraisal, Bids, MarketFile, Out, Settings, parse_bids, read_market
+from alphatune.cli.options import Appraisal, Bids, MarketFile, Out, Settings, Workers, parse_bids, read_market
 
 if TYPE_CHECKING:
     from alphatune import Result
@@ -28,21 +28,21 @@ def check(market: MarketFile, settings: Settings = None) -> None:
     terminal.show_plan(alphatune.check(checked))
 
 
-def appraise(market: MarketFile, out: Out, settings: Settings = None) -> None:
+def appraise(market: MarketFile, out: Out, settings: Settings = None, workers: Workers = None) -> None:
     """Measure who helps whom, and write each member's preview before anyone bids."""
     checked = read_market(market, settings)
     from alphatune.report import terminal
 
-    terminal.show_preview(alphatune.appraise(checked, out, progress=True)._books)
+    terminal.show_preview(alphatune.appraise(checked, out, progress=True, workers=workers)._books)
     print(f"\nEach member's preview is in {out / 'previews'}")
 
 
 def run(
-    market: MarketFile, out: Out, bids: Bids = None, appraisal: Appraisal = None, settings: Settings = None
+    market: MarketFile, out: Out, bids: Bids = None, appraisal: Appraisal = None, settings: Settings = None, workers: Workers = None
 ) -> None:
     """Appraise, take bids, tune and settle."""
     checked = read_market(market, settings)
-    show_result(alphatune.run(checked, out, parse_bids(bids), appraisal, progress=True), out)
+    show_result(alphatune.run(checked, out, parse_bids(bids), appraisal, progress=True, workers=workers), out)
 
 
 def sweep(
@@ -52,14 +52,14 @@ def sweep(
     amounts: Annotated[list[str], Option("--amount", metavar="AMOUNT", help="A bid to try; give several.")],
     appraisal: Appraisal = None,
     settings: Settings = None,
+    workers: Workers = None,
 ) -> None:
     """Show what each of one member's bids would buy and cost, on a single appraisal."""
     checked = read_market(market, settings)
     from alphatune.report import terminal
 
-    terminal.show_sweep(
-        checked.terms, member, alphatune.sweep(checked, out, member, amounts, appraisal, progress=True)
-    )
+    points = alphatune.sweep(checked, out, member, amounts, appraisal, progress=True, workers=workers)
+    terminal.show_sweep(checked.terms, member, points)
     print(f"\nThe plots are in {out / 'sweep.html'}")
 
 

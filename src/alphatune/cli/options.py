@@ -20,6 +20,9 @@ Settings = Annotated[
 ]
 Bids = Annotated[list[str] | None, Option("--bid", metavar="NAME=AMOUNT", help="Replace a member's bid.")]
 Appraisal = Annotated[Path | None, Option(metavar="DIR", help="Reuse the appraisal in this directory.")]
+Workers = Annotated[
+    int | None, Option(metavar="N", help="Processes to train in. By default, the cores when that pays.")
+]
 Columns = Annotated[str | None, Option(metavar="A,B,...", help="The column names, if there is no header.")]
 Encoding = Annotated[str | None, Option(help="The text encoding, if it is detected wrongly.")]
 Delimiter = Annotated[str | None, Option(help="The separator, if it is detected wrongly.")]

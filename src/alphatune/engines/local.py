@@ -1,6 +1,8 @@
 """Every member in this process, answering one task at a time."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
 from alphatune.errors import AlphatuneError, InputError, RunError
@@ -24,20 +26,22 @@ def open_members(seats: Mapping[str, Seat], workshop: Workshop) -> dict[str, Mem
     return members
 
 
-def answer(member: Member, task: Task, folder: Path) -> Reply:
-    try:
-        return member.reply(task, folder / files.MEMBERS / files.slug(member.name))
-    except (AlphatuneError, OSError):
-        raise
-    except Exception as error:
-        when = f" in round {task.key.round}" if task.key.round else ""
-        cause = f"{type(error).__name__}: {error}"
-        raise RunError(f"{member.name} failed to {task.request.kind}{when}, so nobody pays: {cause}") from error
-
-
+@dataclass
 class LocalFederation:
-    def __init__(self, members: Mapping[str, Member], folder: Path) -> None:
-        self._members, self._folder = members, folder
+    members: Mapping[str, Member]
+    folder: Path
+    """The run directory, in which each member has a home."""
 
     def ask(self, tasks: Sequence[Task]) -> Iterator[Reply]:
-        return (answer(self._members[task.key.member], task, self._folder) for task in tasks)
+        for name, group in groupby(tasks, key=lambda task: task.key.member):
+            own = list(group)
+            try:
+                yield from self.members[name].replies(own, self.folder / files.MEMBERS / files.slug(name))
+            except (AlphatuneError, OSError):
+                raise
+            except Exception as error:
+                when = f" in round {own[0].key.round}" if own[0].key.round else ""
+                cause = f"{type(error).__name__}: {error}"
+                raise RunError(
+                    f"{name} failed to {own[0].request.kind}{when}, so nobody pays: {cause}"
+                ) from error

@@ -65,9 +65,5 @@ class Tangents:
         def product(direction: Tensors) -> Any:
             return jvp(lambda at: grad(self._batch_loss)(at, inputs, targets), (parameters,), (direction,))[1]
 
-        products: Tensors = vmap(product)(in_types_of(parameters, self._directions))
+        products: Tensors = vmap(product)(self._network.in_own_types(self._directions))
         return products
-
-
-def in_types_of(parameters: Tensors, directions: Tensors) -> Tensors:
-    return {name: direction.to(parameters[name].dtype) for name, direction in directions.items()}

@@ -5,22 +5,33 @@ third to the step of a small model.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
 from alphatune.member.network import Network
-from alphatune.protocol.model import Model
 from alphatune.terms import Recipe
 
 
 class Descent:
-    def __init__(self, network: Network, start: Model, optimizer: str, recipe: Recipe, lr: float) -> None:
-        self._recipe, self._lr, self._parameters = recipe, lr, list(network.parameters.values())
+    """Steps `parameters`, which hold `start`: one model's vector, or a stack of several models' vectors."""
+
+    def __init__(
+        self,
+        network: Network,
+        parameters: Sequence[Tensor],
+        start: NDArray[Any],
+        optimizer: str,
+        recipe: Recipe,
+        lr: float,
+    ) -> None:
+        self._recipe, self._lr, self._parameters, self._stack = recipe, lr, parameters, start.shape[:-1]
         halves = {i for i, p in enumerate(self._parameters) if p.element_size() < 4}
-        self._origin = list(network.unflatten(start.parameters).values()) if halves or recipe.proximal else []
+        self._origin = list(network.unflatten(start).values()) if halves or recipe.proximal else []
         self.masters = [
             self._origin[i].clone() if i in halves else p.data for i, p in enumerate(self._parameters)
         ]
@@ -39,8 +50,11 @@ class Descent:
             pulls = zip(gradients, self.masters, self._origin, strict=True)
             gradients = [g + mu * (w - origin).to(g.dtype) for g, w, origin in pulls]
         if clip := self._recipe.clip:
-            shrink = (clip / torch.nn.utils.get_total_norm(gradients)).clamp(max=1.0)
-            gradients = [g * shrink for g in gradients]
+            flat = [g.reshape(*self._stack, -1) for g in gradients]
+            shrink = (clip / torch.cat(flat, dim=-1).norm(dim=-1, keepdim=True)).clamp(max=1.0)
+            gradients = [
+                (f * shrink).reshape(g.shape).to(g.dtype) for f, g in zip(flat, gradients, strict=True)
+            ]
         self._apply(gradients)
         for parameter, master in self._halves:
             parameter.copy_(master)

@@ -5,7 +5,7 @@ against the rest. Every score is a function of row weights, so a bootstrap is a 
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -156,22 +156,27 @@ def _by_class(metric: str, predicted: NDArray[Any], targets: NDArray[Any]) -> St
 
 def _auc(logits: Vector, targets: NDArray[Any]) -> Statistic:
     log_probabilities = torch.from_numpy(logits).log_softmax(dim=1).numpy()
-    rankings = []
-    for label in np.unique(targets):
-        order = np.argsort(log_probabilities[:, label], kind="stable")
-        ties = np.unique(log_probabilities[order, label], return_index=True)[1]
-        rankings.append((order, ties, targets[order] == label))
 
-    def against_the_rest(weights: Vector, ranking: Sequence[NDArray[Any]]) -> Vector:
-        order, ties, is_positive = ranking
-        ranked = weights[:, order]
-        positives = np.add.reduceat(ranked * is_positive, ties, axis=1)
-        negatives = np.add.reduceat(ranked, ties, axis=1) - positives
-        outranked = (positives * (negatives.cumsum(axis=1) - negatives / 2)).sum(axis=1)
-        area: Vector = outranked / (positives.sum(axis=1) * negatives.sum(axis=1))
+    def against_the_rest(by_row: Vector, label: int) -> Vector:
+        scores, is_positive = log_probabilities[:, label], targets == label
+        others = np.flatnonzero(~is_positive)
+        others = others[np.argsort(scores[others], kind="stable")]
+        lowest = np.zeros((len(others) + 1, by_row.shape[1]))
+        np.cumsum(by_row[others], axis=0, out=lowest[1:])
+        # A positive outranks the others below it, and half of those that it ties with.
+        below = np.searchsorted(scores[others], scores[is_positive], side="left")
+        up_to = np.searchsorted(scores[others], scores[is_positive], side="right")
+        positives = by_row[is_positive]
+        outranked = (positives * (lowest[below] + lowest[up_to])).sum(axis=0) / 2
+        area: Vector = outranked / (positives.sum(axis=0) * lowest[-1])
         return area
 
-    return lambda weights: np.mean([against_the_rest(weights, ranking) for ranking in rankings], axis=0)
+    def statistic(weights: Vector) -> Vector:
+        by_row = np.ascontiguousarray(weights.T)
+        area: Vector = np.mean([against_the_rest(by_row, label) for label in np.unique(targets)], axis=0)
+        return area
+
+    return statistic
 
 
 def _custom(metric: Callable[..., Any], outputs: Vector, targets: NDArray[Any], weights: Vector) -> Vector:

@@ -57,9 +57,9 @@ class Network:
         for part in self._frozen:
             part.eval()
 
-    def snapshot(self) -> Model:
+    def snapshot(self, parameters: Sequence[Tensor] | None = None) -> Model:
         return Model(
-            parameters=self.flatten(list(self.parameters.values())),
+            parameters=self.flatten(parameters or list(self.parameters.values())),
             buffers=self.flatten(self._tensors(self._buffers)),
             counters=self.flatten(self._tensors(self._counters), torch.int64),
         )
@@ -74,6 +74,9 @@ class Network:
         pieces = torch.split(torch.tensor(vectors, device=self.device), list(self.sizes), dim=-1)
         shaped = zip(self.parameters.items(), pieces, strict=True)
         return {name: piece.reshape((*vectors.shape[:-1], *p.shape)) for (name, p), piece in shaped}
+
+    def in_own_types(self, directions: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        return {name: direction.to(self.parameters[name].dtype) for name, direction in directions.items()}
 
     def forward(self, inputs: Tensor, parameters: Mapping[str, Tensor] | None = None) -> Tensor:
         """Outputs of shape (rows, outputs), in single precision at least."""

@@ -2,23 +2,24 @@
 
 import hashlib
 import json
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, assert_never
 
 from alphatune.errors import InputError, RunError
 from alphatune.mechanism.randomness import derive_seed
-from alphatune.member import bidding, metrics, runtime
+from alphatune.member import bidding, metrics, runtime, stacking
 from alphatune.member.curvature import Tangents
 from alphatune.member.data import open_holding
 from alphatune.member.loss import Loss
 from alphatune.member.network import Network
 from alphatune.member.scoring import Scorer
-from alphatune.member.training import Trainer
+from alphatune.member.training import Outcome, Trainer
 from alphatune.member.workshop import Workshop
 from alphatune.protocol import codec
 from alphatune.protocol import messages as m
-from alphatune.protocol.federation import Reply, Task
+from alphatune.protocol.federation import Key, Reply, Task
 from alphatune.protocol.model import Model, Update
 from alphatune.records.files import write_atomically
 from alphatune.schema import Schema
@@ -47,19 +48,28 @@ class Member:
         except InputError as error:
             raise InputError(f"members.{name}: {error}") from error
 
-    def reply(self, task: Task, home: Path) -> Reply:
+    def replies(self, tasks: Sequence[Task], home: Path) -> Iterator[Reply]:
+        """Each is worked out when it is asked for, except that stacked models are trained with the first."""
+        stacked: dict[Key, Outcome] = {}
+        if self._terms.training.stack and any(isinstance(task.request, m.Train) for task in tasks):
+            with runtime.repeatable(self._terms.training.threads):
+                stacked = stacking.train(self._trainer(), tasks)
+        for task in tasks:
+            yield self.reply(task, home, stacked.get(task.key))
+
+    def reply(self, task: Task, home: Path, stacked: Outcome | None = None) -> Reply:
         with runtime.repeatable(self._terms.training.threads):
-            body, arrays = codec.encode(self.answer(task.request, task.key.round, home))
+            body, arrays = codec.encode(self.answer(task.request, task.key.round, home, stacked))
         return Reply(key=task.key, body=body, arrays=arrays)
 
-    def answer(self, request: m.AnyRequest, t: int, home: Path) -> m.Answer:
+    def answer(self, request: m.AnyRequest, t: int, home: Path, stacked: Outcome | None = None) -> m.Answer:
         match request:
             case m.Describe():
                 return m.Description(profile=self._holding.profile)
             case m.Agree():
                 return m.Readiness(problems=tuple(self._agree(request)))
             case m.Train():
-                return self._train(request, t)
+                return self._train(request, t, stacked)
             case m.Compare():
                 return self._compare(request)
             case m.Project():
@@ -92,6 +102,8 @@ class Member:
         scorer = self._scorer("validation")
         try:
             predictions = scorer.predict(initial)
+            if terms.training.stack:
+                stacking.try_out(self._trainer(), initial)
             undefined = [key for key, metric in needed.items() if scorer.score(metric, predictions) is None]
         except InputError:
             raise
@@ -107,16 +119,15 @@ class Member:
 
     def _trainer(self) -> Trainer:
         ready = self._ready
-        return Trainer(
-            self.name, self._terms, ready.network, ready.loss, self._holding.rows(ready.schema, "train")
-        )
+        rows = self._holding.rows(ready.schema, "train", self._device)
+        return Trainer(self.name, self._terms, ready.network, ready.loss, rows)
 
     def _scorer(self, split: Literal["validation", "test"]) -> Scorer:
         ready, seed = self._ready, derive_seed(self._terms.seed, "bootstrap", split, self.name)
-        rows = self._holding.rows(ready.schema, split)
+        rows = self._holding.rows(ready.schema, split, self._device)
         return Scorer(ready.network, ready.loss, ready.schema, self._workshop.plugins, rows, seed)
 
-    def _train(self, request: m.Train, t: int) -> m.Trained:
+    def _train(self, request: m.Train, t: int, stacked: Outcome | None) -> m.Trained:
         terms, start = self._terms, request.model
         recipe, tangents = terms.training.recipe(request.choice), None
         if request.tangents:
@@ -124,7 +135,7 @@ class Member:
             tangents = Tangents(
                 self._ready.network, self._ready.loss, request.tangents, exact, recipe.weight_decay
             )
-        outcome = self._trainer().train(start, recipe, t, tangents.observe if tangents else None)
+        outcome = stacked or self._trainer().train(start, recipe, t, tangents.observe if tangents else None)
         trained = m.Trained(update=outcome.update, loss=outcome.loss, trained=outcome.examples)
         if tangents:
             carried = {"tangents": tangents.result(), "trained": outcome.examples + tangents.examples}
@@ -141,11 +152,9 @@ class Member:
     def _compare(self, request: m.Compare) -> m.Benefit:
         """Eq. 4, signed so that positive means help."""
         scorer, metric = self._scorer("validation"), self._terms.appraisal.objective
-        measured = []
-        for model in request.models:
-            if not (measurement := scorer.measure(metric.name, scorer.predict(model))):
-                raise RunError(f"{self.name} got no finite {metric.name} for a model, so nobody pays")
-            measured.append(measurement)
+        measured = [found for found in scorer.measure_each(metric.name, request.models) if found]
+        if len(measured) < len(request.models):
+            raise RunError(f"{self.name} got no finite {metric.name} for a model, so nobody pays")
         contrasts = {
             name: metrics.contrast((-metric.as_loss(weight), measured[i]) for i, weight in terms.items())
             for name, terms in request.contrasts.items()

@@ -1,6 +1,6 @@
 """Running a model over a member's validation or test rows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from alphatune.member import metrics
-from alphatune.member.curvature import in_types_of
 from alphatune.member.data import Inputs, Rows
 from alphatune.member.loss import Loss
 from alphatune.member.metrics import Measurement, Predictions
@@ -47,6 +46,18 @@ class Scorer:
         self.network.load(model)
         return self._predictions(outputs_for(self.network, self.rows))
 
+    def measure_each(self, metric: str, models: Sequence[Model]) -> list[Measurement | None]:
+        """Scoring is N² a round, so rows that make one batch are fetched once for all the models."""
+        if self.rows.lazy or len(self.rows) > _batch_size(self.rows):
+            return [self.measure(metric, self.predict(model)) for model in models]
+        measured = []
+        with seeded(0), torch.no_grad():
+            inputs = self.rows.take(slice(None))
+            for model in models:
+                self.network.load(model)
+                measured.append(self.measure(metric, self._predictions(self.network.forward(inputs.clone()))))
+        return measured
+
     def measure(self, metric: str, predictions: Predictions) -> Measurement | None:
         return metrics.measure(self.plugins.find(metric) if ":" in metric else metric, predictions, self.seed)
 
@@ -63,10 +74,9 @@ class Scorer:
         (by_output,) = torch.autograd.grad(surrogate(metric, self.loss, outputs, self._targets), outputs)
         total = np.zeros_like(model.parameters)
         for part, inputs in _batches(self.rows):
-            again = network.forward(inputs)
-            total += network.flatten(
-                torch.autograd.grad(again, parameters, by_output[part], materialize_grads=True)
-            )
+            # Passing `grad_outputs` instead would make torch import its symbolic shapes, which takes a second.
+            along = (network.forward(inputs) * by_output[part]).sum()
+            total += network.flatten(torch.autograd.grad(along, parameters, materialize_grads=True))
         return self._predictions(outputs.detach()), total
 
     def slopes(self, model: Model, directions: Mapping[str, NDArray[Any]]) -> dict[str, Measurement]:
@@ -77,7 +87,7 @@ class Scorer:
 
         def along(direction: NDArray[Any], part: slice, inputs: Tensor) -> Tensor:
             targets = self._targets[part]
-            tangent = in_types_of(parameters, network.unflatten(direction))
+            tangent = network.in_own_types(network.unflatten(direction))
             pair = torch.func.jvp(
                 lambda at: self.loss.per_row(network.forward(inputs, at), targets), (parameters,), (tangent,)
             )
@@ -112,6 +122,10 @@ class Scorer:
 def _batches(rows: Rows | Inputs) -> Iterator[tuple[slice, Tensor]]:
     """Seeded, so that every model sees the same inputs even from a data set with random transforms."""
     with seeded(0):
-        size = max(8, min(4096, _VALUES_AT_ONCE // max(1, rows.take(slice(0, 1)).numel())))
+        size = _batch_size(rows)
         for start in range(0, len(rows), size):
             yield slice(start, start + size), rows.take(slice(start, start + size))
+
+
+def _batch_size(rows: Rows | Inputs) -> int:
+    return max(8, min(4096, _VALUES_AT_ONCE // max(1, rows.take(slice(0, 1)).numel())))

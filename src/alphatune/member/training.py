@@ -1,7 +1,7 @@
 """One round of local training."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, count, islice
 
@@ -12,7 +12,7 @@ from torch import Tensor
 
 from alphatune.mechanism.randomness import derive_seed, stream
 from alphatune.member import runtime
-from alphatune.member.data import Rows
+from alphatune.member.data.batches import Rows, copy_rows
 from alphatune.member.descent import Descent
 from alphatune.member.loss import Loss
 from alphatune.member.network import Network
@@ -41,27 +41,60 @@ class Trainer:
     rows: Rows
 
     def train(self, start: Model, recipe: Recipe, t: int, observe: Observer | None = None) -> Outcome:
-        """Batches and dropout depend on the seed, the round and the member, never on the model."""
         network, lr = self.network, learning_rate(self.terms, recipe, t)
         network.load(start, training=True)
-        descent = Descent(network, start, self.terms.training.optimizer, recipe, lr)
-        total, examples = torch.zeros((), device=network.device), 0
-        with runtime.seeded(derive_seed(self.terms.seed, "dropout", t, self.name), network.device):
-            for batch in batches(len(self.rows), recipe, stream(self.terms.seed, "batches", t, self.name)):
-                inputs, targets = self.rows.take(batch), self.rows.targets[batch].to(network.device)
-                if observe:
-                    observe(inputs, targets, lr)
-                loss = self.loss.for_training(network.forward(inputs), targets)
-                descent.step(loss)
-                total.add_(loss.detach(), alpha=len(batch))
-                examples += len(batch)
-        end, mean_loss = network.snapshot(), float(total) / examples
-        delta = network.flatten(descent.masters) - start.parameters
-        if not (
-            abs(mean_loss) <= LARGEST_SCORE and np.isfinite(delta).all() and np.isfinite(end.buffers).all()
-        ):
-            return Outcome(None, None, examples)
-        return Outcome(Update(delta=delta, buffers=end.buffers, counters=end.counters), mean_loss, examples)
+        parameters = list(network.parameters.values())
+        descent = Descent(network, parameters, start.parameters, self.terms.training.optimizer, recipe, lr)
+
+        def step(inputs: Tensor, targets: Tensor) -> Tensor:
+            if observe:
+                observe(inputs, targets, lr)
+            descent.step(loss := self.loss.for_training(network.forward(inputs), targets))
+            return loss
+
+        total, examples = self._each_batch(step, recipe, t)
+        return _outcome(start, network.snapshot(descent.masters), float(total), examples)
+
+    def train_stack(self, starts: Sequence[Model], recipe: Recipe, t: int) -> list[Outcome]:
+        """Several models without buffers in one pass. It is `train` for each, up to rounding."""
+        network, lr = self.network, learning_rate(self.terms, recipe, t)
+        network.set_mode(training=True)
+        vectors = np.stack([start.parameters for start in starts])
+        stack = {name: p.contiguous().requires_grad_() for name, p in network.unflatten(vectors).items()}
+        descent = Descent(network, list(stack.values()), vectors, self.terms.training.optimizer, recipe, lr)
+
+        def step(inputs: Tensor, targets: Tensor) -> Tensor:
+            def loss(parameters: dict[str, Tensor]) -> Tensor:
+                return self.loss.for_training(network.forward(inputs, parameters), targets)
+
+            losses: Tensor = torch.func.vmap(loss, randomness="same")(stack)
+            descent.step(losses.sum())
+            return losses
+
+        totals, examples = self._each_batch(step, recipe, t)
+        ends = (network.snapshot(tensors) for tensors in zip(*descent.masters, strict=True))
+        return [_outcome(*each, examples) for each in zip(starts, ends, totals.tolist(), strict=True)]
+
+    def _each_batch(
+        self, step: Callable[[Tensor, Tensor], Tensor], recipe: Recipe, t: int
+    ) -> tuple[Tensor, int]:
+        """The summed loss and the examples seen. Batches and dropout never depend on the model."""
+        device, seed = self.network.device, self.terms.seed
+        losses, sizes = [], []
+        with runtime.seeded(derive_seed(seed, "dropout", t, self.name), device):
+            for batch in batches(len(self.rows), recipe, stream(seed, "batches", t, self.name)):
+                targets = copy_rows(self.rows.targets, batch).to(device)
+                losses.append(step(self.rows.take(batch), targets).detach())
+                sizes.append(len(batch))
+        by_batch = torch.stack(losses, dim=-1).double().cpu()
+        return (by_batch * torch.tensor(sizes)).sum(dim=-1), sum(sizes)
+
+
+def _outcome(start: Model, end: Model, total_loss: float, examples: int) -> Outcome:
+    delta, loss = end.parameters - start.parameters, total_loss / examples
+    if not (abs(loss) <= LARGEST_SCORE and np.isfinite(delta).all() and np.isfinite(end.buffers).all()):
+        return Outcome(None, None, examples)
+    return Outcome(Update(delta=delta, buffers=end.buffers, counters=end.counters), loss, examples)
 
 
 def learning_rate(terms: Terms, recipe: Recipe, t: int) -> float:

@@ -15,7 +15,7 @@ from torch import nn
 from alphatune.errors import InputError
 from alphatune.frozen import Frozen
 from alphatune.mechanism.randomness import derive_seed
-from alphatune.member import models, runtime
+from alphatune.member import models, runtime, stacking
 from alphatune.member.network import Network
 from alphatune.member.plugins import Plugins
 from alphatune.protocol.model import Blueprint, Model
@@ -53,7 +53,7 @@ class Workshop:
 
     def blueprint(self, schema: Schema) -> Blueprint:
         network, initial = self.network(schema, runtime.CPU)
-        self._require_fit(schema, initial)
+        self._require_fit(schema, network, initial)
 
         def export(model: Model) -> bytes:
             network.load(model)
@@ -73,8 +73,8 @@ class Workshop:
         model = task.model or ("cnn" if schema.is_image else "mlp")
         return Card(model=model, options=task.model_options, agreed=schema)
 
-    def _require_fit(self, schema: Schema, initial: Model) -> None:
-        problems = []
+    def _require_fit(self, schema: Schema, network: Network, initial: Model) -> None:
+        problems = list(stacking.problems(self.terms, network, initial))
         if self.terms.appraisal.method == "first-order" and initial.buffers.size:
             problems.append(
                 "appraisal.method: the first-order recursion follows parameters alone, and this model also "

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from alphatune.errors import RunError
 from alphatune.frozen import Frozen
+from alphatune.protocol import codec
 from alphatune.protocol.codec import Array
 from alphatune.protocol.messages import AnyRequest, Digest
 
@@ -47,6 +48,24 @@ class Reply(Frozen):
     """The answer as JSON. The ledger keeps these very bytes."""
     arrays: dict[str, Array] = Field(default_factory=dict)
     signature: Signature | None = None
+
+
+def size(task: Task) -> int:
+    return sum(array.nbytes for array in codec.encode(task)[1].values())
+
+
+def batches(tasks: Sequence[Task]) -> list[list[Task]]:
+    """In order, each within `BATCH_BYTES` unless it is a single task."""
+    batched: list[list[Task]] = []
+    room = 0
+    for task in tasks:
+        needed = size(task)
+        if not batched or needed > room:
+            batched.append([])
+            room = BATCH_BYTES
+        batched[-1].append(task)
+        room -= needed
+    return batched
 
 
 class Withheld(RunError):

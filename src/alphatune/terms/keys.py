@@ -156,6 +156,7 @@ class TrainingTerms(Frozen):
     server_beta2: BelowOne = 0.99
     server_epsilon: Positive = 1e-3
     threads: Annotated[Count, Field(le=1024)] = 1
+    stack: bool = False
 
     @property
     def searched(self) -> dict[str, tuple[float, ...]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ Take = Callable[[Indices], torch.Tensor]
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """`take` gives a batch on the CPU. It is a copy, so a model that works in place cannot spoil the rows."""
+    """`take` gives a batch. It is a copy, so a model that works in place cannot spoil the rows."""
 
     count: int
     take: Take
@@ -29,10 +30,20 @@ class Rows:
 
     take: Take
     targets: torch.Tensor
+    lazy: bool = False
+    """Whether each batch is fetched anew from the user's data set."""
 
     def __len__(self) -> int:
         return len(self.targets)
 
+    def kept_on(self, device: torch.device, room: int) -> "Rows":
+        """The same rows with their inputs on the device, if those are fixed and take at most `room` bytes."""
+        if self.lazy or len(self) * self.take(slice(0, 1)).nbytes > room:
+            return self
+        return Rows(partial(copy_rows, self.take(slice(None)).to(device)), self.targets.to(device))
 
-def copy_rows(array: NDArray[Any], indices: Indices) -> torch.Tensor:
-    return torch.from_numpy(array[indices].copy() if isinstance(indices, slice) else array[indices])
+
+def copy_rows(values: torch.Tensor, indices: Indices) -> torch.Tensor:
+    if isinstance(indices, slice):
+        return values[indices].clone()
+    return values.index_select(0, torch.from_numpy(indices).to(values.device))

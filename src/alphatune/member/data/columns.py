@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from numpy.typing import NDArray
 
 from alphatune.errors import InputError
@@ -133,7 +134,7 @@ class Columns:
                 self.columns[feature.name].encode(feature, rows, matrix[:, start : start + feature.width])
             start += feature.width
         problems.refuse()
-        return partial(copy_rows, matrix)
+        return partial(copy_rows, torch.from_numpy(matrix))
 
 
 def digest_of(name: str, cells: Cells) -> bytes:

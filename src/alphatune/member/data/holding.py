@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from numpy.typing import NDArray
 
 from alphatune.errors import InputError
@@ -21,6 +22,7 @@ from alphatune.member.data.sources import read_source
 from alphatune.member.data.splits import FEWEST_HELD_OUT, SHARES, Split, divide
 from alphatune.member.data.table import Reading, Table, cell_at
 from alphatune.member.data.tensors import Tensors
+from alphatune.member.runtime import CPU
 from alphatune.schema import ColumnProfile, Form, Profile, RowCounts, Schema, fold
 from alphatune.terms import Seat, TaskTerms
 
@@ -39,13 +41,16 @@ class Holding:
     _splits: Splits
     _prepared: dict[Split, tuple[Schema, Rows]] = field(default_factory=dict)
 
-    def rows(self, schema: Schema, split: Split) -> Rows:
+    def rows(self, schema: Schema, split: Split, device: torch.device = CPU) -> Rows:
         """Prepared on first use, and kept for as long as the schema stays the same."""
         known = self._prepared.get(split)
         if known is None or (known[0] is not schema and known[0] != schema):
-            chosen = self._splits[split]
-            known = schema, Rows(self._features.prepare(schema, chosen), self._labels.targets(schema, chosen))
-            self._prepared[split] = known
+            chosen, features = self._splits[split], self._features
+            lazy = isinstance(features, Tensors) and features.lazy
+            rows = Rows(features.prepare(schema, chosen), self._labels.targets(schema, chosen), lazy)
+            if device.type == "cuda":  # a quarter of what is free leaves room for the model and other members
+                rows = rows.kept_on(device, torch.cuda.mem_get_info(device)[0] // 4)
+            known = self._prepared[split] = schema, rows
         return known[1]
 
 

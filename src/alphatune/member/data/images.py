@@ -98,11 +98,12 @@ class Images:
         stack = np.empty((len(rows), *schema.input_shape), np.uint8)
         for slot, row in enumerate(rows):
             stack[slot] = _fit(_decode(self.pictures[row]), *schema.input_shape).transpose(2, 0, 1)
+        pixels = torch.from_numpy(stack)
         means = 255 * torch.tensor(schema.channel_means or (0.0,)).reshape(-1, 1, 1)
         scales = 255 * torch.tensor(schema.channel_scales or (1.0,)).reshape(-1, 1, 1)
 
         def take(indices: Indices) -> torch.Tensor:
-            return copy_rows(stack, indices).float().sub_(means).div_(scales)
+            return copy_rows(pixels, indices).float().sub_(means).div_(scales)
 
         return take
 

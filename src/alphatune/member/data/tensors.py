@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from alphatune.errors import InputError
-from alphatune.member.data.batches import Indices, Take
+from alphatune.member.data.batches import Indices, Take, copy_rows
 from alphatune.member.data.problems import Problems, gist
 from alphatune.member.data.table import Table
 from alphatune.member.runtime import seeded
@@ -43,7 +43,7 @@ class Stacked:
         return Stacked(values, _profile(values.shape[1:], values.dtype), digest)
 
     def fetch(self, rows: NDArray[Any]) -> torch.Tensor:
-        return self.values[torch.tensor(rows)]
+        return copy_rows(self.values, rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +99,10 @@ class Tensors:
     @property
     def digest(self) -> bytes:
         return b"".join(part.digest for part in self.parts)
+
+    @property
+    def lazy(self) -> bool:
+        return any(isinstance(part, Lazy) for part in self.parts)
 
     def disclose(self, train: NDArray[Any]) -> dict[str, Any]:
         return {"tensors": self.parts[0].profile}

@@ -1,0 +1,139 @@
+"""Members shared out between this process and some workers.
+
+Tasks are repeatable, so it never matters to a result who answers one. This process can answer for every
+member, and does so while the workers start, when a task is too small to be worth sending, and in place of a
+worker that has failed.
+"""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from itertools import chain, islice
+from pathlib import Path
+
+import joblib
+
+from alphatune.coordinator.sitting import Sitting
+from alphatune.engines.local import LocalFederation
+from alphatune.engines.worker import SOURCES, Briefing, Worker
+from alphatune.member import runtime
+from alphatune.member.plugins import Plugins
+from alphatune.protocol.federation import Key, Reply, Task, batches, size
+from alphatune.protocol.messages import Agree, Commit, Describe, Description, Readiness, Reveal
+from alphatune.terms import Seat
+
+_MOST_PROCESSES = 16
+"""Unless the user asks for more. Each holds its own copy of torch."""
+_SECONDS_BEFORE_STARTING = 2.0
+_SECONDS_A_TASK, _BYTES_A_SECOND = 3e-4, 2e8
+"""Roughly what it costs to send a task and get its reply."""
+
+
+class Pool(ExitStack):
+    """`processes` counts this one. If it is given, they start at once and are always used."""
+
+    def __init__(
+        self, local: LocalFederation, sitting: Sitting, seats: Mapping[str, Seat], plugins: Plugins, processes: int | None
+    ) -> None:
+        super().__init__()
+        self._local, self._sitting, self._seats, self._plugins = local, sitting, seats, plugins
+        self._always = processes is not None
+        cores = min(_MOST_PROCESSES, joblib.cpu_count() // sitting.terms.training.threads)
+        movable = not plugins.given and all(map(_is_movable, seats.values()))
+        self._unstarted = share_out(sitting.rows, max(1, processes or cores))[1:] if movable else []
+        self._workers: dict[tuple[str, ...], Future[Worker | None]] = {}
+        self._busy_seconds = 0.0
+        self._pace: dict[str, float] = {}
+        """Seconds for each task of a kind, when this process last answered some."""
+
+    @property
+    def processes(self) -> int:
+        """How many are able to answer now."""
+        return 1 + len(self._ready())
+
+    def ask(self, tasks: Sequence[Task]) -> Iterator[Reply]:
+        if self._unstarted and (self._always or self._busy_seconds > _SECONDS_BEFORE_STARTING):
+            self._start()
+        streams: dict[str, Iterator[Reply]] = {}
+        for names, worker in self._ready().items() if tasks and self._pays(tasks[0]) else ():
+            if theirs := batches([task for task in tasks if task.key.member in names]):
+                worker.send(theirs[0], self._local.folder)
+                streams |= dict.fromkeys(names, self._collect(names, worker, theirs))
+        ours = [task for task in tasks if task.key.member not in streams]
+        own = self._timed(ours)
+        if streams and ours:  # work while the workers do, as far ahead as one batch of replies
+            own = chain(list(islice(own, len(batches(ours)[0]))), own)
+        for task in tasks:
+            yield next(streams.get(task.key.member, own))
+
+    def _pays(self, task: Task) -> bool:
+        if isinstance(task.request, Commit | Reveal):  # only this process knows the bids
+            return False
+        cost = _SECONDS_A_TASK + size(task) / _BYTES_A_SECOND
+        return self._always or self._pace.get(task.request.kind, cost) >= cost
+
+    def _timed(self, tasks: Sequence[Task]) -> Iterator[Reply]:
+        replies, seconds = self._local.ask(tasks), 0.0
+        for done, task in enumerate(tasks, start=1):
+            began = time.perf_counter()
+            reply = next(replies)
+            took = time.perf_counter() - began
+            seconds, self._busy_seconds = seconds + took, self._busy_seconds + took
+            self._pace[task.request.kind] = seconds / done
+            yield reply
+
+    def _collect(
+        self, names: tuple[str, ...], worker: Worker, sent: list[list[Task]]
+    ) -> Iterator[Reply]:
+        for batch, following in zip(sent, [*sent[1:], None], strict=True):
+            replies = worker.receive()
+            if replies is None or [reply.key for reply in replies] != [task.key for task in batch]:
+                worker.stop()
+                self._workers.pop(names, None)
+                yield from self._local.ask(batch)
+                continue
+            if following:
+                worker.send(following, self._local.folder)
+            yield from replies
+
+    def _ready(self) -> dict[tuple[str, ...], Worker]:
+        started = {names: f.result() for names, f in self._workers.items() if self._always or f.done()}
+        return {names: worker for names, worker in started.items() if worker}
+
+    def _start(self) -> None:
+        waiting = self.enter_context(ThreadPoolExecutor(len(self._unstarted)))
+        while self._unstarted:
+            names = self._unstarted.pop()
+            seats = {name: self._seats[name].model_copy(update={"bid": "0"}) for name in names}
+            worker = Worker()
+            self.callback(worker.stop)
+            briefing = Briefing(terms=self._sitting.terms, plugins=self._plugins.folder, seats=seats)
+            self._workers[names] = waiting.submit(self._seat, worker, briefing)
+
+    def _seat(self, worker: Worker, briefing: Briefing) -> Worker | None:
+        """The worker, if it has read the same rows and built the same network as this process did."""
+        sitting, tasks, expected = self._sitting, [], []
+        agree = Agree(agreed=sitting.agreed.agreed, network=sitting.agreed.network)
+        for name in briefing.seats:
+            key = Key(member=name, phase="agree", round=0, slot=0)
+            tasks += [Task(key=key, request=Describe()), Task(key=key, request=agree)]
+            expected += [Description(profile=sitting.profiles[name]), Readiness(problems=())]
+        worker.brief(briefing)
+        worker.send(tasks, Path())
+        bodies = [reply.body for reply in worker.receive() or ()]
+        return worker if bodies == [answer.model_dump_json() for answer in expected] else None
+
+
+def share_out(rows: Mapping[str, int], processes: int) -> list[tuple[str, ...]]:
+    """The largest member first, each to the process with the fewest rows so far."""
+    shares: list[tuple[str, ...]] = [()] * min(processes, len(rows))
+    for name in sorted(rows, key=rows.__getitem__, reverse=True):
+        lightest = min(range(len(shares)), key=lambda place: sum(rows[other] for other in shares[place]))
+        shares[lightest] += (name,)
+    return shares
+
+
+def _is_movable(seat: Seat) -> bool:
+    on_disk = all(isinstance(getattr(seat, key), Path | None) for key in SOURCES)
+    return on_disk and runtime.choose_device(seat.device) == runtime.CPU

@@ -1,0 +1,73 @@
+"""Training several of a member's models in one pass, which `training.stack` asks for.
+
+It changes rounding, so it is a term. Which models share a stack, and in which order, depends on the models
+alone and not on the order of the tasks, so the result is still the same in every run and engine.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from torch import nn
+
+from alphatune.errors import InputError
+from alphatune.mechanism import coalitions
+from alphatune.member.network import Network
+from alphatune.member.training import Outcome, Trainer
+from alphatune.protocol import codec
+from alphatune.protocol.federation import BATCH_BYTES, Key, Task
+from alphatune.protocol.messages import Train
+from alphatune.protocol.model import Model
+from alphatune.terms import Recipe, Terms, schedule
+
+FEWEST = 5
+"""Fewer models than this train faster one by one."""
+
+_MOST_PARAMETERS = 100_000
+
+
+def train(trainer: Trainer, tasks: Sequence[Task]) -> dict[Key, Outcome]:
+    """The outcomes of those tasks that are worth stacking."""
+    groups: dict[tuple[int, Recipe], dict[Key, Model]] = defaultdict(dict)
+    for task in tasks:
+        if isinstance(request := task.request, Train) and not request.tangents:
+            groups[task.key.round, trainer.terms.training.recipe(request.choice)][task.key] = request.model
+    outcomes = {}
+    for (t, recipe), models in groups.items():
+        if len(models) >= FEWEST:
+            names = {key: codec.fingerprint(model.parameters) for key, model in models.items()}
+            distinct = {names[key]: models[key] for key in sorted(models, key=names.__getitem__)}
+            trained = dict(
+                zip(distinct, trainer.train_stack(list(distinct.values()), recipe, t), strict=True)
+            )
+            outcomes |= {key: trained[name] for key, name in names.items()}
+    return outcomes
+
+
+def problems(terms: Terms, network: Network, initial: Model) -> Iterator[str]:
+    if not terms.training.stack:
+        return
+    layers = [part for part in network.module.modules() if list(part.parameters(recurse=False))]
+    dense = all(isinstance(layer, nn.Linear | nn.LayerNorm) for layer in layers)
+    plain = initial.nbytes == initial.parameters.nbytes and all(
+        parameter.dtype == network.precision for parameter in network.module.parameters()
+    )
+    candidates = schedule.candidate_count(terms) if terms.tuning.method == "halving" else 1
+    models = max(candidates, len(coalitions.involved(schedule.contrasts(terms))))
+    if not (dense and plain and sum(network.sizes) <= _MOST_PARAMETERS):
+        yield (
+            f"training.stack: only dense models of up to {_MOST_PARAMETERS:,} parameters, in one precision of "
+            "32 bits or more and without buffers, gain from stacking; remove this key"
+        )
+    elif models * initial.nbytes > BATCH_BYTES:
+        yield f"training.stack: {models:,} models of this size do not reach a member at once; remove this key"
+
+
+def try_out(trainer: Trainer, initial: Model) -> None:
+    """Code that branches on a tensor's value cannot be stacked, and that should show before training."""
+    recipe = trainer.terms.training.recipe().model_copy(update={"steps": 1})
+    try:
+        trainer.train_stack([initial, initial], recipe, 1)
+    except RuntimeError as error:
+        raise InputError(
+            f"training.stack: this model or loss cannot be stacked, so remove this key: {error}"
+        ) from error
