@@ -16,7 +16,9 @@ def judge(rows: pd.DataFrame) -> dict[str, str]:
     return {
         "Bidding 10 alone beats equal bids, accuracy": _above(ten, "delivered accuracy", "equal"),
         "Bidding 10 alone beats equal bids, F1": _above(ten, "delivered f1", "equal"),
-        "Accuracy at bids of 10, 20, 50": ", ".join(map("{:.3f}".format, rising["delivered accuracy"].mean())),
+        "Accuracy at bids of 10, 20, 50": ", ".join(
+            map("{:.3f}".format, rising["delivered accuracy"].mean())
+        ),
         "The highest bidder ends up best, accuracy": _above(bidders, "delivered accuracy", "of others"),
         "The highest bidder ends up best, F1": _above(bidders, "delivered f1", "of others"),
         "The highest bidder has the most influence": _above(bidders, "influence", "of others"),

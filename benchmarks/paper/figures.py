@@ -18,7 +18,10 @@ Panel = Callable[[Axes, pd.DataFrame], None]
 
 
 def draw(rows: pd.DataFrame, out: Path) -> None:
-    scores = [partial(_bars, "delivered accuracy", "Test accuracy"), partial(_bars, "delivered f1", "Test macro F1")]
+    scores = [
+        partial(_bars, "delivered accuracy", "Test accuracy"),
+        partial(_bars, "delivered f1", "Test macro F1"),
+    ]
     _figure(rows, scores).savefig(out / "paper-scores.png")
     _figure(rows, [partial(_bars, "influence", "Influence")]).savefig(out / "paper-influence.png")
     _figure(rows, [_payments], height=3.4).savefig(out / "paper-payments.png")
@@ -28,7 +31,9 @@ def _figure(rows: pd.DataFrame, panels: Sequence[Panel], height: float = 2.5) ->
     """A column for each preset, and a row for each panel and number of members."""
     lines = [(count, panel) for count in sorted(CLASSES, reverse=True) for panel in panels]
     figure = Figure((11, height * len(lines)), dpi=90, layout="constrained")
-    for (count, panel), line in zip(lines, figure.subplots(len(lines), len(PRESETS), sharey="row"), strict=True):
+    for (count, panel), line in zip(
+        lines, figure.subplots(len(lines), len(PRESETS), sharey="row"), strict=True
+    ):
         for preset, axes in zip(PRESETS, line, strict=True):
             panel(axes, rows[(rows["members"] == count) & (rows["preset"] == preset)])
             axes.set_title(f"{count} members, {preset} preset", loc="left", fontsize=10)
@@ -40,11 +45,16 @@ def _figure(rows: pd.DataFrame, panels: Sequence[Panel], height: float = 2.5) ->
 def _bars(column: str, title: str, axes: Axes, rows: pd.DataFrame) -> None:
     bids, width = rows["bids"].unique(), 0.8 / rows["member"].nunique()
     for place, (member, own) in enumerate(rows.groupby("member")):
-        values, x = own.groupby("bids", sort=False)[column], np.arange(len(bids)) - 0.4 + width * (place + 0.5)
+        values, x = (
+            own.groupby("bids", sort=False)[column],
+            np.arange(len(bids)) - 0.4 + width * (place + 0.5),
+        )
         axes.bar(x, values.mean(), width, yerr=values.std(), color=COLOURS[place], label=f"member {member}")
         if column.startswith("delivered"):
             alone = own[column.replace("delivered", "solo")].mean()
-            axes.hlines([alone] * len(x), x - width / 2, x + width / 2, "black", label=None if place else "alone")
+            axes.hlines(
+                [alone] * len(x), x - width / 2, x + width / 2, "black", label=None if place else "alone"
+            )
     axes.set_xticks(range(len(bids)), bids)
     axes.set(xlabel="Bids", ylabel=title, ylim=(0, 1))
 

@@ -34,7 +34,12 @@ class Pool(ExitStack):
     """`processes` counts this one. If it is given, they start at once and are always used."""
 
     def __init__(
-        self, local: LocalFederation, sitting: Sitting, seats: Mapping[str, Seat], plugins: Plugins, processes: int | None
+        self,
+        local: LocalFederation,
+        sitting: Sitting,
+        seats: Mapping[str, Seat],
+        plugins: Plugins,
+        processes: int | None,
     ) -> None:
         super().__init__()
         self._local, self._sitting, self._seats, self._plugins = local, sitting, seats, plugins
@@ -83,9 +88,7 @@ class Pool(ExitStack):
             self._pace[task.request.kind] = seconds / done
             yield reply
 
-    def _collect(
-        self, names: tuple[str, ...], worker: Worker, sent: list[list[Task]]
-    ) -> Iterator[Reply]:
+    def _collect(self, names: tuple[str, ...], worker: Worker, sent: list[list[Task]]) -> Iterator[Reply]:
         for batch, following in zip(sent, [*sent[1:], None], strict=True):
             replies = worker.receive()
             if replies is None or [reply.key for reply in replies] != [task.key for task in batch]:
