@@ -10,8 +10,10 @@ import tempfile
 from contextlib import contextmanager
 from multiprocessing.connection import Client
 
+from alphatune.coordinator.sitting import convene
 from alphatune.engines.flare.federation import Deadlines, FlareFederation
 from alphatune.engines.local import LocalFederation, open_members
+from alphatune.engines.pool import Pool
 from alphatune.member.plugins import Plugins
 from alphatune.member.workshop import Workshop
 from alphatune.records.journal import open_journal
@@ -25,6 +27,17 @@ def local(scenario):
     members = open_members(market._seats, Workshop(market.terms, Plugins(scenario.folder)))
     with open_journal(scenario.folder / "run") as journal:
         yield LocalFederation(members, journal.folder), journal, {}
+
+
+@contextmanager
+def pool(scenario):
+    market = scenario.market()
+    with local(scenario) as (federation, journal, keys):
+        workshop = Workshop(market.terms, Plugins(scenario.folder))
+        sitting = convene(market.terms, federation, workshop.blueprint)
+        with Pool(federation, sitting, market._seats, workshop.plugins, processes=2) as shared:
+            assert list(shared.ask([])) == [] and shared.processes == 2
+            yield shared, journal, keys
 
 
 @contextmanager
@@ -55,4 +68,4 @@ def flare(scenario):
             yield FlareFederation(charter, journal, dial, Deadlines(600, 600), watch), journal, charter.keys
 
 
-ENGINES = [local, flare]
+ENGINES = [local, pool, flare]

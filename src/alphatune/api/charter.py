@@ -36,7 +36,9 @@ def require_flare() -> None:
     # The transport closes some of FLARE's doors from the inside, which is known to work in this series only.
     if not (installed or "").startswith("2.9."):
         found = f"{installed} is installed" if installed else "it is not installed"
-        raise InputError(f'this command needs NVIDIA FLARE 2.9, and {found}: pip install "alphatune[flare]"')
+        raise InputError(
+            f'this command needs NVIDIA FLARE 2.9, and {found}. In a checkout of alphatune: pip install ".[flare]"'
+        )
 
 
 def _own(table: object, data: Path | None) -> object:

@@ -71,7 +71,8 @@ def _prepare(market: Market, bids: Mapping[str, str], out: Path, homes: Mapping[
     The keys stay in the run directory until the market settles, so that a rehearsal can be continued.
     Returns the public keys, or none if the rehearsal is already over.
     """
-    sitting = running._convene(market).sitting
+    with running._convene(market, workers=1) as table:
+        sitting = table.sitting
     with open_journal(out) as journal:
         books = journal.books
         if books.head.lines and not books.keys:

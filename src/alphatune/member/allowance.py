@@ -6,7 +6,7 @@ is in its place, has the right size, and is not asked more often than the market
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from alphatune import schema as limits
 from alphatune.errors import RunError
@@ -15,6 +15,7 @@ from alphatune.protocol import messages as m
 from alphatune.protocol.federation import Task
 from alphatune.protocol.model import Model
 from alphatune.records.books import Books
+from alphatune.records.witness import Sent
 from alphatune.schema import Profile, Schema
 from alphatune.terms import Terms, schedule
 
@@ -41,13 +42,19 @@ class Allowance:
             faults = self._faults(task, asked, like)
         for fault in faults:
             raise Refused(f'refused to answer "{request.kind}": {fault}')
+        self._count(request.kind, asked, _helpers(request))
 
-    def note(self, kind: str, asked: str, body: str) -> None:
-        """Count an answer of the present step. Repeating a request costs nothing, as it tells nothing new."""
+    def recall(self, sent: Sent) -> None:
+        """Count what was answered in the present step before the node restarted."""
+        is_report = sent.request in ("compare", "project")
+        helpers = m.Benefit.model_validate_json(sent.body).benefit if is_report else {}
+        self._count(sent.request, sent.asked, helpers)
+
+    def _count(self, kind: str, asked: str, helpers: Iterable[str]) -> None:
+        """Repeating a request costs nothing, as it tells nothing new."""
         self._follow_step()
         self._asked[kind].add(asked)
-        if kind in ("compare", "project"):
-            self._reported |= dict.fromkeys(m.Benefit.model_validate_json(body).benefit, asked)
+        self._reported |= dict.fromkeys(helpers, asked)
 
     def _follow_step(self) -> None:
         if self._anchor != self._books.anchor:

@@ -39,7 +39,7 @@ class Delegate:
         self._hold_ledger_to(witness.read_log(self.folder))
         self._this_step = [sent for sent in witness.read_log(self.folder) if sent.anchor == self.books.anchor]
         for sent in self._this_step:
-            self._allowance.note(sent.request, sent.asked, sent.body)
+            self._allowance.recall(sent)
 
     @property
     def finished(self) -> bool:
@@ -60,29 +60,35 @@ class Delegate:
 
     def answer(self, tasks: Sequence[Task]) -> list[Reply]:
         """Raises `Refused`, `NoBid`, or whatever the member's own data or code raises."""
-        answered = [self._answer(task) for task in tasks]
-        if answered:
-            witness.write_log(self.folder, [sent for _, sent in answered])
-            self._this_step += [sent for _, sent in answered]
-        return [reply for reply, _ in answered]
+        # All are admitted first, since models may be trained together.
+        digests = [self._admit(task) for task in tasks]
+        replies, log = [], []
+        for task, asked, reply in zip(tasks, digests, self._member.replies(tasks, self.folder), strict=True):
+            if kind := signing.ledger_kind(task.request):
+                reply = self.signer.sign_reply(reply, kind, self.books.anchor, asked)
+            replies.append(reply)
+            log.append(self._log_line(task.request.kind, asked, reply))
+        if log:
+            witness.write_log(self.folder, log)
+            self._this_step += log
+        return replies
 
-    def _answer(self, task: Task) -> tuple[Reply, Sent]:
-        request, asked, anchor = task.request, codec.digest(task.request), self.books.anchor
+    def _admit(self, task: Task) -> str:
+        """Returns the request's digest."""
         if task.key.member != self._member.name:
             raise Refused("refused a request that is meant for another member")
         self._rejoin()
-        self._allowance.admit(task, asked, self._like)
-        if isinstance(request, m.Commit):
+        self._allowance.admit(task, asked := codec.digest(task.request), self._like)
+        if isinstance(task.request, m.Commit):
             self._member.bid = bidding.placed(self.folder)
-        reply = self._member.reply(task, self.folder)
-        if kind := signing.ledger_kind(request):
-            reply = self.signer.sign_reply(reply, kind, anchor, asked)
-        self._allowance.note(request.kind, asked, reply.body)
-        return reply, Sent(
+        return asked
+
+    def _log_line(self, kind: str, asked: str, reply: Reply) -> Sent:
+        return Sent(
             time=datetime.now(UTC).isoformat(timespec="seconds"),
-            anchor=anchor,
-            round=task.key.round,
-            request=request.kind,
+            anchor=self.books.anchor,
+            round=reply.key.round,
+            request=kind,
             asked=asked,
             body=reply.body,
             arrays={name: codec.fingerprint(array) for name, array in reply.arrays.items()},

@@ -15,7 +15,7 @@ from alphatune.engines.flare.courier import Abandoned, Courier, Dial, Hindrance
 from alphatune.engines.flare.parcels import Replies
 from alphatune.errors import RunError
 from alphatune.protocol import codec
-from alphatune.protocol.federation import BATCH_BYTES, Reply, Task, Withheld
+from alphatune.protocol.federation import Reply, Task, Withheld, batches, size
 from alphatune.records.journal import Journal
 from alphatune.records.witness import Charter
 
@@ -52,7 +52,7 @@ class _Errand:
                 self.since = time.monotonic()
                 packed = self.courier.carry(batch, upto, models, stop)
                 # No answer holds more numbers than its request did.
-                if len(packed) > sum(map(_size, batch)) + MAX_BODY_CHARACTERS:
+                if len(packed) > sum(map(size, batch)) + MAX_BODY_CHARACTERS:
                     raise RunError(f"the reply of {self.courier.member} was refused: it is too long")
                 spool = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(journal.folder))  # noqa: SIM115
                 spool.write(packed)
@@ -77,7 +77,7 @@ class FlareFederation:
         by_member = defaultdict(list)
         for task in tasks:
             by_member[task.key.member].append(task)
-        errands = {name: _Errand(self._couriers[name], _batches(own)) for name, own in by_member.items()}
+        errands = {name: _Errand(self._couriers[name], batches(own)) for name, own in by_member.items()}
         revealing = any(task.request.kind == "reveal" for task in tasks)
         expiry = time.monotonic() + self._deadlines.reveal if revealing else None
         with self._under_way(errands, {}):
@@ -154,23 +154,6 @@ def _raise_any(errands: Mapping[str, _Errand]) -> None:
     for errand in errands.values():
         if errand.error:
             raise errand.error
-
-
-def _size(task: Task) -> int:
-    return sum(array.nbytes for array in codec.encode(task)[1].values())
-
-
-def _batches(tasks: Sequence[Task]) -> list[list[Task]]:
-    batches: list[list[Task]] = []
-    room = 0
-    for task in tasks:
-        size = _size(task)
-        if not batches or size > room:
-            batches.append([])
-            room = BATCH_BYTES
-        batches[-1].append(task)
-        room -= size
-    return batches
 
 
 def _unpacked(member: str, packed: bytes, batch: Sequence[Task]) -> list[Reply]:
