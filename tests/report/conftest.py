@@ -1,0 +1,40 @@
+import pytest
+
+import alphatune
+from tests.markets import market, seat
+from tests.report.reading import ODD_NAMES
+
+
+@pytest.fixture(scope="session")
+def impartial(tmp_path_factory):
+    """Four members under the default preset, of whom two bid."""
+    out = tmp_path_factory.mktemp("impartial") / "run"
+    return alphatune.run(market(), out, bids={"a": "1234.57", "c": "0.10"}, workers=1)
+
+
+@pytest.fixture(scope="session")
+def paper(tmp_path_factory):
+    """The paper's preset, with FedEx."""
+    keys = {"preset": "paper", "rounds": 6, "tuning.candidates": 9, "training.lr": [0.2, 0.05]}
+    out = tmp_path_factory.mktemp("paper") / "run"
+    return alphatune.run(market(keys), out, bids={"a": "1234.57", "c": "0.10"}, workers=1)
+
+
+@pytest.fixture(scope="session")
+def odd_market():
+    return market({"rounds": 3}, {name: seat(i) | {"bid": "10"} for i, name in enumerate(ODD_NAMES)})
+
+
+@pytest.fixture(scope="session")
+def odd(odd_market, tmp_path_factory):
+    """Appraised first, so that the directory has previews too."""
+    out = tmp_path_factory.mktemp("odd") / "deep" / "run"
+    alphatune.appraise(odd_market, out, workers=1)
+    return alphatune.run(odd_market, out, workers=1)
+
+
+@pytest.fixture(scope="session")
+def swept(odd_market, odd, tmp_path_factory):
+    """The directory of a sweep, and its points."""
+    out = tmp_path_factory.mktemp("swept") / "sweep"
+    return out, alphatune.sweep(odd_market, out, ODD_NAMES[0], ["500", "0"], odd.directory, workers=1)

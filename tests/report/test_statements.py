@@ -1,0 +1,163 @@
+import json
+import re
+from decimal import Decimal
+from hashlib import sha256
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import alphatune
+from alphatune.api.publishing import publish_own
+from alphatune.records.books import Books
+from alphatune.records.excerpts import Bookmark, excerpt
+from alphatune.records.summary import summarise
+from alphatune.report import pages
+from tests.markets import books
+from tests.report.reading import Page, assessment, money, rewritten, statement
+
+CENT = Decimal("0.01")
+
+matrices = st.lists(
+    st.lists(st.integers(-60, 60).map(lambda n: n / 997), min_size=4, max_size=4), min_size=4, max_size=4
+)
+bid_lists = st.lists(st.sampled_from([0, 0, 1, 10_001, 987_654_321]), min_size=4, max_size=4)
+
+
+@pytest.fixture(params=["impartial", "paper"])
+def result(request):
+    return request.getfixturevalue(request.param)
+
+
+def fraction(cell):
+    return Decimal(cell.rstrip("%")) / 100
+
+
+def amounts(page, table, share, bid_of, amount="amount"):
+    """The column of amounts, once each is seen to be its printed share of a bid, to the rounding."""
+    found = {name: money(cell) for name, cell in page.column(table, amount).items()}
+    for name, cell in page.column(table, share).items():
+        assert abs(fraction(cell) * bid_of(name) - found[name]) < CENT * Decimal("1.5")
+    return found
+
+
+def assert_adds_up(page, summary, name):
+    head = {label: money(cell) for label, cell in page.rows("amount")}
+    bid = head.get("Your bid", head.get("Less your bid"))
+    earned = head.get("What your data earned", head.get("Less what your data earned"))
+    due = head.get("You pay", 0) - head.get("You receive", 0)
+    assert bid == summary.bids[name] and bid - earned == due == summary.payments[name]
+    if "pot" in page.ids:
+        pot = sum(map(money, page.column("pot", "bid").values()))
+        parts = amounts(page, "pot", "share of the pot", lambda _: pot, "earned")
+        assert parts[name] == earned and sum(parts.values()) == pot == money(page.rows("pot")[-1][-1])
+        return
+    for table, share, bid_of, total in (
+        ("incoming", "your share", summary.bids.get, earned),
+        ("outgoing", "share", lambda _: bid, bid),
+    ):
+        if total or table in page.ids:
+            assert sum(amounts(page, table, share, bid_of).values()) == total
+            assert money(page.rows(table)[-1][-1]) == total
+
+
+def test_the_written_statements_add_up_to_the_payments(result):
+    for name in result.members:
+        assert_adds_up(Page(result.directory / f"statements/{name}.html"), result, name)
+
+
+@settings(max_examples=20)
+@given(benefit=matrices, bids=bid_lists, error=st.sampled_from([0.0, 0.004, 0.05]))
+def test_any_statement_adds_up_to_its_payment(result, benefit, bids, error):
+    changed = rewritten(result, benefit, error, bids)
+    for name in "ad":
+        assert_adds_up(statement(changed, name), summarise(changed), name)
+
+
+@settings(max_examples=20)
+@given(benefit=matrices, error=st.sampled_from([0.0, 0.004, 0.05]))
+def test_the_working_gives_the_share(impartial, benefit, error):
+    page = statement(rewritten(impartial, benefit, error, [100] * 4), "a")
+    shares = page.column("incoming", "your share")
+    for name, working in page.column("incoming", "working").items():
+        quotients = [float(a) / float(b) for a, b in re.findall(r"([\d.]+) ÷ ([\d.]+)", working)]
+        equal_parts = [float(part) / 100 for part in re.findall(r"([\d.]+)%", working)]
+        assert sum(quotients + equal_parts) == pytest.approx(float(fraction(shares[name])), abs=0.01)
+
+
+def test_a_worked_statement(impartial):
+    benefit = [[0.5, 0.0, 0.1, 0.0], [0.3, 0.0, 0.1, 0.0], [0.1, 0.0, 0.0, 0.0], [-0.2, 0.0, 0.2, 0.0]]
+    page = statement(rewritten(impartial, benefit, bids=[10_000, 0, 4_000, 0]), "a")
+    assert page.column("outgoing", "amount") == {"b": "75.00", "c": "25.00", "d": "0.00"}
+    assert page.column("incoming", "amount") == {"c": "10.00"}
+    assert "a pays 90.00 USD" in page.text
+
+
+def test_every_statement_and_the_report_carry_the_hash_of_the_last_ledger_line(result):
+    final = sha256((result.directory / "ledger.jsonl").read_bytes().splitlines()[-1]).hexdigest()
+    written = [result.directory / "report.html", *(result.directory / "statements").iterdir()]
+    assert len(written) == 5 and all(final in Page(path).text for path in written)
+
+
+def test_a_members_pages_do_not_depend_on_the_others_scores(result):
+    real, changed = books(result), rewritten(result, losses=dict.fromkeys("bcd", (0.1, 0.2, 7.0)))
+    changed.previews |= dict.fromkeys("bcd", assessment(solo=0.1, fedavg=7.0))
+    changed.curves.clear()
+    for name, same in (("a", True), ("b", False)):
+        assert (statement(changed, name).html == statement(real, name).html) is same
+        assert (pages.preview(changed, name) == pages.preview(real, name)) is same
+
+
+def own_books(result, name, lines=10**6):
+    own, copy = Books(), excerpt(result.directory, name, Bookmark(), lines)
+    own.read(copy.lines.encode().splitlines(keepends=True), copy.openings.encode().splitlines(keepends=True))
+    return own
+
+
+def test_a_member_draws_the_operators_statement_from_its_own_copy(result, tmp_path):
+    publish_own(tmp_path, own_books(result, "a"), "a")
+    assert (tmp_path / "statement.html").read_bytes() == (result.directory / "statements/a.html").read_bytes()
+    assert (tmp_path / "payments.csv").read_bytes() == (result.directory / "payments.csv").read_bytes()
+    assert json.loads((tmp_path / "result.json").read_bytes())["scores"] == {"a": result.scores["a"]}
+    assert not (tmp_path / "report.html").exists()
+
+
+@pytest.mark.parametrize(("short_by", "written"), [(1, []), (0, ["preview.html"])])
+def test_a_member_gets_its_preview_when_the_appraisal_ends(short_by, written, impartial, tmp_path):
+    publish_own(tmp_path, own_books(impartial, "a", books(impartial).appraised_at.lines - short_by), "a")
+    assert [path.name for path in tmp_path.iterdir()] == written
+
+
+@pytest.mark.parametrize(
+    ("losses", "advice"),
+    [
+        ((0.9, 0.8, 0.5), "Deploy the delivered model"),
+        ((0.9, 0.4, 0.5), "Deploy the FedAvg model"),
+        ((0.3, 0.4, 0.5), "Deploy the solo model"),
+        ((0.5, 0.5, 0.5), "Deploy the solo model"),
+        ((None, 0.6, 0.5), "Deploy the delivered model"),
+        ((None, None, None), "No model can be recommended"),
+    ],
+)
+def test_the_advice_is_the_model_with_the_best_score(losses, advice, impartial):
+    assert advice in statement(rewritten(impartial, losses={"a": losses}), "a").text
+
+
+def test_a_previews_quotes_are_what_the_rule_gives_for_a_lone_bid(result):
+    real = books(result)
+    page = Page(pages.preview(real, "b"))
+    influences = page.column("quotes", "influence")
+    assert len(influences) == 6
+    for bid, said in page.column("quotes", "payment").items():
+        bids = [0, int(money(bid) * 100), 0, 0]
+        assert float(fraction(influences[bid])) == pytest.approx(real.appraisal.influence(bids)[1], abs=5e-4)
+        paid = 0 if said == "nothing" else money(said.removeprefix("pays "))
+        assert paid * 100 == real.appraisal.payments(bids)[1]
+
+
+def test_a_lost_page_is_written_again_and_an_existing_one_is_left(odd, odd_market):
+    lost, kept = sorted((odd.directory / "statements").iterdir())[:2]
+    before, modified = lost.read_bytes(), kept.stat().st_mtime_ns
+    lost.unlink()
+    alphatune.run(odd_market, odd.directory, workers=1)
+    assert lost.read_bytes() == before and kept.stat().st_mtime_ns == modified

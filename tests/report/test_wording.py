@@ -1,0 +1,78 @@
+import re
+from decimal import Decimal
+
+import pytest
+from rich.cells import cell_len
+
+from alphatune.report import notation, pages, terminal
+from tests.markets import books
+from tests.report.reading import Page, report, rewritten, statement
+
+EVEN = [[0.1] * 4] * 4
+
+
+def test_macro_f1_is_never_called_plain_f1(paper, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "500")
+    real = books(paper)
+    terminal.show_result(real, paper)
+    texts = [capsys.readouterr().out, report(real).text, statement(real, "a").text]
+    texts += [Page(pages.preview(real, "a")).text, Page(paper._repr_html_()).text]
+    for text in texts:
+        assert "macro F1" in text and not re.search(r"(?<!macro )\b[Ff]1\b", text)
+
+
+@pytest.mark.parametrize(
+    ("bids", "opening"),
+    [
+        ([0, 0, 0, 0], "Nobody bid, so nobody pays."),
+        ([300, 300, 300, 300], "The bids cancel out, so no money changes hands."),
+        ([300, 0, 0, 0], "a pays 3.00 USD. 3 members receive 3.00 USD in all."),
+        (
+            [600, 300, 0, 0],
+            "a pays 5.00 USD and b pays 1.00 USD. c receives 3.00 USD and d receives 3.00 USD.",
+        ),
+    ],
+)
+def test_the_report_opens_with_who_pays_and_who_receives(bids, opening, impartial):
+    assert opening in report(rewritten(impartial, EVEN, bids=bids)).text[:250]
+
+
+def test_the_report_counts_those_who_gained_and_lost(impartial):
+    losses = {"a": (1, 0.9, 0.5), "b": (1, 0.51, 0.5), "c": (1, 0.4, 0.5), "d": (1, 0.6, 0.5)}
+    assert "for 2 of 4 members and worse for 1." in report(rewritten(impartial, losses=losses)).text
+
+
+@pytest.mark.parametrize("columns", [80, 50])
+def test_the_payouts_fit_a_terminal_with_no_figure_cut(columns, impartial, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", str(columns))
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    terminal.show_result(books(impartial), impartial)
+    printed = re.sub(r"\x1b\[[\d;]*m", "", capsys.readouterr().out)
+    assert max(map(cell_len, printed.splitlines())) <= columns
+    assert all(notation.net(payment) in printed for payment in impartial.payments.values())
+
+
+def test_a_sweep_lists_each_bid_and_plots_score_payment_and_influence(swept):
+    page, points = Page(swept[0] / "sweep.html"), swept[1]
+    payments = page.column("bids", "payment")
+    assert [payments["0.00"], payments["500.00"]] == [notation.net(point.payment) for point in points]
+    assert all(title in page.text for title in ("Test accuracy", "Test loss", "Payment in USD", "Influence"))
+    assert (swept[0] / "sweep.csv").read_text().splitlines()[2].startswith(f"500.00,{points[1].payment},")
+
+
+@pytest.mark.parametrize(
+    ("write", "value", "text"),
+    [
+        (notation.net, Decimal("-0.10"), "receives 0.10"),
+        (notation.net, Decimal("0.00"), "nothing"),
+        (notation.percent, 0.00001, "<0.1%"),
+        (notation.percent, 0.99999, ">99.9%"),
+        (notation.percent, 1, "100.0%"),
+        (notation.number, 0.00031, "0.00031"),
+        (notation.number, 41234.5, "41234"),
+        (notation.number, 3e-9, "3.00e-09"),
+        (notation.number, None, "n/a"),
+    ],
+)
+def test_no_figure_is_rounded_into_another_meaning(write, value, text):
+    assert write(value) == text
