@@ -86,7 +86,8 @@ class Tab:
     def _receive(self):
         while b"\0" not in self._unread:
             assert select.select([self._process.stdout], [], [], _PATIENCE)[0], "Chromium is silent"
-            assert (chunk := os.read(self._process.stdout.fileno(), 1 << 20)), "Chromium has ended"
+            chunk = os.read(self._process.stdout.fileno(), 1 << 20)
+            assert chunk, "Chromium has ended"
             self._unread += chunk
         message, self._unread = self._unread.split(b"\0", 1)
         self._events.append(json.loads(message))

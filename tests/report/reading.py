@@ -3,6 +3,7 @@
 import re
 from decimal import Decimal
 from html.parser import HTMLParser
+from itertools import dropwhile
 
 from alphatune.protocol.messages import Assessment
 from alphatune.records.summary import summarise
@@ -30,7 +31,7 @@ class Page(HTMLParser):
 
     def column(self, table, title):
         """By each row's first cell, without the total."""
-        header, *rows = self.rows(table)
+        header, *rows = dropwhile(lambda row: title not in row, self.rows(table))
         return {row[0]: row[header.index(title)] for row in rows if len(row) == len(header)}
 
     def handle_starttag(self, tag, attributes):
@@ -54,7 +55,7 @@ class Page(HTMLParser):
 
 
 def money(cell):
-    return Decimal(cell.split()[0].replace(",", ""))
+    return Decimal(cell.split()[0])
 
 
 def rewritten(result, benefit=None, error=0.01, bids=None, losses=None):

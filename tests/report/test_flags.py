@@ -1,10 +1,11 @@
-"""Errors here are all 0.01, so two standard errors are 0.02 and the noise floor of three helpers is 0.0346."""
+"""Every standard error here is 0.01, so the noise floor of three helpers is 2 · 0.01 · √3 = 0.0346."""
 
 import pytest
 
 import alphatune
-from alphatune.report import pages
-from tests.markets import market, seat
+from alphatune.records.summary import summarise
+from alphatune.report import notices, pages
+from tests.markets import books, market, seat
 from tests.report.reading import Page, report, rewritten, statement
 
 ALONE = "You do as well alone"
@@ -12,6 +13,7 @@ NO_GAIN = "Your bid bought no measurable gain"
 NOT_HELPED = "Nobody measurably helped you"
 NOISE = "Within noise"
 HARMFUL = "Your data harmed most of the others"
+ALARM = "treats-shadows-differently"
 
 CLEAR = [[0.1] * 4, [0.2] * 4, [0.3] * 4, [0.4] * 4]
 GAINS = dict.fromkeys("abcd", (0.9, 0.8, 0.5))
@@ -22,8 +24,8 @@ def raised(page):
 
 
 def test_a_clear_market_raises_no_flag(impartial):
-    books = rewritten(impartial, CLEAR, losses=GAINS)
-    assert [statement(books, name).flags for name in "abcd"] == [[]] * 4 and report(books).flags == []
+    changed = rewritten(impartial, CLEAR, losses=GAINS)
+    assert [statement(changed, name).flags for name in "abcd"] == [[]] * 4 and report(changed).flags == []
 
 
 @pytest.mark.parametrize(
@@ -38,35 +40,35 @@ def test_a_clear_market_raises_no_flag(impartial):
     ],
 )
 def test_delivered_must_win_by_two_standard_errors(name, solo, fedavg, expected, impartial):
-    books = rewritten(impartial, CLEAR, losses=GAINS | {name: (solo, fedavg, 0.5)})
-    assert raised(statement(books, name)) == expected
-    assert report(books).flags == statement(books, name).flags
-    assert all(statement(books, other).flags == [] for other in "abcd" if other != name)
+    changed = rewritten(impartial, CLEAR, losses=GAINS | {name: (solo, fedavg, 0.5)})
+    assert raised(statement(changed, name)) == expected
+    assert report(changed).flags == statement(changed, name).flags
+    assert all(statement(changed, other).flags == [] for other in "abcd" if other != name)
 
 
 @pytest.mark.parametrize(("each", "expected"), [(0.0115, {NOT_HELPED}), (0.0116, set())])
 def test_help_counts_only_above_the_noise_floor(each, expected, impartial):
-    books = rewritten(impartial, [[each, *row[1:]] for row in CLEAR], losses=GAINS)
-    assert raised(statement(books, "a")) == raised(Page(pages.preview(books, "a"))) == expected
-    assert raised(statement(books, "b")) == set()
+    changed = rewritten(impartial, [[each, *row[1:]] for row in CLEAR], losses=GAINS)
+    assert raised(statement(changed, "a")) == raised(Page(pages.preview(changed, "a"))) == expected
+    assert raised(statement(changed, "b")) == set()
 
 
 @pytest.mark.parametrize(("lead", "expected"), [(0.024, {NOISE}), (0.025, set())])
 def test_members_are_within_noise_until_two_differ_by_three_standard_errors(lead, expected, impartial):
     # Each total has three terms, so the limit is 3 · 0.01 · √6 = 0.0735, or 0.0245 for each term.
-    books = rewritten(impartial, [[0.1 + lead] * 4] + [[0.1] * 4] * 3, losses=GAINS)
-    assert raised(statement(books, "b")) == raised(report(books)) == expected
+    changed = rewritten(impartial, [[0.1 + lead] * 4] + [[0.1] * 4] * 3, losses=GAINS)
+    assert raised(statement(changed, "b")) == raised(report(changed)) == expected
 
 
 @pytest.mark.parametrize(("harm", "expected"), [(-0.011, {HARMFUL}), (-0.009, set())])
 def test_harm_takes_one_standard_error_for_most_of_the_others(harm, expected, impartial):
-    books = rewritten(impartial, [*CLEAR[:3], [harm, harm, 0.0, 0.4]], losses=GAINS)
-    assert raised(statement(books, "d")) == expected and raised(statement(books, "a")) == set()
+    changed = rewritten(impartial, [*CLEAR[:3], [harm, harm, 0.0, 0.4]], losses=GAINS)
+    assert raised(statement(changed, "d")) == expected and raised(statement(changed, "a")) == set()
 
 
 def test_a_preview_has_no_flag_that_needs_the_delivered_model(impartial):
-    books = rewritten(impartial, CLEAR, losses=GAINS | {"a": (0.3, 0.3, 0.5)})
-    assert statement(books, "a").flags and not Page(pages.preview(books, "a")).flags
+    changed = rewritten(impartial, CLEAR, losses=GAINS | {"a": (0.3, 0.3, 0.5)})
+    assert statement(changed, "a").flags and not Page(pages.preview(changed, "a")).flags
 
 
 def test_a_buyer_whom_the_others_only_mislead_is_told_so(tmp_path):
@@ -75,7 +77,16 @@ def test_a_buyer_whom_the_others_only_mislead_is_told_so(tmp_path):
     assert raised(page) >= {ALONE, NOT_HELPED} and "Deploy the solo model" in page.text
 
 
-def test_members_from_one_distribution_are_within_noise(tmp_path):
-    members = {name: seat(i) for i, name in enumerate("abcd")}
-    page = Page(alphatune.run(market({}, members), tmp_path, workers=1).directory / "report.html")
-    assert NOISE in page.text and "Nobody bid, so nobody pays." in page.text and "flow" not in page.ids
+def test_a_flag_on_many_members_names_a_few_and_an_alarm_names_them_all(impartial):
+    names = [f"m{i}" for i in range(9)]
+    flags = [{"kind": kind, "member": name} for kind in ("harmful", ALARM) for name in names]
+    alarm, harmful = notices.for_operator(books(impartial).terms, flags)
+    assert "m3 and 5 others" in harmful.text and harmful.members == names
+    assert alarm.is_alarm and "m7 and m8" in alarm.text
+
+
+def test_an_alarm_about_one_member_heads_everyones_statement(impartial):
+    real = books(impartial)
+    summary = summarise(real).model_copy(update={"flags": [{"kind": ALARM, "member": "d"}]})
+    text = Page(pages.statement(real, summary, "a")).text
+    assert text.index("Check before paying d trained") < text.index("a pays")

@@ -76,13 +76,23 @@ def test_any_statement_adds_up_to_its_payment(result, benefit, bids, error):
 
 @settings(max_examples=20)
 @given(benefit=matrices, error=st.sampled_from([0.0, 0.004, 0.05]))
-def test_the_working_gives_the_share(impartial, benefit, error):
-    page = statement(rewritten(impartial, benefit, error, [100] * 4), "a")
-    shares = page.column("incoming", "your share")
-    for name, working in page.column("incoming", "working").items():
-        quotients = [float(a) / float(b) for a, b in re.findall(r"([\d.]+) ÷ ([\d.]+)", working)]
-        equal_parts = [float(part) / 100 for part in re.findall(r"([\d.]+)%", working)]
-        assert sum(quotients + equal_parts) == pytest.approx(float(fraction(shares[name])), abs=0.01)
+def test_the_working_gives_the_amount_on_a_calculator(impartial, benefit, error):
+    bid = Decimal("9876543.21")
+    page = statement(rewritten(impartial, benefit, error, [int(bid * 100)] * 4), "a")
+    for table in ("incoming", "outgoing"):
+        for name, working in page.column(table, "working").items():
+            quotients = [Decimal(a) / Decimal(b) for a, b in re.findall(r"([\d.]+) ÷ ([\d.]+)", working)]
+            equal_parts = [fraction(part) for part in re.findall(r"[\d.]+%", working)]
+            assert (
+                abs(sum(quotients + equal_parts) * bid - money(page.column(table, "amount")[name])) < 2 * CENT
+            )
+
+
+def test_the_total_benefits_give_the_pots_division_on_a_calculator(paper):
+    page = Page(paper.directory / "statements/a.html")
+    powers = {n: Decimal(b.replace("−", "-")).exp() for n, b in page.column("pot", "total benefit").items()}
+    for name, earned in page.column("pot", "earned").items():
+        assert abs(powers[name] / sum(powers.values()) * sum(paper.bids.values()) - money(earned)) < 2 * CENT
 
 
 def test_a_worked_statement(impartial):

@@ -4,7 +4,7 @@ from decimal import Decimal
 import pytest
 from rich.cells import cell_len
 
-from alphatune.report import notation, pages, terminal
+from alphatune.report import markup, notation, pages, terminal
 from tests.markets import books
 from tests.report.reading import Page, report, rewritten, statement
 
@@ -35,6 +35,28 @@ def test_macro_f1_is_never_called_plain_f1(paper, capsys, monkeypatch):
 )
 def test_the_report_opens_with_who_pays_and_who_receives(bids, opening, impartial):
     assert opening in report(rewritten(impartial, EVEN, bids=bids)).text[:250]
+
+
+def test_without_bids_there_is_no_flow_of_money(impartial):
+    assert "flow" in report(books(impartial)).ids - report(rewritten(impartial, bids=[0] * 4)).ids
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("999.00", "999.00"),
+        ("pays 1250000.12345", "pays 1|250|000.12345"),
+        ("Clinic 10115 pays 25000 JPY.", "Clinic 10115 pays 25|000 JPY."),
+    ],
+)
+def test_thousands_are_parted_without_changing_the_text(text, shown):
+    html = str(markup.spaced(text))
+    assert html.replace('<span class="gap">', "|").replace("</span>", "") == shown and Page(html).text == text
+
+
+def test_a_name_cannot_reverse_the_digits_after_it(impartial, swept):
+    page = pages.sweep(books(impartial).terms, "a\u202e", swept[1])
+    assert "\u202e" not in page and r"a\u202e" in page
 
 
 def test_the_report_counts_those_who_gained_and_lost(impartial):

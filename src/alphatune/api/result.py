@@ -71,6 +71,8 @@ class Result(Summary):
         payments = {name: f"{payment:f}" for name, payment in self.payments.items()}
         return f"Result(directory={str(self._directory)!r}, currency={self.currency!r}, payments={payments})"
 
+    __str__ = __repr__
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Result) and dict(self) == dict(other)
 
@@ -137,7 +139,7 @@ def result_of(folder: Path, books: Books, market: Market | None = None) -> Resul
 def preview_of(folder: Path, books: Books) -> Preview:
     appraisal, scores = books.appraisal, {name: preview.scores for name, preview in books.previews.items()}
     return Preview(
-        folder,
+        folder.absolute(),
         list(books.terms.members),
         appraisal.benefit,
         appraisal.error,

@@ -7,7 +7,7 @@ from typing import Literal
 
 from alphatune.protocol.messages import Assessment
 from alphatune.records.findings import measurably_beats, yardstick
-from alphatune.report.notation import MODELS, headline, listing, metric_name, score
+from alphatune.report.notation import MODELS, direction, headline, listing, metric_name, score
 from alphatune.terms import Metric, Terms
 
 Verdict = Literal["better", "worse", "within noise", "undefined"]
@@ -42,10 +42,12 @@ def compared(assessment: Assessment, model: str, rivals: Sequence[str], metric: 
     def named(which: str) -> str:
         return f"the {MODELS[which]} model ({score(assessment.scores[which].get(metric.name), metric.name)})"
 
+    verdicts = {rival: verdict(assessment, model, rival, metric) for rival in rivals}
     relations = [
-        f"{_RELATIONS[verdict(assessment, model, rival, metric)]} {named(rival)}" for rival in rivals
+        f"{_RELATIONS[found]} {listing([named(rival) for rival in rivals if verdicts[rival] == found])}"
+        for found in dict.fromkeys(verdicts.values())
     ]
-    return f"On {metric_name(metric.name)}, {named(model)} {listing(relations)}."
+    return f"On {metric_name(metric.name)} ({direction(metric)}), {named(model)} {listing(relations)}."
 
 
 def best_model(assessment: Assessment, metric: Metric, then: Metric) -> str | None:

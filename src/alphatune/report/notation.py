@@ -48,7 +48,14 @@ def number(value: float | None, digits: int = 3) -> str:
 
 
 def signed(value: float, digits: int = 3) -> str:
-    return ("+" if value > 0 else "") + number(value, digits)
+    """With a true minus sign, since a hyphen is easily missed where there is no colour."""
+    return ("+" if value > 0 else "−" if value < 0 else "") + number(abs(value), digits)
+
+
+def factor_of(value: float | Fraction, whole: Decimal) -> str:
+    """With enough digits that a part of `whole` that is worked out from it misses by under a minor unit."""
+    digits = max(4, len(whole.as_tuple().digits) + 2)
+    return f"{Decimal(f'{float(value):.{digits}g}'):f}".replace("-", "−")
 
 
 def percent(share: float | Fraction, decimals: int = 1) -> str:

@@ -12,6 +12,7 @@ FIRST_ORDER = (
     'show on a neural network. Set appraisal.method to "probe" or "exact" before anyone pays.'
 )
 
+_NAMED = 5
 _ALARM: FlagKind = "treats-shadows-differently"
 
 _WORDS: dict[FlagKind, tuple[str, str]] = {
@@ -65,19 +66,22 @@ class Notice:
     kind: FlagKind
     title: str
     text: str
+    members: Sequence[str] = ()
+    """All whom it concerns, when they are too many for the text to name."""
 
     @property
     def is_alarm(self) -> bool:
         return self.kind == _ALARM
 
 
-def for_operator(terms: Terms, flags: Sequence[Flag], most: int | None = None) -> list[Notice]:
-    """One notice for each kind. It names up to `most` members, and an alarm names them all."""
+def for_operator(terms: Terms, flags: Sequence[Flag]) -> list[Notice]:
+    """One notice for each kind. It names a few members, and an alarm names them all."""
     notices = []
     for kind, (title, text) in _WORDS.items():
         if raised := [flag["member"] or "" for flag in flags if flag["kind"] == kind]:
-            who = listing(raised, None if kind == _ALARM else most)
-            notices.append(Notice(kind, title, text.format(who=who, metric=_metric(terms))))
+            is_cut = len(raised) > _NAMED and kind != _ALARM
+            said = text.format(who=listing(raised, _NAMED if is_cut else None), metric=_metric(terms))
+            notices.append(Notice(kind, title, said, raised if is_cut else ()))
     return notices
 
 

@@ -9,7 +9,7 @@ from alphatune.records.books import Books
 from alphatune.records.findings import yardstick
 from alphatune.records.summary import Summary
 from alphatune.records.sweep import SweepPoint
-from alphatune.report import accounts, comparison, notation, notices, outcome, shares
+from alphatune.report import accounts, comparison, markup, notation, notices, outcome, shares
 from alphatune.report.figures import bracket, flow, history, intervals, matrix
 from alphatune.report.figures import sweep as against_bid
 from alphatune.terms import Metric, Terms
@@ -105,7 +105,7 @@ def _dealings(books: Books, name: str) -> dict[str, object]:
 
 def _render(template: str, terms: Terms, **values: object) -> str:
     page = _environment().get_template(template)
-    return page.render(terms=terms, currency=terms.rules.currency, **values)
+    return markup.in_reading_order(page.render(terms=terms, currency=terms.rules.currency, **values))
 
 
 @cache
@@ -121,12 +121,12 @@ def _environment() -> Environment:
     environment.filters |= {
         write.__name__: write
         for write in (
-            notation.amount,
+            markup.spaced,
             notation.counted,
             notation.direction,
+            notation.factor_of,
             notation.listing,
             notation.metric_name,
-            notation.net,
             notation.number,
             notation.percent,
             notation.score,
@@ -134,6 +134,10 @@ def _environment() -> Environment:
             notation.signed,
             notation.size,
         )
+    }
+    environment.filters |= {
+        "amount": lambda money: markup.spaced(notation.amount(money)),
+        "net": lambda payment: markup.spaced(notation.net(payment)),
     }
     environment.globals |= {
         "MODELS": notation.MODELS,

@@ -24,8 +24,6 @@ from alphatune.report.screen import Screen
 from alphatune.report.shares import chief_helpers, division
 from alphatune.terms import Terms
 
-_NAMED = 5
-
 
 def show_plan(plan: Plan) -> None:
     screen = Screen()
@@ -48,7 +46,7 @@ def show_preview(books: Books) -> None:
         rows.append([name, *shown, listing(chief_helpers(books, name)) or "nobody measurably"])
     screen.table(["member", "solo", "FedAvg", "helped most by"], rows, numbers=(1, 2))
     screen.say(f"Scores are validation {metric_name(metric.name)}; {direction(metric)}.", "dim")
-    _show_notices(screen, notices.for_operator(terms, division(books).appraisal_flags, _NAMED))
+    _show_notices(screen, notices.for_operator(terms, division(books).appraisal_flags))
 
 
 def show_result(books: Books, summary: Summary) -> None:
@@ -66,7 +64,7 @@ def show_result(books: Books, summary: Summary) -> None:
     screen.say(f"Amounts are in {summary.currency}. {scored}", "dim")
     screen.say()
     screen.say(" ".join([*outcome.money_moved(summary), *outcome.models_gained(books, summary)]))
-    _show_notices(screen, notices.for_operator(books.terms, summary.flags, _NAMED))
+    _show_notices(screen, notices.for_operator(books.terms, summary.flags))
 
 
 def show_sweep(terms: Terms, member: str, points: Sequence[SweepPoint]) -> None:

@@ -39,4 +39,7 @@ def _describe(books: Books, index: int) -> str:
         return "FedAvg's weights"
     weights = zip(books.terms.members, books.tuning_rounds[0].candidates[index], strict=True)
     heaviest = sorted(weights, key=lambda pair: -pair[1])[:2]
-    return ", ".join(f"{name} {percent(weight, 0)}" for name, weight in heaviest if weight)
+    # A candidate that leans to one member has no second heaviest worth naming.
+    even = 1 / len(books.terms.members)
+    named = [f"{name} {percent(weight, 0)}" for name, weight in heaviest if weight > even * (1 + 1e-9)]
+    return ", ".join(named) or "equal weights"

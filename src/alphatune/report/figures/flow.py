@@ -1,4 +1,4 @@
-"""The flow of money: bids on the left, receipts on the right, and ribbons as wide as the amounts."""
+"""The flow of money: bids on the left, earnings on the right, and ribbons as wide as the amounts."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -36,8 +36,8 @@ class Ribbon:
     right: float
     """The heights of its upper edge at either end."""
     thickness: float
-    start: int = 0
-    end: int = 100
+    start: int
+    end: int
     """How far across it reaches, in percent."""
 
 

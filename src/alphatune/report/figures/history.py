@@ -45,10 +45,9 @@ def fedex(books: Books) -> list[Chart]:
 
 
 def _leading(*charts: Mapping[str, Sequence[float]]) -> list[str]:
-    rankings = [sorted(paths, key=lambda label: -max(paths[label])) for paths in charts]
+    rankings = [sorted(paths, key=lambda label: -sum(paths[label])) for paths in charts]
     in_turn = dict.fromkeys(label for place in zip(*rankings, strict=True) for label in place)
-    chosen = list(in_turn)[:STYLES]
-    return [label for label in charts[0] if label in chosen]
+    return list(in_turn)[:STYLES]
 
 
 def _series(paths: Mapping[str, Sequence[float]], leading: Sequence[str]) -> list[Series]:
