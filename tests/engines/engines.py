@@ -42,7 +42,7 @@ def pool(scenario):
 
 @contextmanager
 def flare(scenario):
-    """A real server and nodes. The coordinator is here, outside their namespace, so it calls through a relay."""
+    """A real server and nodes. The coordinator is outside their namespace, so it calls through a relay."""
     with Namespace() as namespace, tempfile.TemporaryDirectory() as short:
         consortium, address = Consortium(namespace, scenario), f"{short}/relay"
         server = namespace.prop(consortium.office, "relay", "consortium", address)

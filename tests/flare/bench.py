@@ -1,10 +1,11 @@
 """The deployed engine without its wire: real desks and couriers in this process, so faults are easy to stage."""
 
 import threading
+import time
 from contextlib import ExitStack
 from dataclasses import replace
 
-from alphatune.api import membership, operating
+from alphatune.api import membership
 from alphatune.api.publishing import publish
 from alphatune.coordinator import phases
 from alphatune.coordinator.sitting import convene
@@ -15,6 +16,7 @@ from alphatune.member.plugins import Plugins
 from alphatune.member.workshop import Workshop
 from alphatune.records.journal import open_journal
 from alphatune.records.witness import Charter, Pin
+from tests.flare.processes import PATIENCE
 
 _TORCH = threading.Lock()
 """Torch's seed and thread count belong to the process, so only one member computes at a time."""
@@ -32,7 +34,7 @@ class Node(ExitStack):
             self.desk, self.books = self.enter_context(
                 membership.open_desk(pin, seat, signer, out, out, self.said.append)
             )
-        self.delegate, handle = self.desk._delegate, self.desk._handle
+        handle = self.desk._handle
 
         def one_at_a_time(packed):
             with _TORCH:
@@ -58,10 +60,10 @@ class Node(ExitStack):
 
 
 class Bench(ExitStack):
-    def __init__(self, scenario, bids=True):
+    def __init__(self, scenario):
         super().__init__()
         self.scenario, self.market, self.run = scenario, scenario.market(), scenario.folder / "run"
-        self.signers, self.nodes, self.awaited = {}, {}, []
+        self.signers, self.nodes = {}, {}
         for name in scenario.names:
             signing.create_key(scenario.home(name) / "key")
             self.signers[name] = signing.read_key(scenario.home(name) / "key")
@@ -71,15 +73,12 @@ class Bench(ExitStack):
         self.journal = self.enter_context(open_journal(self.run))
         for name in scenario.names:
             self.start(name)
-            if bids:
-                membership.bid(self.nodes[name].out, scenario.bids[name])
+            membership.bid(self.nodes[name].out, scenario.bids[name])
         self.restart_operator()
 
-    def start(self, name, charter=None, signer=None, out="out"):
+    def start(self, name, charter=None, out="out"):
         pin, folder = Pin(member=name, charter=charter or self.charter), self.scenario.home(name) / out
-        self.nodes[name] = self.enter_context(
-            Node(pin, self.market._seats[name], signer or self.signers[name], folder)
-        )
+        self.nodes[name] = self.enter_context(Node(pin, self.market._seats[name], self.signers[name], folder))
         return self.nodes[name]
 
     def stop(self, name):
@@ -90,16 +89,17 @@ class Bench(ExitStack):
         return node.desk.receive(message) if node and node.thread.is_alive() else None
 
     def watch(self, awaited):
-        if awaited and awaited not in self.awaited:
-            self.awaited.append(awaited)
+        """Like `dial`, this is for a test to replace."""
 
     def restart_operator(self, reply=600, reveal=600):
+        limit = time.monotonic() + PATIENCE
+
+        def watch(awaited):
+            assert time.monotonic() < limit, awaited
+            self.watch(awaited)
+
         self.federation = FlareFederation(
-            self.charter,
-            self.journal,
-            lambda *call: self.dial(*call),
-            Deadlines(reply, reveal),
-            lambda awaited: self.watch(awaited),
+            self.charter, self.journal, lambda *call: self.dial(*call), Deadlines(reply, reveal), watch
         )
 
     def convene(self):
@@ -111,9 +111,12 @@ class Bench(ExitStack):
         phases.appraise(sitting, self.journal, lambda *_: None)
         return sitting
 
-    def settle(self):
-        phases.trade(self.appraise(), self.journal, lambda *_: None)
+    def trade(self, sitting):
+        phases.trade(sitting, self.journal, lambda *_: None)
         publish(self.run, self.journal.books)
 
-    def hand_over(self, patience=None):
-        operating._hand_over(self.federation, self.journal, patience)
+    def settle(self):
+        self.trade(self.appraise())
+
+    def hand_over(self, members):
+        assert sorted(self.federation.hand_over(members, {}, None)) == sorted(members)

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
@@ -19,9 +19,9 @@ ROOT = Path(__file__).parents[2]
 PATIENCE = 300
 
 
-def wait_until(holds, *processes):
+def wait_until(holds, *processes, seconds=PATIENCE):
     """Fails if that takes for ever, or if one of the processes ends first."""
-    limit = time.monotonic() + PATIENCE
+    limit = time.monotonic() + seconds
     while not holds():
         for process in processes:
             assert process.poll() is None or holds(), process.output
@@ -60,24 +60,34 @@ class Namespace(ExitStack):
             pytest.skip("the extra `flare` is not installed")
         if not all(map(shutil.which, ("unshare", "nsenter", "ip"))):
             pytest.skip("a loopback-only network namespace needs unshare, nsenter and ip")
-        as_root, self._count = os.geteuid() == 0, 0
-        holder = subprocess.Popen(
-            ["unshare", "-n" if as_root else "-rn", "sh", "-c", "ip link set lo up && echo up && exec cat"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-        )
-        if self.enter_context(holder).stdout.readline() != b"up\n":
+        self._count = 0
+        for options, entering in (("-n", []), ("-rn", ["-U", "--preserve-credentials"])):
+            command = ["unshare", options, "sh", "-c", "ip link set lo up && echo up && exec cat"]
+            self._holder = self.enter_context(
+                subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+            )
+            if self._holder.stdout.readline() == b"up\n":
+                self.prefix = ["nsenter", "-t", str(self._holder.pid), "-n", *entering]
+                return self
             self.close()
-            pytest.skip("this user cannot make a network namespace here")
-        self.prefix = ["nsenter", "-t", str(holder.pid), "-n"]
-        self.prefix += [] if as_root else ["-U", "--preserve-credentials"]
-        return self
+        pytest.skip("neither `unshare -n` nor `unshare -rn` is permitted here")
+
+    def processes(self):
+        """The ids of all that are alive inside, whoever started them."""
+        ours, found = Path(f"/proc/{self._holder.pid}/ns/net").readlink(), []
+        for link in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):
+                if (link / "ns/net").readlink() == ours and int(link.name) != self._holder.pid:
+                    found.append(int(link.name))
+        return found
 
     def python(self, folder, *args):
         """`folder` is the party's working, home and temporary directory, so all that it writes is there."""
         folder.mkdir(parents=True, exist_ok=True)
         self._count += 1
-        own = dict.fromkeys(("HOME", "TMPDIR", "TRIPWIRE"), str(folder))
+        own = dict.fromkeys(("HOME", "TMPDIR", "TRIPWIRE"), str(folder)) | {
+            "PYTHONHASHSEED": str(self._count)
+        }
         # Font lists are slow to build, so every party shares the user's own.
         shared = {"PYTHONPATH": str(ROOT), "XDG_CACHE_HOME": str(Path.home() / ".cache")}
         command = [*self.prefix, sys.executable, *map(str, args)]
@@ -104,8 +114,8 @@ class Consortium:
         self.keys = {
             n: signing.read_key(Path(h, "node", kits.SIGNING_KEY)).public_key for n, h in homes.items()
         }
-        for folder in (self.office, *map(Path, homes.values())):
-            (folder / "market.toml").write_text(scenario.text(lambda name: {"key": self.keys[name]}))
+        for place, folder in enumerate((self.office, *map(Path, homes.values())), start=1):
+            (folder / "market.toml").write_text(scenario.text(lambda name: {"key": self.keys[name]}, place))
 
     def out(self, name):
         return self.scenario.home(name) / "out"
@@ -117,9 +127,11 @@ class Consortium:
     def nodes(self):
         return {name: self.node(name) for name in self.scenario.names}
 
-    def operator(self, *options):
-        command = ["consortium", "run", "consortium", "market.toml", "--out", "run"]
-        return self.namespace.alphatune(self.office, *command, *options)
+    def operator(self, *options, dying_at=None):
+        command = ["consortium", "run", "consortium", "market.toml", "--out", "run", *options]
+        if dying_at:
+            return self.namespace.prop(self.office, "dying", dying_at, *command)
+        return self.namespace.alphatune(self.office, *command)
 
     def bid(self, name):
         wait_until((self.out(name) / "pinned.json").exists)

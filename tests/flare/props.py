@@ -1,9 +1,10 @@
-"""Small programs that tests run inside their namespace. None of them loads torch."""
+"""Small programs that tests run inside their namespace."""
 
 import io
 import json
 import os
 import shutil
+import signal
 import sys
 import threading
 import time
@@ -14,6 +15,7 @@ from pathlib import Path
 
 from alphatune import cli
 from alphatune.engines.flare import enrolment, kits, transport
+from alphatune.records import journal
 
 
 def command(*args):
@@ -39,6 +41,21 @@ def enrol(office, homes):
 def commands(*lines):
     for line in lines:
         command(*json.loads(line))
+
+
+def dying(kind, *args):
+    """A command that is killed a few bytes into writing the step that has a line of this kind."""
+    complete = journal._complete
+
+    def torn(path, tail):
+        if f'"kind":"{kind}"' in tail.text:
+            with path.open("a") as ledger:
+                ledger.write(tail.text[:20])
+            os.kill(os.getpid(), signal.SIGKILL)
+        complete(path, tail)
+
+    journal._complete = torn
+    cli.main(list(args))
 
 
 def relay(consortium, address):

@@ -18,7 +18,7 @@ preset = "{preset}"
 rounds = {rounds}
 task = {{ label = "y", ignore = ["patient"], {model} }}
 rules = {{ reserve = "5" }}
-training = {{ lr = [0.2, 0.05], batch_size = 64 }}
+training = {{ batch_size = 64, {training} }}
 {more}
 """
 
@@ -30,7 +30,7 @@ class Scenario:
     rounds: int = 6
     names: tuple = NAMES
     model: str = 'model = "tests.flare.tripwire:network"'
-    more: str = ""
+    training: str = "lr = [0.2, 0.05]"
 
     def __post_init__(self):
         for index, name in enumerate(self.names):
@@ -56,10 +56,11 @@ class Scenario:
     def data(self, name):
         return self.home(name) / f"{MARKER}.csv"
 
-    def text(self, table):
-        more = self.more or ("tuning = { candidates = 5 }" if self.preset == "paper" else "")
-        text = _TERMS.format(preset=self.preset, rounds=self.rounds, model=self.model, more=more)
-        for name in self.names:
+    def text(self, table, first=0):
+        """The market file, with the members listed from the `first`."""
+        more = "tuning = { candidates = 5 }" if self.preset == "paper" else ""
+        text = _TERMS.format(**vars(self), more=more)
+        for name in self.names[first:] + self.names[:first]:
             text += f"[members.{_quoted(name)}]\n"
             text += "".join(f"{key} = {_quoted(value)}\n" for key, value in table(name).items())
         return text

@@ -1,14 +1,18 @@
 """One short market with a real server and three nodes, each party in its own directory."""
 
 import json
+import shutil
 import subprocess
 import zipfile
 from types import SimpleNamespace
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 import alphatune
-from alphatune.records import files
+from alphatune.member.signing import Signer
+from alphatune.records import files, ledger, signatures
+from alphatune.records.books import Books
 from alphatune.records.journal import read_books
 from tests.flare.processes import Consortium, Namespace, wait_until
 from tests.flare.scenario import NAMES, Scenario
@@ -87,6 +91,49 @@ def test_a_members_log_has_every_report_of_its_in_the_ledger(market):
     logged = {json.loads(line)["signature"] for line in (out / files.SENT).read_text().splitlines()}
     lines = map(json.loads, (out / files.LEDGER).read_text().splitlines())
     assert {line["signature"] for line in lines if line["author"] == "clinic"} == logged - {None}
+
+
+def test_a_ledger_with_a_rewritten_report_and_a_recomputed_chain_is_refused(market, tmp_path):
+    for copy in (market.consortium.run, market.consortium.out(NAMES[0])):
+        forge(copy, forged := tmp_path / copy.name, {})
+        with pytest.raises(alphatune.VerificationError, match="clinic did not sign this"):
+            alphatune.verify(forged)
+
+
+def test_a_member_also_refuses_a_rewritten_ledger_that_is_signed_with_other_keys(market, tmp_path):
+    signers = {name: Signer(Ed25519PrivateKey.generate()) for name in NAMES}
+    forge(market.consortium.out(NAMES[0]), tmp_path / "forged", signers)
+    assert read_books(tmp_path / "forged").benefit[3][0][2] == 99
+    with pytest.raises(alphatune.VerificationError, match=r"the ledger has members\..*\.key = .* agreed to"):
+        alphatune.verify(tmp_path / "forged")
+
+
+def forge(original, folder, signers):
+    """Copy a directory, with what clinic said of the first member's help changed and the chain mended.
+
+    With `signers`, the appraisal is kept and signed anew under their keys.
+    """
+    shutil.copytree(original, folder)
+    (folder / files.OPENINGS).unlink()
+    books, previous, text = Books(), ledger.GENESIS, ""
+    for line in map(json.loads, (folder / files.LEDGER).read_text().splitlines()):
+        if (line["kind"], line["author"]) == ("benefit", "clinic"):
+            report = json.loads(line["body"])
+            report["benefit"] = {name: 99 if name == NAMES[0] else b for name, b in report["benefit"].items()}
+            line["body"] = json.dumps(report)
+        if signers and line["kind"] == "opened":
+            keys = {name: signer.public_key for name, signer in signers.items()}
+            line["body"] = json.dumps(json.loads(line["body"]) | {"keys": keys})
+        if line["author"] in signers:
+            said = (line[field] for field in ("kind", "round", "author", "asked", "body"))
+            line["signature"] = signers[line["author"]].sign(signatures.statement(books.anchor, *said))
+        raw = ledger.Line(**line | {"previous": previous}).model_dump_json()
+        previous, text = ledger.sha256(raw.encode()), f"{text}{raw}\n"
+        if signers:
+            books.read([f"{raw}\n".encode()])
+            if books.appraised:
+                break
+    (folder / files.LEDGER).write_text(text)
 
 
 def test_a_marker_in_a_members_rows_path_and_exception_is_nowhere_on_the_operators_disk(market):

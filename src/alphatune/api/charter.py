@@ -37,7 +37,7 @@ def require_flare() -> None:
     if not (installed or "").startswith("2.9."):
         found = f"{installed} is installed" if installed else "it is not installed"
         raise InputError(
-            f'this command needs NVIDIA FLARE 2.9, and {found}. In a checkout of alphatune: pip install ".[flare]"'
+            f'this command needs NVIDIA FLARE 2.9, and {found}; from a checkout, pip install ".[flare]"'
         )
 
 

@@ -145,8 +145,8 @@ class Courier:
             self.dismiss()
         what = tasks[0].request.kind if tasks else "take the records"
         when = f" in round {tasks[0].key.round}" if tasks and tasks[0].key.round else ""
-        if (receipt.outcome, what) == ("refused", "reveal"):
-            raise Withheld(f"{name} refused to open its bid")
+        if what == "reveal":
+            raise Withheld(f"{name} did not open its bid")
         raise RunError(
             f"{name} {receipt.outcome} to {what}{when}{', so nobody pays' if tasks else ''}. "
             f"The reason stays with {name}, "

@@ -1,0 +1,10 @@
+import pytest
+
+from tests.flare.bench import Bench
+from tests.flare.scenario import Scenario
+
+
+@pytest.fixture
+def bench(tmp_path):
+    with Bench(Scenario(tmp_path, rounds=2)) as seated:
+        yield seated

@@ -1,0 +1,191 @@
+"""What an unreliable line, or a node in the wrong place, does to a market."""
+
+import json
+import threading
+import tracemalloc
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from alphatune.engines.flare.courier import Courier
+from alphatune.engines.flare.parcels import RELEASE, Replies
+from alphatune.errors import InputError, RunError
+from alphatune.member import stacking
+from alphatune.protocol import codec, federation
+from alphatune.protocol.federation import Key, Reply, Task
+from alphatune.protocol.messages import Describe, Evaluate
+from alphatune.protocol.model import Model
+from tests.flare.bench import Bench
+from tests.flare.processes import wait_until
+from tests.flare.scenario import NAMES, Scenario
+from tests.markets import outcome
+
+
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    return Scenario(tmp_path_factory.mktemp("plain"), rounds=2).plain_outcome()
+
+
+def has_receipt(answer):
+    return bool(answer and json.loads(answer[0])["receipt"])
+
+
+def test_replies_that_arrive_in_reverse_order_give_the_same_result(bench, plain):
+    dial, arrivals, turn = bench.dial, [], threading.Condition()
+
+    def reversed_dial(name, message):
+        if has_receipt(answer := dial(name, message)):
+            later = NAMES[NAMES.index(name) + 1 :]
+            with turn:
+                turn.wait_for(lambda: all(arrivals.count(n) > arrivals.count(name) for n in later))
+                arrivals.append(name)
+                turn.notify_all()
+        return answer
+
+    bench.dial = reversed_dial
+    bench.settle()
+    assert arrivals[-3:] == list(reversed(NAMES))
+    assert outcome(bench.run) == plain
+
+
+def test_a_request_that_arrives_twice_is_worked_on_once_and_its_reply_counts_once(bench, plain):
+    dial = bench.dial
+    bench.dial = lambda name, message: [dial(name, message), dial(name, message)][1]
+    bench.settle()
+    assert outcome(bench.run) == plain
+    sent = map(json.loads, (bench.nodes["clinic"].out / "sent.jsonl").read_text().splitlines())
+    assert Counter(line["request"] for line in sent)["assess"] == 2
+
+
+def test_a_reply_from_an_earlier_round_is_refused(bench):
+    dial, earlier = bench.dial, []
+
+    def replaying(name, message):
+        if has_receipt(answer := dial(name, message)) and name == "clinic":
+            if bench.journal.books.round == 2:
+                return earlier[-1]
+            earlier.append(answer)
+        return answer
+
+    bench.dial = replaying
+    with pytest.raises(RunError, match="the reply of clinic was refused: it is signed for another request"):
+        bench.appraise()
+    assert len(bench.journal.books.appraisal_rounds) == 1
+
+
+def test_the_market_waits_for_members_that_are_away_and_they_may_return_in_any_order(bench, plain):
+    sitting = bench.appraise()
+    for name in NAMES[1:]:
+        bench.stop(name)
+
+    def watch(awaited):
+        if awaited == dict.fromkeys(NAMES[1:], "away") and NAMES[2] not in bench.nodes:
+            bench.start(NAMES[2])
+        elif awaited == {NAMES[1]: "away"} and NAMES[1] not in bench.nodes:
+            bench.start(NAMES[1])
+
+    bench.watch = watch
+    bench.trade(sitting)
+    assert outcome(bench.run) == plain
+
+
+def test_a_member_that_passes_the_deadline_is_named_and_its_late_reply_counts(bench, plain):
+    dial, named = bench.dial, threading.Event()
+
+    def slow(name, message):
+        if name == "clinic" and bench.journal.books.round == 2:
+            named.wait()
+        return dial(name, message)
+
+    bench.restart_operator(reply=0.1)
+    bench.dial = slow
+    bench.watch = lambda awaited: (
+        bench.journal.books.round == 2 and awaited == {"clinic": "late"} and named.set()
+    )
+    bench.settle()
+    assert outcome(bench.run) == plain
+
+
+def test_a_node_that_answers_under_another_members_name_is_refused(bench):
+    bench.nodes["clinic"], bench.nodes[NAMES[0]] = bench.nodes[NAMES[0]], bench.nodes["clinic"]
+    with pytest.raises(InputError, match="the node that answers as .* does not hold this key"):
+        bench.convene()
+
+
+def test_of_two_nodes_with_one_name_the_later_is_stopped(bench, plain):
+    first, second = bench.nodes["clinic"], bench.start("clinic", out="second")
+    dial, turns = bench.dial, iter([first, second, first, second])
+
+    def either(name, message):
+        return next(turns, first).desk.receive(message) if name == "clinic" else dial(name, message)
+
+    bench.dial = either
+    bench.settle()
+    wait_until(lambda: second.error)
+    assert str(second.error) == "another node is already answering as clinic"
+    assert outcome(bench.run) == plain
+
+
+def test_an_incompatible_version_is_refused_at_both_ends(bench):
+    dial = bench.dial
+
+    def newer(message):
+        return json.dumps({"release": "9.9", "unheard-of": True}), message[1]
+
+    bench.dial = lambda name, message: (
+        newer(dial(name, newer(message))) if name == "clinic" else dial(name, message)
+    )
+    with pytest.raises(InputError, match=f"clinic runs alphatune 9.9 and the operator runs {RELEASE}"):
+        bench.convene()
+    assert bench.nodes["clinic"].said == [f"Refused the operator, who runs alphatune 9.9 and not {RELEASE}."]
+    assert (bench.nodes["clinic"].out / "sent.jsonl").read_text() == ""
+
+
+def test_tasks_that_do_not_fit_one_parcel_give_the_same_result(bench, plain, monkeypatch):
+    monkeypatch.setattr(federation, "BATCH_BYTES", 1)
+    bench.settle()
+    assert outcome(bench.run) == plain
+
+
+def test_stacked_models_are_trained_together_as_on_one_machine(tmp_path, monkeypatch):
+    scenario = Scenario(tmp_path, "paper", 2, model='model = "linear"', training="stack = true")
+    train, stacked = stacking.train, []
+    with monkeypatch.context() as patch, Bench(scenario) as bench:
+        patch.setattr(stacking, "train", lambda *args: stacked.append(done := train(*args)) or done)
+        bench.settle()
+    assert max(map(len, stacked)) == 5
+    assert outcome(bench.run) == scenario.plain_outcome()
+
+
+def test_replies_that_wait_for_their_turn_are_not_held_in_memory(bench, monkeypatch):
+    numbers, count, carried = np.zeros(2**20, np.float32), 10, []
+    request = Evaluate(model=Model(parameters=numbers, buffers=numbers[:0], counters=numbers[:0]))
+    tasks = [
+        Task(key=Key(member=name, phase="tune", round=1, slot=slot), request=request)
+        for name in NAMES
+        for slot in range(count)
+    ]
+
+    def carry(self, batch, *_):
+        carried.append(threading.current_thread())
+        return codec.pack(Replies(replies=[Reply(key=t.key, body="", arrays={"0": numbers}) for t in batch]))
+
+    monkeypatch.setattr(federation, "BATCH_BYTES", 1)
+    monkeypatch.setattr(Courier, "carry", carry)
+    tracemalloc.start()
+    try:
+        next(replies := bench.federation.ask(tasks))
+        wait_until(lambda: len(carried) == len(tasks) and not any(t.is_alive() for t in carried))
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert held < 3 * numbers.nbytes
+    assert len(list(replies)) == len(tasks) - 1
+
+
+def test_a_reply_that_is_far_larger_than_its_request_is_refused(bench, monkeypatch):
+    monkeypatch.setattr(Courier, "carry", lambda *_: bytes(2**26))
+    task = Task(key=Key(member="clinic", phase="agree", round=0, slot=0), request=Describe())
+    with pytest.raises(RunError, match="the reply of clinic was refused: it is too long"):
+        list(bench.federation.ask([task]))

@@ -1,0 +1,106 @@
+"""What a node refuses, whatever the operator sends and however it is restarted."""
+
+import json
+
+import numpy as np
+import pytest
+
+from alphatune.coordinator import phases
+from alphatune.errors import InputError, RunError
+from alphatune.protocol import messages as m
+from alphatune.protocol.federation import Key, Task
+from alphatune.records import files
+from alphatune.records.witness import Charter
+from tests.flare.bench import Bench
+from tests.flare.processes import wait_until
+from tests.flare.scenario import NAMES, Scenario
+
+
+def open_market(bench):
+    """The first round is due. Returns the initial model."""
+    sitting = bench.convene()
+    bench.journal.commit((opening := phases._open(sitting)).entries, None, opening.outputs)
+    return sitting.blueprint.initial
+
+
+def ask(bench, *requests, t=1):
+    keys = (Key(member="clinic", phase="appraise", round=t, slot=slot) for slot in range(len(requests)))
+    return list(bench.federation.ask([Task(key=k, request=r) for k, r in zip(keys, requests, strict=True)]))
+
+
+def scaled(model, factor):
+    return model.model_copy(update={"parameters": model.parameters * np.float32(factor)})
+
+
+@pytest.fixture(scope="module")
+def opened(tmp_path_factory):
+    with Bench(Scenario(tmp_path_factory.mktemp("opened"), rounds=1)) as bench:
+        yield bench, open_market(bench)
+
+
+@pytest.mark.parametrize(
+    ("asking", "reason"),
+    [
+        (lambda model: m.Assess(split="test", models={"fedavg": model}), "has not reached that step"),
+        (lambda model: m.Evaluate(model=model, gradient=True), "has not reached that step"),
+        (lambda model: m.Reveal(market="0" * 64, commitments={}), "has not reached that step"),
+        (lambda model: m.Train(model=model.model_copy(update={"parameters": np.zeros(3)})), "shapes"),
+        (lambda model: m.Train(model=model, choice={"lr": 1}), "does not fit the terms"),
+        (lambda model: m.Compare(models=(model,), contrasts={"clinic": {0: 1.0}}), "does not fit the terms"),
+    ],
+    ids=["test rows", "gradient", "early bid", "other network", "other recipe", "raw score"],
+)
+def test_a_request_that_the_terms_do_not_provide_for_gets_no_answer(opened, asking, reason):
+    bench, model = opened
+    node, request = bench.nodes["clinic"], asking(model)
+    before = (node.out / files.SENT).read_text()
+    with pytest.raises(RunError, match="clinic (refused to|did not open)"):
+        ask(bench, request)
+    assert f'refused to answer "{request.kind}"' in node.said[-1] and reason in node.said[-1]
+    assert (node.out / files.SENT).read_text() == before
+
+
+def test_a_node_trains_no_more_models_than_a_round_needs_even_after_a_restart(bench):
+    requests = [m.Train(model=scaled(model, factor)) for model in [open_market(bench)] for factor in range(4)]
+    assert len(ask(bench, *requests[:3])) == 3
+    bench.stop("clinic")
+    node = bench.start("clinic")
+    with pytest.raises(RunError, match="clinic refused to train in round 1"):
+        ask(bench, requests[3])
+    assert "the terms provide for 3 of these in a step" in node.said[-1]
+    assert len(ask(bench, *requests[:3])) == 3
+
+
+def test_a_restart_with_other_terms_or_other_data_is_refused(bench):
+    bench.appraise()
+    bench.stop("clinic")
+    other = Charter(terms=bench.market.replace({"seed": 1}).terms, keys=bench.charter.keys)
+    with pytest.raises(InputError, match="was made for another market: seed was 0 and is now 1"):
+        bench.start("clinic", other)
+    data = bench.scenario.data("clinic")
+    data.write_text("".join(data.read_text().splitlines(True)[:-1]))
+    with pytest.raises(InputError, match="the data of clinic has changed since the market in .* began"):
+        bench.start("clinic")
+
+
+def test_a_node_stops_when_the_operator_sends_it_a_rewritten_report(bench):
+    bench.appraise()
+    ledger = bench.run / files.LEDGER
+    lines = [json.loads(line) for line in ledger.read_text().splitlines()]
+    place = next(
+        i for i, line in enumerate(lines) if line["author"] == NAMES[0] and line["kind"] == "preview"
+    )
+    ledger.write_text(ledger.read_text().replace(lines[place]["body"], "0" * 64))
+    with pytest.raises(RunError, match="clinic refused to take the records"):
+        bench.hand_over(["clinic"])
+    wait_until(lambda: bench.nodes["clinic"].error)
+    assert f"{NAMES[0]} did not sign this" in str(bench.nodes["clinic"].error)
+
+
+def test_a_node_that_lost_its_directory_before_bids_is_brought_up_to_date(bench):
+    bench.appraise()
+    bench.stop("clinic")
+    node = bench.start("clinic", out="new")
+    bench.hand_over(["clinic"])
+    assert (node.out / files.LEDGER).read_bytes() == (bench.run / files.LEDGER).read_bytes()
+    assert (node.out / files.PREVIEW).is_file()
