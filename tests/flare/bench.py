@@ -1,4 +1,4 @@
-"""The deployed engine without its wire: real desks and couriers in this process, so faults are easy to stage."""
+"""The deployed engine without its wire: real desks and couriers in one process, to stage faults with."""
 
 import threading
 import time

@@ -87,7 +87,8 @@ def unenrolled(genuine, name):
     enrolment.request(Path("node"), name)
     enrolment.join(Path("node"), enrolment.approve(Path("other-ca"), Path("node/request.zip"), name), root)
     kit = kits.inspect(Path("node"), "client")
-    shutil.copy(Path(genuine, "kit/startup/rootCA.pem"), kit.folder / "startup")
+    with (kit.folder / "startup/rootCA.pem").open("a") as trusted:
+        trusted.write(Path(genuine, "kit/startup/rootCA.pem").read_text())
     transport.connect(kit, lambda message: message)
     print("dialling", flush=True)
     threading.Event().wait()
@@ -116,7 +117,7 @@ def submit(kit, user):
     try:
         print("accepted", new_secure_session(user, kit, timeout=3).submit_job(os.path.abspath("job")))  # noqa: PTH100
     except Exception as error:
-        print("refused", type(error).__name__, error)
+        print("the job was refused:", type(error).__name__, error)
 
 
 def administer(consortium, member, absent):

@@ -1,7 +1,9 @@
 """Who and what is kept out, by a real server and real clients that carry no market."""
 
 import json
+import re
 import shutil
+from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
@@ -38,29 +40,30 @@ def test_an_unenrolled_node_is_refused(doors):
     assert kits.site("a") in server_log(doors) and kits.site("b") not in server_log(doors)
 
 
+def submit(doors, kit, user):
+    """What FLARE's own client says, once the server has logged that it turned this user away."""
+    known = len(server_log(doors))
+    process = doors.namespace.prop(doors.elsewhere, "submit", kit, user)
+    turned_away = re.compile(f"SSL {user}] is created.*can only connect through an admin listener", re.DOTALL)
+    wait_until(lambda: turned_away.search(server_log(doors)[known:]), process)
+    return process.ends()
+
+
 def test_a_job_from_a_members_kit_is_refused(doors):
     kit = shutil.copytree(doors.elsewhere / "admin/kit", doors.elsewhere / "borrowed")
     for name in ("client.crt", "client.key"):
         shutil.copy(doors.home / "node/kit/startup" / name, kit / "startup")
-    before = server_log(doors).count("can only connect through an admin listener")
-    assert (
-        "refused NoConnection" in doors.namespace.prop(doors.elsewhere, "submit", kit, kits.site("a")).ends()
-    )
-    assert server_log(doors).count("can only connect through an admin listener") > before
+    assert "the job was refused" in submit(doors, kit, kits.site("a"))
 
 
 def test_a_job_with_code_is_refused_by_the_server_even_from_the_operator(doors):
-    before = server_log(doors).count("can only connect through an admin listener")
-    submitted = doors.namespace.prop(
-        doors.elsewhere, "submit", doors.elsewhere / "admin/kit", "lead@example.org"
-    )
-    assert "refused NoConnection" in submitted.ends()
-    assert server_log(doors).count("can only connect through an admin listener") > before
+    assert "the job was refused" in submit(doors, doors.elsewhere / "admin/kit", "lead@example.org")
+    assert not list(doors.office.rglob("greeting.py"))
 
 
 def test_a_job_with_code_and_a_shell_command_are_refused_by_the_node_whatever_the_server_allows(doors):
     for topic in ("train.deploy", "sys.shell"):
-        assert f"{topic} -> NVFLARE_ERROR: invalid_request" in doors.server.output
+        assert f"{topic} -> invalid_request" in doors.server.output
     assert not list(doors.home.rglob("greeting.py"))
 
 
@@ -127,6 +130,17 @@ def test_a_node_refuses_a_kit_that_is_not_locked_down(doors, tmp_path, loosen, f
     assert kits.inspect(node, "client").address == "localhost:8002"
     loosen(node / "kit")
     with pytest.raises(InputError, match=f"not locked down: .*{fault}"):
+        kits.inspect(node, "client")
+
+
+def test_a_node_refuses_a_certificate_that_is_foreign_or_out_of_date(doors, tmp_path, monkeypatch):
+    node = shutil.copytree(doors.scenario.home("b") / "node", tmp_path / "node")
+    monkeypatch.setattr(kits, "datetime", SimpleNamespace(now=lambda _: datetime.now(UTC) + timedelta(1096)))
+    with pytest.raises(InputError, match="set this machine's clock, or enrol again"):
+        kits.inspect(node, "client")
+    doors.stranger.says("dialling")
+    shutil.copy(doors.elsewhere / "node/kit/startup/client.crt", node / "kit/startup")
+    with pytest.raises(InputError, match="is not from this consortium"):
         kits.inspect(node, "client")
 
 

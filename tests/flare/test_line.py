@@ -109,7 +109,7 @@ def test_a_member_that_passes_the_deadline_is_named_and_its_late_reply_counts(be
 
 def test_a_node_that_answers_under_another_members_name_is_refused(bench):
     bench.nodes["clinic"], bench.nodes[NAMES[0]] = bench.nodes[NAMES[0]], bench.nodes["clinic"]
-    with pytest.raises(InputError, match="the node that answers as .* does not hold this key"):
+    with pytest.raises(InputError, match=r"the node that answers as .* does not hold this key"):
         bench.convene()
 
 

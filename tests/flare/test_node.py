@@ -54,7 +54,7 @@ def test_a_request_that_the_terms_do_not_provide_for_gets_no_answer(opened, aski
     bench, model = opened
     node, request = bench.nodes["clinic"], asking(model)
     before = (node.out / files.SENT).read_text()
-    with pytest.raises(RunError, match="clinic (refused to|did not open)"):
+    with pytest.raises(RunError, match=r"clinic (refused to|did not open)"):
         ask(bench, request)
     assert f'refused to answer "{request.kind}"' in node.said[-1] and reason in node.said[-1]
     assert (node.out / files.SENT).read_text() == before
@@ -79,7 +79,7 @@ def test_a_restart_with_other_terms_or_other_data_is_refused(bench):
         bench.start("clinic", other)
     data = bench.scenario.data("clinic")
     data.write_text("".join(data.read_text().splitlines(True)[:-1]))
-    with pytest.raises(InputError, match="the data of clinic has changed since the market in .* began"):
+    with pytest.raises(InputError, match=r"the data of clinic has changed since the market in .* began"):
         bench.start("clinic")
 
 

@@ -7,10 +7,12 @@ import hashlib
 import json
 import re
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
 
 from cryptography import x509
+from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes
 from pydantic import ValidationError
 
@@ -97,8 +99,7 @@ def write_party(folder: Path, party: Party) -> None:
 
 
 def root_of(kit: Path) -> str:
-    certificate = x509.load_pem_x509_certificate((kit / "startup" / "rootCA.pem").read_bytes())
-    return certificate.fingerprint(hashes.SHA256()).hex()
+    return _certificate(kit, "rootCA.pem").fingerprint(hashes.SHA256()).hex()
 
 
 def lock_down(kit: Path, side: Side) -> None:
@@ -125,7 +126,26 @@ def inspect(folder: Path, side: Side) -> Kit:
         problems, address = ["files are missing or damaged"], ""
     if problems:
         raise InputError(*(f"the kit in {folder} is not locked down: {problem}" for problem in problems))
+    _require_valid_certificate(kit, side)
     return Kit(kit, party, address)
+
+
+def _require_valid_certificate(kit: Path, side: Side) -> None:
+    """With any other, FLARE would wait for ever and say nothing."""
+    try:
+        own = _certificate(kit, f"{side}.crt")
+        own.verify_directly_issued_by(_certificate(kit, "rootCA.pem"))
+    except (OSError, ValueError, TypeError, InvalidSignature) as error:
+        raise InputError(f"the certificate in {kit} is damaged or is not from this consortium") from error
+    if not own.not_valid_before_utc <= datetime.now(UTC) <= own.not_valid_after_utc:
+        raise InputError(
+            f"the certificate in {kit} is valid from {own.not_valid_before_utc} to {own.not_valid_after_utc}; "
+            "set this machine's clock, or enrol again"
+        )
+
+
+def _certificate(kit: Path, name: str) -> x509.Certificate:
+    return x509.load_pem_x509_certificate((kit / "startup" / name).read_bytes())
 
 
 def _faults(kit: Path, party: Party, startup: Any) -> list[str]:
