@@ -53,7 +53,7 @@ def signed(value: float, digits: int = 3) -> str:
 
 
 def factor_of(value: float | Fraction, whole: Decimal) -> str:
-    """With enough digits that a part of `whole` that is worked out from it misses by under a minor unit."""
+    """With enough digits that multiplying `whole` by a ratio of two such misses by under a minor unit."""
     digits = max(4, len(whole.as_tuple().digits) + 2)
     return f"{Decimal(f'{float(value):.{digits}g}'):f}".replace("-", "−")
 
