@@ -139,7 +139,7 @@ def _require_valid_certificate(kit: Path, side: Side) -> None:
         raise InputError(f"the certificate in {kit} is damaged or is not from this consortium") from error
     if not own.not_valid_before_utc <= datetime.now(UTC) <= own.not_valid_after_utc:
         raise InputError(
-            f"the certificate in {kit} is valid from {own.not_valid_before_utc} to {own.not_valid_after_utc}; "
+            f"the certificate in {kit} holds from {own.not_valid_before_utc} to {own.not_valid_after_utc}; "
             "set this machine's clock, or enrol again"
         )
 
