@@ -2,7 +2,7 @@ import pytest
 
 from alphatune.records.files import slug
 from tests.report import browser
-from tests.report.reading import ODD_NAMES
+from tests.report.reading import ODD_NAMES, rewritten, statement
 
 pytestmark = pytest.mark.skipif(not browser.CHROMIUM, reason="neither Chromium nor Chrome is installed")
 
@@ -72,3 +72,16 @@ def test_nothing_runs_off_the_page(width, media, tab, paper, odd):
     for page in (paper.directory / "report.html", min((odd.directory / "statements").iterdir())):
         tab.open(page, width, media)
         assert tab.evaluate("document.documentElement.scrollWidth") <= width, page
+
+
+def test_a_statement_of_millions_prints_with_no_word_broken(tab, impartial, tmp_path):
+    benefit = [[0.1 / 3] * 4, [0.1 / 7] * 4, [0.001 / 3] * 4, [0.001 / 7] * 4]
+    page = statement(rewritten(impartial, benefit, 0.015, [987_654_321] * 4), "a")
+    (path := tmp_path / "a.html").write_text(page.html, encoding="utf-8")
+    tab.open(path, 680, "print")
+    lines = """[...document.querySelectorAll('.standing')].map(cell => {
+        const range = document.createRange();
+        range.selectNodeContents(cell);
+        return range.getClientRects().length - cell.textContent.split(' ').length;
+    })"""
+    assert max(tab.evaluate(lines)) <= 0 and tab.evaluate("document.documentElement.scrollWidth") <= 680
