@@ -1,35 +1,34 @@
-"""FedEx's settings, when the first learning rate listed is ten times too small: weighted test loss."""
+"""FedEx's settings, when the learning rate listed first is far too small: weighted test loss."""
 
 import statistics
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from benchmarks.cases import CASES, Case
 from benchmarks.harness import arguments, print_table, remembered
 from benchmarks.tuning import figures, tune
 
-RATES = [0.005, 0.05, 0.5]
-SETTINGS = [(schedule, diff) for schedule in ("auto", "aggressive", "adaptive") for diff in (True, False)]
+RATES = {"wide": [0.005, 0.05, 0.5], "low": [0.0005, 0.005, 0.05]}
+SETTINGS = list(product(("auto", "aggressive", "adaptive"), (True, False)))
 
 
-def loss(name: str, seed: int, out: Path, schedule: str, diff: bool) -> float:
+def loss(name: str, rates: str, schedule: str, diff: bool, seed: int, out: Path) -> float:
     drawn = CASES[name](seed)
-    case = Case(seed, drawn.members, drawn.buyer, drawn.keys | {"training.lr": RATES})
-    folder = out / f"{name}+fedex" / str(seed)
+    case = Case(seed, drawn.members, drawn.buyer, drawn.keys | {"training.lr": RATES[rates]})
+    folder = out / f"{name}+{rates}" / str(seed)
     job = partial(tune, case, folder, {"tuning.fedex.schedule": schedule, "tuning.fedex.diff": diff})
     return figures(remembered(folder / f"{schedule}-{diff}.json", job))["loss"]
 
 
 if __name__ == "__main__":
     args = arguments(__doc__, ["small-buyer", "dirichlet-6"])
+    columns = list(product(args.cases, RATES))
+
+    def mean(*keys: str | bool) -> str:
+        return f"{statistics.mean(loss(*keys, seed, args.out) for seed in args.seeds):.3f}"
+
     print_table(
-        ["Schedule", "diff", *args.cases],
-        (
-            [*setting]
-            + [
-                f"{statistics.mean(loss(c, s, args.out, *setting) for s in args.seeds):.3f}"
-                for c in args.cases
-            ]
-            for setting in SETTINGS
-        ),
+        ["Schedule", "diff", *map(", ".join, columns)],
+        ([*setting, *(mean(*column, *setting) for column in columns)] for setting in SETTINGS),
     )

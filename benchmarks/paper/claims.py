@@ -31,7 +31,7 @@ def judge(rows: pd.DataFrame) -> dict[str, str]:
 
 
 def _payments(lone: pd.DataFrame) -> dict[str, str]:
-    """Contribution is what the rule pays for: benefit to everyone under Eq. 7, and otherwise to the bidder."""
+    """Contribution is what the rule pays for: benefit to everyone under Eq. 7, or else to the bidder."""
     paid, pairs, helped = [], [], []
     for _, market in lone.groupby(MARKET):
         bidder, sellers = market.loc[market["bid"].idxmax()], market[market["bid"] == 0]

@@ -13,7 +13,13 @@ from alphatune.member.runtime import CPU
 from alphatune.member.training import Trainer
 from tests.markets import blobs, market, outcome
 
-STACKED = {"preset": "paper", "tuning.candidates": 9, "task.model": "mlp", "training.stack": True}
+STACKED = {
+    "preset": "paper",
+    "rounds": 12,
+    "tuning.candidates": 9,
+    "task.model": "mlp",
+    "training.stack": True,
+}
 
 
 @pytest.mark.parametrize(

@@ -192,5 +192,5 @@ def _hold_to_intent(journal: Journal, sitting: Sitting, bids: dict[str, str]) ->
     if changes:
         raise InputError(
             *(f"{journal.folder} was started with {key} = {old}, not {new}" for key, old, new in changes),
-            f"choose another directory; --appraisal {journal.folder} reuses this one's appraisal, if finished",
+            f"choose another directory; --appraisal {journal.folder} reuses its appraisal, if finished",
         )

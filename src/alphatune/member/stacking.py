@@ -59,7 +59,7 @@ def problems(terms: Terms, network: Network, initial: Model) -> Iterator[str]:
             "32 bits or more and without buffers, gain from stacking; remove this key"
         )
     elif models * initial.nbytes > BATCH_BYTES:
-        yield f"training.stack: {models:,} models of this size do not reach a member at once; remove this key"
+        yield f"training.stack: {models:,} such models do not reach a member at once; remove this key"
 
 
 def try_out(trainer: Trainer, initial: Model) -> None:
