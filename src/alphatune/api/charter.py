@@ -28,6 +28,11 @@ def read_charter(
     return Charter(terms=terms, keys=public_keys), seats
 
 
+def require_unchanged(was: Charter, now: Charter, folder: Path) -> None:
+    if changes := [f"{key} was {old} and is now {new}" for key, old, new in was.departures(now)]:
+        raise InputError(*(f"{folder} was made for another market: {change}" for change in changes))
+
+
 def require_flare() -> None:
     try:
         installed = importlib.metadata.version("nvflare")

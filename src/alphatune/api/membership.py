@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from alphatune.api.charter import read_charter
+from alphatune.api.charter import read_charter, require_unchanged
 from alphatune.api.publishing import publish_own
 from alphatune.coordinator import phases
 from alphatune.engines.flare import kits
@@ -89,13 +89,8 @@ def _hold_to_pin(journal: Journal, pin: Pin) -> None:
         files.write_atomically(folder / files.PIN, pin.model_dump_json(indent=2))
     elif pinned.member != pin.member:
         raise InputError(f"{folder} belongs to {pinned.member}; choose a new --out")
-    elif changes := list(pinned.charter.departures(pin.charter)):
-        raise InputError(
-            *(
-                f"{folder} was made for another market: {k} was {old} and is now {new}"
-                for k, old, new in changes
-            )
-        )
+    else:
+        require_unchanged(pinned.charter, pin.charter, folder)
 
 
 class _Bulletin:

@@ -1,8 +1,10 @@
 """The operator's side of a deployed market. It starts FLARE's server, so it is for the command line only."""
 
+import sys
 from dataclasses import replace
 from pathlib import Path
 
+from alphatune.api.charter import require_unchanged
 from alphatune.api.publishing import publish
 from alphatune.coordinator import phases
 from alphatune.coordinator.agreement import describe
@@ -18,7 +20,6 @@ from alphatune.records.journal import Journal, open_journal, read_books
 from alphatune.records.verification import check_model
 from alphatune.records.witness import Charter
 from alphatune.report.display import Display
-from alphatune.report.screen import Screen
 
 _DELIVERED = ".delivered"
 _WHY = {"away": "not connected", "late": "past the deadline", "no-bid": "no bid yet"}
@@ -28,7 +29,7 @@ class Attendance:
     """Says who is connected and who is awaited, whenever that changes."""
 
     def __init__(self, members: tuple[str, ...]) -> None:
-        self._members, self._screen = members, Screen(stderr=True)
+        self._members = members
         self._awaited: Awaited = {}
 
     def __call__(self, awaited: Awaited) -> None:
@@ -39,7 +40,8 @@ class Attendance:
         line = f"{len(here)} of {len(self._members)} members connected."
         if awaited:
             line += f" Waiting for {', '.join(f'{name} ({_WHY[why]})' for name, why in awaited.items())}."
-        self._screen.say(line)
+        # Progress bars take over sys.stderr, and keep what is written to it above them.
+        print(line, file=sys.stderr)
 
 
 def operate(kit: Kit, charter: Charter, code: Path, out: Path, deadlines: Deadlines, watch: Watch) -> Books:
@@ -65,7 +67,7 @@ def void(consortium: Path, out: Path, reason: str, deadline: float) -> list[str]
     kit, books = kits.inspect(consortium, "server"), read_books(out)
     if not books.keys:
         raise InputError(f"{out} does not hold a deployed market that has begun, so there is nothing to void")
-    charter = Charter(terms=books.terms, keys=books.keys)
+    charter = Charter.of(books)
     with open_journal(out.absolute()) as journal:
         if journal.books.settled:
             raise InputError(f"the market in {out} has settled, and a settlement is final")
@@ -81,13 +83,7 @@ def _require_charter(books: Books, charter: Charter, out: Path) -> None:
         return
     if not books.keys:
         raise InputError(f"{out} holds a run made on one machine; a deployed market needs its own directory")
-    if changes := list(Charter(terms=books.terms, keys=books.keys).departures(charter)):
-        raise InputError(
-            *(
-                f"{out} was made for another market: {key} was {old} and is now {new}"
-                for key, old, new in changes
-            )
-        )
+    require_unchanged(Charter.of(books), charter, out)
 
 
 def _serve(
@@ -96,7 +92,7 @@ def _serve(
     from alphatune.engines.flare import transport
 
     dial = transport.listen(kit)
-    Screen(stderr=True).say(f"Listening at {kit.address}.")
+    print(f"Listening at {kit.address}.", file=sys.stderr)
     return FlareFederation(charter, journal, dial, deadlines, watch)
 
 

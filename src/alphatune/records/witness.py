@@ -26,6 +26,10 @@ class Charter(Frozen):
     terms: Terms
     keys: dict[str, Digest]
 
+    @staticmethod
+    def of(books: Books) -> "Charter":
+        return Charter(terms=books.terms, keys=books.keys)
+
     def departures(self, other: "Charter") -> Iterator[tuple[str, str, str]]:
         """Each key of the market file that differs, with its value here and in `other`."""
         return differences(self._as_keys(), other._as_keys())
@@ -96,7 +100,7 @@ def mend_log(folder: Path) -> None:
 
 
 def require_charter(books: Books, pin: Pin) -> None:
-    for key, ours, theirs in pin.charter.departures(Charter(terms=books.terms, keys=books.keys)):
+    for key, ours, theirs in pin.charter.departures(Charter.of(books)):
         raise VerificationError(f"the ledger has {key} = {theirs}, but {pin.member} agreed to {ours}")
 
 

@@ -24,8 +24,11 @@ from alphatune.engines.flare.parcels import Message
 from alphatune.errors import RunError
 
 _TOPIC = "alphatune"
-_SILENCE_SECONDS = 10.0
-"""A call is given up after this long without progress, and made again."""
+_SILENCE_SECONDS = 5.0
+"""A call is given up after this long without progress, and made again.
+
+Two nodes with one certificate evict each other every ten seconds, and a call must reach each in its turn.
+"""
 
 started = False
 _engine: Future[Any] = Future()
