@@ -6,7 +6,7 @@ from pathlib import Path
 from unittest import mock
 
 import alphatune
-from alphatune.report.terminal import Display
+from alphatune.report.display import Display
 from benchmarks.cases import CASES
 from benchmarks.harness import print_table
 

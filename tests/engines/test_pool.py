@@ -7,7 +7,7 @@ import pytest
 import alphatune
 from alphatune.engines import pool
 from alphatune.engines.worker import Worker
-from alphatune.report.terminal import Display
+from alphatune.report.display import Display
 from tests.markets import market, market_file, outcome
 
 

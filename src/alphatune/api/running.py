@@ -21,7 +21,7 @@ from alphatune.records import files
 from alphatune.records.journal import Journal, is_run_directory, open_journal, read_books
 from alphatune.records.plan import Plan
 from alphatune.records.verification import check_model
-from alphatune.report.terminal import Display
+from alphatune.report.display import Display
 from alphatune.terms.difference import differences
 
 if TYPE_CHECKING:

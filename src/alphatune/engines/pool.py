@@ -51,6 +51,9 @@ class Pool(ExitStack):
         self._busy_seconds = 0.0
         self._pace: dict[str, float] = {}
         """Seconds for each task of a kind, when this process last answered some."""
+        if self._always and self._unstarted:
+            self._start()
+            self._ready()
 
     @property
     def processes(self) -> int:
@@ -58,7 +61,7 @@ class Pool(ExitStack):
         return 1 + len(self._ready())
 
     def ask(self, tasks: Sequence[Task]) -> Iterator[Reply]:
-        if self._unstarted and (self._always or self._busy_seconds > _SECONDS_BEFORE_STARTING):
+        if self._unstarted and self._busy_seconds > _SECONDS_BEFORE_STARTING:
             self._start()
         streams: dict[str, Iterator[Reply]] = {}
         for names, worker in self._ready().items() if tasks and self._pays(tasks[0]) else ():

@@ -55,8 +55,8 @@ def problems(terms: Terms, network: Network, initial: Model) -> Iterator[str]:
     models = max(candidates, len(coalitions.involved(schedule.contrasts(terms))))
     if not (dense and plain and sum(network.sizes) <= _MOST_PARAMETERS):
         yield (
-            f"training.stack: only dense models of up to {_MOST_PARAMETERS:,} parameters, in one precision of "
-            "32 bits or more and without buffers, gain from stacking; remove this key"
+            f"training.stack: only dense models of up to {_MOST_PARAMETERS:,} parameters, in one precision "
+            "of 32 bits or more and without buffers, gain from stacking; remove this key"
         )
     elif models * initial.nbytes > BATCH_BYTES:
         yield f"training.stack: {models:,} such models do not reach a member at once; remove this key"

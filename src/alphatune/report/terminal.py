@@ -7,7 +7,6 @@ from alphatune.records.plan import Plan
 from alphatune.records.summary import Summary
 from alphatune.records.sweep import SweepPoint
 from alphatune.report import notices, outcome, planning
-from alphatune.report.display import Display as Display
 from alphatune.report.notation import (
     MODELS,
     amount,

@@ -1,0 +1,38 @@
+"""How much faster one member trains several models stacked than one by one."""
+
+import timeit
+from statistics import median
+
+import torch
+
+import alphatune
+from alphatune.member.data import Rows
+from alphatune.member.loss import Loss
+from alphatune.member.network import Network
+from alphatune.member.runtime import choose_device, repeatable
+from alphatune.member.training import Trainer
+from benchmarks.harness import print_table
+from benchmarks.speed.workloads import SHAPES, Net
+
+COUNTS = (3, 5, 9, 27)
+ROWS = {"mlp": 1000, "cnn": 128}
+
+
+def gain(model: str, count: int) -> float:
+    terms = alphatune.Market(preset="paper", members=dict.fromkeys("ab", "unread.csv")).terms
+    device = choose_device("auto")
+    inputs, labels = torch.randn(ROWS[model], *SHAPES[model]), torch.randint(10, (ROWS[model],))
+    network, rows = Network(Net(model).layers, device), Rows(inputs.to(device).__getitem__, labels)
+    trainer, recipe = Trainer("a", terms, network, Loss(False, None, None), rows), terms.training.recipe()
+    starts = [network.snapshot()] * count
+    return median(
+        timeit.timeit(lambda: [trainer.train(start, recipe, 1) for start in starts], number=1)
+        / timeit.timeit(lambda: trainer.train_stack(starts, recipe, 1), number=1)
+        for _ in range(7)
+    )
+
+
+if __name__ == "__main__":
+    with repeatable(threads=1):
+        lines = ([model.upper(), *(f"{gain(model, count):.1f}×" for count in COUNTS)] for model in SHAPES)
+        print_table(["Models", *map(str, COUNTS)], lines)
