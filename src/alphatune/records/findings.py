@@ -1,5 +1,6 @@
 """Flags: what a reader of the result should know before acting on it."""
 
+import math
 from collections.abc import Iterator
 from itertools import combinations
 from typing import Literal
@@ -83,7 +84,8 @@ def _member_flags(books: Books, k: int, name: str) -> Iterator[FlagKind]:
     benefit, error = appraisal.benefit, appraisal.error
     others = [i for i in range(len(benefit)) if i != k]
     harmed = sum(impartial.shown_harmful(benefit[k][i], error[k][i]) for i in others)
-    if 2 * harmed > len(others) and sum(benefit[k][i] for i in others) < 0:
+    noise = MEASURABLE * math.hypot(*(error[k][i] for i in others))
+    if 2 * harmed > len(others) and sum(benefit[k][i] for i in others) < -noise:
         yield "harmful"
     if sum(impartial.help_given(benefit, k)) <= impartial.noise_floor(benefit, error, k):
         yield "not-helped"
