@@ -29,6 +29,8 @@ _SILENCE_SECONDS = 5.0
 
 Two nodes with one certificate evict each other every ten seconds, and a call must reach each in its turn.
 """
+_CHUNK_BYTES, _CHUNK_SECONDS = 2**20, 20.0
+"""FLARE shows progress a chunk at a time, and a slow link is given this much longer for one."""
 
 started = False
 _engine: Future[Any] = Future()
@@ -53,7 +55,7 @@ def listen(kit: Kit) -> Dial:
     watch = _start(kit, server_train.main, argparse.Namespace(fed_server="fed_server.json", set=[]))
     while not _engine.done():
         watch(0.05)
-    return functools.partial(_dial, _engine.result())
+    return functools.partial(_dial, _engine.result(), {})
 
 
 def connect(kit: Kit, receive: Callable[[Message], Message]) -> Callable[[], None]:
@@ -114,12 +116,15 @@ def _require_free(address: str) -> None:
         ) from error
 
 
-def _dial(engine: Any, member: str, message: Message) -> Message | None:
+def _dial(engine: Any, sizes: dict[str, int], member: str, message: Message) -> Message | None:
+    """`sizes` holds each member's last parcel's, since any later call may bring back as much."""
     site = kits.site(member)
     if not engine.get_client_from_name(site):
         return None
+    sizes[member] = len(message[1]) or sizes.get(member, 0)
+    silence = _SILENCE_SECONDS + _CHUNK_SECONDS * min(1, sizes[member] / _CHUNK_BYTES)
     with engine.new_context() as context:
-        answers = engine.send_aux_request([site], _TOPIC, _wrapped(message), _SILENCE_SECONDS, context, True)
+        answers = engine.send_aux_request([site], _TOPIC, _wrapped(message), silence, context, True)
     return _unwrapped((answers or {}).get(site))
 
 
