@@ -190,7 +190,7 @@ class FedExTerms(_Scored):
     schedule: Word[Literal["auto", "aggressive", "adaptive", "constant", "scale"]] = "auto"
     step: Positive | None = None
     discount: Annotated[NonNegative, Field(le=1)] = 0.5
-    diff: bool = False
+    diff: bool = True
     entropy_cutoff: NonNegative = 1e-4
 
 
