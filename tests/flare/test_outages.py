@@ -93,8 +93,9 @@ def test_a_member_that_is_frozen_past_the_deadline_changes_nothing(consortium):
 def test_a_second_node_under_one_name_is_stopped_and_changes_nothing(consortium):
     operator, nodes, stall = stalled_in_round_3(consortium)
     second = consortium.node("clinic", out="second")
-    assert "another node is already" in second.ends(1)
+    second.says("This node is a duplicate")
     stall.unlink()
+    assert "another node is already answering as clinic" in second.ends(1)
     assert ends_as_the_unbroken_market(consortium, operator, nodes)
 
 

@@ -3,6 +3,7 @@
 import json
 import math
 import signal
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -125,10 +126,8 @@ def take_part(
     _require_flare()
     from alphatune.api import membership
     from alphatune.records import files
-    from alphatune.report.screen import Screen
 
-    say = Screen(stderr=True).say
-    name, books = membership.take_part(node, market, _overrides(settings), data, out, say)
+    name, books = membership.take_part(node, market, _overrides(settings), data, out, _say)
     payment = books.payments[name]
     verb = "receives" if payment.startswith("-") else "pays"
     print(f"{name} {verb} {payment.removeprefix('-')} {books.terms.rules.currency}. The records verify.")
@@ -155,6 +154,11 @@ def rehearse(market: MarketFile, out: Out, bids: Bids = None, settings: Settings
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     books = rehearsal.rehearse(checked, market, settings or [], parse_bids(bids), out)
     show_result(result.result_of(folder, books), out)
+
+
+def _say(text: str) -> None:
+    """Unwrapped, since it holds paths and commands to copy, and escaped, since it may quote the operator."""
+    print("".join(c if c.isprintable() else ascii(c)[1:-1] for c in text), file=sys.stderr)
 
 
 def _require_flare() -> None:

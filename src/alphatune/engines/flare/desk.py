@@ -15,7 +15,7 @@ from alphatune.protocol import codec
 from alphatune.protocol.federation import Reply
 from alphatune.records.ledger import sha256
 
-_HOLD_SECONDS = 1.0
+_HOLD_SECONDS = 0.5
 """How long a call is kept waiting for a receipt, so that a short task takes one round trip."""
 
 _LINGER_SECONDS = 20.0
@@ -43,7 +43,9 @@ class Desk:
         except ValueError:
             return idle
         with self._changed:
-            self._duplicate |= self._node in call.duplicates
+            if self._node in call.duplicates:
+                self._duplicate = True
+                self._tell("This node is a duplicate, and will stop.")
             self._dismissed |= call.farewell and self._outbox is not None and call.parcel == self._parcel
             if message[1] and call.parcel != self._parcel:
                 self._parcel, self._inbox, self._outbox = call.parcel, message[1], None

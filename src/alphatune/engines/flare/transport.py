@@ -14,6 +14,7 @@ from typing import Any
 
 from nvflare.apis.event_type import EventType
 from nvflare.apis.fl_component import FLComponent
+from nvflare.apis.fl_constant import ReservedKey
 from nvflare.apis.shareable import Shareable
 from nvflare.fuel.f3.cellnet.core_cell import CoreCell
 
@@ -24,13 +25,8 @@ from alphatune.engines.flare.parcels import Message
 from alphatune.errors import RunError
 
 _TOPIC = "alphatune"
-_SILENCE_SECONDS = 5.0
-"""A call is given up after this long without progress, and made again.
-
-Two nodes with one certificate evict each other every ten seconds, and a call must reach each in its turn.
-"""
-_CHUNK_BYTES, _CHUNK_SECONDS = 2**20, 20.0
-"""FLARE shows progress a chunk at a time, and a slow link is given this much longer for one."""
+_SILENCE_SECONDS = 20.0
+"""A call is given up after this long without progress, which FLARE counts in MiB, and made again."""
 
 started = False
 _engine: Future[Any] = Future()
@@ -55,7 +51,7 @@ def listen(kit: Kit) -> Dial:
     watch = _start(kit, server_train.main, argparse.Namespace(fed_server="fed_server.json", set=[]))
     while not _engine.done():
         watch(0.05)
-    return functools.partial(_dial, _engine.result(), {})
+    return functools.partial(_dial, _engine.result())
 
 
 def connect(kit: Kit, receive: Callable[[Message], Message]) -> Callable[[], None]:
@@ -116,15 +112,32 @@ def _require_free(address: str) -> None:
         ) from error
 
 
-def _dial(engine: Any, sizes: dict[str, int], member: str, message: Message) -> Message | None:
-    """`sizes` holds each member's last parcel's, since any later call may bring back as much."""
+class _LineChange:
+    """An abort signal for FLARE, which would wait out a call whose connection has closed or been replaced.
+
+    Two nodes with one certificate evict each other within seconds, and a call must reach each in its turn.
+    """
+
+    def __init__(self, engine: Any, site: str) -> None:
+        self._find = functools.partial(engine.get_cell().core_cell.communicator.find_endpoint, site)
+        self._first = self._line()
+
+    @property
+    def triggered(self) -> bool:
+        return self._line() != self._first
+
+    def _line(self) -> tuple[object, object]:
+        endpoint = self._find()
+        return endpoint, endpoint and endpoint.state
+
+
+def _dial(engine: Any, member: str, message: Message) -> Message | None:
     site = kits.site(member)
     if not engine.get_client_from_name(site):
         return None
-    sizes[member] = len(message[1]) or sizes.get(member, 0)
-    silence = _SILENCE_SECONDS + _CHUNK_SECONDS * min(1, sizes[member] / _CHUNK_BYTES)
     with engine.new_context() as context:
-        answers = engine.send_aux_request([site], _TOPIC, _wrapped(message), silence, context, True)
+        context.put(ReservedKey.RUN_ABORT_SIGNAL, _LineChange(engine, site), private=True, sticky=False)
+        answers = engine.send_aux_request([site], _TOPIC, _wrapped(message), _SILENCE_SECONDS, context, True)
     return _unwrapped((answers or {}).get(site))
 
 
