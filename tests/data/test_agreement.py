@@ -199,3 +199,7 @@ def test_a_new_row_is_never_dropped_for_being_empty():
 
 def test_having_a_phone_is_no_phone_number():
     assert hold(patients(phone=[0, 1] * 30)).profile.columns["phone"].kind == "number"
+
+
+def test_disjoint_classes_draw_no_warning_when_one_member_holds_them_all():
+    assert "labels differ" not in agreed(labelled(0, 1), labelled(2, 3), labelled(0, 1, 2, 3)).warnings

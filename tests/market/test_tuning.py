@@ -123,9 +123,17 @@ def test_tuning_stops_when_no_candidate_has_a_score(tmp_path):
         alphatune.run(market(HALVING), tmp_path)
 
 
+def chance_of_the_rate_that_trains(folder, keys):
+    result = alphatune.run(market({"training.lr": [1e-5, 0.2], "rounds": 10} | keys), folder)
+    return books(result).tuning_rounds[-1].theta["lr"][1]
+
+
 def test_fedex_learns_the_rate_that_trains(tmp_path):
-    result = alphatune.run(market({"training.lr": [1e-5, 0.2], "rounds": 10}), tmp_path)
-    assert books(result).tuning_rounds[-1].theta["lr"][1] > 0.8
+    assert chance_of_the_rate_that_trains(tmp_path, {"tuning.fedex.schedule": "adaptive"}) > 0.8
+
+
+def test_the_default_schedule_moves_the_same_way_in_smaller_steps(tmp_path):
+    assert 0.5 < chance_of_the_rate_that_trains(tmp_path, {}) < 1
 
 
 def margin(outputs, targets):

@@ -10,8 +10,6 @@ import alphatune
 from alphatune.records.ledger import sha256
 from tests.markets import command, market
 
-FORMAT_1 = Path(__file__).parent / "format-1"
-
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):

@@ -1,0 +1,62 @@
+"""FLamby's Fed-Heart-Disease recipe, with its scaling for each site and with our shared scaling."""
+
+import argparse
+import tempfile
+from statistics import mean, stdev
+from typing import Any
+
+import pandas as pd
+import torch
+from sklearn.model_selection import train_test_split
+
+import alphatune
+from benchmarks.cases import DATA
+from benchmarks.harness import print_table
+from examples.heart import COLUMNS, HOSPITALS
+
+
+def sites() -> dict[str, pd.DataFrame]:
+    """The 740 rows that are complete without `slope`, `ca` and `thal`."""
+    paths = {name: DATA / "heart_disease" / f"processed.{name}.data" for name in HOSPITALS}
+    table = pd.concat(
+        {name: pd.read_csv(p, names=COLUMNS.split(), na_values="?") for name, p in paths.items()}
+    )
+    table = table.drop(columns=["slope", "ca", "thal"]).dropna()
+    table = pd.get_dummies(table, columns=["cp", "restecg"], drop_first=True, dtype=float)
+    table["num"] = (table["num"] > 0).astype(int)
+    return {name: table.loc[name] for name in HOSPITALS}
+
+
+def seat(site: pd.DataFrame, seed: int, shared: bool) -> dict[str, Any]:
+    """A market needs validation rows, and takes a quarter of the recipe's training rows for them."""
+    train, test = train_test_split(site, train_size=0.66, random_state=seed)
+    if shared:
+        return {"data": train, "test": test}
+    centre, scale = train.drop(columns="num").mean(), train.drop(columns="num").std().replace(0, 1)
+
+    def standardised(rows: pd.DataFrame) -> tuple[torch.Tensor, torch.Tensor]:
+        inputs = (rows.drop(columns="num") - centre) / scale
+        return torch.tensor(inputs.to_numpy()).float(), torch.tensor(rows["num"].to_numpy())
+
+    return {"data": standardised(train), "test": standardised(test)}
+
+
+def run(seed: int, shared: bool) -> alphatune.Result:
+    members = {name: seat(site, seed, shared) for name, site in sites().items()}
+    keys = {"task": {"label": "num", "model": "linear"}, "rules": {"reserve": "100"}}
+    with tempfile.TemporaryDirectory() as out:
+        return alphatune.run(alphatune.Market(seed=seed, members=members, **keys), out)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", nargs="+", type=int, default=range(42, 47))
+    seeds, lines = parser.parse_args().seeds, []
+    for scaling in ("each site", "shared"):
+        results = [run(seed, scaling == "shared") for seed in seeds]
+        for model in ("solo", "fedavg", "delivered"):
+            table = [[result.scores[name][model]["accuracy"] for name in HOSPITALS] for result in results]
+            by_site, by_seed = map(mean, zip(*table, strict=True)), list(map(mean, table))
+            overall = f"{mean(by_seed):.3f} ± {stdev(by_seed):.3f}"
+            lines.append([scaling, model, *map("{:.3f}".format, by_site), overall])
+    print_table(["Scaling", "Model", *HOSPITALS, "Mean of sites ± deviation over seeds"], lines)
