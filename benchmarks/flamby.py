@@ -2,6 +2,7 @@
 
 import argparse
 import tempfile
+from collections.abc import Iterator, Sequence
 from statistics import mean, stdev
 from typing import Any
 
@@ -41,22 +42,30 @@ def seat(site: pd.DataFrame, seed: int, shared: bool) -> dict[str, Any]:
     return {"data": standardised(train), "test": standardised(test)}
 
 
-def run(seed: int, shared: bool) -> alphatune.Result:
-    members = {name: seat(site, seed, shared) for name, site in sites().items()}
+def run(seed: int, shared: bool, bid: int) -> alphatune.Result:
+    members = {name: seat(site, seed, shared) | {"bid": bid} for name, site in sites().items()}
     keys = {"task": {"label": "num", "model": "linear"}, "rules": {"reserve": "100"}}
     with tempfile.TemporaryDirectory() as out:
         return alphatune.run(alphatune.Market(seed=seed, members=members, **keys), out)
 
 
+def accuracy(results: Sequence[alphatune.Result], model: str) -> list[str]:
+    table = [[result.scores[name][model]["accuracy"] for name in HOSPITALS] for result in results]
+    by_site, by_seed = map(mean, zip(*table, strict=True)), list(map(mean, table))
+    return [*map("{:.3f}".format, by_site), f"{mean(by_seed):.3f} ± {stdev(by_seed):.3f}"]
+
+
+def measure(seeds: Sequence[int]) -> Iterator[list[str]]:
+    """Large equal bids give the sites equal influence, so tuning pursues the mean of sites."""
+    for scaling in ("each site", "shared"):
+        unbid, equal = ([run(seed, scaling == "shared", bid) for seed in seeds] for bid in (0, 10_000))
+        yield [scaling, "solo", *accuracy(equal, "solo")]
+        yield [scaling, "FedAvg", *accuracy(equal, "fedavg")]
+        yield [scaling, "delivered, no bids", *accuracy(unbid, "delivered")]
+        yield [scaling, "delivered, equal bids", *accuracy(equal, "delivered")]
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", nargs="+", type=int, default=range(42, 47))
-    seeds, lines = parser.parse_args().seeds, []
-    for scaling in ("each site", "shared"):
-        results = [run(seed, scaling == "shared") for seed in seeds]
-        for model in ("solo", "fedavg", "delivered"):
-            table = [[result.scores[name][model]["accuracy"] for name in HOSPITALS] for result in results]
-            by_site, by_seed = map(mean, zip(*table, strict=True)), list(map(mean, table))
-            overall = f"{mean(by_seed):.3f} ± {stdev(by_seed):.3f}"
-            lines.append([scaling, model, *map("{:.3f}".format, by_site), overall])
-    print_table(["Scaling", "Model", *HOSPITALS, "Mean of sites ± deviation over seeds"], lines)
+    print_table(["Scaling", "Model", *HOSPITALS, "Mean of sites"], measure(parser.parse_args().seeds))
