@@ -23,7 +23,8 @@ def read(path: Path) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         raise InputError(
             f'{path}: not valid TOML: {error}. Text goes in straight quotes ("a.csv"), a path takes '
-            "forward slashes, a number takes a decimal point, and a key or member appears once"
+            "forward slashes, a number takes a decimal point, a key or member appears once, "
+            "and a no-break space does not count as a space"
         ) from error
 
 
