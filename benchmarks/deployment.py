@@ -82,6 +82,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--cases", nargs="+", choices=list(CASES), default=list(CASES))
     print_table(
-        ["Members", "Model", "Rounds", "Appraisal round", "Tuning round", "Whole market", "Same result"],
+        ["Members", "Model", "Rounds", "Appraisal round", "Tuning round", "Whole rehearsal", "Same result"],
         [measure(name) for name in parser.parse_args().cases],
     )
