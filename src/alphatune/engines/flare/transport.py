@@ -17,6 +17,7 @@ from nvflare.apis.fl_component import FLComponent
 from nvflare.apis.fl_constant import ReservedKey
 from nvflare.apis.shareable import Shareable
 from nvflare.fuel.f3.cellnet.core_cell import CoreCell
+from nvflare.fuel.f3.stream_cell import StreamCell
 
 from alphatune.engines.flare import kits
 from alphatune.engines.flare.courier import Dial
@@ -64,6 +65,9 @@ def connect(kit: Kit, receive: Callable[[Message], Message]) -> Callable[[], Non
     # the server. So the handlers of shell commands, deployment and network administration are taken out.
     ClientRequestProcessors.request_processors.clear()
     fed_client_base.NetAgent = lambda cell: argparse.Namespace(close=lambda: None)
+    # The courier repeats what is lost. Were FLARE to, each reply would cost the server a thread for a minute.
+    send_blob = StreamCell.send_blob
+    StreamCell.send_blob = lambda *args, **options: send_blob(*args, **options | {"reliable": False})
 
     def handle(topic: str, request: Any, fl_ctx: Any) -> Any:
         return _wrapped(receive(_unwrapped(request) or ("", b"")))
