@@ -126,7 +126,6 @@ def test_memory_and_disk_stay_flat_over_200_rounds_of_a_1_mb_model(tmp_path):
             ]
             seen.append([*(1024 * int(found[1]) for found in memory), stored(tmp_path)])
     *memory, disk = (late - early for early, late in zip(*seen, strict=True))
-    print("growth in bytes:", memory, disk)
     # Keeping one model a round would take 160 MB.
     assert max(memory) < 60e6 and disk < 15e6
 

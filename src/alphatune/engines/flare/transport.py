@@ -5,6 +5,7 @@ So paths must be absolute by then, and the command line ends the process outrigh
 """
 
 import argparse
+import ctypes
 import functools
 import socket
 import threading
@@ -28,6 +29,7 @@ from alphatune.errors import RunError
 _TOPIC = "alphatune"
 _SILENCE_SECONDS = 20.0
 """A call is given up after this long without progress, which FLARE counts in MiB, and made again."""
+_M_MMAP_THRESHOLD = -3
 
 started = False
 _engine: Future[Any] = Future()
@@ -47,6 +49,9 @@ def listen(kit: Kit) -> Dial:
     from nvflare.private.fed.server.fed_server import FederatedServer
 
     _require_free(kit.address)
+    # Parcels pass through many threads, and glibc would keep their freed copies in each thread's heap.
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 2**19)
     # Nothing is administered through FLARE, so nobody may log in to it, whatever their certificate says.
     FederatedServer.deploy = functools.partialmethod(FederatedServer.deploy, enable_admin_listener=False)
     watch = _start(kit, server_train.main, argparse.Namespace(fed_server="fed_server.json", set=[]))
