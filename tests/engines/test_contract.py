@@ -20,14 +20,21 @@ from alphatune.member.workshop import Workshop
 from alphatune.protocol import codec
 from alphatune.protocol.federation import Key, Task
 from alphatune.protocol.messages import Describe, Description, Train, Trained
-from tests.engines.engines import ENGINES
+from tests.engines.engines import ENGINES, flare
 from tests.flare.scenario import NAMES, Scenario
 from tests.markets import outcome
 
-CASES = list(product(ENGINES, ("recommended", "paper")))
+CASES = [
+    pytest.param(
+        (engine, preset),
+        id=f"{engine.__name__}-{preset}",
+        marks=[pytest.mark.slow] if (engine, preset) == (flare, "paper") else [],
+    )
+    for engine, preset in product(ENGINES, ("recommended", "paper"))
+]
 
 
-@pytest.fixture(scope="module", params=CASES, ids=[f"{engine.__name__}-{preset}" for engine, preset in CASES])
+@pytest.fixture(scope="module", params=CASES)
 def seated(request, tmp_path_factory):
     engine, preset = request.param
     scenario = Scenario(tmp_path_factory.mktemp(engine.__name__), preset)
