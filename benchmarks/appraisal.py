@@ -70,6 +70,7 @@ def measure(row: str, seeds: Sequence[int], out: Path) -> Iterator[list[object]]
     )
     methods = ["probe"] if on_target else ["probe", "reordered"]
     for method in methods + (["first-order", "shapley"] if row in EVERY_METHOD else []):
+        runs = runs[:1] if method == "shapley" else runs  # it costs 32 FedAvg runs
         pairs = [agreement(run(method), run("exact")) for run in runs]
         yield [
             row,
