@@ -91,9 +91,10 @@ def flare(folder: Path, model: str, rounds: int) -> float:
             train_args=f"{folder} {model} {workspace}/clock",
         )
         recipe.execute(SimEnv(num_clients=count, workspace_root=workspace))
-        ends = sorted(map(float, Path(workspace, "clock").read_text().split()))
-    assert len(ends) == count * rounds
-    return (ends[-1] - ends[count - 1]) * rounds / (rounds - 1)
+        noted = Path(workspace, "clock").read_text().splitlines()
+    assert len(noted) == count * rounds, noted
+    ends = {int(t): float(moment) for t, moment in map(str.split, noted)}
+    return (ends[rounds - 1] - ends[0]) * rounds / (rounds - 1)
 
 
 if __name__ == "__main__":

@@ -13,8 +13,9 @@ if __name__ == "__main__":
     flare.init()
     net, rows = Net(model), training_rows(Path(folder))[int(flare.get_site_name().rpartition("-")[2]) - 1]
     while flare.is_running():
-        net.load_state_dict(flare.receive().params)
+        received = flare.receive()
+        net.load_state_dict(received.params)
         net.train_one_epoch(*rows)
         with Path(clock).open("a") as file:
-            print(time.time(), file=file)
+            file.write(f"{received.current_round} {time.time()}\n")
         flare.send(flare.FLModel(params=net.state_dict(), meta={"NUM_STEPS_CURRENT_ROUND": len(rows[1])}))
