@@ -43,8 +43,8 @@ def seconds(path: Path) -> Counter[str]:
 
 
 def time_table(folder: Path) -> Iterator[list[object]]:
-    for model, rows in (("mlp", 300), ("cnn", 48)):
-        workloads = [Workload(model, members, rows, 10) for members in SIZES]
+    for model, rows in (("mlp", 300), ("cnn", 60)):
+        workloads = [Workload(model, members, rows, 5) for members in SIZES]
         paths = [workload.write(folder / str(workload)) for workload in workloads]
         runs = [[seconds(path) for path in paths] for _ in range(REPEATS)]
         for workload, own in zip(workloads, zip(*runs, strict=True), strict=True):

@@ -15,7 +15,7 @@ from benchmarks.harness import print_table
 from benchmarks.speed.contenders import ours
 from benchmarks.speed.workloads import Workload
 
-WORKLOADS = (Workload("mlp", 20, 600, 30), Workload("cnn", 20, 192, 12))
+WORKLOADS = (Workload("mlp", 20, 600, 12), Workload("cnn", 20, 96, 12))
 
 
 def whole(market: alphatune.Market) -> float:

@@ -14,7 +14,7 @@ import alphatune
 from benchmarks.harness import print_table
 from benchmarks.speed.workloads import Workload
 
-WORKLOADS = (Workload("mlp", 8, 1000, 30), Workload("cnn", 8, 600, 10))
+WORKLOADS = (Workload("mlp", 8, 1000, 30), Workload("cnn", 8, 600, 6))
 LOOPBACK_ONLY = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
 TORCHRUN = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
 CONTENDERS = {
@@ -56,7 +56,7 @@ def measure(workload: Workload, folder: Path, labels: Sequence[str], repeats: in
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", nargs="+", default=["ours", "pfl", "flare"], help="besides the bare loop")
     args = parser.parse_args()
     chosen = [label for label, (name, *_) in CONTENDERS.items() if name in ("bare", *args.only)]

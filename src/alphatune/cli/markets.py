@@ -38,7 +38,12 @@ def appraise(market: MarketFile, out: Out, settings: Settings = None, workers: W
 
 
 def run(
-    market: MarketFile, out: Out, bids: Bids = None, appraisal: Appraisal = None, settings: Settings = None, workers: Workers = None
+    market: MarketFile,
+    out: Out,
+    bids: Bids = None,
+    appraisal: Appraisal = None,
+    settings: Settings = None,
+    workers: Workers = None,
 ) -> None:
     """Appraise, take bids, tune and settle."""
     checked = read_market(market, settings)

@@ -74,7 +74,7 @@ class Scorer:
         (by_output,) = torch.autograd.grad(surrogate(metric, self.loss, outputs, self._targets), outputs)
         total = np.zeros_like(model.parameters)
         for part, inputs in _batches(self.rows):
-            # Passing `grad_outputs` instead would make torch import its symbolic shapes, which takes a second.
+            # Passing `grad_outputs` instead would make torch spend a second importing symbolic shapes.
             along = (network.forward(inputs) * by_output[part]).sum()
             total += network.flatten(torch.autograd.grad(along, parameters, materialize_grads=True))
         return self._predictions(outputs.detach()), total

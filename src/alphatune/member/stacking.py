@@ -31,7 +31,7 @@ def train(trainer: Trainer, tasks: Sequence[Task]) -> dict[Key, Outcome]:
     for task in tasks:
         if isinstance(request := task.request, Train) and not request.tangents:
             groups[task.key.round, trainer.terms.training.recipe(request.choice)][task.key] = request.model
-    outcomes = {}
+    outcomes: dict[Key, Outcome] = {}
     for (t, recipe), models in groups.items():
         if len(models) >= FEWEST:
             names = {key: codec.fingerprint(model.parameters) for key, model in models.items()}
