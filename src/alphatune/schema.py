@@ -95,7 +95,6 @@ class Profile(Frozen):
     tensors: TensorProfile | None = None
     classes: dict[str, Size] = Field(default_factory=dict)
     """Training rows by class. A class found only among validation or test rows has 0."""
-    validation_classes: Size = 0
     target: Moments | None = None
     guessed_encoding: str | None = None
     """Set when a file was not Unicode, so that its accents rest on an assumption."""

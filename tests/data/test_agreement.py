@@ -72,10 +72,9 @@ def test_members_may_hold_disjoint_classes_and_are_told_so(groups):
     assert "make 4 classes" in market.warnings
 
 
-def test_a_member_with_one_class_has_rows_and_shows_that_auc_is_undefined():
+def test_a_member_with_one_class_has_rows():
     market = agreed(labelled("No", "Yes"), labelled("YES"))
     assert market.rows("b").targets.tolist() == [1] * 36
-    assert [profile.validation_classes for profile in market.profiles.values()] == [2, 1]
     assert "needs 2 to" in refusal(labelled("yes"), labelled("yes"))
 
 

@@ -16,12 +16,13 @@ import joblib
 
 from alphatune.coordinator.sitting import Sitting
 from alphatune.engines.local import LocalFederation
-from alphatune.engines.worker import SOURCES, Briefing, Worker
+from alphatune.engines.worker import Briefing, Worker
 from alphatune.member import runtime
 from alphatune.member.plugins import Plugins
 from alphatune.protocol.federation import Key, Reply, Task, batches, size
 from alphatune.protocol.messages import Agree, Commit, Describe, Description, Readiness, Reveal
 from alphatune.terms import Seat
+from alphatune.terms.seat import SOURCES
 
 _MOST_PROCESSES = 16
 """Unless the user asks for more. Each holds its own copy of torch."""

@@ -20,8 +20,8 @@ from alphatune.member.workshop import Workshop
 from alphatune.protocol import codec
 from alphatune.protocol.federation import Reply, Task
 from alphatune.terms import Seat, Terms
+from alphatune.terms.seat import SOURCES
 
-SOURCES = ("data", "validation", "test")
 _LENGTH_BYTES = 8
 
 

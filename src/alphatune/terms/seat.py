@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from alphatune.frozen import Frozen
 
+SOURCES = ("data", "validation", "test")
+
 
 class Seat(Frozen):
     """A `[members.NAME]` table. Each source is a `Path`, or a frame, arrays or a data set in memory."""

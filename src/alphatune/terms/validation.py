@@ -4,23 +4,19 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from alphatune.errors import InputError
-from alphatune.frozen import Frozen
 from alphatune.mechanism import money
 from alphatune.schema import Schema
 from alphatune.terms import consistency, presets
 from alphatune.terms.keys import Rules, Terms
-from alphatune.terms.seat import Seat
+from alphatune.terms.seat import SOURCES, Seat
 
-Keys = TypeVar("Keys", bound=Frozen)
 Place = tuple[str | int, ...]
-
-_SOURCES = ("data", "validation", "test")
 
 
 def resolve(keys: Mapping[str, Any], folder: Path, with_data: bool = True) -> tuple[Terms, dict[str, Seat]]:
@@ -168,7 +164,7 @@ def _money_rules(rules: Rules, stated: object, problems: list[str]) -> Rules:
 
 def _seat(name: str, table: object, folder: Path, rules: Rules, problems: list[str]) -> Seat | None:
     keys = dict(table) if isinstance(table, Mapping) else {"data": table}
-    for key in _SOURCES:
+    for key in SOURCES:
         if isinstance(source := keys.get(key), str | os.PathLike):
             keys[key] = path = folder / os.path.expanduser(source)  # noqa: PTH111, which never raises
             if not os.path.exists(path):  # noqa: PTH110, likewise

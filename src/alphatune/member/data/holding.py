@@ -86,7 +86,7 @@ def open_holding(name: str, seat: Seat, task: TaskTerms, seed: int) -> Holding:
         ignored=tuple(sorted(tables[0].titles.keys() & map(fold, task.ignore))),
         guessed_encoding=next((table.guessed_encoding for table in tables if table.guessed_encoding), None),
         **{"columns": dict.fromkeys(sorted(names), aside)} | disclosed,
-        **labels.disclose(train, splits["validation"]),
+        **labels.disclose(train),
     )
     return Holding(profile, features, labels, splits)
 

@@ -56,10 +56,9 @@ class Classes:
         names = json.dumps([fold(name) for name in self.names]).encode()
         return hashlib.sha256(names + self.strata.astype(np.int64).tobytes()).digest()
 
-    def disclose(self, train: NDArray[Any], validation: NDArray[Any]) -> dict[str, Any]:
+    def disclose(self, train: NDArray[Any]) -> dict[str, Any]:
         counts = np.bincount(self.strata[train], minlength=len(self.names)).tolist()
-        classes = dict(zip(self.names, counts, strict=True))
-        return {"classes": classes, "validation_classes": len(np.unique(self.strata[validation]))}
+        return {"classes": dict(zip(self.names, counts, strict=True))}
 
     def targets(self, schema: Schema, rows: NDArray[Any]) -> torch.Tensor:
         index = {fold(name): position for position, name in enumerate(schema.classes)}
@@ -96,7 +95,7 @@ class Numbers:
     def digest(self) -> bytes:
         return hashlib.sha256(self.values.tobytes()).digest()
 
-    def disclose(self, train: NDArray[Any], validation: NDArray[Any]) -> dict[str, Any]:
+    def disclose(self, train: NDArray[Any]) -> dict[str, Any]:
         return {"target": disclosure.moments(self.values[train])}
 
     def targets(self, schema: Schema, rows: NDArray[Any]) -> torch.Tensor:
