@@ -25,7 +25,7 @@ def spy(monkeypatch):
     monkeypatch.setattr(
         Member,
         "answer",
-        lambda m, request, t, home: asked.append((m.name, t, request)) or answer(m, request, t, home),
+        lambda m, request, t, *rest: asked.append((m.name, t, request)) or answer(m, request, t, *rest),
     )
     return asked
 
