@@ -60,9 +60,12 @@ def test_members_are_within_noise_until_two_differ_by_three_standard_errors(lead
     assert raised(statement(changed, "b")) == raised(report(changed)) == expected
 
 
-@pytest.mark.parametrize(("harm", "expected"), [(-0.011, {HARMFUL}), (-0.009, set())])
-def test_harm_takes_one_standard_error_for_most_of_the_others(harm, expected, impartial):
-    changed = rewritten(impartial, [*CLEAR[:3], [harm, harm, 0.0, 0.4]], losses=GAINS)
+@pytest.mark.parametrize(
+    ("harms", "expected"), [((-0.011, -0.024), {HARMFUL}), ((-0.011, -0.023), set()), ((-0.009, -0.5), set())]
+)
+def test_harm_takes_one_standard_error_for_most_of_the_others_and_two_in_sum(harms, expected, impartial):
+    # The sum has three terms, so its limit is 2 · 0.01 · √3 = 0.0346.
+    changed = rewritten(impartial, [*CLEAR[:3], [*harms, 0.0, 0.4]], losses=GAINS)
     assert raised(statement(changed, "d")) == expected and raised(statement(changed, "a")) == set()
 
 
