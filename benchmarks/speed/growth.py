@@ -1,4 +1,4 @@
-"""How time grows with members, and memory with members and candidates. Each market runs in one process."""
+"""How CPU time grows with members, and memory with members and candidates. Each market runs in one process."""
 
 import resource
 import tempfile
@@ -28,17 +28,17 @@ def seconds(path: Path) -> Counter[str]:
     spent, answer = Counter[str](), Member.answer
 
     def timed(member: Member, request: AnyRequest, *rest: Any) -> object:
-        began = time.perf_counter()
+        began = time.process_time()
         answered = answer(member, request, *rest)
         spent["training" if isinstance(request, Train | TrainAlone) else "scoring"] += (
-            time.perf_counter() - began
+            time.process_time() - began
         )
         return answered
 
     with tempfile.TemporaryDirectory() as out, mock.patch.object(Member, "answer", timed):
-        began = time.perf_counter()
+        began = time.process_time()
         alphatune.run(alphatune.Market.from_toml(path), out, workers=1)
-        spent["the rest"] = time.perf_counter() - began - spent.total()
+        spent["the rest"] = time.process_time() - began - spent.total()
     return spent
 
 
