@@ -1,4 +1,4 @@
-"""How CPU time grows with members, and memory with members and candidates. Each market runs in one process."""
+"""How CPU time grows with members, and memory with members and candidates, in one process."""
 
 import resource
 import tempfile
