@@ -9,6 +9,7 @@ import ctypes
 import functools
 import socket
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
@@ -16,6 +17,7 @@ from typing import Any
 from nvflare.apis.event_type import EventType
 from nvflare.apis.fl_component import FLComponent
 from nvflare.apis.fl_constant import ReservedKey
+from nvflare.apis.fl_exception import FLCommunicationError
 from nvflare.apis.shareable import Shareable
 from nvflare.fuel.f3.cellnet.core_cell import CoreCell
 from nvflare.fuel.f3.stream_cell import StreamCell
@@ -30,6 +32,8 @@ _TOPIC = "alphatune"
 _SILENCE_SECONDS = 20.0
 """A call is given up after this long without progress, which FLARE counts in MiB, and made again."""
 _M_MMAP_THRESHOLD = -3
+_UNANSWERED = ("expect payload to be dict", "failed to challenge server: timeout")
+"""What FLARE says when the server goes away during a login."""
 
 started = False
 _engine: Future[Any] = Future()
@@ -63,6 +67,7 @@ def listen(kit: Kit) -> Dial:
 def connect(kit: Kit, receive: Callable[[Message], Message]) -> Callable[[], None]:
     """Start the client, which dials until it gets through. Returns a check that raises once it has died."""
     from nvflare.private.fed.app.client import client_train
+    from nvflare.private.fed.authenticator import Authenticator
     from nvflare.private.fed.client import fed_client_base
     from nvflare.private.fed.client.client_req_processors import ClientRequestProcessors
 
@@ -74,6 +79,8 @@ def connect(kit: Kit, receive: Callable[[Message], Message]) -> Callable[[], Non
     send_blob = StreamCell.send_blob
     StreamCell.send_blob = lambda *args, **options: send_blob(*args, **options | {"reliable": False})
 
+    Authenticator.authenticate = _until_answered(Authenticator.authenticate)
+
     def handle(topic: str, request: Any, fl_ctx: Any) -> Any:
         return _wrapped(receive(_unwrapped(request) or ("", b"")))
 
@@ -81,6 +88,21 @@ def connect(kit: Kit, receive: Callable[[Message], Message]) -> Callable[[], Non
     settings = [f"uid={kits.site(str(kit.party.member))}", "heart_beat_interval=2"]
     arguments = argparse.Namespace(fed_client="fed_client.json", local_rank=0, set=settings)
     return functools.partial(_start(kit, client_train.main, arguments), 0)
+
+
+def _until_answered(log_in: Callable[..., Any]) -> Callable[..., Any]:
+    """FLARE waits for a server that is away, but gives up on one that stops halfway through a login."""
+
+    def persist(*args: Any, **options: Any) -> Any:
+        while True:
+            try:
+                return log_in(*args, **options)
+            except FLCommunicationError as error:
+                if not any(sign in f"{error} {error.__context__}" for sign in _UNANSWERED):
+                    raise
+                time.sleep(1)
+
+    return persist
 
 
 def _start(kit: Kit, main: Callable[[Any], None], arguments: argparse.Namespace) -> Callable[[float], None]:
