@@ -205,3 +205,12 @@ def test_a_failed_evaluation_of_one_shadow_blocks_settlement(tmp_path):
 def test_divergence_stops_the_appraisal_and_names_member_round_and_remedy(tmp_path):
     with pytest.raises(alphatune.RunError, match=r"diverged at a in round 1.*training\.lr"):
         alphatune.run(market({"training.lr": [1e6, 0.1]}), tmp_path)
+
+
+@pytest.mark.parametrize(("method", "warned"), [("probe", True), ("exact", False)])
+def test_probing_a_model_with_buffers_draws_a_warning(method, warned):
+    keys = {
+        "task.model": lambda: nn.Sequential(nn.BatchNorm1d(4), nn.Linear(4, 3)),
+        "appraisal.method": method,
+    }
+    assert any("buffers" in warning for warning in alphatune.check(market(keys)).agreed.warnings) == warned
