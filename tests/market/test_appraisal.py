@@ -81,6 +81,16 @@ def test_two_probes_track_exact_at_three_runs_for_seven_members(tmp_path):
     assert (probe.cost["appraisal"], exact.cost["appraisal"], probe.cost["solo"]) == (3, 7, 1)
 
 
+def test_probes_track_exact_with_batchnorm_when_two_rows_are_left_over_from_the_batches(tmp_path):
+    seats = {f"m{i}": seat(i, 34 + 32 * i, classes=(i % 3, (i + 1) % 3)) for i in range(5)}
+    keys = {"task.model": with_dropout, "rounds": 10}
+    probe, exact = (
+        alphatune.appraise(market(keys | {"appraisal.method": method}, seats), tmp_path / method)
+        for method in ("probe", "exact")
+    )
+    assert np.linalg.norm(np.subtract(probe.benefit, exact.benefit)) < 0.2 * np.linalg.norm(exact.benefit)
+
+
 def test_shapley_values_twins_that_leave_one_out_overlooks(tmp_path):
     seats = {
         "buyer": seat(0, 6, classes=(0,)) | {"validation": seat(0)["validation"]},
@@ -205,12 +215,3 @@ def test_a_failed_evaluation_of_one_shadow_blocks_settlement(tmp_path):
 def test_divergence_stops_the_appraisal_and_names_member_round_and_remedy(tmp_path):
     with pytest.raises(alphatune.RunError, match=r"diverged at a in round 1.*training\.lr"):
         alphatune.run(market({"training.lr": [1e6, 0.1]}), tmp_path)
-
-
-@pytest.mark.parametrize(("method", "warned"), [("probe", True), ("exact", False)])
-def test_probing_a_model_with_buffers_draws_a_warning(method, warned):
-    keys = {
-        "task.model": lambda: nn.Sequential(nn.BatchNorm1d(4), nn.Linear(4, 3)),
-        "appraisal.method": method,
-    }
-    assert any("buffers" in warning for warning in alphatune.check(market(keys)).agreed.warnings) == warned

@@ -148,6 +148,23 @@ def test_members_of_7_and_33_rows_both_train_batchnorm_in_batches_of_32(length, 
     assert all(scores["solo"]["loss"] is not None for scores in result.scores.values())
 
 
+@pytest.mark.parametrize(
+    ("normalised", "rows", "expected"),
+    [(True, 66, [32, 34]), (True, 79, [32, 47]), (True, 80, [32, 32, 16]), (False, 66, [32, 32, 2])],
+)
+def test_batchnorm_never_trains_on_a_scrap_of_a_batch(normalised, rows, expected, tmp_path):
+    sizes = []
+
+    def watched():
+        net = nn.Sequential(nn.BatchNorm1d(4).requires_grad_(normalised), nn.Linear(4, 3))
+        net.register_forward_pre_hook(lambda net, batch: sizes.append(len(*batch)) if net.training else None)
+        return net
+
+    seats = {"a": seat(0, rows), "b": seat(1, rows)}
+    alphatune.appraise(market({"task.model": watched, "rounds": 1}, seats), tmp_path)
+    assert sizes and sizes == expected * (len(sizes) // len(expected))
+
+
 def test_a_lazy_module_and_a_module_given_ready_made_both_run_and_the_latter_is_left_alone(tmp_path):
     ready = nn.Linear(4, 3)
     before = ready.weight.clone()

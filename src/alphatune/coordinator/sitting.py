@@ -55,16 +55,6 @@ def convene(terms: Terms, federation: Federation, architect: Callable[[Schema], 
         rows={name: profile.rows for name, profile in profiles.items()},
         network=blueprint.digest,
         initial=sha256(codec.pack(blueprint.initial)),
-        warnings=(*agreement.warnings, *_model_warnings(terms, blueprint)),
+        warnings=agreement.warnings,
     )
     return Sitting(terms, federation, profiles, agreed, blueprint)
-
-
-def _model_warnings(terms: Terms, blueprint: Blueprint) -> list[str]:
-    is_estimate = terms.appraisal.method == "probe" and terms.appraisal.probes < len(terms.members) - 1
-    if not (is_estimate and blueprint.initial.buffers.size):
-        return []
-    return [
-        "The model has buffers, such as BatchNorm's statistics, and with those probe appraisal can be far "
-        'from what retraining would show. Set appraisal.method to "exact" before anyone pays.'
-    ]

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from alphatune.protocol.model import Model
 
@@ -33,6 +34,8 @@ class Network:
         self.precision = torch.float64 if any(t.dtype == torch.float64 for t in floats) else torch.float32
         self._input_type = next(p.dtype for p in module.parameters() if p.is_floating_point())
         self.sizes = tuple(p.numel() for p in self.parameters.values())
+        asleep = {layer for part in self._frozen for layer in part.modules()}
+        self.normalises_batches = any(isinstance(m, _BatchNorm) for m in set(module.modules()) - asleep)
 
     @cached_property
     def digest(self) -> str:

@@ -82,7 +82,8 @@ class Trainer:
         device, seed = self.network.device, self.terms.seed
         losses, sizes = [], []
         with runtime.seeded(derive_seed(seed, "dropout", t, self.name), device):
-            for batch in batches(len(self.rows), recipe, stream(seed, "batches", t, self.name)):
+            order = stream(seed, "batches", t, self.name)
+            for batch in _batches(len(self.rows), recipe, order, self.network.normalises_batches):
                 targets = copy_rows(self.rows.targets, batch).to(device)
                 losses.append(step(self.rows.take(batch), targets).detach())
                 sizes.append(len(batch))
@@ -103,11 +104,17 @@ def learning_rate(terms: Terms, recipe: Recipe, t: int) -> float:
     return recipe.lr * recipe.lr_decay ** (t - 1) * schedule[terms.training.schedule]
 
 
-def batches(rows: int, recipe: Recipe, rng: np.random.Generator) -> Iterator[NDArray[np.int64]]:
+def _batches(
+    rows: int, recipe: Recipe, rng: np.random.Generator, normalised: bool
+) -> Iterator[NDArray[np.int64]]:
+    """An epoch's last batch joins the one before if it is a lone row or, under BatchNorm, below half size.
+
+    The variance of a few rows can be near zero, and one step divided by it undoes rounds of training.
+    """
     size = min(recipe.batch_size, rows)
     if recipe.steps:
         whole = (np.split(rng.permutation(rows)[: rows // size * size], rows // size) for _ in count())
         return islice(chain.from_iterable(whole), recipe.steps)
-    # A last batch of one row joins the one before, since BatchNorm cannot train on it.
-    cuts = range(size, rows - 1 if size > 1 else rows, size)
+    smallest = max(min(size, 2), size // 2 if normalised else 0)
+    cuts = range(size, rows - smallest + 1, size)
     return chain.from_iterable(np.split(rng.permutation(rows), cuts) for _ in range(recipe.epochs))
