@@ -6,6 +6,8 @@ python -m benchmarks.speed.contenders NAME FOLDER MODEL ROUNDS
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import cycle
 from pathlib import Path
 from unittest import mock
@@ -15,8 +17,18 @@ import torch
 from benchmarks.speed.workloads import BATCH, LR, Net, training_rows
 
 
-def bare(folder: Path, model: str, rounds: int) -> float:
-    members, net = training_rows(folder), Net(model)
+@contextmanager
+def progress_clock() -> Iterator[list[float]]:
+    """The moments at which a run reports its progress, in place of showing it."""
+    from alphatune.report.display import Display
+
+    ticks: list[float] = []
+    with mock.patch.object(Display, "advance", lambda *_: ticks.append(time.perf_counter())):
+        yield ticks
+
+
+def bare(folder: Path, model: str, rounds: int, device: str = "cpu") -> float:
+    members, net = training_rows(folder, device), Net(model).to(device)
     net.train_one_epoch(*(tensor[:BATCH] for tensor in members[0]))  # torch loads its compiler here
     total, began = sum(len(labels) for _, labels in members), time.perf_counter()
     state = {name: tensor.clone() for name, tensor in net.state_dict().items()}
@@ -28,6 +40,8 @@ def bare(folder: Path, model: str, rounds: int) -> float:
             for name, tensor in net.state_dict().items():
                 merged[name].add_(tensor, alpha=len(labels) / total)
         state = merged
+    net.load_state_dict(state)
+    net.cpu()  # waits for a GPU to finish
     return time.perf_counter() - began
 
 
@@ -36,14 +50,12 @@ def ours(folder: Path, model: str, rounds: int) -> float:
     import joblib
 
     import alphatune
-    from alphatune.report.display import Display
 
-    market, ticks = alphatune.Market.from_toml(folder / "market.toml"), []
+    market = alphatune.Market.from_toml(folder / "market.toml")
     market = market.replace(
         {"tuning.method": "halving", "tuning.weights": [dict.fromkeys(market.terms.members, 1)]}
     )
-    clock = mock.patch.object(Display, "advance", lambda *_: ticks.append(time.perf_counter()))
-    with tempfile.TemporaryDirectory() as out, clock:
+    with tempfile.TemporaryDirectory() as out, progress_clock() as ticks:
         result = alphatune.run(market, out, appraisal=folder / "appraisal", workers=joblib.cpu_count())
         torch.testing.assert_close(*(result.model(name).state_dict() for name in ("delivered", "fedavg")))
     return ticks[-1] - ticks[0]

@@ -5,14 +5,12 @@ import tempfile
 import time
 from pathlib import Path
 from statistics import median
-from unittest import mock
 
 import joblib
 
 import alphatune
-from alphatune.report.display import Display
 from benchmarks.harness import print_table
-from benchmarks.speed.contenders import ours
+from benchmarks.speed.contenders import ours, progress_clock
 from benchmarks.speed.workloads import Workload
 
 WORKLOADS = (Workload("mlp", 20, 600, 12), Workload("cnn", 20, 96, 12))
@@ -20,9 +18,7 @@ WORKLOADS = (Workload("mlp", 20, 600, 12), Workload("cnn", 20, 96, 12))
 
 def whole(market: alphatune.Market) -> float:
     """Seconds from the first round of the appraisal until the last statement is written."""
-    ticks = []
-    clock = mock.patch.object(Display, "advance", lambda *_: ticks.append(time.perf_counter()))
-    with tempfile.TemporaryDirectory() as out, clock:
+    with tempfile.TemporaryDirectory() as out, progress_clock() as ticks:
         alphatune.run(market, out, workers=joblib.cpu_count())
         return time.perf_counter() - ticks[0]
 

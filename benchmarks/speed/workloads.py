@@ -22,6 +22,7 @@ class Workload:
     members: int
     rows: int
     rounds: int
+    device: str = "cpu"
 
     def __str__(self) -> str:
         return f"{self.model.upper()}, {self.members} × {self.rows:,} rows, {self.rounds} rounds"
@@ -36,6 +37,7 @@ class Workload:
         text += f'training = {{ lr = {LR}, batch_size = {BATCH} }}\nmembers.m000.bid = "100"\n'
         folder.mkdir(parents=True)
         for name in map("m{:03}".format, range(self.members)):
+            text += f'members.{name}.device = "{self.device}"\n'
             for split in SPLITS:
                 labels = rng.integers(10, size=self.rows if split == "data" else self.rows // 3)
                 np.savez(folder / f"{name}-{split}.npz", x=source(labels, split).numpy(), y=labels)
@@ -59,12 +61,14 @@ class Net(nn.Module):
 
     def train_one_epoch(self, inputs: Tensor, labels: Tensor) -> None:
         optimizer = torch.optim.SGD(self.parameters(), LR)
-        for batch in torch.randperm(len(labels)).split(BATCH):
+        for batch in torch.randperm(len(labels), device=labels.device).split(BATCH):
             optimizer.zero_grad()
             self.loss(inputs[batch], labels[batch]).backward()
             optimizer.step()
 
 
-def training_rows(folder: Path) -> list[tuple[Tensor, Tensor]]:
+def training_rows(folder: Path, device: str = "cpu") -> list[tuple[Tensor, Tensor]]:
     files = map(np.load, sorted(folder.glob("*-data.npz")))
-    return [(torch.from_numpy(file["x"]), torch.from_numpy(file["y"])) for file in files]
+    return [
+        (torch.tensor(file["x"], device=device), torch.tensor(file["y"], device=device)) for file in files
+    ]
