@@ -36,7 +36,7 @@ def pool(scenario):
         workshop = Workshop(market.terms, Plugins(scenario.folder))
         sitting = convene(market.terms, federation, workshop.blueprint)
         with Pool(federation, sitting, market._seats, workshop.plugins, processes=2) as shared:
-            assert list(shared.ask([])) == [] and shared.processes == 2
+            assert list(shared.ask([])) == [] and len(shared._ready()) == 1
             yield shared, journal, keys
 
 

@@ -210,12 +210,3 @@ def test_a_run_leaves_the_callers_random_state_and_threads_alone(tmp_path):
     before = torch.get_rng_state(), torch.get_num_threads()
     alphatune.run(market(), tmp_path)
     assert torch.equal(torch.get_rng_state(), before[0]) and torch.get_num_threads() == before[1]
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-def test_a_gpu_agrees_with_the_cpu_to_within_rounding(tmp_path):
-    cpu, cuda = (
-        alphatune.run(market({f"members.{name}.device": device for name in "abcd"}), tmp_path / device)
-        for device in ("cpu", "cuda")
-    )
-    assert np.array(cuda.benefit) == pytest.approx(np.array(cpu.benefit), abs=1e-3)

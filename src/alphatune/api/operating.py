@@ -7,7 +7,6 @@ from pathlib import Path
 from alphatune.api.charter import require_unchanged
 from alphatune.api.publishing import publish
 from alphatune.coordinator import phases
-from alphatune.coordinator.agreement import describe
 from alphatune.coordinator.plan import plan
 from alphatune.coordinator.sitting import convene
 from alphatune.engines.flare import kits
@@ -105,7 +104,7 @@ def _conduct(charter: Charter, code: Path, journal: Journal, federation: FlareFe
     phases.require_match(sitting, journal.books, str(journal.folder), whole_terms=True)
     with Display(True) as display:
         ahead = ("tuning",) if journal.books.appraised else ("appraisal", "solo", "tuning")
-        display.plan(plan(sitting, describe(sitting.profiles, sitting.agreed.agreed)), ahead)
+        display.plan(plan(sitting), ahead)
         phases.appraise(sitting, journal, display.advance)
         try:
             phases.trade(sitting, journal, display.advance)

@@ -14,7 +14,7 @@ from alphatune.records.books import Books
 from alphatune.records.findings import Flag
 from alphatune.records.journal import read_books
 from alphatune.records.summary import Cost, ScoreTable, Summary
-from alphatune.records.sweep import SweepPoint as SweepPoint
+from alphatune.records.sweep import SweepPoint
 from alphatune.records.verification import Verification
 
 if TYPE_CHECKING:

@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING
 
 from alphatune.api.market import Market, StrPath
 from alphatune.api.publishing import publish, publish_previews, publish_sweep
-from alphatune.api.result import Preview, Result, SweepPoint, preview_of, result_of, sweep_points
+from alphatune.api.result import Preview, Result, preview_of, result_of, sweep_points
 from alphatune.coordinator import phases
-from alphatune.coordinator.agreement import describe
 from alphatune.coordinator.plan import plan
 from alphatune.coordinator.sitting import Sitting, convene
 from alphatune.errors import InputError
 from alphatune.records import files
 from alphatune.records.journal import Journal, is_run_directory, open_journal, read_books
 from alphatune.records.plan import Plan
+from alphatune.records.sweep import SweepPoint
 from alphatune.records.verification import check_model
 from alphatune.report.display import Display
 from alphatune.terms.difference import differences
@@ -29,13 +29,13 @@ if TYPE_CHECKING:
 
 Amount = str | int | Decimal
 
-_INTENT = "intent.json"
+_INTENT = ".intent.json"
 
 
 def check(market: Market) -> Plan:
     """Read all the data, agree the schema and try the model. Raises `InputError` with every problem."""
     with _convene(market, workers=1) as table:
-        return table.plan
+        return plan(table.sitting)
 
 
 def appraise(market: Market, out: StrPath, *, progress: bool = False, workers: int | None = None) -> Preview:
@@ -102,10 +102,6 @@ class _Table:
     local: "LocalFederation"
     sitting: Sitting
 
-    @property
-    def plan(self) -> Plan:
-        return plan(self.sitting, describe(self.sitting.profiles, self.sitting.agreed.agreed))
-
     def turn_to(self, folder: Path, bids: Mapping[str, str]) -> Sitting:
         self.local.folder = folder.absolute()
         for name, amount in bids.items():
@@ -134,7 +130,7 @@ def _appraise(table: _Table, folder: Path, display: Display) -> Preview:
     sitting = table.turn_to(folder, {})
     with open_journal(folder) as journal:
         phases.require_match(sitting, journal.books, str(folder), whole_terms=True)
-        display.plan(table.plan, ("appraisal", "solo"))
+        display.plan(plan(sitting), ("appraisal", "solo"))
         phases.appraise(sitting, journal, display.advance)
         publish_previews(folder, journal.books)
         return preview_of(folder, journal.books)
@@ -148,7 +144,7 @@ def _run(table: _Table, folder: Path, bids: dict[str, str], source: Path | None,
         phases.require_match(sitting, books, str(folder), whole_terms=bool(books.market))
         _hold_to_intent(journal, sitting, bids)
         display.plan(
-            table.plan, ("tuning",) if source or books.appraised else ("appraisal", "solo", "tuning")
+            plan(sitting), ("tuning",) if source or books.appraised else ("appraisal", "solo", "tuning")
         )
         if source and not books.head.lines:
             _copy_solo_models(source, folder)
@@ -180,7 +176,7 @@ def _copy_solo_models(source: Path, folder: Path) -> None:
 
 def _hold_to_intent(journal: Journal, sitting: Sitting, bids: dict[str, str]) -> None:
     """Bids reach the ledger only after the appraisal, and a run must not change course before that either."""
-    books, path = journal.books, journal.folder / f".{_INTENT}"
+    books, path = journal.books, journal.folder / _INTENT
     now = {"format": 1, **sitting.terms.model_dump(mode="json"), "bids": bids}
     if books.bids:
         changes = list(differences({"bids": books.written_bids}, {"bids": bids}))

@@ -12,6 +12,7 @@ from collections.abc import Callable
 import typer
 
 from alphatune.cli import consortia, files, markets
+from alphatune.cli.speech import say
 from alphatune.errors import AlphatuneError, InputError
 
 
@@ -97,6 +98,5 @@ def _leave_outright(ending: BaseException) -> None:
 
 def _fail(status: int, *problems: str) -> None:
     for problem in problems:
-        printable = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in problem)
-        print(f"error: {printable}", file=sys.stderr)
+        say(*f"error: {problem}".split("\n"))
     sys.exit(status)

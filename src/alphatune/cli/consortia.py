@@ -3,13 +3,13 @@
 import json
 import math
 import signal
-import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
-from alphatune.cli.options import Bids, MarketFile, Out, Settings, parse_bids, read_market
+from alphatune.cli.options import Bids, MarketFile, Out, Settings, parse_bids, parse_settings, read_market
+from alphatune.cli.speech import say
 from alphatune.errors import InputError
 
 Consortium = Annotated[Path, Argument(metavar="CONSORTIUM", help="The operator's directory of keys.")]
@@ -61,7 +61,8 @@ def operate(
     from alphatune.engines.flare.federation import Deadlines
 
     deadlines = Deadlines(_seconds("--deadline", deadline), _seconds("--reveal-deadline", reveal_deadline))
-    kit, (agreed, _) = kits.inspect(consortium, "server"), charter.read_charter(market, _overrides(settings))
+    kit = kits.inspect(consortium, "server")
+    agreed, _ = charter.read_charter(market, parse_settings(settings))
     watch, folder = operating.Attendance(agreed.terms.members), out.absolute()
     books = operating.operate(kit, agreed, market.absolute().parent, out, deadlines, watch)
     show_result(result.result_of(folder, books), out)
@@ -127,7 +128,7 @@ def take_part(
     from alphatune.api import membership
     from alphatune.records import files
 
-    name, books = membership.take_part(node, market, _overrides(settings), data, out, _say)
+    name, books = membership.take_part(node, market, parse_settings(settings), data, out, say)
     payment = books.payments[name]
     verb = "receives" if payment.startswith("-") else "pays"
     print(f"{name} {verb} {payment.removeprefix('-')} {books.terms.rules.currency}. The records verify.")
@@ -156,21 +157,10 @@ def rehearse(market: MarketFile, out: Out, bids: Bids = None, settings: Settings
     show_result(result.result_of(folder, books), out)
 
 
-def _say(text: str) -> None:
-    """Unwrapped, since it holds paths and commands to copy, and escaped, since it may quote the operator."""
-    print("".join(c if c.isprintable() else ascii(c)[1:-1] for c in text), file=sys.stderr)
-
-
 def _require_flare() -> None:
     from alphatune.api.charter import require_flare
 
     require_flare()
-
-
-def _overrides(settings: list[str] | None) -> dict[str, Any]:
-    from alphatune.terms.market_file import parse_assignment
-
-    return dict(map(parse_assignment, settings or []))
 
 
 def _seconds(option: str, value: float) -> float:

@@ -1,7 +1,7 @@
 """Arguments that several commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -31,9 +31,13 @@ Sheet = Annotated[str | None, Option(help="The worksheet of an Excel file.")]
 
 
 def read_market(path: Path, settings: list[str] | None) -> "Market":
+    return alphatune.Market.from_toml(path, parse_settings(settings))
+
+
+def parse_settings(settings: list[str] | None) -> dict[str, Any]:
     from alphatune.terms.market_file import parse_assignment
 
-    return alphatune.Market.from_toml(path, dict(map(parse_assignment, settings or [])))
+    return dict(map(parse_assignment, settings or []))
 
 
 def parse_bids(bids: list[str] | None) -> dict[str, str]:

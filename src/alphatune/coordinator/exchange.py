@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from alphatune.errors import RunError
 from alphatune.protocol import codec
-from alphatune.protocol.federation import Federation, Key, Phase, Reply, Task
+from alphatune.protocol.federation import BadReply, Federation, Key, Phase, Reply, Task
 from alphatune.protocol.messages import (
     A,
     Answer,
@@ -100,7 +100,7 @@ class Exchange:
         except ValueError as error:
             reason = first_reason(error) if isinstance(error, ValidationError) else error
             when = f"{key.phase}, round {key.round}" if key.round else key.phase
-            raise RunError(f"the reply of {key.member} ({when}) was refused: {reason}") from error
+            raise BadReply(f"{key.member} ({when})", reason) from error
         received = _size(reply.body, reply.arrays)
         self._totals.update(trained=answer.trained, scored=answer.scored, received=received)
         return Answered(answer, reply)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from alphatune.coordinator.agreement import describe
 from alphatune.coordinator.sitting import Sitting
 from alphatune.mechanism import coalitions, halving
 from alphatune.records.plan import Plan
@@ -20,7 +21,7 @@ class _Phase:
     """Models' worth of memory at the coordinator."""
 
 
-def plan(sitting: Sitting, columns: tuple[list[str], list[list[str]]]) -> Plan:
+def plan(sitting: Sitting) -> Plan:
     terms, blueprint = sitting.terms, sitting.blueprint
     appraisal, tuning = _appraisal(sitting), _tuning(sitting)
     models_moved = sum(2 * terms.rounds * phase.trips + phase.scorings for phase in (appraisal, tuning))
@@ -28,7 +29,7 @@ def plan(sitting: Sitting, columns: tuple[list[str], list[list[str]]]) -> Plan:
     return Plan(
         terms=terms,
         agreed=sitting.agreed,
-        columns=columns,
+        columns=describe(sitting.profiles, sitting.agreed.agreed),
         parameters=sum(blueprint.sizes),
         appraisal_models=1 if terms.appraisal.method == "first-order" else len(_trained_coalitions(sitting)),
         candidates=schedule.candidate_count(terms) if by_halving else 1,

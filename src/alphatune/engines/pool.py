@@ -56,11 +56,6 @@ class Pool(ExitStack):
             self._start()
             self._ready()
 
-    @property
-    def processes(self) -> int:
-        """How many are able to answer now."""
-        return 1 + len(self._ready())
-
     def ask(self, tasks: Sequence[Task]) -> Iterator[Reply]:
         if self._unstarted and self._busy_seconds > _SECONDS_BEFORE_STARTING:
             self._start()

@@ -1,6 +1,6 @@
 """Running a model over a member's validation or test rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,11 +59,11 @@ class Scorer:
         return measured
 
     def measure(self, metric: str, predictions: Predictions) -> Measurement | None:
-        return metrics.measure(self.plugins.find(metric) if ":" in metric else metric, predictions, self.seed)
+        return metrics.measure(self._resolved(metric), predictions, self.seed)
 
     def score(self, metric: str, predictions: Predictions) -> float | None:
         """The value alone, with no bootstrap."""
-        measured = metrics.measure(self.plugins.find(metric) if ":" in metric else metric, predictions)
+        measured = metrics.measure(self._resolved(metric), predictions)
         return measured.value if measured else None
 
     def gradient(self, model: Model, metric: str) -> tuple[Predictions, NDArray[Any]]:
@@ -100,6 +100,9 @@ class Scorer:
             )
             for name, d in directions.items()
         }
+
+    def _resolved(self, metric: str) -> str | Callable[..., Any]:
+        return self.plugins.find(metric) if ":" in metric else metric
 
     @property
     def _targets(self) -> Tensor:

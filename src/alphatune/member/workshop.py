@@ -70,8 +70,7 @@ class Workshop:
 
     def _card(self, schema: Schema) -> Card:
         task = self.terms.task
-        model = task.model or ("cnn" if schema.is_image else "mlp")
-        return Card(model=model, options=task.model_options, agreed=schema)
+        return Card(model=task.model_for(schema), options=task.model_options, agreed=schema)
 
     def _require_fit(self, schema: Schema, network: Network, initial: Model) -> None:
         problems = list(stacking.problems(self.terms, network, initial))

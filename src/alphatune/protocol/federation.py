@@ -68,6 +68,14 @@ def batches(tasks: Sequence[Task]) -> list[list[Task]]:
     return batched
 
 
+class BadReply(RunError):
+    def __init__(self, sender: str, fault: object) -> None:
+        super().__init__(sender, fault)
+
+    def __str__(self) -> str:
+        return "the reply of {} was refused: {}".format(*self.args)
+
+
 class Withheld(RunError):
     """A member has refused to open its bid, or has let the time for that pass."""
 

@@ -71,7 +71,7 @@ class Journal:
         state: Frozen | None = None,
         outputs: Mapping[str, bytes] | None = None,
     ) -> None:
-        _, lines, openings = ledger.extend(self.books.head, entries)
+        lines, openings = ledger.extend(self.books.head, entries)
         self.append(lines, openings, state, outputs or {})
 
     def adopt_appraisal(self, source: Path, lines: int) -> None:

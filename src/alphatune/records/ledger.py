@@ -87,8 +87,8 @@ def seal(salt: str, body: str) -> str:
     return sha256((salt + body).encode())
 
 
-def extend(head: Head, entries: Iterable[Entry]) -> tuple[Head, str, str]:
-    """Chain entries after `head`. Returns the new head, and the text to add to the ledger and openings."""
+def extend(head: Head, entries: Iterable[Entry]) -> tuple[str, str]:
+    """Chain entries after `head`. Returns the text to add to the ledger and to the openings."""
     lines, openings = [], []
     for entry in entries:
         number, fields = head.lines + 1, dict(entry)
@@ -100,7 +100,7 @@ def extend(head: Head, entries: Iterable[Entry]) -> tuple[Head, str, str]:
         text = Line(version=1, number=number, previous=head.digest, **fields).model_dump_json()
         lines.append(text + "\n")
         head = Head(number, sha256(text.encode()))
-    return head, "".join(lines), "".join(openings)
+    return "".join(lines), "".join(openings)
 
 
 def read_lines(raw_lines: Iterable[bytes], head: Head = Head()) -> Iterator[tuple[Line, Head]]:

@@ -50,7 +50,7 @@ def compared(assessment: Assessment, model: str, rivals: Sequence[str], metric: 
     return f"On {metric_name(metric.name)} ({direction(metric)}), {named(model)} {listing(relations)}."
 
 
-def best_model(assessment: Assessment, metric: Metric, then: Metric) -> str | None:
+def _best_model(assessment: Assessment, metric: Metric, then: Metric) -> str | None:
     """A tie goes by the second metric, and after that to the model that owes least to the others."""
 
     def loss(model: str, by: Metric) -> float:
@@ -63,7 +63,7 @@ def best_model(assessment: Assessment, metric: Metric, then: Metric) -> str | No
 
 def advice(terms: Terms, assessment: Assessment) -> Advice:
     metric, other = yardstick(terms), headline(terms)
-    if not (model := best_model(assessment, metric, other)):
+    if not (model := _best_model(assessment, metric, other)):
         return Advice(
             None, [f"None of the three has a defined {metric_name(metric.name)} on your test rows."]
         )
@@ -71,7 +71,7 @@ def advice(terms: Terms, assessment: Assessment) -> Advice:
         f"No other does better on your test {metric_name(metric.name)}, the metric that was tuned.",
         compared(assessment, "delivered", ("solo", "fedavg"), metric),
     ]
-    dissent = best_model(assessment, other, metric)
+    dissent = _best_model(assessment, other, metric)
     if dissent and assessment.scores[dissent][other.name] != assessment.scores[model][other.name]:
         reasons.append(
             f"If {metric_name(other.name)} matters more to you, deploy the {MODELS[dissent]} model."

@@ -66,12 +66,8 @@ class Division:
 
     @cached_property
     def divisors(self) -> list[Fraction]:
-        """The impartial rule's D for each bidder: all the help that it got, or its noise floor if more."""
         benefit, error = self.books.appraisal.benefit, self.books.appraisal.error
-        return [
-            max(sum(impartial.help_given(benefit, k), Fraction()), impartial.noise_floor(benefit, error, k))
-            for k in range(len(benefit))
-        ]
+        return [impartial.divisor(benefit, error, k) for k in range(len(benefit))]
 
     @cached_property
     def transfers(self) -> dict[tuple[str, str], Decimal]:

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
 from alphatune.frozen import Frozen
 from alphatune.mechanism import money
+from alphatune.mechanism.fedex import Schedule
 from alphatune.schema import Schema
 
 MAX_MEMBERS = 500
@@ -89,7 +90,6 @@ class TaskTerms(Frozen):
     label: Text = "label"
     kind: Word[Literal["classification", "regression"]] = "classification"
     model: Word[str] | None = None
-    """None stands for `cnn` on images and `mlp` on anything else."""
     model_options: dict[str, JsonValue] = Field(default_factory=dict)
     loss: str | None = None
     columns: Several[Text] | None = None
@@ -104,6 +104,9 @@ class TaskTerms(Frozen):
     @property
     def metrics(self) -> tuple[str, ...]:
         return CLASSIFICATION_METRICS if self.kind == "classification" else REGRESSION_METRICS
+
+    def model_for(self, schema: Schema) -> str:
+        return self.model or ("cnn" if schema.is_image else "mlp")
 
 
 class Rules(Frozen):
@@ -187,7 +190,7 @@ class AppraisalTerms(_Scored):
 
 
 class FedExTerms(_Scored):
-    schedule: Word[Literal["auto", "aggressive", "adaptive", "constant", "scale"]] = "auto"
+    schedule: Word[Schedule] = "auto"
     step: Positive | None = None
     discount: Annotated[NonNegative, Field(le=1)] = 0.5
     diff: bool = True

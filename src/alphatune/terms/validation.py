@@ -19,11 +19,8 @@ from alphatune.terms.seat import SOURCES, Seat
 Place = tuple[str | int, ...]
 
 
-def resolve(keys: Mapping[str, Any], folder: Path, with_data: bool = True) -> tuple[Terms, dict[str, Seat]]:
-    """Validate a market. Paths are relative to `folder`.
-
-    Without data only the names under `members` are read, as for a party that holds just the terms.
-    """
+def resolve(keys: Mapping[str, Any], folder: Path) -> tuple[Terms, dict[str, Seat]]:
+    """Validate a market. Paths are relative to `folder`."""
     problems: list[str] = []
     tables = keys.get("members", {})
     if not isinstance(tables, Mapping) or not all(isinstance(name, str) for name in tables):
@@ -33,7 +30,7 @@ def resolve(keys: Mapping[str, Any], folder: Path, with_data: bool = True) -> tu
     terms = _salvage(stated, problems)
     rules = _money_rules(terms.rules, stated.get("rules"), problems)
     problems += consistency.problems(terms)
-    seats = {name: _seat(name, tables[name], folder, rules, problems) for name in terms.members if with_data}
+    seats = {name: _seat(name, tables[name], folder, rules, problems) for name in terms.members}
     if problems:
         raise InputError(*dict.fromkeys(problems))
     return terms.model_copy(update={"rules": rules}), {name: seat for name, seat in seats.items() if seat}

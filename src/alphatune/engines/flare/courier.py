@@ -12,7 +12,7 @@ from alphatune.engines.flare import parcels
 from alphatune.engines.flare.parcels import Call, Greeting, Message, Parcel, Receipt, Status
 from alphatune.errors import InputError, RunError
 from alphatune.protocol import codec
-from alphatune.protocol.federation import Task, Withheld
+from alphatune.protocol.federation import BadReply, Task, Withheld
 from alphatune.records import signatures
 from alphatune.records.excerpts import Bookmark, excerpt
 from alphatune.records.ledger import Head, sha256
@@ -108,7 +108,7 @@ class Courier:
         except InputError:
             raise
         except ValueError as error:
-            raise RunError(f"the reply of {self.member} was refused: it is not of this protocol") from error
+            raise BadReply(self.member, "it is not of this protocol") from error
         # A node that has stopped never answers again. So if one does after a newer one, both are running.
         if status.node in self._nodes:
             newer = self._nodes.index(status.node) + 1
@@ -126,9 +126,9 @@ class Courier:
         try:
             receipt = Receipt.model_validate_json(text)
         except ValueError as error:
-            raise RunError(f"the reply of {self.member} was refused: it is not of this protocol") from error
+            raise BadReply(self.member, "it is not of this protocol") from error
         if (receipt.parcel, receipt.replies) != (self._parcel, sha256(replies)):
-            raise RunError(f"the reply of {self.member} was refused: it is signed for another request")
+            raise BadReply(self.member, "it is signed for another request")
         return receipt
 
     def _require_consent(self, receipt: Receipt, tasks: Sequence[Task]) -> None:

@@ -13,9 +13,8 @@ from typing import IO, Literal
 from alphatune.coordinator.exchange import MAX_BODY_CHARACTERS
 from alphatune.engines.flare.courier import Abandoned, Courier, Dial, Hindrance
 from alphatune.engines.flare.parcels import Replies
-from alphatune.errors import RunError
 from alphatune.protocol import codec
-from alphatune.protocol.federation import Reply, Task, Withheld, batches, size
+from alphatune.protocol.federation import BadReply, Reply, Task, Withheld, batches, size
 from alphatune.records.journal import Journal
 from alphatune.records.witness import Charter
 
@@ -53,7 +52,7 @@ class _Errand:
                 packed = self.courier.carry(batch, upto, models, stop)
                 # No answer holds more numbers than its request did.
                 if len(packed) > sum(map(size, batch)) + MAX_BODY_CHARACTERS:
-                    raise RunError(f"the reply of {self.courier.member} was refused: it is too long")
+                    raise BadReply(self.courier.member, "it is too long")
                 spool = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(journal.folder))  # noqa: SIM115
                 spool.write(packed)
                 self.since = None
@@ -160,7 +159,7 @@ def _unpacked(member: str, packed: bytes, batch: Sequence[Task]) -> list[Reply]:
     try:
         replies = list(codec.unpack(Replies, packed).replies)
     except ValueError as error:
-        raise RunError(f"the reply of {member} was refused: it is not of this protocol") from error
+        raise BadReply(member, "it is not of this protocol") from error
     if [reply.key for reply in replies] != [task.key for task in batch]:
-        raise RunError(f"the reply of {member} was refused: it is missing, repeated or for another round")
+        raise BadReply(member, "it is missing, repeated or for another round")
     return replies

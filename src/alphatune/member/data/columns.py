@@ -117,7 +117,7 @@ class Columns:
 
     @property
     def digest(self) -> bytes:
-        return b"".join(digest_of(name, self.columns[name].cells) for name in sorted(self.columns))
+        return b"".join(_digest_of(name, self.columns[name].cells) for name in sorted(self.columns))
 
     def disclose(self, train: NDArray[Any]) -> dict[str, Any]:
         names = sorted(self.columns)
@@ -137,7 +137,7 @@ class Columns:
         return partial(copy_rows, torch.from_numpy(matrix))
 
 
-def digest_of(name: str, cells: Cells) -> bytes:
+def _digest_of(name: str, cells: Cells) -> bytes:
     """A hash of what the cells mean, the same for every spelling of a number, a date or a missing value."""
     numbers, worded = cells.numbers, cells.worded
     if worded.any() and dates.look_like_dates(cells):

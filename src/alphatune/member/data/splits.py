@@ -14,7 +14,7 @@ FEWEST_HELD_OUT = 2
 """A standard error needs two rows."""
 
 
-def rows_needed(splits: Sequence[Split] = tuple(SHARES)) -> int:
+def _rows_needed(splits: Sequence[Split] = tuple(SHARES)) -> int:
     return FEWEST_HELD_OUT * sum(SHARES[split] for split in splits)
 
 
@@ -28,10 +28,10 @@ def divide(
     """The rows of each split, in file order. A group stays whole, in the stratum of its first row."""
     if len(splits) == 1:
         return {splits[0]: np.arange(len(strata))}
-    if len(strata) < rows_needed(splits):
+    if len(strata) < _rows_needed(splits):
         raise InputError(
             f"{origin}: {len(strata)} rows are too few to set some aside for {' and '.join(splits[1:])}. "
-            f"At least {rows_needed(splits)} are needed, or give the member `validation` and `test` data."
+            f"At least {_rows_needed(splits)} are needed, or give the member `validation` and `test` data."
         )
     units = np.arange(len(strata)) if groups is None else groups
     _, firsts, unit_of, sizes = np.unique(units, return_index=True, return_inverse=True, return_counts=True)
