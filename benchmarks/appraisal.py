@@ -76,7 +76,7 @@ def measure(row: str, seeds: Sequence[int], out: Path) -> Iterator[list[object]]
             row,
             "exact, other batch order" if method == "reordered" else method,
             ", ".join(f"{r:.3f}" for r, _ in pairs),
-            ", ".join(f"{error:.0%}" for _, error in pairs),
+            ", ".join(f"{error:.1%}" for _, error in pairs),
             f"{max(run(method)['cost'] for run in runs):.1f}",
             sum(len(run(method)["flagged"]) for run in runs),
         ]

@@ -33,7 +33,7 @@ class Size:
 
 
 SIZES = {
-    "small": Size(2_500, 750, 2_000, side=16, channels=(16, 32), rounds=18),
+    "small": Size(4_000, 1_000, 3_000, side=16, channels=(16, 32), rounds=20),
     "full": Size(40_000, 10_000, 10_000, side=32, channels=(32, 64, 64), rounds=60),
 }
 
