@@ -18,6 +18,7 @@ def steps(plan: Plan, phases: Sequence[str]) -> list[tuple[str, str]]:
     described = {"appraisal": _appraisal(plan), "solo": "each member trains alone", "tuning": _tuning(plan)}
     total = runs(sum(plan.cost[phase] for phase in phases))
     parts = " + ".join(f"{phase} {plan.cost[phase]:,.1f}" for phase in phases)
+    needs = f"about {size(plan.memory)} of memory for models and {size(plan.traffic)} of traffic"
     return [
         ("Market", f"{len(terms.members)} members, {rows:,} training rows, {counted(terms.rounds, 'round')}"),
         ("Model", f"{model}, {counted(plan.parameters, 'parameter')}"),
@@ -25,7 +26,7 @@ def steps(plan: Plan, phases: Sequence[str]) -> list[tuple[str, str]]:
         *((phase.capitalize(), described[phase]) for phase in phases),
         *(_fedex(plan) if "tuning" in phases else []),
         ("Cost", f"{total} ({parts})"),
-        ("Needs", f"about {size(plan.memory)} of memory for models and {size(plan.traffic)} of traffic"),
+        ("Needs", needs if len(phases) == len(PHASES) else f"{needs}, for the whole market"),
     ]
 
 
