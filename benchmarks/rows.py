@@ -1,6 +1,6 @@
 """Time and peak memory of a whole market as its rows grow tenfold.
 
-    python benchmarks/rows.py [SMALL LARGE]
+    python -m benchmarks.rows [SMALL LARGE]
 
 Four members share the rows as CSV files. Each market runs in a process of its own, so that its peak
 memory is its own. The exit status is 1 if time or memory grows more than a tenth faster than the rows.

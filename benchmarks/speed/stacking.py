@@ -19,10 +19,11 @@ ROWS = {"mlp": 1000, "cnn": 128}
 
 
 def gain(model: str, count: int) -> float:
-    terms = alphatune.Market(preset="paper", members=dict.fromkeys("ab", "unread.csv")).terms
     device = choose_device("auto")
     inputs, labels = torch.randn(ROWS[model], *SHAPES[model]), torch.randint(10, (ROWS[model],))
-    network, rows = Network(Net(model).layers, device), Rows(inputs.to(device).__getitem__, labels)
+    terms = alphatune.Market(preset="paper", members=dict.fromkeys("ab", (inputs, labels))).terms
+    network = Network(Net(model).layers, device)
+    rows = Rows(inputs.__getitem__, labels).kept_on(device, room=inputs.nbytes)
     trainer, recipe = Trainer("a", terms, network, Loss(False, None, None), rows), terms.training.recipe()
     starts = [network.snapshot()] * count
     return median(
