@@ -47,7 +47,7 @@ def market_file(folder, text="", members="abc"):
         pd.DataFrame(inputs.numpy(), columns=list("pqrs")).assign(y=labels.numpy()).to_csv(
             folder / f"{name}.csv", index=False
         )
-        text += f'[members.{name}]\ndata = "{name}.csv"\nbid = "{0 if index else 100}"\n'
+        text += f'[members.{name}]\ndata = "{name}.csv"\ndevice = "cpu"\nbid = "{0 if index else 100}"\n'
     (folder / "market.toml").write_text(text)
     return folder / "market.toml"
 

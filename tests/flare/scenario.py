@@ -61,7 +61,7 @@ class Scenario:
         more = "tuning = { candidates = 5 }" if self.preset == "paper" else ""
         text = _TERMS.format(**vars(self), more=more)
         for name in self.names[first:] + self.names[:first]:
-            text += f"[members.{_quoted(name)}]\n"
+            text += f'[members.{_quoted(name)}]\ndevice = "cpu"\n'
             text += "".join(f"{key} = {_quoted(value)}\n" for key, value in table(name).items())
         return text
 

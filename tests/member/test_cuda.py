@@ -21,7 +21,7 @@ def pictures(seed, rows=96):
 
 
 def normed():
-    layers = [nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.Dropout(0.2), nn.AdaptiveAvgPool2d(5)]
+    layers = [nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.Dropout(0.2), nn.MaxPool2d(6)]
     return nn.Sequential(*layers, nn.Flatten(), nn.Linear(200, 3))
 
 

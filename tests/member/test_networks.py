@@ -11,6 +11,7 @@ from torch import nn
 import alphatune
 from alphatune.coordinator import retraining
 from alphatune.coordinator.merging import Lineage, Merge, advance
+from alphatune.member.models import cnn
 from alphatune.member.network import Network
 from alphatune.member.runtime import CPU
 from alphatune.protocol.model import Model, Update
@@ -163,6 +164,14 @@ def test_batchnorm_never_trains_on_a_scrap_of_a_batch(normalised, rows, expected
     seats = {"a": seat(0, rows), "b": seat(1, rows)}
     alphatune.appraise(market({"task.model": watched, "rounds": 1}, seats), tmp_path)
     assert sizes and sizes == expected * (len(sizes) // len(expected))
+
+
+@pytest.mark.parametrize("sides", [(36, 36), (64, 50), (20, 90)], ids=str)
+def test_the_cnn_averages_large_images_as_adaptive_pooling_does(sides):
+    *body, average, _, _ = cnn((3, *sides), 2)
+    maps = nn.Sequential(*body)(torch.randn(2, 3, *sides, generator=torch.Generator().manual_seed(0)))
+    expected = nn.functional.adaptive_avg_pool2d(maps, [min(side, 4) for side in maps.shape[2:]])
+    torch.testing.assert_close(average(maps), expected)
 
 
 def test_a_lazy_module_and_a_module_given_ready_made_both_run_and_the_latter_is_left_alone(tmp_path):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 
 def linear(input_shape: Sequence[int], outputs: int) -> nn.Module:
@@ -33,7 +34,7 @@ def cnn(input_shape: Sequence[int], outputs: int, channels: Sequence[int] = (16,
         depth, sides = size, [math.ceil(side / 2) for side in sides]
     if max(sides) > 4:
         sides = [min(side, 4) for side in sides]
-        layers.append(nn.AdaptiveAvgPool2d((sides[0], sides[1])))
+        layers.append(_AverageTo(sides))
     head = nn.Linear(depth * math.prod(sides), outputs)
     nn.init.normal_(head.weight, std=0.01)
     return nn.Sequential(*layers, nn.Flatten(), head)
@@ -44,6 +45,21 @@ class _ChannelsLast(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return torch.movedim(torch.movedim(images, 1, -1).contiguous(), -1, 1)
+
+
+class _AverageTo(nn.Module):
+    """`nn.AdaptiveAvgPool2d` as two matrix products, since its own gradient is not repeatable on a GPU."""
+
+    def __init__(self, sides: Sequence[int]) -> None:
+        super().__init__()
+        self.sides = tuple(sides)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        down, across = (
+            functional.adaptive_avg_pool1d(torch.eye(side).to(maps), wanted)
+            for side, wanted in zip(maps.shape[-2:], self.sides, strict=True)
+        )
+        return down.T @ maps @ across
 
 
 BUILT_IN: dict[str, Callable[..., nn.Module]] = {"linear": linear, "mlp": mlp, "cnn": cnn}
