@@ -27,6 +27,11 @@ def blobs(seed, rows=60, classes=(0, 1, 2), relabel=0, shift=0.0):
     return torch.tensor(inputs, dtype=torch.float32), torch.tensor((labels + relabel) % 3)
 
 
+def pictures(seed, rows, side):
+    generator = torch.Generator().manual_seed(seed)
+    return torch.randn(rows, 3, side, side, generator=generator), torch.arange(rows) % 3
+
+
 def seat(seed, rows=48, held_out=30, **kind):
     sizes = {"data": rows, "validation": held_out, "test": held_out}
     return {key: blobs([seed, i], size, **kind) for i, (key, size) in enumerate(sizes.items())}
@@ -47,7 +52,7 @@ def market_file(folder, text="", members="abc"):
         pd.DataFrame(inputs.numpy(), columns=list("pqrs")).assign(y=labels.numpy()).to_csv(
             folder / f"{name}.csv", index=False
         )
-        text += f'[members.{name}]\ndata = "{name}.csv"\ndevice = "cpu"\nbid = "{0 if index else 100}"\n'
+        text += f'[members.{name}]\ndata = "{name}.csv"\nbid = "{0 if index else 100}"\n'
     (folder / "market.toml").write_text(text)
     return folder / "market.toml"
 

@@ -1,4 +1,4 @@
-"""How much faster one member trains several models stacked than one by one."""
+"""How much faster one member trains several models stacked than one by one, on a GPU if there is one."""
 
 import timeit
 from statistics import median
@@ -19,7 +19,7 @@ ROWS = {"mlp": 1000, "cnn": 128}
 
 
 def gain(model: str, count: int) -> float:
-    device = choose_device("auto")
+    device = choose_device("cuda" if torch.cuda.is_available() else "cpu", model)
     inputs, labels = torch.randn(ROWS[model], *SHAPES[model]), torch.randint(10, (ROWS[model],))
     terms = alphatune.Market(preset="paper", members=dict.fromkeys("ab", (inputs, labels))).terms
     network = Network(Net(model).layers, device)

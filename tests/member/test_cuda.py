@@ -1,11 +1,13 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
 import alphatune
-from alphatune.member.data import batches
-from tests.markets import market, outcome
+from alphatune.member.training import Trainer
+from tests.markets import market, outcome, pictures
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
@@ -14,10 +16,10 @@ def on(*devices):
     return {f"members.{name}.device": device for name, device in zip("abcd", devices, strict=True)}
 
 
-def pictures(seed, rows=96):
+def of_pictures(keys):
     """36 pixels a side pool down to 5, and the windows that average those to 4 overlap."""
-    generator = torch.Generator().manual_seed(seed)
-    return torch.randn(rows, 3, 36, 36, generator=generator), torch.arange(rows) % 3
+    seats = {name: {"data": pictures(seed, 96, side=36)} for seed, name in enumerate("abcd")}
+    return market({"task.model": "cnn", "training.lr": 0.01} | keys, seats)
 
 
 def normed():
@@ -26,22 +28,33 @@ def normed():
 
 
 @pytest.mark.parametrize("devices", [["cuda"] * 4, ["cuda", "cpu"] * 2], ids=["all", "half"])
-def test_members_on_a_gpu_agree_with_the_cpu_to_within_rounding(devices, tmp_path):
-    cpu = alphatune.run(market(on(*["cpu"] * 4)), tmp_path / "cpu")
-    cuda = alphatune.run(market(on(*devices)), tmp_path / "cuda")
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {},
+        {"appraisal.method": "first-order", "training.class_weights": "balanced"},
+        {"training.optimizer": "adamw", "training.proximal": 0.1, "training.clip": 1},
+    ],
+    ids=str,
+)
+def test_members_on_a_gpu_agree_with_the_cpu_to_within_rounding(devices, keys, tmp_path):
+    cpu = alphatune.run(market(keys | on(*["cpu"] * 4)), tmp_path / "cpu")
+    cuda = alphatune.run(market(keys | on(*devices)), tmp_path / "cuda")
     assert np.array(cuda.benefit) == pytest.approx(np.array(cpu.benefit), abs=1e-3)
 
 
-@pytest.mark.parametrize("model", ["cnn", normed])
-def test_a_market_on_a_gpu_repeats_bit_for_bit(model, tmp_path):
-    seats = {name: {"data": pictures(seed)} for seed, name in enumerate("abcd")}
+@pytest.mark.parametrize(
+    "keys", [{}, {"task.model": normed}, {"training.stack": True}], ids=["cnn", "normed", "stacked"]
+)
+def test_a_market_on_a_gpu_repeats_bit_for_bit(keys, tmp_path):
     for folder in ("first", "second"):
-        alphatune.run(market({"task.model": model, "training.lr": 0.01}, seats), tmp_path / folder)
+        alphatune.run(of_pictures(keys), tmp_path / folder)
     assert outcome(tmp_path / "first") == outcome(tmp_path / "second")
 
 
-def test_rows_stay_on_the_gpu_if_there_is_room():
-    inputs, labels = pictures(0)
-    rows, gpu = batches.Rows(inputs.__getitem__, labels), torch.device("cuda")
-    assert rows.kept_on(gpu, inputs.nbytes).take(np.arange(3)).is_cuda
-    assert not rows.kept_on(gpu, inputs.nbytes - 1).take(np.arange(3)).is_cuda
+def test_a_gpu_stacks_a_members_three_cnns_for_about_the_same_benefit(tmp_path):
+    with mock.patch.object(Trainer, "train_stack", autospec=True, side_effect=Trainer.train_stack) as stacks:
+        stacked = alphatune.appraise(of_pictures({"training.stack": True}), tmp_path / "stacked")
+    assert max(len(call.args[1]) for call in stacks.call_args_list) == 3
+    plain = alphatune.appraise(of_pictures({}), tmp_path / "plain")
+    assert np.array(stacked.benefit) == pytest.approx(np.array(plain.benefit), abs=1e-3)

@@ -13,7 +13,7 @@ from alphatune.coordinator import retraining
 from alphatune.coordinator.merging import Lineage, Merge, advance
 from alphatune.member.models import cnn
 from alphatune.member.network import Network
-from alphatune.member.runtime import CPU
+from alphatune.member.runtime import CPU, choose_device
 from alphatune.protocol.model import Model, Update
 from alphatune.terms import TrainingTerms
 from tests.markets import market, market_file, seat
@@ -172,6 +172,16 @@ def test_the_cnn_averages_large_images_as_adaptive_pooling_does(sides):
     maps = nn.Sequential(*body)(torch.randn(2, 3, *sides, generator=torch.Generator().manual_seed(0)))
     expected = nn.functional.adaptive_avg_pool2d(maps, [min(side, 4) for side in maps.shape[2:]])
     torch.testing.assert_close(average(maps), expected)
+
+
+@pytest.mark.parametrize(
+    ("wanted", "model", "taken"),
+    [("auto", "mlp", "cpu"), ("cuda", "mlp", "cuda"), ("auto", "nets:wide", "cuda"), ("cpu", "cnn", "cpu")],
+)
+def test_auto_takes_a_gpu_for_all_but_the_small_dense_models(wanted, model, taken, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+    assert choose_device(wanted, model).type == taken
 
 
 def test_a_lazy_module_and_a_module_given_ready_made_both_run_and_the_latter_is_left_alone(tmp_path):

@@ -11,7 +11,7 @@ from alphatune.member.loss import Loss
 from alphatune.member.network import Network
 from alphatune.member.runtime import CPU
 from alphatune.member.training import Trainer
-from tests.markets import blobs, market, outcome
+from tests.markets import blobs, market, outcome, pictures
 
 STACKED = {
     "preset": "paper",
@@ -53,6 +53,14 @@ def test_a_stacked_market_repeats_exactly_and_differs_from_a_plain_one_by_roundi
     torch.testing.assert_close(stacked.model().state_dict(), plain.model().state_dict())
 
 
+def test_a_member_on_the_cpu_trains_convolutional_models_one_by_one(tmp_path):
+    seats = {name: {"data": pictures(seed, 20, side=8), "device": "cpu"} for seed, name in enumerate("ab")}
+    keys = STACKED | {"task.model": "cnn", "rounds": 3}
+    alphatune.run(market(keys, seats), tmp_path / "asked")
+    alphatune.run(market(keys | {"training.stack": False}, seats), tmp_path / "plain")
+    assert outcome(tmp_path / "asked")[1:] == outcome(tmp_path / "plain")[1:]
+
+
 class Branching(nn.Linear):
     def forward(self, inputs):
         outputs = super().forward(inputs)
@@ -62,7 +70,7 @@ class Branching(nn.Linear):
 @pytest.mark.parametrize(
     ("model", "reason"),
     [
-        (lambda: nn.Sequential(nn.BatchNorm1d(4), nn.Linear(4, 3)), "only dense models"),
+        (lambda: nn.Sequential(nn.BatchNorm1d(4), nn.Linear(4, 3)), "without buffers"),
         (lambda: nn.Sequential(nn.Linear(4, 20_000), nn.Linear(20_000, 3)), "up to 100,000 parameters"),
         (lambda: Branching(4, 3), "cannot be stacked"),
     ],

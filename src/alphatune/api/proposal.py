@@ -127,7 +127,7 @@ def _task_lines(task: TaskTerms, found: "Survey", ignored: Mapping[str, str], sc
     lines = [
         f"label = {_toml(task.label)}",
         f'kind = "{task.kind}"  # or "{other}"',
-        f'model = "{task.model_for(schema)}"  # linear, mlp, cnn, or "package.module:factory"',
+        f'model = "{task.model_for(schema.form)}"  # linear, mlp, cnn, or "package.module:factory"',
     ]
     if task.columns:
         lines.append(f"columns = {_toml(task.columns)}  # the files have no header")

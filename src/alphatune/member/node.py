@@ -43,8 +43,9 @@ class Member:
         self.name, self.bid = name, str(seat.bid)
         self._workshop, self._terms = workshop, workshop.terms
         self._holding = open_holding(name, seat, self._terms.task, self._terms.seed)
+        model = self._terms.task.model_for(self._holding.profile.form)
         try:
-            self._device = runtime.choose_device(seat.device)
+            self._device = runtime.choose_device(seat.device, model)
         except InputError as error:
             raise InputError(f"members.{name}: {error}") from error
 

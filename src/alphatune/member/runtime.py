@@ -12,10 +12,11 @@ from alphatune.errors import InputError
 CPU = torch.device("cpu")
 
 
-def choose_device(wanted: str) -> torch.device:
+def choose_device(wanted: str, model: str) -> torch.device:
+    """A step of the built-in dense models takes less time on a core than launching it on a GPU does."""
     if wanted == "cuda" and not torch.cuda.is_available():
         raise InputError('device is "cuda", but torch finds no GPU here; use "auto" or "cpu"')
-    if wanted == "cpu" or not torch.cuda.is_available():
+    if wanted == "cpu" or (wanted == "auto" and model in ("linear", "mlp")) or not torch.cuda.is_available():
         return CPU
     return torch.device("cuda", torch.cuda.current_device())
 

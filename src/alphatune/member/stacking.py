@@ -19,10 +19,8 @@ from alphatune.protocol.messages import Train
 from alphatune.protocol.model import Model
 from alphatune.terms import Recipe, Terms, schedule
 
-FEWEST = 5
-"""Fewer models than this train faster one by one."""
-
 _MOST_PARAMETERS = 100_000
+_DENSE = nn.Linear | nn.LayerNorm
 
 
 def train(trainer: Trainer, tasks: Sequence[Task]) -> dict[Key, Outcome]:
@@ -33,7 +31,7 @@ def train(trainer: Trainer, tasks: Sequence[Task]) -> dict[Key, Outcome]:
             groups[task.key.round, trainer.terms.training.recipe(request.choice)][task.key] = request.model
     outcomes: dict[Key, Outcome] = {}
     for (t, recipe), models in groups.items():
-        if len(models) >= FEWEST:
+        if _pays(trainer.network, len(models)):
             names = {key: codec.fingerprint(model.parameters) for key, model in models.items()}
             distinct = {names[key]: models[key] for key in sorted(models, key=names.__getitem__)}
             trained = dict(
@@ -43,20 +41,30 @@ def train(trainer: Trainer, tasks: Sequence[Task]) -> dict[Key, Outcome]:
     return outcomes
 
 
+def _pays(network: Network, count: int) -> bool:
+    """As `benchmarks.speed.stacking` measures it: a core gains nothing on convolutions."""
+    if network.device.type == "cuda":
+        return count >= 3
+    return count >= 5 and all(isinstance(layer, _DENSE) for layer in _layers(network))
+
+
+def _layers(network: Network) -> list[nn.Module]:
+    return [part for part in network.module.modules() if list(part.parameters(recurse=False))]
+
+
 def problems(terms: Terms, network: Network, initial: Model) -> Iterator[str]:
     if not terms.training.stack:
         return
-    layers = [part for part in network.module.modules() if list(part.parameters(recurse=False))]
-    dense = all(isinstance(layer, nn.Linear | nn.LayerNorm) for layer in layers)
+    known = all(isinstance(layer, _DENSE | nn.Conv2d) for layer in _layers(network))
     plain = initial.nbytes == initial.parameters.nbytes and all(
         parameter.dtype == network.precision for parameter in network.module.parameters()
     )
     candidates = schedule.candidate_count(terms) if terms.tuning.method == "halving" else 1
     models = max(candidates, len(coalitions.involved(schedule.contrasts(terms))))
-    if not (dense and plain and sum(network.sizes) <= _MOST_PARAMETERS):
+    if not (known and plain and sum(network.sizes) <= _MOST_PARAMETERS):
         yield (
-            f"training.stack: only dense models of up to {_MOST_PARAMETERS:,} parameters, in one precision "
-            "of 32 bits or more and without buffers, gain from stacking; remove this key"
+            f"training.stack: only dense and convolutional models of up to {_MOST_PARAMETERS:,} parameters, "
+            "in one precision of 32 bits or more and without buffers, can be stacked; remove this key"
         )
     elif models * initial.nbytes > BATCH_BYTES:
         yield f"training.stack: {models:,} such models do not reach a member at once; remove this key"

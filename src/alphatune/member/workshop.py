@@ -70,7 +70,7 @@ class Workshop:
 
     def _card(self, schema: Schema) -> Card:
         task = self.terms.task
-        return Card(model=task.model_for(schema), options=task.model_options, agreed=schema)
+        return Card(model=task.model_for(schema.form), options=task.model_options, agreed=schema)
 
     def _require_fit(self, schema: Schema, network: Network, initial: Model) -> None:
         problems = list(stacking.problems(self.terms, network, initial))

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 from alphatune.frozen import Frozen
 from alphatune.mechanism import money
 from alphatune.mechanism.fedex import Schedule
-from alphatune.schema import Schema
+from alphatune.schema import Form, Schema
 
 MAX_MEMBERS = 500
 MAX_ROUNDS = 100_000
@@ -105,8 +105,8 @@ class TaskTerms(Frozen):
     def metrics(self) -> tuple[str, ...]:
         return CLASSIFICATION_METRICS if self.kind == "classification" else REGRESSION_METRICS
 
-    def model_for(self, schema: Schema) -> str:
-        return self.model or ("cnn" if schema.is_image else "mlp")
+    def model_for(self, form: Form) -> str:
+        return self.model or ("cnn" if form == "images" else "mlp")
 
 
 class Rules(Frozen):
