@@ -1,5 +1,6 @@
 """The markets of the paper's section 4, with our own splits, network and search space."""
 
+import logging
 import tempfile
 from dataclasses import dataclass
 from functools import cache, partial
@@ -50,6 +51,7 @@ def label(bids: Bids) -> str:
 
 def measure(size: Size, out: Path, count: int, seed: int) -> list[dict[str, Any]]:
     """One row for each preset, set of bids and member. Each preset's appraisal serves all its bids."""
+    logging.getLogger("alphatune").setLevel(logging.ERROR)  # or each market warns that the classes differ
     seats = cache(partial(_seats, size, count, seed))
 
     def run(preset: str, bids: Bids, folder: Path) -> dict[str, Any]:
