@@ -11,7 +11,7 @@ from benchmarks.speed.contenders import bare, ours
 from benchmarks.speed.markets import whole
 from benchmarks.speed.workloads import Workload
 
-WORKLOADS = (Workload("mlp", 8, 600, 6), Workload("cnn", 8, 600, 6))
+WORKLOADS = (Workload("cnn", 8, 600, 6), Workload("mlp", 8, 1000, 8))
 REPEATS = 3
 
 
