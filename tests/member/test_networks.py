@@ -184,6 +184,19 @@ def test_auto_takes_a_gpu_for_all_but_the_small_dense_models(wanted, model, take
     assert choose_device(wanted, model).type == taken
 
 
+@pytest.mark.parametrize(
+    ("model", "size", "warned"), [(Normed, 8, True), (Normed, 16, False), ("mlp", 8, False)]
+)
+def test_batchnorm_on_small_batches_draws_a_warning(model, size, warned):
+    plan = alphatune.check(market({"task.model": model, "training.batch_size": size}))
+    assert any("BatchNorm" in warning for warning in plan.agreed.warnings) == warned
+
+
+def test_batchnorm_that_cannot_train_on_single_rows_is_refused_before_training():
+    with pytest.raises(alphatune.InputError, match="more than 1 value per channel"):
+        alphatune.check(market({"task.model": Normed, "training.batch_size": [32, 1]}))
+
+
 def test_a_lazy_module_and_a_module_given_ready_made_both_run_and_the_latter_is_left_alone(tmp_path):
     ready = nn.Linear(4, 3)
     before = ready.weight.clone()

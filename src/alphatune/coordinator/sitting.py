@@ -55,6 +55,6 @@ def convene(terms: Terms, federation: Federation, architect: Callable[[Schema], 
         rows={name: profile.rows for name, profile in profiles.items()},
         network=blueprint.digest,
         initial=sha256(codec.pack(blueprint.initial)),
-        warnings=agreement.warnings,
+        warnings=(*agreement.warnings, *blueprint.warnings),
     )
     return Sitting(terms, federation, profiles, agreed, blueprint)

@@ -103,6 +103,10 @@ class Member:
         scorer = self._scorer("validation")
         try:
             predictions = scorer.predict(initial)
+            lone_rows = 1 in (*terms.training.batch_size, self._holding.profile.rows.train)
+            if lone_rows and network.normalises_batches:
+                one_row = terms.training.recipe().model_copy(update={"steps": 1, "batch_size": 1})
+                self._trainer().train(initial, one_row, 1)
             if terms.training.stack:
                 stacking.try_out(self._trainer(), initial)
             undefined = [key for key, metric in needed.items() if scorer.score(metric, predictions) is None]

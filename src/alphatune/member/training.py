@@ -115,6 +115,6 @@ def _batches(
     if recipe.steps:
         whole = (np.split(rng.permutation(rows)[: rows // size * size], rows // size) for _ in count())
         return islice(chain.from_iterable(whole), recipe.steps)
-    smallest = max(min(size, 2), size // 2 if normalised else 0)
+    smallest = max(min(size, 2), (size + 1) // 2 if normalised else 0)
     cuts = range(size, rows - smallest + 1, size)
     return chain.from_iterable(np.split(rng.permutation(rows), cuts) for _ in range(recipe.epochs))

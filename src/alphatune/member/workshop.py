@@ -23,6 +23,7 @@ from alphatune.schema import Schema
 from alphatune.terms import Terms
 
 _CARD = "alphatune"
+_STEADY_BATCH = 16
 
 
 class Card(Frozen):
@@ -66,11 +67,20 @@ class Workshop:
             network.module.load_state_dict(safetensors.torch.load(content))
             return network.snapshot()
 
-        return Blueprint(initial, network.sizes, network.digest, export, restore)
+        return Blueprint(initial, network.sizes, network.digest, export, restore, self._warnings(network))
 
     def _card(self, schema: Schema) -> Card:
         task = self.terms.task
         return Card(model=task.model_for(schema.form), options=task.model_options, agreed=schema)
+
+    def _warnings(self, network: Network) -> tuple[str, ...]:
+        size = self.terms.training.recipe().batch_size
+        if size >= _STEADY_BATCH or not network.normalises_batches:
+            return ()
+        return (
+            f"BatchNorm on batches of {size} can make training so unsteady that benefit is mostly noise. "
+            f"Raise training.batch_size to {_STEADY_BATCH} or more, or use GroupNorm or LayerNorm.",
+        )
 
     def _require_fit(self, schema: Schema, network: Network, initial: Model) -> None:
         problems = list(stacking.problems(self.terms, network, initial))

@@ -43,6 +43,7 @@ class Blueprint:
     """Covers the tensors' names, shapes and types and the frozen values, which all members must share."""
     export: Callable[[Model], bytes]
     restore: Callable[[bytes], Model]
+    warnings: tuple[str, ...]
 
 
 def dot(a: NDArray[Any], b: NDArray[Any]) -> float:
