@@ -46,8 +46,8 @@ class Pool(ExitStack):
         self._local, self._sitting, self._seats, self._plugins = local, sitting, seats, plugins
         self._always = processes is not None
         cores = min(_MOST_PROCESSES, joblib.cpu_count() // sitting.terms.training.threads)
-        model = sitting.terms.task.model_for(sitting.agreed.agreed.form)
-        movable = not plugins.given and all(_is_movable(seat, model) for seat in seats.values())
+        on_cores = all(member.device == runtime.CPU for member in local.members.values())
+        movable = on_cores and not plugins.given and all(map(_is_on_disk, seats.values()))
         self._unstarted = share_out(sitting.rows, max(1, processes or cores))[1:] if movable else []
         self._workers: dict[tuple[str, ...], Future[Worker | None]] = {}
         self._busy_seconds = 0.0
@@ -137,6 +137,5 @@ def share_out(rows: Mapping[str, int], processes: int) -> list[tuple[str, ...]]:
     return shares
 
 
-def _is_movable(seat: Seat, model: str) -> bool:
-    on_disk = all(isinstance(getattr(seat, key), Path | None) for key in SOURCES)
-    return on_disk and runtime.choose_device(seat.device, model) == runtime.CPU
+def _is_on_disk(seat: Seat) -> bool:
+    return all(isinstance(getattr(seat, key), Path | None) for key in SOURCES)

@@ -32,16 +32,16 @@ def noise_floor(benefit: Matrix, error: Matrix, k: int) -> Fraction:
     return 2 * Fraction(PRECISE.sqrt(to_precise(variance)))
 
 
-def divisor(benefit: Matrix, error: Matrix, k: int) -> Fraction:
-    """D: all the help that k received, or its noise floor if that is more."""
-    return max(sum(help_given(benefit, k), Fraction()), noise_floor(benefit, error, k))
+def divisor(helped: Sequence[Fraction], floor: Fraction) -> Fraction:
+    """D: all the help that a bidder received, or its noise floor if that is more."""
+    return max(sum(helped, Fraction()), floor)
 
 
 def shares(benefit: Matrix, error: Matrix, k: int) -> list[Fraction]:
     """S_ik for every i: k's bid goes by help, and what falls short of the noise floor is split equally."""
     helped = help_given(benefit, k)
     among = set(eligible(benefit, error, k))
-    whole = divisor(benefit, error, k) or Fraction(1)
+    whole = divisor(helped, noise_floor(benefit, error, k)) or Fraction(1)
     equal_part = Fraction(whole - sum(helped)) / len(among)
     return [(h + equal_part * (i in among)) / whole for i, h in enumerate(helped)]
 

@@ -45,7 +45,7 @@ class Member:
         self._holding = open_holding(name, seat, self._terms.task, self._terms.seed)
         model = self._terms.task.model_for(self._holding.profile.form)
         try:
-            self._device = runtime.choose_device(seat.device, model)
+            self.device = runtime.choose_device(seat.device, model)
         except InputError as error:
             raise InputError(f"members.{name}: {error}") from error
 
@@ -91,11 +91,11 @@ class Member:
     def _agree(self, request: m.Agree) -> list[str]:
         """Try the network, the loss and the metrics on real rows, so that they fail now if they will."""
         terms, schema = self._terms, request.agreed
-        network, initial = self._workshop.network(schema, self._device)
+        network, initial = self._workshop.network(schema, self.device)
         if network.digest != request.network:
             return ["its network differs from the coordinator's in its tensors or their frozen values"]
         self._ready = _Ready(
-            schema, network, initial, Loss.of(terms, schema, self._workshop.plugins, self._device)
+            schema, network, initial, Loss.of(terms, schema, self._workshop.plugins, self.device)
         )
         needed = {"appraisal": terms.appraisal.metric, "tuning": terms.tuning.metric}
         if terms.training.searched:
@@ -124,12 +124,12 @@ class Member:
 
     def _trainer(self) -> Trainer:
         ready = self._ready
-        rows = self._holding.rows(ready.schema, "train", self._device)
+        rows = self._holding.rows(ready.schema, "train", self.device)
         return Trainer(self.name, self._terms, ready.network, ready.loss, rows)
 
     def _scorer(self, split: Literal["validation", "test"]) -> Scorer:
         ready, seed = self._ready, derive_seed(self._terms.seed, "bootstrap", split, self.name)
-        rows = self._holding.rows(ready.schema, split, self._device)
+        rows = self._holding.rows(ready.schema, split, self.device)
         return Scorer(ready.network, ready.loss, ready.schema, self._workshop.plugins, rows, seed)
 
     def _train(self, request: m.Train, t: int, stacked: Outcome | None) -> m.Trained:

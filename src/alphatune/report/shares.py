@@ -67,7 +67,10 @@ class Division:
     @cached_property
     def divisors(self) -> list[Fraction]:
         benefit, error = self.books.appraisal.benefit, self.books.appraisal.error
-        return [impartial.divisor(benefit, error, k) for k in range(len(benefit))]
+        return [
+            impartial.divisor(impartial.help_given(benefit, k), impartial.noise_floor(benefit, error, k))
+            for k in range(len(benefit))
+        ]
 
     @cached_property
     def transfers(self) -> dict[tuple[str, str], Decimal]:

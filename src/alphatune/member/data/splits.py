@@ -14,7 +14,7 @@ FEWEST_HELD_OUT = 2
 """A standard error needs two rows."""
 
 
-def _rows_needed(splits: Sequence[Split] = tuple(SHARES)) -> int:
+def _rows_needed(splits: Sequence[Split]) -> int:
     return FEWEST_HELD_OUT * sum(SHARES[split] for split in splits)
 
 
