@@ -35,7 +35,9 @@ EVERY_METHOD = ("dirichlet-6",)
 
 
 def other_batch_order() -> AbstractContextManager[object]:
-    return mock.patch("alphatune.member.training.stream", lambda seed, *context: stream(seed + 1, *context))
+    return mock.patch(
+        "alphatune.member.learning.training.stream", lambda seed, *context: stream(seed + 1, *context)
+    )
 
 
 def appraise(case: Case, keys: dict[str, Any], folder: Path, method: str) -> dict[str, Any]:

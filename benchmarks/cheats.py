@@ -7,9 +7,9 @@ from unittest import mock
 
 import numpy as np
 
-from alphatune.coordinator import retraining
-from alphatune.member.node import Member
-from alphatune.member.training import Trainer
+from alphatune.coordinator.appraisal import retraining
+from alphatune.member.learning.training import Trainer
+from alphatune.member.member import Member
 from alphatune.protocol.messages import Answer, Benefit, Evaluation, Trained
 
 
@@ -52,17 +52,17 @@ def extra_epoch_on_shadows(name: str, from_round: int = 2) -> Iterator[None]:
     honest_round, honest_training = retraining.appraise_round, Trainer.train
     reference: list[np.ndarray] = []
 
-    def appraise_round(sitting: Any, state: Any, t: int) -> Any:
-        reference[:] = [state.lineages[0].model.parameters] if t >= from_round else []
+    def appraise_round(context: Any, state: Any, t: int) -> Any:
+        reference[:] = [state.servers[0].model.parameters] if t >= from_round else []
         try:
-            return honest_round(sitting, state, t)
+            return honest_round(context, state, t)
         finally:
             reference.clear()
 
-    def train(trainer: Trainer, start: Any, recipe: Any, *rest: Any) -> Any:
+    def train(trainer: Trainer, start: Any, hyperparameters: Any, *rest: Any) -> Any:
         if trainer.name == name and reference and not np.array_equal(start.parameters, reference[0]):
-            recipe = recipe.model_copy(update={"epochs": recipe.epochs + 1})
-        return honest_training(trainer, start, recipe, *rest)
+            hyperparameters = hyperparameters.model_copy(update={"epochs": hyperparameters.epochs + 1})
+        return honest_training(trainer, start, hyperparameters, *rest)
 
     with (
         mock.patch.object(retraining, "appraise_round", appraise_round),

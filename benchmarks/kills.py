@@ -9,7 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 import alphatune
-from alphatune.records.journal import is_run_directory
+from alphatune.records.store import is_run_directory
 from benchmarks.cases import CASES
 from benchmarks.harness import print_table
 

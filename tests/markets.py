@@ -11,7 +11,7 @@ import torch
 
 import alphatune
 from alphatune import cli
-from alphatune.records.journal import read_books
+from alphatune.records.store import read_state
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 needs_shared_data = pytest.mark.skipif(
@@ -63,8 +63,8 @@ def outcome(folder):
     return result, (folder / "model.safetensors").read_bytes(), (folder / "fedavg.safetensors").read_bytes()
 
 
-def books(result):
-    return read_books(result.directory)
+def ledger_state(result):
+    return read_state(result.directory)
 
 
 def flagged(result, kind):

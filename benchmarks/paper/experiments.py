@@ -52,7 +52,7 @@ def label(bids: Bids) -> str:
 def measure(size: Size, out: Path, count: int, seed: int) -> list[dict[str, Any]]:
     """One row for each preset, set of bids and member. Each preset's appraisal serves all its bids."""
     logging.getLogger("alphatune").setLevel(logging.ERROR)  # or each market warns that the classes differ
-    seats = cache(partial(_seats, size, count, seed))
+    seats = cache(partial(_configs, size, count, seed))
 
     def run(preset: str, bids: Bids, folder: Path) -> dict[str, Any]:
         market = alphatune.Market(
@@ -92,7 +92,7 @@ def _of_member(result: dict[str, Any], place: int) -> dict[str, Any]:
     }
 
 
-def _seats(size: Size, count: int, seed: int) -> dict[str, dict[str, Any]]:
+def _configs(size: Size, count: int, seed: int) -> dict[str, dict[str, Any]]:
     rng = np.random.default_rng(seed)
     pool = cifar_table("train").sample(size.train + size.validation, random_state=rng)
     tables = {

@@ -81,28 +81,28 @@ def pfl(folder: Path, model: str, rounds: int) -> float:
     data = FederatedDataset(shuffled, cycle(range(len(members))).__next__)
     backend = SimulatedBackend(data, data, postprocessors=[WeightByDatapoints()])
     plan = NNAlgorithmParams(rounds, rounds + 1, train_cohort_size=len(members), val_cohort_size=0)
-    recipe = NNTrainHyperParams(local_num_epochs=1, local_learning_rate=LR, local_batch_size=BATCH)
+    hyperparameters = NNTrainHyperParams(local_num_epochs=1, local_learning_rate=LR, local_batch_size=BATCH)
     began = time.perf_counter()
     with mock.patch.object(PyTorchModel, "evaluate", return_value=wrapped.evaluate(shuffled(0))):
-        FederatedAveraging().run(plan, backend, wrapped, recipe, send_metrics_to_platform=False)
+        FederatedAveraging().run(plan, backend, wrapped, hyperparameters, send_metrics_to_platform=False)
     return time.perf_counter() - began
 
 
 def flare(folder: Path, model: str, rounds: int) -> float:
     """Members start at different times, so the first round counts as long as the mean of the others."""
     from nvflare.app_opt.pt.recipes.fedavg import FedAvgRecipe
-    from nvflare.recipe import SimEnv
+    from nvflare.hyperparameters import SimEnv
 
     count = len(training_rows(folder))
     with tempfile.TemporaryDirectory() as workspace:
-        recipe = FedAvgRecipe(
+        hyperparameters = FedAvgRecipe(
             model={"class_path": f"{Net.__module__}.Net", "args": {"model": model}},
             min_clients=count,
             num_rounds=rounds,
             train_script=str(Path(__file__).with_name("flare_member.py")),
             train_args=f"{folder} {model} {workspace}/clock",
         )
-        recipe.execute(SimEnv(num_clients=count, workspace_root=workspace))
+        hyperparameters.execute(SimEnv(num_clients=count, workspace_root=workspace))
         noted = Path(workspace, "clock").read_text().splitlines()
     assert len(noted) == count * rounds, noted
     ends = {int(t): float(moment) for t, moment in map(str.split, noted)}

@@ -13,7 +13,7 @@ from typing import Any
 from unittest import mock
 
 import alphatune
-from alphatune.member.node import Member
+from alphatune.member.member import Member
 from alphatune.protocol.messages import AnyRequest, Train, TrainAlone
 from benchmarks.harness import print_table
 from benchmarks.speed.workloads import Workload

@@ -7,10 +7,10 @@ import torch
 
 import alphatune
 from alphatune.member.data import Rows
-from alphatune.member.loss import Loss
-from alphatune.member.network import Network
-from alphatune.member.runtime import choose_device, repeatable
-from alphatune.member.training import Trainer
+from alphatune.member.learning.loss import Loss
+from alphatune.member.learning.network import Network
+from alphatune.member.learning.runtime import choose_device, repeatable
+from alphatune.member.learning.training import Trainer
 from benchmarks.harness import print_table
 from benchmarks.speed.workloads import SHAPES, Net
 
@@ -24,11 +24,14 @@ def gain(model: str, count: int) -> float:
     terms = alphatune.Market(preset="paper", members=dict.fromkeys("ab", (inputs, labels))).terms
     network = Network(Net(model).layers, device)
     rows = Rows(inputs.__getitem__, labels).kept_on(device, room=inputs.nbytes)
-    trainer, recipe = Trainer("a", terms, network, Loss(False, None, None), rows), terms.training.recipe()
+    trainer, hyperparameters = (
+        Trainer("a", terms, network, Loss(False, None, None), rows),
+        terms.training.hyperparameters(),
+    )
     starts = [network.snapshot()] * count
     return median(
-        timeit.timeit(lambda: [trainer.train(start, recipe, 1) for start in starts], number=1)
-        / timeit.timeit(lambda: trainer.train_stack(starts, recipe, 1), number=1)
+        timeit.timeit(lambda: [trainer.train(start, hyperparameters, 1) for start in starts], number=1)
+        / timeit.timeit(lambda: trainer.train_stack(starts, hyperparameters, 1), number=1)
         for _ in range(7)
     )
 

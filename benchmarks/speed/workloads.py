@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from alphatune.member import models
+from alphatune.member.learning import models
 
 LR, BATCH = 0.05, 32
 SHAPES = {"mlp": (1, 14, 14), "cnn": (3, 16, 16)}

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 from alphatune.errors import AlphatuneError, InputError, RunError, VerificationError
 
 if TYPE_CHECKING:
-    from alphatune.api.demonstration import demo
+    from alphatune.api.demo import demo
+    from alphatune.api.init import init
     from alphatune.api.market import Market
-    from alphatune.api.proposal import init
     from alphatune.api.result import Preview, Result, load, verify
     from alphatune.api.running import appraise, check, run, sweep
-    from alphatune.api.splitting import split
+    from alphatune.api.split import split
 
 # Imported on first use, so that `--help` and `verify` start at once.
 _HOMES = {
@@ -20,11 +20,11 @@ _HOMES = {
     "Result": "result",
     "appraise": "running",
     "check": "running",
-    "demo": "demonstration",
-    "init": "proposal",
+    "demo": "demo",
+    "init": "init",
     "load": "result",
     "run": "running",
-    "split": "splitting",
+    "split": "split",
     "sweep": "running",
     "verify": "result",
 }

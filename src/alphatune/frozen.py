@@ -1,9 +1,32 @@
-"""The base of every value that is validated, sent or stored."""
+"""The base of every value that is validated, sent or stored, and how its fields keep their stored form."""
 
-from pydantic import BaseModel, ConfigDict
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
 
 
 class Frozen(BaseModel):
-    """Immutable, with no unknown field and no NaN or infinity."""
+    """A value that is immutable, and has no unknown field and no NaN or infinity."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        defer_build=True,
+        validate_by_name=True,
+        serialize_by_alias=True,
+    )
+
+
+def stored_as(name: str) -> Any:
+    """Declare a required field that released files know by another name."""
+    return Field(validation_alias=name, serialization_alias=name)
+
+
+def added(default: object) -> Any:
+    """Declare a field that format 1 does not have. It is left out of JSON while it holds its default.
+
+    So a value that uses nothing new keeps its released bytes, and with them its hashes and signatures.
+    The default must mean the released behaviour, and must never change.
+    """
+    return Field(default=default, exclude_if=lambda value: value == default)

@@ -9,8 +9,8 @@ import pytest
 
 from alphatune.coordinator.agreement import agree
 from alphatune.errors import InputError
-from alphatune.member.data import open_holding
-from alphatune.terms import Seat, TaskTerms
+from alphatune.member.data import open_data
+from alphatune.terms import MemberConfig, TaskTerms
 
 SHARED = Path(__file__).resolve().parents[3] / "shared" / "data"
 needs_shared = pytest.mark.skipif(
@@ -32,14 +32,17 @@ def patients(rows=60, seed=0, **changes):
 
 
 def hold(source, name="a", seed=0, **task):
-    return open_holding(
-        name, source if isinstance(source, Seat) else Seat(data=source), TaskTerms(**task), seed
+    return open_data(
+        name,
+        source if isinstance(source, MemberConfig) else MemberConfig(data=source),
+        TaskTerms(**task),
+        seed,
     )
 
 
 def whole(source):
     """A seat that trains on every row of the source, in order."""
-    return Seat(data=source, validation=source, test=source)
+    return MemberConfig(data=source, validation=source, test=source)
 
 
 @dataclass
@@ -50,7 +53,7 @@ class Agreed:
 
     @property
     def profiles(self):
-        return {name: holding.profile for name, holding in self.holdings.items()}
+        return {name: member_data.profile for name, member_data in self.holdings.items()}
 
     def rows(self, name="a", split="train"):
         return self.holdings[name].rows(self.schema, split)
@@ -61,7 +64,9 @@ class Agreed:
 
 def agreed(*sources, **task):
     holdings = {name: hold(source, name, **task) for name, source in zip("abcdefgh", sources, strict=False)}
-    agreement = agree({name: holding.profile for name, holding in holdings.items()}, TaskTerms(**task))
+    agreement = agree(
+        {name: member_data.profile for name, member_data in holdings.items()}, TaskTerms(**task)
+    )
     return Agreed(holdings, agreement.schema, "\n".join(agreement.warnings))
 
 

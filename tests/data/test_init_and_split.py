@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from alphatune.api.proposal import init
-from alphatune.api.splitting import split
+from alphatune.api.init import init
+from alphatune.api.split import split
 from alphatune.errors import InputError
-from alphatune.terms import Seat
+from alphatune.terms import MemberConfig
 from tests.data.consortium import SHARED, agreed, hold, needs_shared, patients
 
 
@@ -109,7 +109,7 @@ def test_init_writes_a_market_whose_members_agree_with_no_column_in_doubt(tmp_pa
     assert keys["members"]["St. Mary's 東"]["data"] == "../St. Mary's 東.csv"
     assert set(keys["task"]["ignore"]) == {"PatientId", notes, "extra"}
     assert (keys["task"]["kind"], keys["task"]["categorical"]) == ("classification", ["rooms"])
-    seats = [Seat(data=tmp_path / "deal" / seat["data"]) for seat in keys["members"].values()]
+    seats = [MemberConfig(data=tmp_path / "deal" / seat["data"]) for seat in keys["members"].values()]
     assert agreed(*seats, **keys["task"]).warnings == ""
 
 

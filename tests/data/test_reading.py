@@ -14,7 +14,7 @@ from alphatune.errors import InputError
 from alphatune.member.data.cells import read_cells
 from alphatune.member.data.table import Table
 from alphatune.schema import MAX_COLUMNS
-from alphatune.terms import Seat
+from alphatune.terms import MemberConfig
 from tests.data.consortium import SHARED, agreed, hold, needs_shared, patients, refusal, whole
 
 CLEAN = patients(seen=pd.date_range("2024-01-05", periods=60, freq="3D"))
@@ -98,24 +98,28 @@ def test_a_path_is_never_a_pattern(tmp_path):
 
 def test_the_members_keys_override_what_is_detected(tmp_path):
     path = saved(tmp_path, text(patients(city="Москва"), sep="~").encode("cp1251"))
-    profile = hold(Seat(data=path, encoding="cp1251", delimiter="~")).profile
+    profile = hold(MemberConfig(data=path, encoding="cp1251", delimiter="~")).profile
     assert profile.columns["city"].categories == ("москва",)
-    assert "`delimiter`" in refusal(Seat(data=path, encoding="cp1251"))
-    assert "`encoding`" in refusal(Seat(data=path, delimiter="~"))
+    assert "`delimiter`" in refusal(MemberConfig(data=path, encoding="cp1251"))
+    assert "`encoding`" in refusal(MemberConfig(data=path, delimiter="~"))
     assert "read as cp1252" in agreed(saved(tmp_path, SAVINGS["windows"])).warnings
 
 
 def test_a_number_with_two_readings_is_refused_until_the_mark_is_given(tmp_path):
     path = saved(tmp_path, "dose;label\n" + "1.250;a\n2.750;b\n" * 10)
     assert "row 2: column 'dose' has '1.250'" in refusal(path)
-    means = [hold(Seat(data=path, decimal=mark)).profile.columns["dose"].moments.mean for mark in ".,"]
+    means = [
+        hold(MemberConfig(data=path, decimal=mark)).profile.columns["dose"].moments.mean for mark in ".,"
+    ]
     assert means == [2, 2000]
 
 
 def test_decimal_commas_without_a_header_are_not_cut_in_silence(tmp_path):
     path, columns = saved(tmp_path, "1,5;2,5;0\n3,5;4,5;1\n" * 10), ["x", "y", "label"]
     assert "`delimiter`" in refusal(path, columns=columns)
-    assert hold(Seat(data=path, delimiter=";"), columns=columns).profile.columns["x"].moments.mean == 2.5
+    assert (
+        hold(MemberConfig(data=path, delimiter=";"), columns=columns).profile.columns["x"].moments.mean == 2.5
+    )
 
 
 def test_dates_with_two_readings_are_named_as_unusable():
@@ -173,7 +177,7 @@ def test_a_workbook_with_two_tables_asks_which(tmp_path):
         patients().to_excel(book, sheet_name="2023", index=False)
         CLEAN.to_excel(book, sheet_name="2024", index=False)
     assert "`sheet` to one of '2023', '2024'" in refusal(path)
-    assert_reads_as_clean(Seat(data=path, sheet="2024"))
+    assert_reads_as_clean(MemberConfig(data=path, sheet="2024"))
 
 
 @pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet", "jsonl", "npz", "pkl"])

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from alphatune.member.data.splits import SHARES, divide
-from alphatune.terms import Seat
+from alphatune.terms import MemberConfig
 from tests.data.consortium import agreed, hold, patients, refusal
 
 STRATA = st.lists(st.integers(0, 2), min_size=10, max_size=200).map(np.array)
@@ -43,7 +43,7 @@ def test_the_group_column_keeps_patients_apart_and_is_no_feature():
 
 
 def test_a_group_in_two_given_files_is_refused():
-    seat = Seat(data=patients(who=np.arange(60)), test=patients(4, who=[59, 60, 61, 62]))
+    seat = MemberConfig(data=patients(who=np.arange(60)), test=patients(4, who=[59, 60, 61, 62]))
     assert "test, row 1: column 'who' has '59', a group that is also in" in refusal(seat, group="who")
 
 
@@ -56,7 +56,9 @@ def test_a_member_too_small_to_split_is_told_how_many_rows_it_needs():
     [(7, ["validation", "test"], [7, 5, 5]), (40, ["validation"], [30, 5, 10]), (40, ["test"], [30, 10, 5])],
 )
 def test_given_sets_are_kept_and_the_rest_is_carved_from_the_data(rows, given, counts):
-    market = agreed(Seat(data=patients(rows), **dict.fromkeys(given, patients(5, seed=1))), patients())
+    market = agreed(
+        MemberConfig(data=patients(rows), **dict.fromkeys(given, patients(5, seed=1))), patients()
+    )
     assert [len(market.rows(split=split)) for split in SHARES] == counts
 
 
@@ -75,7 +77,7 @@ def test_the_split_depends_on_the_seed_and_the_name_alone():
 def test_any_changed_cell_changes_the_fingerprint(column, value):
     changed = patients()
     changed.loc[59, column] = value
-    before, after = (hold(Seat(data=patients(), test=test)).profile for test in (patients(), changed))
+    before, after = (hold(MemberConfig(data=patients(), test=test)).profile for test in (patients(), changed))
     assert before.fingerprint != after.fingerprint
 
 

@@ -10,34 +10,34 @@ import tempfile
 from contextlib import contextmanager
 from multiprocessing.connection import Client
 
-from alphatune.coordinator.sitting import convene
-from alphatune.engines.flare.federation import Deadlines, FlareFederation
+from alphatune.coordinator.context import agree_schema
+from alphatune.deployment.federation import Deadlines, FlareFederation
 from alphatune.engines.local import LocalFederation, open_members
 from alphatune.engines.pool import Pool
-from alphatune.member.plugins import Plugins
-from alphatune.member.workshop import Workshop
-from alphatune.records.journal import open_journal
-from alphatune.records.witness import Charter
+from alphatune.member.learning.builder import ModelBuilder
+from alphatune.records.member_log import Contract
+from alphatune.records.store import open_store
+from alphatune.terms.plugins import Plugins
 from tests.flare.processes import Consortium, Namespace
 
 
 @contextmanager
 def local(scenario):
     market = scenario.market()
-    members = open_members(market._seats, Workshop(market.terms, Plugins(scenario.folder)))
-    with open_journal(scenario.folder / "run") as journal:
-        yield LocalFederation(members, journal.folder), journal, {}
+    members = open_members(market._configs, ModelBuilder(market.terms, Plugins(scenario.folder)))
+    with open_store(scenario.folder / "run") as store:
+        yield LocalFederation(members, store.folder), store, {}
 
 
 @contextmanager
 def pool(scenario):
     market = scenario.market()
-    with local(scenario) as (federation, journal, keys):
-        workshop = Workshop(market.terms, Plugins(scenario.folder))
-        sitting = convene(market.terms, federation, workshop.blueprint)
-        with Pool(federation, sitting, market._seats, workshop.plugins, processes=2) as shared:
+    with local(scenario) as (federation, store, keys):
+        builder = ModelBuilder(market.terms, Plugins(scenario.folder))
+        context = agree_schema(market.terms, federation, builder.spec)
+        with Pool(federation, context, market._configs, builder.plugins, processes=2) as shared:
             assert list(shared.ask([])) == [] and len(shared._ready()) == 1
-            yield shared, journal, keys
+            yield shared, store, keys
 
 
 @contextmanager
@@ -52,7 +52,7 @@ def flare(scenario):
             consortium.bid(name)
         server.says("listening")
 
-        def dial(member, message):
+        def send(member, message):
             with Client(address) as relay:
                 relay.send_bytes(json.dumps([member, message[0]]).encode())
                 relay.send_bytes(message[1])
@@ -63,9 +63,9 @@ def flare(scenario):
             for process in (server, *nodes.values()):
                 assert process.poll() is None, process.output
 
-        charter = Charter(terms=scenario.market().terms, keys=consortium.keys)
-        with open_journal(scenario.folder / "run") as journal:
-            yield FlareFederation(charter, journal, dial, Deadlines(600, 600), watch), journal, charter.keys
+        contract = Contract(terms=scenario.market().terms, keys=consortium.keys)
+        with open_store(scenario.folder / "run") as store:
+            yield FlareFederation(contract, store, send, Deadlines(600, 600), watch), store, contract.keys
 
 
 ENGINES = [local, pool, flare]

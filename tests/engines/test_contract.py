@@ -12,14 +12,14 @@ import numpy as np
 import pytest
 
 from alphatune.api.publishing import publish
-from alphatune.coordinator import phases
-from alphatune.coordinator.sitting import convene
+from alphatune.coordinator import loop
+from alphatune.coordinator.context import agree_schema
 from alphatune.errors import RunError
-from alphatune.member.plugins import Plugins
-from alphatune.member.workshop import Workshop
+from alphatune.member.learning.builder import ModelBuilder
 from alphatune.protocol import codec
 from alphatune.protocol.federation import Key, Task
 from alphatune.protocol.messages import Describe, Description, Train, Trained
+from alphatune.terms.plugins import Plugins
 from tests.engines.engines import ENGINES, flare
 from tests.flare.scenario import NAMES, Scenario
 from tests.markets import outcome
@@ -40,16 +40,16 @@ def seated(request, tmp_path_factory):
     scenario = Scenario(tmp_path_factory.mktemp(engine.__name__), preset)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TRIPWIRE", str(scenario.folder))
-        with engine(scenario) as (federation, journal, keys):
+        with engine(scenario) as (federation, store, keys):
             terms = scenario.market().terms
-            sitting = convene(terms, federation, Workshop(terms, Plugins(scenario.folder)).blueprint)
-            sitting = replace(sitting, keys=keys)
-            journal.commit((opening := phases._open(sitting)).entries, None, opening.outputs)
-            yield SimpleNamespace(scenario=scenario, sitting=sitting, journal=journal, ask=federation.ask)
+            context = agree_schema(terms, federation, ModelBuilder(terms, Plugins(scenario.folder)).spec)
+            context = replace(context, keys=keys)
+            store.commit((opening := loop._open(context)).entries, None, opening.outputs)
+            yield SimpleNamespace(scenario=scenario, context=context, store=store, ask=federation.ask)
 
 
 def training(seated, name, slot=0, scale=1):
-    initial = seated.sitting.blueprint.initial
+    initial = seated.context.spec.initial
     model = initial.model_copy(update={"parameters": initial.parameters * np.float32(scale)})
     return Task(key=Key(member=name, phase="appraise", round=1, slot=slot), request=Train(model=model))
 
@@ -104,9 +104,9 @@ def test_a_members_failure_is_an_error_that_names_it_and_never_a_reply(seated):
 
 
 def test_the_market_gives_the_plain_runs_models_and_payments_bit_for_bit(seated):
-    for phase in (phases.appraise, phases.trade):
-        phase(seated.sitting, seated.journal, lambda *_: None)
-    publish(seated.journal.folder, seated.journal.books)
-    result, *_ = settled = outcome(seated.journal.folder)
+    for phase in (loop.appraise, loop.trade):
+        phase(seated.context, seated.store, lambda *_: None)
+    publish(seated.store.folder, seated.store.state)
+    result, *_ = settled = outcome(seated.store.folder)
     assert settled == seated.scenario.plain_outcome()
     assert result["payments"][NAMES[0]] > 0

@@ -5,17 +5,17 @@ import time
 from contextlib import ExitStack
 from dataclasses import replace
 
-from alphatune.api import membership
 from alphatune.api.publishing import publish
-from alphatune.coordinator import phases
-from alphatune.coordinator.sitting import convene
-from alphatune.engines.flare.federation import Deadlines, FlareFederation
+from alphatune.coordinator import loop
+from alphatune.coordinator.context import agree_schema
+from alphatune.deployment import membership
+from alphatune.deployment.federation import Deadlines, FlareFederation
 from alphatune.errors import AlphatuneError
 from alphatune.member import signing
-from alphatune.member.plugins import Plugins
-from alphatune.member.workshop import Workshop
-from alphatune.records.journal import open_journal
-from alphatune.records.witness import Charter, Pin
+from alphatune.member.learning.builder import ModelBuilder
+from alphatune.records.member_log import Contract, PinnedContract
+from alphatune.records.store import open_store
+from alphatune.terms.plugins import Plugins
 from tests.flare.processes import PATIENCE
 
 _TORCH = threading.Lock()
@@ -27,20 +27,20 @@ class _Stopped(Exception):
 
 
 class Node(ExitStack):
-    def __init__(self, pin, seat, signer, out):
+    def __init__(self, pinned, seat, signer, out):
         super().__init__()
         self.out, self.said, self.error, self._stop = out, [], None, threading.Event()
         with _TORCH:
-            self.desk, self.books = self.enter_context(
-                membership.open_desk(pin, seat, signer, out, out, self.said.append)
+            self.endpoint, self.state = self.enter_context(
+                membership.open_endpoint(pinned, seat, signer, out, out, self.said.append)
             )
-        handle = self.desk._handle
+        handle = self.endpoint._handle
 
         def one_at_a_time(packed):
             with _TORCH:
                 return handle(packed)
 
-        self.desk._handle = one_at_a_time
+        self.endpoint._handle = one_at_a_time
         self.thread = threading.Thread(target=self._serve, daemon=True)
         self.thread.start()
         self.callback(self.thread.join)
@@ -52,7 +52,7 @@ class Node(ExitStack):
                 raise _Stopped
 
         try:
-            self.desk.serve(watch)
+            self.endpoint.serve(watch)
         except _Stopped:
             pass
         except AlphatuneError as error:
@@ -67,29 +67,34 @@ class Bench(ExitStack):
         for name in scenario.names:
             signing.create_key(scenario.home(name) / "key")
             self.signers[name] = signing.read_key(scenario.home(name) / "key")
-        self.charter = Charter(
+        self.contract = Contract(
             terms=self.market.terms, keys={n: s.public_key for n, s in self.signers.items()}
         )
-        self.journal = self.enter_context(open_journal(self.run))
+        self.store = self.enter_context(open_store(self.run))
         for name in scenario.names:
             self.start(name)
             membership.bid(self.nodes[name].out, scenario.bids[name])
         self.restart_operator()
 
-    def start(self, name, charter=None, out="out"):
-        pin, folder = Pin(member=name, charter=charter or self.charter), self.scenario.home(name) / out
-        self.nodes[name] = self.enter_context(Node(pin, self.market._seats[name], self.signers[name], folder))
+    def start(self, name, contract=None, out="out"):
+        pinned, folder = (
+            PinnedContract(member=name, contract=contract or self.contract),
+            self.scenario.home(name) / out,
+        )
+        self.nodes[name] = self.enter_context(
+            Node(pinned, self.market._configs[name], self.signers[name], folder)
+        )
         return self.nodes[name]
 
     def stop(self, name):
         self.nodes.pop(name).close()
 
-    def dial(self, name, message):
+    def send(self, name, message):
         node = self.nodes.get(name)
-        return node.desk.receive(message) if node and node.thread.is_alive() else None
+        return node.endpoint.receive(message) if node and node.thread.is_alive() else None
 
     def watch(self, awaited):
-        """Like `dial`, this is for a test to replace."""
+        """Like `send`, this is for a test to replace."""
 
     def restart_operator(self, reply=600, reveal=600):
         limit = time.monotonic() + PATIENCE
@@ -99,21 +104,23 @@ class Bench(ExitStack):
             self.watch(awaited)
 
         self.federation = FlareFederation(
-            self.charter, self.journal, lambda *call: self.dial(*call), Deadlines(reply, reveal), watch
+            self.contract, self.store, lambda *call: self.send(*call), Deadlines(reply, reveal), watch
         )
 
-    def convene(self):
-        architect = Workshop(self.market.terms, Plugins(self.run)).blueprint
-        return replace(convene(self.market.terms, self.federation, architect), keys=self.charter.keys)
+    def agree_schema(self):
+        build_model_spec = ModelBuilder(self.market.terms, Plugins(self.run)).spec
+        return replace(
+            agree_schema(self.market.terms, self.federation, build_model_spec), keys=self.contract.keys
+        )
 
     def appraise(self):
-        sitting = self.convene()
-        phases.appraise(sitting, self.journal, lambda *_: None)
-        return sitting
+        context = self.agree_schema()
+        loop.appraise(context, self.store, lambda *_: None)
+        return context
 
-    def trade(self, sitting):
-        phases.trade(sitting, self.journal, lambda *_: None)
-        publish(self.run, self.journal.books)
+    def trade(self, context):
+        loop.trade(context, self.store, lambda *_: None)
+        publish(self.run, self.store.state)
 
     def settle(self):
         self.trade(self.appraise())

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from alphatune import cli
 from alphatune.engines.flare import enrolment, kits, transport
-from alphatune.records import journal
+from alphatune.records import store
 
 
 def command(*args):
@@ -45,7 +45,7 @@ def commands(*lines):
 
 def dying(kind, *args):
     """A command that is killed a few bytes into writing the step that has a line of this kind."""
-    complete = journal._complete
+    complete = store._complete
 
     def torn(path, tail):
         if f'"kind":"{kind}"' in tail.text:
@@ -54,19 +54,19 @@ def dying(kind, *args):
             os.kill(os.getpid(), signal.SIGKILL)
         complete(path, tail)
 
-    journal._complete = torn
+    store._complete = torn
     cli.main(list(args))
 
 
 def relay(consortium, address):
     """A real server, whose calls come from the test over a socket file."""
     listener = Listener(address)
-    dial = transport.listen(kits.inspect(Path(consortium), "server"))
+    send = transport.listen(kits.inspect(Path(consortium), "server"))
 
     def serve(connection):
         with connection:
             member, text = json.loads(connection.recv_bytes())
-            answer = dial(member, (text, connection.recv_bytes())) or ("", b"")
+            answer = send(member, (text, connection.recv_bytes())) or ("", b"")
             connection.send_bytes(answer[0].encode())
             connection.send_bytes(answer[1])
 
@@ -124,8 +124,8 @@ def administer(consortium, member, absent):
     """A server that sends a member FLARE's own commands, as one that ignores its policy would."""
     from nvflare.private.admin_defs import Message
 
-    dial = transport.listen(kits.inspect(Path(consortium), "server"))
-    while dial(member, ("hello", b"")) != ("hello", b""):
+    send = transport.listen(kits.inspect(Path(consortium), "server"))
+    while send(member, ("hello", b"")) != ("hello", b""):
         time.sleep(0.1)
     engine = transport._engine.result()
     token = engine.get_client_from_name(kits.site(member)).token

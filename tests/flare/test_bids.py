@@ -3,8 +3,8 @@
 import pytest
 
 import alphatune
-from alphatune.api import membership
-from alphatune.coordinator import phases
+from alphatune.coordinator import loop
+from alphatune.deployment import membership
 from alphatune.errors import InputError, RunError
 from alphatune.member import bidding
 from alphatune.records import files
@@ -33,32 +33,32 @@ def test_a_bid_that_differs_from_its_commitment_voids_the_market(bench, monkeypa
     ):
         bench.settle()
     assert nobody_pays(bench)
-    assert bench.journal.books.bids == {}
+    assert bench.store.state.bids == {}
 
 
 def test_a_commitment_that_is_not_opened_in_time_voids_the_market(bench):
-    dial, books = bench.dial, bench.journal.books
-    bench.dial = lambda name, message: None if name == "clinic" and books.commitments else dial(name, message)
+    send, state = bench.send, bench.store.state
+    bench.send = lambda name, message: None if name == "clinic" and state.commitments else send(name, message)
     bench.restart_operator(reveal=0.5)
     with pytest.raises(
         RunError, match=r"void, so nobody pays: no bid was opened by .*clinic in 0\.5 seconds"
     ):
         bench.settle()
     assert nobody_pays(bench, NAMES[:2])
-    bench.dial = dial
+    bench.send = send
     assert nobody_pays(bench, ["clinic"])
 
 
 def test_a_node_that_cannot_open_its_commitment_voids_the_market(bench):
-    dial, out = bench.dial, bench.nodes["clinic"].out
+    send, out = bench.send, bench.nodes["clinic"].out
 
     def forgetful(name, message):
-        if name == "clinic" and bench.journal.books.commitments:
+        if name == "clinic" and bench.store.state.commitments:
             for sealed in out.glob("bid-*.json"):
                 sealed.unlink()
-        return dial(name, message)
+        return send(name, message)
 
-    bench.dial = forgetful
+    bench.send = forgetful
     with pytest.raises(RunError, match="void, so nobody pays: clinic did not open its bid"):
         bench.settle()
     assert nobody_pays(bench)
@@ -67,9 +67,9 @@ def test_a_node_that_cannot_open_its_commitment_voids_the_market(bench):
 def test_the_operator_can_void_a_market_that_a_member_has_left(bench):
     bench.appraise()
     bench.stop("clinic")
-    phases.void(bench.journal, "clinic has left")
+    loop.void(bench.store, "clinic has left")
     assert nobody_pays(bench, NAMES[:2])
-    assert bench.nodes[NAMES[0]].books.voided.reason == "clinic has left"
+    assert bench.nodes[NAMES[0]].state.voided.reason == "clinic has left"
 
 
 def test_a_bid_is_final_and_must_be_money(bench):

@@ -12,8 +12,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 import alphatune
 from alphatune.member.signing import Signer
 from alphatune.records import files, ledger, signatures
-from alphatune.records.books import Books
-from alphatune.records.journal import read_books
+from alphatune.records.state import LedgerState
+from alphatune.records.store import read_state
 from tests.flare.processes import Consortium, Namespace, wait_until
 from tests.flare.scenario import NAMES, Scenario
 from tests.flare.tripwire import MARKER
@@ -37,7 +37,7 @@ def market(tmp_path_factory):
         for name in NAMES[:2]:
             consortium.bid(name)
         operator.says("Waiting for clinic (no bid yet).")
-        seen["before the last bid"] = read_books(consortium.run)
+        seen["before the last bid"] = read_state(consortium.run)
         consortium.bid("clinic")
         seen["operator"] = operator.ends()
         seen |= {name: node.ends() for name, node in nodes.items()}
@@ -103,7 +103,7 @@ def test_a_ledger_with_a_rewritten_report_and_a_recomputed_chain_is_refused(mark
 def test_a_member_also_refuses_a_rewritten_ledger_that_is_signed_with_other_keys(market, tmp_path):
     signers = {name: Signer(Ed25519PrivateKey.generate()) for name in NAMES}
     forge(market.consortium.out(NAMES[0]), tmp_path / "forged", signers)
-    assert read_books(tmp_path / "forged").benefit[3][0][2] == 99
+    assert read_state(tmp_path / "forged").benefit[3][0][2] == 99
     with pytest.raises(alphatune.VerificationError, match=r"the ledger has members\..*\.key = .* agreed to"):
         alphatune.verify(tmp_path / "forged")
 
@@ -115,7 +115,7 @@ def forge(original, folder, signers):
     """
     shutil.copytree(original, folder)
     (folder / files.OPENINGS).unlink()
-    books, previous, text = Books(), ledger.GENESIS, ""
+    state, previous, text = LedgerState(), ledger.GENESIS, ""
     for line in map(json.loads, (folder / files.LEDGER).read_text().splitlines()):
         if (line["kind"], line["author"]) == ("benefit", "clinic"):
             report = json.loads(line["body"])
@@ -126,12 +126,12 @@ def forge(original, folder, signers):
             line["body"] = json.dumps(json.loads(line["body"]) | {"keys": keys})
         if line["author"] in signers:
             said = (line[field] for field in ("kind", "round", "author", "asked", "body"))
-            line["signature"] = signers[line["author"]].sign(signatures.statement(books.anchor, *said))
+            line["signature"] = signers[line["author"]].sign(signatures.statement(state.anchor, *said))
         raw = ledger.Line(**line | {"previous": previous}).model_dump_json()
         previous, text = ledger.sha256(raw.encode()), f"{text}{raw}\n"
         if signers:
-            books.read([f"{raw}\n".encode()])
-            if books.appraised:
+            state.read([f"{raw}\n".encode()])
+            if state.appraised:
                 break
     (folder / files.LEDGER).write_text(text)
 

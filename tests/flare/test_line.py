@@ -8,13 +8,13 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from alphatune.engines.flare.courier import Courier
-from alphatune.engines.flare.parcels import RELEASE, Replies
+from alphatune.deployment.client import NodeClient
+from alphatune.deployment.wire import RELEASE, Replies
 from alphatune.errors import InputError, RunError
-from alphatune.member import stacking
+from alphatune.member.learning import stacking
 from alphatune.protocol import codec, federation
 from alphatune.protocol.federation import Key, Reply, Task
-from alphatune.protocol.messages import Describe, Evaluate
+from alphatune.protocol.messages import Describe, ScoreForTuning
 from alphatune.protocol.model import Model
 from tests.flare.bench import Bench
 from tests.flare.processes import wait_until
@@ -32,10 +32,10 @@ def has_receipt(answer):
 
 
 def test_replies_that_arrive_in_reverse_order_give_the_same_result(bench, plain):
-    dial, arrivals, turn = bench.dial, [], threading.Condition()
+    send, arrivals, turn = bench.send, [], threading.Condition()
 
     def reversed_dial(name, message):
-        if has_receipt(answer := dial(name, message)):
+        if has_receipt(answer := send(name, message)):
             later = NAMES[NAMES.index(name) + 1 :]
             with turn:
                 turn.wait_for(lambda: all(arrivals.count(n) > arrivals.count(name) for n in later))
@@ -43,15 +43,15 @@ def test_replies_that_arrive_in_reverse_order_give_the_same_result(bench, plain)
                 turn.notify_all()
         return answer
 
-    bench.dial = reversed_dial
+    bench.send = reversed_dial
     bench.settle()
     assert arrivals[-3:] == list(reversed(NAMES))
     assert outcome(bench.run) == plain
 
 
 def test_a_request_that_arrives_twice_is_worked_on_once_and_its_reply_counts_once(bench, plain):
-    dial = bench.dial
-    bench.dial = lambda name, message: [dial(name, message), dial(name, message)][1]
+    send = bench.send
+    bench.send = lambda name, message: [send(name, message), send(name, message)][1]
     bench.settle()
     assert outcome(bench.run) == plain
     sent = map(json.loads, (bench.nodes["clinic"].out / "sent.jsonl").read_text().splitlines())
@@ -59,23 +59,23 @@ def test_a_request_that_arrives_twice_is_worked_on_once_and_its_reply_counts_onc
 
 
 def test_a_reply_from_an_earlier_round_is_refused(bench):
-    dial, earlier = bench.dial, []
+    send, earlier = bench.send, []
 
     def replaying(name, message):
-        if has_receipt(answer := dial(name, message)) and name == "clinic":
-            if bench.journal.books.round == 2:
+        if has_receipt(answer := send(name, message)) and name == "clinic":
+            if bench.store.state.round == 2:
                 return earlier[-1]
             earlier.append(answer)
         return answer
 
-    bench.dial = replaying
+    bench.send = replaying
     with pytest.raises(RunError, match="the reply of clinic was refused: it is signed for another request"):
         bench.appraise()
-    assert len(bench.journal.books.appraisal_rounds) == 1
+    assert len(bench.store.state.appraisal_rounds) == 1
 
 
 def test_the_market_waits_for_members_that_are_away_and_they_may_return_in_any_order(bench, plain):
-    sitting = bench.appraise()
+    context = bench.appraise()
     for name in NAMES[1:]:
         bench.stop(name)
 
@@ -86,22 +86,22 @@ def test_the_market_waits_for_members_that_are_away_and_they_may_return_in_any_o
             bench.start(NAMES[1])
 
     bench.watch = watch
-    bench.trade(sitting)
+    bench.trade(context)
     assert outcome(bench.run) == plain
 
 
 def test_a_member_that_passes_the_deadline_is_named_and_its_late_reply_counts(bench, plain):
-    dial, named = bench.dial, threading.Event()
+    send, named = bench.send, threading.Event()
 
     def slow(name, message):
-        if name == "clinic" and bench.journal.books.round == 2:
+        if name == "clinic" and bench.store.state.round == 2:
             named.wait()
-        return dial(name, message)
+        return send(name, message)
 
     bench.restart_operator(reply=0.1)
-    bench.dial = slow
+    bench.send = slow
     bench.watch = lambda awaited: (
-        bench.journal.books.round == 2 and awaited == {"clinic": "late"} and named.set()
+        bench.store.state.round == 2 and awaited == {"clinic": "late"} and named.set()
     )
     bench.settle()
     assert outcome(bench.run) == plain
@@ -110,17 +110,17 @@ def test_a_member_that_passes_the_deadline_is_named_and_its_late_reply_counts(be
 def test_a_node_that_answers_under_another_members_name_is_refused(bench):
     bench.nodes["clinic"], bench.nodes[NAMES[0]] = bench.nodes[NAMES[0]], bench.nodes["clinic"]
     with pytest.raises(InputError, match=r"the node that answers as .* does not hold this key"):
-        bench.convene()
+        bench.agree_schema()
 
 
 def test_of_two_nodes_with_one_name_the_later_is_stopped(bench, plain):
     first, second = bench.nodes["clinic"], bench.start("clinic", out="second")
-    dial, turns = bench.dial, iter([first, second, first, second])
+    send, turns = bench.send, iter([first, second, first, second])
 
     def either(name, message):
-        return next(turns, first).desk.receive(message) if name == "clinic" else dial(name, message)
+        return next(turns, first).endpoint.receive(message) if name == "clinic" else send(name, message)
 
-    bench.dial = either
+    bench.send = either
     bench.settle()
     wait_until(lambda: second.error)
     assert str(second.error) == "another node is already answering as clinic"
@@ -128,16 +128,16 @@ def test_of_two_nodes_with_one_name_the_later_is_stopped(bench, plain):
 
 
 def test_an_incompatible_version_is_refused_at_both_ends(bench):
-    dial = bench.dial
+    send = bench.send
 
     def newer(message):
         return json.dumps({"release": "9.9", "unheard-of": True}), message[1]
 
-    bench.dial = lambda name, message: (
-        newer(dial(name, newer(message))) if name == "clinic" else dial(name, message)
+    bench.send = lambda name, message: (
+        newer(send(name, newer(message))) if name == "clinic" else send(name, message)
     )
     with pytest.raises(InputError, match=f"clinic runs alphatune 9.9 and the operator runs {RELEASE}"):
-        bench.convene()
+        bench.agree_schema()
     assert bench.nodes["clinic"].said == [f"Refused the operator, who runs alphatune 9.9 and not {RELEASE}."]
     assert (bench.nodes["clinic"].out / "sent.jsonl").read_text() == ""
 
@@ -160,7 +160,7 @@ def test_stacked_models_are_trained_together_as_on_one_machine(tmp_path, monkeyp
 
 def test_replies_that_wait_for_their_turn_are_not_held_in_memory(bench, monkeypatch):
     numbers, count, carried = np.zeros(2**20, np.float32), 10, []
-    request = Evaluate(model=Model(parameters=numbers, buffers=numbers[:0], counters=numbers[:0]))
+    request = ScoreForTuning(model=Model(parameters=numbers, buffers=numbers[:0], counters=numbers[:0]))
     tasks = [
         Task(key=Key(member=name, phase="tune", round=1, slot=slot), request=request)
         for name in NAMES
@@ -172,7 +172,7 @@ def test_replies_that_wait_for_their_turn_are_not_held_in_memory(bench, monkeypa
         return codec.pack(Replies(replies=[Reply(key=t.key, body="", arrays={"0": numbers}) for t in batch]))
 
     monkeypatch.setattr(federation, "BATCH_BYTES", 1)
-    monkeypatch.setattr(Courier, "carry", carry)
+    monkeypatch.setattr(NodeClient, "carry", carry)
     tracemalloc.start()
     try:
         next(replies := bench.federation.ask(tasks))
@@ -185,7 +185,7 @@ def test_replies_that_wait_for_their_turn_are_not_held_in_memory(bench, monkeypa
 
 
 def test_a_reply_that_is_far_larger_than_its_request_is_refused(bench, monkeypatch):
-    monkeypatch.setattr(Courier, "carry", lambda *_: bytes(2**26))
+    monkeypatch.setattr(NodeClient, "carry", lambda *_: bytes(2**26))
     task = Task(key=Key(member="clinic", phase="agree", round=0, slot=0), request=Describe())
     with pytest.raises(RunError, match="the reply of clinic was refused: it is too long"):
         list(bench.federation.ask([task]))

@@ -5,12 +5,12 @@ import json
 import numpy as np
 import pytest
 
-from alphatune.coordinator import phases
+from alphatune.coordinator import loop
 from alphatune.errors import InputError, RunError
 from alphatune.protocol import messages as m
 from alphatune.protocol.federation import Key, Task
 from alphatune.records import files
-from alphatune.records.witness import Charter
+from alphatune.records.member_log import Contract
 from tests.flare.bench import Bench
 from tests.flare.processes import wait_until
 from tests.flare.scenario import NAMES, Scenario
@@ -18,9 +18,9 @@ from tests.flare.scenario import NAMES, Scenario
 
 def open_market(bench):
     """The first round is due. Returns the initial model."""
-    sitting = bench.convene()
-    bench.journal.commit((opening := phases._open(sitting)).entries, None, opening.outputs)
-    return sitting.blueprint.initial
+    context = bench.agree_schema()
+    bench.store.commit((opening := loop._open(context)).entries, None, opening.outputs)
+    return context.spec.initial
 
 
 def ask(bench, *requests, t=1):
@@ -41,12 +41,18 @@ def opened(tmp_path_factory):
 @pytest.mark.parametrize(
     ("asking", "reason"),
     [
-        (lambda model: m.Assess(split="test", models={"fedavg": model}), "has not reached that step"),
-        (lambda model: m.Evaluate(model=model, gradient=True), "has not reached that step"),
+        (
+            lambda model: m.ScoreAllMetrics(split="test", models={"fedavg": model}),
+            "has not reached that step",
+        ),
+        (lambda model: m.ScoreForTuning(model=model, gradient=True), "has not reached that step"),
         (lambda model: m.Reveal(market="0" * 64, commitments={}), "has not reached that step"),
         (lambda model: m.Train(model=model.model_copy(update={"parameters": np.zeros(3)})), "shapes"),
         (lambda model: m.Train(model=model, choice={"lr": 1}), "does not fit the terms"),
-        (lambda model: m.Compare(models=(model,), contrasts={"clinic": {0: 1.0}}), "does not fit the terms"),
+        (
+            lambda model: m.MeasureBenefit(models=(model,), contrasts={"clinic": {0: 1.0}}),
+            "does not fit the terms",
+        ),
     ],
     ids=["test rows", "gradient", "early bid", "other network", "other recipe", "raw score"],
 )
@@ -74,7 +80,7 @@ def test_a_node_trains_no_more_models_than_a_round_needs_even_after_a_restart(be
 def test_a_restart_with_other_terms_or_other_data_is_refused(bench):
     bench.appraise()
     bench.stop("clinic")
-    other = Charter(terms=bench.market.replace({"seed": 1}).terms, keys=bench.charter.keys)
+    other = Contract(terms=bench.market.replace({"seed": 1}).terms, keys=bench.contract.keys)
     with pytest.raises(InputError, match="was made for another market: seed was 0 and is now 1"):
         bench.start("clinic", other)
     data = bench.scenario.data("clinic")

@@ -13,29 +13,29 @@ from tests.markets import command, outcome
 
 @pytest.mark.slow
 def test_a_rehearsal_cleans_up_however_it_ends_and_gives_the_plain_runs_result(tmp_path):
-    scenario, desk = Scenario(tmp_path, "paper", rounds=2), tmp_path / "desk"
-    desk.mkdir()
+    scenario, endpoint = Scenario(tmp_path, "paper", rounds=2), tmp_path / "desk"
+    endpoint.mkdir()
 
     def left_behind():
-        kept = [path.name for path in desk.iterdir() if path.suffix != ".log"]
+        kept = [path.name for path in endpoint.iterdir() if path.suffix != ".log"]
         return sorted(set(kept) - {"run", "stall", "stalled"}), namespace.processes()
 
     with Namespace() as namespace:
-        (desk / "stall").write_text("0")
-        stopped = namespace.alphatune(desk, "rehearse", scenario.file, "--out", "run")
-        wait_until((desk / "stalled").exists, stopped)
+        (endpoint / "stall").write_text("0")
+        stopped = namespace.alphatune(endpoint, "rehearse", scenario.file, "--out", "run")
+        wait_until((endpoint / "stalled").exists, stopped)
         assert len(namespace.processes()) == 4
         stopped.send_signal(signal.SIGTERM)
         stopped.ends(130)
         assert left_behind() == ([], [])
-        (desk / "stall").unlink()
-        namespace.alphatune(desk, "rehearse", scenario.file, "--out", "run").ends()
+        (endpoint / "stall").unlink()
+        namespace.alphatune(endpoint, "rehearse", scenario.file, "--out", "run").ends()
         assert left_behind() == ([], [])
-    assert not list(desk.rglob("*.key"))
-    assert outcome(desk / "run") == scenario.plain_outcome()
+    assert not list(endpoint.rglob("*.key"))
+    assert outcome(endpoint / "run") == scenario.plain_outcome()
     assert (
-        alphatune.verify(desk / "run" / files.MEMBERS / "clinic").payments
-        == alphatune.load(desk / "run").payments
+        alphatune.verify(endpoint / "run" / files.MEMBERS / "clinic").payments
+        == alphatune.load(endpoint / "run").payments
     )
 
 

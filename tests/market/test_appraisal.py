@@ -4,11 +4,11 @@ import torch
 from torch import nn
 
 import alphatune
-from alphatune.coordinator import retraining
-from alphatune.member.node import Member
-from alphatune.protocol.messages import Assess, Compare, Train
+from alphatune.coordinator.appraisal import retraining
+from alphatune.member.member import Member
+from alphatune.protocol.messages import MeasureBenefit, ScoreAllMetrics, Train
 from benchmarks import cheats
-from tests.markets import books, flagged, market, seat
+from tests.markets import flagged, ledger_state, market, seat
 
 
 def final_models(monkeypatch, the_market, folder):
@@ -152,7 +152,7 @@ def test_first_order_finds_the_harmful_member_and_is_flagged(tmp_path):
 
 def test_the_impartial_rule_scores_only_the_last_fifth_and_settles_on_its_mean(tmp_path):
     preview = alphatune.appraise(market({"rounds": 15}), tmp_path)
-    by_round = books(preview).benefit
+    by_round = ledger_state(preview).benefit
     assert list(by_round) == [13, 14, 15]
     assert np.array(preview.benefit) == pytest.approx(np.mean(list(by_round.values()), axis=0))
 
@@ -160,14 +160,16 @@ def test_the_impartial_rule_scores_only_the_last_fifth_and_settles_on_its_mean(t
 def test_a_preview_reads_no_test_rows(monkeypatch, tmp_path):
     asked = spy(monkeypatch)
     alphatune.appraise(market(), tmp_path)
-    assert {request.split for _, _, request in asked if isinstance(request, Assess)} == {"validation"}
+    assert {request.split for _, _, request in asked if isinstance(request, ScoreAllMetrics)} == {
+        "validation"
+    }
     assert sorted(page.name for page in (tmp_path / "previews").iterdir()) == [f"{n}.html" for n in "abcd"]
 
 
 def test_the_reference_has_no_fixed_place_among_a_members_training_tasks(monkeypatch, tmp_path):
     asked = spy(monkeypatch)
     alphatune.appraise(market({"rounds": 20, "rules.payment": "paper"}), tmp_path)
-    references = {t + 1: r.models[0].parameters for _, t, r in asked if isinstance(r, Compare)}
+    references = {t + 1: r.models[0].parameters for _, t, r in asked if isinstance(r, MeasureBenefit)}
     trained = [
         np.array_equal(r.model.parameters, references[t])
         for _, t, r in asked
@@ -183,7 +185,7 @@ def test_large_models_are_compared_a_few_at_a_time_with_the_same_benefit(monkeyp
     monkeypatch.setattr(retraining, "BATCH_BYTES", 1)
     asked = spy(monkeypatch)
     assert alphatune.appraise(market(), tmp_path / "apart").benefit == at_once.benefit
-    assert {len(request.models) for _, _, request in asked if isinstance(request, Compare)} == {2}
+    assert {len(request.models) for _, _, request in asked if isinstance(request, MeasureBenefit)} == {2}
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -200,7 +202,7 @@ def test_an_extra_epoch_on_the_shadows_is_flagged_and_honest_training_is_not(see
 
 def test_a_failed_evaluation_of_one_shadow_blocks_settlement(tmp_path):
     def fail(request, answer):
-        if isinstance(request, Compare):
+        if isinstance(request, MeasureBenefit):
             raise ZeroDivisionError("no score")
         return answer
 

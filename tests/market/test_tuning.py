@@ -3,9 +3,9 @@ import pytest
 import torch
 
 import alphatune
-from alphatune.protocol.messages import Evaluate, Evaluation, Trained
+from alphatune.protocol.messages import Evaluation, ScoreForTuning, Trained
 from benchmarks import cheats
-from tests.markets import books, market, seat
+from tests.markets import ledger_state, market, seat
 
 HALVING = {"tuning.method": "halving", "tuning.candidates": 6}
 
@@ -64,7 +64,7 @@ def test_halving_follows_its_schedule_at_the_cost_that_was_planned(tmp_path):
     paper = market({"preset": "paper", "rounds": 6})
     plan, result = alphatune.check(paper), alphatune.run(paper, tmp_path)
     assert plan.survivors == {1: 9, 2: 3, 4: 1}
-    assert [len(r.eliminated) for r in books(result).tuning_rounds] == [18, 6, 0, 2, 0, 0]
+    assert [len(r.eliminated) for r in ledger_state(result).tuning_rounds] == [18, 6, 0, 2, 0, 0]
     assert {key: result.cost[key] for key in plan.cost} == pytest.approx(plan.cost)
     assert sum(result.cost["bytes"].values()) > plan.traffic > 0
 
@@ -94,7 +94,7 @@ def test_the_last_merge_is_scored_when_the_ranking_flips_in_the_last_round(tmp_p
 @pytest.mark.parametrize("keys", [HALVING, {}], ids=str)
 def test_a_ruinous_learning_rate_never_reaches_a_merge_and_loses(keys, tmp_path):
     result = alphatune.run(market(keys | {"training.lr": [0.2, 1e6], "rounds": 8}), tmp_path)
-    rounds = books(result).tuning_rounds
+    rounds = ledger_state(result).tuning_rounds
     assert any(r.diverged for r in rounds) and rounds[-1].theta["lr"][1] < 0.1
     assert result.model()[1].weight.abs().max() < 5
 
@@ -117,7 +117,7 @@ def test_an_infinite_update_is_refused_even_at_weight_zero(tmp_path):
 
 def test_tuning_stops_when_no_candidate_has_a_score(tmp_path):
     def blank(request, answer):
-        return Evaluation(score=None) if isinstance(request, Evaluate) else answer
+        return Evaluation(score=None) if isinstance(request, ScoreForTuning) else answer
 
     with cheats.editing_answers("b", blank), pytest.raises(alphatune.RunError, match="every model diverged"):
         alphatune.run(market(HALVING), tmp_path)
@@ -125,7 +125,7 @@ def test_tuning_stops_when_no_candidate_has_a_score(tmp_path):
 
 def chance_of_the_rate_that_trains(folder, keys):
     result = alphatune.run(market({"training.lr": [1e-5, 0.2], "rounds": 10} | keys), folder)
-    return books(result).tuning_rounds[-1].theta["lr"][1]
+    return ledger_state(result).tuning_rounds[-1].theta["lr"][1]
 
 
 def test_fedex_learns_the_rate_that_trains(tmp_path):

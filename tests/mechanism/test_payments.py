@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from alphatune.mechanism import impartial, money, paper
+from alphatune.mechanism import money
+from alphatune.mechanism.rules import impartial, paper
 
 VECTORS = json.loads((Path(__file__).parent / "vectors" / "payments.json").read_text())
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from alphatune.mechanism import guard, halving, say, steering
+from alphatune.mechanism import guard, halving, report_clipping, steering
 
 
 def test_the_default_bracket_costs_seven_and_a_third_runs():
@@ -32,31 +32,33 @@ def test_default_candidates_hold_the_reference_and_one_leaning_to_each_member():
 
 
 def test_steering_moves_weight_to_the_update_that_lowers_the_loss_whatever_the_scale():
-    helm = steering.start([1, 1, 2])
-    steered, scaled = (steering.steer(helm, factor * np.array([-1.0, 1.0, 0.0]), 0.1) for factor in (1, 1e9))
+    weight_state = steering.start([1, 1, 2])
+    steered, scaled = (
+        steering.steer(weight_state, factor * np.array([-1.0, 1.0, 0.0]), 0.1) for factor in (1, 1e9)
+    )
     assert steered.weights[0] > 0.25 > steered.weights[1]
     assert scaled.weights == pytest.approx(steered.weights)
 
 
 def test_steering_without_a_slope_changes_nothing():
-    helm = steering.start([1, 3])
-    assert steering.steer(helm, np.zeros(2), 0.5) == helm
+    weight_state = steering.start([1, 3])
+    assert steering.steer(weight_state, np.zeros(2), 0.5) == weight_state
 
 
 def test_an_inflated_report_is_cut_to_three_times_the_usual_range_and_honest_ones_are_only_centred():
-    bounded = say.bound_vectors(np.array([[1.0, 3.0], [5.0, 4.0], [0.0, 1e6]]))
+    bounded = report_clipping.bound_vectors(np.array([[1.0, 3.0], [5.0, 4.0], [0.0, 1e6]]))
     assert bounded == pytest.approx(np.array([[-1, 1], [0.5, -0.5], [-3, 3]]))
 
 
 def test_a_zero_median_does_not_silence_those_who_spoke():
-    bounded = say.bound_vectors(np.array([[7.0, 7.0], [2.0, 2.0], [0.0, 2.0], [1e6, 0.0]]))
+    bounded = report_clipping.bound_vectors(np.array([[7.0, 7.0], [2.0, 2.0], [0.0, 2.0], [1e6, 0.0]]))
     assert bounded == pytest.approx(np.array([[0, 0], [0, 0], [-1, 1], [3, -3]]))
-    assert not say.bound_vectors(np.ones((3, 2))).any()
+    assert not report_clipping.bound_vectors(np.ones((3, 2))).any()
 
 
 @pytest.mark.parametrize(("lie", "heard"), [(1e6, 1.3), (-1e6, 0.7)])
 def test_a_scalar_report_is_bounded_around_the_baseline_even_with_two_members(lie, heard):
-    assert say.bound_scalars(np.array([1.1, lie]), centre=1.0) == pytest.approx([1.1, heard])
+    assert report_clipping.bound_scalars(np.array([1.1, lie]), centre=1.0) == pytest.approx([1.1, heard])
 
 
 def test_the_guard_flags_longer_updates_and_shorter_ones_only_against_the_others_level():

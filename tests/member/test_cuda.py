@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 import alphatune
-from alphatune.member.training import Trainer
+from alphatune.member.learning.training import Trainer
 from tests.markets import market, outcome, pictures
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")

@@ -9,11 +9,11 @@ import torch
 from torch import nn
 
 import alphatune
-from alphatune.coordinator import retraining
-from alphatune.coordinator.merging import Lineage, Merge, advance
-from alphatune.member.models import cnn
-from alphatune.member.network import Network
-from alphatune.member.runtime import CPU, choose_device
+from alphatune.coordinator.aggregation import ServerState, WeightedMean, server_update
+from alphatune.coordinator.appraisal import retraining
+from alphatune.member.learning.models import cnn
+from alphatune.member.learning.network import Network
+from alphatune.member.learning.runtime import CPU, choose_device
 from alphatune.protocol.model import Model, Update
 from alphatune.terms import TrainingTerms
 from tests.markets import market, market_file, seat
@@ -66,11 +66,11 @@ def test_no_variance_turns_negative_under_a_server_optimiser_or_in_a_probed_shad
     variances = []
 
     def watch(*arguments):
-        lineage = advance(*arguments)
-        variances.append(lineage.model.buffers[4:])
-        return lineage
+        server = server_update(*arguments)
+        variances.append(server.model.buffers[4:])
+        return server
 
-    monkeypatch.setattr(retraining, "advance", watch)
+    monkeypatch.setattr(retraining, "server_update", watch)
     alphatune.appraise(market({"task.model": deep, "training.server": server, "rounds": 8}, seats), tmp_path)
     assert len(variances) == 8 * 6 and np.min(variances) > 0
 
@@ -115,11 +115,13 @@ def test_frozen_tensors_stay_identical_and_at_home_and_tied_ones_stay_tied(tmp_p
 @pytest.mark.parametrize("order", list(permutations([1.0, 2.0, -1.0])))
 def test_three_updates_to_a_weight_of_one_give_five_thirds_in_any_order_and_touch_no_input(order):
     none = {"buffers": np.zeros(0, "f"), "counters": np.zeros(0, int)}
-    start, merge = Model(parameters=np.ones(1, "f"), **none), Merge()
+    start, merge = Model(parameters=np.ones(1, "f"), **none), WeightedMean()
     updates = [Update(delta=np.array([step], "f"), **none) for step in order]
     for update in updates:
         merge.add(update, 1.0)
-    assert advance(Lineage(model=start), merge.mean(), TrainingTerms()).model.parameters == np.float32(5 / 3)
+    assert server_update(
+        ServerState(model=start), merge.mean(), TrainingTerms()
+    ).model.parameters == np.float32(5 / 3)
     assert [start.parameters[0], *(update.delta[0] for update in updates)] == [1, *order]
 
 
@@ -134,10 +136,10 @@ def test_three_updates_to_a_weight_of_one_give_five_thirds_in_any_order_and_touc
 def test_two_server_steps_worked_by_hand(server, expected):
     none = {"buffers": np.zeros(0), "counters": np.zeros(0, int)}
     terms = TrainingTerms(server=server, server_momentum=0.5, server_beta2=0.5, server_epsilon=1)
-    lineage = Lineage(model=Model(parameters=np.zeros(1), **none))
+    server = ServerState(model=Model(parameters=np.zeros(1), **none))
     for step in (2.0, 1.0):
-        lineage = advance(lineage, Update(delta=np.array([step]), **none), terms)
-    assert lineage.model.parameters[0] == pytest.approx(expected)
+        server = server_update(server, Update(delta=np.array([step]), **none), terms)
+    assert server.model.parameters[0] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("length", [{"training.epochs": 1}, {"training.steps": 3}], ids=str)

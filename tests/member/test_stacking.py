@@ -7,10 +7,10 @@ from torch import nn
 
 import alphatune
 from alphatune.member.data import Rows
-from alphatune.member.loss import Loss
-from alphatune.member.network import Network
-from alphatune.member.runtime import CPU
-from alphatune.member.training import Trainer
+from alphatune.member.learning.loss import Loss
+from alphatune.member.learning.network import Network
+from alphatune.member.learning.runtime import CPU
+from alphatune.member.learning.training import Trainer
 from tests.markets import blobs, market, outcome, pictures
 
 STACKED = {
@@ -37,8 +37,10 @@ def test_a_stack_trains_each_model_as_it_would_be_trained_alone(training):
     networks = [Network(nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 3)), CPU) for _ in range(3)]
     starts, (inputs, labels) = [network.snapshot() for network in networks], blobs(0, 100)
     trainer = Trainer("a", terms, networks[0], Loss(False, None, None), Rows(inputs.__getitem__, labels))
-    for start, stacked in zip(starts, trainer.train_stack(starts, terms.training.recipe(), 1), strict=True):
-        single = trainer.train(start, terms.training.recipe(), 1)
+    for start, stacked in zip(
+        starts, trainer.train_stack(starts, terms.training.hyperparameters(), 1), strict=True
+    ):
+        single = trainer.train(start, terms.training.hyperparameters(), 1)
         np.testing.assert_allclose(stacked.update.delta, single.update.delta, atol=1e-6)
         assert (stacked.loss, stacked.examples) == pytest.approx((single.loss, single.examples), rel=1e-5)
 

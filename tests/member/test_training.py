@@ -7,11 +7,11 @@ from torch import nn
 
 import alphatune
 from alphatune.member.data import Rows
-from alphatune.member.loss import Loss
-from alphatune.member.network import Network
-from alphatune.member.runtime import CPU
-from alphatune.member.training import Trainer, learning_rate
-from tests.markets import blobs, books, market, seat
+from alphatune.member.learning.loss import Loss
+from alphatune.member.learning.network import Network
+from alphatune.member.learning.runtime import CPU
+from alphatune.member.learning.training import Trainer, learning_rate
+from tests.markets import blobs, ledger_state, market, seat
 
 RECIPES = {
     "momentum": {"momentum": 0.9, "weight_decay": 0.1},
@@ -28,7 +28,7 @@ def dotted(training):
 @pytest.mark.parametrize("training", RECIPES.values(), ids=RECIPES)
 def test_a_round_is_what_plain_pytorch_does(training):
     terms = market(dotted(training | {"epochs": 5, "batch_size": 100})).terms
-    recipe, (inputs, labels) = terms.training.recipe(), blobs(0)
+    hyperparameters, (inputs, labels) = terms.training.hyperparameters(), blobs(0)
     torch.manual_seed(0)
     theirs = nn.Linear(4, 3)
     network, origin = (
@@ -36,19 +36,26 @@ def test_a_round_is_what_plain_pytorch_does(training):
         nn.utils.parameters_to_vector(theirs.parameters()).detach(),
     )
     trainer = Trainer("a", terms, network, Loss(False, None, None), Rows(inputs.__getitem__, labels))
-    delta = trainer.train(network.snapshot(), recipe, t=1).update.delta
+    delta = trainer.train(network.snapshot(), hyperparameters, t=1).update.delta
 
     if "optimizer" in training:
-        optimizer = torch.optim.AdamW(theirs.parameters(), recipe.lr, weight_decay=recipe.weight_decay)
+        optimizer = torch.optim.AdamW(
+            theirs.parameters(), hyperparameters.lr, weight_decay=hyperparameters.weight_decay
+        )
     else:
         optimizer = torch.optim.SGD(
-            theirs.parameters(), recipe.lr, recipe.momentum, weight_decay=recipe.weight_decay
+            theirs.parameters(),
+            hyperparameters.lr,
+            hyperparameters.momentum,
+            weight_decay=hyperparameters.weight_decay,
         )
     for _ in range(5):
         optimizer.zero_grad()
         distance = (nn.utils.parameters_to_vector(theirs.parameters()) - origin).square().sum()
-        (nn.functional.cross_entropy(theirs(inputs), labels) + recipe.proximal / 2 * distance).backward()
-        nn.utils.clip_grad_norm_(theirs.parameters(), recipe.clip or torch.inf)
+        (
+            nn.functional.cross_entropy(theirs(inputs), labels) + hyperparameters.proximal / 2 * distance
+        ).backward()
+        nn.utils.clip_grad_norm_(theirs.parameters(), hyperparameters.clip or torch.inf)
         optimizer.step()
     assert delta == pytest.approx(
         (nn.utils.parameters_to_vector(theirs.parameters()) - origin).tolist(), abs=1e-5
@@ -65,7 +72,7 @@ def test_a_round_is_what_plain_pytorch_does(training):
 )
 def test_the_rate_decays_by_round(training, rates):
     terms = market(dotted(training | {"lr": 1})).terms
-    assert [learning_rate(terms, terms.training.recipe(), t) for t in (1, 2, 3, 4)] == pytest.approx(
+    assert [learning_rate(terms, terms.training.hyperparameters(), t) for t in (1, 2, 3, 4)] == pytest.approx(
         rates, abs=1e-6
     )
 
@@ -108,7 +115,7 @@ def test_every_recipe_learns_under_every_method(training, methods, tmp_path):
 def test_fedex_searches_every_number_of_local_training(length, tmp_path):
     listed = {key: [0.5, 0.1] for key in ("lr", "lr_decay", "momentum", "weight_decay", "proximal", "clip")}
     listed |= {"batch_size": [8, 16, 32], length: [1, 2]}
-    theta = books(alphatune.run(market(dotted(listed)), tmp_path)).tuning_rounds[-1].theta
+    theta = ledger_state(alphatune.run(market(dotted(listed)), tmp_path)).tuning_rounds[-1].theta
     assert {key: len(values) for key, values in theta.items()} == {key: len(v) for key, v in listed.items()}
     assert all(len(set(values)) > 1 for values in theta.values())
 
@@ -124,6 +131,6 @@ def test_a_regression_predicts_in_the_labels_own_units_under_any_loss(loss, tmp_
     inputs, labels = seats["a"]["test"]
     scores, errors = result.scores["a"]["delivered"], result.predict(inputs)["prediction"] - labels.numpy()
     assert scores["r2"] > 0.9 and scores["rmse"] == pytest.approx(np.sqrt(np.mean(errors**2)), rel=1e-3)
-    scale = books(result).agreed.agreed.target_scale
+    scale = ledger_state(result).agreed.data_schema.target_scale
     expected = scores["mae"] / scale if loss else (scores["rmse"] / scale) ** 2
     assert scores["loss"] == pytest.approx(expected, rel=1e-3)

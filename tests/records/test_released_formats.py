@@ -40,7 +40,7 @@ def test_a_stored_model_predicts_what_it_did(stored, model):
 
 def test_a_stored_market_file_means_the_terms_that_its_run_recorded(stored):
     market = alphatune.Market.from_toml(stored.parent / "market.toml", {"preset": stored.name})
-    assert market.terms == alphatune.load(stored)._books.terms
+    assert market.terms == alphatune.load(stored)._state.terms
 
 
 @pytest.mark.parametrize("party", ["signed", "signed/members/a", "signed/members/b", "signed/members/c"])

@@ -8,7 +8,7 @@ import time
 import pytest
 
 import alphatune
-from alphatune.records import files, journal
+from alphatune.records import files, store
 from tests.markets import market, market_file, outcome, seat
 
 PRESETS = {
@@ -125,7 +125,7 @@ def test_changed_terms_bids_or_data_are_refused_by_name(change, named, finished,
 
 
 def test_two_processes_cannot_share_a_directory(tmp_path):
-    with journal.open_journal(tmp_path), pytest.raises(alphatune.RunError, match="another process"):
+    with store.open_store(tmp_path), pytest.raises(alphatune.RunError, match="another process"):
         alphatune.run(market(), tmp_path)
 
 

@@ -8,7 +8,7 @@ from itertools import dropwhile
 from alphatune.protocol.messages import Assessment
 from alphatune.records.summary import summarise
 from alphatune.report import pages
-from tests.markets import books
+from tests.markets import ledger_state
 
 ODD_NAMES = ["<b>x</b>", "=1+1", "../up", "[red]a", "Zürich 医院"]
 
@@ -60,7 +60,7 @@ def money(cell):
 
 def rewritten(result, benefit=None, error=0.01, bids=None, losses=None):
     """A run's books with another benefit matrix, other bids in cents, or other test losses by member."""
-    changed = books(result)
+    changed = ledger_state(result)
     if benefit:
         for t in changed.benefit:
             changed.benefit[t], changed.error[t] = benefit, [[error] * len(benefit)] * len(benefit)
@@ -80,9 +80,9 @@ def assessment(**losses):
     return Assessment(scores=scores, errors=errors, gap_errors=errors)
 
 
-def statement(books, name):
-    return Page(pages.statement(books, summarise(books), name))
+def statement(state, name):
+    return Page(pages.statement(state, summarise(state), name))
 
 
-def report(books):
-    return Page(pages.report(books, summarise(books)))
+def report(state):
+    return Page(pages.report(ledger_state, summarise(state)))

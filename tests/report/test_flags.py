@@ -5,7 +5,7 @@ import pytest
 import alphatune
 from alphatune.records.summary import summarise
 from alphatune.report import notices, pages
-from tests.markets import books, market, seat
+from tests.markets import ledger_state, market, seat
 from tests.report.reading import Page, report, rewritten, statement
 
 ALONE = "You do as well alone"
@@ -83,13 +83,13 @@ def test_a_buyer_whom_the_others_only_mislead_is_told_so(tmp_path):
 def test_a_flag_on_many_members_names_a_few_and_an_alarm_names_them_all(impartial):
     names = [f"m{i}" for i in range(9)]
     flags = [{"kind": kind, "member": name} for kind in ("harmful", ALARM) for name in names]
-    alarm, harmful = notices.for_operator(books(impartial).terms, flags)
+    alarm, harmful = notices.for_operator(ledger_state(impartial).terms, flags)
     assert "m3 and 5 others" in harmful.text and harmful.members == names
     assert alarm.is_alarm and "m7 and m8" in alarm.text
 
 
 def test_an_alarm_about_one_member_heads_everyones_statement(impartial):
-    real = books(impartial)
+    real = ledger_state(impartial)
     summary = summarise(real).model_copy(update={"flags": [{"kind": ALARM, "member": "d"}]})
     text = Page(pages.statement(real, summary, "a")).text
     assert text.index("Check before paying d trained") < text.index("a pays")

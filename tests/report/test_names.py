@@ -5,7 +5,7 @@ import pytest
 import alphatune
 from alphatune.records.files import slug
 from alphatune.report import terminal
-from tests.markets import books
+from tests.markets import ledger_state
 from tests.report.reading import ODD_NAMES, Page
 
 
@@ -19,9 +19,9 @@ def test_the_terminal_prints_names_as_written(colour, odd, odd_market, swept, ca
     monkeypatch.setenv("COLUMNS", "80")
     if colour:
         monkeypatch.setenv("FORCE_COLOR", "1")
-    terminal.show_result(books(odd), odd)
+    terminal.show_result(ledger_state(odd), odd)
     result = capsys.readouterr().out
-    terminal.show_preview(books(odd))
+    terminal.show_preview(ledger_state(odd))
     preview = capsys.readouterr().out
     terminal.show_plan(alphatune.check(odd_market))
     for printed in (result, preview, capsys.readouterr().out):

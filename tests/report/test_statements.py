@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 import alphatune
 from alphatune.api.publishing import publish_own
-from alphatune.records.books import Books
 from alphatune.records.excerpts import Bookmark, excerpt
+from alphatune.records.state import LedgerState
 from alphatune.records.summary import summarise
 from alphatune.report import pages
-from tests.markets import books
+from tests.markets import ledger_state
 from tests.report.reading import Page, assessment, money, rewritten, statement
 
 CENT = Decimal("0.01")
@@ -110,7 +110,7 @@ def test_every_statement_and_the_report_carry_the_hash_of_the_last_ledger_line(r
 
 
 def test_a_members_pages_do_not_depend_on_the_others_scores(result):
-    real, changed = books(result), rewritten(result, losses=dict.fromkeys("bcd", (0.1, 0.2, 7.0)))
+    real, changed = ledger_state(result), rewritten(result, losses=dict.fromkeys("bcd", (0.1, 0.2, 7.0)))
     changed.previews |= dict.fromkeys("bcd", assessment(solo=0.1, fedavg=7.0))
     changed.curves.clear()
     for name, same in (("a", True), ("b", False)):
@@ -119,7 +119,7 @@ def test_a_members_pages_do_not_depend_on_the_others_scores(result):
 
 
 def own_books(result, name, lines=10**6):
-    own, copy = Books(), excerpt(result.directory, name, Bookmark(), lines)
+    own, copy = LedgerState(), excerpt(result.directory, name, Bookmark(), lines)
     own.read(copy.lines.encode().splitlines(keepends=True), copy.openings.encode().splitlines(keepends=True))
     return own
 
@@ -134,7 +134,9 @@ def test_a_member_draws_the_operators_statement_from_its_own_copy(result, tmp_pa
 
 @pytest.mark.parametrize(("short_by", "written"), [(1, []), (0, ["preview.html"])])
 def test_a_member_gets_its_preview_when_the_appraisal_ends(short_by, written, impartial, tmp_path):
-    publish_own(tmp_path, own_books(impartial, "a", books(impartial).appraised_at.lines - short_by), "a")
+    publish_own(
+        tmp_path, own_books(impartial, "a", ledger_state(impartial).appraised_at.lines - short_by), "a"
+    )
     assert [path.name for path in tmp_path.iterdir()] == written
 
 
@@ -154,7 +156,7 @@ def test_the_advice_is_the_model_with_the_best_score(losses, advice, impartial):
 
 
 def test_a_previews_quotes_are_what_the_rule_gives_for_a_lone_bid(result):
-    real = books(result)
+    real = ledger_state(result)
     page = Page(pages.preview(real, "b"))
     influences = page.column("quotes", "influence")
     assert len(influences) == 6

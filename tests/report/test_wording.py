@@ -5,7 +5,7 @@ import pytest
 from rich.cells import cell_len
 
 from alphatune.report import markup, notation, pages, terminal
-from tests.markets import books
+from tests.markets import ledger_state
 from tests.report.reading import Page, report, rewritten, statement
 
 EVEN = [[0.1] * 4] * 4
@@ -13,7 +13,7 @@ EVEN = [[0.1] * 4] * 4
 
 def test_macro_f1_is_never_called_plain_f1(paper, capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "500")
-    real = books(paper)
+    real = ledger_state(paper)
     terminal.show_result(real, paper)
     texts = [capsys.readouterr().out, report(real).text, statement(real, "a").text]
     texts += [Page(pages.preview(real, "a")).text, Page(paper._repr_html_()).text]
@@ -38,7 +38,7 @@ def test_the_report_opens_with_who_pays_and_who_receives(bids, opening, impartia
 
 
 def test_without_bids_there_is_no_flow_of_money(impartial):
-    assert "flow" in report(books(impartial)).ids - report(rewritten(impartial, bids=[0] * 4)).ids
+    assert "flow" in report(ledger_state(impartial)).ids - report(rewritten(impartial, bids=[0] * 4)).ids
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,7 @@ def test_thousands_are_parted_without_changing_the_text(text, shown):
 
 
 def test_a_name_cannot_reverse_the_digits_after_it(impartial, swept):
-    page = pages.sweep(books(impartial).terms, "a\u202e", swept[1])
+    page = pages.sweep(ledger_state(impartial).terms, "a\u202e", swept[1])
     assert "\u202e" not in page and r"a\u202e" in page
 
 
@@ -68,7 +68,7 @@ def test_the_report_counts_those_who_gained_and_lost(impartial):
 def test_the_payouts_fit_a_terminal_with_no_figure_cut(columns, impartial, capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", str(columns))
     monkeypatch.setenv("FORCE_COLOR", "1")
-    terminal.show_result(books(impartial), impartial)
+    terminal.show_result(ledger_state(impartial), impartial)
     printed = re.sub(r"\x1b\[[\d;]*m", "", capsys.readouterr().out)
     assert max(map(cell_len, printed.splitlines())) <= columns
     assert all(notation.net(payment) in printed for payment in impartial.payments.values())

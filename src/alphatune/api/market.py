@@ -51,7 +51,7 @@ class Market:
         self._keys, self._folder = keys, folder
         self._code: dict[str, Callable[..., Any]] = {}
         names = {key: self._register(code) for key in _CODE_KEYS if callable(code := _look_up(keys, key))}
-        self.terms, self._seats = validation.resolve(market_file.override(keys, names), folder)
+        self.terms, self._configs = validation.resolve(market_file.override(keys, names), folder)
 
     def _register(self, code: Callable[..., Any]) -> str:
         """The name by which the terms know an object given in memory."""
@@ -62,7 +62,7 @@ class Market:
         return name
 
     def _bids(self, changes: Mapping[str, object] | None) -> dict[str, str]:
-        bids, problems = {name: str(seat.bid) for name, seat in self._seats.items()}, []
+        bids, problems = {name: str(config.bid) for name, config in self._configs.items()}, []
         for name, amount in (changes or {}).items():
             if name not in bids:
                 problems.append(f'there is no member "{name}" to bid; {consistency.suggestion(name, bids)}')

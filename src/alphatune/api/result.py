@@ -9,19 +9,19 @@ from pydantic import PrivateAttr
 
 from alphatune.api.market import Market, StrPath
 from alphatune.errors import InputError
-from alphatune.records import files, findings, summary, verification
-from alphatune.records.books import Books
-from alphatune.records.findings import Flag
-from alphatune.records.journal import read_books
+from alphatune.records import files, flags, summary, verification
+from alphatune.records.flags import Flag
+from alphatune.records.state import LedgerState
+from alphatune.records.store import read_state
 from alphatune.records.summary import Cost, ScoreTable, Summary
-from alphatune.records.sweep import SweepPoint
 from alphatune.records.verification import Verification
+from alphatune.report.sweep_point import SweepPoint
 
 if TYPE_CHECKING:
     import pandas as pd
     from torch import nn
 
-    from alphatune.member.network import Network
+    from alphatune.member.learning.network import Network
     from alphatune.schema import Schema
 
 Which = Literal["delivered", "fedavg"]
@@ -32,7 +32,7 @@ class Result(Summary):
     """The fields of result.json, with money as `Decimal`, and the models beside them."""
 
     _directory: Path = PrivateAttr()
-    _books: Books = PrivateAttr()
+    _state: LedgerState = PrivateAttr()
     _market: Market | None = PrivateAttr(default=None)
 
     @property
@@ -60,12 +60,12 @@ class Result(Summary):
     ) -> "pd.DataFrame":
         from alphatune.report.frames import of_result
 
-        return of_result(self._books, self, table)
+        return of_result(self._state, self, table)
 
     def _repr_html_(self) -> str:
         from alphatune.report.pages import notebook_view
 
-        return notebook_view(self._books, self)
+        return notebook_view(self._state, self)
 
     def __repr__(self) -> str:
         payments = {name: f"{payment:f}" for name, payment in self.payments.items()}
@@ -77,15 +77,15 @@ class Result(Summary):
         return isinstance(other, Result) and dict(self) == dict(other)
 
     def _open(self, which: Which, factory: Factory | None) -> "tuple[Network, Schema]":
-        from alphatune.member.plugins import Plugins
-        from alphatune.member.workshop import open_model
+        from alphatune.member.learning.model_file import open_model
+        from alphatune.terms.plugins import Plugins
 
         if not (name := {"delivered": files.MODEL, "fedavg": files.FEDAVG}.get(which)):
             raise InputError(f'there is no model "{which}"; the choices are "delivered" and "fedavg"')
         path, market = self._directory / name, self._market
         if not path.is_file():
             raise InputError(f"there is no file {path}")
-        verification.check_model(name, path.read_bytes(), self._books)
+        verification.check_model(name, path.read_bytes(), self._state)
         if isinstance(factory, str):
             factory = Plugins(Path.cwd()).find(factory)
         elif factory is None and market and ":" in (model := market.terms.task.model or ""):
@@ -104,25 +104,25 @@ class Preview:
     scores: ScoreTable
     cost: Cost
     flags: list[Flag]
-    _books: Books = field(repr=False, compare=False)
+    _state: LedgerState = field(repr=False, compare=False)
 
     def to_frame(self, table: Literal["benefit", "scores"] = "benefit") -> "pd.DataFrame":
         from alphatune.report.frames import of_appraisal
 
-        return of_appraisal(self._books, table)
+        return of_appraisal(self._state, table)
 
     def _repr_html_(self) -> str:
         from alphatune.report.pages import notebook_preview
 
-        return notebook_preview(self._books)
+        return notebook_preview(self._state)
 
 
 def load(out: StrPath) -> Result:
     """The result of a finished run, worked out afresh from its ledger."""
-    books = read_books(Path(out))
-    if not books.settled:
+    state = read_state(Path(out))
+    if not state.settled:
         raise InputError(f"the run in {out} has not settled; `alphatune run` into it continues it")
-    return result_of(Path(out), books)
+    return result_of(Path(out), state)
 
 
 def verify(out: StrPath) -> Verification:
@@ -130,23 +130,23 @@ def verify(out: StrPath) -> Verification:
     return verification.verify(Path(out))
 
 
-def result_of(folder: Path, books: Books, market: Market | None = None) -> Result:
-    result = Result(**dict(summary.summarise(books)))
-    result._directory, result._books, result._market = folder.absolute(), books, market
+def result_of(folder: Path, state: LedgerState, market: Market | None = None) -> Result:
+    result = Result(**dict(summary.summarise(state)))
+    result._directory, result._state, result._market = folder.absolute(), state, market
     return result
 
 
-def preview_of(folder: Path, books: Books) -> Preview:
-    appraisal, scores = books.appraisal, {name: preview.scores for name, preview in books.previews.items()}
+def preview_of(folder: Path, state: LedgerState) -> Preview:
+    appraisal, scores = state.appraisal, {name: preview.scores for name, preview in state.previews.items()}
     return Preview(
         folder.absolute(),
-        list(books.terms.members),
+        list(state.terms.members),
         appraisal.benefit,
         appraisal.error,
         scores,
-        summary.cost(books),
-        findings.flags(books),
-        books,
+        summary.cost(state),
+        flags.raised(state),
+        state,
     )
 
 

@@ -12,7 +12,7 @@ from collections.abc import Callable
 import typer
 
 from alphatune.cli import consortia, files, markets
-from alphatune.cli.speech import say
+from alphatune.cli.stderr import say
 from alphatune.errors import AlphatuneError, InputError
 
 

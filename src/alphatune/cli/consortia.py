@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from alphatune.cli.options import Bids, MarketFile, Out, Settings, parse_bids, parse_settings, read_market
-from alphatune.cli.speech import say
+from alphatune.cli.stderr import say
 from alphatune.errors import InputError
 
 Consortium = Annotated[Path, Argument(metavar="CONSORTIUM", help="The operator's directory of keys.")]
@@ -55,17 +55,18 @@ def operate(
 ) -> None:
     """Appraise, wait for the bids, tune, settle, and hand each member its results."""
     _require_flare()
-    from alphatune.api import charter, operating, result
+    from alphatune.api import result
     from alphatune.cli.markets import show_result
+    from alphatune.deployment import contracts, operating
+    from alphatune.deployment.federation import Deadlines
     from alphatune.engines.flare import kits
-    from alphatune.engines.flare.federation import Deadlines
 
     deadlines = Deadlines(_seconds("--deadline", deadline), _seconds("--reveal-deadline", reveal_deadline))
     kit = kits.inspect(consortium, "server")
-    agreed, _ = charter.read_charter(market, parse_settings(settings))
-    watch, folder = operating.Attendance(agreed.terms.members), out.absolute()
-    books = operating.operate(kit, agreed, market.absolute().parent, out, deadlines, watch)
-    show_result(result.result_of(folder, books), out)
+    agreed, _ = contracts.read_contract(market, parse_settings(settings))
+    watch, folder = operating.ConnectionStatus(agreed.terms.members), out.absolute()
+    state = operating.operate(kit, agreed, market.absolute().parent, out, deadlines, watch)
+    show_result(result.result_of(folder, state), out)
 
 
 def void(
@@ -76,7 +77,7 @@ def void(
 ) -> None:
     """End a market that has not settled. Nobody pays."""
     _require_flare()
-    from alphatune.api import operating
+    from alphatune.deployment import operating
 
     untold = operating.void(consortium, out, _text("--reason", reason), _seconds("--deadline", deadline))
     print("The market is void, and nobody pays.")
@@ -125,14 +126,14 @@ def take_part(
 ) -> None:
     """Run this member's node under its own copy of the terms, until the market ends."""
     _require_flare()
-    from alphatune.api import membership
+    from alphatune.deployment import membership
     from alphatune.records import files
 
-    name, books = membership.take_part(node, market, parse_settings(settings), data, out, say)
-    payment = books.payments[name]
+    name, state = membership.take_part(node, market, parse_settings(settings), data, out, say)
+    payment = state.payments[name]
     verb = "receives" if payment.startswith("-") else "pays"
-    print(f"{name} {verb} {payment.removeprefix('-')} {books.terms.rules.currency}. The records verify.")
-    print(f"The statement is {out / files.STATEMENT}, and the ledger's final hash is\n{books.head.digest}")
+    print(f"{name} {verb} {payment.removeprefix('-')} {state.terms.rules.currency}. The records verify.")
+    print(f"The statement is {out / files.STATEMENT}, and the ledger's final hash is\n{state.head.digest}")
 
 
 def bid(
@@ -140,7 +141,7 @@ def bid(
     amount: Annotated[str, Argument(metavar="AMOUNT", help="Such as 1000.00, or 0 for no bid.")],
 ) -> None:
     """Place this member's bid. It is final."""
-    from alphatune.api import membership
+    from alphatune.deployment import membership
 
     print(f"The bid is {membership.bid(out, amount)}. It stays sealed until every member has committed.")
 
@@ -149,16 +150,17 @@ def rehearse(market: MarketFile, out: Out, bids: Bids = None, settings: Settings
     """The same run over NVIDIA FLARE, with every party a process on this machine."""
     _require_flare()
     checked, folder = read_market(market, settings), out.absolute()
-    from alphatune.api import rehearsal, result
+    from alphatune.api import result
     from alphatune.cli.markets import show_result
+    from alphatune.deployment import rehearsal
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    books = rehearsal.rehearse(checked, market, settings or [], parse_bids(bids), out)
-    show_result(result.result_of(folder, books), out)
+    state = rehearsal.rehearse(checked, market, settings or [], parse_bids(bids), out)
+    show_result(result.result_of(folder, state), out)
 
 
 def _require_flare() -> None:
-    from alphatune.api.charter import require_flare
+    from alphatune.deployment.contracts import require_flare
 
     require_flare()
 

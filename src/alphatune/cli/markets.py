@@ -33,7 +33,7 @@ def appraise(market: MarketFile, out: Out, settings: Settings = None, workers: W
     checked = read_market(market, settings)
     from alphatune.report import terminal
 
-    terminal.show_preview(alphatune.appraise(checked, out, progress=True, workers=workers)._books)
+    terminal.show_preview(alphatune.appraise(checked, out, progress=True, workers=workers)._state)
     print(f"\nEach member's preview is in {out / 'previews'}")
 
 
@@ -71,5 +71,5 @@ def sweep(
 def show_result(result: "Result", out: Path) -> None:
     from alphatune.report import terminal
 
-    terminal.show_result(result._books, result)
+    terminal.show_result(result._state, result)
     print(f"\nThe report is {out / 'report.html'}, and each member's statement is in {out / 'statements'}")

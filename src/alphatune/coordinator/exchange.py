@@ -18,11 +18,11 @@ from alphatune.protocol.messages import (
     Answer,
     AnyRequest,
     Benefit,
-    Compare,
-    Evaluate,
+    EstimateBenefit,
     Evaluation,
-    Project,
+    MeasureBenefit,
     Request,
+    ScoreForTuning,
     Train,
     Trained,
 )
@@ -117,9 +117,9 @@ def _check_fit(request: Request[Any], answer: Answer) -> None:
             _check_arrays(answer.tangents, request.tangents)
             if request.choice and answer.after is None:
                 raise ValueError("it lacks the score that FedEx needs")
-        case Evaluate(gradient=True), Evaluation() if answer.score is not None:
+        case ScoreForTuning(gradient=True), Evaluation() if answer.score is not None:
             _check_arrays([] if answer.gradient is None else [answer.gradient], [request.model.parameters])
-        case (Compare(contrasts=names) | Project(directions=names), Benefit()):
+        case (MeasureBenefit(contrasts=names) | EstimateBenefit(directions=names), Benefit()):
             if not answer.benefit.keys() == answer.error.keys() == names.keys():
                 raise ValueError("it does not cover exactly the members that were asked about")
 

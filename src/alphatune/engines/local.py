@@ -6,19 +6,19 @@ from itertools import groupby
 from pathlib import Path
 
 from alphatune.errors import AlphatuneError, InputError, RunError
-from alphatune.member.node import Member
-from alphatune.member.workshop import Workshop
+from alphatune.member.learning.builder import ModelBuilder
+from alphatune.member.member import Member
 from alphatune.protocol.federation import Reply, Task
 from alphatune.records import files
-from alphatune.terms import Seat
+from alphatune.terms import MemberConfig
 
 
-def open_members(seats: Mapping[str, Seat], workshop: Workshop) -> dict[str, Member]:
+def open_members(configs: Mapping[str, MemberConfig], builder: ModelBuilder) -> dict[str, Member]:
     """Read everyone's data, and report everyone's problems together."""
     members, problems = {}, list[str]()
-    for name, seat in seats.items():
+    for name, config in configs.items():
         try:
-            members[name] = Member(name, seat, workshop)
+            members[name] = Member(name, config, builder)
         except InputError as error:
             problems += error.problems
     if problems:

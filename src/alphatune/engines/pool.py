@@ -14,15 +14,15 @@ from pathlib import Path
 
 import joblib
 
-from alphatune.coordinator.sitting import Sitting
+from alphatune.coordinator.context import RunContext
 from alphatune.engines.local import LocalFederation
-from alphatune.engines.worker import Briefing, Worker
-from alphatune.member import runtime
-from alphatune.member.plugins import Plugins
+from alphatune.engines.worker import Worker, WorkerSetup
+from alphatune.member.learning import runtime
 from alphatune.protocol.federation import Key, Reply, Task, batches, size
 from alphatune.protocol.messages import Agree, Commit, Describe, Description, Readiness, Reveal
-from alphatune.terms import Seat
-from alphatune.terms.seat import SOURCES
+from alphatune.terms import MemberConfig
+from alphatune.terms.member_config import SOURCES
+from alphatune.terms.plugins import Plugins
 
 _MOST_PROCESSES = 16
 """Unless the user asks for more. Each holds its own copy of torch."""
@@ -37,18 +37,18 @@ class Pool(ExitStack):
     def __init__(
         self,
         local: LocalFederation,
-        sitting: Sitting,
-        seats: Mapping[str, Seat],
+        context: RunContext,
+        configs: Mapping[str, MemberConfig],
         plugins: Plugins,
         processes: int | None,
     ) -> None:
         super().__init__()
-        self._local, self._sitting, self._seats, self._plugins = local, sitting, seats, plugins
+        self._local, self._context, self._configs, self._plugins = local, context, configs, plugins
         self._always = processes is not None
-        cores = min(_MOST_PROCESSES, joblib.cpu_count() // sitting.terms.training.threads)
+        cores = min(_MOST_PROCESSES, joblib.cpu_count() // context.terms.training.threads)
         on_cores = all(member.device == runtime.CPU for member in local.members.values())
-        movable = on_cores and not plugins.given and all(map(_is_on_disk, seats.values()))
-        self._unstarted = share_out(sitting.rows, max(1, processes or cores))[1:] if movable else []
+        movable = on_cores and not plugins.given and all(map(_is_on_disk, configs.values()))
+        self._unstarted = share_out(context.rows, max(1, processes or cores))[1:] if movable else []
         self._workers: dict[tuple[str, ...], Future[Worker | None]] = {}
         self._busy_seconds = 0.0
         self._pace: dict[str, float] = {}
@@ -108,21 +108,21 @@ class Pool(ExitStack):
         waiting = self.enter_context(ThreadPoolExecutor(len(self._unstarted)))
         while self._unstarted:
             names = self._unstarted.pop()
-            seats = {name: self._seats[name].model_copy(update={"bid": "0"}) for name in names}
+            configs = {name: self._configs[name].model_copy(update={"bid": "0"}) for name in names}
             worker = Worker()
             self.callback(worker.stop)
-            briefing = Briefing(terms=self._sitting.terms, plugins=self._plugins.folder, seats=seats)
-            self._workers[names] = waiting.submit(self._seat, worker, briefing)
+            setup = WorkerSetup(terms=self._context.terms, plugins=self._plugins.folder, configs=configs)
+            self._workers[names] = waiting.submit(self._config, worker, setup)
 
-    def _seat(self, worker: Worker, briefing: Briefing) -> Worker | None:
+    def _config(self, worker: Worker, setup: WorkerSetup) -> Worker | None:
         """The worker, if it has read the same rows and built the same network as this process did."""
-        sitting, tasks, expected = self._sitting, [], []
-        agree = Agree(agreed=sitting.agreed.agreed, network=sitting.agreed.network)
-        for name in briefing.seats:
+        context, tasks, expected = self._context, [], []
+        agree = Agree(data_schema=context.agreed.data_schema, network=context.agreed.network)
+        for name in setup.configs:
             key = Key(member=name, phase="agree", round=0, slot=0)
             tasks += [Task(key=key, request=Describe()), Task(key=key, request=agree)]
-            expected += [Description(profile=sitting.profiles[name]), Readiness(problems=())]
-        worker.brief(briefing)
+            expected += [Description(profile=context.profiles[name]), Readiness(problems=())]
+        worker.set_up(setup)
         worker.send(tasks, Path())
         bodies = [reply.body for reply in worker.receive() or ()]
         return worker if bodies == [answer.model_dump_json() for answer in expected] else None
@@ -137,5 +137,5 @@ def share_out(rows: Mapping[str, int], processes: int) -> list[tuple[str, ...]]:
     return shares
 
 
-def _is_on_disk(seat: Seat) -> bool:
-    return all(isinstance(getattr(seat, key), Path | None) for key in SOURCES)
+def _is_on_disk(config: MemberConfig) -> bool:
+    return all(isinstance(getattr(config, key), Path | None) for key in SOURCES)

@@ -15,20 +15,20 @@ from typing import IO
 
 from alphatune.engines.local import LocalFederation, open_members
 from alphatune.frozen import Frozen
-from alphatune.member.plugins import Plugins
-from alphatune.member.workshop import Workshop
+from alphatune.member.learning.builder import ModelBuilder
 from alphatune.protocol import codec
 from alphatune.protocol.federation import Reply, Task
-from alphatune.terms import Seat, Terms
-from alphatune.terms.seat import SOURCES
+from alphatune.terms import MemberConfig, Terms
+from alphatune.terms.member_config import SOURCES
+from alphatune.terms.plugins import Plugins
 
 _LENGTH_BYTES = 8
 
 
-class Briefing(Frozen):
+class WorkerSetup(Frozen):
     terms: Terms
     plugins: Path
-    seats: Mapping[str, Seat]
+    configs: Mapping[str, MemberConfig]
 
 
 class _Batch(Frozen):
@@ -52,8 +52,8 @@ class Worker:
             start_new_session=True,  # Ctrl-C is for the coordinator to handle
         )
 
-    def brief(self, briefing: Briefing) -> None:
-        self._write(briefing)
+    def set_up(self, setup: WorkerSetup) -> None:
+        self._write(setup)
 
     def send(self, tasks: Sequence[Task], folder: Path) -> None:
         self._write(_Batch(folder=folder, tasks=tasks))
@@ -96,12 +96,12 @@ def _serve() -> None:
     replies, inbox = os.fdopen(os.dup(1), "wb"), queue.SimpleQueue[bytes]()
     os.dup2(2, 1)  # whatever the user's own code prints must not reach the pipe
     threading.Thread(target=_listen, args=(sys.stdin.buffer, inbox), daemon=True).start()
-    briefing = codec.unpack(Briefing, inbox.get())
-    seats = {
-        name: seat.model_copy(update={key: Path(path) for key in SOURCES if (path := getattr(seat, key))})
-        for name, seat in briefing.seats.items()
+    setup = codec.unpack(WorkerSetup, inbox.get())
+    configs = {
+        name: config.model_copy(update={key: Path(path) for key in SOURCES if (path := getattr(config, key))})
+        for name, config in setup.configs.items()
     }
-    members = open_members(seats, Workshop(briefing.terms, Plugins(briefing.plugins)))
+    members = open_members(configs, ModelBuilder(setup.terms, Plugins(setup.plugins)))
     while True:
         batch = codec.unpack(_Batch, inbox.get())
         _write(replies, _Replies(replies=list(LocalFederation(members, batch.folder).ask(batch.tasks))))

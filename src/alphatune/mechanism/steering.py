@@ -19,7 +19,7 @@ _MEMORY = 0.7
 
 
 @dataclass(frozen=True)
-class Helm:
+class WeightState:
     log_weights: tuple[float, ...]
     scale: float = 0.0
     """v, the running mean of max|g|²."""
@@ -29,19 +29,19 @@ class Helm:
         return [math.exp(log) for log in self.log_weights]
 
 
-def start(weights: Sequence[float]) -> Helm:
-    return Helm(normalise_logs(np.log(weights)))
+def start(weights: Sequence[float]) -> WeightState:
+    return WeightState(normalise_logs(np.log(weights)))
 
 
-def steer(helm: Helm, slopes: Vector, progress: float) -> Helm:
+def steer(weight_state: WeightState, slopes: Vector, progress: float) -> WeightState:
     """One step, given Σ_c influence_c · ⟨∇_c, Δ_i⟩ for each i and the part t/T of the rounds done."""
-    gradient = slopes - math.fsum(slopes * helm.weights)
+    gradient = slopes - math.fsum(slopes * weight_state.weights)
     squared = float(np.abs(gradient).max()) ** 2
-    scale = _MEMORY * helm.scale + (1 - _MEMORY) * squared if helm.scale else squared
+    scale = _MEMORY * weight_state.scale + (1 - _MEMORY) * squared if weight_state.scale else squared
     if not scale:
-        return helm
+        return weight_state
     step = _STEP * min(1.0, 2 * (1 - progress)) / math.sqrt(scale)
-    return Helm(normalise_logs(np.array(helm.log_weights) - step * gradient), scale)
+    return WeightState(normalise_logs(np.array(weight_state.log_weights) - step * gradient), scale)
 
 
 def share_of_delivery(t: int, rounds: int) -> float:

@@ -9,8 +9,8 @@ import pandas as pd
 
 from alphatune.errors import InputError
 from alphatune.member.data import prepare_inputs
-from alphatune.member.network import Network
-from alphatune.member.scoring import in_label_units, outputs_for
+from alphatune.member.learning.network import Network
+from alphatune.member.learning.scoring import in_label_units, outputs_for
 from alphatune.schema import Schema
 
 

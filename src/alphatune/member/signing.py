@@ -39,15 +39,15 @@ class Signer:
 def ledger_kind(request: m.AnyRequest) -> Kind | None:
     """The kind of line that the answer becomes. A member signs it as that and as nothing else."""
     match request:
-        case m.Compare() | m.Project():
+        case m.MeasureBenefit() | m.EstimateBenefit():
             return "benefit"
-        case m.Assess():
+        case m.ScoreAllMetrics():
             return "preview" if request.split == "validation" else "assessment"
         case m.Commit():
             return "commitment"
         case m.Reveal():
             return "bid"
-        case m.Evaluate():
+        case m.ScoreForTuning():
             return "score"
         case m.Train() if request.choice:
             return "score"

@@ -6,7 +6,7 @@ from typing import Annotated, Generic, Literal, TypeVar
 
 from pydantic import Field
 
-from alphatune.frozen import Frozen
+from alphatune.frozen import Frozen, stored_as
 from alphatune.protocol.codec import Array
 from alphatune.protocol.model import Model, Update
 from alphatune.schema import Profile, Schema
@@ -55,7 +55,7 @@ class Agree(Request[Readiness]):
     """Adopt the schema, build the network, and say whether the terms can be met. Opens every sitting."""
 
     kind: Literal["agree"] = "agree"
-    agreed: Schema
+    data_schema: Schema = stored_as("agreed")
     network: Digest
 
 
@@ -88,7 +88,7 @@ class Benefit(Answer):
     error: dict[str, Error]
 
 
-class Compare(Request[Benefit]):
+class MeasureBenefit(Request[Benefit]):
     """Score the models on validation rows, and report each name's weighted sum of those scores."""
 
     kind: Literal["compare"] = "compare"
@@ -96,7 +96,7 @@ class Compare(Request[Benefit]):
     contrasts: dict[str, dict[int, float]]
 
 
-class Project(Request[Benefit]):
+class EstimateBenefit(Request[Benefit]):
     """Report the slope of the validation loss along each name's estimate of `shadow − reference`."""
 
     kind: Literal["project"] = "project"
@@ -117,7 +117,7 @@ class Evaluation(Answer):
     gradient: Array | None = None
 
 
-class Evaluate(Request[Evaluation]):
+class ScoreForTuning(Request[Evaluation]):
     """Score a model by the tuning metric on validation rows, and perhaps give the gradient to steer by."""
 
     kind: Literal["evaluate"] = "evaluate"
@@ -134,7 +134,7 @@ class Assessment(Answer):
     """The paired standard error of the gap between this model and the last one assessed."""
 
 
-class Assess(Request[Assessment]):
+class ScoreAllMetrics(Request[Assessment]):
     """Score the solo model and these by every metric."""
 
     kind: Literal["assess"] = "assess"
@@ -173,6 +173,15 @@ class Reveal(Request[Bid]):
 
 
 AnyRequest = Annotated[
-    Describe | Agree | Train | Compare | Project | TrainAlone | Evaluate | Assess | Commit | Reveal,
+    Describe
+    | Agree
+    | Train
+    | MeasureBenefit
+    | EstimateBenefit
+    | TrainAlone
+    | ScoreForTuning
+    | ScoreAllMetrics
+    | Commit
+    | Reveal,
     Field(discriminator="kind"),
 ]

@@ -33,7 +33,7 @@ class Update(Frozen):
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class ModelSpec:
     """What the coordinator knows of the network, which it never runs."""
 
     initial: Model

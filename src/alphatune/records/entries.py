@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from alphatune.frozen import Frozen
+from alphatune.frozen import Frozen, stored_as
 from alphatune.protocol.messages import Digest
 from alphatune.records.ledger import Entry, Kind
 from alphatune.schema import RowCounts, Schema
@@ -38,7 +38,7 @@ class Opened(Body):
 
 class Agreed(Body):
     kind = "agreed"
-    agreed: Schema
+    data_schema: Schema = stored_as("agreed")
     fingerprints: dict[str, str]
     rows: dict[str, RowCounts]
     network: str

@@ -20,7 +20,7 @@ PREVIEWS = "previews"
 MEMBERS = "members"
 PREVIEW = "preview.html"
 STATEMENT = "statement.html"
-PIN = "pinned.json"
+PINNED = "pinned.json"
 SENT = "sent.jsonl"
 
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from alphatune.mechanism import impartial, paper
 from alphatune.mechanism.money import as_recorded
+from alphatune.mechanism.rules import impartial, paper
 from alphatune.terms import Terms
 
 Matrix = list[list[float]]

@@ -11,10 +11,11 @@ from typing_extensions import TypedDict
 
 from alphatune.errors import VerificationError
 from alphatune.frozen import Frozen
-from alphatune.mechanism import impartial, money
-from alphatune.records import files, findings
-from alphatune.records.books import Books
-from alphatune.records.findings import Flag
+from alphatune.mechanism import money
+from alphatune.mechanism.rules import impartial
+from alphatune.records import files, flags
+from alphatune.records.flags import Flag
+from alphatune.records.state import LedgerState
 
 Money = Annotated[Decimal, PlainSerializer(lambda amount: f"{amount:f}", when_used="json")]
 ScoreTable = dict[str, dict[str, dict[str, float | None]]]
@@ -57,38 +58,38 @@ class Summary(Frozen):
     ledger_hash: str
 
 
-def summarise(books: Books) -> Summary:
-    if not books.settled:
+def summarise(state: LedgerState) -> Summary:
+    if not state.settled:
         raise VerificationError(
-            f"the ledger ends at line {books.head.lines} with no settlement, so nobody pays: "
+            f"the ledger ends at line {state.head.lines} with no settlement, so nobody pays: "
             "the run is unfinished, or lines were dropped"
         )
-    terms, last = books.terms, books.tuning_rounds[-1]
+    terms, last = state.terms, state.tuning_rounds[-1]
     return Summary(
         members=list(terms.members),
         currency=terms.rules.currency,
-        bids={name: money.to_decimal(books.bids[name], terms.rules.decimals) for name in terms.members},
-        payments={name: Decimal(amount) for name, amount in books.payments.items()},
-        benefit=books.appraisal.benefit,
-        benefit_error=books.appraisal.error,
+        bids={name: money.to_decimal(state.bids[name], terms.rules.decimals) for name in terms.members},
+        payments={name: Decimal(amount) for name, amount in state.payments.items()},
+        benefit=state.appraisal.benefit,
+        benefit_error=state.appraisal.error,
         influence=last.influence,
         weights=last.weights,
-        scores={name: assessment.scores for name, assessment in books.assessments.items()},
-        score_errors={name: assessment.errors for name, assessment in books.assessments.items()},
-        rows={name: counts.model_dump() for name, counts in books.agreed.rows.items()},
-        cost=cost(books),
-        flags=findings.flags(books),
-        ledger_hash=books.head.digest,
+        scores={name: assessment.scores for name, assessment in state.assessments.items()},
+        score_errors={name: assessment.errors for name, assessment in state.assessments.items()},
+        rows={name: counts.model_dump() for name, counts in state.agreed.rows.items()},
+        cost=cost(state),
+        flags=flags.raised(state),
+        ledger_hash=state.head.digest,
     )
 
 
-def cost(books: Books) -> Cost:
+def cost(state: LedgerState) -> Cost:
     """Of the phases recorded so far."""
-    unit = sum(record.reference_examples for record in books.appraisal_rounds)
-    appraisal = [record.work for record in books.appraisal_rounds]
-    solo = [books.appraised.work] if books.appraised else []
-    tuning = [record.work for record in books.tuning_rounds]
-    every = appraisal + solo + tuning + ([books.settled.work] if books.settled else [])
+    unit = sum(record.reference_examples for record in state.appraisal_rounds)
+    appraisal = [record.work for record in state.appraisal_rounds]
+    solo = [state.appraised.work] if state.appraised else []
+    tuning = [record.work for record in state.tuning_rounds]
+    every = appraisal + solo + tuning + ([state.settled.work] if state.settled else [])
     return Cost(
         appraisal=sum(work.trained for work in appraisal) / unit,
         solo=sum(work.trained for work in solo) / unit,
@@ -98,12 +99,12 @@ def cost(books: Books) -> Cost:
     )
 
 
-def transfers(books: Books) -> list[tuple[str, str, Decimal]]:
+def transfers(state: LedgerState) -> list[tuple[str, str, Decimal]]:
     """Payer, payee and amount under the impartial rule. The paper's rule has a pot and no pairs."""
-    terms, appraisal = books.terms, books.appraisal
+    terms, appraisal = state.terms, state.appraisal
     if terms.rules.payment != "impartial":
         return []
-    paid = impartial.transfers(books.bid_units, appraisal.benefit, appraisal.error)
+    paid = impartial.transfers(state.bid_units, appraisal.benefit, appraisal.error)
     return [
         (payer, payee, money.to_decimal(units, terms.rules.decimals))
         for payer, row in zip(terms.members, paid, strict=True)
@@ -112,12 +113,12 @@ def transfers(books: Books) -> list[tuple[str, str, Decimal]]:
     ]
 
 
-def payment_files(books: Books, summary: Summary) -> dict[str, bytes]:
+def payment_files(state: LedgerState, summary: Summary) -> dict[str, bytes]:
     currency, bids, payments = summary.currency, summary.bids, summary.payments
     rows = [(name, bids[name], bids[name] - payments[name], payments[name], currency) for name in bids]
     written = {files.PAYMENTS: spreadsheet([("member", "bid", "received", "payment", "currency"), *rows])}
-    if books.terms.rules.payment == "impartial":
-        pairs = [(*transfer, currency) for transfer in transfers(books)]
+    if state.terms.rules.payment == "impartial":
+        pairs = [(*transfer, currency) for transfer in transfers(state)]
         written[files.TRANSFERS] = spreadsheet([("payer", "payee", "amount", "currency"), *pairs])
     return written
 

@@ -11,9 +11,9 @@ from pydantic import ValidationError
 
 from alphatune.errors import VerificationError
 from alphatune.mechanism import money
-from alphatune.records import files, findings, ledger, summary, witness
-from alphatune.records.books import Books
-from alphatune.records.journal import read_books
+from alphatune.records import files, flags, ledger, member_log, summary
+from alphatune.records.state import LedgerState
+from alphatune.records.store import read_state
 from alphatune.records.summary import Summary
 from alphatune.schema import Schema
 from alphatune.terms.difference import differences
@@ -32,19 +32,19 @@ class Verification:
 
 def verify(folder: Path) -> Verification:
     """Raises VerificationError at the first thing that differs."""
-    books = read_books(folder)
-    checked, unchecked = _authorship(folder, books)
-    checked.insert(0, f"the chain of {books.head.lines:,} ledger lines")
-    if books.voided:
-        return _verify_void(folder, books, checked, unchecked)
-    due = summary.summarise(books)
+    state = read_state(folder)
+    checked, unchecked = _authorship(folder, state)
+    checked.insert(0, f"the chain of {state.head.lines:,} ledger lines")
+    if state.voided:
+        return _verify_void(folder, state, checked, unchecked)
+    due = summary.summarise(state)
     checked += [
         "each bid against its commitment",
         "benefit, influence and payments, recomputed from the members' reports and bids",
     ]
-    if books.unopened:
-        unchecked.append(f"{books.unopened:,} sealed entries of raw scores, whose openings are not here")
-    payment_files = summary.payment_files(books, due)
+    if state.unopened:
+        unchecked.append(f"{state.unopened:,} sealed entries of raw scores, whose openings are not here")
+    payment_files = summary.payment_files(state, due)
     for name in (files.RESULT, *payment_files, files.MODEL, files.FEDAVG, files.SCHEMA):
         if not (folder / name).is_file():
             unchecked.append(f"{name}, which is not here")
@@ -55,42 +55,42 @@ def verify(folder: Path) -> Verification:
         elif name in payment_files:
             _check_lines(name, content, payment_files[name])
         elif name == files.SCHEMA:
-            _check_schema(content, books.agreed.agreed)
+            _check_schema(content, state.agreed.data_schema)
         else:
-            check_model(name, content, books)
+            check_model(name, content, state)
         checked.append(name)
-    return Verification(books.head.digest, due.payments, tuple(checked), tuple(unchecked))
+    return Verification(state.head.digest, due.payments, tuple(checked), tuple(unchecked))
 
 
-def _authorship(folder: Path, books: Books) -> tuple[list[str], list[str]]:
+def _authorship(folder: Path, state: LedgerState) -> tuple[list[str], list[str]]:
     """What was checked of who wrote the members' lines, and what could not be."""
-    signed = f"the members' signatures on {len(books.answered):,} reports and bids"
-    if books.head.lines and (pin := witness.read_pin(folder)):
-        witness.require_charter(books, pin)
-        witness.require_reports(books, pin.member, witness.read_log(folder))
+    signed = f"the members' signatures on {len(state.answered):,} reports and bids"
+    if state.head.lines and (pinned := member_log.read_pinned(folder)):
+        member_log.require_contract(state, pinned)
+        member_log.require_reports(state, pinned.member, member_log.read_log(folder))
         return [
             signed,
-            f"the terms and every member's key, against those that {pin.member} agreed to",
-            f"that every report in the log of {pin.member} is in the ledger",
+            f"the terms and every member's key, against those that {pinned.member} agreed to",
+            f"that every report in the log of {pinned.member} is in the ledger",
         ], []
-    if books.keys:
+    if state.keys:
         return [signed], ["that the ledger's keys are the members' own, which each member's directory shows"]
     return [], []
 
 
-def _verify_void(folder: Path, books: Books, checked: list[str], unchecked: list[str]) -> Verification:
+def _verify_void(folder: Path, state: LedgerState, checked: list[str], unchecked: list[str]) -> Verification:
     for name in (files.RESULT, files.PAYMENTS, files.TRANSFERS):
         if (folder / name).exists():
             raise VerificationError(f"the market is void and nobody pays, yet there is a {name}")
-    nothing = dict.fromkeys(books.terms.members, money.to_decimal(0, books.terms.rules.decimals))
+    nothing = dict.fromkeys(state.terms.members, money.to_decimal(0, state.terms.rules.decimals))
     checked.append("that the market is void, so nobody pays")
-    return Verification(books.head.digest, nothing, tuple(checked), tuple(unchecked))
+    return Verification(state.head.digest, nothing, tuple(checked), tuple(unchecked))
 
 
-def check_model(name: str, content: bytes, books: Books) -> None:
+def check_model(name: str, content: bytes, state: LedgerState) -> None:
     recorded = {
-        files.MODEL: books.settled and books.settled.model,
-        files.FEDAVG: books.appraised and books.appraised.fedavg,
+        files.MODEL: state.settled and state.settled.model,
+        files.FEDAVG: state.appraised and state.appraised.fedavg,
     }
     if ledger.sha256(content) != recorded[name]:
         raise VerificationError(f"{name} is not the model whose hash the ledger records")
@@ -108,7 +108,7 @@ def _check_result(content: bytes, due: Summary) -> None:
     stated["flags"] = [
         flag
         for flag in stated["flags"]
-        if flag["member"] not in sealed or flag["kind"] not in findings.SCORE_FLAGS
+        if flag["member"] not in sealed or flag["kind"] not in flags.SCORE_FLAGS
     ]
     for key, said, right in differences(stated, due.model_dump(mode="json")):
         raise VerificationError(f"{files.RESULT}: {key} is {said}, but the ledger gives {right}")

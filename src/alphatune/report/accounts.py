@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
 
-from alphatune.mechanism import impartial, money
-from alphatune.records.books import Books
+from alphatune.mechanism import money
+from alphatune.mechanism.rules import impartial
+from alphatune.records.state import LedgerState
 from alphatune.report.shares import Help, division, help_between, helpers_of
 
 
@@ -50,12 +51,12 @@ class Quote:
     payment: Decimal
 
 
-def account(books: Books, name: str) -> Account:
-    names, benefit, error = books.terms.members, books.appraisal.benefit, books.appraisal.error
+def account(state: LedgerState, name: str) -> Account:
+    names, benefit, error = state.terms.members, state.appraisal.benefit, state.appraisal.error
     k = names.index(name)
-    incoming = [_item(books, help_between(books, k, other)) for other in range(len(names)) if other != k]
+    incoming = [_item(state, help_between(state, k, other)) for other in range(len(names)) if other != k]
     return Account(
-        outgoing=[_item(books, given) for given in helpers_of(books, name)],
+        outgoing=[_item(state, given) for given in helpers_of(state, name)],
         incoming=sorted(incoming, key=lambda item: (-(item.paid or 0), -item.share)),
         help=float(sum(impartial.help_given(benefit, k))),
         noise_floor=float(impartial.noise_floor(benefit, error, k)),
@@ -63,36 +64,36 @@ def account(books: Books, name: str) -> Account:
     )
 
 
-def pot(books: Books) -> list[PotShare]:
-    claims = zip(books.terms.members, books.appraisal.benefit, division(books).shares[0], strict=True)
+def pot(state: LedgerState) -> list[PotShare]:
+    claims = zip(state.terms.members, state.appraisal.benefit, division(state).shares[0], strict=True)
     return [PotShare(name, sum(row), share) for name, row, share in claims]
 
 
-def quotes(books: Books, name: str) -> list[Quote]:
+def quotes(state: LedgerState, name: str) -> list[Quote]:
     """Sample bids around N reserves, the scale at which a bid starts to rule, when nobody else bids."""
-    terms, reserve = books.terms, books.terms.rules.reserve_units
+    terms, reserve = state.terms, state.terms.rules.reserve_units
     n, k = len(terms.members), terms.members.index(name)
     found = []
     for bid in (0, reserve, n * reserve, 3 * n * reserve, 10 * n * reserve, 100 * n * reserve):
-        payment = bid - money.apportion(bid, division(books).shares[k])[k]
+        payment = bid - money.apportion(bid, division(state).shares[k])[k]
         offered, paid = (money.to_decimal(units, terms.rules.decimals) for units in (bid, payment))
-        found.append(Quote(offered, _lone_influence(books, k, bid), paid))
+        found.append(Quote(offered, _lone_influence(state, k, bid), paid))
     return found
 
 
-def _lone_influence(books: Books, k: int, bid: int) -> float:
+def _lone_influence(state: LedgerState, k: int, bid: int) -> float:
     """`Appraisal.influence` for a lone bid, from its value with none. Asking it afresh costs N² fractions."""
-    terms, resting = books.terms, Fraction(division(books).influence_without_bids[k])
+    terms, resting = state.terms, Fraction(division(state).influence_without_bids[k])
     reserves = Fraction(bid, terms.rules.reserve_units)
     gained = reserves * resting if terms.rules.payment == "paper" else reserves / len(terms.members)
     return float((resting + gained) / (1 + gained))
 
 
-def _item(books: Books, given: Help) -> Item:
-    names, divided = books.terms.members, division(books)
+def _item(state: LedgerState, given: Help) -> Item:
+    names, divided = state.terms.members, division(state)
     k = names.index(given.helped)
     share, divisor = divided.shares[k][names.index(given.helper)], divided.divisors[k]
     for_help = money.as_recorded(given.benefit) / divisor if given.benefit > 0 else Fraction()
-    nothing, bids_are_in = money.to_decimal(0, books.terms.rules.decimals), len(books.bids) == len(names)
+    nothing, bids_are_in = money.to_decimal(0, state.terms.rules.decimals), len(state.bids) == len(names)
     paid = divided.transfers.get((given.helped, given.helper), nothing) if bids_are_in else None
     return Item(given, share, float(divisor), share - for_help, paid)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from alphatune.protocol.messages import Assessment
-from alphatune.records.findings import measurably_beats, yardstick
+from alphatune.records.flags import measurably_beats, tuning_metric
 from alphatune.report.notation import MODELS, direction, headline, listing, metric_name, score
 from alphatune.terms import Metric, Terms
 
@@ -62,7 +62,7 @@ def _best_model(assessment: Assessment, metric: Metric, then: Metric) -> str | N
 
 
 def advice(terms: Terms, assessment: Assessment) -> Advice:
-    metric, other = yardstick(terms), headline(terms)
+    metric, other = tuning_metric(terms), headline(terms)
     if not (model := _best_model(assessment, metric, other)):
         return Advice(
             None, [f"None of the three has a defined {metric_name(metric.name)} on your test rows."]

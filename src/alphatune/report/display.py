@@ -7,9 +7,9 @@ from typing import Self
 
 from rich.progress import BarColumn, Progress, Task, TextColumn, TimeRemainingColumn
 
+from alphatune.coordinator.plan import Plan
 from alphatune.mechanism import halving
 from alphatune.protocol.federation import Phase
-from alphatune.records.plan import Plan
 from alphatune.report import planning
 from alphatune.report.screen import Screen
 

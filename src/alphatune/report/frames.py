@@ -7,24 +7,24 @@ import pandas as pd
 
 from alphatune.errors import InputError
 from alphatune.protocol.messages import Assessment
-from alphatune.records.books import Books
+from alphatune.records.state import LedgerState
 from alphatune.records.summary import Summary
 from alphatune.report.notation import listing
 
 
-def of_result(books: Books, summary: Summary, table: str) -> pd.DataFrame:
+def of_result(state: LedgerState, summary: Summary, table: str) -> pd.DataFrame:
     """One row for each observation, ready for `pivot`, `groupby` or a plotting library."""
     return _chosen(
         table,
-        members=lambda: _members(books, summary),
-        scores=lambda: _scores(books.assessments),
-        benefit=lambda: _benefit(books),
-        rounds=lambda: _rounds(books),
+        members=lambda: _members(state, summary),
+        scores=lambda: _scores(state.assessments),
+        benefit=lambda: _benefit(state),
+        rounds=lambda: _rounds(state),
     )
 
 
-def of_appraisal(books: Books, table: str) -> pd.DataFrame:
-    return _chosen(table, benefit=lambda: _benefit(books), scores=lambda: _scores(books.previews))
+def of_appraisal(state: LedgerState, table: str) -> pd.DataFrame:
+    return _chosen(table, benefit=lambda: _benefit(state), scores=lambda: _scores(state.previews))
 
 
 def _chosen(table: str, /, **tables: Callable[[], pd.DataFrame]) -> pd.DataFrame:
@@ -34,12 +34,12 @@ def _chosen(table: str, /, **tables: Callable[[], pd.DataFrame]) -> pd.DataFrame
     return tables[table]()
 
 
-def _members(books: Books, summary: Summary) -> pd.DataFrame:
+def _members(state: LedgerState, summary: Summary) -> pd.DataFrame:
     rows = []
     for name in summary.members:
         bid, payment = summary.bids[name], summary.payments[name]
         tuned = summary.influence[name], summary.weights[name]
-        rows.append((name, bid, bid - payment, payment, *tuned, books.agreed.rows[name].train))
+        rows.append((name, bid, bid - payment, payment, *tuned, state.agreed.rows[name].train))
     columns = ["member", "bid", "received", "payment", "influence", "weight", "training_rows"]
     return pd.DataFrame(rows, columns=columns)
 
@@ -55,17 +55,17 @@ def _scores(assessments: Mapping[str, Assessment]) -> pd.DataFrame:
     return found.astype({"score": float, "error": float})
 
 
-def _benefit(books: Books) -> pd.DataFrame:
+def _benefit(state: LedgerState) -> pd.DataFrame:
     rows = [
-        (helper, helped, books.appraisal.benefit[i][k], books.appraisal.error[i][k])
-        for (i, helper), (k, helped) in product(enumerate(books.terms.members), repeat=2)
+        (helper, helped, state.appraisal.benefit[i][k], state.appraisal.error[i][k])
+        for (i, helper), (k, helped) in product(enumerate(state.terms.members), repeat=2)
     ]
     return pd.DataFrame(rows, columns=["helper", "helped", "benefit", "error"])
 
 
-def _rounds(books: Books) -> pd.DataFrame:
+def _rounds(state: LedgerState) -> pd.DataFrame:
     rows = [
         (t, name, record.influence[name], record.weights[name])
-        for (t, record), name in product(enumerate(books.tuning_rounds, start=1), books.terms.members)
+        for (t, record), name in product(enumerate(state.tuning_rounds, start=1), state.terms.members)
     ]
     return pd.DataFrame(rows, columns=["round", "member", "influence", "weight"])

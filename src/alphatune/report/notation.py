@@ -6,7 +6,7 @@ from decimal import Decimal
 from fractions import Fraction
 
 from alphatune.mechanism.money import PRECISE, to_precise
-from alphatune.records.findings import yardstick
+from alphatune.records.flags import tuning_metric
 from alphatune.terms import Metric, Terms
 
 MODELS = {"solo": "solo", "fedavg": "FedAvg", "delivered": "delivered"}
@@ -112,11 +112,11 @@ def direction(metric: Metric) -> str:
 
 def headline(terms: Terms) -> Metric:
     """The one metric to show where there is room for one. A loss means little to most readers."""
-    if (pursued := yardstick(terms)).name != "loss":
+    if (pursued := tuning_metric(terms)).name != "loss":
         return pursued
-    return Metric.named("accuracy" if terms.task.kind == "classification" else "rmse")
+    return Metric.named(terms.task.facts.headline)
 
 
 def leading_metrics(terms: Terms) -> list[Metric]:
     """The headline, and the yardstick if that is another."""
-    return list(dict.fromkeys([headline(terms), yardstick(terms)]))
+    return list(dict.fromkeys([headline(terms), tuning_metric(terms)]))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from alphatune.records.findings import Flag, FlagKind, yardstick
+from alphatune.records.flags import Flag, FlagKind, tuning_metric
 from alphatune.report.notation import listing, metric_name
 from alphatune.terms import Terms
 
@@ -96,4 +96,4 @@ def for_member(terms: Terms, flags: Sequence[Flag], name: str) -> list[Notice]:
 
 
 def _metric(terms: Terms) -> str:
-    return metric_name(yardstick(terms).name)
+    return metric_name(tuning_metric(terms).name)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
 
-from alphatune.records.books import Books
-from alphatune.records.findings import yardstick
+from alphatune.records.flags import tuning_metric
+from alphatune.records.state import LedgerState
 from alphatune.records.summary import Summary
 from alphatune.report.comparison import verdict
 from alphatune.report.notation import amount, counted, headline, listing, metric_name, score
@@ -22,9 +22,9 @@ def money_moved(summary: Summary) -> list[str]:
     return [_side(payers, "pay", summary.currency), _side(payees, "receive", summary.currency)]
 
 
-def models_gained(books: Books, summary: Summary) -> list[str]:
+def models_gained(state: LedgerState, summary: Summary) -> list[str]:
     """What the largest bidders got, and then how everyone fared."""
-    return [*_bought(books, summary), *_fared(books)]
+    return [*_bought(state, summary), *_fared(state)]
 
 
 def _side(amounts: Mapping[str, Decimal], verb: str, currency: str) -> str:
@@ -36,8 +36,8 @@ def _side(amounts: Mapping[str, Decimal], verb: str, currency: str) -> str:
     return f"{len(ranked)} members {verb} {together} {currency} in all{leader}."
 
 
-def _bought(books: Books, summary: Summary) -> Iterator[str]:
-    metric = headline(books.terms).name
+def _bought(state: LedgerState, summary: Summary) -> Iterator[str]:
+    metric = headline(state.terms).name
     bidders = sorted((name for name in summary.scores if summary.bids[name]), key=lambda n: -summary.bids[n])
     for name in bidders[:_NAMED]:
         scores = {model: score(row.get(metric), metric) for model, row in summary.scores[name].items()}
@@ -47,9 +47,9 @@ def _bought(books: Books, summary: Summary) -> Iterator[str]:
         )
 
 
-def _fared(books: Books) -> Iterator[str]:
-    metric = yardstick(books.terms)
-    verdicts = [verdict(own, "delivered", "fedavg", metric) for own in books.assessments.values()]
+def _fared(state: LedgerState) -> Iterator[str]:
+    metric = tuning_metric(state.terms)
+    verdicts = [verdict(own, "delivered", "fedavg", metric) for own in state.assessments.values()]
     if verdicts:
         yield (
             f"On test {metric_name(metric.name)}, the delivered model is measurably better than FedAvg for "

@@ -5,75 +5,75 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from alphatune.records.books import Books
-from alphatune.records.findings import yardstick
+from alphatune.records.flags import tuning_metric
+from alphatune.records.state import LedgerState
 from alphatune.records.summary import Summary
-from alphatune.records.sweep import SweepPoint
 from alphatune.report import accounts, comparison, markup, notation, notices, outcome, shares
 from alphatune.report.figures import bracket, flow, history, intervals, matrix
 from alphatune.report.figures import sweep as against_bid
+from alphatune.report.sweep_point import SweepPoint
 from alphatune.terms import Metric, Terms
 
 
-def report(books: Books, summary: Summary) -> str:
+def report(state: LedgerState, summary: Summary) -> str:
     """For the operator: it holds every member's scores."""
     return _render(
         "report.html",
-        books.terms,
-        **_overview(books, summary),
-        flow=flow.flow(books, summary),
-        panels=intervals.panels(books.terms, books.assessments),
-        steering=history.steering(books),
-        learning=history.learning(books),
-        bracket=bracket.bracket(books),
-        fedex=history.fedex(books),
-        diverged=sorted({name for record in books.tuning_rounds for name in record.diverged}),
+        state.terms,
+        **_overview(state, summary),
+        flow=flow.flow(state, summary),
+        panels=intervals.panels(state.terms, state.assessments),
+        steering=history.steering(state),
+        learning=history.learning(state),
+        bracket=bracket.bracket(state),
+        fedex=history.fedex(state),
+        diverged=sorted({name for record in state.tuning_rounds for name in record.diverged}),
     )
 
 
-def notebook_view(books: Books, summary: Summary) -> str:
+def notebook_view(state: LedgerState, summary: Summary) -> str:
     """A fragment. Every rule of its stylesheet is confined to the class `alphatune`."""
-    return _render("notebook.html", books.terms, **_overview(books, summary))
+    return _render("notebook.html", state.terms, **_overview(state, summary))
 
 
-def notebook_preview(books: Books) -> str:
+def notebook_preview(state: LedgerState) -> str:
     """Likewise a fragment, of an appraisal."""
     return _render(
         "notebook_preview.html",
-        books.terms,
-        books=books,
-        chief_helpers={name: shares.chief_helpers(books, name) for name in books.terms.members},
-        notices=notices.for_operator(books.terms, shares.division(books).appraisal_flags),
-        matrix=matrix.matrix(books),
+        state.terms,
+        state=state,
+        chief_helpers={name: shares.chief_helpers(state, name) for name in state.terms.members},
+        notices=notices.for_operator(state.terms, shares.division(state).appraisal_flags),
+        matrix=matrix.matrix(state),
     )
 
 
-def statement(books: Books, summary: Summary, name: str) -> str:
-    own = books.assessments.get(name)
+def statement(state: LedgerState, summary: Summary, name: str) -> str:
+    own = state.assessments.get(name)
     return _render(
         "statement.html",
-        books.terms,
-        **_dealings(books, name),
+        state.terms,
+        **_dealings(state, name),
         summary=summary,
         own=own,
-        panels=own and intervals.panels(books.terms, {name: own}),
-        advice=own and comparison.advice(books.terms, own),
-        notices=notices.for_member(books.terms, summary.flags, name),
+        panels=own and intervals.panels(state.terms, {name: own}),
+        advice=own and comparison.advice(state.terms, own),
+        notices=notices.for_member(state.terms, summary.flags, name),
     )
 
 
-def preview(books: Books, name: str) -> str:
-    own = books.previews.get(name)
+def preview(state: LedgerState, name: str) -> str:
+    own = state.previews.get(name)
     return _render(
         "preview.html",
-        books.terms,
-        **_dealings(books, name),
+        state.terms,
+        **_dealings(state, name),
         own=own,
-        panels=own and intervals.panels(books.terms, {name: own}),
-        standing=own and comparison.compared(own, "fedavg", ["solo"], yardstick(books.terms)),
-        chief_helpers=shares.chief_helpers(books, name),
-        quotes=accounts.quotes(books, name),
-        notices=notices.for_member(books.terms, shares.division(books).appraisal_flags, name),
+        panels=own and intervals.panels(state.terms, {name: own}),
+        standing=own and comparison.compared(own, "fedavg", ["solo"], tuning_metric(state.terms)),
+        chief_helpers=shares.chief_helpers(state, name),
+        quotes=accounts.quotes(state, name),
+        notices=notices.for_member(state.terms, shares.division(state).appraisal_flags, name),
     )
 
 
@@ -81,25 +81,25 @@ def sweep(terms: Terms, member: str, points: Sequence[SweepPoint]) -> str:
     return _render("sweep.html", terms, name=member, points=points, charts=against_bid.charts(terms, points))
 
 
-def _overview(books: Books, summary: Summary) -> dict[str, object]:
+def _overview(state: LedgerState, summary: Summary) -> dict[str, object]:
     return {
-        "books": books,
+        "state": state,
         "summary": summary,
         "money_moved": outcome.money_moved(summary),
-        "models_gained": outcome.models_gained(books, summary),
-        "notices": notices.for_operator(books.terms, summary.flags),
-        "matrix": matrix.matrix(books),
+        "models_gained": outcome.models_gained(state, summary),
+        "notices": notices.for_operator(state.terms, summary.flags),
+        "matrix": matrix.matrix(state),
     }
 
 
-def _dealings(books: Books, name: str) -> dict[str, object]:
-    by_pot = books.terms.rules.payment == "paper"
+def _dealings(state: LedgerState, name: str) -> dict[str, object]:
+    by_pot = state.terms.rules.payment == "paper"
     return {
-        "books": books,
+        "state": state,
         "name": name,
-        "helpers": shares.helpers_of(books, name),
-        "account": None if by_pot else accounts.account(books, name),
-        "pot": accounts.pot(books) if by_pot else None,
+        "helpers": shares.helpers_of(state, name),
+        "account": None if by_pot else accounts.account(state, name),
+        "pot": accounts.pot(state) if by_pot else None,
     }
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from alphatune.records.plan import Plan
+from alphatune.coordinator.plan import Plan
 from alphatune.report import notices
 from alphatune.report.notation import counted, listing, metric_name, runs, size
 from alphatune.terms import schedule
@@ -14,7 +14,7 @@ def steps(plan: Plan, phases: Sequence[str]) -> list[tuple[str, str]]:
     """A label and a description for the market, each of `phases`, and their cost."""
     terms, rules = plan.terms, plan.terms.rules
     rows = sum(counts.train for counts in plan.agreed.rows.values())
-    model = terms.task.model_for(plan.agreed.agreed.form)
+    model = terms.task.model_for(plan.agreed.data_schema.form)
     described = {"appraisal": _appraisal(plan), "solo": "each member trains alone", "tuning": _tuning(plan)}
     total = runs(sum(plan.cost[phase] for phase in phases))
     parts = " + ".join(f"{phase} {plan.cost[phase]:,.1f}" for phase in phases)

@@ -6,11 +6,11 @@ from fractions import Fraction
 from functools import cached_property, lru_cache
 from typing import Literal
 
-from alphatune.mechanism import impartial, paper
-from alphatune.records import findings, summary
-from alphatune.records.books import Books
-from alphatune.records.findings import MEASURABLE, Flag
+from alphatune.mechanism.rules import impartial, paper
+from alphatune.records import flags, summary
+from alphatune.records.flags import MEASURABLE, Flag
 from alphatune.records.ledger import Head
+from alphatune.records.state import LedgerState
 
 
 @dataclass(frozen=True)
@@ -30,35 +30,35 @@ class Help:
         return "helps" if self.benefit > MEASURABLE * self.error else "within noise"
 
 
-def help_between(books: Books, i: int, k: int) -> Help:
-    names, appraisal = books.terms.members, books.appraisal
+def help_between(state: LedgerState, i: int, k: int) -> Help:
+    names, appraisal = state.terms.members, state.appraisal
     return Help(names[i], names[k], appraisal.benefit[i][k], appraisal.error[i][k])
 
 
-def helpers_of(books: Books, name: str) -> list[Help]:
+def helpers_of(state: LedgerState, name: str) -> list[Help]:
     """What each of the others does for this member, the most helpful first."""
-    names = books.terms.members
+    names = state.terms.members
     k = names.index(name)
-    return sorted((help_between(books, i, k) for i in range(len(names)) if i != k), key=lambda h: -h.benefit)
+    return sorted((help_between(state, i, k) for i in range(len(names)) if i != k), key=lambda h: -h.benefit)
 
 
-def chief_helpers(books: Books, name: str) -> list[str]:
+def chief_helpers(state: LedgerState, name: str) -> list[str]:
     """The two who help most, and nobody if all the help together is within noise."""
-    if Flag(kind="not-helped", member=name) in division(books).appraisal_flags:
+    if Flag(kind="not-helped", member=name) in division(state).appraisal_flags:
         return []
-    return [given.helper for given in helpers_of(books, name)[:2] if given.benefit > 0]
+    return [given.helper for given in helpers_of(state, name)[:2] if given.benefit > 0]
 
 
 @dataclass(frozen=True)
 class Division:
     """What every member's page needs. Exact fractions are slow, so each part is worked out once."""
 
-    books: Books
+    state: LedgerState
 
     @cached_property
     def shares(self) -> list[list[Fraction]]:
         """The part of k's bid that goes to i, as `[k][i]`. A pot divides every bid alike."""
-        terms, appraisal = self.books.terms, self.books.appraisal
+        terms, appraisal = self.state.terms, self.state.appraisal
         n = len(terms.members)
         if terms.rules.payment == "paper":
             return [paper.pot_shares(appraisal.benefit, terms.rules.tau_pay)] * n
@@ -66,7 +66,7 @@ class Division:
 
     @cached_property
     def divisors(self) -> list[Fraction]:
-        benefit, error = self.books.appraisal.benefit, self.books.appraisal.error
+        benefit, error = self.state.appraisal.benefit, self.state.appraisal.error
         return [
             impartial.divisor(impartial.help_given(benefit, k), impartial.noise_floor(benefit, error, k))
             for k in range(len(benefit))
@@ -74,22 +74,22 @@ class Division:
 
     @cached_property
     def transfers(self) -> dict[tuple[str, str], Decimal]:
-        return {(payer, payee): paid for payer, payee, paid in summary.transfers(self.books)}
+        return {(payer, payee): paid for payer, payee, paid in summary.transfers(self.state)}
 
     @cached_property
     def influence_without_bids(self) -> list[float]:
-        return self.books.appraisal.influence([0] * len(self.books.terms.members))
+        return self.state.appraisal.influence([0] * len(self.state.terms.members))
 
     @cached_property
     def appraisal_flags(self) -> list[Flag]:
-        return [flag for flag in findings.flags(self.books) if flag["kind"] not in findings.SCORE_FLAGS]
+        return [flag for flag in flags.raised(self.state) if flag["kind"] not in flags.SCORE_FLAGS]
 
 
-def division(books: Books) -> Division:
-    return _division(books, books.head)
+def division(state: LedgerState) -> Division:
+    return _division(state, state.head)
 
 
 @lru_cache(maxsize=1)
-def _division(books: Books, head: Head) -> Division:
+def _division(state: LedgerState, head: Head) -> Division:
     """Books grow in place, so their head is part of the key."""
-    return Division(books)
+    return Division(state)

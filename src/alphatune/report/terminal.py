@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from alphatune.records.books import Books
-from alphatune.records.plan import Plan
+from alphatune.coordinator.plan import Plan
+from alphatune.records.state import LedgerState
 from alphatune.records.summary import Summary
-from alphatune.records.sweep import SweepPoint
 from alphatune.report import notices, outcome, planning
 from alphatune.report.notation import (
     MODELS,
@@ -21,6 +20,7 @@ from alphatune.report.notation import (
 )
 from alphatune.report.screen import Screen
 from alphatune.report.shares import chief_helpers, division
+from alphatune.report.sweep_point import SweepPoint
 from alphatune.terms import Terms
 
 
@@ -36,20 +36,20 @@ def show_plan(plan: Plan) -> None:
     screen.labelled([("Warning", warning) for warning in planning.warnings(plan)], "bold yellow")
 
 
-def show_preview(books: Books) -> None:
-    screen, terms = Screen(), books.terms
+def show_preview(state: LedgerState) -> None:
+    screen, terms = Screen(), state.terms
     metric, rows = headline(terms), []
     for name in terms.members:
-        scores = books.previews[name].scores if name in books.previews else {}
+        scores = state.previews[name].scores if name in state.previews else {}
         shown = [score(scores.get(model, {}).get(metric.name), metric.name) for model in ("solo", "fedavg")]
-        rows.append([name, *shown, listing(chief_helpers(books, name)) or "nobody measurably"])
+        rows.append([name, *shown, listing(chief_helpers(state, name)) or "nobody measurably"])
     screen.table(["member", "solo", "FedAvg", "helped most by"], rows, numbers=(1, 2))
     screen.say(f"Scores are validation {metric_name(metric.name)}; {direction(metric)}.", "dim")
-    _show_notices(screen, notices.for_operator(terms, division(books).appraisal_flags))
+    _show_notices(screen, notices.for_operator(terms, division(state).appraisal_flags))
 
 
-def show_result(books: Books, summary: Summary) -> None:
-    screen, metric = Screen(), headline(books.terms)
+def show_result(state: LedgerState, summary: Summary) -> None:
+    screen, metric = Screen(), headline(state.terms)
 
     def row(name: str) -> list[str]:
         scores = summary.scores.get(name, {})
@@ -62,8 +62,8 @@ def show_result(books: Books, summary: Summary) -> None:
     scored = f"Scores are test {metric_name(metric.name)}; {direction(metric)}."
     screen.say(f"Amounts are in {summary.currency}. {scored}", "dim")
     screen.say()
-    screen.say(" ".join([*outcome.money_moved(summary), *outcome.models_gained(books, summary)]))
-    _show_notices(screen, notices.for_operator(books.terms, summary.flags))
+    screen.say(" ".join([*outcome.money_moved(summary), *outcome.models_gained(state, summary)]))
+    _show_notices(screen, notices.for_operator(state.terms, summary.flags))
 
 
 def show_sweep(terms: Terms, member: str, points: Sequence[SweepPoint]) -> None:

@@ -3,23 +3,22 @@
 from alphatune.terms.keys import (
     AppraisalTerms,
     FedExTerms,
-    Metric,
-    Recipe,
+    Hyperparameters,
     Rules,
-    TaskTerms,
     Terms,
     TrainingTerms,
     TuningTerms,
 )
-from alphatune.terms.seat import Seat
+from alphatune.terms.member_config import MemberConfig
+from alphatune.terms.task import Metric, TaskTerms
 
 __all__ = [
     "AppraisalTerms",
     "FedExTerms",
+    "Hyperparameters",
+    "MemberConfig",
     "Metric",
-    "Recipe",
     "Rules",
-    "Seat",
     "TaskTerms",
     "Terms",
     "TrainingTerms",

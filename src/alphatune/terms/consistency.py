@@ -1,12 +1,13 @@
 """Combinations of keys that are each valid and cannot work together."""
 
 import difflib
-import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
 from alphatune.terms import schedule
-from alphatune.terms.keys import BUILT_IN_MODELS, MAX_MEMBERS, Terms
+from alphatune.terms.keys import MAX_MEMBERS, Terms
+from alphatune.terms.task import BUILT_IN_MODELS
+from alphatune.terms.values import is_import_path
 
 MAX_NAME_LENGTH = 100
 MAX_COALITIONS = 5_000
@@ -42,26 +43,22 @@ def problems(terms: Terms) -> Iterator[str]:
     yield from _tuning(terms)
 
 
-def _is_import_path(name: str) -> bool:
-    return bool(re.fullmatch(r"[\w.]+:[\w.<>#]+", name))
-
-
 def _task(terms: Terms) -> Iterator[str]:
     task = terms.task
-    if task.model and task.model not in BUILT_IN_MODELS and not _is_import_path(task.model):
+    if task.model and task.model not in BUILT_IN_MODELS and not is_import_path(task.model):
         hint = suggestion(task.model, [*BUILT_IN_MODELS, "package.module:factory"])
         yield f'task.model: there is no model "{task.model}"; {hint}'
-    if task.loss and not _is_import_path(task.loss):
+    if task.loss and not is_import_path(task.loss):
         yield f'task.loss: "{task.loss}" is not an import path such as "package.module:function"'
-    if task.kind == "regression" and task.classes:
-        yield "task.classes: a regression has no classes; remove them or change task.kind"
+    if task.classes and not task.facts.has_classes:
+        yield f"task.classes: a {task.kind} has no classes; remove them or change task.kind"
 
 
 def _metrics(terms: Terms) -> Iterator[str]:
     scored = {"appraisal": terms.appraisal, "tuning": terms.tuning, "tuning.fedex": terms.tuning.fedex}
     for section, keys in scored.items():
         natural = "maximize" if keys.objective.maximize else "minimize"
-        if _is_import_path(keys.metric):
+        if is_import_path(keys.metric):
             if keys.direction is None:
                 yield f'{section}.direction: a custom metric needs "minimize" or "maximize"'
         elif keys.metric not in terms.task.metrics:
@@ -75,8 +72,8 @@ def _training(terms: Terms) -> Iterator[str]:
     training = terms.training
     if training.steps and training.epochs != (1,):
         yield "training.steps: a round is either a number of steps or of epochs; remove one of the keys"
-    if training.class_weights and terms.task.kind == "regression":
-        yield "training.class_weights: a regression has no classes; remove this key"
+    if training.class_weights and not terms.task.facts.has_classes:
+        yield f"training.class_weights: a {terms.task.kind} has no classes; remove this key"
 
 
 def _appraisal(terms: Terms) -> Iterator[str]:
@@ -94,14 +91,14 @@ def _appraisal(terms: Terms) -> Iterator[str]:
         return
     if appraisal.metric != "loss":
         yield f'appraisal.metric: first-order appraisal needs the gradient of "loss", not {appraisal.metric}'
-    recipe = training.recipe()
+    hyperparameters = training.hyperparameters()
     uncovered = {
         "optimizer": training.optimizer != "sgd",
         "server": training.server != "fedavg",
         "server_lr": training.server == "fedavg" and training.server_lr != 1,
-        "momentum": training.optimizer == "sgd" and recipe.momentum,
-        "proximal": recipe.proximal,
-        "clip": recipe.clip,
+        "momentum": training.optimizer == "sgd" and hyperparameters.momentum,
+        "proximal": hyperparameters.proximal,
+        "clip": hyperparameters.clip,
     }
     for key in filter(uncovered.get, uncovered):
         yield (

@@ -1,23 +1,30 @@
 """Every key that the members agree on, with its type, range and default."""
 
 from collections.abc import Mapping
-from decimal import Decimal
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
+from pydantic import BeforeValidator, Field
 
 from alphatune.frozen import Frozen
 from alphatune.mechanism import money
 from alphatune.mechanism.fedex import Schedule
-from alphatune.schema import Form, Schema
+from alphatune.terms.task import Metric, TaskTerms
+from alphatune.terms.values import (
+    BelowOne,
+    Choices,
+    Count,
+    Direction,
+    NonNegative,
+    Positive,
+    Several,
+    Word,
+    not_a_flag,
+)
 
 MAX_MEMBERS = 500
 MAX_ROUNDS = 100_000
 MAX_CANDIDATES = 1_000
 
-CLASSIFICATION_METRICS = ("loss", "accuracy", "f1", "precision", "recall", "auc")
-REGRESSION_METRICS = ("loss", "rmse", "mae", "r2")
-BUILT_IN_MODELS = ("linear", "mlp", "cnn")
 SEARCHABLE = (
     "lr",
     "lr_decay",
@@ -29,84 +36,6 @@ SEARCHABLE = (
     "steps",
     "batch_size",
 )
-
-
-def _not_a_flag(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError(f"expected a number, not {str(value).lower()}")
-    return value
-
-
-def _fold_case(value: object) -> object:
-    """Fixed words are read in any letter case. An import path, which has a colon, keeps its own."""
-    return value.strip().lower() if isinstance(value, str) and ":" not in value else value
-
-
-def _as_list(value: object) -> object:
-    return value if isinstance(value, list | tuple) else [value]
-
-
-def _as_text(value: object) -> object:
-    if isinstance(value, bool):
-        return str(value).lower()
-    return str(value) if isinstance(value, int | float | Decimal) else value
-
-
-def _not_empty(values: tuple[Any, ...]) -> tuple[Any, ...]:
-    if not values:
-        raise ValueError("needs at least one value")
-    return values
-
-
-T = TypeVar("T")
-Word = Annotated[T, BeforeValidator(_fold_case)]
-Several = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
-Choices = Annotated[tuple[T, ...], BeforeValidator(_as_list), AfterValidator(_not_empty)]
-Text = Annotated[str, BeforeValidator(_as_text)]
-Count = Annotated[int, Field(ge=1, le=10**9), BeforeValidator(_not_a_flag)]
-Positive = Annotated[float, Field(gt=0, le=1e30), BeforeValidator(_not_a_flag)]
-NonNegative = Annotated[float, Field(ge=0, le=1e30), BeforeValidator(_not_a_flag)]
-BelowOne = Annotated[float, Field(ge=0, lt=1), BeforeValidator(_not_a_flag)]
-Direction = Word[Literal["minimize", "maximize"]]
-
-
-class Metric(Frozen):
-    """A score with its direction. `name` is built in or an import path."""
-
-    name: str
-    maximize: bool = False
-
-    @staticmethod
-    def named(name: str, direction: str | None = None) -> "Metric":
-        higher_is_better = direction == "maximize" if ":" in name else name not in ("loss", "rmse", "mae")
-        return Metric(name=name, maximize=higher_is_better)
-
-    def as_loss(self, score: float) -> float:
-        """The score, signed so that lower is better."""
-        return -score if self.maximize else score
-
-
-class TaskTerms(Frozen):
-    label: Text = "label"
-    kind: Word[Literal["classification", "regression"]] = "classification"
-    model: Word[str] | None = None
-    model_options: dict[str, JsonValue] = Field(default_factory=dict)
-    loss: str | None = None
-    columns: Several[Text] | None = None
-    ignore: Several[Text] = ()
-    categorical: Several[Text] = ()
-    classes: dict[str, Choices[Text]] | None = None
-    group: Text | None = None
-    image_size: Count | None = None
-    pinned_schema: Schema | None = None
-    """The content of the file that `task.schema` names."""
-
-    @property
-    def metrics(self) -> tuple[str, ...]:
-        return CLASSIFICATION_METRICS if self.kind == "classification" else REGRESSION_METRICS
-
-    def model_for(self, form: Form) -> str:
-        return self.model or ("cnn" if form == "images" else "mlp")
 
 
 class Rules(Frozen):
@@ -122,7 +51,7 @@ class Rules(Frozen):
         return money.parse(self.reserve, self.decimals)
 
 
-class Recipe(Frozen):
+class Hyperparameters(Frozen):
     """One value for each number of local training."""
 
     lr: float
@@ -167,10 +96,12 @@ class TrainingTerms(Frozen):
         listed = {key: getattr(self, key) or () for key in SEARCHABLE}
         return {key: values for key, values in listed.items() if len(values) > 1}
 
-    def recipe(self, choice: Mapping[str, int] | None = None) -> Recipe:
+    def hyperparameters(self, choice: Mapping[str, int] | None = None) -> Hyperparameters:
         """The chosen value of each key. With no choice it is the first, as in the reference."""
         choice = choice or {}
-        return Recipe(**{key: (getattr(self, key) or [None])[choice.get(key, 0)] for key in SEARCHABLE})
+        return Hyperparameters(
+            **{key: (getattr(self, key) or [None])[choice.get(key, 0)] for key in SEARCHABLE}
+        )
 
 
 class _Scored(Frozen):
@@ -211,7 +142,7 @@ class Terms(Frozen):
 
     format: Literal[1] = 1
     preset: Word[Literal["paper", "recommended"]] = "recommended"
-    seed: Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_not_a_flag)] = 0
+    seed: Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(not_a_flag)] = 0
     rounds: Annotated[Count, Field(le=MAX_ROUNDS)] = 30
     members: tuple[str, ...]
     task: TaskTerms

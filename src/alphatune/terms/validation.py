@@ -14,12 +14,12 @@ from alphatune.mechanism import money
 from alphatune.schema import Schema
 from alphatune.terms import consistency, presets
 from alphatune.terms.keys import Rules, Terms
-from alphatune.terms.seat import SOURCES, Seat
+from alphatune.terms.member_config import SOURCES, MemberConfig
 
 Place = tuple[str | int, ...]
 
 
-def resolve(keys: Mapping[str, Any], folder: Path) -> tuple[Terms, dict[str, Seat]]:
+def resolve(keys: Mapping[str, Any], folder: Path) -> tuple[Terms, dict[str, MemberConfig]]:
     """Validate a market. Paths are relative to `folder`."""
     problems: list[str] = []
     tables = keys.get("members", {})
@@ -30,10 +30,12 @@ def resolve(keys: Mapping[str, Any], folder: Path) -> tuple[Terms, dict[str, Sea
     terms = _salvage(stated, problems)
     rules = _money_rules(terms.rules, stated.get("rules"), problems)
     problems += consistency.problems(terms)
-    seats = {name: _seat(name, tables[name], folder, rules, problems) for name in terms.members}
+    configs = {name: _config(name, tables[name], folder, rules, problems) for name in terms.members}
     if problems:
         raise InputError(*dict.fromkeys(problems))
-    return terms.model_copy(update={"rules": rules}), {name: seat for name, seat in seats.items() if seat}
+    return terms.model_copy(update={"rules": rules}), {
+        name: config for name, config in configs.items() if config
+    }
 
 
 def parse_bid(name: str, amount: object, rules: Rules) -> str:
@@ -159,7 +161,7 @@ def _money_rules(rules: Rules, stated: object, problems: list[str]) -> Rules:
     )
 
 
-def _seat(name: str, table: object, folder: Path, rules: Rules, problems: list[str]) -> Seat | None:
+def _config(name: str, table: object, folder: Path, rules: Rules, problems: list[str]) -> MemberConfig | None:
     keys = dict(table) if isinstance(table, Mapping) else {"data": table}
     for key in SOURCES:
         if isinstance(source := keys.get(key), str | os.PathLike):
@@ -173,9 +175,9 @@ def _seat(name: str, table: object, folder: Path, rules: Rules, problems: list[s
     except InputError as error:
         problems += error.problems
     try:
-        return Seat.model_validate(keys)
+        return MemberConfig.model_validate(keys)
     except ValidationError as error:
-        problems += _explain(error, Seat, ("members", name))
+        problems += _explain(error, MemberConfig, ("members", name))
         return None
 
 

@@ -22,10 +22,8 @@ from nvflare.apis.shareable import Shareable
 from nvflare.fuel.f3.cellnet.core_cell import CoreCell
 from nvflare.fuel.f3.stream_cell import StreamCell
 
-from alphatune.engines.flare import kits
-from alphatune.engines.flare.courier import Dial
+from alphatune.engines.flare import Message, Send, kits
 from alphatune.engines.flare.kits import Kit
-from alphatune.engines.flare.parcels import Message
 from alphatune.errors import RunError
 
 _TOPIC = "alphatune"
@@ -47,7 +45,7 @@ class Hook(FLComponent):  # type: ignore[misc]
             _engine.set_result(fl_ctx.get_engine())
 
 
-def listen(kit: Kit) -> Dial:
+def listen(kit: Kit) -> Send:
     """Start the server."""
     from nvflare.private.fed.app.server import server_train
     from nvflare.private.fed.server.fed_server import FederatedServer
@@ -61,7 +59,7 @@ def listen(kit: Kit) -> Dial:
     watch = _start(kit, server_train.main, argparse.Namespace(fed_server="fed_server.json", set=[]))
     while not _engine.done():
         watch(0.05)
-    return functools.partial(_dial, _engine.result())
+    return functools.partial(_send, _engine.result())
 
 
 def connect(kit: Kit, receive: Callable[[Message], Message]) -> Callable[[], None]:
@@ -162,7 +160,7 @@ class _LineChange:
         return endpoint, endpoint and endpoint.state
 
 
-def _dial(engine: Any, member: str, message: Message) -> Message | None:
+def _send(engine: Any, member: str, message: Message) -> Message | None:
     site = kits.site(member)
     if not engine.get_client_from_name(site):
         return None

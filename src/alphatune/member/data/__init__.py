@@ -5,7 +5,7 @@ source -> Table -> Columns, Images or Tensors -> Profile
 """
 
 from alphatune.member.data.batches import Inputs, Rows
-from alphatune.member.data.holding import Holding, open_holding
+from alphatune.member.data.member_data import MemberData, open_data
 from alphatune.member.data.unlabelled import prepare_inputs
 
-__all__ = ["Holding", "Inputs", "Rows", "open_holding", "prepare_inputs"]
+__all__ = ["Inputs", "MemberData", "Rows", "open_data", "prepare_inputs"]

@@ -10,7 +10,7 @@ import numpy as np
 from alphatune.errors import InputError
 from alphatune.member.data.cells import Cells, read_cells
 from alphatune.member.data.columns import Column
-from alphatune.member.data.holding import form_of
+from alphatune.member.data.member_data import form_of
 from alphatune.member.data.problems import each
 from alphatune.member.data.sources import read_source
 from alphatune.member.data.table import Reading, Table

@@ -14,7 +14,7 @@ from alphatune.errors import InputError
 from alphatune.member.data.batches import Indices, Take, copy_rows
 from alphatune.member.data.problems import Problems, gist
 from alphatune.member.data.table import Table
-from alphatune.member.runtime import seeded
+from alphatune.member.learning.runtime import seeded
 from alphatune.schema import Schema, TensorProfile
 
 

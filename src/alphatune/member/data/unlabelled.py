@@ -9,8 +9,8 @@ from alphatune.errors import InputError
 from alphatune.member.data.batches import Inputs
 from alphatune.member.data.cells import read_cells
 from alphatune.member.data.columns import Column, Columns
-from alphatune.member.data.holding import Features, form_of
 from alphatune.member.data.images import Images
+from alphatune.member.data.member_data import Features, form_of
 from alphatune.member.data.sources import read_source
 from alphatune.member.data.table import Reading, Table
 from alphatune.member.data.tensors import Tensors

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from itertools import groupby
 
-from alphatune.records.books import Books
+from alphatune.records.state import LedgerState
 from alphatune.report.notation import percent
 
 _MOST_LANES = 8
@@ -18,28 +18,28 @@ class Lane:
     won: bool = False
 
 
-def bracket(books: Books) -> list[Lane]:
+def bracket(state: LedgerState) -> list[Lane]:
     """The winner first. It is empty under steering."""
-    rounds = books.tuning_rounds
+    rounds = state.tuning_rounds
     if (winner := rounds[-1].leader) is None:
         return []
     dropped = sorted((-t, index) for t, record in enumerate(rounds, start=1) for index in record.eliminated)
-    lanes = [Lane(f"#{winner + 1}", _describe(books, winner), len(rounds), won=True)]
+    lanes = [Lane(f"#{winner + 1}", _describe(state, winner), len(rounds), won=True)]
     for negated, group in groupby(dropped, key=lambda pair: pair[0]):
         indices = [index for _, index in group]
         if len(indices) > _MOST_LANES:
             lanes.append(Lane(f"{len(indices)} more", "", -negated))
         else:
-            lanes += [Lane(f"#{index + 1}", _describe(books, index), -negated) for index in indices]
+            lanes += [Lane(f"#{index + 1}", _describe(state, index), -negated) for index in indices]
     return lanes
 
 
-def _describe(books: Books, index: int) -> str:
-    if index == 0 and not books.terms.tuning.weights:
+def _describe(state: LedgerState, index: int) -> str:
+    if index == 0 and not state.terms.tuning.weights:
         return "FedAvg's weights"
-    weights = zip(books.terms.members, books.tuning_rounds[0].candidates[index], strict=True)
+    weights = zip(state.terms.members, state.tuning_rounds[0].candidates[index], strict=True)
     heaviest = sorted(weights, key=lambda pair: -pair[1])[:2]
     # A candidate that leans to one member has no second heaviest worth naming.
-    even = 1 / len(books.terms.members)
+    even = 1 / len(state.terms.members)
     named = [f"{name} {percent(weight, 0)}" for name, weight in heaviest if weight > even * (1 + 1e-9)]
     return ", ".join(named) or "equal weights"

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 
-from alphatune.records.books import Books
+from alphatune.records.state import LedgerState
 from alphatune.records.summary import Summary
 from alphatune.report.shares import division
 
@@ -50,7 +50,7 @@ class Flow:
     pot: Node | None
 
 
-def flow(books: Books, summary: Summary) -> Flow | None:
+def flow(state: LedgerState, summary: Summary) -> Flow | None:
     """None when nobody bid."""
     if not (total := sum(summary.bids.values(), Decimal())):
         return None
@@ -59,7 +59,7 @@ def flow(books: Books, summary: Summary) -> Flow | None:
     sides = _pooled(summary.bids, payers), _pooled(received, payees)
     height = max(sum(_room(money, total) for money in side.values()) for side in sides)
     left, right = (_stack(side, total, height) for side in sides)
-    if books.terms.rules.payment == "paper":
+    if state.terms.rules.payment == "paper":
         pot = Node("the pot", total, (height - _THICKNESS) / 2, _THICKNESS)
         ribbons = _ribbons({(k, 0): node.money for k, node in left.items()}, left, {0: pot}, total, 0, 50)
         ribbons += _ribbons(
@@ -67,7 +67,7 @@ def flow(books: Books, summary: Summary) -> Flow | None:
         )
         return Flow([*left.values()], [*right.values()], ribbons, height, pot)
     paid: dict[tuple[Party, Party], Decimal] = defaultdict(Decimal)
-    for (payer, payee), money in division(books).transfers.items():
+    for (payer, payee), money in division(state).transfers.items():
         paid[payers[payer], payees[payee]] += money
     return Flow([*left.values()], [*right.values()], _ribbons(paid, left, right, total, 0, 100), height, None)
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
-from alphatune.records.books import Books
+from alphatune.records.state import LedgerState
 from alphatune.report.figures.lines import STYLES, Chart, Series, by_round
 from alphatune.report.notation import MODELS, metric_name
 
 
-def steering(books: Books) -> list[Chart]:
+def steering(state: LedgerState) -> list[Chart]:
     """The same few members stand out in both charts, taken in turn from the top of each."""
-    terms, rounds = books.terms, books.tuning_rounds
+    terms, rounds = state.terms, state.tuning_rounds
     weights = "Weights" if terms.tuning.method == "steer" else "Weights of the leading candidate"
     tables = {"Influence": [r.influence for r in rounds], weights: [r.weights for r in rounds]}
     paths = {
@@ -21,26 +21,26 @@ def steering(books: Books) -> list[Chart]:
     ]
 
 
-def learning(books: Books) -> list[Chart]:
-    terms, metric = books.terms, books.terms.tuning.objective
+def learning(state: LedgerState) -> list[Chart]:
+    terms, metric = state.terms, state.terms.tuning.objective
     losses = [
         Series(MODELS[model], style, curve)
         for style, model in ((1, "fedavg"), (0, "delivered"))
-        if (curve := books.curves.get(f"{model} training loss"))
+        if (curve := state.curves.get(f"{model} training loss"))
     ]
     charts = [by_round("Mean training loss", losses, terms.rounds)] if losses else []
-    if curve := books.curves.get("delivered objective"):
+    if curve := state.curves.get("delivered objective"):
         title = f"Mean validation {metric_name(metric.name)}, delivered model"
         charts.append(by_round(title, [Series("delivered", 0, curve)], terms.rounds))
     return charts
 
 
-def fedex(books: Books) -> list[Chart]:
+def fedex(state: LedgerState) -> list[Chart]:
     charts = []
-    for key, values in books.terms.training.searched.items():
-        paths = {f"{v:g}": [r.theta[key][j] for r in books.tuning_rounds] for j, v in enumerate(values)}
+    for key, values in state.terms.training.searched.items():
+        paths = {f"{v:g}": [r.theta[key][j] for r in state.tuning_rounds] for j, v in enumerate(values)}
         series = _series(paths, _leading(paths))
-        charts.append(by_round(f"training.{key}", series, books.terms.rounds, shares=True))
+        charts.append(by_round(f"training.{key}", series, state.terms.rounds, shares=True))
     return charts
 
 

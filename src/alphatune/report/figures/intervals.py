@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from alphatune.protocol.messages import Assessment
-from alphatune.records.findings import MEASURABLE
+from alphatune.records.flags import MEASURABLE
 from alphatune.report.figures.axis import Axis, spanning
 from alphatune.report.notation import leading_metrics
 from alphatune.terms import Metric, Terms
-from alphatune.terms.keys import CLASSIFICATION_METRICS, REGRESSION_METRICS
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ def interval(score: float, error: float | None, metric: Metric) -> tuple[float, 
     """Two standard errors each way, but not beyond what a built-in metric can be."""
     reach = MEASURABLE * (error or 0.0)
     low, high = score - reach, score + reach
-    if metric.name not in CLASSIFICATION_METRICS + REGRESSION_METRICS:
+    if ":" in metric.name:
         return low, high
     # R² has no floor, and neither has a custom loss that is seen to be negative.
     has_floor = metric.name != "r2" and score >= 0

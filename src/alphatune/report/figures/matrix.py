@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from alphatune.records.books import Books
+from alphatune.records.state import LedgerState
 from alphatune.report.shares import Help, help_between
 
 _ROOM_FOR_NUMBERS = 10
@@ -29,7 +29,7 @@ class Matrix:
         return f"{cell.standing}{math.ceil(SHADES * math.sqrt(abs(cell.benefit) / self.largest))}"
 
 
-def matrix(books: Books) -> Matrix:
-    places = range(len(books.terms.members))
-    rows = [[help_between(books, i, k) for k in places] for i in places]
+def matrix(state: LedgerState) -> Matrix:
+    places = range(len(state.terms.members))
+    rows = [[help_between(state, i, k) for k in places] for i in places]
     return Matrix(rows, max(abs(rows[i][k].benefit) for i in places for k in places if i != k))

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from alphatune.records.sweep import SweepPoint
 from alphatune.report.figures.axis import Axis
 from alphatune.report.figures.intervals import interval
 from alphatune.report.figures.lines import Chart, Series, vertical
 from alphatune.report.notation import MODELS, amount, direction, leading_metrics, metric_name
+from alphatune.report.sweep_point import SweepPoint
 from alphatune.terms import Metric, Terms
 
 _LETTERS_ACROSS = 52

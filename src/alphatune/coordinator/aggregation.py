@@ -1,0 +1,82 @@
+"""Merging updates as they stream in, and the server's step.
+
+Sums are kept in double precision and taken in name order, so a merge never depends on who replied first.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from alphatune.frozen import Frozen
+from alphatune.protocol.codec import Array
+from alphatune.protocol.model import Model, Update, dot
+from alphatune.terms import TrainingTerms
+
+_BLOW_UP = 100
+
+
+class ServerState(Frozen):
+    """One federated run between rounds: its model and its server optimiser's state."""
+
+    model: Model
+    momentum: Array | None = None
+    variance: Array | None = None
+
+
+class WeightedMean:
+    """A running weighted mean. Integer and boolean tensors take the largest value sent instead."""
+
+    def __init__(self) -> None:
+        self.weight = 0.0
+        self._delta: Any = 0.0
+        self._buffers: Any = 0.0
+        self._counters: Any = None
+
+    def add(self, update: Update, weight: float) -> None:
+        if not weight:
+            return
+        self.weight += weight
+        self._delta += np.multiply(update.delta, weight, dtype=np.float64)
+        self._buffers += np.multiply(update.buffers, weight, dtype=np.float64)
+        first = self._counters is None
+        self._counters = update.counters if first else np.maximum(self._counters, update.counters)
+
+    def mean(self) -> Update:
+        return Update(
+            delta=self._delta / self.weight, buffers=self._buffers / self.weight, counters=self._counters
+        )
+
+
+def length(vector: NDArray[Any]) -> float:
+    return math.sqrt(dot(vector, vector))
+
+
+def usable(update: Update | None, start: Model) -> Update | None:
+    """None for training that diverged: to infinity, or to a step a hundred times the model's length."""
+    if update is None:
+        return None
+    step = length(update.delta)
+    return update if step <= _BLOW_UP or step <= _BLOW_UP * (1 + length(start.parameters)) else None
+
+
+def server_update(server: ServerState, merged: Update, terms: TrainingTerms) -> ServerState:
+    """The server's step (Reddi et al. 2021). Buffers keep their plain mean, so no variance turns negative."""
+    step, momentum, variance = merged.delta, server.momentum, server.variance
+    beta1, beta2, tau = terms.server_momentum, terms.server_beta2, terms.server_epsilon
+    if terms.server == "fedavgm":
+        step = momentum = step if momentum is None else beta1 * momentum + step
+    elif terms.server != "fedavg":
+        momentum = (1 - beta1) * step + (0.0 if momentum is None else beta1 * momentum)
+        square, old = step * step, tau**2 if variance is None else variance
+        change = square - old if terms.server == "fedadam" else square * np.sign(square - old)
+        variance = old + (1 - beta2) * change
+        step = momentum / (np.sqrt(variance) + tau)
+    start = server.model
+    model = Model(
+        parameters=(start.parameters + terms.server_lr * step).astype(start.parameters.dtype),
+        buffers=merged.buffers.astype(start.buffers.dtype),
+        counters=merged.counters,
+    )
+    return ServerState(model=model, momentum=momentum, variance=variance)

@@ -1,0 +1,65 @@
+"""What every method of appraisal shares: the state between rounds, and the record of the reference run."""
+
+from collections.abc import Sequence
+
+from alphatune.coordinator.aggregation import ServerState, usable
+from alphatune.coordinator.context import RunContext, Step
+from alphatune.coordinator.exchange import Answered, Exchange
+from alphatune.errors import RunError
+from alphatune.frozen import Frozen, stored_as
+from alphatune.protocol.codec import Array
+from alphatune.protocol.messages import Benefit, Trained
+from alphatune.protocol.model import Model, Update
+from alphatune.records.entries import AppraisalRound, Curve
+
+
+class Drift(Frozen):
+    """First-order appraisal's estimate ε of one `shadow − reference`."""
+
+    epsilon: Array
+    dropped: tuple[bool, ...]
+    """For each tensor, whether it has lost its M term."""
+
+
+class AppraisalState(Frozen):
+    servers: tuple[ServerState, ...] = stored_as("lineages")
+    """The reference comes first."""
+    drifts: tuple[Drift, ...] = ()
+
+
+def sound_update(answered: Answered[Trained], start: Model) -> Update:
+    """Appraisal cannot leave an update out, as that would change what is being valued."""
+    if update := usable(answered.answer.update, start):
+        return update
+    raise RunError(
+        f"training diverged at {answered.member} in round {answered.reply.key.round} of the appraisal, so "
+        "nobody pays. Lower the first value of training.lr or set training.clip, and run into a new directory"
+    )
+
+
+class ReferenceRound:
+    """Tallies the reference's share of one round: the unit of cost, and a point of its learning curve."""
+
+    def __init__(self, context: RunContext) -> None:
+        self._context = context
+        self._examples = 0
+        self._loss = 0.0
+
+    def note(self, answered: Answered[Trained]) -> None:
+        rows = self._context.rows
+        self._examples += self._context.terms.training.hyperparameters().examples(rows[answered.member])
+        self._loss += (answered.answer.loss or 0.0) * rows[answered.member] / sum(rows.values())
+
+    def step(
+        self,
+        exchange: Exchange,
+        t: int,
+        reports: Sequence[Answered[Benefit]],
+        state: AppraisalState,
+        stretch: dict[str, float],
+    ) -> Step:
+        record = AppraisalRound(work=exchange.work, reference_examples=self._examples, stretch=stretch)
+        curve = Curve(series={"fedavg training loss": self._loss})
+        return Step(
+            [*(report.entry("benefit") for report in reports), curve.entry(t), record.entry(t)], state
+        )

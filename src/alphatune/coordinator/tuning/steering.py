@@ -1,0 +1,105 @@
+"""Tuning by steering: one model, whose aggregation weights follow the members' validation gradients."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from alphatune.coordinator.aggregation import ServerState, WeightedMean, server_update
+from alphatune.coordinator.context import RunContext, Step
+from alphatune.coordinator.exchange import Exchange
+from alphatune.coordinator.tuning import local_round
+from alphatune.frozen import Frozen, stored_as
+from alphatune.mechanism import report_clipping, steering
+from alphatune.mechanism.fedex import Policy
+from alphatune.mechanism.simplex import Vector
+from alphatune.mechanism.steering import WeightState
+from alphatune.protocol.messages import ScoreForTuning
+from alphatune.protocol.model import Model, Update, dot
+from alphatune.records.entries import Curve, TuningRound
+from alphatune.records.ledger import Entry
+from alphatune.terms import Terms
+
+
+class SteeringState(Frozen):
+    server: ServerState = stored_as("lineage")
+    policy: Policy
+    weight_state: WeightState = stored_as("helm")
+    model: Model
+    """What would be delivered: the mean of the models of the last rounds so far."""
+
+
+def tune_round(context: RunContext, state: SteeringState | None, t: int, influence: dict[str, float]) -> Step:
+    terms, exchange = context.terms, Exchange(context.federation, "tune", t)
+    state = state or SteeringState(
+        server=ServerState(model=context.spec.initial),
+        policy=local_round.start_policy(terms),
+        weight_state=steering.start(list(context.rows.values())),
+        model=context.spec.initial,
+    )
+    updates: dict[str, Update] = {}
+    runs = {0: (state.server.model, state.policy)}
+    searched = local_round.train(
+        terms, exchange, t, runs, influence, lambda _, name, u: updates.update({name: u})
+    )
+    if not updates and not terms.training.searched:
+        raise local_round.all_diverged(t)
+    weights = dict(zip(terms.members, state.weight_state.weights, strict=True))
+    merge = WeightedMean()
+    for name, update in updates.items():
+        merge.add(update, weights[name])
+    server, weight_state, reports = state.server, state.weight_state, searched.reports
+    series = local_round.training_loss(searched.losses[0], context.rows)
+    if merge.weight:
+        merged = merge.mean()
+        server = server_update(server, merged, terms.training)
+        slopes, scores, entries = _slopes(terms, exchange, server.model, updates, merged)
+        if not scores:
+            raise local_round.all_diverged(t)
+        weight_state = steering.steer(
+            weight_state, np.einsum("c,ci->i", list(influence.values()), slopes), t / terms.rounds
+        )
+        reports += entries
+        if len(scores) == len(influence):
+            series["delivered objective"] = math.fsum(influence[name] * scores[name] for name in scores)
+    record = TuningRound(
+        work=exchange.work,
+        influence=influence,
+        weights=weights,
+        theta=local_round.theta(terms, searched.policies[0]),
+        diverged=tuple(searched.diverged[0]),
+    )
+    model = _blend(state.model, server.model, steering.share_of_delivery(t, terms.rounds))
+    state = SteeringState(server=server, policy=searched.policies[0], weight_state=weight_state, model=model)
+    return Step([*reports, Curve(series=series).entry(t), record.entry(t)], state)
+
+
+def _blend(mean: Model, latest: Model, share: float) -> Model:
+    if share == 1:
+        return latest
+    return Model(
+        parameters=(1 - share) * mean.parameters + share * latest.parameters,
+        buffers=(1 - share) * mean.buffers + share * latest.buffers,
+        counters=latest.counters,
+    )
+
+
+def _slopes(
+    terms: Terms, exchange: Exchange, model: Model, updates: Mapping[str, Update], merged: Update
+) -> tuple[Vector, dict[str, float], list[Entry]]:
+    """slope[c][i] = ⟨∇_c, Δ_i − d⟩, which is zero where member i's update was left out."""
+    slopes, scores, entries = np.zeros((len(terms.members),) * 2), {}, []
+    for c, answered in enumerate(exchange.ask_all(terms.members, ScoreForTuning(model=model, gradient=True))):
+        entries.append(answered.entry("score"))
+        score, gradient = answered.answer.score, answered.answer.gradient
+        if score is not None and gradient is not None:
+            scores[answered.member] = score
+            along = dot(gradient, merged.delta)
+            slopes[c] = [
+                dot(gradient, updates[i].delta) - along if i in updates else 0 for i in terms.members
+            ]
+    return (
+        (report_clipping.bound_vectors(slopes) if terms.rules.payment == "impartial" else slopes),
+        scores,
+        entries,
+    )

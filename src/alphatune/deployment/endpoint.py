@@ -1,0 +1,137 @@
+"""A node's end of the line: calls are answered at once, on FLARE's threads, while the work goes on here."""
+
+import secrets
+import threading
+import time
+from collections.abc import Callable, Sequence
+
+from alphatune.deployment import wire
+from alphatune.deployment.policy import Refused
+from alphatune.deployment.verifying_member import VerifyingMember
+from alphatune.deployment.wire import Call, Greeting, Outcome, Receipt, Replies, Status, TaskBatch
+from alphatune.engines.flare import Message
+from alphatune.errors import AlphatuneError, RunError, VerificationError
+from alphatune.member.bidding import NoBid
+from alphatune.protocol import codec
+from alphatune.protocol.federation import Reply
+from alphatune.records.ledger import sha256
+
+_HOLD_SECONDS = 0.5
+"""How long a call is kept waiting for a receipt, so that a short task takes one round trip."""
+
+_LINGER_SECONDS = 20.0
+"""How long a node that has nothing more to do stays for the operator to learn so."""
+
+
+class NodeEndpoint:
+    def __init__(
+        self, member: VerifyingMember, on_records: Callable[[], None], say: Callable[[str], None]
+    ) -> None:
+        """`on_records` is called whenever the ledger has grown, and `say` speaks to the member alone."""
+        self._member, self._on_records, self._say = member, on_records, say
+        self._node, self._changed = secrets.token_hex(16), threading.Condition()
+        self._batch, self._inbox, self._said = "", b"", ""
+        self._outbox: Message | None = None
+        self._dismissed = self._duplicate = False
+
+    def receive(self, message: Message) -> Message:
+        idle = Status(node=self._node).model_dump_json(), b""
+        try:
+            if (release := Greeting.model_validate_json(message[0]).release) != wire.RELEASE:
+                self._tell(f"Refused the operator, who runs alphatune {release} and not {wire.RELEASE}.")
+                return idle
+            call = Call.model_validate_json(message[0])
+        except ValueError:
+            return idle
+        with self._changed:
+            if self._node in call.duplicates:
+                self._duplicate = True
+                self._tell("This node is a duplicate, and will stop.")
+            self._dismissed |= call.farewell and self._outbox is not None and call.batch == self._batch
+            if message[1] and call.batch != self._batch:
+                self._batch, self._inbox, self._outbox = call.batch, message[1], None
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: self._outbox or call.batch != self._batch, _HOLD_SECONDS)
+            if call.batch != self._batch:
+                return idle
+            return self._outbox or (Status(node=self._node, working=True).model_dump_json(), b"")
+
+    def serve(self, watch: Callable[[], None]) -> None:
+        """Work until the market has ended. `watch` is called between parcels, and may raise."""
+        self._on_records()
+        active, fault = time.monotonic(), None
+        while not ((fault or self._member.finished) and self._may_leave(active)):
+            watch()
+            batch, packed = self._take()
+            if not packed:
+                continue
+            try:
+                # After a fault the books may hold half of what was refused, so nothing more is read.
+                outcome, replies = ("refused", ()) if fault else self._handle(packed)
+            except VerificationError as error:
+                outcome, replies, fault = "refused", (), error
+            self._post(batch, outcome, replies)
+            active = time.monotonic()
+        if fault:
+            raise VerificationError(f"the operator's ledger is refused, and this node has stopped: {fault}")
+
+    def _may_leave(self, active: float) -> bool:
+        return self._dismissed or time.monotonic() - active > _LINGER_SECONDS
+
+    def _take(self) -> tuple[str, bytes]:
+        with self._changed:
+            self._changed.wait_for(lambda: self._inbox or self._duplicate, 0.2)
+            if self._duplicate:
+                raise RunError(f"another node is already answering as {self._member.pinned.member}")
+            packed, self._inbox = self._inbox, b""
+            return self._batch, packed
+
+    def _handle(self, packed: bytes) -> tuple[Outcome, Sequence[Reply]]:
+        member = self._member
+        try:
+            batch = codec.unpack(TaskBatch, packed)
+        except ValueError:
+            self._tell("Refused a message from the operator that is not of this protocol.")
+            return "refused", ()
+        for key, ours, theirs in member.pinned.contract.departures(batch.contract):
+            self._tell(f"Refused the operator's terms, which have {key} = {theirs} and not {ours}.")
+            return "other-terms", ()
+        if batch.after != member.state.head:
+            return "out-of-step", ()
+        member.copy(batch.lines, batch.openings, {name: a.tobytes() for name, a in batch.models.items()})
+        if batch.lines or batch.models:
+            self._on_records()
+        return self._answer(batch)
+
+    def _answer(self, batch: TaskBatch) -> tuple[Outcome, Sequence[Reply]]:
+        try:
+            return "done", self._member.answer(batch.tasks)
+        except NoBid:
+            return "no-bid", ()
+        except Refused as error:
+            self._tell(f"This node {error}.")
+            return "refused", ()
+        except Exception as error:
+            text = error if isinstance(error, AlphatuneError) else f"{type(error).__name__}: {error}"
+            self._tell(f"A task failed, and the operator was told only that: {text}")
+            return "failed", ()
+
+    def _post(self, batch: str, outcome: Outcome, replies: Sequence[Reply]) -> None:
+        member, packed = self._member, codec.pack(Replies(replies=tuple(replies)))
+        receipt = Receipt(
+            batch=batch,
+            outcome=outcome,
+            head=member.state.head,
+            replies=sha256(packed),
+            contract=member.pinned.contract if outcome == "other-terms" else None,
+        ).model_dump_json()
+        status = Status(node=self._node, receipt=receipt, signature=member.signer.sign(receipt.encode()))
+        with self._changed:
+            if batch == self._batch:
+                self._outbox = status.model_dump_json(), packed
+                self._changed.notify_all()
+
+    def _tell(self, text: str) -> None:
+        if text != self._said:
+            self._said = text
+            self._say(text)

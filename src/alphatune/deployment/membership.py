@@ -1,0 +1,125 @@
+"""A member's side of a deployed market. It starts FLARE's client, so it is for the command line only."""
+
+import shlex
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from alphatune.api.publishing import publish_own
+from alphatune.coordinator import loop
+from alphatune.deployment.contracts import read_contract, require_unchanged
+from alphatune.engines.flare import kits
+from alphatune.errors import InputError
+from alphatune.member import bidding, signing
+from alphatune.records import files, member_log, verification
+from alphatune.records.member_log import PinnedContract
+from alphatune.records.state import LedgerState
+from alphatune.records.store import RunStore, open_store
+from alphatune.terms import MemberConfig, validation
+
+if TYPE_CHECKING:
+    from alphatune.deployment.endpoint import NodeEndpoint
+    from alphatune.deployment.verifying_member import VerifyingMember
+
+
+def take_part(
+    folder: Path,
+    market: Path,
+    overrides: Mapping[str, Any],
+    data: Path | None,
+    out: Path,
+    say: Callable[[str], None],
+) -> tuple[str, LedgerState]:
+    """Answer the operator until the market ends, and verify what was received."""
+    kit, signer = kits.inspect(folder, "client"), signing.read_key(folder / kits.SIGNING_KEY)
+    name, out = str(kit.party.member), out.absolute()
+    contract, configs = read_contract(market, overrides, name, data)
+    if contract.keys[name] != signer.public_key:
+        raise InputError(f"members.{name}.key: is not this member's, which is {signer.public_key}")
+    places = (out, configs[name].data, configs[name].validation, configs[name].test)
+    if any(isinstance(p, Path) and p.resolve().is_relative_to(kit.folder.resolve()) for p in places):
+        raise InputError(f"{kit.folder} is FLARE's, so keep the data and --out outside it")
+    pinned = PinnedContract(member=name, contract=contract)
+    with open_endpoint(pinned, configs[name], signer, market.absolute().parent, out, say) as (
+        endpoint,
+        state,
+    ):
+        from alphatune.engines.flare import transport
+
+        watch = transport.connect(kit, endpoint.receive)
+        say(f"{name} is ready, and is dialling the operator at {kit.address}.")
+        endpoint.serve(watch)
+    verification.verify(out)
+    loop.require_not_void(state)
+    return name, state
+
+
+@contextmanager
+def open_endpoint(
+    pinned: PinnedContract,
+    config: MemberConfig,
+    signer: signing.Signer,
+    code: Path,
+    out: Path,
+    say: Callable[[str], None],
+) -> Iterator[tuple["NodeEndpoint", LedgerState]]:
+    """All of a node but its connection."""
+    from alphatune.deployment.endpoint import NodeEndpoint
+    from alphatune.deployment.verifying_member import VerifyingMember
+    from alphatune.member.learning.builder import ModelBuilder
+    from alphatune.member.member import Member
+    from alphatune.terms.plugins import Plugins
+
+    builder = ModelBuilder(pinned.contract.terms, Plugins(code))
+    member = Member(pinned.member, config, builder)
+    with open_store(out) as store:
+        _require_pinned(store, pinned)
+        verifying = VerifyingMember(member, builder, pinned, signer, store)
+        yield NodeEndpoint(verifying, _NodeProgress(verifying, say), say), store.state
+
+
+def bid(out: Path, amount: object) -> str:
+    """Place the bid of the member whose node writes to `out`. Returns it with its currency."""
+    if not (pinned := member_log.read_pinned(out)):
+        raise InputError(f"{out} is not the --out of a node; start `alphatune member run` first")
+    rules = pinned.contract.terms.rules
+    bidding.place(written := validation.parse_bid(pinned.member, amount, rules), out)
+    return f"{written} {rules.currency}"
+
+
+def _require_pinned(store: RunStore, pinned: PinnedContract) -> None:
+    """Until the market opens a member may still change its mind about the terms, unless it has bid."""
+    folder, stored = store.folder, member_log.read_pinned(store.folder)
+    if store.state.head.lines and not stored:
+        raise InputError(f"{folder} holds a run that is not this node's; choose a new --out")
+    if not stored or not (store.state.head.lines or bidding.is_placed(folder)):
+        files.write_atomically(folder / files.PINNED, pinned.model_dump_json(indent=2))
+    elif stored.member != pinned.member:
+        raise InputError(f"{folder} belongs to {stored.member}; choose a new --out")
+    else:
+        require_unchanged(stored.contract, pinned.contract, folder)
+
+
+class _NodeProgress:
+    """Writes the member's pages as the ledger comes to support them, and says where the market stands."""
+
+    def __init__(self, member: "VerifyingMember", say: Callable[[str], None]) -> None:
+        self._member, self._say, self._said = member, say, ""
+
+    def __call__(self) -> None:
+        member = self._member
+        publish_own(member.folder, member.state, member.pinned.member)
+        if (news := self._news()) and news != self._said:
+            self._said = news
+            self._say(news)
+
+    def _news(self) -> str:
+        state, folder = self._member.state, self._member.folder
+        if "appraisal-round" in state.stage:
+            return "The appraisal is under way."
+        if "commitment" in state.stage:
+            preview = f"Your preview is {folder / files.PREVIEW}."
+            command = f"alphatune member bid {shlex.quote(str(folder))} AMOUNT"
+            return preview if bidding.is_placed(folder) else f"{preview} To bid, even 0: {command}"
+        return "The bids are open and tuning is under way." if "tuning-round" in state.stage else ""

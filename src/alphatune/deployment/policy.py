@@ -1,0 +1,164 @@
+"""What the terms let a coordinator ask of a deployed member, at the point that the ledger has reached.
+
+A member cannot tell whether a model is the one that the protocol calls for. It can tell that the question
+is in its place, has the right size, and is not asked more often than the market needs.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from alphatune import schema as limits
+from alphatune.errors import RunError
+from alphatune.mechanism import coalitions
+from alphatune.protocol import messages as m
+from alphatune.protocol.federation import Task
+from alphatune.protocol.model import Model
+from alphatune.records.member_log import SentReply
+from alphatune.records.state import LedgerState
+from alphatune.schema import Profile, Schema
+from alphatune.terms import Terms, schedule
+
+
+class Refused(RunError):
+    """The terms do not provide for a request."""
+
+
+class RequestPolicy:
+    def __init__(self, terms: Terms, profile: Profile, state: LedgerState) -> None:
+        self._terms, self._profile, self._state = terms, profile, state
+        self._contrasts = schedule.contrasts(terms)
+        self._shadows = len(coalitions.involved(self._contrasts))
+        self._anchor = state.anchor
+        self._asked: dict[str, set[str]] = defaultdict(set)
+        self._reported: dict[str, str] = {}
+
+    def admit(self, task: Task, asked: str, like: Model | None) -> None:
+        """Raises `Refused`. `asked` is the request's digest, and `like` a model of the agreed network."""
+        request = task.request
+        if isinstance(request, m.Describe | m.Agree):
+            faults = self._schema_faults(request) if isinstance(request, m.Agree) else iter(())
+        else:
+            faults = self._faults(task, asked, like)
+        for fault in faults:
+            raise Refused(f'refused to answer "{request.kind}": {fault}')
+        self._count(request.kind, asked, _helpers(request))
+
+    def recall(self, sent: SentReply) -> None:
+        """Count what was answered in the present step before the node restarted."""
+        is_report = sent.request in ("compare", "project")
+        helpers = m.Benefit.model_validate_json(sent.body).benefit if is_report else {}
+        self._count(sent.request, sent.asked, helpers)
+
+    def _count(self, kind: str, asked: str, helpers: Iterable[str]) -> None:
+        """Repeating a request costs nothing, as it tells nothing new."""
+        self._follow_step()
+        self._asked[kind].add(asked)
+        self._reported |= dict.fromkeys(helpers, asked)
+
+    def _follow_step(self) -> None:
+        if self._anchor != self._state.anchor:
+            self._anchor, self._asked, self._reported = self._state.anchor, defaultdict(set), {}
+
+    def _quota(self) -> dict[str, int]:
+        """How many different requests of each kind the present step can need."""
+        terms, stage = self._terms, self._state.stage
+        if "appraisal-round" in stage:
+            reports = len(terms.members) if self._state.round in terms.scored_rounds else 0
+            if terms.appraisal.method == "first-order":
+                return {"train": 1, "project": reports}
+            return {"train": self._most_shadows(), "compare": reports}
+        if "tuning-round" in stage:
+            models = schedule.candidate_count(terms) if terms.tuning.method == "halving" else 1
+            return {"train": models, "evaluate": models}
+        once = {"preview": ("train-alone", "assess"), "commitment": ("commit",), "bid": ("reveal",)}
+        once["assessment"] = ("assess",)
+        return {kind: 1 for line in stage for kind in once.get(line, ())}
+
+    def _most_shadows(self) -> int:
+        keys = self._terms.appraisal
+        return min(self._shadows, 1 + keys.probes) if keys.method == "probe" else self._shadows
+
+    def _faults(self, task: Task, asked: str, like: Model | None) -> Iterator[str]:
+        self._follow_step()
+        request, quota = task.request, self._quota().get(task.request.kind, 0)
+        if like is None or not quota or task.key.round != self._state.round:
+            yield "the ledger has not reached that step, or has passed it"
+            return
+        if len(self._asked[request.kind] | {asked}) > quota:
+            yield f"the terms provide for {quota} of these in a step, and this is one more"
+        shapes = [(array.shape, array.dtype) for _, array in like]
+        if any([(a.shape, a.dtype) for _, a in model] != shapes for model in _models(request)):
+            yield "a model does not have the agreed network's shapes and types"
+        if not self._fits_the_terms(request, like):
+            yield "it does not fit the terms or the ledger"
+        for helper in _helpers(request):
+            if self._reported.get(helper, asked) != asked:
+                yield f"the benefit of {helper} was already reported this round, for other models"
+
+    def _fits_the_terms(self, request: m.AnyRequest, like: Model) -> bool:
+        terms, state = self._terms, self._state
+        tuning, size = "tuning-round" in state.stage, like.parameters.shape
+        match request:
+            case m.Train(choice=choice, tangents=tangents):
+                searched = terms.training.searched if tuning else {}
+                carried = len(terms.members) - 1 if terms.appraisal.method == "first-order" else 0
+                return (
+                    choice.keys() == searched.keys()
+                    and all(0 <= place < len(searched[key]) for key, place in choice.items())
+                    and [tangent.shape for tangent in tangents] == [size] * (0 if tuning else carried)
+                )
+            case m.MeasureBenefit(models=models, contrasts=contrasts):
+                # Other weights would scale a member's benefit, or publish a raw score as if it were one.
+                used = {place for contrast in contrasts.values() for place in contrast}
+                return used == set(range(len(models))) and all(
+                    name in terms.members
+                    and sorted(contrast.values()) == sorted(self._contrasts[name].values())
+                    for name, contrast in contrasts.items()
+                )
+            case m.EstimateBenefit(directions=directions):
+                return all(name in terms.members and d.shape == size for name, d in directions.items())
+            case m.ScoreForTuning(gradient=gradient):
+                return not gradient or terms.tuning.method == "steer"
+            case m.ScoreAllMetrics(split=split):
+                return (split == "test") == ("assessment" in state.stage)
+            case m.Commit(market=market):
+                return market == state.market
+            case m.Reveal(market=market, commitments=commitments):
+                # The ledger's commitments are signed, so the operator cannot invent them to see a bid early.
+                return (market, commitments) == (state.market, state.commitments)
+        return True
+
+    def _schema_faults(self, request: m.Agree) -> Iterator[str]:
+        recorded = getattr(self._state, "agreed", None)
+        if recorded and (request.data_schema, request.network) != (recorded.data_schema, recorded.network):
+            yield "the ledger records another schema or network"
+        if not self._is_plausible(request.data_schema):
+            yield "the schema is not of this member's kind of data, or is too large"
+
+    def _is_plausible(self, schema: Schema) -> bool:
+        """The schema sets the size of the network and of every prepared row."""
+        profile, inputs = self._profile, math.prod(schema.input_shape)
+        if schema.form != profile.form or len(schema.classes) > limits.MAX_CLASSES:
+            return False
+        if profile.tensors:
+            return schema.input_shape == profile.tensors.shape
+        return inputs <= (3 * limits.MAX_IMAGE_SIZE**2 if schema.is_image else limits.MAX_FEATURES)
+
+
+def _models(request: m.AnyRequest) -> tuple[Model, ...]:
+    match request:
+        case m.MeasureBenefit(models=models):
+            return models
+        case m.ScoreAllMetrics(models=named):
+            return (*named.values(),)
+        case m.Train() | m.EstimateBenefit() | m.TrainAlone() | m.ScoreForTuning():
+            return (request.model,)
+    return ()
+
+
+def _helpers(request: m.AnyRequest) -> list[str]:
+    match request:
+        case m.MeasureBenefit(contrasts=names) | m.EstimateBenefit(directions=names):
+            return list(names)
+    return []

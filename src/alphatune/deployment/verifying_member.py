@@ -1,0 +1,125 @@
+"""A member on its own machine, which takes nothing on the coordinator's word.
+
+It keeps a copy of the ledger as that grows, answers only what the copy shows to be due, signs what is meant
+for the ledger, and logs every reply before it leaves.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+
+from alphatune.deployment.policy import Refused, RequestPolicy
+from alphatune.errors import InputError, VerificationError
+from alphatune.member import bidding, signing
+from alphatune.member.learning.builder import ModelBuilder
+from alphatune.member.member import Member
+from alphatune.protocol import codec
+from alphatune.protocol import messages as m
+from alphatune.protocol.federation import Key, Reply, Task
+from alphatune.protocol.model import Model
+from alphatune.records import files, member_log
+from alphatune.records.member_log import PinnedContract, SentReply
+from alphatune.records.store import RunStore
+from alphatune.records.verification import check_model
+
+
+class VerifyingMember:
+    def __init__(
+        self,
+        member: Member,
+        builder: ModelBuilder,
+        pinned: PinnedContract,
+        signer: signing.Signer,
+        store: RunStore,
+    ) -> None:
+        self.pinned, self.signer, self.state, self.folder = pinned, signer, store.state, store.folder
+        self._member, self._builder, self._store = member, builder, store
+        description = member.answer(m.Describe(), 0, self.folder)
+        assert isinstance(description, m.Description)
+        self._profile = description.profile
+        self._policy = RequestPolicy(pinned.contract.terms, self._profile, self.state)
+        self._like: Model | None = None
+        if not self._has_the_recorded_data():
+            raise InputError(f"the data of {member.name} has changed since the market in {self.folder} began")
+        member_log.mend_log(self.folder)
+        self._hold_ledger_to(member_log.read_log(self.folder))
+        self._this_step = [
+            sent for sent in member_log.read_log(self.folder) if sent.anchor == self.state.anchor
+        ]
+        for sent in self._this_step:
+            self._policy.recall(sent)
+
+    @property
+    def finished(self) -> bool:
+        models = all((self.folder / name).is_file() for name in (files.MODEL, files.FEDAVG))
+        return bool(self.state.voided or (self.state.settled and models))
+
+    def copy(self, lines: str, openings: str, models: Mapping[str, bytes]) -> None:
+        """Take in more of the ledger, or raise VerificationError."""
+        if lines:
+            self._store.append(lines, openings, None, {})
+            self._hold_ledger_to(self._this_step)
+            self._this_step = [sent for sent in self._this_step if sent.anchor == self.state.anchor]
+        if not self._has_the_recorded_data():
+            raise VerificationError(f"the ledger misstates the rows or fingerprint of {self._member.name}")
+        for name in {files.MODEL, files.FEDAVG} & models.keys():
+            check_model(name, models[name], self.state)
+            files.write_atomically(self.folder / name, models[name])
+
+    def answer(self, tasks: Sequence[Task]) -> list[Reply]:
+        """Raises `Refused`, `NoBid`, or whatever the member's own data or code raises."""
+        # All are admitted first, since models may be trained together.
+        digests = [self._admit(task) for task in tasks]
+        replies, log = [], []
+        for task, asked, reply in zip(tasks, digests, self._member.replies(tasks, self.folder), strict=True):
+            if kind := signing.ledger_kind(task.request):
+                reply = self.signer.sign_reply(reply, kind, self.state.anchor, asked)
+            replies.append(reply)
+            log.append(self._log_line(task.request.kind, asked, reply))
+        if log:
+            member_log.write_log(self.folder, log)
+            self._this_step += log
+        return replies
+
+    def _admit(self, task: Task) -> str:
+        """Returns the request's digest."""
+        if task.key.member != self._member.name:
+            raise Refused("refused a request that is meant for another member")
+        self._rejoin()
+        self._policy.admit(task, asked := codec.digest(task.request), self._like)
+        if isinstance(task.request, m.Commit):
+            self._member.bid = bidding.placed(self.folder)
+        return asked
+
+    def _log_line(self, kind: str, asked: str, reply: Reply) -> SentReply:
+        return SentReply(
+            time=datetime.now(UTC).isoformat(timespec="seconds"),
+            anchor=self.state.anchor,
+            round=reply.key.round,
+            request=kind,
+            asked=asked,
+            body=reply.body,
+            arrays={name: codec.fingerprint(array) for name, array in reply.arrays.items()},
+            signature=reply.signature.value if reply.signature else None,
+        )
+
+    def _rejoin(self) -> None:
+        """Build the network that the ledger records, so that a restarted node needs no new sitting."""
+        if self._like is not None or not (agreed := getattr(self.state, "agreed", None)):
+            return
+        request = m.Agree(data_schema=agreed.data_schema, network=agreed.network)
+        task = Task(key=Key(member=self._member.name, phase="agree", round=0, slot=0), request=request)
+        self._policy.admit(task, "", None)
+        for problem in m.Readiness.model_validate_json(self._member.reply(task, self.folder).body).problems:
+            raise Refused(f"cannot take part: {problem}")
+        self._like = self._builder.spec(agreed.data_schema).initial
+
+    def _hold_ledger_to(self, log: Iterable[SentReply]) -> None:
+        if self.state.head.lines:
+            member_log.require_contract(self.state, self.pinned)
+            member_log.require_reports(self.state, self.pinned.member, log)
+
+    def _has_the_recorded_data(self) -> bool:
+        if not (agreed := getattr(self.state, "agreed", None)):
+            return True
+        name, profile = self._member.name, self._profile
+        return (agreed.fingerprints.get(name), agreed.rows.get(name)) == (profile.fingerprint, profile.rows)

@@ -1,0 +1,1 @@
+"""The network, local training and scoring. This and `member.data` are all that needs PyTorch."""

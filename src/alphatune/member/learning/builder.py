@@ -1,0 +1,81 @@
+"""Building the network that the terms describe."""
+
+from collections.abc import Mapping
+
+import safetensors
+import safetensors.torch
+import torch
+
+from alphatune.errors import InputError
+from alphatune.mechanism.randomness import derive_seed
+from alphatune.member.learning import model_file, models, runtime, stacking
+from alphatune.member.learning.model_file import ModelCard
+from alphatune.member.learning.network import Network
+from alphatune.protocol.model import Model, ModelSpec
+from alphatune.schema import Schema
+from alphatune.terms import Terms
+from alphatune.terms.plugins import Plugins
+
+_STEADY_BATCH = 16
+
+
+class ModelBuilder:
+    """Builds each network once. Members in one process share it, as every task loads its own weights."""
+
+    def __init__(self, terms: Terms, plugins: Plugins) -> None:
+        self.terms, self.plugins = terms, plugins
+        self._built: dict[torch.device, tuple[Schema, Network, Model]] = {}
+
+    def network(self, schema: Schema, device: torch.device) -> tuple[Network, Model]:
+        """The network and its initial weights."""
+        if device not in self._built or self._built[device][0] != schema:
+            card, seed = self._card(schema), derive_seed(self.terms.seed, "initial weights")
+            factory = models.BUILT_IN.get(card.model) or self.plugins.find(card.model)
+            with runtime.seeded(seed), runtime.repeatable(self.terms.training.threads):
+                network = model_file.build(card, factory, device)
+            self._built[device] = schema, network, network.snapshot()
+        return self._built[device][1:]
+
+    def spec(self, schema: Schema) -> ModelSpec:
+        network, initial = self.network(schema, runtime.CPU)
+        self._require_fit(schema, network, initial)
+
+        def export(model: Model) -> bytes:
+            network.load(model)
+            return model_file.export(network, self._card(schema))
+
+        def restore(content: bytes) -> Model:
+            network.load(initial)
+            network.module.load_state_dict(safetensors.torch.load(content))
+            return network.snapshot()
+
+        return ModelSpec(initial, network.sizes, network.digest, export, restore, self._warnings(network))
+
+    def _card(self, schema: Schema) -> ModelCard:
+        task = self.terms.task
+        return ModelCard(model=task.model_for(schema.form), options=task.model_options, data_schema=schema)
+
+    def _warnings(self, network: Network) -> tuple[str, ...]:
+        size = self.terms.training.hyperparameters().batch_size
+        if size >= _STEADY_BATCH or not network.normalises_batches:
+            return ()
+        return (
+            f"BatchNorm on batches of {size} can make training so unsteady that benefit is mostly noise. "
+            f"Raise training.batch_size to {_STEADY_BATCH} or more, or use GroupNorm or LayerNorm.",
+        )
+
+    def _require_fit(self, schema: Schema, network: Network, initial: Model) -> None:
+        problems = list(stacking.problems(self.terms, network, initial))
+        if self.terms.appraisal.method == "first-order" and initial.buffers.size:
+            problems.append(
+                "appraisal.method: the first-order recursion follows parameters alone, and this model also "
+                'has buffers, such as BatchNorm\'s statistics; use "probe"'
+            )
+        if isinstance(weights := self.terms.training.class_weights, Mapping):
+            problems += [
+                f'training.class_weights: there is no class "{name}"; they are {", ".join(schema.classes)}'
+                for name in weights
+                if name not in schema.classes
+            ]
+        if problems:
+            raise InputError(*problems)

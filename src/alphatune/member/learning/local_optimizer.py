@@ -1,0 +1,99 @@
+"""The local optimiser, which starts afresh each round.
+
+It calls torch's functional optimisers. The classes import the compiler, which takes seconds, and add a
+third to the step of a small model.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.optim.adamw import adamw
+from torch.optim.sgd import sgd
+
+from alphatune.member.learning.network import Network
+from alphatune.terms import Hyperparameters
+
+
+class LocalOptimizer:
+    """Steps `parameters`, which hold `start`: one model's vector, or a stack of several models' vectors."""
+
+    def __init__(
+        self,
+        network: Network,
+        parameters: Sequence[Tensor],
+        start: NDArray[Any],
+        optimizer: str,
+        hyperparameters: Hyperparameters,
+        lr: float,
+    ) -> None:
+        self._hyperparameters, self._lr, self._parameters, self._stack = (
+            hyperparameters,
+            lr,
+            parameters,
+            start.shape[:-1],
+        )
+        halves = {i for i, p in enumerate(self._parameters) if p.element_size() < 4}
+        self._origin = list(network.unflatten(start).values()) if halves or hyperparameters.proximal else []
+        self.masters = [
+            self._origin[i].clone() if i in halves else p.data for i, p in enumerate(self._parameters)
+        ]
+        """What is stepped: each tensor itself, or a single-precision copy where small steps would vanish."""
+        self._halves = [(self._parameters[i].data, self.masters[i]) for i in halves]
+        self._apply = self._adamw if optimizer == "adamw" else self._sgd
+        self._velocities: list[Tensor | None] = [None] * len(self.masters)
+        if optimizer == "adamw":
+            self._moments = [[torch.zeros_like(master) for master in self.masters] for _ in range(2)]
+            self._steps = [torch.zeros(()) for _ in self.masters]
+
+    def step(self, loss: Tensor) -> None:
+        found = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
+        gradients = [g.to_dense().to(master.dtype) for g, master in zip(found, self.masters, strict=True)]
+        if mu := self._hyperparameters.proximal:  # FedProx adds μ/2 · ‖w − w_0‖² to the loss
+            pulls = zip(gradients, self.masters, self._origin, strict=True)
+            gradients = [g + mu * (w - origin).to(g.dtype) for g, w, origin in pulls]
+        if clip := self._hyperparameters.clip:
+            flat = [g.reshape(*self._stack, -1) for g in gradients]
+            shrink = (clip / torch.cat(flat, dim=-1).norm(dim=-1, keepdim=True)).clamp(max=1.0)
+            gradients = [
+                (f * shrink).reshape(g.shape).to(g.dtype) for f, g in zip(flat, gradients, strict=True)
+            ]
+        self._apply(gradients)
+        for parameter, master in self._halves:
+            parameter.copy_(master)
+
+    def _sgd(self, gradients: Sequence[Tensor]) -> None:
+        hyperparameters = self._hyperparameters
+        sgd(
+            self.masters,
+            list(gradients),
+            self._velocities,
+            foreach=False,
+            lr=self._lr,
+            momentum=hyperparameters.momentum,
+            weight_decay=hyperparameters.weight_decay,
+            dampening=0.0,
+            nesterov=False,
+            maximize=False,
+        )
+
+    def _adamw(self, gradients: Sequence[Tensor]) -> None:
+        hyperparameters = self._hyperparameters
+        adamw(
+            self.masters,
+            list(gradients),
+            self._moments[0],
+            self._moments[1],
+            [],
+            self._steps,
+            foreach=False,
+            lr=self._lr,
+            beta1=hyperparameters.momentum,
+            beta2=0.999,
+            eps=1e-8,
+            weight_decay=hyperparameters.weight_decay,
+            amsgrad=False,
+            maximize=False,
+        )

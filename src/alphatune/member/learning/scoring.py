@@ -1,0 +1,134 @@
+"""Running a model over a member's validation or test rows."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from alphatune.member.data import Inputs, Rows
+from alphatune.member.learning import metrics
+from alphatune.member.learning.loss import Loss
+from alphatune.member.learning.metrics import Measurement, Predictions
+from alphatune.member.learning.network import Network
+from alphatune.member.learning.runtime import seeded
+from alphatune.member.learning.surrogates import surrogate
+from alphatune.protocol.model import Model
+from alphatune.schema import Schema
+from alphatune.terms.plugins import Plugins
+
+_VALUES_AT_ONCE = 2**18
+
+
+@torch.no_grad()
+def outputs_for(network: Network, rows: Rows | Inputs) -> Tensor:
+    return torch.cat([network.forward(inputs) for _, inputs in _batches(rows)])
+
+
+def in_label_units(values: Tensor, schema: Schema) -> NDArray[np.float64]:
+    return (values.double() * schema.target_scale + schema.target_mean).cpu().numpy()
+
+
+@dataclass(frozen=True)
+class Scorer:
+    network: Network
+    loss: Loss
+    schema: Schema
+    plugins: Plugins
+    rows: Rows
+    seed: int
+    """Of the bootstrap. It is the same for every model, which is what pairs the errors."""
+
+    def predict(self, model: Model) -> Predictions:
+        self.network.load(model)
+        return self._predictions(outputs_for(self.network, self.rows))
+
+    def measure_each(self, metric: str, models: Sequence[Model]) -> list[Measurement | None]:
+        """Scoring is N² a round, so rows that make one batch are fetched once for all the models."""
+        if self.rows.lazy or len(self.rows) > _batch_size(self.rows):
+            return [self.measure(metric, self.predict(model)) for model in models]
+        measured = []
+        with seeded(0), torch.no_grad():
+            inputs = self.rows.take(slice(None))
+            for model in models:
+                self.network.load(model)
+                measured.append(self.measure(metric, self._predictions(self.network.forward(inputs.clone()))))
+        return measured
+
+    def measure(self, metric: str, predictions: Predictions) -> Measurement | None:
+        return metrics.measure(self._resolved(metric), predictions, self.seed)
+
+    def score(self, metric: str, predictions: Predictions) -> float | None:
+        """The value alone, with no bootstrap."""
+        measured = metrics.measure(self._resolved(metric), predictions)
+        return measured.value if measured else None
+
+    def gradient(self, model: Model, metric: str) -> tuple[Predictions, NDArray[Any]]:
+        """Of the metric's smooth stand-in. F1 is no sum over rows, so all outputs are needed first."""
+        network, parameters = self.network, list(self.network.parameters.values())
+        network.load(model)
+        outputs = outputs_for(network, self.rows).requires_grad_()
+        (by_output,) = torch.autograd.grad(surrogate(metric, self.loss, outputs, self._targets), outputs)
+        total = np.zeros_like(model.parameters)
+        for part, inputs in _batches(self.rows):
+            # Passing `grad_outputs` instead would make torch spend a second importing symbolic shapes.
+            along = (network.forward(inputs) * by_output[part]).sum()
+            total += network.flatten(torch.autograd.grad(along, parameters, materialize_grads=True))
+        return self._predictions(outputs.detach()), total
+
+    def slopes(self, model: Model, directions: Mapping[str, NDArray[Any]]) -> dict[str, Measurement]:
+        """The derivative of each row's loss along each direction."""
+        network = self.network
+        network.load(model)
+        parameters = {name: p.detach() for name, p in network.parameters.items()}
+
+        def along(direction: NDArray[Any], part: slice, inputs: Tensor) -> Tensor:
+            targets = self._targets[part]
+            tangent = network.in_own_types(network.unflatten(direction))
+            pair = torch.func.jvp(
+                lambda at: self.loss.per_row(network.forward(inputs, at), targets), (parameters,), (tangent,)
+            )
+            slope: Tensor = pair[1]
+            return slope.detach()
+
+        return {
+            name: metrics.of_rows(
+                torch.cat([along(d, *batch) for batch in _batches(self.rows)]).double().cpu().numpy()
+            )
+            for name, d in directions.items()
+        }
+
+    def _resolved(self, metric: str) -> str | Callable[..., Any]:
+        return self.plugins.find(metric) if ":" in metric else metric
+
+    @property
+    def _targets(self) -> Tensor:
+        return self.rows.targets.to(self.network.device)
+
+    def _predictions(self, outputs: Tensor) -> Predictions:
+        if outputs.shape != (len(self.rows), self.schema.outputs):
+            raise ValueError(
+                f"the model gives outputs of shape {tuple(outputs.shape[1:])} for each row, "
+                f"and the task needs {self.schema.outputs}"
+            )
+        targets = self._targets
+        losses = self.loss.per_row(outputs, targets).detach().double().cpu().numpy()
+        if self.loss.regression:
+            predicted, actual = (in_label_units(values, self.schema) for values in (outputs[:, 0], targets))
+            return Predictions(predicted, actual, losses)
+        return Predictions(outputs.double().cpu().numpy(), targets.cpu().numpy(), losses)
+
+
+def _batches(rows: Rows | Inputs) -> Iterator[tuple[slice, Tensor]]:
+    """Seeded, so that every model sees the same inputs even from a data set with random transforms."""
+    with seeded(0):
+        size = _batch_size(rows)
+        for start in range(0, len(rows), size):
+            yield slice(start, start + size), rows.take(slice(start, start + size))
+
+
+def _batch_size(rows: Rows | Inputs) -> int:
+    return max(8, min(4096, _VALUES_AT_ONCE // max(1, rows.take(slice(0, 1)).numel())))

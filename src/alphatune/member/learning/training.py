@@ -1,0 +1,126 @@
+"""One round of local training."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, count, islice
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from alphatune.mechanism.randomness import derive_seed, stream
+from alphatune.member.data.batches import Rows, copy_rows
+from alphatune.member.learning import runtime
+from alphatune.member.learning.local_optimizer import LocalOptimizer
+from alphatune.member.learning.loss import Loss
+from alphatune.member.learning.network import Network
+from alphatune.protocol.messages import LARGEST_SCORE
+from alphatune.protocol.model import Model, Update
+from alphatune.terms import Hyperparameters, Terms
+
+Observer = Callable[[Tensor, Tensor, float], None]
+"""Shown each batch's inputs and targets and the learning rate, before the step is taken."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    update: Update | None
+    """None if training diverged."""
+    loss: float | None
+    examples: int
+
+
+@dataclass(frozen=True)
+class Trainer:
+    name: str
+    terms: Terms
+    network: Network
+    loss: Loss
+    rows: Rows
+
+    def train(
+        self, start: Model, hyperparameters: Hyperparameters, t: int, observe: Observer | None = None
+    ) -> Outcome:
+        network, lr = self.network, learning_rate(self.terms, hyperparameters, t)
+        network.load(start, training=True)
+        parameters = list(network.parameters.values())
+        optimizer = LocalOptimizer(
+            network, parameters, start.parameters, self.terms.training.optimizer, hyperparameters, lr
+        )
+
+        def step(inputs: Tensor, targets: Tensor) -> Tensor:
+            if observe:
+                observe(inputs, targets, lr)
+            optimizer.step(loss := self.loss.for_training(network.forward(inputs), targets))
+            return loss
+
+        total, examples = self._each_batch(step, hyperparameters, t)
+        return _outcome(start, network.snapshot(optimizer.masters), float(total), examples)
+
+    def train_stack(self, starts: Sequence[Model], hyperparameters: Hyperparameters, t: int) -> list[Outcome]:
+        """Several models without buffers in one pass. It is `train` for each, up to rounding."""
+        network, lr = self.network, learning_rate(self.terms, hyperparameters, t)
+        network.set_mode(training=True)
+        vectors = np.stack([start.parameters for start in starts])
+        stack = {name: p.contiguous().requires_grad_() for name, p in network.unflatten(vectors).items()}
+        optimizer = LocalOptimizer(
+            network, list(stack.values()), vectors, self.terms.training.optimizer, hyperparameters, lr
+        )
+
+        def step(inputs: Tensor, targets: Tensor) -> Tensor:
+            def loss(parameters: dict[str, Tensor]) -> Tensor:
+                return self.loss.for_training(network.forward(inputs, parameters), targets)
+
+            losses: Tensor = torch.func.vmap(loss, randomness="same")(stack)
+            optimizer.step(losses.sum())
+            return losses
+
+        totals, examples = self._each_batch(step, hyperparameters, t)
+        ends = (network.snapshot(tensors) for tensors in zip(*optimizer.masters, strict=True))
+        return [_outcome(*each, examples) for each in zip(starts, ends, totals.tolist(), strict=True)]
+
+    def _each_batch(
+        self, step: Callable[[Tensor, Tensor], Tensor], hyperparameters: Hyperparameters, t: int
+    ) -> tuple[Tensor, int]:
+        """The summed loss and the examples seen. Batches and dropout never depend on the model."""
+        device, seed = self.network.device, self.terms.seed
+        losses, sizes = [], []
+        with runtime.seeded(derive_seed(seed, "dropout", t, self.name), device):
+            order = stream(seed, "batches", t, self.name)
+            for batch in _batches(len(self.rows), hyperparameters, order, self.network.normalises_batches):
+                targets = copy_rows(self.rows.targets, batch).to(device)
+                losses.append(step(self.rows.take(batch), targets).detach())
+                sizes.append(len(batch))
+        by_batch = torch.stack(losses, dim=-1).double().cpu()
+        return (by_batch * torch.tensor(sizes)).sum(dim=-1), sum(sizes)
+
+
+def _outcome(start: Model, end: Model, total_loss: float, examples: int) -> Outcome:
+    delta, loss = end.parameters - start.parameters, total_loss / examples
+    if not (abs(loss) <= LARGEST_SCORE and np.isfinite(delta).all() and np.isfinite(end.buffers).all()):
+        return Outcome(None, None, examples)
+    return Outcome(Update(delta=delta, buffers=end.buffers, counters=end.counters), loss, examples)
+
+
+def learning_rate(terms: Terms, hyperparameters: Hyperparameters, t: int) -> float:
+    done = (t - 1) / terms.rounds
+    schedule = {"constant": 1.0, "linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2}
+    return hyperparameters.lr * hyperparameters.lr_decay ** (t - 1) * schedule[terms.training.schedule]
+
+
+def _batches(
+    rows: int, hyperparameters: Hyperparameters, rng: np.random.Generator, normalised: bool
+) -> Iterator[NDArray[np.int64]]:
+    """An epoch's last batch joins the one before if it is a lone row or, under BatchNorm, below half size.
+
+    The variance of a few rows can be near zero, and one step divided by it undoes rounds of training.
+    """
+    size = min(hyperparameters.batch_size, rows)
+    if hyperparameters.steps:
+        whole = (np.split(rng.permutation(rows)[: rows // size * size], rows // size) for _ in count())
+        return islice(chain.from_iterable(whole), hyperparameters.steps)
+    smallest = max(min(size, 2), (size + 1) // 2 if normalised else 0)
+    cuts = range(size, rows - smallest + 1, size)
+    return chain.from_iterable(np.split(rng.permutation(rows), cuts) for _ in range(hyperparameters.epochs))

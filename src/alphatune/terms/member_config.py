@@ -1,0 +1,23 @@
+"""What is private to one member, and so no part of the terms: its data, how to read it, and its bid."""
+
+from typing import Any, Literal
+
+from alphatune.frozen import Frozen
+
+SOURCES = ("data", "validation", "test")
+
+
+class MemberConfig(Frozen):
+    """A `[members.NAME]` table. Each source is a `Path`, or a frame, arrays or a data set in memory."""
+
+    data: Any
+    validation: Any = None
+    test: Any = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    decimal: Literal[".", ","] | None = None
+    sheet: str | None = None
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    bid: Any = "0"
+    key: str | None = None
+    """The member's public key. Unlike the rest it is shared, and only a deployed market reads it."""

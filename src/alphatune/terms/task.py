@@ -1,0 +1,85 @@
+"""The keys under `[task]`, and the table of task kinds."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field, JsonValue
+
+from alphatune.frozen import Frozen
+from alphatune.schema import Form, Schema
+from alphatune.terms.values import Choices, Count, Several, Text, Word, one_of
+
+BUILT_IN_MODELS = ("linear", "mlp", "cnn")
+
+
+@dataclass(frozen=True)
+class TaskKind:
+    """What the terms and the reports need to know of a kind of task."""
+
+    metrics: tuple[str, ...]
+    headline: str
+    """The metric that is shown where there is room for one."""
+    has_classes: bool
+    loss_meaning: str
+    """A sentence that tells a reader of a page what the built-in loss is."""
+
+
+ANY_LOSS = "Loss measures how wrong a model's predictions are, and is not an amount of money."
+TASK_KINDS = {
+    "classification": TaskKind(
+        ("loss", "accuracy", "f1", "precision", "recall", "auc"), "accuracy", True, ANY_LOSS
+    ),
+    "regression": TaskKind(
+        ("loss", "rmse", "mae", "r2"),
+        "rmse",
+        False,
+        "Loss is the squared error of the standardised label, and not an amount of money.",
+    ),
+}
+
+
+class Metric(Frozen):
+    """A score with its direction. `name` is built in or an import path."""
+
+    name: str
+    maximize: bool = False
+
+    @staticmethod
+    def named(name: str, direction: str | None = None) -> "Metric":
+        higher_is_better = direction == "maximize" if ":" in name else name not in ("loss", "rmse", "mae")
+        return Metric(name=name, maximize=higher_is_better)
+
+    def as_loss(self, score: float) -> float:
+        """The score, signed so that lower is better."""
+        return -score if self.maximize else score
+
+
+class TaskTerms(Frozen):
+    label: Text = "label"
+    kind: Annotated[Word[str], one_of(TASK_KINDS)] = "classification"
+    model: Word[str] | None = None
+    model_options: dict[str, JsonValue] = Field(default_factory=dict)
+    loss: str | None = None
+    columns: Several[Text] | None = None
+    ignore: Several[Text] = ()
+    categorical: Several[Text] = ()
+    classes: dict[str, Choices[Text]] | None = None
+    group: Text | None = None
+    image_size: Count | None = None
+    pinned_schema: Schema | None = None
+    """The content of the file that `task.schema` names."""
+
+    @property
+    def facts(self) -> TaskKind:
+        return TASK_KINDS[self.kind]
+
+    @property
+    def loss_meaning(self) -> str:
+        return ANY_LOSS if self.loss else self.facts.loss_meaning
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return self.facts.metrics
+
+    def model_for(self, form: Form) -> str:
+        return self.model or ("cnn" if form == "images" else "mlp")

@@ -1,0 +1,63 @@
+"""The types of the market file's values, which are as lenient as they can be without guessing."""
+
+import re
+from collections.abc import Collection
+from decimal import Decimal
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+
+def not_a_flag(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError(f"expected a number, not {str(value).lower()}")
+    return value
+
+
+def _fold_case(value: object) -> object:
+    """Fixed words are read in any letter case. An import path, which has a colon, keeps its own."""
+    return value.strip().lower() if isinstance(value, str) and ":" not in value else value
+
+
+def _as_list(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _as_text(value: object) -> object:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value) if isinstance(value, int | float | Decimal) else value
+
+
+def _not_empty(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    if not values:
+        raise ValueError("needs at least one value")
+    return values
+
+
+def is_import_path(name: str) -> bool:
+    return bool(re.fullmatch(r"[\w.]+:[\w.<>#]+", name))
+
+
+def one_of(table: Collection[str], *, or_import_path: bool = False) -> AfterValidator:
+    """Refuse a name that is not in a table of methods."""
+
+    def check(name: str) -> str:
+        if name in table or (or_import_path and is_import_path(name)):
+            return name
+        *others, last = map(repr, [*table, *(["package.module:function"] if or_import_path else [])])
+        raise ValueError(f"should be {', '.join(others)} or {last}, not {name!r}")
+
+    return AfterValidator(check)
+
+
+T = TypeVar("T")
+Word = Annotated[T, BeforeValidator(_fold_case)]
+Several = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
+Choices = Annotated[tuple[T, ...], BeforeValidator(_as_list), AfterValidator(_not_empty)]
+Text = Annotated[str, BeforeValidator(_as_text)]
+Count = Annotated[int, Field(ge=1, le=10**9), BeforeValidator(not_a_flag)]
+Positive = Annotated[float, Field(gt=0, le=1e30), BeforeValidator(not_a_flag)]
+NonNegative = Annotated[float, Field(ge=0, le=1e30), BeforeValidator(not_a_flag)]
+BelowOne = Annotated[float, Field(ge=0, lt=1), BeforeValidator(not_a_flag)]
+Direction = Word[Literal["minimize", "maximize"]]
