@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -67,11 +68,20 @@ class Scorer:
         return measured.value if measured else None
 
     def gradient(self, model: Model, metric: str) -> tuple[Predictions, NDArray[Any]]:
-        """Of the metric's smooth stand-in. F1 is no sum over rows, so all outputs are needed first."""
+        """The gradient of the metric's smooth stand-in."""
+        return self.gradient_of(model, partial(surrogate, metric, self.loss))
+
+    def gradient_of(
+        self, model: Model, objective: Callable[[Tensor, Tensor], Tensor]
+    ) -> tuple[Predictions, NDArray[Any]]:
+        """The model's predictions, and the gradient of `objective(outputs, targets)` in its parameters.
+
+        The objective sees the outputs of all rows at once, so it need not be a sum over rows.
+        """
         network, parameters = self.network, list(self.network.parameters.values())
         network.load(model)
         outputs = outputs_for(network, self.rows).requires_grad_()
-        (by_output,) = torch.autograd.grad(surrogate(metric, self.loss, outputs, self._targets), outputs)
+        (by_output,) = torch.autograd.grad(objective(outputs, self._targets), outputs)
         total = np.zeros_like(model.parameters)
         for part, inputs in _batches(self.rows):
             # Passing `grad_outputs` instead would make torch spend a second importing symbolic shapes.
