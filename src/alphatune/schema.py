@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from alphatune.frozen import Frozen
+from alphatune.frozen import Frozen, added
 
 COMMON = 5
 """A category, or a mean, is disclosed only when at least this many training rows stand behind it."""
@@ -113,11 +113,23 @@ class Feature(Frozen):
     scale: Scale = 1.0
     categories: tuple[str, ...] = ()
     flag_missing: bool = False
+    knots: tuple[float, ...] = added(())
+    """A number also gets one ramp between each two neighbouring knots, which are in standardised units."""
+
+    @property
+    def ramps(self) -> int:
+        return max(0, len(self.knots) - 1)
 
     @property
     def width(self) -> int:
         widths = {"number": 1, "date": 1 + 2 * len(DATE_CYCLES), "category": len(self.categories)}
-        return widths[self.kind] + self.flag_missing
+        return widths[self.kind] + self.ramps + self.flag_missing
+
+    @model_validator(mode="after")
+    def _has_usable_knots(self) -> Self:
+        if self.knots and (self.kind != "number" or list(self.knots) != sorted(set(self.knots))):
+            raise ValueError("only a number has knots, and they must increase")
+        return self
 
 
 class Schema(Frozen):

@@ -1,13 +1,13 @@
 """The keys under `[task]`, and the table of task kinds."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import Field, JsonValue
+from pydantic import BeforeValidator, Field, JsonValue
 
-from alphatune.frozen import Frozen
+from alphatune.frozen import Frozen, added
 from alphatune.schema import Form, Schema
-from alphatune.terms.values import Choices, Count, Several, Text, Word, one_of
+from alphatune.terms.values import Choices, Count, Several, Text, Word, not_a_flag, one_of
 
 BUILT_IN_MODELS = ("linear", "mlp", "cnn")
 
@@ -66,12 +66,20 @@ class TaskTerms(Frozen):
     classes: dict[str, Choices[Text]] | None = None
     group: Text | None = None
     image_size: Count | None = None
+    ramps: Annotated[int, Field(ge=0, le=64), BeforeValidator(not_a_flag)] = added(0)
+    """How many ramps each number of a table gets beside its standardised value."""
+    scaling: Word[Literal["standard", "robust"]] = added("standard")
+    """Under "robust", wild cells count as the nearest of the other values wherever they could do harm."""
     pinned_schema: Schema | None = None
     """The content of the file that `task.schema` names."""
 
     @property
     def facts(self) -> TaskKind:
         return TASK_KINDS[self.kind]
+
+    @property
+    def tames_outliers(self) -> bool:
+        return self.scaling == "robust"
 
     @property
     def loss_meaning(self) -> str:

@@ -9,6 +9,7 @@ from alphatune.coordinator.agreement.classes import agree_classes
 from alphatune.coordinator.agreement.features import agree_features, check_named_columns, column_names
 from alphatune.coordinator.agreement.findings import Findings, by_member, some
 from alphatune.coordinator.agreement.pinned import mismatches
+from alphatune.coordinator.agreement.ramps import with_ramps
 from alphatune.coordinator.agreement.scaling import differ_in_unit, pooled
 from alphatune.errors import InputError
 from alphatune.schema import COMMON, MAX_IMAGE_SIZE, MAX_PREPARED_BYTES, Profile, Schema
@@ -50,7 +51,7 @@ def _inputs(profiles: Mapping[str, Profile], task: TaskTerms, findings: Findings
         return _images(profiles, task, findings)
     if "tensors" in forms.values():
         return _tensors(profiles, findings)
-    features = agree_features(profiles, findings)
+    features = with_ramps(agree_features(profiles, findings), profiles, task.ramps)
     return {"features": features, "input_shape": (sum(feature.width for feature in features),)}
 
 

@@ -17,6 +17,7 @@ from alphatune.errors import InputError
 from alphatune.member.data import dates, disclosure
 from alphatune.member.data.batches import Take, copy_rows
 from alphatune.member.data.cells import Cells
+from alphatune.member.data.outliers import tamed
 from alphatune.member.data.problems import Problems, each, quoted
 from alphatune.member.data.table import Table, cell_at
 from alphatune.schema import DATE_CYCLES, MAX_CATEGORIES, ColumnProfile, Feature, Schema
@@ -66,7 +67,9 @@ class Column:
         problems.refuse()
         return values
 
-    def profile(self, train: NDArray[Any], groups: NDArray[Any] | None, declared: bool) -> ColumnProfile:
+    def profile(
+        self, train: NDArray[Any], groups: NDArray[Any] | None, declared: bool, robust: bool
+    ) -> ColumnProfile:
         kind = "category" if declared else self.kind()
         found: dict[str, Any] = {"kind": kind, "has_missing": bool(self.cells.missing[train].any())}
         if kind == "nested":
@@ -75,9 +78,11 @@ class Column:
             )
         if kind in ("number", "date"):
             try:
-                found |= {"moments": disclosure.moments(self.values(kind)[train]), "unit": self.cells.unit}
+                values = self.values(kind)
             except dates.DoubtfulDates as doubt:
                 return ColumnProfile(kind="unusable", reason=f"{doubt}; write them as 2024-01-31")
+            moments = disclosure.moments((tamed(values) if robust else values)[train])
+            found |= {"moments": moments, "unit": self.cells.unit}
         if kind == "category":
             common, coverage = disclosure.common_values(self.cells, train, groups)
             if declared and len(common) > MAX_CATEGORIES:
@@ -104,6 +109,9 @@ class Column:
         except dates.DoubtfulDates as doubt:
             raise InputError(f"{self.about} cannot be read: {doubt}. Write them as 2024-01-31.") from None
         out[:, 0] = np.nan_to_num(np.clip((values - feature.mean) / feature.scale, -CLIP, CLIP))
+        if feature.ramps:
+            knots = np.array(feature.knots)
+            out[:, 1 : len(knots)] = np.clip((out[:, :1] - knots[:-1]) / np.diff(knots), 0, 1) - 0.5
         if feature.kind == "date":
             angles = 2 * np.pi * (values[:, None] / DATE_CYCLES % 1)
             out[:, 1 : 1 + 2 * len(DATE_CYCLES)] = np.nan_to_num(np.hstack([np.sin(angles), np.cos(angles)]))
@@ -114,6 +122,7 @@ class Columns:
     columns: dict[str, Column]
     categorical: Collection[str] = ()
     groups: NDArray[Any] | None = None
+    robust: bool = False
 
     @property
     def digest(self) -> bytes:
@@ -122,7 +131,10 @@ class Columns:
     def disclose(self, train: NDArray[Any]) -> dict[str, Any]:
         names = sorted(self.columns)
         profiles = each(
-            lambda name: self.columns[name].profile(train, self.groups, name in self.categorical), names
+            lambda name: self.columns[name].profile(
+                train, self.groups, name in self.categorical, self.robust
+            ),
+            names,
         )
         return {"columns": dict(zip(names, profiles, strict=True))}
 

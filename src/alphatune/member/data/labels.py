@@ -15,6 +15,7 @@ from alphatune.errors import InputError
 from alphatune.member.data import disclosure
 from alphatune.member.data.cells import MISSING, canonical
 from alphatune.member.data.columns import Column
+from alphatune.member.data.outliers import tamed
 from alphatune.member.data.problems import Problems, listed, quoted
 from alphatune.member.data.table import Table, cell_at, locate
 from alphatune.schema import MAX_CLASSES, Schema, fold, natural
@@ -60,7 +61,7 @@ class Classes:
         counts = np.bincount(self.strata[train], minlength=len(self.names)).tolist()
         return {"classes": dict(zip(self.names, counts, strict=True))}
 
-    def targets(self, schema: Schema, rows: NDArray[Any]) -> torch.Tensor:
+    def targets(self, schema: Schema, rows: NDArray[Any], tested: NDArray[Any]) -> torch.Tensor:
         index = {fold(name): position for position, name in enumerate(schema.classes)}
         return torch.from_numpy(
             np.array([index[fold(name)] for name in self.names], np.int64)[self.strata[rows]]
@@ -70,9 +71,11 @@ class Classes:
 @dataclass(frozen=True, eq=False)
 class Numbers:
     values: NDArray[Any]
+    learnt: NDArray[Any]
+    """The labels that training and validation use. Under robust scaling, none of them is wild."""
 
     @staticmethod
-    def read(column: Column) -> "Numbers":
+    def read(column: Column, robust: bool) -> "Numbers":
         problems = Problems()
         problems.add_rows(np.flatnonzero(column.cells.missing), lambda row: _unlabelled(column, row))
         problems.add_rows(
@@ -83,7 +86,8 @@ class Numbers:
             ),
         )
         problems.refuse()
-        return Numbers(column.values("number"))
+        values = column.values("number")
+        return Numbers(values, tamed(values) if robust else values)
 
     @property
     def strata(self) -> NDArray[Any]:
@@ -96,10 +100,12 @@ class Numbers:
         return hashlib.sha256(self.values.tobytes()).digest()
 
     def disclose(self, train: NDArray[Any]) -> dict[str, Any]:
-        return {"target": disclosure.moments(self.values[train])}
+        return {"target": disclosure.moments(self.learnt[train])}
 
-    def targets(self, schema: Schema, rows: NDArray[Any]) -> torch.Tensor:
-        return torch.from_numpy((self.values[rows] - schema.target_mean) / schema.target_scale).float()
+    def targets(self, schema: Schema, rows: NDArray[Any], tested: NDArray[Any]) -> torch.Tensor:
+        """A test row keeps its label as written, so that no reported score is flattered."""
+        values = np.where(tested, self.values[rows], self.learnt[rows])
+        return torch.from_numpy((values - schema.target_mean) / schema.target_scale).float()
 
 
 def _unlabelled(column: Column, row: int) -> str:

@@ -61,7 +61,8 @@ class MemberData:
     def prepare(self, schema: Schema, chosen: NDArray[Any], device: torch.device = CPU) -> Rows:
         """The rows at these places, which all lie in one of the member's sources."""
         lazy = isinstance(self._features, Tensors) and self._features.lazy
-        rows = Rows(self._features.prepare(schema, chosen), self._labels.targets(schema, chosen), lazy)
+        targets = self._labels.targets(schema, chosen, np.isin(chosen, self.splits["test"]))
+        rows = Rows(self._features.prepare(schema, chosen), targets, lazy)
         if device.type == "cuda":  # a quarter of what is free leaves room for the model and other members
             return rows.kept_on(device, torch.cuda.mem_get_info(device)[0] // 4)
         return rows
@@ -143,7 +144,11 @@ def _layout(tables: Sequence[Table], task: TaskTerms) -> tuple[Form, list[str]]:
 
 
 def _labels(column: Column, task: TaskTerms) -> Labels:
-    return Numbers.read(column) if task.kind == "regression" else Classes.read(column, task.classes)
+    return (
+        Numbers.read(column, task.tames_outliers)
+        if task.kind == "regression"
+        else Classes.read(column, task.classes)
+    )
 
 
 def _features(
@@ -162,7 +167,7 @@ def _features(
         *map(fold, task.categorical),
         *(known.name for known in pinned if known.kind == "category"),
     }
-    return Columns(columns, categorical, groups)
+    return Columns(columns, categorical, groups, task.tames_outliers)
 
 
 def _groups(column: Column) -> NDArray[Any]:
