@@ -26,7 +26,7 @@ def local(scenario):
     market = scenario.market()
     members = open_members(market._configs, ModelBuilder(market.terms, Plugins(scenario.folder)))
     with open_store(scenario.folder / "run") as store:
-        yield LocalFederation(members, store.folder), store, {}
+        yield LocalFederation(members, store.folder, scenario.market()._bids({})), store, {}
 
 
 @contextmanager

@@ -85,4 +85,4 @@ def statement(state, name):
 
 
 def report(state):
-    return Page(pages.report(ledger_state, summarise(state)))
+    return Page(pages.report(state, summarise(state)))

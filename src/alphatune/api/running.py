@@ -102,9 +102,7 @@ class _LocalRun:
     context: RunContext
 
     def turn_to(self, folder: Path, bids: Mapping[str, str]) -> RunContext:
-        self.local.folder = folder.absolute()
-        for name, amount in bids.items():
-            self.local.members[name].bid = amount
+        self.local.folder, self.local.bids = folder.absolute(), bids
         return self.context
 
 

@@ -4,30 +4,20 @@ import random
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar, cast
+from typing import Generic, TypeVar, cast
 
-import numpy as np
-from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from alphatune.errors import RunError
 from alphatune.protocol import codec
-from alphatune.protocol.federation import BadReply, Federation, Key, Phase, Reply, Task
+from alphatune.protocol.federation import BadReply, Federation, Key, Reply, Task
 from alphatune.protocol.messages import (
     A,
-    Answer,
     AnyRequest,
-    Benefit,
-    EstimateBenefit,
-    Evaluation,
-    MeasureBenefit,
     Request,
-    ScoreForTuning,
-    Train,
-    Trained,
 )
 from alphatune.records.entries import Work
-from alphatune.records.ledger import Entry, Kind, first_reason
+from alphatune.records.ledger import Entry, first_reason
 
 Label = TypeVar("Label")
 
@@ -38,21 +28,24 @@ MAX_BODY_CHARACTERS = 32 * 2**20
 class Answered(Generic[A]):
     answer: A
     reply: Reply
+    kind: str | None
+    """The kind of ledger entry that it becomes, if any."""
 
     @property
     def member(self) -> str:
         return self.reply.key.member
 
-    def entry(self, kind: Kind) -> Entry:
+    def entry(self) -> Entry:
+        assert self.kind
         reply, signed = self.reply, self.reply.signature
         proof = {"asked": signed.asked, "salt": signed.salt, "signature": signed.value} if signed else {}
-        return Entry(kind=kind, author=self.member, round=reply.key.round, body=reply.body, **proof)
+        return Entry(kind=self.kind, author=self.member, round=reply.key.round, body=reply.body, **proof)
 
 
 class Exchange:
     """The questions of one step, and the work and traffic that they took."""
 
-    def __init__(self, federation: Federation, phase: Phase, t: int = 0) -> None:
+    def __init__(self, federation: Federation, phase: str, t: int = 0) -> None:
         self._federation, self._phase, self._round = federation, phase, t
         self._slots: Counter[str] = Counter()
         self._totals: Counter[str] = Counter()
@@ -95,37 +88,16 @@ class Exchange:
                 raise ValueError("it is too long")
             if reply.signature and reply.signature.asked != codec.digest(request):
                 raise ValueError("it is signed for another request")
-            answer = codec.decode(request.answer_type(), reply.body, reply.arrays)
-            _check_fit(request, answer)
+            answer = cast(A, codec.decode(request.answer_type, reply.body, reply.arrays))
+            request.check(answer)
         except ValueError as error:
             reason = first_reason(error) if isinstance(error, ValidationError) else error
             when = f"{key.phase}, round {key.round}" if key.round else key.phase
             raise BadReply(f"{key.member} ({when})", reason) from error
         received = _size(reply.body, reply.arrays)
         self._totals.update(trained=answer.trained, scored=answer.scored, received=received)
-        return Answered(answer, reply)
+        return Answered(answer, reply, request.entry_kind)
 
 
 def _size(body: str, arrays: codec.Arrays) -> int:
     return len(body.encode()) + sum(array.nbytes for array in arrays.values())
-
-
-def _check_fit(request: Request[Any], answer: Answer) -> None:
-    match request, answer:
-        case Train(model=model), Trained(update=update) if update is not None:
-            _check_arrays([update.delta, update.buffers, update.counters], [array for _, array in model])
-            _check_arrays(answer.tangents, request.tangents)
-            if request.choice and answer.after is None:
-                raise ValueError("it lacks the score that FedEx needs")
-        case ScoreForTuning(gradient=True), Evaluation() if answer.score is not None:
-            _check_arrays([] if answer.gradient is None else [answer.gradient], [request.model.parameters])
-        case (MeasureBenefit(contrasts=names) | EstimateBenefit(directions=names), Benefit()):
-            if not answer.benefit.keys() == answer.error.keys() == names.keys():
-                raise ValueError("it does not cover exactly the members that were asked about")
-
-
-def _check_arrays(sent: Sequence[NDArray[Any]], like: Sequence[NDArray[Any]]) -> None:
-    if [(a.shape, a.dtype) for a in sent] != [(a.shape, a.dtype) for a in like]:
-        raise ValueError("its tensors do not have the model's shapes and types")
-    if not all(np.isfinite(array).all() for array in sent):
-        raise ValueError("it holds a number that is not finite")

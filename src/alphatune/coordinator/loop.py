@@ -14,7 +14,7 @@ from alphatune.coordinator.tuning import halving, steering
 from alphatune.errors import InputError, RunError, VerificationError
 from alphatune.mechanism import money
 from alphatune.protocol.codec import Value
-from alphatune.protocol.federation import Phase, Withheld
+from alphatune.protocol.federation import Withheld
 from alphatune.protocol.messages import Commit, Reveal, ScoreAllMetrics, TrainAlone
 from alphatune.protocol.model import Model
 from alphatune.records import files
@@ -25,7 +25,7 @@ from alphatune.records.store import RunStore
 from alphatune.records.verification import check_model
 from alphatune.terms.difference import differences
 
-Progress = Callable[[Phase, int, int], None]
+Progress = Callable[[str, int, int], None]
 """Told a phase, how much of it is done, and how much there is."""
 
 
@@ -138,14 +138,14 @@ def _preview(context: RunContext, reference: Model, progress: Progress) -> Step:
     )
     exported = context.spec.export(reference)
     record = Appraised(work=exchange.work, fedavg=sha256(exported))
-    return Step([*(a.entry("preview") for a in previews), record.entry()], outputs={files.FEDAVG: exported})
+    return Step([*(a.entry() for a in previews), record.entry()], outputs={files.FEDAVG: exported})
 
 
 def _seal_bids(context: RunContext, state: LedgerState) -> Step:
     answers = Exchange(context.federation, "bid").ask_all(
         context.terms.members, Commit(market=str(state.market))
     )
-    return Step([answered.entry("commitment") for answered in answers])
+    return Step([answered.entry() for answered in answers])
 
 
 def _open_bids(context: RunContext, state: LedgerState) -> Step:
@@ -163,13 +163,13 @@ def _open_bids(context: RunContext, state: LedgerState) -> Step:
                 raise ValueError("it differs from the commitment")
         except ValueError as error:
             return Step([Voided(reason=f"the bid of {name} was refused: {error}").entry()])
-    return Step([answered.entry("bid") for answered in answers])
+    return Step([answered.entry() for answered in answers])
 
 
 def _settle(context: RunContext, state: LedgerState, fedavg: Model, delivered: Model) -> Step:
     exchange = Exchange(context.federation, "settle")
     request = ScoreAllMetrics(split="test", models={"fedavg": fedavg, "delivered": delivered})
-    entries = [answered.entry("assessment") for answered in exchange.ask_all(context.terms.members, request)]
+    entries = [answered.entry() for answered in exchange.ask_all(context.terms.members, request)]
     exported = context.spec.export(delivered)
     record = Settled(work=exchange.work, model=sha256(exported), payments=state.payments)
     return Step([*entries, record.entry()], outputs={files.MODEL: exported})

@@ -42,7 +42,7 @@ class RequestPolicy:
             faults = self._faults(task, asked, like)
         for fault in faults:
             raise Refused(f'refused to answer "{request.kind}": {fault}')
-        self._count(request.kind, asked, _helpers(request))
+        self._count(request.kind, asked, request.helpers)
 
     def recall(self, sent: SentReply) -> None:
         """Count what was answered in the present step before the node restarted."""
@@ -88,11 +88,11 @@ class RequestPolicy:
         if len(self._asked[request.kind] | {asked}) > quota:
             yield f"the terms provide for {quota} of these in a step, and this is one more"
         shapes = [(array.shape, array.dtype) for _, array in like]
-        if any([(a.shape, a.dtype) for _, a in model] != shapes for model in _models(request)):
+        if any([(a.shape, a.dtype) for _, a in model] != shapes for model in request.models_sent):
             yield "a model does not have the agreed network's shapes and types"
         if not self._fits_the_terms(request, like):
             yield "it does not fit the terms or the ledger"
-        for helper in _helpers(request):
+        for helper in request.helpers:
             if self._reported.get(helper, asked) != asked:
                 yield f"the benefit of {helper} was already reported this round, for other models"
 
@@ -144,21 +144,3 @@ class RequestPolicy:
         if profile.tensors:
             return schema.input_shape == profile.tensors.shape
         return inputs <= (3 * limits.MAX_IMAGE_SIZE**2 if schema.is_image else limits.MAX_FEATURES)
-
-
-def _models(request: m.AnyRequest) -> tuple[Model, ...]:
-    match request:
-        case m.MeasureBenefit(models=models):
-            return models
-        case m.ScoreAllMetrics(models=named):
-            return (*named.values(),)
-        case m.Train() | m.EstimateBenefit() | m.TrainAlone() | m.ScoreForTuning():
-            return (request.model,)
-    return ()
-
-
-def _helpers(request: m.AnyRequest) -> list[str]:
-    match request:
-        case m.MeasureBenefit(contrasts=names) | m.EstimateBenefit(directions=names):
-            return list(names)
-    return []

@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 
 from alphatune.deployment.policy import Refused, RequestPolicy
 from alphatune.errors import InputError, VerificationError
-from alphatune.member import bidding, signing
+from alphatune.member import signing
 from alphatune.member.learning.builder import ModelBuilder
-from alphatune.member.member import Member
+from alphatune.member.member import Home, Member
 from alphatune.protocol import codec
 from alphatune.protocol import messages as m
 from alphatune.protocol.federation import Key, Reply, Task
@@ -33,9 +33,7 @@ class VerifyingMember:
     ) -> None:
         self.pinned, self.signer, self.state, self.folder = pinned, signer, store.state, store.folder
         self._member, self._builder, self._store = member, builder, store
-        description = member.answer(m.Describe(), 0, self.folder)
-        assert isinstance(description, m.Description)
-        self._profile = description.profile
+        self._profile, self._home = member.profile, Home(self.folder)
         self._policy = RequestPolicy(pinned.contract.terms, self._profile, self.state)
         self._like: Model | None = None
         if not self._has_the_recorded_data():
@@ -70,8 +68,8 @@ class VerifyingMember:
         # All are admitted first, since models may be trained together.
         digests = [self._admit(task) for task in tasks]
         replies, log = [], []
-        for task, asked, reply in zip(tasks, digests, self._member.replies(tasks, self.folder), strict=True):
-            if kind := signing.ledger_kind(task.request):
+        for task, asked, reply in zip(tasks, digests, self._member.replies(tasks, self._home), strict=True):
+            if kind := task.request.entry_kind:
                 reply = self.signer.sign_reply(reply, kind, self.state.anchor, asked)
             replies.append(reply)
             log.append(self._log_line(task.request.kind, asked, reply))
@@ -86,8 +84,6 @@ class VerifyingMember:
             raise Refused("refused a request that is meant for another member")
         self._rejoin()
         self._policy.admit(task, asked := codec.digest(task.request), self._like)
-        if isinstance(task.request, m.Commit):
-            self._member.bid = bidding.placed(self.folder)
         return asked
 
     def _log_line(self, kind: str, asked: str, reply: Reply) -> SentReply:
@@ -103,13 +99,15 @@ class VerifyingMember:
         )
 
     def _rejoin(self) -> None:
-        """Build the network that the ledger records, so that a restarted node needs no new sitting."""
+        """Build the network that the ledger records, so that a restarted node need not be asked to agree again."""
         if self._like is not None or not (agreed := getattr(self.state, "agreed", None)):
             return
         request = m.Agree(data_schema=agreed.data_schema, network=agreed.network)
         task = Task(key=Key(member=self._member.name, phase="agree", round=0, slot=0), request=request)
         self._policy.admit(task, "", None)
-        for problem in m.Readiness.model_validate_json(self._member.reply(task, self.folder).body).problems:
+        for problem in m.Readiness.model_validate_json(
+            next(self._member.replies([task], self._home)).body
+        ).problems:
             raise Refused(f"cannot take part: {problem}")
         self._like = self._builder.spec(agreed.data_schema).initial
 

@@ -1,13 +1,13 @@
 """Every member in this process, answering one task at a time."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 
 from alphatune.errors import AlphatuneError, InputError, RunError
 from alphatune.member.learning.builder import ModelBuilder
-from alphatune.member.member import Member
+from alphatune.member.member import Home, Member
 from alphatune.protocol.federation import Reply, Task
 from alphatune.records import files
 from alphatune.terms import MemberConfig
@@ -30,13 +30,14 @@ def open_members(configs: Mapping[str, MemberConfig], builder: ModelBuilder) -> 
 class LocalFederation:
     members: Mapping[str, Member]
     folder: Path
-    """The run directory, in which each member has a home."""
+    """The run directory, in which each member has a folder."""
+    bids: Mapping[str, str] = field(default_factory=dict)
 
     def ask(self, tasks: Sequence[Task]) -> Iterator[Reply]:
         for name, group in groupby(tasks, key=lambda task: task.key.member):
-            own = list(group)
+            own, home = list(group), Home(self.folder / files.MEMBERS / files.slug(name), self.bids.get(name))
             try:
-                yield from self.members[name].replies(own, self.folder / files.MEMBERS / files.slug(name))
+                yield from self.members[name].replies(own, home)
             except (AlphatuneError, OSError):
                 raise
             except Exception as error:

@@ -24,7 +24,7 @@ class _Placed(Frozen):
 
 
 def place(amount: str, home: Path) -> None:
-    """A deployed member's decision. It is final, since its node may seal it at any moment."""
+    """Record a deployed member's bid. It is final, since its node may seal it at any moment."""
     if not is_placed(home):
         write_atomically(home / _PLACED, _Placed(amount=amount).model_dump_json())
     elif placed(home) != amount:
@@ -44,9 +44,11 @@ def placed(home: Path) -> str:
         raise InputError(f"{home / _PLACED} is damaged; remove it and bid again") from error
 
 
-def commit(name: str, amount: str, market: str, home: Path) -> Commitment:
+def commit(name: str, amount: str | None, market: str, home: Path) -> Commitment:
+    """Seal `amount`, or without one the bid that was placed in `home`."""
     path = _path(market, home)
     if not path.exists():
+        amount = amount or placed(home)
         write_atomically(path, Bid(amount=amount, salt=secrets.token_hex(32)).model_dump_json())
     return Commitment(digest=Bid.model_validate_json(path.read_bytes()).commitment(market, name))
 

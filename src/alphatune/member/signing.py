@@ -10,10 +10,8 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from alphatune.errors import InputError
-from alphatune.protocol import messages as m
 from alphatune.protocol.federation import Reply, Signature
 from alphatune.records import ledger, signatures
-from alphatune.records.ledger import Kind
 
 
 @dataclass(frozen=True)
@@ -27,31 +25,13 @@ class Signer:
     def sign(self, message: bytes) -> str:
         return self._key.sign(message).hex()
 
-    def sign_reply(self, reply: Reply, kind: Kind, anchor: str, asked: str) -> Reply:
+    def sign_reply(self, reply: Reply, kind: str, anchor: str, asked: str) -> Reply:
         """The salt is secret yet repeatable, so that asking again gives the very same line."""
         salt = hmac.digest(self._key.private_bytes_raw(), f"salt {anchor} {asked}".encode(), "sha256").hex()
         body = ledger.seal(salt, reply.body) if kind in ledger.SEALED else reply.body
         said = signatures.statement(anchor, kind, reply.key.round, reply.key.member, asked, body)
         signature = Signature(asked=asked, salt=salt, value=self.sign(said))
         return reply.model_copy(update={"signature": signature})
-
-
-def ledger_kind(request: m.AnyRequest) -> Kind | None:
-    """The kind of line that the answer becomes. A member signs it as that and as nothing else."""
-    match request:
-        case m.MeasureBenefit() | m.EstimateBenefit():
-            return "benefit"
-        case m.ScoreAllMetrics():
-            return "preview" if request.split == "validation" else "assessment"
-        case m.Commit():
-            return "commitment"
-        case m.Reveal():
-            return "bid"
-        case m.ScoreForTuning():
-            return "score"
-        case m.Train() if request.choice:
-            return "score"
-    return None
 
 
 def create_key(path: Path) -> None:

@@ -1,7 +1,7 @@
 """Tasks, replies, and the one method that an engine provides."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal, Protocol
+from typing import Protocol
 
 from pydantic import Field
 
@@ -11,15 +11,14 @@ from alphatune.protocol import codec
 from alphatune.protocol.codec import Array
 from alphatune.protocol.messages import AnyRequest, Digest
 
-Phase = Literal["agree", "appraise", "solo", "bid", "tune", "settle"]
-
 BATCH_BYTES = 64 * 2**20
 """What an engine sends one member at a time, unless a single task is larger."""
 
 
 class Key(Frozen):
     member: str
-    phase: Phase
+    phase: str
+    """A name in `records.phases`."""
     round: int
     slot: int
     """The task's place among this member's tasks. It does not identify the model."""
@@ -33,7 +32,7 @@ class Task(Frozen):
 
 
 class Signature(Frozen):
-    """A deployed member's, on an answer that is meant for the ledger."""
+    """A deployed member's signature on an answer that is meant for the ledger."""
 
     asked: Digest
     """The digest of the request."""
@@ -55,7 +54,7 @@ def size(task: Task) -> int:
 
 
 def batches(tasks: Sequence[Task]) -> list[list[Task]]:
-    """In order, each within `BATCH_BYTES` unless it is a single task."""
+    """The tasks in order, in batches that are each within `BATCH_BYTES` unless it is a single task."""
     batched: list[list[Task]] = []
     room = 0
     for task in tasks:

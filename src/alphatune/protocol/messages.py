@@ -2,8 +2,11 @@
 
 import hashlib
 import json
-from typing import Annotated, Generic, Literal, TypeVar
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from alphatune.frozen import Frozen, stored_as
@@ -31,10 +34,45 @@ A = TypeVar("A", bound=Answer)
 
 
 class Request(Frozen, Generic[A]):
-    @classmethod
-    def answer_type(cls) -> type[A]:
-        answer: type[A] = cls.__mro__[1].__pydantic_generic_metadata__["args"][0]  # type: ignore[attr-defined]
-        return answer
+    """A question for a member. Its `kind` is hashed, signed and logged, so it never changes."""
+
+    kind: str
+    answer_type: ClassVar[type[Answer]]
+
+    @property
+    def entry_kind(self) -> str | None:
+        """The kind of ledger entry that the answer becomes. A member signs it as that and as nothing else."""
+        return None
+
+    @property
+    def models_sent(self) -> tuple[Model, ...]:
+        return ()
+
+    @property
+    def helpers(self) -> tuple[str, ...]:
+        """The members whose benefit the answer reports."""
+        return ()
+
+    def check(self, answer: A) -> None:
+        """Raise ValueError if a well-formed answer does not fit this request."""
+
+
+class _AboutModel(Request[A]):
+    """A request that sends one model. The field follows `kind`, in the order that released digests cover."""
+
+    model: Model
+
+    @property
+    def models_sent(self) -> tuple[Model, ...]:
+        return (self.model,)
+
+
+def _check_arrays(sent: Sequence[NDArray[Any] | None], like: Sequence[NDArray[Any]]) -> None:
+    arrays = [array for array in sent if array is not None]
+    if [(a.shape, a.dtype) for a in arrays] != [(a.shape, a.dtype) for a in like]:
+        raise ValueError("its tensors do not have the model's shapes and types")
+    if not all(np.isfinite(array).all() for array in arrays):
+        raise ValueError("it holds a number that is not finite")
 
 
 class Description(Answer):
@@ -45,6 +83,7 @@ class Describe(Request[Description]):
     """Disclose the aggregates from which the schema is agreed."""
 
     kind: Literal["describe"] = "describe"
+    answer_type = Description
 
 
 class Readiness(Answer):
@@ -52,9 +91,10 @@ class Readiness(Answer):
 
 
 class Agree(Request[Readiness]):
-    """Adopt the schema, build the network, and say whether the terms can be met. Opens every sitting."""
+    """Adopt the schema, build the network, and say whether the terms can be met."""
 
     kind: Literal["agree"] = "agree"
+    answer_type = Readiness
     data_schema: Schema = stored_as("agreed")
     network: Digest
 
@@ -70,15 +110,26 @@ class Trained(Answer):
     tangents: tuple[Array, ...] = ()
 
 
-class Train(Request[Trained]):
+class Train(_AboutModel[Trained]):
     """One round of local training. Nothing says which of the coordinator's models this is."""
 
     kind: Literal["train"] = "train"
-    model: Model
+    answer_type = Trained
     choice: dict[str, int] = Field(default_factory=dict)
     """FedEx's draw: a place in the list of each searched key. With one, the result is scored."""
     tangents: tuple[Array, ...] = ()
     """Directions to carry through the training steps, for first-order appraisal."""
+
+    @property
+    def entry_kind(self) -> str | None:
+        return "score" if self.choice else None
+
+    def check(self, answer: Trained) -> None:
+        if update := answer.update:
+            _check_arrays([update.delta, update.buffers, update.counters], [array for _, array in self.model])
+            _check_arrays(answer.tangents, self.tangents)
+            if self.choice and answer.after is None:
+                raise ValueError("it lacks the score that FedEx needs")
 
 
 class Benefit(Answer):
@@ -88,27 +139,55 @@ class Benefit(Answer):
     error: dict[str, Error]
 
 
-class MeasureBenefit(Request[Benefit]):
+class _AboutBenefit(Request[Benefit]):
+    answer_type = Benefit
+
+    @property
+    def entry_kind(self) -> str | None:
+        return "benefit"
+
+    def check(self, answer: Benefit) -> None:
+        if not answer.benefit.keys() == answer.error.keys() == set(self.helpers):
+            raise ValueError("it does not cover exactly the members that were asked about")
+
+
+class MeasureBenefit(_AboutBenefit):
     """Score the models on validation rows, and report each name's weighted sum of those scores."""
 
     kind: Literal["compare"] = "compare"
     models: tuple[Model, ...]
     contrasts: dict[str, dict[int, float]]
 
+    @property
+    def models_sent(self) -> tuple[Model, ...]:
+        return self.models
 
-class EstimateBenefit(Request[Benefit]):
+    @property
+    def helpers(self) -> tuple[str, ...]:
+        return tuple(self.contrasts)
+
+
+class EstimateBenefit(_AboutBenefit):
     """Report the slope of the validation loss along each name's estimate of `shadow − reference`."""
 
     kind: Literal["project"] = "project"
     model: Model
     directions: dict[str, Array]
 
+    @property
+    def models_sent(self) -> tuple[Model, ...]:
+        return (self.model,)
 
-class TrainAlone(Request[Answer]):
+    @property
+    def helpers(self) -> tuple[str, ...]:
+        return tuple(self.directions)
+
+
+class TrainAlone(_AboutModel[Answer]):
     """Train the solo model, which stays with the member."""
 
     kind: Literal["train-alone"] = "train-alone"
-    model: Model
+    answer_type = Answer
 
 
 class Evaluation(Answer):
@@ -117,12 +196,20 @@ class Evaluation(Answer):
     gradient: Array | None = None
 
 
-class ScoreForTuning(Request[Evaluation]):
+class ScoreForTuning(_AboutModel[Evaluation]):
     """Score a model by the tuning metric on validation rows, and perhaps give the gradient to steer by."""
 
     kind: Literal["evaluate"] = "evaluate"
-    model: Model
+    answer_type = Evaluation
     gradient: bool = False
+
+    @property
+    def entry_kind(self) -> str | None:
+        return "score"
+
+    def check(self, answer: Evaluation) -> None:
+        if self.gradient and answer.score is not None:
+            _check_arrays([answer.gradient], [self.model.parameters])
 
 
 class Assessment(Answer):
@@ -138,8 +225,17 @@ class ScoreAllMetrics(Request[Assessment]):
     """Score the solo model and these by every metric."""
 
     kind: Literal["assess"] = "assess"
+    answer_type = Assessment
     split: Literal["validation", "test"]
     models: dict[Literal["fedavg", "delivered"], Model]
+
+    @property
+    def entry_kind(self) -> str | None:
+        return "preview" if self.split == "validation" else "assessment"
+
+    @property
+    def models_sent(self) -> tuple[Model, ...]:
+        return tuple(self.models.values())
 
 
 class Commitment(Answer):
@@ -150,7 +246,12 @@ class Commit(Request[Commitment]):
     """Seal a bid. `market` is the ledger's hash when bidding opened."""
 
     kind: Literal["commit"] = "commit"
+    answer_type = Commitment
     market: Digest
+
+    @property
+    def entry_kind(self) -> str | None:
+        return "commitment"
 
 
 class Bid(Answer):
@@ -168,8 +269,13 @@ class Reveal(Request[Bid]):
     """Open the bid, having seen everyone's commitment."""
 
     kind: Literal["reveal"] = "reveal"
+    answer_type = Bid
     market: Digest
     commitments: dict[str, Digest]
+
+    @property
+    def entry_kind(self) -> str | None:
+        return "bid"
 
 
 AnyRequest = Annotated[

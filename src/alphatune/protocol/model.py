@@ -31,6 +31,9 @@ class Update(Frozen):
     buffers: Array
     counters: Array
 
+    def applied_to(self, start: Model) -> Model:
+        return Model(parameters=start.parameters + self.delta, buffers=self.buffers, counters=self.counters)
+
 
 @dataclass(frozen=True)
 class ModelSpec:

@@ -14,10 +14,8 @@ import json
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-from alphatune.records.ledger import Kind
 
-
-def statement(anchor: str, kind: Kind, round: int, author: str, asked: str, body: str) -> bytes:
+def statement(anchor: str, kind: str, round: int, author: str, asked: str, body: str) -> bytes:
     fields = ["alphatune-line-1", anchor, kind, round, author, asked, body]
     return json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode()
 

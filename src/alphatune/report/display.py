@@ -9,11 +9,10 @@ from rich.progress import BarColumn, Progress, Task, TextColumn, TimeRemainingCo
 
 from alphatune.coordinator.plan import Plan
 from alphatune.mechanism import halving
-from alphatune.protocol.federation import Phase
 from alphatune.report import planning
 from alphatune.report.screen import Screen
 
-_TITLES: dict[Phase, str] = {"appraise": "Appraisal", "solo": "Solo", "tune": "Tuning"}
+_TITLES: dict[str, str] = {"appraise": "Appraisal", "solo": "Solo", "tune": "Tuning"}
 _QUIET_SECONDS = 15
 """Without a terminal, a phase reports at most this often, and at most once in each tenth of its work."""
 
@@ -39,7 +38,7 @@ class Display:
         )
         self._plan: Plan | None = None
         self._said: set[tuple[str, str]] = set()
-        self._tasks: dict[Phase, Task] = {}
+        self._tasks: dict[str, Task] = {}
         self._tunings = 0
         self._last_line = (0, 0.0)
 
@@ -66,7 +65,7 @@ class Display:
             self._screen.labelled(warnings, "bold yellow")
             self._screen.say()
 
-    def advance(self, phase: Phase, done: int, total: int) -> None:
+    def advance(self, phase: str, done: int, total: int) -> None:
         if not self._enabled:
             return
         work, whole = self._work(phase, done), self._work(phase, total)
@@ -82,13 +81,13 @@ class Display:
         self._said.update(fresh)
         return fresh
 
-    def _work(self, phase: Phase, done: int) -> int:
+    def _work(self, phase: str, done: int) -> int:
         """Halving's rounds grow cheaper, so the time left goes by the models trained."""
         if phase == "tune" and self._plan:
             return halving.model_rounds(self._plan.candidates, self._plan.survivors, done)
         return done
 
-    def _begin(self, phase: Phase, work: int, whole: int) -> Task:
+    def _begin(self, phase: str, work: int, whole: int) -> Task:
         title = _TITLES.get(phase, phase.capitalize())
         if phase == "tune" and self._tunings > 1:
             title += f" {self._tunings}"

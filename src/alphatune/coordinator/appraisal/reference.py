@@ -60,6 +60,4 @@ class ReferenceRound:
     ) -> Step:
         record = AppraisalRound(work=exchange.work, reference_examples=self._examples, stretch=stretch)
         curve = Curve(series={"fedavg training loss": self._loss})
-        return Step(
-            [*(report.entry("benefit") for report in reports), curve.entry(t), record.entry(t)], state
-        )
+        return Step([*(report.entry() for report in reports), curve.entry(t), record.entry(t)], state)

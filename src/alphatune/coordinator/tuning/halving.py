@@ -120,4 +120,4 @@ def _evaluate(
         losses |= zip(sound, weighted.tolist(), strict=True)
     # In the ledger a member's scores follow the candidates' order, which is all that labels them.
     answers.sort(key=lambda pair: (pair[1].member, pair[0]))
-    return losses, [answered.entry("score") for _, answered in answers]
+    return losses, [answered.entry() for _, answered in answers]

@@ -82,7 +82,7 @@ def train(
         searched.losses[index][name] = trained.loss or 0.0
         if keys:
             scores[index][name] = _score(terms, trained)
-            searched.reports.append(answered.entry("score"))
+            searched.reports.append(answered.entry())
     for index, (_, policy) in runs.items():
         own = {name: draws[index, name] for name in terms.members}
         searched.policies[index] = _learn(terms, policy, own, scores[index], influence) if keys else policy

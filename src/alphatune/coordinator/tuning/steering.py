@@ -90,7 +90,7 @@ def _slopes(
     """slope[c][i] = ⟨∇_c, Δ_i − d⟩, which is zero where member i's update was left out."""
     slopes, scores, entries = np.zeros((len(terms.members),) * 2), {}, []
     for c, answered in enumerate(exchange.ask_all(terms.members, ScoreForTuning(model=model, gradient=True))):
-        entries.append(answered.entry("score"))
+        entries.append(answered.entry())
         score, gradient = answered.answer.score, answered.answer.gradient
         if score is not None and gradient is not None:
             scores[answered.member] = score

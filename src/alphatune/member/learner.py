@@ -1,0 +1,53 @@
+"""A member once the schema is agreed: its rows, the network and the loss, ready to train and to score."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+
+from alphatune.mechanism.randomness import derive_seed
+from alphatune.member.data import MemberData
+from alphatune.member.learning.builder import ModelBuilder
+from alphatune.member.learning.loss import Loss
+from alphatune.member.learning.network import Network
+from alphatune.member.learning.scoring import Scorer
+from alphatune.member.learning.training import Trainer
+from alphatune.protocol.model import Model, ModelSpec
+from alphatune.schema import Schema
+from alphatune.terms import Terms
+
+
+@dataclass(frozen=True)
+class Learner:
+    name: str
+    data: MemberData
+    builder: ModelBuilder
+    schema: Schema
+    network: Network
+    initial: Model
+    loss: Loss
+
+    @staticmethod
+    def of(
+        name: str, data: MemberData, builder: ModelBuilder, schema: Schema, device: torch.device
+    ) -> "Learner":
+        network, initial = builder.network(schema, device)
+        loss = Loss.of(builder.terms, schema, builder.plugins, device)
+        return Learner(name, data, builder, schema, network, initial, loss)
+
+    @property
+    def terms(self) -> Terms:
+        return self.builder.terms
+
+    @property
+    def spec(self) -> ModelSpec:
+        return self.builder.spec(self.schema)
+
+    def trainer(self) -> Trainer:
+        rows = self.data.rows(self.schema, "train", self.network.device)
+        return Trainer(self.name, self.terms, self.network, self.loss, rows)
+
+    def scorer(self, split: Literal["validation", "test"] = "validation") -> Scorer:
+        seed = derive_seed(self.terms.seed, "bootstrap", split, self.name)
+        rows = self.data.rows(self.schema, split, self.network.device)
+        return Scorer(self.network, self.loss, self.schema, self.builder.plugins, rows, seed)
