@@ -7,6 +7,7 @@ import torch
 
 import alphatune
 from alphatune.member.data import Rows
+from alphatune.member.learning.kinds import KINDS
 from alphatune.member.learning.loss import Loss
 from alphatune.member.learning.network import Network
 from alphatune.member.learning.runtime import choose_device, repeatable
@@ -25,7 +26,7 @@ def gain(model: str, count: int) -> float:
     network = Network(Net(model).layers, device)
     rows = Rows(inputs.__getitem__, labels).kept_on(device, room=inputs.nbytes)
     trainer, hyperparameters = (
-        Trainer("a", terms, network, Loss(False, None, None), rows),
+        Trainer("a", terms, network, Loss(KINDS["classification"]), rows),
         terms.training.hyperparameters(),
     )
     starts = [network.snapshot()] * count

@@ -7,6 +7,7 @@ from torch import nn
 
 import alphatune
 from alphatune.member.data import Rows
+from alphatune.member.learning.kinds import KINDS
 from alphatune.member.learning.loss import Loss
 from alphatune.member.learning.network import Network
 from alphatune.member.learning.runtime import CPU
@@ -36,7 +37,9 @@ def test_a_stack_trains_each_model_as_it_would_be_trained_alone(training):
     torch.manual_seed(0)
     networks = [Network(nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 3)), CPU) for _ in range(3)]
     starts, (inputs, labels) = [network.snapshot() for network in networks], blobs(0, 100)
-    trainer = Trainer("a", terms, networks[0], Loss(False, None, None), Rows(inputs.__getitem__, labels))
+    trainer = Trainer(
+        "a", terms, networks[0], Loss(KINDS["classification"]), Rows(inputs.__getitem__, labels)
+    )
     for start, stacked in zip(
         starts, trainer.train_stack(starts, terms.training.hyperparameters(), 1), strict=True
     ):

@@ -7,6 +7,7 @@ from torch import nn
 
 import alphatune
 from alphatune.member.data import Rows
+from alphatune.member.learning.kinds import KINDS
 from alphatune.member.learning.loss import Loss
 from alphatune.member.learning.network import Network
 from alphatune.member.learning.runtime import CPU
@@ -35,7 +36,7 @@ def test_a_round_is_what_plain_pytorch_does(training):
         Network(copy.deepcopy(theirs), CPU),
         nn.utils.parameters_to_vector(theirs.parameters()).detach(),
     )
-    trainer = Trainer("a", terms, network, Loss(False, None, None), Rows(inputs.__getitem__, labels))
+    trainer = Trainer("a", terms, network, Loss(KINDS["classification"]), Rows(inputs.__getitem__, labels))
     delta = trainer.train(network.snapshot(), hyperparameters, t=1).update.delta
 
     if "optimizer" in training:

@@ -4,7 +4,7 @@ It calls torch's functional optimisers. The classes import the compiler, which t
 third to the step of a small model.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -15,6 +15,50 @@ from torch.optim.sgd import sgd
 
 from alphatune.member.learning.network import Network
 from alphatune.terms import Hyperparameters
+
+Step = Callable[[list[Tensor]], None]
+"""A function that moves the weights in place, given their gradients."""
+
+
+def _sgd(weights: list[Tensor], hyperparameters: Hyperparameters, lr: float) -> Step:
+    velocities: list[Tensor | None] = [None] * len(weights)
+    return lambda gradients: sgd(
+        weights,
+        gradients,
+        velocities,
+        foreach=False,
+        lr=lr,
+        momentum=hyperparameters.momentum,
+        weight_decay=hyperparameters.weight_decay,
+        dampening=0.0,
+        nesterov=False,
+        maximize=False,
+    )
+
+
+def _adamw(weights: list[Tensor], hyperparameters: Hyperparameters, lr: float) -> Step:
+    means, squares = ([torch.zeros_like(weight) for weight in weights] for _ in range(2))
+    steps = [torch.zeros(()) for _ in weights]
+    return lambda gradients: adamw(
+        weights,
+        gradients,
+        means,
+        squares,
+        [],
+        steps,
+        foreach=False,
+        lr=lr,
+        beta1=hyperparameters.momentum,
+        beta2=0.999,
+        eps=1e-8,
+        weight_decay=hyperparameters.weight_decay,
+        amsgrad=False,
+        maximize=False,
+    )
+
+
+OPTIMIZERS: dict[str, Callable[[list[Tensor], Hyperparameters, float], Step]] = {"sgd": _sgd, "adamw": _adamw}
+"""How each choice of `training.optimizer` starts a round, given the weights and the round's rate."""
 
 
 class LocalOptimizer:
@@ -29,12 +73,7 @@ class LocalOptimizer:
         hyperparameters: Hyperparameters,
         lr: float,
     ) -> None:
-        self._hyperparameters, self._lr, self._parameters, self._stack = (
-            hyperparameters,
-            lr,
-            parameters,
-            start.shape[:-1],
-        )
+        self._hyperparameters, self._parameters, self._stack = hyperparameters, parameters, start.shape[:-1]
         halves = {i for i, p in enumerate(self._parameters) if p.element_size() < 4}
         self._origin = list(network.unflatten(start).values()) if halves or hyperparameters.proximal else []
         self.masters = [
@@ -42,11 +81,7 @@ class LocalOptimizer:
         ]
         """What is stepped: each tensor itself, or a single-precision copy where small steps would vanish."""
         self._halves = [(self._parameters[i].data, self.masters[i]) for i in halves]
-        self._apply = self._adamw if optimizer == "adamw" else self._sgd
-        self._velocities: list[Tensor | None] = [None] * len(self.masters)
-        if optimizer == "adamw":
-            self._moments = [[torch.zeros_like(master) for master in self.masters] for _ in range(2)]
-            self._steps = [torch.zeros(()) for _ in self.masters]
+        self._apply = OPTIMIZERS[optimizer](self.masters, hyperparameters, lr)
 
     def step(self, loss: Tensor) -> None:
         found = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
@@ -63,37 +98,3 @@ class LocalOptimizer:
         self._apply(gradients)
         for parameter, master in self._halves:
             parameter.copy_(master)
-
-    def _sgd(self, gradients: Sequence[Tensor]) -> None:
-        hyperparameters = self._hyperparameters
-        sgd(
-            self.masters,
-            list(gradients),
-            self._velocities,
-            foreach=False,
-            lr=self._lr,
-            momentum=hyperparameters.momentum,
-            weight_decay=hyperparameters.weight_decay,
-            dampening=0.0,
-            nesterov=False,
-            maximize=False,
-        )
-
-    def _adamw(self, gradients: Sequence[Tensor]) -> None:
-        hyperparameters = self._hyperparameters
-        adamw(
-            self.masters,
-            list(gradients),
-            self._moments[0],
-            self._moments[1],
-            [],
-            self._steps,
-            foreach=False,
-            lr=self._lr,
-            beta1=hyperparameters.momentum,
-            beta2=0.999,
-            eps=1e-8,
-            weight_decay=hyperparameters.weight_decay,
-            amsgrad=False,
-            maximize=False,
-        )

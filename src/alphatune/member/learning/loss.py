@@ -1,12 +1,13 @@
-"""The task's loss: cross-entropy, squared error on the standardised label, or the user's own."""
+"""The task's loss: its kind's built-in one, or the user's own."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
+from alphatune.member.learning.kinds import KINDS
+from alphatune.member.learning.kinds.base import Kind, Objective
 from alphatune.schema import Schema
 from alphatune.terms import Terms
 from alphatune.terms.plugins import Plugins
@@ -14,9 +15,9 @@ from alphatune.terms.plugins import Plugins
 
 @dataclass(frozen=True)
 class Loss:
-    regression: bool
-    custom: Callable[[Tensor, Tensor], Tensor] | None
-    class_weights: Tensor | None
+    kind: Kind
+    custom: Callable[[Tensor, Tensor], Tensor] | None = None
+    class_weights: Tensor | None = None
 
     @staticmethod
     def of(terms: Terms, schema: Schema, plugins: Plugins, device: torch.device) -> "Loss":
@@ -27,14 +28,12 @@ class Loss:
             counts = torch.tensor(schema.class_counts, device=device)
             weights = counts.sum() / (len(counts) * counts.clamp(min=1))
         custom = plugins.find(terms.task.loss) if terms.task.loss else None
-        return Loss(schema.kind == "regression", custom, weights)
+        return Loss(KINDS[schema.kind], custom, weights)
 
     def per_row(self, outputs: Tensor, targets: Tensor) -> Tensor:
         """Unweighted: class weights shape training and never a score."""
         if not self.custom:
-            if self.regression:
-                return (outputs[:, 0] - targets) ** 2
-            return functional.cross_entropy(outputs, targets, reduction="none")
+            return self.kind.loss(outputs, targets, "none")
         losses = self._custom(outputs, targets)
         if losses.ndim:
             return losses.reshape(len(targets))
@@ -48,10 +47,14 @@ class Loss:
             return (self.per_row(outputs, targets) * self.class_weights[targets]).mean()
         if self.custom:
             return self._custom(outputs, targets).mean()
-        if self.regression:
-            return self.per_row(outputs, targets).mean()
-        return functional.cross_entropy(outputs, targets)
+        return self.kind.loss(outputs, targets, "mean")
+
+    def surrogate(self, metric: str) -> Objective:
+        """The smooth stand-in for a built-in metric."""
+        if own := self.kind.metrics.get(metric):
+            return own.surrogate
+        return lambda outputs, targets: self.per_row(outputs, targets).mean()
 
     def _custom(self, outputs: Tensor, targets: Tensor) -> Tensor:
         assert self.custom
-        return self.custom(outputs[:, 0] if self.regression else outputs, targets)
+        return self.custom(outputs[:, 0] if outputs.shape[1] == 1 else outputs, targets)

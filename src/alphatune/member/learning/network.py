@@ -13,9 +13,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
 
 from alphatune.protocol.model import Model
+
+_BATCH_NORM = nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNorm3d | nn.SyncBatchNorm
 
 
 class Network:
@@ -35,7 +36,7 @@ class Network:
         self._input_type = next(p.dtype for p in module.parameters() if p.is_floating_point())
         self.sizes = tuple(p.numel() for p in self.parameters.values())
         asleep = {layer for part in self._frozen for layer in part.modules()}
-        self.normalises_batches = any(isinstance(m, _BatchNorm) for m in set(module.modules()) - asleep)
+        self.normalises_batches = any(isinstance(m, _BATCH_NORM) for m in set(module.modules()) - asleep)
 
     @cached_property
     def digest(self) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,11 @@ from torch import Tensor
 
 from alphatune.member.data import Inputs, Rows
 from alphatune.member.learning import metrics
+from alphatune.member.learning.kinds.base import Objective
 from alphatune.member.learning.loss import Loss
 from alphatune.member.learning.metrics import Measurement, Predictions
 from alphatune.member.learning.network import Network
 from alphatune.member.learning.runtime import seeded
-from alphatune.member.learning.surrogates import surrogate
 from alphatune.protocol.model import Model
 from alphatune.schema import Schema
 from alphatune.terms.plugins import Plugins
@@ -29,10 +28,6 @@ def outputs_for(network: Network, rows: Rows | Inputs) -> Tensor:
     return torch.cat([network.forward(inputs) for _, inputs in _batches(rows)])
 
 
-def in_label_units(values: Tensor, schema: Schema) -> NDArray[np.float64]:
-    return (values.double() * schema.target_scale + schema.target_mean).cpu().numpy()
-
-
 @dataclass(frozen=True)
 class Scorer:
     network: Network
@@ -41,7 +36,7 @@ class Scorer:
     plugins: Plugins
     rows: Rows
     seed: int
-    """Of the bootstrap. It is the same for every model, which is what pairs the errors."""
+    """The bootstrap's seed. It is the same for every model, which is what pairs the errors."""
 
     def predict(self, model: Model) -> Predictions:
         self.network.load(model)
@@ -69,11 +64,9 @@ class Scorer:
 
     def gradient(self, model: Model, metric: str) -> tuple[Predictions, NDArray[Any]]:
         """The gradient of the metric's smooth stand-in."""
-        return self.gradient_of(model, partial(surrogate, metric, self.loss))
+        return self.gradient_of(model, self.loss.surrogate(metric))
 
-    def gradient_of(
-        self, model: Model, objective: Callable[[Tensor, Tensor], Tensor]
-    ) -> tuple[Predictions, NDArray[Any]]:
+    def gradient_of(self, model: Model, objective: Objective) -> tuple[Predictions, NDArray[Any]]:
         """The model's predictions, and the gradient of `objective(outputs, targets)` in its parameters.
 
         The objective sees the outputs of all rows at once, so it need not be a sum over rows.
@@ -126,10 +119,7 @@ class Scorer:
             )
         targets = self._targets
         losses = self.loss.per_row(outputs, targets).detach().double().cpu().numpy()
-        if self.loss.regression:
-            predicted, actual = (in_label_units(values, self.schema) for values in (outputs[:, 0], targets))
-            return Predictions(predicted, actual, losses)
-        return Predictions(outputs.double().cpu().numpy(), targets.cpu().numpy(), losses)
+        return Predictions(*self.loss.kind.in_label_units(outputs, targets, self.schema), losses)
 
 
 def _batches(rows: Rows | Inputs) -> Iterator[tuple[slice, Tensor]]:
