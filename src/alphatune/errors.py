@@ -1,5 +1,10 @@
 """The three ways in which alphatune fails. Each message is written for the user and needs no traceback."""
 
+OUT_OF_MEMORY = (
+    "this machine ran out of memory; free some, or use a smaller model, a smaller training.batch_size or "
+    "fewer workers"
+)
+
 
 class AlphatuneError(Exception):
     """The base of every error that alphatune raises on purpose."""

@@ -1,5 +1,6 @@
 """The commands that work on data files and finished runs."""
 
+import io
 import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -68,6 +69,8 @@ def predict(
 
     reading = _reading(encoding, delimiter, decimal, sheet)
     frame = alphatune.load(folder).predict(file, model, factory, **reading)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The locale's encoding may lack a class's letters.
+        sys.stdout.reconfigure(encoding="utf-8")
     sys.stdout.write(spreadsheet([tuple(frame), *frame.itertuples(index=False)]).decode("utf-8-sig"))
 
 

@@ -32,7 +32,7 @@ class Learner:
         name: str, data: MemberData, builder: ModelBuilder, schema: Schema, device: torch.device
     ) -> "Learner":
         network, initial = builder.network(schema, device)
-        loss = Loss.of(builder.terms, schema, builder.plugins, device)
+        loss = Loss.of(builder.terms, schema, builder.plugins, device, network)
         return Learner(name, data, builder, schema, network, initial, loss)
 
     @property

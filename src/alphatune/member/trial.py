@@ -1,33 +1,184 @@
-"""Trying the network, the loss and the metrics on a member's real rows, before any training."""
+"""Rehearsing every kind of step that the market will take, on a member's real rows, before any training."""
 
-from alphatune.errors import InputError
+import tempfile
+import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from alphatune.errors import AlphatuneError, InputError
+from alphatune.member.data import Rows
 from alphatune.member.learner import Learner
-from alphatune.member.learning import stacking
+from alphatune.member.learning import model_file, runtime
+from alphatune.member.learning.convention import ConventionError
+from alphatune.member.learning.curvature import Tangents
+from alphatune.member.learning.scoring import Scorer, outputs_for
+from alphatune.terms import Hyperparameters
+from alphatune.terms.values import is_import_path
+
+_FEW_ROWS = 8
+_CAUSE_LENGTH = 300
 
 
 def problems(learner: Learner) -> list[str]:
     """Why the member cannot meet the terms. A failure of the user's own code raises `InputError`."""
-    terms, scorer = learner.terms, learner.scorer()
+    validation = learner.scorer()
+    if undefined := _score(learner, validation):
+        return undefined
+    _score(learner, learner.scorer("test"))  # A score may be undefined there, but it must not fail.
+    _train(learner)
+    _train_in_a_stack(learner)
+    _differentiate(learner, validation)
+    _carry_tangents(learner, validation)
+    _save_and_reopen(learner, validation)
+    return []
+
+
+def _score(learner: Learner, scorer: Scorer) -> list[str]:
+    """Run the model, the loss and each metric that money rests on, and list those that are undefined."""
+    terms, schema = learner.terms, learner.schema
+    learner.network.load(learner.initial)
+    remedy = (
+        f"`forward` is given one {schema.input_dtype} tensor of shape "
+        f"{_shape(schema.input_shape)}, with any number of rows, and must derive all else from it, such as "
+        "a mask or a first state"
+    )
+    with _explained(learner, "the model fails on its rows", remedy):
+        outputs = outputs_for(learner.network, scorer.rows)
+    if outputs.shape != (len(scorer.rows), schema.outputs):
+        raise InputError(
+            f"{learner.name}: the model gives outputs of shape {tuple(outputs.shape)} for {len(scorer.rows)} "
+            f"rows, and the task needs {schema.outputs} for each row. Give the factory a parameter `outputs` "
+            "for the width of its last layer, keep the rows on the first axis, and pool any other axis"
+        )
+    remedy = (
+        "It is called as `loss(outputs, targets)`, on a batch and on one row, with the model's first output "
+        "alone. Wrap it in a function of those two if it needs more"
+    )
+    with _explained(learner, "task.loss fails on its rows", remedy):
+        predictions = scorer.predictions_from(outputs)
     needed = {"appraisal": terms.appraisal.metric, "tuning": terms.tuning.metric}
     if terms.training.searched:
         needed["tuning.fedex"] = terms.tuning.fedex.metric
+    remedy = "It is called as `metric(outputs, targets)` with two tensors, and must return one number"
+    undefined = []
+    for key, metric in needed.items():
+        with _explained(learner, f"{key}.metric fails on its rows", remedy):
+            if scorer.score(metric, predictions) is None:
+                undefined.append(f'{key}.metric: "{metric}" is undefined on its validation rows')
+    if not outputs.isfinite().all():
+        return [
+            "the model's outputs are not finite before any training; check its layers and scale its inputs"
+        ]
+    if undefined and not np.isfinite(predictions.losses).all():
+        return [
+            "task.loss: it is not finite for some rows on their own; use a loss that each row has a share of"
+        ]
+    return [
+        f"{what}, as AUC is with one class, so money cannot rest on it; choose another metric"
+        for what in undefined
+    ]
+
+
+def _train(learner: Learner) -> None:
+    """Train with each batch size, on just enough rows to end on the same last batch as a real epoch."""
+    trainer, training = learner.trainer(), learner.terms.training
+    remedy = (
+        "The loss must be differentiable in the outputs, and the outputs in the parameters, for a batch of "
+        "any size. BatchNorm needs two rows or more in each batch"
+    )
+    for size in dict.fromkeys(training.batch_size):
+        epoch = {"batch_size": size, "epochs": 1, "steps": 2 if training.steps else None}
+        rows = _first(trainer.rows, 2 * size + len(trainer.rows) % size)
+        with _explained(learner, f"a training step on batches of {size} fails", remedy):
+            outcome = replace(trainer, rows=rows).train(learner.initial, _standing_still(learner, epoch), 1)
+        if not outcome.update:
+            raise InputError(
+                f"{learner.name}: the loss or its gradient is not finite in the first training step. "
+                "Look for a logarithm, root or division at zero, or a softmax in evaluation mode alone"
+            )
+
+
+def _train_in_a_stack(learner: Learner) -> None:
+    if learner.terms.training.stack:
+        remedy = "Code that branches on a tensor's value cannot be stacked, so remove this key"
+        with _explained(learner, "training.stack: this model or loss cannot be stacked", remedy):
+            learner.trainer().train_stack([learner.initial] * 2, _standing_still(learner, {"steps": 1}), 1)
+
+
+def _differentiate(learner: Learner, scorer: Scorer) -> None:
+    """Take the gradient on validation rows, which is all that steering and in-run appraisal add."""
+    terms = learner.terms
+    if terms.tuning.method == "steer":
+        remedy = (
+            "The model must be differentiable in evaluation mode too, so leave `no_grad` and `detach` out"
+        )
+        with _explained(learner, "the gradient on its validation rows fails", remedy):
+            scorer.gradient(learner.initial, "loss")
+
+
+def _carry_tangents(learner: Learner, scorer: Scorer) -> None:
+    terms, initial = learner.terms, learner.initial
+    if terms.appraisal.method != "first-order":
+        return
+    direction = np.ones_like(initial.parameters)
+    tangents = Tangents(learner.network, learner.loss, [direction], terms.appraisal.curvature == "hessian", 0)
+    remedy = 'It needs a model and a loss that `torch.func` can transform; set appraisal.method = "probe"'
+    with _explained(learner, f'appraisal.method: "{terms.appraisal.method}" fails on this model', remedy):
+        learner.trainer().train(initial, _standing_still(learner, {"steps": 1}), 1, tangents.observe)
+        replace(scorer, rows=_first(scorer.rows, _FEW_ROWS)).slopes(initial, {learner.name: direction})
+
+
+def _save_and_reopen(learner: Learner, scorer: Scorer) -> None:
+    """Write a model file and open it as `predict` does. It must give the outputs of the model it holds."""
+    name, spec = learner.terms.task.model_for(learner.schema.form), learner.spec
+    network, rows = learner.builder.network(learner.schema, runtime.CPU)[0], _first(scorer.rows, _FEW_ROWS)
+    remedy = "Its `state_dict` must hold plain tensors, which `load_state_dict` of a new instance takes"
+    with _explained(learner, "the model cannot be saved and opened again", remedy):
+        content = spec.export(learner.initial)
+        network.load(spec.restore(content))
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder, "model.safetensors")).write_bytes(content)
+            factory = learner.builder.plugins.find(name) if is_import_path(name) else None
+            reopened, _ = model_file.open_model(path, factory)
+        before, after = outputs_for(network, rows), outputs_for(reopened, rows)
+    if not torch.allclose(before, after, rtol=1e-3, atol=1e-4):
+        raise InputError(
+            f"{learner.name}: the model gives other outputs once it is saved and opened again. Keep every "
+            "random tensor in its `state_dict`, with `register_buffer` or as a parameter, and keep layers in "
+            "an `nn.ModuleList` and not a plain list"
+        )
+
+
+@contextmanager
+def _explained(learner: Learner, failure: str, remedy: str) -> Iterator[None]:
+    """Turn whatever the user's code raises into the step that failed, its cause and the remedy."""
     try:
-        predictions = scorer.predict(learner.initial)
-        lone_rows = 1 in (*terms.training.batch_size, learner.data.profile.rows.train)
-        if lone_rows and learner.network.normalises_batches:
-            one_row = terms.training.hyperparameters().model_copy(update={"steps": 1, "batch_size": 1})
-            learner.trainer().train(learner.initial, one_row, 1)
-        if terms.training.stack:
-            stacking.try_out(learner.trainer(), learner.initial)
-        undefined = [key for key, metric in needed.items() if scorer.score(metric, predictions) is None]
-    except InputError:
+        yield
+    except ConventionError as error:
+        raise InputError(f"{learner.name}: {error}") from error
+    except (AlphatuneError, OSError):
         raise
     except Exception as error:
-        raise InputError(
-            f"{learner.name}: the model, loss or metric fails on its rows: {type(error).__name__}: {error}"
-        ) from error
-    return [
-        f'{key}.metric: "{needed[key]}" is undefined on its validation rows, as AUC is with one class, '
-        "so money cannot rest on it; choose another metric"
-        for key in undefined
-    ]
+        cause = textwrap.shorten(f"{type(error).__name__}: {error}", _CAUSE_LENGTH)
+        raise InputError(f"{learner.name}: {failure} ({cause}). {remedy}") from error
+
+
+def _standing_still(learner: Learner, changes: dict[str, int | None]) -> Hyperparameters:
+    """The terms' hyperparameters at a rate of zero, so that a rate too high is not taken for a fault."""
+    return learner.terms.training.hyperparameters().model_copy(update={"lr": 0.0, **changes})
+
+
+def _first(rows: Rows, count: int) -> Rows:
+    count = min(count, len(rows))
+    return replace(
+        rows, take=lambda indices: rows.take(np.arange(count)[indices]), targets=rows.targets[:count]
+    )
+
+
+def _shape(row: tuple[int, ...]) -> str:
+    return f"({', '.join(['rows', *map(str, row)])})"

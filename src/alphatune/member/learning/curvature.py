@@ -3,7 +3,7 @@
 The products are taken here, so that per-example gradients never leave the member.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from torch.func import grad, jvp, vmap
 
 from alphatune.member.learning.loss import Loss
 from alphatune.member.learning.network import Network
+from alphatune.member.learning.runtime import unfused
 
 Tensors = dict[str, Tensor]
 
@@ -37,7 +38,8 @@ class Tangents:
     def observe(self, inputs: Tensor, targets: Tensor, lr: float) -> None:
         parameters = {name: p.detach() for name, p in self._network.parameters.items()}
         self._network.set_mode(training=False)  # so that dropout draws nothing, and training is unchanged
-        products = (self._hessian if self._exact else self._outer_product)(parameters, inputs, targets)
+        with unfused(self._network.recurrent):
+            products = (self._hessian if self._exact else self._outer_product)(parameters, inputs, targets)
         self._network.set_mode(training=True)
         for name, direction in self._directions.items():
             direction -= lr * (products[name] + self._weight_decay * direction)
@@ -53,8 +55,10 @@ class Tangents:
 
     def _outer_product(self, parameters: Tensors, inputs: Tensor, targets: Tensor) -> Tensors:
         """H ≈ the batch's mean of g gᵀ over per-example gradients g, one block for each tensor."""
-        per_example = vmap(grad(self._batch_loss), in_dims=(None, 0, 0))
-        gradients: Tensors = per_example(parameters, inputs.unsqueeze(1), targets.unsqueeze(1))
+        gradients = self._each(
+            lambda row: grad(self._batch_loss)(parameters, row["inputs"], row["targets"]),
+            {"inputs": inputs.unsqueeze(1), "targets": targets.unsqueeze(1)},
+        )
         products = {}
         for name, direction in self._directions.items():
             g = gradients[name].reshape(len(targets), -1).to(direction.dtype)
@@ -65,5 +69,13 @@ class Tangents:
         def product(direction: Tensors) -> Any:
             return jvp(lambda at: grad(self._batch_loss)(at, inputs, targets), (parameters,), (direction,))[1]
 
-        products: Tensors = vmap(product)(self._network.in_own_types(self._directions))
-        return products
+        return self._each(product, self._network.in_own_types(self._directions))
+
+    def _each(self, function: Callable[[Tensors], Tensors], stacked: Tensors) -> Tensors:
+        """Map a function along the first axis. It takes a loop for recurrent layers, which `vmap` refuses."""
+        if not self._network.recurrent:
+            mapped: Tensors = vmap(function)(stacked)
+            return mapped
+        slices = zip(*stacked.values(), strict=True)
+        results = [function(dict(zip(stacked, tensors, strict=True))) for tensors in slices]
+        return {name: torch.stack([result[name] for result in results]) for name in results[0]}

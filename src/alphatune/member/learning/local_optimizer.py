@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
-from alphatune.member.learning.network import Network
+from alphatune.member.learning.network import Network, gradients_of
 from alphatune.terms import Hyperparameters
 
 Step = Callable[[list[Tensor]], None]
@@ -84,8 +84,8 @@ class LocalOptimizer:
         self._apply = OPTIMIZERS[optimizer](self.masters, hyperparameters, lr)
 
     def step(self, loss: Tensor) -> None:
-        found = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
-        gradients = [g.to_dense().to(master.dtype) for g, master in zip(found, self.masters, strict=True)]
+        found = gradients_of(loss, self._parameters)
+        gradients = [g.to(master.dtype) for g, master in zip(found, self.masters, strict=True)]
         if mu := self._hyperparameters.proximal:  # FedProx adds μ/2 · ‖w − w_0‖² to the loss
             pulls = zip(gradients, self.masters, self._origin, strict=True)
             gradients = [g + mu * (w - origin).to(g.dtype) for g, w, origin in pulls]

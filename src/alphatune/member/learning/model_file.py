@@ -1,8 +1,7 @@
 """A model file: a `state_dict`, and a card that says how to build the network and prepare its inputs."""
 
-import copy
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,11 +9,11 @@ import safetensors
 import safetensors.torch
 import torch
 from pydantic import JsonValue
-from torch import nn
+from torch import Tensor, nn
 
 from alphatune.errors import InputError
-from alphatune.frozen import Frozen, stored_as
-from alphatune.member.learning import models, runtime
+from alphatune.frozen import Frozen, added, stored_as
+from alphatune.member.learning import convention, models, runtime
 from alphatune.member.learning.network import Network
 from alphatune.schema import Schema
 
@@ -28,13 +27,27 @@ class ModelCard(Frozen):
     model: str
     options: dict[str, JsonValue]
     data_schema: Schema = stored_as("agreed")
+    edition: int = added(1)
+    """From edition 2, a module that ends in softmax is known to give probabilities."""
 
 
 def export(network: Network, card: ModelCard) -> bytes:
     """The content of a model file for the network as it stands."""
     # A tied tensor is saved under each of its names, so that `load_state_dict` takes the file.
-    state = {name: t.detach().contiguous().clone() for name, t in network.module.state_dict().items()}
+    tensors = {name: t for name, t in network.module.state_dict().items() if isinstance(t, Tensor)}
+    state = {name: t.detach().to_dense().contiguous().clone() for name, t in tensors.items()}
     return safetensors.torch.save(state, metadata={_CARD: card.model_dump_json()})
+
+
+def load_state(network: Network, saved: Mapping[str, Tensor]) -> None:
+    """Load a file's tensors. Extra state that is no tensor is not saved, and stays as the factory made it."""
+    state: dict[str, Any] = dict(saved)
+    for name, own in network.module.state_dict().items():
+        if not isinstance(own, Tensor):
+            state[name] = own
+        elif own.layout != torch.strided and name in saved:
+            state[name] = saved[name].to_sparse(layout=own.layout)
+    network.module.load_state_dict(state)
 
 
 def open_model(path: Path, factory: Callable[..., Any] | None) -> tuple[Network, Schema]:
@@ -49,7 +62,7 @@ def open_model(path: Path, factory: Callable[..., Any] | None) -> tuple[Network,
     with runtime.seeded(0):
         network = build(card, factory, runtime.CPU)
     try:
-        network.module.load_state_dict(safetensors.torch.load_file(path))
+        load_state(network, safetensors.torch.load_file(path))
     except RuntimeError as error:
         raise InputError(f"the factory's model does not fit {path}: {error}") from error
     network.set_mode(training=False)
@@ -58,12 +71,15 @@ def open_model(path: Path, factory: Callable[..., Any] | None) -> tuple[Network,
 
 def build(card: ModelCard, factory: Callable[..., Any], device: torch.device) -> Network:
     try:
-        module = copy.deepcopy(factory) if isinstance(factory, nn.Module) else _call(factory, card)
+        module = convention.copy_of(factory) if isinstance(factory, nn.Module) else _call(factory, card)
         if not isinstance(module, nn.Module):
             raise TypeError(f"the factory returned {type(module).__name__}, not a torch.nn.Module")
+        if card.model in models.BUILT_IN:
+            return Network(module, device, convention.Convention(integers_as=torch.float32))
+        found = convention.discover(module, card.data_schema, undo_activations=card.edition > 1)
         if any(map(nn.parameter.is_lazy, module.parameters())):
-            module.eval()(torch.zeros(2, *card.data_schema.input_shape))
-        return Network(module, device)
+            module.eval()(convention.example(module, card.data_schema, found.integers_as))
+        return Network(module, device, found)
     except Exception as error:
         raise InputError(f'task.model: cannot build "{card.model}": {error}') from error
 

@@ -7,6 +7,7 @@ evaluation mode, so that its running statistics are frozen too.
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -14,28 +15,34 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from alphatune.member.learning.convention import Convention, float_type, outputs_in
 from alphatune.protocol.model import Model
 
 _BATCH_NORM = nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNorm3d | nn.SyncBatchNorm
 
 
 class Network:
-    def __init__(self, module: nn.Module, device: torch.device) -> None:
-        self.module, self.device = module.to(device), device
+    def __init__(self, module: nn.Module, device: torch.device, convention: Convention | None = None) -> None:
+        self.module, self.device, self.convention = module.to(device), device, convention or Convention()
         self.parameters = {name: p for name, p in module.named_parameters() if p.requires_grad}
         if not self.parameters:
-            raise ValueError("it has no trainable parameter")
+            raise ValueError("it has no trainable parameter; leave `requires_grad` on for at least one")
+        if unreal := [name for name, p in self.parameters.items() if p.is_complex()]:
+            raise ValueError(
+                f"its parameter {unreal[0]} is complex, and only real numbers travel; keep it as real pairs "
+                "and apply `torch.view_as_complex` in `forward`"
+            )
         self._frozen = list(_frozen_parts(module))
         still = {id(buffer) for part in self._frozen for buffer in part.buffers()}
-        # A buffer that starts with an infinity is a constant, such as an attention mask.
-        live = {n: b for n, b in module.named_buffers() if id(b) not in still and b.isfinite().all()}
+        live = {n: b for n, b in module.named_buffers() if id(b) not in still and not _is_constant(b)}
         self._buffers = [name for name, buffer in live.items() if buffer.is_floating_point()]
         self._counters = [name for name in live if name not in self._buffers]
         floats = [*self.parameters.values(), *self._tensors(self._buffers)]
         self.precision = torch.float64 if any(t.dtype == torch.float64 for t in floats) else torch.float32
-        self._input_type = next(p.dtype for p in module.parameters() if p.is_floating_point())
+        self._input_type = float_type(module)
         self.sizes = tuple(p.numel() for p in self.parameters.values())
         asleep = {layer for part in self._frozen for layer in part.modules()}
+        self.recurrent = any(isinstance(m, nn.RNNBase) for m in module.modules())
         self.normalises_batches = any(isinstance(m, _BATCH_NORM) for m in set(module.modules()) - asleep)
 
     @cached_property
@@ -47,7 +54,8 @@ class Network:
         for name, tensor in (*self.module.named_parameters(), *self.module.named_buffers()):
             digest.update(f"{name} {tuple(tensor.shape)} {tensor.dtype} {id(tensor) in travelling}".encode())
             if id(tensor) not in travelling:
-                digest.update(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
+                values = tensor.detach().cpu().to_dense().contiguous()
+                digest.update(values.reshape(-1).view(torch.uint8).numpy().data)
         return digest.hexdigest()
 
     def load(self, model: Model, training: bool = False) -> None:
@@ -83,18 +91,34 @@ class Network:
         return {name: direction.to(self.parameters[name].dtype) for name, direction in directions.items()}
 
     def forward(self, inputs: Tensor, parameters: Mapping[str, Tensor] | None = None) -> Tensor:
-        """Outputs of shape (rows, outputs), in single precision at least."""
-        inputs = inputs.to(self.device, self._input_type if inputs.is_floating_point() else None)
+        """Logits of shape (rows, outputs), in single precision at least."""
+        dtype = self._input_type if inputs.is_floating_point() else self.convention.integers_as
+        inputs = inputs.to(self.device, dtype)
         if parameters is None:
             outputs = self.module(inputs)
         else:
             outputs = torch.func.functional_call(self.module, dict(parameters), (inputs,))
-        logits: Tensor = getattr(outputs, "logits", outputs)
-        return (logits if logits.ndim > 1 else logits.reshape(-1, 1)).to(self.precision)
+        return self.convention.to_logits(outputs_in(outputs, len(inputs)).to(self.precision))
 
     def _tensors(self, names: Sequence[str]) -> list[Tensor]:
         # Looked up afresh, since a module may replace a buffer instead of changing it in place.
-        return [self.module.get_buffer(name) for name in names]
+        return [attrgetter(name)(self.module) for name in names]
+
+
+def gradients_of(loss: Tensor, parameters: Sequence[Tensor]) -> list[Tensor]:
+    """Dense gradients, zero for an unused parameter. Reentrant checkpoints allow only `backward`."""
+    for parameter in parameters:
+        parameter.grad = None
+    loss.backward()  # type: ignore[no-untyped-call]
+    found = [torch.zeros_like(p) if p.grad is None else p.grad.to_dense() for p in parameters]
+    for parameter in parameters:
+        parameter.grad = None
+    return found
+
+
+def _is_constant(buffer: Tensor) -> bool:
+    """Whether a buffer is sparse, as a graph is, or starts with an infinity, as an attention mask does."""
+    return buffer.layout != torch.strided or buffer.is_complex() or not buffer.isfinite().all()
 
 
 def _frozen_parts(module: nn.Module) -> Iterator[nn.Module]:

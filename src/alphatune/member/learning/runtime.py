@@ -2,12 +2,14 @@
 
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from alphatune.errors import InputError
+from alphatune.errors import OUT_OF_MEMORY, InputError, RunError
 
 CPU = torch.device("cpu")
 
@@ -48,6 +50,50 @@ def repeatable(threads: int) -> Iterator[None]:
     try:
         with torch.enable_grad():
             yield
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise RunError(OUT_OF_MEMORY) from error
+        raise
     finally:
         torch.set_num_threads(before[0])
         cudnn.deterministic, cudnn.benchmark = before[1:]
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Whether an error, or the one that it was raised from, is a failed allocation."""
+    # On the CPU, torch raises a plain RuntimeError that names its allocator.
+    on_cpu = isinstance(error, RuntimeError) and any(
+        name in str(error) for name in ("CPUAllocator", "bad_alloc")
+    )
+    if on_cpu or isinstance(error, MemoryError | torch.OutOfMemoryError):
+        return True
+    return error.__cause__ is not None and is_out_of_memory(error.__cause__)
+
+
+def differentiable(recurrent: bool) -> AbstractContextManager[None]:
+    """Avoid cuDNN for recurrent layers, for which it has no backward pass in evaluation mode."""
+    return _disabled(torch.backends.cudnn) if recurrent else nullcontext()
+
+
+@contextmanager
+def unfused(recurrent: bool) -> Iterator[None]:
+    """Avoid the fused kernels for attention and recurrence, which have no forward-mode derivatives."""
+    attention = torch.backends.mha
+    before = attention.get_fastpath_enabled()
+    attention.set_fastpath_enabled(False)
+    on_cpu = _disabled(torch.backends.mkldnn) if recurrent else nullcontext()
+    try:
+        with on_cpu, differentiable(recurrent), sdpa_kernel(SDPBackend.MATH):
+            yield
+    finally:
+        attention.set_fastpath_enabled(before)
+
+
+@contextmanager
+def _disabled(backend: Any) -> Iterator[None]:
+    """A backend's own `flags` would also reset its other settings, `deterministic` among them."""
+    before, backend.enabled = backend.enabled, False
+    try:
+        yield
+    finally:
+        backend.enabled = before

@@ -14,8 +14,8 @@ from alphatune.member.learning import metrics
 from alphatune.member.learning.kinds.base import Objective
 from alphatune.member.learning.loss import Loss
 from alphatune.member.learning.metrics import Measurement, Predictions
-from alphatune.member.learning.network import Network
-from alphatune.member.learning.runtime import seeded
+from alphatune.member.learning.network import Network, gradients_of
+from alphatune.member.learning.runtime import differentiable, seeded, unfused
 from alphatune.protocol.model import Model
 from alphatune.schema import Schema
 from alphatune.terms.plugins import Plugins
@@ -40,7 +40,7 @@ class Scorer:
 
     def predict(self, model: Model) -> Predictions:
         self.network.load(model)
-        return self._predictions(outputs_for(self.network, self.rows))
+        return self.predictions_from(outputs_for(self.network, self.rows))
 
     def measure_each(self, metric: str, models: Sequence[Model]) -> list[Measurement | None]:
         """Scoring is N² a round, so rows that make one batch are fetched once for all the models."""
@@ -51,7 +51,9 @@ class Scorer:
             inputs = self.rows.take(slice(None))
             for model in models:
                 self.network.load(model)
-                measured.append(self.measure(metric, self._predictions(self.network.forward(inputs.clone()))))
+                measured.append(
+                    self.measure(metric, self.predictions_from(self.network.forward(inputs.clone())))
+                )
         return measured
 
     def measure(self, metric: str, predictions: Predictions) -> Measurement | None:
@@ -76,11 +78,12 @@ class Scorer:
         outputs = outputs_for(network, self.rows).requires_grad_()
         (by_output,) = torch.autograd.grad(objective(outputs, self._targets), outputs)
         total = np.zeros_like(model.parameters)
-        for part, inputs in _batches(self.rows):
-            # Passing `grad_outputs` instead would make torch spend a second importing symbolic shapes.
-            along = (network.forward(inputs) * by_output[part]).sum()
-            total += network.flatten(torch.autograd.grad(along, parameters, materialize_grads=True))
-        return self._predictions(outputs.detach()), total
+        with differentiable(network.recurrent):
+            for part, inputs in _batches(self.rows):
+                # Passing a gradient to `backward` would make torch spend a second importing symbolic shapes.
+                along = (network.forward(inputs) * by_output[part]).sum()
+                total += network.flatten(gradients_of(along, parameters))
+        return self.predictions_from(outputs.detach()), total
 
     def slopes(self, model: Model, directions: Mapping[str, NDArray[Any]]) -> dict[str, Measurement]:
         """The derivative of each row's loss along each direction."""
@@ -91,9 +94,12 @@ class Scorer:
         def along(direction: NDArray[Any], part: slice, inputs: Tensor) -> Tensor:
             targets = self._targets[part]
             tangent = network.in_own_types(network.unflatten(direction))
-            pair = torch.func.jvp(
-                lambda at: self.loss.per_row(network.forward(inputs, at), targets), (parameters,), (tangent,)
-            )
+            with unfused(network.recurrent):
+                pair = torch.func.jvp(
+                    lambda at: self.loss.per_row(network.forward(inputs, at), targets),
+                    (parameters,),
+                    (tangent,),
+                )
             slope: Tensor = pair[1]
             return slope.detach()
 
@@ -111,12 +117,7 @@ class Scorer:
     def _targets(self) -> Tensor:
         return self.rows.targets.to(self.network.device)
 
-    def _predictions(self, outputs: Tensor) -> Predictions:
-        if outputs.shape != (len(self.rows), self.schema.outputs):
-            raise ValueError(
-                f"the model gives outputs of shape {tuple(outputs.shape[1:])} for each row, "
-                f"and the task needs {self.schema.outputs}"
-            )
+    def predictions_from(self, outputs: Tensor) -> Predictions:
         targets = self._targets
         losses = self.loss.per_row(outputs, targets).detach().double().cpu().numpy()
         return Predictions(*self.loss.kind.in_label_units(outputs, targets, self.schema), losses)

@@ -1,0 +1,133 @@
+"""How a user's module takes its inputs and gives its outputs, found by running a copy of it once.
+
+All else in a member sees logits of shape (rows, outputs), however the module was written.
+"""
+
+import copy
+import warnings
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from alphatune.member.learning import runtime
+from alphatune.schema import Schema
+
+_TINY = 1e-30
+_RESHAPING = ("View", "UnsafeView", "Reshape", "Squeeze", "Unsqueeze", "Select", "Slice", "Clone", "ToCopy")
+
+
+class ConventionError(TypeError):
+    """The user's model or loss returns something of no known form. The message gives the remedy."""
+
+
+@dataclass(frozen=True)
+class Activation:
+    apply: Callable[[Tensor], Tensor]
+    undo: Callable[[Tensor], Tensor]
+
+
+ACTIVATIONS = {
+    "Softmax": Activation(lambda logits: logits.softmax(dim=1), lambda p: (p + _TINY).log()),
+    "Sigmoid": Activation(torch.sigmoid, lambda p: (p + _TINY).log() - (1 - p + _TINY).log()),
+}
+"""The last operations that turn logits into probabilities."""
+
+
+@dataclass(frozen=True)
+class Convention:
+    integers_as: torch.dtype | None = None
+    """The type to which integer inputs are converted, if the module does not take them as they are."""
+    ends_in: str = ""
+    """The module's last operation, as autograd names it."""
+    activation: Activation | None = None
+    """The last operation again, if it is undone to get logits."""
+    one_output: bool = False
+    """Whether the module gives one logit z for two classes, which counts as the logits (0, z)."""
+
+    def to_logits(self, outputs: Tensor) -> Tensor:
+        logits = self.activation.undo(outputs) if self.activation else outputs
+        return torch.cat([torch.zeros_like(logits), logits], dim=1) if self.one_output else logits
+
+    def from_logits(self, logits: Tensor) -> Tensor:
+        """The outputs as the module gives them, which is how the user's own loss expects them."""
+        outputs = logits[:, 1:] - logits[:, :1] if self.one_output else logits
+        return self.activation.apply(outputs) if self.activation else outputs
+
+
+def discover(module: nn.Module, schema: Schema, undo_activations: bool) -> Convention:
+    """The module's convention. One that fails on every try gets the plain one, and the trial says why."""
+    given = getattr(torch, schema.input_dtype)
+    for integers_as in (None,) if given.is_floating_point else (None, torch.int64, float_type(module)):
+        with suppress(Exception), runtime.seeded(0), torch.enable_grad(), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            inputs = example(module, schema, integers_as)
+            outputs = outputs_in(copy_of(module).eval()(inputs), len(inputs))
+            ends_in = "Softmax" if _sum_to_one(outputs) else _last_operation(outputs)
+            one_output = schema.outputs == 2 and outputs.shape[1:] == (1,) and bool(schema.classes)
+            undone = bool(schema.classes) and (undo_activations or one_output)
+            return Convention(integers_as, ends_in, ACTIVATIONS.get(ends_in) if undone else None, one_output)
+    return Convention()
+
+
+def example(module: nn.Module, schema: Schema, integers_as: torch.dtype | None) -> Tensor:
+    """Made-up inputs, since the operator and `predict` build the module without any member's rows."""
+    given = getattr(torch, schema.input_dtype)
+    dtype = float_type(module) if given.is_floating_point else integers_as or given
+    rows = torch.stack([torch.full(schema.input_shape, value) for value in (0, 1, 1)])
+    return rows.to(next(module.parameters()).device, dtype)
+
+
+def float_type(module: nn.Module) -> torch.dtype:
+    return next((p.dtype for p in module.parameters() if p.is_floating_point()), torch.float32)
+
+
+def copy_of(module: nn.Module) -> nn.Module:
+    """A deep copy. Torch will not copy a computed tensor, such as `weight_norm` leaves, so it is detached."""
+    held = (value for part in module.modules() for value in vars(part).values())
+    computed = {id(t): t.detach().clone() for t in held if isinstance(t, Tensor) and not t.is_leaf}
+    return copy.deepcopy(module, computed)
+
+
+def outputs_in(returned: Any, rows: int) -> Tensor:
+    """The outputs among what a module returns, with one row for each row of its input."""
+    outputs = _unwrapped(returned)
+    if outputs.ndim < 2 and not outputs.numel() % rows:  # `squeeze()` also drops a batch of one row
+        return outputs.reshape(rows, -1)
+    if outputs.ndim > 2 and len(outputs) == rows and outputs.numel() == rows * max(outputs.shape[1:]):
+        return outputs.flatten(1)
+    return outputs
+
+
+def _unwrapped(returned: Any) -> Tensor:
+    if isinstance(returned, Tensor):
+        return returned
+    if (logits := getattr(returned, "logits", None)) is not None:
+        return _unwrapped(logits)
+    if isinstance(returned, tuple | list) and returned:
+        return _unwrapped(returned[0])
+    if isinstance(returned, Mapping) and ("logits" in returned or len(returned) == 1):
+        return _unwrapped(returned.get("logits", next(iter(returned.values()))))
+    entries = f" with the entries {', '.join(map(str, returned))}" if isinstance(returned, Mapping) else ""
+    raise ConventionError(
+        f"the model returns a {type(returned).__name__}{entries}. It must return its logits: as a tensor, "
+        'first in a tuple, or under the name "logits". A bare encoder needs a head that gives them'
+    )
+
+
+def _sum_to_one(outputs: Tensor) -> bool:
+    if outputs.ndim != 2 or outputs.shape[1] < 2 or not outputs.is_floating_point():
+        return False
+    rounding = 100 * torch.finfo(outputs.dtype).eps if outputs.element_size() > 2 else 0.01
+    return bool((outputs >= 0).all() and ((outputs.double().sum(dim=1) - 1).abs() < rounding).all())
+
+
+def _last_operation(outputs: Tensor) -> str:
+    """Values cannot show a sigmoid, since an untrained model's logits may lie between 0 and 1 too."""
+    node = outputs.grad_fn
+    while node and node.name().startswith(_RESHAPING):
+        node = node.next_functions[0][0]
+    return node.name().partition("Backward")[0] if node else ""
