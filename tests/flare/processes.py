@@ -1,13 +1,17 @@
 """Real parties, as processes inside a network namespace that has only loopback."""
 
+import functools
 import importlib.util
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import ExitStack, suppress
+from multiprocessing.connection import Client
 from pathlib import Path
 
 import pytest
@@ -17,6 +21,12 @@ from alphatune.member import signing
 
 ROOT = Path(__file__).parents[2]
 PATIENCE = 300
+
+# Font lists are slow to build, so every party shares the user's own.
+_ENV = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")} | {
+    "PYTHONPATH": str(ROOT),
+    "XDG_CACHE_HOME": str(Path.home() / ".cache"),
+}
 
 
 def wait_until(holds, *processes, seconds=PATIENCE):
@@ -81,25 +91,56 @@ class Namespace(ExitStack):
                     found.append(int(link.name))
         return found
 
-    def python(self, folder, *args):
+    def python(self, folder, *args, **variables):
         """`folder` is the party's working, home and temporary directory, so all that it writes is there."""
         folder.mkdir(parents=True, exist_ok=True)
         self._count += 1
         own = dict.fromkeys(("HOME", "TMPDIR", "TRIPWIRE"), str(folder)) | {
             "PYTHONHASHSEED": str(self._count)
         }
-        # Font lists are slow to build, so every party shares the user's own.
-        shared = {"PYTHONPATH": str(ROOT), "XDG_CACHE_HOME": str(Path.home() / ".cache")}
         command = [*self.prefix, sys.executable, *map(str, args)]
-        process = Process(command, folder / f"{self._count}.log", cwd=folder, env=os.environ | own | shared)
+        process = Process(command, folder / f"{self._count}.log", cwd=folder, env=_ENV | own | variables)
         self.callback(process.stop)
         return process
 
-    def alphatune(self, folder, *args):
-        return self.python(folder, "-m", "alphatune", *args)
+    def alphatune(self, folder, *args, **variables):
+        return self.python(folder, "-m", "alphatune", *args, **variables)
 
-    def prop(self, folder, *args):
-        return self.python(folder, "-m", "tests.flare.props", *args)
+    def prop(self, folder, *args, **variables):
+        return self.python(folder, "-m", "tests.flare.props", *args, **variables)
+
+    def rogue(self, folder, *args):
+        return self.python(folder, "-m", "tests.flare.rogues", *args)
+
+    def command(self, folder, *args, status=0, **variables):
+        """Run a command that opens no connection, and return what it printed. All share one process."""
+        folder.mkdir(parents=True, exist_ok=True)
+        print(json.dumps([str(folder), list(map(str, args)), variables]), file=self._shell.stdin, flush=True)
+        ended, said = json.loads(self._shell.stdout.readline())
+        assert ended == status, said
+        return said
+
+    @functools.cached_property
+    def _shell(self):
+        command = [*self.prefix, sys.executable, "-m", "tests.flare.props", "shell"]
+        pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+        return self.enter_context(subprocess.Popen(command, **pipes, env=_ENV, text=True))
+
+    def relay(self, office, *members, **variables):
+        """Start a real server with no market. Returns its process, with a `send` that calls a member."""
+        address = f"{self.enter_context(tempfile.TemporaryDirectory())}/relay"
+        server = self.prop(office, "relay", "consortium", address, *members, **variables)
+        server.says("listening")
+
+        def send(member, message):
+            with Client(address) as relay:
+                relay.send_bytes(json.dumps([member, message[0]]).encode())
+                relay.send_bytes(message[1])
+                text, content = relay.recv_bytes().decode(), relay.recv_bytes()
+            return (text, content) if text else None
+
+        server.send = send
+        return server
 
 
 class Consortium:
@@ -109,32 +150,63 @@ class Consortium:
         self.namespace, self.scenario = namespace, scenario
         self.office = scenario.folder / "operator"
         self.run = self.office / "run"
-        homes = {name: str(scenario.home(name)) for name in scenario.names}
-        namespace.prop(scenario.folder / "post", "enrol", self.office, json.dumps(homes)).ends()
+        self.enrol()
         self.keys = {
-            n: signing.read_key(Path(h, "node", kits.SIGNING_KEY)).public_key for n, h in homes.items()
+            name: signing.read_key(scenario.home(name) / "node" / kits.SIGNING_KEY).public_key
+            for name in scenario.names
         }
-        for place, folder in enumerate((self.office, *map(Path, homes.values())), start=1):
-            (folder / "market.toml").write_text(scenario.text(lambda name: {"key": self.keys[name]}, place))
+        for place, folder in enumerate((self.office, *map(scenario.home, scenario.names)), start=1):
+            (folder / "market.toml").write_text(scenario.text(self.table, place))
+
+    def table(self, name):
+        """What every party's market file says of a member."""
+        return {"key": self.keys[name]}
+
+    def enrol(self):
+        """The commands of both guides, with files copied where people would post them."""
+        self.as_operator("create", "consortium", "--host", "localhost")
+        for name in self.scenario.names:
+            self.as_member(name, "request", "node", "--name", name)
+            said = self.approve(name)
+        for name in self.scenario.names:
+            self.join(name, said)
+
+    def approve(self, name, **options):
+        shutil.copy(self.scenario.home(name) / "node/request.zip", self.office)
+        return self.as_operator("approve", "consortium", "request.zip", "--name", name, **options)
+
+    def join(self, name, announcement, **options):
+        shutil.copy(self.office / "consortium/roster.zip", self.scenario.home(name))
+        return self.as_member(
+            name, "join", "node", "roster.zip", "--fingerprint", fingerprint(announcement), **options
+        )
+
+    def as_operator(self, *args, **options):
+        return self.namespace.command(self.office, "consortium", *args, **options)
+
+    def as_member(self, name, *args, **options):
+        return self.namespace.command(self.scenario.home(name), "member", *args, **options)
 
     def out(self, name):
         return self.scenario.home(name) / "out"
 
-    def node(self, name, *options, out="out"):
+    def node(self, name, *options, out="out", **variables):
         command = ["member", "run", "node", "market.toml", "--out", out, "--data", self.scenario.data(name)]
-        return self.namespace.alphatune(self.scenario.home(name), *command, *options)
+        return self.namespace.alphatune(self.scenario.home(name), *command, *options, **variables)
 
-    def nodes(self):
-        return {name: self.node(name) for name in self.scenario.names}
+    def nodes(self, **variables):
+        return {name: self.node(name, **variables) for name in self.scenario.names}
 
-    def operator(self, *options, dying_at=None):
-        command = ["consortium", "run", "consortium", "market.toml", "--out", "run", *options]
+    def operator(self, *options, out="run", dying_at=None, **variables):
+        command = ["consortium", "run", "consortium", "market.toml", "--out", out, *options]
         if dying_at:
             return self.namespace.prop(self.office, "dying", dying_at, *command)
-        return self.namespace.alphatune(self.office, *command)
+        return self.namespace.alphatune(self.office, *command, **variables)
 
-    def bid(self, name):
-        wait_until((self.out(name) / "pinned.json").exists)
-        self.namespace.alphatune(
-            self.scenario.home(name), "member", "bid", "out", self.scenario.bids[name]
-        ).ends()
+    def bid(self, name, out="out"):
+        wait_until((self.scenario.home(name) / out / "pinned.json").exists)
+        self.as_member(name, "bid", out, self.scenario.bids[name])
+
+
+def fingerprint(announcement):
+    return re.search(r"Its fingerprint is (\S+)", announcement)[1]

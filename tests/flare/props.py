@@ -1,46 +1,40 @@
 """Small programs that tests run inside their namespace."""
 
+import asyncio
 import io
 import json
 import os
-import shutil
 import signal
 import sys
 import threading
-import time
-import zipfile
-from contextlib import redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import replace
 from multiprocessing.connection import Listener
 from pathlib import Path
+from unittest import mock
 
 from alphatune import cli
-from alphatune.engines.flare import enrolment, kits, transport
+from alphatune.engines.flare import kits, transport
+from alphatune.errors import AlphatuneError
 from alphatune.records import store
 
-
-def command(*args):
-    with redirect_stdout(io.StringIO()) as printed:
-        try:
-            cli.main([str(arg) for arg in args])
-        except SystemExit as stop:
-            print(f"exit {stop.code}", file=sys.stderr)
-            return None if stop.code else printed.getvalue()
+say = lambda *words: print(*words, flush=True)  # noqa: E731
 
 
-def enrol(office, homes):
-    """The commands of both guides, with files copied where people would post them."""
-    consortium = Path(office, "consortium")
-    root = command("consortium", "create", consortium, "--host", "localhost").split()[-1]
-    for name, home in json.loads(homes).items():
-        assert command("member", "request", Path(home, "node"), "--name", name)
-        request = shutil.copy(Path(home, "node", "request.zip"), office)
-        approval = command("consortium", "approve", consortium, request, "--name", name).splitlines()[-1]
-        assert command("member", "join", Path(home, "node"), shutil.copy(approval, home), "--root", root)
-
-
-def commands(*lines):
-    for line in lines:
-        command(*json.loads(line))
+def shell():
+    """Run each command that arrives on standard input, and answer with its status and all that it printed."""
+    for folder, args, variables in map(json.loads, sys.stdin):
+        os.chdir(folder)
+        with (
+            redirect_stdout(said := io.StringIO()),
+            redirect_stderr(said),
+            mock.patch.dict(os.environ, variables),
+        ):
+            try:
+                cli.main(args)
+            except SystemExit as stop:
+                status = stop.code
+        say(json.dumps([status, said.getvalue()]))
 
 
 def dying(kind, *args):
@@ -58,98 +52,83 @@ def dying(kind, *args):
     cli.main(list(args))
 
 
-def relay(consortium, address):
+def relay(consortium, address, *members):
     """A real server, whose calls come from the test over a socket file."""
+    _report_opened_markers()
     listener = Listener(address)
-    send = transport.listen(kits.inspect(Path(consortium), "server"))
+    send = transport.listen(kits.inspect(Path(consortium), "server"), members or None)
 
     def serve(connection):
         with connection:
             member, text = json.loads(connection.recv_bytes())
-            answer = send(member, (text, connection.recv_bytes())) or ("", b"")
+            try:
+                answer = send(member, (text, connection.recv_bytes())) or ("", b"")
+            except AlphatuneError as error:
+                answer = f"error: {error}", b""
             connection.send_bytes(answer[0].encode())
             connection.send_bytes(answer[1])
 
-    print("listening", flush=True)
+    say("listening")
     while True:
         threading.Thread(target=serve, args=(listener.accept(),), daemon=True).start()
 
 
-def echo(node):
-    """A real client that repeats what it is sent."""
-    transport.connect(kits.inspect(Path(node), "client"), lambda message: message)
-    threading.Event().wait()
-
-
-def unenrolled(genuine, name):
-    """A client that trusts the consortium's root, with a certificate for `name` from a CA of its own."""
-    root = enrolment.create(Path("other-ca"), "localhost", 8002)
-    enrolment.request(Path("node"), name)
-    enrolment.join(Path("node"), enrolment.approve(Path("other-ca"), Path("node/request.zip"), name), root)
-    kit = kits.inspect(Path("node"), "client")
-    with (kit.folder / "startup/rootCA.pem").open("a") as trusted:
-        trusted.write(Path(genuine, "kit/startup/rootCA.pem").read_text())
-    transport.connect(kit, lambda message: message)
-    print("dialling", flush=True)
-    threading.Event().wait()
-
-
-def administrator(consortium):
-    """The request for FLARE's `lead` role, and the kit that the operator's own CA would make of it."""
-    folder = Path("admin").absolute()
-    folder.mkdir()
-    request = enrolment._request(folder, {"name": "lead@example.org", "type": "admin", "role": "lead"})
-    enrolment._sign(Path(consortium), request, folder / "lead.signed.zip")
-    enrolment._flare(
-        folder, "package", folder / "lead.signed.zip", "--request-dir", request.parent, "-w", folder
-    )
-    (startup,) = folder.glob("*/prod_*/*/startup")
-    startup.parent.rename(folder / "kit")
-
-
-def submit(kit, user):
-    """Offer a job with code to the server, through FLARE's own client."""
-    from nvflare.fuel.flare_api.flare_api import new_secure_session
-
-    with zipfile.ZipFile(io.BytesIO(_job_with_code())) as job:
-        job.extractall("job/app")
-    Path("job/meta.json").write_text(json.dumps({"name": "job", "deploy_map": {"app": ["@ALL"]}}))
+def echo(node, address=None):
+    """A real node that prints and repeats what it is sent. `address` replaces the one in its kit."""
+    _report_opened_markers()
+    kit = kits.inspect(Path(node), "client")
+    kit = replace(kit, address=address or kit.address)
+    watch = transport.connect(kit, lambda message: say("received", message[0]) or message, say)
     try:
-        print("accepted", new_secure_session(user, kit, timeout=3).submit_job(os.path.abspath("job")))  # noqa: PTH100
-    except Exception as error:
-        print("the job was refused:", type(error).__name__, error)
+        while not threading.Event().wait(0.1):
+            watch()
+    except AlphatuneError as error:
+        say("stopped:", error)
 
 
-def administer(consortium, member, absent):
-    """A server that sends a member FLARE's own commands, as one that ignores its policy would."""
-    from nvflare.private.admin_defs import Message
+def proxy(port):
+    """An HTTP proxy that tunnels to this machine only, and prints each request and what it has carried."""
 
-    send = transport.listen(kits.inspect(Path(consortium), "server"))
-    while send(member, ("hello", b"")) != ("hello", b""):
-        time.sleep(0.1)
-    engine = transport._engine.result()
-    token = engine.get_client_from_name(kits.site(member)).token
-    deploy = Message(topic="train.deploy", body=_job_with_code())
-    for header, value in {"job_id": "job", "app_name": "app", "job_meta": {"name": "job"}}.items():
-        deploy.set_header(header, value)
-    for message in (deploy, Message(topic="sys.shell", body="pwd")):
-        reply = engine.server.admin_server.send_requests_and_get_reply_dict({token: message}, 30)[token]
-        print(message.topic, "->", reply.body, flush=True)
-    while True:
-        print(f"{absent} is", "in" if engine.get_client_from_name(kits.site(absent)) else "out", flush=True)
-        time.sleep(0.5)
+    async def pump(reader, writer):
+        carried = 0
+        while data := await reader.read(2**16):
+            writer.write(data)
+            carried += len(data)
+            await writer.drain()
+        writer.close()
+        return carried
+
+    async def tunnel(reader, writer):
+        method, target, _ = (await reader.readuntil(b"\r\n\r\n")).decode().split(maxsplit=2)
+        say(method, target)
+        try:
+            far_reader, far_writer = await asyncio.open_connection("127.0.0.1", target.split(":")[1])
+        except OSError:
+            writer.write(b"HTTP/1.1 502 Bad Gateway\r\n\r\n")
+            return writer.close()
+        writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+        ways = await asyncio.gather(
+            pump(reader, far_writer), pump(far_reader, writer), return_exceptions=True
+        )
+        return say("carried", sum(way for way in ways if isinstance(way, int)))
+
+    async def serve():
+        server = await asyncio.start_server(tunnel, "127.0.0.1", port)
+        say("listening")
+        await server.serve_forever()
+
+    asyncio.run(serve())
 
 
-def _job_with_code():
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w") as job:
-        job.writestr("custom/greeting.py", "print('hello')")
-        for side in ("client", "server"):
-            job.writestr(f"config/config_fed_{side}.json", '{"format_version": 2}')
-    return content.getvalue()
+def _report_opened_markers():
+    sys.addaudithook(lambda event, args: event == "open" and "marker.txt" in str(args[0]) and say("opened"))
+
+
+def run(programs):
+    programs[sys.argv[1]](*sys.argv[2:])
+    sys.stdout.flush()
+    os._exit(0)
 
 
 if __name__ == "__main__":
-    globals()[sys.argv[1]](*sys.argv[2:])
-    sys.stdout.flush()
-    os._exit(0)
+    run(globals())

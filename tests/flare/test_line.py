@@ -2,20 +2,13 @@
 
 import json
 import threading
-import tracemalloc
 from collections import Counter
 
-import numpy as np
 import pytest
 
-from alphatune.deployment.client import NodeClient
-from alphatune.deployment.wire import RELEASE, Replies
 from alphatune.errors import InputError, RunError
 from alphatune.member.learning import stacking
-from alphatune.protocol import codec, federation
-from alphatune.protocol.federation import Key, Reply, Task
-from alphatune.protocol.messages import Describe, ScoreForTuning
-from alphatune.protocol.model import Model
+from alphatune.protocol import federation
 from tests.flare.bench import Bench
 from tests.flare.processes import wait_until
 from tests.flare.scenario import NAMES, Scenario
@@ -34,7 +27,7 @@ def has_receipt(answer):
 def test_replies_that_arrive_in_reverse_order_give_the_same_result(bench, plain):
     send, arrivals, turn = bench.send, [], threading.Condition()
 
-    def reversed_dial(name, message):
+    def in_reverse(name, message):
         if has_receipt(answer := send(name, message)):
             later = NAMES[NAMES.index(name) + 1 :]
             with turn:
@@ -43,7 +36,7 @@ def test_replies_that_arrive_in_reverse_order_give_the_same_result(bench, plain)
                 turn.notify_all()
         return answer
 
-    bench.send = reversed_dial
+    bench.send = in_reverse
     bench.settle()
     assert arrivals[-3:] == list(reversed(NAMES))
     assert outcome(bench.run) == plain
@@ -127,22 +120,7 @@ def test_of_two_nodes_with_one_name_the_later_is_stopped(bench, plain):
     assert outcome(bench.run) == plain
 
 
-def test_an_incompatible_version_is_refused_at_both_ends(bench):
-    send = bench.send
-
-    def newer(message):
-        return json.dumps({"release": "9.9", "unheard-of": True}), message[1]
-
-    bench.send = lambda name, message: (
-        newer(send(name, newer(message))) if name == "clinic" else send(name, message)
-    )
-    with pytest.raises(InputError, match=f"clinic runs alphatune 9.9 and the operator runs {RELEASE}"):
-        bench.agree_schema()
-    assert bench.nodes["clinic"].said == [f"Refused the operator, who runs alphatune 9.9 and not {RELEASE}."]
-    assert (bench.nodes["clinic"].out / "sent.jsonl").read_text() == ""
-
-
-def test_tasks_that_do_not_fit_one_parcel_give_the_same_result(bench, plain, monkeypatch):
+def test_tasks_that_do_not_fit_one_batch_give_the_same_result(bench, plain, monkeypatch):
     monkeypatch.setattr(federation, "BATCH_BYTES", 1)
     bench.settle()
     assert outcome(bench.run) == plain
@@ -156,36 +134,3 @@ def test_stacked_models_are_trained_together_as_on_one_machine(tmp_path, monkeyp
         bench.settle()
     assert max(map(len, stacked)) == 5
     assert outcome(bench.run) == scenario.plain_outcome()
-
-
-def test_replies_that_wait_for_their_turn_are_not_held_in_memory(bench, monkeypatch):
-    numbers, count, carried = np.zeros(2**20, np.float32), 10, []
-    request = ScoreForTuning(model=Model(parameters=numbers, buffers=numbers[:0], counters=numbers[:0]))
-    tasks = [
-        Task(key=Key(member=name, phase="tune", round=1, slot=slot), request=request)
-        for name in NAMES
-        for slot in range(count)
-    ]
-
-    def carry(self, batch, *_):
-        carried.append(threading.current_thread())
-        return codec.pack(Replies(replies=[Reply(key=t.key, body="", arrays={"0": numbers}) for t in batch]))
-
-    monkeypatch.setattr(federation, "BATCH_BYTES", 1)
-    monkeypatch.setattr(NodeClient, "carry", carry)
-    tracemalloc.start()
-    try:
-        next(replies := bench.federation.ask(tasks))
-        wait_until(lambda: len(carried) == len(tasks) and not any(t.is_alive() for t in carried))
-        held, _ = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
-    assert held < 3 * numbers.nbytes
-    assert len(list(replies)) == len(tasks) - 1
-
-
-def test_a_reply_that_is_far_larger_than_its_request_is_refused(bench, monkeypatch):
-    monkeypatch.setattr(NodeClient, "carry", lambda *_: bytes(2**26))
-    task = Task(key=Key(member="clinic", phase="agree", round=0, slot=0), request=Describe())
-    with pytest.raises(RunError, match="the reply of clinic was refused: it is too long"):
-        list(bench.federation.ask([task]))

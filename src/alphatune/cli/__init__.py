@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 import typer
 
-from alphatune.cli import consortia, files, markets
+from alphatune.cli import consortia, files, markets, members
 from alphatune.cli.stderr import say
 from alphatune.errors import AlphatuneError, InputError
 
@@ -49,16 +49,21 @@ app.add_typer(
         approve=consortia.approve,
         run=consortia.operate,
         void=consortia.void,
+        revoke=consortia.revoke,
+        renew=consortia.renew,
+        passphrase=consortia.passphrase,
     ),
     name="consortium",
 )
 app.add_typer(
     _group(
         "Take part in a consortium's market from this machine.",
-        request=consortia.request,
-        join=consortia.join,
-        run=consortia.take_part,
-        bid=consortia.bid,
+        request=members.request,
+        join=members.join,
+        run=members.take_part,
+        bid=members.bid,
+        renew=members.renew,
+        passphrase=members.passphrase,
     ),
     name="member",
 )

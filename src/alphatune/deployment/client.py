@@ -1,69 +1,71 @@
-"""The operator's end of the line to one member: it gets a parcel through, however many tries that takes."""
+"""The operator's dealings with one member: it keeps the member's ledger in step, and brings back replies."""
 
-import secrets
 import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import IO, Literal
 
 import numpy as np
 
-from alphatune.deployment import wire
-from alphatune.deployment.wire import Call, Greeting, Receipt, Status, TaskBatch
+from alphatune.coordinator.exchange import MAX_BODY_CHARACTERS
+from alphatune.deployment.transfer import Transfer, spool
+from alphatune.deployment.wire import Receipt, TaskBatch
 from alphatune.engines.flare import Send
 from alphatune.errors import InputError, RunError
 from alphatune.protocol import codec
-from alphatune.protocol.federation import BadReply, Task, Withheld
-from alphatune.records import signatures
+from alphatune.protocol.federation import Task, Withheld, size
 from alphatune.records.excerpts import Bookmark, excerpt
-from alphatune.records.ledger import Head, sha256
+from alphatune.records.ledger import Head
 from alphatune.records.member_log import Contract
 
 WaitReason = Literal["away", "no-bid"]
 
-_RETRY_SECONDS = 0.25
 _BID_POLL_SECONDS = 1.0
-
-
-class Abandoned(Exception):
-    """Nobody is waiting for the answer any longer."""
+_PACKING = threading.Lock()
+"""One batch is packed at a time and then waits on disk, so memory does not grow with the members."""
 
 
 class NodeClient:
     def __init__(self, member: str, contract: Contract, folder: Path, send: Send) -> None:
         self.member = member
-        self.wait_reason: WaitReason | None = None
-        self._contract, self._folder, self._send = contract, folder, send
+        self._contract, self._folder = contract, folder
+        self._transfer = Transfer(member, contract.keys[member], send, lambda: spool(folder))
         self._bookmark: Bookmark | None = None
-        self._batch = secrets.token_hex(16)
-        self._nodes: list[str] = []
-        self._duplicates: set[str] = set()
-        self._busy = threading.Lock()
+        self._busy, self._undecided = threading.Lock(), False
+
+    @property
+    def wait_reason(self) -> WaitReason | None:
+        return "away" if self._transfer.away else "no-bid" if self._undecided else None
 
     def carry(
         self, tasks: Sequence[Task], upto: int, models: Mapping[str, bytes], stop: threading.Event
-    ) -> bytes:
-        """Bring the member's ledger up to line `upto`, and return its packed replies."""
+    ) -> IO[bytes]:
+        """Bring the member's ledger up to line `upto`, and return a file of its packed replies."""
+        # No answer holds more numbers than its request did.
+        longest = sum(map(size, tasks)) + MAX_BODY_CHARACTERS
         with self._busy:
             while True:
-                batch, end = self._wrap(tasks, upto, models)
-                receipt, replies = self._deliver(codec.pack(batch), stop)
+                with spool(self._folder) as packed:
+                    with _PACKING:
+                        batch, end = self._wrap(tasks, upto, models)
+                        packed.write(codec.pack(batch))
+                    receipt, replies = self._transfer.deliver(packed, longest, stop)
+                if receipt.outcome != "done":
+                    replies.close()
                 self._require_consent(receipt, tasks)
                 self._bookmark = end if end and end.head == receipt.head else self._find(receipt.head, upto)
-                self.wait_reason = "no-bid" if receipt.outcome == "no-bid" else None
+                self._undecided = receipt.outcome == "no-bid"
                 if receipt.outcome == "done":
                     return replies
-                if receipt.outcome == "no-bid":
-                    stop.wait(_BID_POLL_SECONDS)
+                stop.wait(_BID_POLL_SECONDS if self._undecided else 0)
 
     def dismiss(self) -> None:
-        """A courtesy: a node that misses it leaves by itself a little later."""
-        self._send(self.member, (Call(batch=self._batch, farewell=True).model_dump_json(), b""))
+        self._transfer.dismiss()
 
     def _wrap(
         self, tasks: Sequence[Task], upto: int, models: Mapping[str, bytes]
     ) -> tuple[TaskBatch, Bookmark | None]:
-        """Until a node has shown that it holds the member's key, it is sent nothing but the charter."""
+        """Until a node has shown that it holds the member's key, it is sent nothing but the contract."""
         if self._bookmark is None:
             return TaskBatch(contract=self._contract), None
         news = excerpt(self._folder, self.member, self._bookmark, upto)
@@ -76,58 +78,6 @@ class NodeClient:
             tasks=tuple(tasks),
         )
         return batch, news.end
-
-    def _deliver(self, packed: bytes, stop: threading.Event) -> tuple[Receipt, bytes]:
-        self._batch, enclosed = secrets.token_hex(16), packed
-        while not stop.is_set():
-            call = Call(batch=self._batch, duplicates=tuple(self._duplicates))
-            answer = self._send(self.member, (call.model_dump_json(), enclosed))
-            status = self._read(answer[0]) if answer else None
-            if not (answer and status):
-                self.wait_reason, enclosed = "away", b""
-                stop.wait(_RETRY_SECONDS)
-            elif status.receipt:
-                return self._check(status.receipt, status.signature, answer[1]), answer[1]
-            else:
-                self.wait_reason = None if self.wait_reason == "away" else self.wait_reason
-                stop.wait(_RETRY_SECONDS if enclosed and not status.working else 0)
-                enclosed = b"" if status.working else packed
-        raise Abandoned
-
-    def _read(self, text: str) -> Status | None:
-        """None if it comes from a duplicate."""
-        try:
-            if (release := Greeting.model_validate_json(text).release) != wire.RELEASE:
-                raise InputError(
-                    f"{self.member} runs alphatune {release} and the operator runs {wire.RELEASE}; "
-                    "all parties need the same first two numbers"
-                )
-            status = Status.model_validate_json(text)
-        except InputError:
-            raise
-        except ValueError as error:
-            raise BadReply(self.member, "it is not of this protocol") from error
-        # A node that has stopped never answers again. So if one does after a newer one, both are running.
-        if status.node in self._nodes:
-            newer = self._nodes.index(status.node) + 1
-            self._duplicates.update(self._nodes[newer:])
-            del self._nodes[newer:]
-        elif status.node not in self._duplicates:
-            self._nodes.append(status.node)
-        return None if status.node in self._duplicates else status
-
-    def _check(self, text: str, signature: str, replies: bytes) -> Receipt:
-        if not signatures.is_signed(text.encode(), signature, self._contract.keys[self.member]):
-            raise InputError(
-                f"members.{self.member}.key: the node that answers as {self.member} does not hold this key"
-            )
-        try:
-            receipt = Receipt.model_validate_json(text)
-        except ValueError as error:
-            raise BadReply(self.member, "it is not of this protocol") from error
-        if (receipt.batch, receipt.replies) != (self._batch, sha256(replies)):
-            raise BadReply(self.member, "it is signed for another request")
-        return receipt
 
     def _require_consent(self, receipt: Receipt, tasks: Sequence[Task]) -> None:
         name = self.member

@@ -1,20 +1,39 @@
-"""A market file as a party to a deployed market reads it: the terms, the keys, and no other member's seat."""
+"""A market file as a party to a deployed market reads it: the terms, the keys, and nobody else's settings."""
 
 import importlib.metadata
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from alphatune.errors import InputError
 from alphatune.records.member_log import Contract
-from alphatune.terms import MemberConfig, market_file, validation
+from alphatune.terms import MemberConfig, Terms, market_file, validation
+
+_PUBLIC = ("key", "ask")
+"""What every party reads in a member's table."""
 
 
 def read_contract(
-    path: Path, overrides: Mapping[str, Any], member: str | None = None, data: Path | None = None
+    path: Path,
+    overrides: Mapping[str, Any],
+    member: str | None = None,
+    data: Path | None = None,
+    roster: Mapping[str, str] | None = None,
 ) -> tuple[Contract, dict[str, MemberConfig]]:
-    """Of the seats, only that of `member` has data, and `data` replaces what its table says."""
+    """Read the terms, and take each member's key from the roster or else from the market file."""
+    terms, configs = read_terms(path, overrides, member, data)
+    stated = {name: config.key.strip().lower() for name, config in configs.items() if config.key}
+    keys = {name: (roster or {}).get(name) or stated.get(name, "") for name in configs}
+    if problems := list(_key_problems(keys, stated)):
+        raise InputError(*problems)
+    return Contract(terms=terms, keys=keys), configs
+
+
+def read_terms(
+    path: Path, overrides: Mapping[str, Any], member: str | None, data: Path | None
+) -> tuple[Terms, dict[str, MemberConfig]]:
+    """Only the settings of `member` are read, and `data` replaces what its table says."""
     keys = market_file.override(market_file.read(path), overrides)
     if isinstance(tables := keys.get("members"), Mapping):
         if member is not None and member not in tables:
@@ -22,10 +41,7 @@ def read_contract(
         keys["members"] = {
             name: _own(table, data) if name == member else _public(table) for name, table in tables.items()
         }
-    terms, configs = validation.resolve(keys, path.absolute().parent)
-    public_keys = {name: (config.key or "").strip().lower() for name, config in configs.items()}
-    _require_keys(public_keys)
-    return Contract(terms=terms, keys=public_keys), configs
+    return validation.resolve(keys, path.absolute().parent)
 
 
 def require_unchanged(was: Contract, now: Contract, folder: Path) -> None:
@@ -38,7 +54,7 @@ def require_flare() -> None:
         installed = importlib.metadata.version("nvflare")
     except importlib.metadata.PackageNotFoundError:
         installed = None
-    # The transport closes some of FLARE's doors from the inside, which is known to work in this series only.
+    # The transport uses FLARE's internals, which are tested in this series only.
     if not (installed or "").startswith("2.9."):
         found = f"{installed} is installed" if installed else "it is not installed"
         raise InputError(
@@ -51,17 +67,21 @@ def _own(table: object, data: Path | None) -> object:
 
 
 def _public(table: object) -> dict[str, object]:
-    return {"data": None, "key": table.get("key") if isinstance(table, Mapping) else None}
+    stated = table if isinstance(table, Mapping) else {}
+    return {"data": None} | {key: stated[key] for key in _PUBLIC if key in stated}
 
 
-def _require_keys(keys: Mapping[str, str]) -> None:
-    problems, holders = [], dict[str, str]()
+def _key_problems(keys: Mapping[str, str], stated: Mapping[str, str]) -> Iterator[str]:
+    holders: dict[str, str] = {}
     for name, key in keys.items():
-        if not re.fullmatch(r"[0-9a-f]{64}", key):
-            problems.append(
-                f"members.{name}.key: give the 64 characters that `alphatune member request` printed for it"
+        if not key:
+            yield (
+                f"members.{name}: is not on the roster here, and the market file gives no key for it. "
+                "The operator approves it, and each member joins the new roster"
             )
+        elif stated.get(name, key) != key:
+            yield f"members.{name}.key: differs from the roster's; remove it, or use the latest roster"
+        elif not re.fullmatch(r"[0-9a-f]{64}", key):
+            yield f"members.{name}.key: give the 64 characters that `alphatune member request` printed for it"
         elif (holder := holders.setdefault(key, name)) != name:
-            problems.append(f"members.{name}.key: {holder} has the same one, and each member needs its own")
-    if problems:
-        raise InputError(*problems)
+            yield f"members.{name}.key: {holder} has the same one, and each member needs its own"

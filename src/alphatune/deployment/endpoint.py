@@ -1,14 +1,14 @@
-"""A node's end of the line: calls are answered at once, on FLARE's threads, while the work goes on here."""
+"""A node's end of the connection. Calls are answered at once, while the work goes on in another thread."""
 
+import io
 import secrets
 import threading
 import time
 from collections.abc import Callable, Sequence
 
-from alphatune.deployment import wire
 from alphatune.deployment.policy import Refused
 from alphatune.deployment.verifying_member import VerifyingMember
-from alphatune.deployment.wire import Call, Greeting, Outcome, Receipt, Replies, Status, TaskBatch
+from alphatune.deployment.wire import Call, Outcome, Receipt, Replies, Status, TaskBatch
 from alphatune.engines.flare import Message
 from alphatune.errors import AlphatuneError, RunError, VerificationError
 from alphatune.member.bidding import NoBid
@@ -30,16 +30,14 @@ class NodeEndpoint:
         """`on_records` is called whenever the ledger has grown, and `say` speaks to the member alone."""
         self._member, self._on_records, self._say = member, on_records, say
         self._node, self._changed = secrets.token_hex(16), threading.Condition()
-        self._batch, self._inbox, self._said = "", b"", ""
-        self._outbox: Message | None = None
+        self._batch, self._said, self._received = "", "", 0
+        self._arriving, self._inbox = io.BytesIO(), b""
+        self._outbox: tuple[Status, bytes] | None = None
         self._dismissed = self._duplicate = False
 
     def receive(self, message: Message) -> Message:
         idle = Status(node=self._node).model_dump_json(), b""
         try:
-            if (release := Greeting.model_validate_json(message[0]).release) != wire.RELEASE:
-                self._tell(f"Refused the operator, who runs alphatune {release} and not {wire.RELEASE}.")
-                return idle
             call = Call.model_validate_json(message[0])
         except ValueError:
             return idle
@@ -48,16 +46,27 @@ class NodeEndpoint:
                 self._duplicate = True
                 self._tell("This node is a duplicate, and will stop.")
             self._dismissed |= call.farewell and self._outbox is not None and call.batch == self._batch
-            if message[1] and call.batch != self._batch:
-                self._batch, self._inbox, self._outbox = call.batch, message[1], None
+            self._gather(call, message[1])
             self._changed.notify_all()
-            self._changed.wait_for(lambda: self._outbox or call.batch != self._batch, _HOLD_SECONDS)
+            if self._received == call.size:
+                self._changed.wait_for(lambda: self._outbox or call.batch != self._batch, _HOLD_SECONDS)
             if call.batch != self._batch:
                 return idle
-            return self._outbox or (Status(node=self._node, working=True).model_dump_json(), b"")
+            status, replies = self._outbox or (Status(node=self._node, received=self._received), b"")
+            return status.model_dump_json(), replies[call.fetch[0] : sum(call.fetch)]
+
+    def _gather(self, call: Call, piece: bytes) -> None:
+        """Add a piece to the batch if it is the next one, and hand the batch over once it is whole."""
+        if piece and not call.offset and call.batch != self._batch:
+            self._batch, self._received, self._outbox = call.batch, 0, None
+            self._arriving, self._inbox = io.BytesIO(), b""
+        if piece and (call.batch, call.offset) == (self._batch, self._received):
+            self._received += self._arriving.write(piece)
+            if self._received == call.size:
+                self._inbox, self._arriving = self._arriving.getvalue(), io.BytesIO()
 
     def serve(self, watch: Callable[[], None]) -> None:
-        """Work until the market has ended. `watch` is called between parcels, and may raise."""
+        """Work until the market has ended. `watch` is called between batches, and may raise."""
         self._on_records()
         active, fault = time.monotonic(), None
         while not ((fault or self._member.finished) and self._may_leave(active)):
@@ -66,7 +75,7 @@ class NodeEndpoint:
             if not packed:
                 continue
             try:
-                # After a fault the books may hold half of what was refused, so nothing more is read.
+                # After a fault the ledger state may hold half of what was refused, so nothing more is read.
                 outcome, replies = ("refused", ()) if fault else self._handle(packed)
             except VerificationError as error:
                 outcome, replies, fault = "refused", (), error
@@ -123,12 +132,16 @@ class NodeEndpoint:
             outcome=outcome,
             head=member.state.head,
             replies=sha256(packed),
+            length=len(packed),
             contract=member.pinned.contract if outcome == "other-terms" else None,
         ).model_dump_json()
-        status = Status(node=self._node, receipt=receipt, signature=member.signer.sign(receipt.encode()))
+        signature = member.signer.sign(receipt.encode())
         with self._changed:
             if batch == self._batch:
-                self._outbox = status.model_dump_json(), packed
+                status = Status(
+                    node=self._node, received=self._received, receipt=receipt, signature=signature
+                )
+                self._outbox = status, packed
                 self._changed.notify_all()
 
     def _tell(self, text: str) -> None:

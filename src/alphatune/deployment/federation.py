@@ -1,7 +1,6 @@
-"""All the members at once, each through its own courier. While one is away the market waits."""
+"""All the members at once, each through its own client. While one is away the market waits."""
 
 import queue
-import tempfile
 import threading
 import time
 from collections import defaultdict
@@ -10,12 +9,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO, Literal
 
-from alphatune.coordinator.exchange import MAX_BODY_CHARACTERS
-from alphatune.deployment.client import Abandoned, NodeClient, WaitReason
+from alphatune.deployment.client import NodeClient, WaitReason
+from alphatune.deployment.transfer import Abandoned
 from alphatune.deployment.wire import Replies
 from alphatune.engines.flare import Send
 from alphatune.protocol import codec
-from alphatune.protocol.federation import BadReply, Reply, Task, Withheld, batches, size
+from alphatune.protocol.federation import BadReply, Reply, Task, Withheld, batches
 from alphatune.records.member_log import Contract
 from alphatune.records.store import RunStore
 
@@ -24,8 +23,6 @@ Watch = Callable[[Awaited], None]
 """Told several times a second who is holding the market up, and why. It may raise to stop the market."""
 
 _TICK_SECONDS = 0.2
-_IN_MEMORY_BYTES = 2**20
-"""Replies beyond this size wait for their turn on disk, so that merging streams however fast members are."""
 
 
 @dataclass(frozen=True)
@@ -46,16 +43,11 @@ class _PendingBatches:
         self.error: Exception | None = None
         self.arrived: queue.SimpleQueue[IO[bytes]] = queue.SimpleQueue()
 
-    def run(self, store: RunStore, upto: int, models: Mapping[str, bytes], stop: threading.Event) -> None:
+    def run(self, upto: int, models: Mapping[str, bytes], stop: threading.Event) -> None:
         try:
             for batch in self.batches:
                 self.since = time.monotonic()
-                packed = self.client.carry(batch, upto, models, stop)
-                # No answer holds more numbers than its request did.
-                if len(packed) > sum(map(size, batch)) + MAX_BODY_CHARACTERS:
-                    raise BadReply(self.client.member, "it is too long")
-                spool = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(store.folder))  # noqa: SIM115
-                spool.write(packed)
+                spool = self.client.carry(batch, upto, models, stop)
                 self.since = None
                 self.arrived.put(spool)
         except Abandoned:
@@ -112,7 +104,7 @@ class FlareFederation:
     ) -> Iterator[None]:
         stop, upto = threading.Event(), self._store.state.head.lines
         for pending in all_pending.values():
-            threading.Thread(target=pending.run, args=(self._store, upto, models, stop), daemon=True).start()
+            threading.Thread(target=pending.run, args=(upto, models, stop), daemon=True).start()
         try:
             yield
         finally:
@@ -123,7 +115,6 @@ class FlareFederation:
     ) -> Iterator[Reply]:
         for batch in pending.batches:
             with self._next(pending, all_pending, expiry) as spool:
-                spool.seek(0)
                 replies = _unpacked(pending.client.member, spool.read(), batch)
             # Popped, so that a reply is freed once it has been merged.
             while replies:

@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -17,7 +18,7 @@ from alphatune.api.market import Market
 from alphatune.coordinator import loop
 from alphatune.deployment import operating
 from alphatune.deployment.federation import Awaited, Deadlines
-from alphatune.engines.flare import enrolment, kits
+from alphatune.engines.flare import authority, enrolment, kits
 from alphatune.errors import InputError, RunError
 from alphatune.member import bidding, signing
 from alphatune.records import files
@@ -41,7 +42,7 @@ def rehearse(
         return read_state(out)
     with tempfile.TemporaryDirectory(prefix="alphatune-") as scratch, ExitStack() as stack:
         operator, nodes = Path(scratch) / "operator", {}
-        root = enrolment.create(operator, "localhost", _free_port())
+        root = authority.create(operator, "localhost", _free_port())
         options = [f"--set={setting}" for setting in (*settings, *map(_key_setting, keys.items()))]
         for name, home in homes.items():
             folder = _enrol(operator, root, name, home)
@@ -93,7 +94,8 @@ def _enrol(operator: Path, root: str, name: str, home: Path) -> Path:
     folder = operator.with_name(kits.site(name))
     enrolment.request(folder, name)
     (folder / kits.SIGNING_KEY).write_bytes((home / kits.SIGNING_KEY).read_bytes())
-    enrolment.join(folder, enrolment.approve(operator, folder / enrolment.REQUEST, name), root)
+    authority.approve(operator, folder / enrolment.REQUEST, name)
+    enrolment.join_by_root(folder, operator / authority.PUBLISHED, root)
     return folder
 
 
@@ -122,6 +124,7 @@ def _node(command: Sequence[str], home: Path) -> Iterator["subprocess.Popen[byte
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
+            env=os.environ | {"no_proxy": "localhost"},
             preexec_fn=die_with_parent,
         )
     try:

@@ -1,14 +1,14 @@
 """What passes between the operator and a node.
 
-Work can outlast any connection, so no message waits for it. The operator hands over a parcel and then asks
-after it by its id until there is a receipt. A node that has restarted does not know the id, and is simply
-sent the parcel again.
+Work and transfers can outlast any connection, so no message waits for either. The operator sends a batch of
+tasks in pieces, asks after it by its id until there is a receipt, and fetches the replies in pieces. Each
+answer says how much of the batch the node holds, so a broken connection costs one piece. A node that has
+restarted holds nothing, and is simply sent the batch again.
 """
 
-import importlib.metadata
 from typing import Annotated, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import Field, NonNegativeInt
 
 from alphatune.frozen import Frozen
 from alphatune.protocol.codec import Array
@@ -17,22 +17,24 @@ from alphatune.protocol.messages import Digest
 from alphatune.records.ledger import Head
 from alphatune.records.member_log import Contract
 
-RELEASE = ".".join(importlib.metadata.version("alphatune").split(".")[:2])
-"""Parties work together when the first two numbers of their versions agree."""
+MAX_PIECE_BYTES = 8 * 2**20
+MAX_MODEL_BYTES = 2 * 10**9
+"""Each party holds several copies of the model in memory, though no message does."""
 
 Token = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
 Outcome = Literal["done", "out-of-step", "other-terms", "no-bid", "refused", "failed"]
 
 
-class Greeting(Frozen):
-    """The one field that every release can read of every other's messages."""
+class Call(Frozen):
+    """It may come with a piece of the packed `TaskBatch`."""
 
-    model_config = ConfigDict(extra="ignore")
-    release: Annotated[str, Field(pattern=r"^[0-9a-z.]{1,20}$")] = RELEASE
-
-
-class Call(Greeting):
     batch: Token
+    size: NonNegativeInt = 0
+    """The length of the whole packed batch."""
+    offset: NonNegativeInt = 0
+    """Where in the batch the piece belongs."""
+    fetch: tuple[NonNegativeInt, Annotated[int, Field(ge=0, le=MAX_PIECE_BYTES)]] = (0, 0)
+    """The offset and length of the piece of the replies that is wanted, once there are any."""
     duplicates: tuple[Token, ...] = ()
     """Nodes that must stop, because another answers under their name."""
     farewell: bool = False
@@ -60,14 +62,19 @@ class Receipt(Frozen):
     outcome: Outcome
     head: Head
     replies: Digest
+    length: NonNegativeInt
+    """The length of the packed replies, of which `replies` is the SHA-256."""
     contract: Contract | None = None
-    """The node's own, when it is not the parcel's."""
+    """The node's own, when it is not the batch's."""
 
 
-class Status(Greeting):
+class Status(Frozen):
+    """With a receipt, it comes with the piece of the packed `Replies` that the call asked for."""
+
     node: Token
     """New each time that a node starts."""
-    working: bool = False
+    received: NonNegativeInt = 0
+    """How many bytes of the batch the node has."""
     receipt: str | None = None
     """A `Receipt` as JSON, in the bytes that were signed."""
     signature: str = ""

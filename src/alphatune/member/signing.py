@@ -1,15 +1,13 @@
 """A member's signing key. It is no part of the certificate, so whoever runs the CA has no hold on it."""
 
 import hmac
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from alphatune.errors import InputError
+from alphatune.member import private_keys
 from alphatune.protocol.federation import Reply, Signature
 from alphatune.records import ledger, signatures
 
@@ -34,21 +32,11 @@ class Signer:
         return reply.model_copy(update={"signature": signature})
 
 
-def create_key(path: Path) -> None:
-    pem = Ed25519PrivateKey.generate().private_bytes(
-        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-        file.write(pem)
-        file.flush()
-        os.fsync(file.fileno())
+def create_key(path: Path, passphrase: str | None = None) -> None:
+    private_keys.write(path, Ed25519PrivateKey.generate(), passphrase)
 
 
 def read_key(path: Path) -> Signer:
-    try:
-        key = serialization.load_pem_private_key(path.read_bytes(), None)
-    except (OSError, TypeError, ValueError, UnsupportedAlgorithm):
-        key = None
-    if not isinstance(key, Ed25519PrivateKey):
-        raise InputError(f"{path} is missing or is not a signing key; restore it from your backup")
+    if not isinstance(key := private_keys.read(path), Ed25519PrivateKey):
+        raise InputError(f"{path} is not a signing key; restore it from your backup")
     return Signer(key)

@@ -1,11 +1,17 @@
 """NVIDIA FLARE as a certificate authority and a mutually authenticated pipe between the parties.
 
-FLARE runs no job here. Its server and clients live in our own processes and pass our messages between
-them, so a member accepts no deployment of any kind, and a party that restarts just carries on.
-Only `enrolment` and `transport` import FLARE.
+Of FLARE's runtime only the lowest layer runs, which frames messages between two named ends. Its server, its
+clients, its routing and its object serialiser are never started, so nothing can be relayed, deployed or
+administered. Only `internals` imports FLARE.
+
+    transport -> authentication -> internals (FLARE's communicator) -> sockets (WebSocket over mutual TLS)
 """
 
+import importlib.metadata
 from collections.abc import Callable
+
+RELEASE = ".".join(importlib.metadata.version("alphatune").split(".")[:2])
+"""Parties work together when the first two numbers of their versions agree."""
 
 Message = tuple[str, bytes]
 """What the pipe carries either way: a short JSON text, and with it some bytes or none."""

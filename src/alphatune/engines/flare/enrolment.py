@@ -1,168 +1,120 @@
-"""FLARE's distributed provisioning, in which each party makes its own key and only requests travel."""
+"""A member's part in enrolment: it makes its own keys, and only requests and approvals travel."""
 
-import argparse
-import io
-import json
-import os
 import re
 import shutil
-import tempfile
-import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
-from typing import Any
 
-from nvflare.tool.cert.cert_cli import def_cert_cli_parser, handle_cert_cmd
-from nvflare.tool.package.package_cli import def_package_cli_parser, handle_package_cmd
-
-from alphatune.engines.flare import kits
-from alphatune.engines.flare.kits import Party, Side
+from alphatune.engines.flare import archives, kits, provisioning, requests, rosters
+from alphatune.engines.flare.kits import Party
+from alphatune.engines.flare.rosters import Roster
 from alphatune.errors import InputError
-from alphatune.member import signing
-from alphatune.records.files import write_atomically
+from alphatune.member import private_keys, signing
 
 REQUEST = "request.zip"
 
-_PROJECT = "alphatune"
-_PROFILE = "profile.yml"
-_MAX_BYTES = 2**20
+_NEXT = "next"
+"""Holds new keys until a roster has them."""
+_RETIRED = "retired"
 
 
-def create(folder: Path, host: str, port: int) -> str:
-    """Make the certificate authority and the server's kit, and return the root's fingerprint."""
-    with _new_directory(folder):
-        server = {"host": host, "fed_learn_port": port, "admin_port": port}
-        profile = {"name": _PROJECT, "scheme": "http", "connection_security": "mtls", "server": server}
-        (folder / _PROFILE).write_text(json.dumps(profile))
-        _flare(folder, "cert", "init", "--profile", folder / _PROFILE, "-o", folder / "ca")
-        request = _request(folder, {"name": host, "type": "server", "fed_learn_port": port})
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            _sign(folder, request, approval := Path(scratch) / "server.zip")
-            root = _package(folder, approval, "server")
-        kits.write_party(folder, Party(member=None, root=root))
-    return root
+def request(folder: Path, member: str, passphrase: str | None = None) -> str:
+    """Make a member's two keys unless it has them, write its request, and return its public key."""
+    if not _is_directory_of(folder, member):
+        with kits.new_directory(folder):
+            _make_keys(folder, member, passphrase)
+            kits.write_party(folder, Party(member=member))
+    elif passphrase:
+        raise InputError(f"{folder} already has keys; `alphatune member passphrase` gives them a passphrase")
+    signer = signing.read_key(folder / kits.SIGNING_KEY)
+    requests.write(folder / REQUEST, member, provisioning.read_request(folder), signer)
+    return signer.public_key
 
 
-def request(folder: Path, member: str) -> None:
-    """Make a member's two keys, and the request for a certificate."""
-    with _new_directory(folder):
-        shutil.copyfile(_request(folder, {"name": kits.site(member), "type": "client"}), folder / REQUEST)
-        signing.create_key(folder / kits.SIGNING_KEY)
-        kits.write_party(folder, Party(member=member))
+def renew(folder: Path) -> str:
+    """Make new keys and a request for them, and return the new public key. The present ones still serve."""
+    member, new = str(kits.read_party(folder, "client").member), folder / _NEXT
+    present = signing.read_key(folder / kits.SIGNING_KEY)
+    if not (new / kits.SIGNING_KEY).exists():
+        shutil.rmtree(new, ignore_errors=True)
+        with kits.new_directory(new):
+            _make_keys(new, member, private_keys.passphrase_of(folder / kits.SIGNING_KEY))
+    signer = signing.read_key(new / kits.SIGNING_KEY)
+    requests.write(folder / REQUEST, member, provisioning.read_request(new), signer, present)
+    return signer.public_key
 
 
-def approve(folder: Path, request: Path, member: str) -> Path:
-    """A request names its own type and role, so only this member's request for a client's is signed."""
-    kits.read_party(folder, "server")
-    asked = _metadata(request, "request.json", "a member's request")
-    if (asked.get("name"), asked.get("cert_type"), asked.get("kind")) != (
-        kits.site(member),
-        "client",
-        "site",
-    ):
-        raise InputError(f'{request} is not a request to enrol as the member "{member}"; check the spelling')
-    approval = folder / "approved" / f"{kits.site(member)}.zip"
-    if not approval.exists():
-        approval.parent.mkdir(exist_ok=True)
-        _sign(folder, request, approval)
-    elif _metadata(approval, "signed.json", "an approval").get("request_id") != asked.get("request_id"):
+def join(folder: Path, published: Path, fingerprint: str) -> Roster:
+    """Accept a roster that has this fingerprint and this member's key, and build the kit from it."""
+    member = str(kits.read_party(folder, "client").member)
+    contents = archives.read(published, "a roster")
+    if rosters.ROSTER not in contents:
+        raise InputError(f"{published} is not a roster; a single approval is accepted with --root")
+    roster = rosters.parse(contents[rosters.ROSTER], published)
+    if not roster.has_fingerprint(fingerprint):
         raise InputError(
-            f'"{member}" is already enrolled with another key. If that key is lost, remove {approval} first'
+            f"{published} does not have the fingerprint {fingerprint}. Check the spelling, and that this is "
+            "the latest roster. If both are right, do not go on: you were sent another roster than the others"
         )
-    return approval
+    holders = {signing.read_key(path / kits.SIGNING_KEY).public_key: path for path in _key_sets(folder)}
+    if member not in roster.keys:
+        raise InputError(
+            f'{published} does not list "{member}". Run `alphatune member request` again, which keeps your '
+            "keys, and send the operator that request"
+        )
+    if roster.keys[member] not in holders:
+        raise InputError(f'{published} has a key for "{member}" that is not in {folder}; do not go on')
+    _build_kit(folder, holders[roster.keys[member]], _approval(published, member), roster.root)
+    rosters.write(folder, roster)
+    return roster
 
 
-def join(folder: Path, approval: Path, root: str) -> None:
-    """Build a member's kit, if the approval is under the root that the member was told to expect."""
-    party = kits.read_party(folder, "client")
+def join_by_root(folder: Path, published: Path, root: str) -> None:
+    """Build the kit from an approval under this root. The market file must then give every member's key."""
+    member = str(kits.read_party(folder, "client").member)
     if not re.fullmatch(r"[0-9a-f]{64}", root := root.strip().lower()):
         raise InputError("--root: give the 64 characters that `alphatune consortium create` printed")
+    _build_kit(folder, _key_sets(folder)[-1], _approval(published, member), root)
+
+
+def _is_directory_of(folder: Path, member: str) -> bool:
+    try:
+        return kits.read_party(folder, "client").member == member
+    except InputError:
+        return False
+
+
+def _make_keys(folder: Path, member: str, passphrase: str | None) -> None:
+    provisioning.make_request(folder, {"name": kits.site(member), "type": "client"}, passphrase)
+    signing.create_key(folder / kits.SIGNING_KEY, passphrase)
+
+
+def _key_sets(folder: Path) -> list[Path]:
+    """The folder of the present keys, and that of the new ones if there are any."""
+    return [folder, *([folder / _NEXT] if (folder / _NEXT / kits.SIGNING_KEY).exists() else [])]
+
+
+def _approval(published: Path, member: str) -> bytes:
+    """This member's approval, from a roster or from a file that holds nothing else."""
+    contents, site = archives.read(published, "a roster or an approval"), kits.site(member)
+    if f"{site}.crt" in contents:
+        return published.read_bytes()
+    if f"{site}.zip" not in contents:
+        raise InputError(f'{published} is not an approval of "{member}", and holds none')
+    return contents[f"{site}.zip"]
+
+
+def _build_kit(folder: Path, keys: Path, approval: bytes, root: str) -> None:
+    """`keys` is the folder of the keys that were approved, which replace any others."""
+    party = kits.read_party(folder, "client")
     if party.root not in (None, root):
         raise InputError(f"{folder} has joined another consortium; make a new request in a new directory")
-    if _metadata(approval, "signed.json", "an approval").get("name") != kits.site(str(party.member)):
-        raise InputError(f'{approval} is not an approval of "{party.member}"')
-    _package(folder, approval, "client", "--fingerprint", root)
+    provisioning.package(folder, keys / provisioning.REQUEST_FOLDER, approval, "client", root)
+    if keys != folder:
+        # The old signing key is kept, since the salts in the member's earlier markets derive from it.
+        old = signing.read_key(folder / kits.SIGNING_KEY).public_key
+        (folder / _RETIRED).mkdir(mode=0o700, exist_ok=True)
+        shutil.copy2(folder / kits.SIGNING_KEY, folder / _RETIRED / f"{old[:16]}.key")
+        shutil.copytree(keys, folder, dirs_exist_ok=True)
+        shutil.rmtree(keys)
     kits.write_party(folder, Party(member=party.member, root=root))
     kits.inspect(folder, "client")
-
-
-@contextmanager
-def _new_directory(folder: Path) -> Iterator[None]:
-    if folder.exists():
-        raise InputError(f"{folder} exists, and keys are never overwritten; choose a new directory")
-    folder.mkdir(mode=0o700, parents=True)
-    try:
-        yield
-    except BaseException:
-        shutil.rmtree(folder)
-        raise
-
-
-def _request(folder: Path, participant: dict[str, object]) -> Path:
-    definition = folder / "participant.yml"
-    write_atomically(
-        definition, json.dumps({"name": _PROJECT, "participants": [participant | {"org": _PROJECT}]})
-    )
-    _flare(folder, "cert", "request", "-p", definition, "--out", folder / "request")
-    definition.unlink()
-    return folder / "request" / f"{participant['name']}.request.zip"
-
-
-def _sign(folder: Path, request: Path, approval: Path) -> None:
-    authority = ("-c", folder / "ca", "--profile", folder / _PROFILE)
-    _flare(folder, "cert", "approve", request, *authority, "--out", approval)
-
-
-def _package(folder: Path, approval: Path, side: Side, *options: str) -> str:
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        # FLARE goes by the file's name, which the post may have changed.
-        approval = Path(shutil.copyfile(approval, Path(scratch) / "approval.signed.zip"))
-        _flare(
-            folder, "package", approval, "--request-dir", folder / "request", "-w", Path(scratch), *options
-        )
-        (kit,) = (startup.parent for startup in Path(scratch).glob("*/prod_*/*/startup"))
-        kits.lock_down(kit, side)
-        shutil.rmtree(folder / kits.KIT, ignore_errors=True)
-        kit.rename(folder / kits.KIT)
-    return kits.root_of(folder / kits.KIT)
-
-
-def _metadata(archive: Path, name: str, what: str) -> dict[str, Any]:
-    try:
-        with zipfile.ZipFile(archive) as zipped, zipped.open(name) as file:
-            return dict(json.loads(file.read(_MAX_BYTES)))
-    except OSError as error:
-        raise InputError(f"cannot read {archive}: {error.strerror}") from error
-    except Exception as error:  # zipfile fails in many ways, which all mean the same here
-        raise InputError(f"{archive} is not {what}") from error
-
-
-def _flare(folder: Path, *words: str | Path) -> None:
-    """Run an `nvflare` command in this process, which saves seconds on each."""
-    parser = argparse.ArgumentParser()
-    commands = parser.add_subparsers()
-    def_cert_cli_parser(commands)
-    def_package_cli_parser(commands)
-    handle = handle_cert_cmd if words[0] == "cert" else handle_package_cmd
-    arguments, said = [str(w.absolute()) if isinstance(w, Path) else w for w in words], io.StringIO()
-    with _home(folder), redirect_stdout(said), redirect_stderr(said):
-        try:
-            status = handle(parser.parse_args(arguments))
-        except SystemExit as stop:
-            status = stop.code
-    if status:
-        lines = [line for line in said.getvalue().splitlines() if not line.startswith(("Hint:", "Code:"))]
-        raise InputError(f"NVIDIA FLARE refused that: {' '.join(lines)}")
-
-
-@contextmanager
-def _home(folder: Path) -> Iterator[None]:
-    """FLARE keeps its audit trail under the home directory. This keeps it with the party's other files."""
-    before = os.environ.get("HOME")
-    os.environ["HOME"] = str(folder.absolute())
-    try:
-        yield
-    finally:
-        del os.environ["HOME"]
-        os.environ.update({} if before is None else {"HOME": before})

@@ -1,59 +1,30 @@
-"""A party's directory, and the FLARE kit in it, locked down.
-
-FLARE's defaults let an operator run shell commands and code at a member, and stream the member's log away.
-"""
+"""A party's directory, and the kit in it: a certificate, its key, the root and the operator's address."""
 
 import hashlib
 import json
 import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from cryptography import x509
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives import hashes
 from pydantic import ValidationError
 
+from alphatune.engines.flare import certificates
 from alphatune.errors import InputError
 from alphatune.frozen import Frozen
 from alphatune.records.files import write_atomically
-from alphatune.terms.keys import MAX_MEMBERS
 
 Side = Literal["server", "client"]
 
 KIT = "kit"
+ROOT = "rootCA.pem"
 SIGNING_KEY = "signing.key"
 _PARTY = "party.json"
-
-_RIGHTS = (
-    "submit_job",
-    "clone_job",
-    "manage_job",
-    "download_job",
-    "view",
-    "operate",
-    "shell_commands",
-    "byoc",
-)
-_ROLES = ("project_admin", "org_admin", "lead", "member")
-_HOOK = {"id": "alphatune", "path": "alphatune.engines.flare.transport.Hook", "args": {}}
-_LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {
-        "file": {
-            "class": "logging.handlers.RotatingFileHandler",
-            "formatter": "plain",
-            "filename": "log.txt",
-            "maxBytes": 2**22,
-            "backupCount": 1,
-        }
-    },
-    "loggers": {"root": {"level": "INFO", "handlers": ["file"]}},
-}
+_RENEW = {"server": "run `alphatune consortium renew`", "client": "run `alphatune member renew`"}
 
 
 class Party(Frozen):
@@ -70,11 +41,40 @@ class Party(Frozen):
 
 @dataclass(frozen=True)
 class Kit:
-    """One that has passed inspection."""
+    """A kit that has passed inspection."""
 
     folder: Path
     party: Party
     address: str
+    """The operator's host and port."""
+    root: x509.Certificate
+    certificate: x509.Certificate
+
+    @property
+    def host(self) -> str:
+        return self.address.rpartition(":")[0]
+
+    @property
+    def port(self) -> int:
+        return int(self.address.rpartition(":")[2])
+
+    @property
+    def certificate_file(self) -> Path:
+        return self.folder / "startup" / f"{self.party.side}.crt"
+
+    @property
+    def key_file(self) -> Path:
+        return self.certificate_file.with_suffix(".key")
+
+    @property
+    def warnings(self) -> list[str]:
+        renew = f"{_RENEW[self.party.side]} between markets"
+        return [
+            *certificates.expiry_warnings(self.certificate, "your certificate", renew),
+            *certificates.expiry_warnings(
+                self.root, "the consortium's root", "the operator must create a new consortium by then"
+            ),
+        ]
 
 
 def site(member: str) -> str:
@@ -98,108 +98,54 @@ def write_party(folder: Path, party: Party) -> None:
     write_atomically(folder / _PARTY, party.model_dump_json())
 
 
-def root_of(kit: Path) -> str:
-    return _certificate(kit, "rootCA.pem").fingerprint(hashes.SHA256()).hex()
+@contextmanager
+def new_directory(folder: Path) -> Iterator[None]:
+    """Make a directory for keys, and remove it again if filling it fails."""
+    if folder.exists():
+        raise InputError(f"{folder} exists, and keys are never overwritten; choose a new directory")
+    folder.mkdir(mode=0o700, parents=True)
+    try:
+        yield
+    except BaseException:
+        shutil.rmtree(folder)
+        raise
 
 
-def lock_down(kit: Path, side: Side) -> None:
-    """Replace FLARE's site settings with ours, and remove the scripts that would start it without us."""
-    for path in [*(kit / "local").iterdir(), *(kit / "startup").iterdir()]:
-        if path.parent.name == "local" or path.name not in _startup_files(side):
-            path.unlink()
-    (kit / "readme.txt").unlink(missing_ok=True)
-    for name, settings in _settings(side).items():
-        write_atomically(kit / "local" / name, json.dumps(settings, indent=2))
-    (kit / "startup" / f"{side}.key").chmod(0o600)
+def startup_files(side: Side) -> tuple[str, ...]:
+    """All that is kept of the kit that FLARE makes. Its scripts and settings would start FLARE's runtime."""
+    return ROOT, f"{side}.crt", f"{side}.key", f"fed_{side}.json"
 
 
 def inspect(folder: Path, side: Side) -> Kit:
-    """The kit in a party's directory, or `InputError` with every way in which it is not as it was made."""
-    party, kit = read_party(folder, side), folder.absolute() / KIT
+    """The kit in a party's directory, or `InputError` with every way in which it cannot be trusted."""
+    party, startup = read_party(folder, side), folder.absolute() / KIT / "startup"
     if party.root is None:
-        raise InputError(f"{folder} has no kit yet; run `alphatune member join` with the operator's approval")
-    startup = _read(kit / "startup" / f"fed_{side}.json")
+        raise InputError(f"{folder} has no kit yet; run `alphatune member join` with the operator's roster")
     try:
-        problems = _faults(kit, party, startup)
-        address = str(startup["servers"][0]["service"]["target"])
+        address = json.loads((startup / f"fed_{side}.json").read_bytes())["servers"][0]["service"]["target"]
+        root, own = certificates.load(startup / ROOT), certificates.load(startup / f"{side}.crt")
+        problems = _faults(kit := Kit(startup.parent, party, str(address), root, own))
     except (OSError, ValueError, LookupError, TypeError):
-        problems, address = ["files are missing or damaged"], ""
+        problems = ["files are missing or damaged; restore them from your backup"]
     if problems:
-        raise InputError(*(f"the kit in {folder} is not locked down: {problem}" for problem in problems))
-    _require_valid_certificate(kit, side)
-    return Kit(kit, party, address)
+        raise InputError(*(f"the kit in {folder} cannot be used: {problem}" for problem in problems))
+    return kit
 
 
-def _require_valid_certificate(kit: Path, side: Side) -> None:
-    """With any other, FLARE would wait for ever and say nothing."""
-    try:
-        own = _certificate(kit, f"{side}.crt")
-        own.verify_directly_issued_by(_certificate(kit, "rootCA.pem"))
-    except (OSError, ValueError, TypeError, InvalidSignature) as error:
-        raise InputError(f"the certificate in {kit} is damaged or is not from this consortium") from error
-    if not own.not_valid_before_utc <= datetime.now(UTC) <= own.not_valid_after_utc:
-        raise InputError(
-            f"the certificate in {kit} holds from {own.not_valid_before_utc} to {own.not_valid_after_utc}; "
-            "set this machine's clock, or enrol again"
-        )
-
-
-def _certificate(kit: Path, name: str) -> x509.Certificate:
-    return x509.load_pem_x509_certificate((kit / "startup" / name).read_bytes())
-
-
-def _faults(kit: Path, party: Party, startup: Any) -> list[str]:
-    side, settings = party.side, _settings(party.side)
-    faults = [
-        f"local/{name} was changed" for name in settings if _read(kit / "local" / name) != settings[name]
-    ]
-    # FLARE loads further settings, and code, from whatever it finds in these two.
-    for part, known in (("local", settings.keys()), ("startup", _startup_files(side))):
-        faults += [
-            f"{part}/{p.name} was added" for p in sorted((kit / part).iterdir()) if p.name not in known
-        ]
-    connection = startup["servers"][0] if side == "server" else startup["client"]
-    if connection["connection_security"] != "mtls":
-        faults.append("the connection is not mutual TLS")
-    if startup.keys() - {"format_version", "require_signed_jobs", "servers", "client"}:
-        faults.append(f"startup/fed_{side}.json was changed")
-    if root_of(kit) != party.root:
+def _faults(kit: Kit) -> list[str]:
+    faults, own = [], kit.certificate
+    if not 0 < kit.port < 2**16:
+        faults.append(f"{kit.address} is not a host and port")
+    if certificates.fingerprint(kit.root) != kit.party.root:
         faults.append("its root certificate is not the one that was accepted")
-    secret = [kit / "startup" / f"{side}.key", *([kit.parent / SIGNING_KEY] if party.member else [])]
+    elif not certificates.is_issued_by(own, kit.root):
+        faults.append("its certificate is not from this consortium")
+    elif not certificates.is_in_date(own):
+        faults.append(
+            f"its certificate holds from {own.not_valid_before_utc} to {own.not_valid_after_utc}; "
+            f"set this machine's clock, or {_RENEW[kit.party.side]}"
+        )
+    secret = [kit.key_file, *([kit.folder.parent / SIGNING_KEY] if kit.party.member else [])]
     return faults + [
         f"others can read {key.name}; chmod it to 600" for key in secret if key.stat().st_mode & 0o77
     ]
-
-
-def _startup_files(side: Side) -> set[str]:
-    return {"rootCA.pem", f"{side}.crt", f"{side}.key", f"fed_{side}.json"}
-
-
-def _settings(side: Side) -> dict[str, object]:
-    """With no job store, scheduler or launcher among the components, neither side can run a job."""
-    resources: dict[str, object] = {
-        "format_version": 2,
-        "class_list_enforcement_mode": "enforce",
-        "class_allow_list": [],
-        "allow_log_streaming": False,
-        "components": [_HOOK],
-    }
-    if side == "server":
-        resources["servers"] = [
-            {"admin_storage": "transfer", "max_num_clients": MAX_MEMBERS, "heart_beat_timeout": 600}
-        ]
-    else:
-        resources["client"] = {"retry_timeout": 30, "engine_create_timeout": 600}
-    permissions = {role: dict.fromkeys(_RIGHTS, "none") for role in _ROLES}
-    return {
-        "resources.json": resources,
-        "authorization.json": {"format_version": "1.0", "permissions": permissions},
-        "log_config.json": _LOGGING,
-    }
-
-
-def _read(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except (OSError, ValueError):
-        return None

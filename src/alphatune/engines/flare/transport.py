@@ -1,180 +1,120 @@
-"""FLARE's server or client, running on threads of this process, and messages between the two.
+"""The operator's calls to nodes, and their answers. A node makes no call, and nothing passes between nodes.
 
-FLARE starts once in a process and cannot be stopped in it, and it makes the kit the working directory.
-So paths must be absolute by then, and the command line ends the process outright.
+A call has no time limit: it ends with its answer or with its connection, and a connection lasts while bytes
+arrive on it. The pipe's threads cannot be stopped, so the command line ends the process outright.
 """
 
-import argparse
 import ctypes
 import functools
-import socket
+import queue
 import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import Future
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from http import HTTPStatus
+from weakref import WeakKeyDictionary
 
-from nvflare.apis.event_type import EventType
-from nvflare.apis.fl_component import FLComponent
-from nvflare.apis.fl_constant import ReservedKey
-from nvflare.apis.fl_exception import FLCommunicationError
-from nvflare.apis.shareable import Shareable
-from nvflare.fuel.f3.cellnet.core_cell import CoreCell
-from nvflare.fuel.f3.stream_cell import StreamCell
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric import rsa
 
-from alphatune.engines.flare import Message, Send, kits
+from alphatune.engines.flare import RELEASE, Message, admission, certificates, internals, kits, sockets
+from alphatune.engines.flare.authentication import CheckedCalls, SignedCalls
+from alphatune.engines.flare.internals import SERVER, Peer, Pipe
 from alphatune.engines.flare.kits import Kit
-from alphatune.errors import RunError
+from alphatune.errors import InputError
+from alphatune.member import private_keys
 
-_TOPIC = "alphatune"
-_SILENCE_SECONDS = 20.0
-"""A call is given up after this long without progress, which FLARE counts in MiB, and made again."""
 _M_MMAP_THRESHOLD = -3
-_UNANSWERED = ("expect payload to be dict", "failed to challenge server: timeout")
-"""What FLARE says when the server goes away during a login."""
+_TELLING_SECONDS = 3.0
+"""How long a node of another release is given to learn so, before the operator's command ends."""
 
 started = False
-_engine: Future[Any] = Future()
 
 
-class Hook(FLComponent):  # type: ignore[misc]
-    """The one component that a kit names. It hands us FLARE's engine once that has started."""
+class Server:
+    """The operator's end of every connection. Calling it is a `Send`."""
 
-    def handle_event(self, event_type: str, fl_ctx: Any) -> None:
-        if event_type == EventType.SYSTEM_START:
-            _engine.set_result(fl_ctx.get_engine())
+    def __init__(self, kit: Kit, members: Collection[str] | None) -> None:
+        self._consortium = kit.folder.parent
+        self._sites = None if members is None else set(map(kits.site, members))
+        key, context = private_keys.read(kit.key_file), sockets.tls_context(kit)
+        assert isinstance(key, rsa.RSAPrivateKey)
+        self._signed = SignedCalls(self._exchange, kit.certificate, key)
+        self._turns: dict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._answers = WeakKeyDictionary[Peer, queue.Queue[Message]]()
+        listener = sockets.bind(kit)
+        self._pipe = _pipe(kit, SERVER, lambda peer: None, self._on_answer)
+        self._pipe.start(functools.partial(sockets.serve, listener, context, self._objection))
+
+    def __call__(self, member: str, message: Message) -> Message | None:
+        with self._turns[member]:
+            return self._signed(member, message)
+
+    def is_connected(self, member: str) -> bool:
+        return self._pipe.peer(kits.site(member)) is not None
+
+    def _objection(self, certificate: x509.Certificate) -> HTTPStatus | None:
+        if not admission.is_admitted(self._consortium, certificate):
+            return sockets.REVOKED
+        listed = self._sites is None or certificates.holder(certificate)[0] in self._sites
+        return None if listed else sockets.NOT_IN_MARKET
+
+    def _exchange(self, member: str, message: Message) -> Message | None:
+        if not (peer := self._pipe.peer(site := kits.site(member))):
+            return None
+        if peer.release != RELEASE:
+            time.sleep(_TELLING_SECONDS)
+            raise InputError(
+                f"{member} runs alphatune {peer.release} and the operator runs {RELEASE}; "
+                "all parties need the same first two numbers"
+            )
+        answers = self._answers[peer] = queue.Queue(1)
+        self._pipe.send(site, peer, message)
+        while not peer.closed:
+            with suppress(queue.Empty):
+                return answers.get(timeout=0.1)
+        return None
+
+    def _on_answer(self, peer: Peer, message: Message) -> None:
+        """Whatever a node sends unasked is dropped."""
+        if answers := self._answers.pop(peer, None):
+            answers.put(message)
 
 
-def listen(kit: Kit) -> Send:
-    """Start the server."""
-    from nvflare.private.fed.app.server import server_train
-    from nvflare.private.fed.server.fed_server import FederatedServer
-
-    _require_free(kit.address)
-    # Parcels pass through many threads, and glibc would keep their freed copies in each thread's heap.
+def listen(kit: Kit, members: Collection[str] | None = None) -> Server:
+    """Start the server. With `members`, any other enrolled node is told that it is not in this market."""
+    # Messages pass through many threads, and glibc would keep their freed copies in each thread's heap.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_MMAP_THRESHOLD, 2**19)
-    # Nothing is administered through FLARE, so nobody may log in to it, whatever their certificate says.
-    FederatedServer.deploy = functools.partialmethod(FederatedServer.deploy, enable_admin_listener=False)
-    watch = _start(kit, server_train.main, argparse.Namespace(fed_server="fed_server.json", set=[]))
-    while not _engine.done():
-        watch(0.05)
-    return functools.partial(_send, _engine.result())
+    return Server(kit, members)
 
 
-def connect(kit: Kit, receive: Callable[[Message], Message]) -> Callable[[], None]:
-    """Start the client, which dials until it gets through. Returns a check that raises once it has died."""
-    from nvflare.private.fed.app.client import client_train
-    from nvflare.private.fed.authenticator import Authenticator
-    from nvflare.private.fed.client import fed_client_base
-    from nvflare.private.fed.client.client_req_processors import ClientRequestProcessors
+def connect(
+    kit: Kit, receive: Callable[[Message], Message], say: Callable[[str], None] = lambda text: None
+) -> Callable[[], None]:
+    """Start dialling, and answer the operator's calls. Returns a check that raises once dialling has ended.
 
-    # A client applies its authorization policy only when the server's message says so, and the operator runs
-    # the server. So the handlers of shell commands, deployment and network administration are taken out.
-    ClientRequestProcessors.request_processors.clear()
-    fed_client_base.NetAgent = lambda cell: argparse.Namespace(close=lambda: None)
-    # The courier repeats what is lost. Were FLARE to, each reply would cost the server a thread for a minute.
-    send_blob = StreamCell.send_blob
-    StreamCell.send_blob = lambda *args, **options: send_blob(*args, **options | {"reliable": False})
+    `say` is told whenever the state of the connection changes.
+    """
+    member, context = str(kit.party.member), sockets.tls_context(kit)
+    checked, tell = CheckedCalls(receive, member, kit.root), functools.lru_cache(maxsize=1)(say)
 
-    Authenticator.authenticate = _until_answered(Authenticator.authenticate)
+    def on_peer(peer: Peer) -> None:
+        if peer.release != RELEASE:
+            say(f"Refused the operator, who runs alphatune {peer.release} and not {RELEASE}.")
 
-    def handle(topic: str, request: Any, fl_ctx: Any) -> Any:
-        return _wrapped(receive(_unwrapped(request) or ("", b"")))
-
-    _engine.add_done_callback(lambda engine: engine.result().register_aux_message_handler(_TOPIC, handle))
-    settings = [f"uid={kits.site(str(kit.party.member))}", "heart_beat_interval=2"]
-    arguments = argparse.Namespace(fed_client="fed_client.json", local_rank=0, set=settings)
-    return functools.partial(_start(kit, client_train.main, arguments), 0)
+    pipe = _pipe(
+        kit, kits.site(member), on_peer, lambda peer, message: pipe.send(SERVER, peer, checked(message))
+    )
+    ended = pipe.start(functools.partial(sockets.dial, kit, context, tell))
+    return lambda: ended.result() if ended.done() else None
 
 
-def _until_answered(log_in: Callable[..., Any]) -> Callable[..., Any]:
-    """FLARE waits for a server that is away, but gives up on one that stops halfway through a login."""
-
-    def persist(*args: Any, **options: Any) -> Any:
-        while True:
-            try:
-                return log_in(*args, **options)
-            except FLCommunicationError as error:
-                if not any(sign in f"{error} {error.__context__}" for sign in _UNANSWERED):
-                    raise
-                time.sleep(1)
-
-    return persist
-
-
-def _start(kit: Kit, main: Callable[[Any], None], arguments: argparse.Namespace) -> Callable[[float], None]:
+def _pipe(
+    kit: Kit, name: str, on_peer: Callable[[Peer], None], on_message: Callable[[Peer, Message], None]
+) -> Pipe:
     global started
     started = True
-    # This listener is for job processes, of which there are none. It has no TLS, and a client's would bind
-    # every interface.
-    CoreCell._create_internal_listener = lambda *_, **__: None
-    arguments.workspace = str(kit.folder)
-    arguments.set += ["secure_train=true", "org=alphatune", "config_folder=config"]
-    causes: list[BaseException] = []
-
-    def run() -> None:
-        try:
-            main(arguments)
-        except BaseException as error:
-            causes.append(error)
-
-    def watch(seconds: float) -> None:
-        thread.join(seconds)
-        if not thread.is_alive():
-            cause = f" ({causes[0]!r})" if causes else ""
-            raise RunError(f"NVIDIA FLARE has stopped{cause}; its log is {kit.folder / 'log.txt'}")
-
-    thread = threading.Thread(target=run, name="flare", daemon=True)
-    thread.start()
-    return watch
-
-
-def _require_free(address: str) -> None:
-    """FLARE would keep trying a port that is taken, and say so only in its log."""
-    port = int(address.rpartition(":")[2])
-    try:
-        socket.create_server(("127.0.0.1", port)).close()
-    except OSError as error:
-        raise RunError(
-            f"cannot listen on port {port}; is another market running here? {error.strerror}"
-        ) from error
-
-
-class _LineChange:
-    """An abort signal for FLARE, which would wait out a call whose connection has closed or been replaced.
-
-    Two nodes with one certificate evict each other within seconds, and a call must reach each in its turn.
-    """
-
-    def __init__(self, engine: Any, site: str) -> None:
-        self._find = functools.partial(engine.get_cell().core_cell.communicator.find_endpoint, site)
-        self._first = self._line()
-
-    @property
-    def triggered(self) -> bool:
-        return self._line() != self._first
-
-    def _line(self) -> tuple[object, object]:
-        endpoint = self._find()
-        return endpoint, endpoint and endpoint.state
-
-
-def _send(engine: Any, member: str, message: Message) -> Message | None:
-    site = kits.site(member)
-    if not engine.get_client_from_name(site):
-        return None
-    with engine.new_context() as context:
-        context.put(ReservedKey.RUN_ABORT_SIGNAL, _LineChange(engine, site), private=True, sticky=False)
-        answers = engine.send_aux_request([site], _TOPIC, _wrapped(message), _SILENCE_SECONDS, context, True)
-    return _unwrapped((answers or {}).get(site))
-
-
-def _wrapped(message: Message) -> Any:
-    return Shareable({"text": message[0], "content": message[1]})
-
-
-def _unwrapped(shareable: Any) -> Message | None:
-    text, content = (shareable.get("text"), shareable.get("content")) if shareable else (None, None)
-    whole = isinstance(text, str) and isinstance(content, bytes | bytearray | memoryview)
-    return (text, bytes(content)) if whole else None  # type: ignore[arg-type, return-value]
+    internals.log_to(kit.folder / "log.txt")
+    return Pipe(name, kit.host, on_peer, on_message)

@@ -1,0 +1,108 @@
+"""The commands of a member that takes part in a consortium's market from its own machine."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from alphatune.cli import parties
+from alphatune.cli.options import MarketFile, Out, Settings, parse_settings
+from alphatune.cli.parties import Locked, Name, Remove, require_flare
+from alphatune.cli.stderr import say
+from alphatune.errors import InputError
+
+Node = Annotated[Path, Argument(metavar="NODE", help="The member's directory of keys.")]
+
+
+def request(node: Node, name: Name, locked: Locked = False) -> None:
+    """Make this member's keys, and its request to join."""
+    require_flare()
+    from alphatune.engines.flare import enrolment
+    from alphatune.terms.consistency import roster_problems
+
+    # A market needs two members, and the other name differs from any.
+    if problems := list(roster_problems([name, "a" if len(name.strip()) > 2 else "another"])):
+        raise InputError(*problems)
+    _show_request(node, name, enrolment.request(node, name, parties.first_passphrase(locked)))
+
+
+def join(
+    node: Node,
+    roster: Annotated[Path, Argument(metavar="ROSTER", help="The roster.zip that the operator sent.")],
+    fingerprint: Annotated[
+        str | None, Option(metavar="LETTERS", help="The roster's, as all the members heard it.")
+    ] = None,
+    root: Annotated[
+        str | None, Option(metavar="HEX", help="Confirm only the root. The market file must give the keys.")
+    ] = None,
+) -> None:
+    """Accept the consortium's roster, and build this member's kit from it."""
+    require_flare()
+    from alphatune.engines.flare import enrolment, kits
+
+    if fingerprint is not None and root is None:
+        parties.show_roster(enrolment.join(node, roster, fingerprint))
+    elif root is not None and fingerprint is None:
+        enrolment.join_by_root(node, roster, root)
+    else:
+        raise InputError(
+            "give either --fingerprint, as the operator read it out to all the members, or --root"
+        )
+    kit = kits.inspect(node, "client")
+    parties.warn(*kit.warnings)
+    print(f"Enrolled with the operator at {kit.address}.")
+
+
+def take_part(
+    node: Node,
+    market: MarketFile,
+    out: Out,
+    data: Annotated[
+        Path | None, Option(metavar="PATH", help="This member's data, unless its table in MARKET names it.")
+    ] = None,
+    settings: Settings = None,
+) -> None:
+    """Run this member's node under its own copy of the terms, until the market ends."""
+    require_flare()
+    from alphatune.deployment import membership
+    from alphatune.records import files
+
+    name, state = membership.take_part(node, market, parse_settings(settings), data, out, say)
+    payment = state.payments[name]
+    verb = "receives" if payment.startswith("-") else "pays"
+    print(f"{name} {verb} {payment.removeprefix('-')} {state.terms.rules.currency}. The records verify.")
+    print(f"The statement is {out / files.STATEMENT}, and the ledger's final hash is\n{state.head.digest}")
+
+
+def bid(
+    out: Annotated[Path, Argument(metavar="DIR", help="The --out of this member's node.")],
+    amount: Annotated[str, Argument(metavar="AMOUNT", help="Such as 1000.00, or 0 for no bid.")],
+) -> None:
+    """Place this member's bid. It is final."""
+    from alphatune.deployment import membership
+
+    print(f"The bid is {membership.bid(out, amount)}. It stays sealed until every member has committed.")
+
+
+def renew(node: Node) -> None:
+    """Make new keys between markets. They replace the present ones when you join a roster that has them."""
+    require_flare()
+    from alphatune.engines.flare import enrolment, kits
+
+    _show_request(node, str(kits.read_party(node, "client").member), enrolment.renew(node))
+
+
+def passphrase(node: Node, remove: Remove = False) -> None:
+    """Give this member's keys a passphrase, or change it."""
+    from alphatune.engines.flare import kits
+
+    kits.read_party(node, "client")
+    parties.change_passphrase(node, remove)
+
+
+def _show_request(node: Path, name: str, key: str) -> None:
+    from alphatune.engines.flare.enrolment import REQUEST
+
+    print(f"Send {node / REQUEST} to the operator.\n")
+    print("Only a consortium that uses no roster also needs these lines, for its market file:")
+    print(f'[members.{parties.quoted(name)}]\nkey = "{key}"')
