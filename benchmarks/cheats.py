@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 from unittest import mock
 
 import numpy as np
 
-from alphatune.coordinator.appraisal import retraining
+from alphatune.coordinator.appraisal import APPRAISERS, retraining
 from alphatune.member.learning.training import Trainer
 from alphatune.member.member import Member
 from alphatune.protocol.messages import Answer, Benefit, Evaluation, Trained
@@ -52,10 +53,10 @@ def extra_epoch_on_shadows(name: str, from_round: int = 2) -> Iterator[None]:
     honest_round, honest_training = retraining.appraise_round, Trainer.train
     reference: list[np.ndarray] = []
 
-    def appraise_round(context: Any, state: Any, t: int) -> Any:
+    def appraise_round(context: Any, exchange: Any, state: Any, t: int) -> Any:
         reference[:] = [state.servers[0].model.parameters] if t >= from_round else []
         try:
-            return honest_round(context, state, t)
+            return honest_round(context, exchange, state, t)
         finally:
             reference.clear()
 
@@ -65,7 +66,9 @@ def extra_epoch_on_shadows(name: str, from_round: int = 2) -> Iterator[None]:
         return honest_training(trainer, start, hyperparameters, *rest)
 
     with (
-        mock.patch.object(retraining, "appraise_round", appraise_round),
+        mock.patch.dict(
+            APPRAISERS, {k: replace(APPRAISERS[k], step=appraise_round) for k in ("exact", "probe")}
+        ),
         mock.patch.object(Trainer, "train", train),
     ):
         yield

@@ -12,30 +12,35 @@ if TYPE_CHECKING:
     from alphatune.api.result import Preview, Result, load, verify
     from alphatune.api.running import appraise, check, run, sweep
     from alphatune.api.split import split
+    from alphatune.mechanism.rules import Offers, Settlement
 
 # Imported on first use, so that `--help` and `verify` start at once.
 _HOMES = {
-    "Market": "market",
-    "Preview": "result",
-    "Result": "result",
-    "appraise": "running",
-    "check": "running",
-    "demo": "demo",
-    "init": "init",
-    "load": "result",
-    "run": "running",
-    "split": "split",
-    "sweep": "running",
-    "verify": "result",
+    "Market": "api.market",
+    "Offers": "mechanism.rules",
+    "Settlement": "mechanism.rules",
+    "Preview": "api.result",
+    "Result": "api.result",
+    "appraise": "api.running",
+    "check": "api.running",
+    "demo": "api.demo",
+    "init": "api.init",
+    "load": "api.result",
+    "run": "api.running",
+    "split": "api.split",
+    "sweep": "api.running",
+    "verify": "api.result",
 }
 
 __all__ = [
     "AlphatuneError",
     "InputError",
     "Market",
+    "Offers",
     "Preview",
     "Result",
     "RunError",
+    "Settlement",
     "VerificationError",
     "appraise",
     "check",
@@ -53,7 +58,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'alphatune' has no attribute {name!r}")
-        return getattr(importlib.import_module(f"alphatune.api.{_HOMES[name]}"), name)
+        return getattr(importlib.import_module(f"alphatune.{_HOMES[name]}"), name)
 
     def __dir__() -> list[str]:
         return __all__

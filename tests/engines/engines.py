@@ -10,6 +10,7 @@ import tempfile
 from contextlib import contextmanager
 from multiprocessing.connection import Client
 
+from alphatune.api.market import resolved
 from alphatune.coordinator.context import agree_schema
 from alphatune.deployment.federation import Deadlines, FlareFederation
 from alphatune.engines.local import LocalFederation, open_members
@@ -24,9 +25,9 @@ from tests.flare.processes import Consortium, Namespace
 @contextmanager
 def local(scenario):
     market = scenario.market()
-    members = open_members(market._configs, ModelBuilder(market.terms, Plugins(scenario.folder)))
+    members = open_members(resolved(market).configs, ModelBuilder(market.terms, Plugins(scenario.folder)))
     with open_store(scenario.folder / "run") as store:
-        yield LocalFederation(members, store.folder, scenario.market()._bids({})), store, {}
+        yield LocalFederation(members, store.folder, resolved(market).bids()), store, {}
 
 
 @contextmanager
@@ -34,8 +35,8 @@ def pool(scenario):
     market = scenario.market()
     with local(scenario) as (federation, store, keys):
         builder = ModelBuilder(market.terms, Plugins(scenario.folder))
-        context = agree_schema(market.terms, federation, builder.spec)
-        with Pool(federation, context, market._configs, builder.plugins, processes=2) as shared:
+        context = agree_schema(market.terms, federation, builder.spec, builder.plugins)
+        with Pool(federation, context, resolved(market).configs, builder.plugins, processes=2) as shared:
             assert list(shared.ask([])) == [] and len(shared._ready()) == 1
             yield shared, store, keys
 

@@ -19,6 +19,7 @@ from alphatune.member.learning.builder import ModelBuilder
 from alphatune.protocol import codec
 from alphatune.protocol.federation import Key, Task
 from alphatune.protocol.messages import Describe, Description, Train, Trained
+from alphatune.records import phases
 from alphatune.terms.plugins import Plugins
 from tests.engines.engines import ENGINES, flare
 from tests.flare.scenario import NAMES, Scenario
@@ -42,9 +43,10 @@ def seated(request, tmp_path_factory):
         patch.setenv("TRIPWIRE", str(scenario.folder))
         with engine(scenario) as (federation, store, keys):
             terms = scenario.market().terms
-            context = agree_schema(terms, federation, ModelBuilder(terms, Plugins(scenario.folder)).spec)
+            plugins = Plugins(scenario.folder)
+            context = agree_schema(terms, federation, ModelBuilder(terms, plugins).spec, plugins)
             context = replace(context, keys=keys)
-            store.commit((opening := loop._open(context)).entries, None, opening.outputs)
+            loop.run(context, store, lambda *_: None, before=phases.APPRAISE)
             yield SimpleNamespace(scenario=scenario, context=context, store=store, ask=federation.ask)
 
 
@@ -104,8 +106,7 @@ def test_a_members_failure_is_an_error_that_names_it_and_never_a_reply(seated):
 
 
 def test_the_market_gives_the_plain_runs_models_and_payments_bit_for_bit(seated):
-    for phase in (loop.appraise, loop.trade):
-        phase(seated.context, seated.store, lambda *_: None)
+    loop.run(seated.context, seated.store, lambda *_: None)
     publish(seated.store.folder, seated.store.state)
     result, *_ = settled = outcome(seated.store.folder)
     assert settled == seated.scenario.plain_outcome()

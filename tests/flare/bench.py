@@ -5,6 +5,7 @@ import time
 from contextlib import ExitStack
 from dataclasses import replace
 
+from alphatune.api.market import resolved
 from alphatune.api.publishing import publish
 from alphatune.coordinator import loop
 from alphatune.coordinator.context import agree_schema
@@ -13,6 +14,7 @@ from alphatune.deployment.federation import Deadlines, FlareFederation
 from alphatune.errors import AlphatuneError
 from alphatune.member import signing
 from alphatune.member.learning.builder import ModelBuilder
+from alphatune.records import phases
 from alphatune.records.member_log import Contract, PinnedContract
 from alphatune.records.store import open_store
 from alphatune.terms.plugins import Plugins
@@ -82,7 +84,7 @@ class Bench(ExitStack):
             self.scenario.home(name) / out,
         )
         self.nodes[name] = self.enter_context(
-            Node(pinned, self.market._configs[name], self.signers[name], folder)
+            Node(pinned, resolved(self.market).configs[name], self.signers[name], folder)
         )
         return self.nodes[name]
 
@@ -110,16 +112,17 @@ class Bench(ExitStack):
     def agree_schema(self):
         build_model_spec = ModelBuilder(self.market.terms, Plugins(self.run)).spec
         return replace(
-            agree_schema(self.market.terms, self.federation, build_model_spec), keys=self.contract.keys
+            agree_schema(self.market.terms, self.federation, build_model_spec, Plugins(self.run)),
+            keys=self.contract.keys,
         )
 
     def appraise(self):
         context = self.agree_schema()
-        loop.appraise(context, self.store, lambda *_: None)
+        loop.run(context, self.store, lambda *_: None, before=phases.OFFER)
         return context
 
     def trade(self, context):
-        loop.trade(context, self.store, lambda *_: None)
+        loop.run(context, self.store, lambda *_: None)
         publish(self.run, self.store.state)
 
     def settle(self):

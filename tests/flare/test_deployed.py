@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 import alphatune
 from alphatune.member.signing import Signer
 from alphatune.records import files, ledger, signatures
-from alphatune.records.state import LedgerState
+from alphatune.records.reader import LedgerReader
 from alphatune.records.store import read_state
 from tests.flare.processes import Consortium, Namespace, wait_until
 from tests.flare.scenario import NAMES, Scenario
@@ -115,7 +115,8 @@ def forge(original, folder, signers):
     """
     shutil.copytree(original, folder)
     (folder / files.OPENINGS).unlink()
-    state, previous, text = LedgerState(), ledger.GENESIS, ""
+    reader = LedgerReader()
+    state, previous, text = reader.state, ledger.GENESIS, ""
     for line in map(json.loads, (folder / files.LEDGER).read_text().splitlines()):
         if (line["kind"], line["author"]) == ("benefit", "clinic"):
             report = json.loads(line["body"])
@@ -130,7 +131,7 @@ def forge(original, folder, signers):
         raw = ledger.Line(**line | {"previous": previous}).model_dump_json()
         previous, text = ledger.sha256(raw.encode()), f"{text}{raw}\n"
         if signers:
-            state.read([f"{raw}\n".encode()])
+            reader.read([f"{raw}\n".encode()])
             if state.appraised:
                 break
     (folder / files.LEDGER).write_text(text)

@@ -9,7 +9,7 @@ from alphatune.coordinator import loop
 from alphatune.errors import InputError, RunError
 from alphatune.protocol import messages as m
 from alphatune.protocol.federation import Key, Task
-from alphatune.records import files
+from alphatune.records import files, phases
 from alphatune.records.member_log import Contract
 from tests.flare.bench import Bench
 from tests.flare.processes import wait_until
@@ -19,7 +19,7 @@ from tests.flare.scenario import NAMES, Scenario
 def open_market(bench):
     """The first round is due. Returns the initial model."""
     context = bench.agree_schema()
-    bench.store.commit((opening := loop._open(context)).entries, None, opening.outputs)
+    loop.run(context, bench.store, lambda *_: None, before=phases.APPRAISE)
     return context.spec.initial
 
 

@@ -152,7 +152,7 @@ def test_first_order_finds_the_harmful_member_and_is_flagged(tmp_path):
 
 def test_the_impartial_rule_scores_only_the_last_fifth_and_settles_on_its_mean(tmp_path):
     preview = alphatune.appraise(market({"rounds": 15}), tmp_path)
-    by_round = ledger_state(preview).benefit
+    by_round = ledger_state(preview).appraisal.benefit_by_round
     assert list(by_round) == [13, 14, 15]
     assert np.array(preview.benefit) == pytest.approx(np.mean(list(by_round.values()), axis=0))
 

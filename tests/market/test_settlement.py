@@ -26,7 +26,7 @@ def test_the_result_has_the_promised_fields_and_loads_with_money_as_decimals(tmp
 def test_the_papers_influence_reads_the_round_before_and_its_payment_the_last(tmp_path):
     result = alphatune.run(market({"preset": "paper", "tuning.candidates": 6}), tmp_path)
     recorded, bids = ledger_state(result), [10_000, 0, 0, 0]
-    history = [np.zeros((4, 4)).tolist(), *recorded.benefit.values()]
+    history = [np.zeros((4, 4)).tolist(), *recorded.appraisal.benefit_by_round.values()]
     for benefit, record in zip(history, recorded.tuning_rounds, strict=False):
         assert list(record.influence.values()) == paper.influence(bids, 500, benefit, 1.0)
     assert result.benefit == history[-1]

@@ -62,10 +62,11 @@ def test_a_scalar_report_is_bounded_around_the_baseline_even_with_two_members(li
 
 
 def test_the_guard_flags_longer_updates_and_shorter_ones_only_against_the_others_level():
+    limits = np.log([1.13, 1.5])
     honest = {name: [0.0, *[-0.5] * 11] for name in "abc"}
-    assert guard.suspects(honest | {"d": [0.0, *[-0.6] * 11]}) == []
-    assert guard.suspects(honest | {"d": [0.0, *[-2.0] * 11]}) == ["d"]
-    assert guard.suspects(honest | {"d": [0.0, 0.3, 0.3, 0.3, *[0.05] * 8]}) == ["d"]
+    assert guard.suspects(honest | {"d": [0.0, *[-0.6] * 11]}, *limits) == []
+    assert guard.suspects(honest | {"d": [0.0, *[-2.0] * 11]}, *limits) == ["d"]
+    assert guard.suspects(honest | {"d": [0.0, 0.3, 0.3, 0.3, *[0.05] * 8]}, *limits) == ["d"]
 
 
 def test_the_delivered_model_is_the_mean_over_the_last_tenth_of_the_rounds():

@@ -6,6 +6,8 @@ from html.parser import HTMLParser
 from itertools import dropwhile
 
 from alphatune.protocol.messages import Assessment
+from alphatune.records import clearing
+from alphatune.records.benefit import Appraisal
 from alphatune.records.summary import summarise
 from alphatune.report import pages
 from tests.markets import ledger_state
@@ -59,17 +61,18 @@ def money(cell):
 
 
 def rewritten(result, benefit=None, error=0.01, bids=None, losses=None):
-    """A run's books with another benefit matrix, other bids in cents, or other test losses by member."""
+    """A run's state with another benefit matrix, other bids in cents, or other test losses by member."""
     changed = ledger_state(result)
+    terms = changed.terms
     if benefit:
-        for t in changed.benefit:
-            changed.benefit[t], changed.error[t] = benefit, [[error] * len(benefit)] * len(benefit)
+        errors = [[error] * len(benefit)] * len(benefit)
+        changed.recorded.appraisal = Appraisal({1: benefit}, {1: errors}, range(1, 2))
     if bids:
-        changed.bids = dict(zip(changed.terms.members, bids, strict=True))
+        changed.bids = dict(zip(terms.members, bids, strict=True))
+    offers = clearing.offers(terms, changed.appraisal, changed.bids)
+    changed.recorded.cleared = clearing.as_entry(terms, terms.rules.rule.settle(offers))
     for name, (solo, fedavg, delivered) in (losses or {}).items():
         changed.assessments[name] = assessment(solo=solo, fedavg=fedavg, delivered=delivered)
-    changed._appraisal = None
-    del changed.payments
     return changed
 
 

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 import alphatune
 from alphatune.api.publishing import publish_own
+from alphatune.records import clearing
 from alphatune.records.excerpts import Bookmark, excerpt
-from alphatune.records.state import LedgerState
+from alphatune.records.reader import LedgerReader
 from alphatune.records.summary import summarise
 from alphatune.report import pages
 from tests.markets import ledger_state
@@ -119,9 +120,9 @@ def test_a_members_pages_do_not_depend_on_the_others_scores(result):
 
 
 def own_books(result, name, lines=10**6):
-    own, copy = LedgerState(), excerpt(result.directory, name, Bookmark(), lines)
+    own, copy = LedgerReader(), excerpt(result.directory, name, Bookmark(), lines)
     own.read(copy.lines.encode().splitlines(keepends=True), copy.openings.encode().splitlines(keepends=True))
-    return own
+    return own.state
 
 
 def test_a_member_draws_the_operators_statement_from_its_own_copy(result, tmp_path):
@@ -162,9 +163,11 @@ def test_a_previews_quotes_are_what_the_rule_gives_for_a_lone_bid(result):
     assert len(influences) == 6
     for bid, said in page.column("quotes", "payment").items():
         bids = [0, int(money(bid) * 100), 0, 0]
-        assert float(fraction(influences[bid])) == pytest.approx(real.appraisal.influence(bids)[1], abs=5e-4)
+        offers = clearing.offers(real.terms, real.appraisal, dict(zip(real.terms.members, bids, strict=True)))
+        settlement = real.terms.rules.rule.settle(offers)
+        assert float(fraction(influences[bid])) == pytest.approx(settlement.influence[1], abs=5e-4)
         paid = 0 if said == "nothing" else money(said.removeprefix("pays "))
-        assert paid * 100 == real.appraisal.payments(bids)[1]
+        assert paid * 100 == settlement.payments[1]
 
 
 def test_a_lost_page_is_written_again_and_an_existing_one_is_left(odd, odd_market):

@@ -1,4 +1,4 @@
-"""Writing the files that people read. Each is drawn from the books, so a lost one can be written again."""
+"""Writing the files that people read. Each is drawn from the ledger, so a lost one can be written again."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -29,7 +29,7 @@ def publish_previews(folder: Path, state: LedgerState) -> None:
 
 
 def publish_own(folder: Path, state: LedgerState, member: str) -> None:
-    """Write what one member's copy of the books supports so far. It shows no other member's scores."""
+    """Write what one member's copy of the ledger supports so far. It shows no other member's scores."""
     from alphatune.report import pages
 
     if state.appraised:
@@ -59,9 +59,7 @@ def _by_member(subfolder: str, state: LedgerState, page: Callable[[str], str]) -
 
 def _write_settled(folder: Path, state: LedgerState, result: summary.Summary, drafts: _Drafts) -> None:
     payments = {name: partial(bytes, text) for name, text in summary.payment_files(state, result).items()}
-    _write_missing(
-        folder, {**payments, **drafts, files.RESULT: lambda: result.model_dump_json(indent=2) + "\n"}
-    )
+    _write_missing(folder, {**payments, **drafts, files.RESULT: result.stored})
 
 
 def _write_missing(folder: Path, drafts: _Drafts) -> None:

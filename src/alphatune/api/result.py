@@ -7,15 +7,17 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import PrivateAttr
 
-from alphatune.api.market import Market, StrPath
+from alphatune.api.market import Market, StrPath, resolved
 from alphatune.errors import InputError
-from alphatune.records import files, flags, summary, verification
+from alphatune.mechanism.rules import Settle
+from alphatune.records import files, summary, verification
 from alphatune.records.flags import Flag
 from alphatune.records.state import LedgerState
 from alphatune.records.store import read_state
 from alphatune.records.summary import Cost, ScoreTable, Summary
 from alphatune.records.verification import Verification
 from alphatune.report.sweep_point import SweepPoint
+from alphatune.terms.plugins import Plugins
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -78,7 +80,6 @@ class Result(Summary):
 
     def _open(self, which: Which, factory: Factory | None) -> "tuple[Network, Schema]":
         from alphatune.member.learning.model_file import open_model
-        from alphatune.terms.plugins import Plugins
 
         if not (name := {"delivered": files.MODEL, "fedavg": files.FEDAVG}.get(which)):
             raise InputError(f'there is no model "{which}"; the choices are "delivered" and "fedavg"')
@@ -89,7 +90,7 @@ class Result(Summary):
         if isinstance(factory, str):
             factory = Plugins(Path.cwd()).find(factory)
         elif factory is None and market and ":" in (model := market.terms.task.model or ""):
-            factory = Plugins(market._folder, market._code).find(model)
+            factory = resolved(market).plugins.find(model)
         return open_model(path, factory)
 
 
@@ -125,9 +126,17 @@ def load(out: StrPath) -> Result:
     return result_of(Path(out), state)
 
 
-def verify(out: StrPath) -> Verification:
-    """Check a run directory against its ledger. Raises `VerificationError` at the first difference."""
-    return verification.verify(Path(out))
+def verify(out: StrPath, rule: str | Settle | None = None) -> Verification:
+    """Check a run directory against its ledger. Raises `VerificationError` at the first difference.
+
+    Payments under a custom rule are recomputed only if `rule` gives its function or its import path.
+    """
+    return verification.verify(Path(out), Plugins(Path.cwd()).find(rule) if isinstance(rule, str) else rule)
+
+
+def state_of(outcome: Result | Preview) -> LedgerState:
+    """The ledger behind a result or a preview, which is not public."""
+    return outcome._state
 
 
 def result_of(folder: Path, state: LedgerState, market: Market | None = None) -> Result:
@@ -145,7 +154,7 @@ def preview_of(folder: Path, state: LedgerState) -> Preview:
         appraisal.error,
         scores,
         summary.cost(state),
-        flags.raised(state),
+        state.format.flags(state),
         state,
     )
 

@@ -43,9 +43,14 @@ def init(
     print(f"Wrote {path}. Read it, and then: alphatune run {path} --out run")
 
 
-def verify(folder: RunDirectory) -> None:
+def verify(
+    folder: RunDirectory,
+    rule: Annotated[
+        str | None, Option(metavar="MODULE:NAME", help="A custom payment rule's function.")
+    ] = None,
+) -> None:
     """Recompute the payments from the ledger, and check the other files against it."""
-    verification = alphatune.verify(folder)
+    verification = alphatune.verify(folder, rule)
     for subject in verification.checked:
         print(f"checked      {subject}")
     for subject in verification.unchecked:

@@ -31,9 +31,10 @@ def check(market: MarketFile, settings: Settings = None) -> None:
 def appraise(market: MarketFile, out: Out, settings: Settings = None, workers: Workers = None) -> None:
     """Measure who helps whom, and write each member's preview before anyone bids."""
     checked = read_market(market, settings)
+    from alphatune.api.result import state_of
     from alphatune.report import terminal
 
-    terminal.show_preview(alphatune.appraise(checked, out, progress=True, workers=workers)._state)
+    terminal.show_preview(state_of(alphatune.appraise(checked, out, progress=True, workers=workers)))
     print(f"\nEach member's preview is in {out / 'previews'}")
 
 
@@ -69,7 +70,8 @@ def sweep(
 
 
 def show_result(result: "Result", out: Path) -> None:
+    from alphatune.api.result import state_of
     from alphatune.report import terminal
 
-    terminal.show_result(result._state, result)
+    terminal.show_result(state_of(result), result)
     print(f"\nThe report is {out / 'report.html'}, and each member's statement is in {out / 'statements'}")

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from alphatune.frozen import Frozen
+from alphatune.mechanism.server_optimizers import SERVER_OPTIMIZERS, Moments, Settings
 from alphatune.protocol.codec import Array
 from alphatune.protocol.model import Model, Update, dot
 from alphatune.terms import TrainingTerms
@@ -54,7 +55,7 @@ def length(vector: NDArray[Any]) -> float:
 
 
 def usable(update: Update | None, start: Model) -> Update | None:
-    """None for training that diverged: to infinity, or to a step a hundred times the model's length."""
+    """The update, or None if training diverged to infinity or to a step of 100 model lengths."""
     if update is None:
         return None
     step = length(update.delta)
@@ -62,17 +63,12 @@ def usable(update: Update | None, start: Model) -> Update | None:
 
 
 def server_update(server: ServerState, merged: Update, terms: TrainingTerms) -> ServerState:
-    """The server's step (Reddi et al. 2021). Buffers keep their plain mean, so no variance turns negative."""
-    step, momentum, variance = merged.delta, server.momentum, server.variance
-    beta1, beta2, tau = terms.server_momentum, terms.server_beta2, terms.server_epsilon
-    if terms.server == "fedavgm":
-        step = momentum = step if momentum is None else beta1 * momentum + step
-    elif terms.server != "fedavg":
-        momentum = (1 - beta1) * step + (0.0 if momentum is None else beta1 * momentum)
-        square, old = step * step, tau**2 if variance is None else variance
-        change = square - old if terms.server == "fedadam" else square * np.sign(square - old)
-        variance = old + (1 - beta2) * change
-        step = momentum / (np.sqrt(variance) + tau)
+    """The server's step. Buffers keep their plain mean, so no variance turns negative."""
+    settings = Settings(terms.server_momentum, terms.server_beta2, terms.server_epsilon)
+    optimizer = SERVER_OPTIMIZERS[terms.server]
+    step, (momentum, variance) = optimizer.step(
+        merged.delta, Moments(server.momentum, server.variance), settings
+    )
     start = server.model
     model = Model(
         parameters=(start.parameters + terms.server_lr * step).astype(start.parameters.dtype),

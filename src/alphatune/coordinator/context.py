@@ -1,20 +1,27 @@
-"""What holds from the start of a process's work on a market to its end, and what one step returns."""
+"""What stays the same while a process runs a market, and what one step of the market returns."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from alphatune.coordinator.agreement import agree
+from alphatune.coordinator.agreement import Agreement, agree
 from alphatune.coordinator.exchange import Exchange
 from alphatune.errors import InputError
 from alphatune.frozen import Frozen
+from alphatune.mechanism.server_optimizers import SERVER_OPTIMIZERS
 from alphatune.protocol import codec
 from alphatune.protocol.federation import Federation
 from alphatune.protocol.messages import Agree, Describe
 from alphatune.protocol.model import ModelSpec
+from alphatune.records import phases
 from alphatune.records.entries import Agreed
+from alphatune.records.formats import Format
 from alphatune.records.ledger import Entry, sha256
+from alphatune.records.state import LedgerState, Recorded
 from alphatune.schema import Profile, Schema
 from alphatune.terms import Terms
+from alphatune.terms.difference import differences
+from alphatune.terms.methods import Workloads
+from alphatune.terms.plugins import Plugins
 
 
 @dataclass(frozen=True)
@@ -24,6 +31,7 @@ class RunContext:
     profiles: Mapping[str, Profile]
     agreed: Agreed
     spec: ModelSpec
+    workloads: Workloads
     keys: Mapping[str, str] = field(default_factory=dict)
     """The public keys of members who sign their reports."""
 
@@ -32,31 +40,94 @@ class RunContext:
         """Training rows, which are the reference's weights before they are normalised."""
         return {name: counts.train for name, counts in self.agreed.rows.items()}
 
+    @property
+    def server_state_size(self) -> int:
+        """The size of one run's model and its server optimiser's moments, which are doubles, in models."""
+        return 1 + 2 * SERVER_OPTIMIZERS[self.terms.training.server].moments
+
 
 @dataclass(frozen=True)
 class Step:
     entries: Sequence[Entry]
     state: Frozen | None = None
+    """What the checkpoint keeps for the next step."""
     outputs: Mapping[str, bytes] = field(default_factory=dict)
+    """Files for the run directory, by name."""
+    format: Format | None = None
+    """The ledger's format from this step on, if it changes."""
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What a method will take, worked out before any training."""
+
+    runs: float
+    """Training, in reference runs."""
+    models_moved: float
+    """Models' worth of traffic, both ways and over all members."""
+    models_held: float
+    """Models' worth of memory at the coordinator."""
 
 
 def agree_schema(
-    terms: Terms, federation: Federation, build_model_spec: Callable[[Schema], ModelSpec]
+    terms: Terms,
+    federation: Federation,
+    build_model_spec: Callable[[Schema], ModelSpec],
+    plugins: Plugins,
+    earlier: Recorded | None = None,
 ) -> RunContext:
-    """Agree the schema and see that every member can meet the terms. Nothing is trained or written."""
-    exchange = Exchange(federation, "agree")
+    """Agree the schema and see that every member can meet the terms. Nothing is trained or written.
+
+    A run that is continued keeps the schema in its `earlier` records, whatever this release would agree.
+    """
+    workloads, exchange = Workloads.of(terms, plugins), Exchange(federation, phases.AGREE)
     profiles = {a.member: a.answer.profile for a in exchange.ask_all(terms.members, Describe())}
-    agreement = agree(profiles, terms.task)
+    fingerprints = {name: profile.fingerprint for name, profile in profiles.items()}
+    kept = _still_holding(earlier, terms, fingerprints)
+    agreement = Agreement(kept.data_schema, kept.warnings) if kept else agree(profiles, terms.task)
     spec = build_model_spec(agreement.schema)
     readiness = exchange.ask_all(terms.members, Agree(data_schema=agreement.schema, network=spec.digest))
     if problems := [f"{a.member}: {problem}" for a in readiness for problem in a.answer.problems]:
         raise InputError(*problems)
     agreed = Agreed(
         data_schema=agreement.schema,
-        fingerprints={name: profile.fingerprint for name, profile in profiles.items()},
+        fingerprints=fingerprints,
         rows={name: profile.rows for name, profile in profiles.items()},
         network=spec.digest,
         initial=sha256(codec.pack(spec.initial)),
-        warnings=(*agreement.warnings, *spec.warnings),
+        warnings=tuple(dict.fromkeys([*agreement.warnings, *spec.warnings])),
     )
-    return RunContext(terms, federation, profiles, agreed, spec)
+    return RunContext(terms, federation, profiles, agreed, spec, workloads)
+
+
+def _still_holding(earlier: Recorded | None, terms: Terms, fingerprints: Mapping[str, str]) -> Agreed | None:
+    """The earlier agreement, unless the task or the data has changed, which `require_match` names."""
+    if earlier and earlier.terms and earlier.agreed:
+        is_same = earlier.terms.task == terms.task and earlier.agreed.fingerprints == fingerprints
+        return earlier.agreed if is_same else None
+    return None
+
+
+def require_match(context: RunContext, state: LedgerState, where: str, *, whole_terms: bool) -> None:
+    """Refuse records that were made with other data, or with terms that differ where they must not."""
+    if not state.head.lines:
+        return
+    was, now = (
+        terms.model_dump(mode="json") if whole_terms else terms.appraisal_binding()
+        for terms in (state.terms, context.terms)
+    )
+    changes = [f"{key} was {old} and is now {new}" for key, old, new in differences(was, now)]
+    theirs, ours = state.agreed, context.agreed
+    if not changes:
+        changed = [name for name in ours.rows if theirs.fingerprints[name] != ours.fingerprints[name]]
+        changes = [f"the data of {name} has changed" for name in changed]
+    if not changes and state.keys != context.keys:
+        changes = ["the members' keys differ; a market runs wholly on one machine or wholly deployed"]
+    if not changes and (theirs.data_schema, theirs.network, theirs.initial) != (
+        ours.data_schema,
+        ours.network,
+        ours.initial,
+    ):
+        changes = ["the schema, the network or its initial weights have changed"]
+    if changes:
+        raise InputError(*(f"{where} was made for another market: {change}" for change in changes))

@@ -18,6 +18,7 @@ from alphatune.protocol.messages import (
 )
 from alphatune.records.entries import Work
 from alphatune.records.ledger import Entry, first_reason
+from alphatune.records.phases import Phase
 
 Label = TypeVar("Label")
 
@@ -45,8 +46,8 @@ class Answered(Generic[A]):
 class Exchange:
     """The questions of one step, and the work and traffic that they took."""
 
-    def __init__(self, federation: Federation, phase: str, t: int = 0) -> None:
-        self._federation, self._phase, self._round = federation, phase, t
+    def __init__(self, federation: Federation, phase: Phase, t: int = 0) -> None:
+        self._federation, self._phase, self._round = federation, phase.name, t
         self._slots: Counter[str] = Counter()
         self._totals: Counter[str] = Counter()
 

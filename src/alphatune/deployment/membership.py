@@ -12,11 +12,13 @@ from alphatune.deployment.contracts import read_contract, require_unchanged
 from alphatune.engines.flare import kits
 from alphatune.errors import InputError
 from alphatune.member import bidding, signing
-from alphatune.records import files, member_log, verification
+from alphatune.records import files, member_log, phases, verification
+from alphatune.records.clearing import custom_rule
 from alphatune.records.member_log import PinnedContract
 from alphatune.records.state import LedgerState
 from alphatune.records.store import RunStore, open_store
 from alphatune.terms import MemberConfig, validation
+from alphatune.terms.plugins import Plugins
 
 if TYPE_CHECKING:
     from alphatune.deployment.endpoint import NodeEndpoint
@@ -40,8 +42,8 @@ def take_part(
     places = (out, configs[name].data, configs[name].validation, configs[name].test)
     if any(isinstance(p, Path) and p.resolve().is_relative_to(kit.folder.resolve()) for p in places):
         raise InputError(f"{kit.folder} is FLARE's, so keep the data and --out outside it")
-    pinned = PinnedContract(member=name, contract=contract)
-    with open_endpoint(pinned, configs[name], signer, market.absolute().parent, out, say) as (
+    pinned, code = PinnedContract(member=name, contract=contract), market.absolute().parent
+    with open_endpoint(pinned, configs[name], signer, code, out, say) as (
         endpoint,
         state,
     ):
@@ -50,7 +52,7 @@ def take_part(
         watch = transport.connect(kit, endpoint.receive)
         say(f"{name} is ready, and is dialling the operator at {kit.address}.")
         endpoint.serve(watch)
-    verification.verify(out)
+    verification.verify(out, custom_rule(contract.terms, Plugins(code)))
     loop.require_not_void(state)
     return name, state
 
@@ -69,11 +71,10 @@ def open_endpoint(
     from alphatune.deployment.verifying_member import VerifyingMember
     from alphatune.member.learning.builder import ModelBuilder
     from alphatune.member.member import Member
-    from alphatune.terms.plugins import Plugins
 
     builder = ModelBuilder(pinned.contract.terms, Plugins(code))
     member = Member(pinned.member, config, builder)
-    with open_store(out) as store:
+    with open_store(out, custom_rule(builder.terms, builder.plugins)) as store:
         _require_pinned(store, pinned)
         verifying = VerifyingMember(member, builder, pinned, signer, store)
         yield NodeEndpoint(verifying, _NodeProgress(verifying, say), say), store.state
@@ -116,10 +117,10 @@ class _NodeProgress:
 
     def _news(self) -> str:
         state, folder = self._member.state, self._member.folder
-        if "appraisal-round" in state.stage:
+        if state.phase is phases.APPRAISE:
             return "The appraisal is under way."
-        if "commitment" in state.stage:
+        if state.phase is phases.COMMIT:
             preview = f"Your preview is {folder / files.PREVIEW}."
             command = f"alphatune member bid {shlex.quote(str(folder))} AMOUNT"
             return preview if bidding.is_placed(folder) else f"{preview} To bid, even 0: {command}"
-        return "The bids are open and tuning is under way." if "tuning-round" in state.stage else ""
+        return "The bids are open and tuning is under way." if state.phase is phases.TUNE else ""

@@ -6,19 +6,21 @@ from pathlib import Path
 
 from alphatune.api.publishing import publish
 from alphatune.coordinator import loop
-from alphatune.coordinator.context import agree_schema
+from alphatune.coordinator.context import agree_schema, require_match
 from alphatune.coordinator.plan import plan
 from alphatune.deployment.contracts import require_unchanged
 from alphatune.deployment.federation import Awaited, Deadlines, FlareFederation, Watch
 from alphatune.engines.flare import kits
 from alphatune.engines.flare.kits import Kit
 from alphatune.errors import InputError, RunError
-from alphatune.records import files
+from alphatune.records import files, phases
+from alphatune.records.clearing import custom_rule
 from alphatune.records.member_log import Contract
 from alphatune.records.state import LedgerState
 from alphatune.records.store import RunStore, open_store, read_state
 from alphatune.records.verification import check_model
 from alphatune.report.display import Display
+from alphatune.terms.plugins import Plugins
 
 _DELIVERED = ".delivered"
 _WHY = {"away": "not connected", "late": "past the deadline", "no-bid": "no bid yet"}
@@ -48,14 +50,15 @@ def operate(
 ) -> LedgerState:
     """Run the market, or continue it, until every member has the outcome.
 
-    `code` is where the terms' own model, loss or metric is looked for.
+    `code` is where the terms' own code is looked for.
     """
-    with open_store(out.absolute()) as store:
+    plugins = Plugins(code)
+    with open_store(out.absolute(), custom_rule(contract.terms, plugins)) as store:
         state = store.state
         _require_contract(state, contract, out)
         federation = _serve(kit, contract, store, deadlines, watch)
-        if state.stage:
-            _conduct(contract, code, store, federation)
+        if state.phase:
+            _conduct(contract, plugins, store, federation)
         if state.settled:
             publish(store.folder, state)
         _hand_over(federation, store, None if state.settled else deadlines.reply)
@@ -97,31 +100,31 @@ def _serve(
     return FlareFederation(contract, store, send, deadlines, watch)
 
 
-def _conduct(contract: Contract, code: Path, store: RunStore, federation: FlareFederation) -> None:
+def _conduct(contract: Contract, plugins: Plugins, store: RunStore, federation: FlareFederation) -> None:
     from alphatune.member.learning.builder import ModelBuilder
-    from alphatune.terms.plugins import Plugins
 
-    build_model_spec = ModelBuilder(contract.terms, Plugins(code)).spec
-    context = replace(agree_schema(contract.terms, federation, build_model_spec), keys=contract.keys)
-    loop.require_match(context, store.state, str(store.folder), whole_terms=True)
+    terms, state = contract.terms, store.state
+    agreed = agree_schema(terms, federation, ModelBuilder(terms, plugins).spec, plugins, state.recorded)
+    context = replace(agreed, keys=contract.keys)
+    require_match(context, state, str(store.folder), whole_terms=True)
     with Display(True) as display:
-        ahead = ("tuning",) if store.state.appraised else ("appraisal", "solo", "tuning")
-        display.plan(plan(context), ahead)
-        loop.appraise(context, store, display.advance)
+        display.plan(plan(context), phases.between(state.phase))
         try:
-            loop.trade(context, store, display.advance)
+            loop.run(context, store, display.advance)
         except RunError:
             if not store.state.voided:
                 raise
 
 
 def _hand_over(federation: FlareFederation, store: RunStore, patience: float | None) -> None:
-    names = (files.MODEL, files.FEDAVG) if store.state.settled else ()
-    models = {name: (store.folder / name).read_bytes() for name in names}
-    for name, content in models.items():
-        check_model(name, content, store.state)
-    for member in federation.hand_over(_untold(store), models, patience):
-        files.write_atomically(_receipt(store, member), b"")
+    state, untold = store.state, _untold(store)
+    for names in dict.fromkeys(map(state.model_files, untold)):
+        models = {name: (store.folder / name).read_bytes() for name in names}
+        for name, content in models.items():
+            check_model(name, content, state)
+        due = [member for member in untold if state.model_files(member) == names]
+        for member in federation.hand_over(due, models, patience):
+            files.write_atomically(_receipt(store, member), b"")
 
 
 def _untold(store: RunStore) -> list[str]:

@@ -10,14 +10,15 @@ from collections.abc import Iterable, Iterator
 
 from alphatune import schema as limits
 from alphatune.errors import RunError
-from alphatune.mechanism import coalitions
 from alphatune.protocol import messages as m
 from alphatune.protocol.federation import Task
 from alphatune.protocol.model import Model
+from alphatune.records import phases
 from alphatune.records.member_log import SentReply
 from alphatune.records.state import LedgerState
 from alphatune.schema import Profile, Schema
-from alphatune.terms import Terms, schedule
+from alphatune.terms import Terms
+from alphatune.terms.methods import Workloads
 
 
 class Refused(RunError):
@@ -25,10 +26,8 @@ class Refused(RunError):
 
 
 class RequestPolicy:
-    def __init__(self, terms: Terms, profile: Profile, state: LedgerState) -> None:
-        self._terms, self._profile, self._state = terms, profile, state
-        self._contrasts = schedule.contrasts(terms)
-        self._shadows = len(coalitions.involved(self._contrasts))
+    def __init__(self, terms: Terms, workloads: Workloads, profile: Profile, state: LedgerState) -> None:
+        self._terms, self._workloads, self._profile, self._state = terms, workloads, profile, state
         self._anchor = state.anchor
         self._asked: dict[str, set[str]] = defaultdict(set)
         self._reported: dict[str, str] = {}
@@ -60,28 +59,16 @@ class RequestPolicy:
         if self._anchor != self._state.anchor:
             self._anchor, self._asked, self._reported = self._state.anchor, defaultdict(set), {}
 
-    def _quota(self) -> dict[str, int]:
-        """How many different requests of each kind the present step can need."""
-        terms, stage = self._terms, self._state.stage
-        if "appraisal-round" in stage:
-            reports = len(terms.members) if self._state.round in terms.scored_rounds else 0
-            if terms.appraisal.method == "first-order":
-                return {"train": 1, "project": reports}
-            return {"train": self._most_shadows(), "compare": reports}
-        if "tuning-round" in stage:
-            models = schedule.candidate_count(terms) if terms.tuning.method == "halving" else 1
-            return {"train": models, "evaluate": models}
-        once = {"preview": ("train-alone", "assess"), "commitment": ("commit",), "bid": ("reveal",)}
-        once["assessment"] = ("assess",)
-        return {kind: 1 for line in stage for kind in once.get(line, ())}
-
-    def _most_shadows(self) -> int:
-        keys = self._terms.appraisal
-        return min(self._shadows, 1 + keys.probes) if keys.method == "probe" else self._shadows
+    def _quota(self, task: Task) -> int:
+        """How many different requests of this kind the present step can need."""
+        state, phase = self._state, self._state.phase
+        if not (phase and state.recorded.agreed and task.key.member in phase.members(state)):
+            return 0
+        return phase.requests(self._workloads, state.round).get(task.request.kind, 0)
 
     def _faults(self, task: Task, asked: str, like: Model | None) -> Iterator[str]:
         self._follow_step()
-        request, quota = task.request, self._quota().get(task.request.kind, 0)
+        request, quota = task.request, self._quota(task)
         if like is None or not quota or task.key.round != self._state.round:
             yield "the ledger has not reached that step, or has passed it"
             return
@@ -90,38 +77,39 @@ class RequestPolicy:
         shapes = [(array.shape, array.dtype) for _, array in like]
         if any([(a.shape, a.dtype) for _, a in model] != shapes for model in request.models_sent):
             yield "a model does not have the agreed network's shapes and types"
-        if not self._fits_the_terms(request, like):
+        if not self._fits_the_terms(task.key.member, request, like):
             yield "it does not fit the terms or the ledger"
         for helper in request.helpers:
             if self._reported.get(helper, asked) != asked:
                 yield f"the benefit of {helper} was already reported this round, for other models"
 
-    def _fits_the_terms(self, request: m.AnyRequest, like: Model) -> bool:
+    def _fits_the_terms(self, name: str, request: m.AnyRequest, like: Model) -> bool:
         terms, state = self._terms, self._state
-        tuning, size = "tuning-round" in state.stage, like.parameters.shape
+        tuning, size = state.phase is phases.TUNE, like.parameters.shape
+        workload = self._workloads.tuning if tuning else self._workloads.appraisal
         match request:
             case m.Train(choice=choice, tangents=tangents):
                 searched = terms.training.searched if tuning else {}
-                carried = len(terms.members) - 1 if terms.appraisal.method == "first-order" else 0
                 return (
-                    choice.keys() == searched.keys()
+                    (not tuning or name in state.cleared.trained)
+                    and choice.keys() == searched.keys()
                     and all(0 <= place < len(searched[key]) for key, place in choice.items())
-                    and [tangent.shape for tangent in tangents] == [size] * (0 if tuning else carried)
+                    and [tangent.shape for tangent in tangents] == [size] * workload.tangents
                 )
             case m.MeasureBenefit(models=models, contrasts=contrasts):
                 # Other weights would scale a member's benefit, or publish a raw score as if it were one.
                 used = {place for contrast in contrasts.values() for place in contrast}
                 return used == set(range(len(models))) and all(
                     name in terms.members
-                    and sorted(contrast.values()) == sorted(self._contrasts[name].values())
+                    and sorted(contrast.values()) == sorted(workload.contrasts[name].values())
                     for name, contrast in contrasts.items()
                 )
             case m.EstimateBenefit(directions=directions):
                 return all(name in terms.members and d.shape == size for name, d in directions.items())
             case m.ScoreForTuning(gradient=gradient):
-                return not gradient or terms.tuning.method == "steer"
-            case m.ScoreAllMetrics(split=split):
-                return (split == "test") == ("assessment" in state.stage)
+                return not gradient or workload.gradients
+            case m.ScoreAllMetrics():
+                return state.phase is not None and request.entry_kind in state.phase.by_members
             case m.Commit(market=market):
                 return market == state.market
             case m.Reveal(market=market, commitments=commitments):
@@ -130,7 +118,7 @@ class RequestPolicy:
         return True
 
     def _schema_faults(self, request: m.Agree) -> Iterator[str]:
-        recorded = getattr(self._state, "agreed", None)
+        recorded = self._state.recorded.agreed
         if recorded and (request.data_schema, request.network) != (recorded.data_schema, recorded.network):
             yield "the ledger records another schema or network"
         if not self._is_plausible(request.data_schema):

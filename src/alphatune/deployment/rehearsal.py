@@ -13,9 +13,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from alphatune.api import running
-from alphatune.api.market import Market
-from alphatune.coordinator import loop
+from alphatune.api.local_run import open_local
+from alphatune.api.market import Market, resolved
+from alphatune.coordinator.context import require_match
 from alphatune.deployment import operating
 from alphatune.deployment.federation import Awaited, Deadlines
 from alphatune.engines.flare import authority, enrolment, kits
@@ -36,7 +36,7 @@ def rehearse(
     market: Market, file: Path, settings: Sequence[str], bids: Mapping[str, str], out: Path
 ) -> LedgerState:
     """`market` is `file` with `settings`, which each node reads for itself."""
-    placed, out = market._bids(bids), out.absolute()
+    placed, out = resolved(market).bids(bids), out.absolute()
     homes = {name: out / files.MEMBERS / files.slug(name) for name in market.terms.members}
     if not (keys := _prepare(market, placed, out, homes)):
         return read_state(out)
@@ -56,7 +56,7 @@ def rehearse(
 
         kit, contract = kits.inspect(operator, "server"), Contract(terms=market.terms, keys=keys)
         try:
-            state = operating.operate(kit, contract, market._folder, out, _DEADLINES, watch)
+            state = operating.operate(kit, contract, resolved(market).plugins.folder, out, _DEADLINES, watch)
         except RunError as error:
             raise RunError(f"{error}. Each node's output is in {out / files.MEMBERS}/*/{_LOG}") from error
         for node in nodes.values():
@@ -73,13 +73,13 @@ def _prepare(market: Market, bids: Mapping[str, str], out: Path, homes: Mapping[
     The keys stay in the run directory until the market settles, so that a rehearsal can be continued.
     Returns the public keys, or none if the rehearsal is already over.
     """
-    with running._open_local(market, workers=1) as table:
-        context = table.context
+    with open_local(market, 1, out) as local:
+        context = local.context
     with open_store(out) as store:
         state = store.state
         if state.head.lines and not state.keys:
             raise InputError(f"{out} holds a run made on one machine; a rehearsal needs its own directory")
-        loop.require_match(replace(context, keys=state.keys), state, str(out), whole_terms=True)
+        require_match(replace(context, keys=state.keys), state, str(out), whole_terms=True)
         for name, home in homes.items():
             with open_store(home):
                 bidding.place(bids[name], home)

@@ -20,6 +20,7 @@ from alphatune.records import files, member_log
 from alphatune.records.member_log import PinnedContract, SentReply
 from alphatune.records.store import RunStore
 from alphatune.records.verification import check_model
+from alphatune.terms.methods import Workloads
 
 
 class VerifyingMember:
@@ -34,7 +35,9 @@ class VerifyingMember:
         self.pinned, self.signer, self.state, self.folder = pinned, signer, store.state, store.folder
         self._member, self._builder, self._store = member, builder, store
         self._profile, self._home = member.profile, Home(self.folder)
-        self._policy = RequestPolicy(pinned.contract.terms, self._profile, self.state)
+        self._policy = RequestPolicy(
+            builder.terms, Workloads.of(builder.terms, builder.plugins), self._profile, self.state
+        )
         self._like: Model | None = None
         if not self._has_the_recorded_data():
             raise InputError(f"the data of {member.name} has changed since the market in {self.folder} began")
@@ -48,7 +51,7 @@ class VerifyingMember:
 
     @property
     def finished(self) -> bool:
-        models = all((self.folder / name).is_file() for name in (files.MODEL, files.FEDAVG))
+        models = all((self.folder / name).is_file() for name in self.state.model_files(self.pinned.member))
         return bool(self.state.voided or (self.state.settled and models))
 
     def copy(self, lines: str, openings: str, models: Mapping[str, bytes]) -> None:
@@ -99,15 +102,14 @@ class VerifyingMember:
         )
 
     def _rejoin(self) -> None:
-        """Build the network that the ledger records, so that a restarted node need not be asked to agree again."""
-        if self._like is not None or not (agreed := getattr(self.state, "agreed", None)):
+        """Build the network that the ledger records, so that a restarted node can answer at once."""
+        if self._like is not None or not (agreed := self.state.recorded.agreed):
             return
         request = m.Agree(data_schema=agreed.data_schema, network=agreed.network)
         task = Task(key=Key(member=self._member.name, phase="agree", round=0, slot=0), request=request)
         self._policy.admit(task, "", None)
-        for problem in m.Readiness.model_validate_json(
-            next(self._member.replies([task], self._home)).body
-        ).problems:
+        (reply,) = self._member.replies([task], self._home)
+        for problem in m.Readiness.model_validate_json(reply.body).problems:
             raise Refused(f"cannot take part: {problem}")
         self._like = self._builder.spec(agreed.data_schema).initial
 
@@ -117,7 +119,7 @@ class VerifyingMember:
             member_log.require_reports(self.state, self.pinned.member, log)
 
     def _has_the_recorded_data(self) -> bool:
-        if not (agreed := getattr(self.state, "agreed", None)):
+        if not (agreed := self.state.recorded.agreed):
             return True
         name, profile = self._member.name, self._profile
         return (agreed.fingerprints.get(name), agreed.rows.get(name)) == (profile.fingerprint, profile.rows)

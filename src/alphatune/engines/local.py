@@ -33,6 +33,10 @@ class LocalFederation:
     """The run directory, in which each member has a folder."""
     bids: Mapping[str, str] = field(default_factory=dict)
 
+    def turn_to(self, folder: Path, bids: Mapping[str, str]) -> None:
+        """Serve another run with the same members."""
+        self.folder, self.bids = folder.absolute(), bids
+
     def ask(self, tasks: Sequence[Task]) -> Iterator[Reply]:
         for name, group in groupby(tasks, key=lambda task: task.key.member):
             own, home = list(group), Home(self.folder / files.MEMBERS / files.slug(name), self.bids.get(name))

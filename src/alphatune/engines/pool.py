@@ -20,6 +20,7 @@ from alphatune.engines.worker import Worker, WorkerSetup
 from alphatune.member.learning import runtime
 from alphatune.protocol.federation import Key, Reply, Task, batches, size
 from alphatune.protocol.messages import Agree, Commit, Describe, Description, Readiness, Reveal
+from alphatune.records import phases
 from alphatune.terms import MemberConfig
 from alphatune.terms.member_config import SOURCES
 from alphatune.terms.plugins import Plugins
@@ -119,7 +120,7 @@ class Pool(ExitStack):
         context, tasks, expected = self._context, [], []
         agree = Agree(data_schema=context.agreed.data_schema, network=context.agreed.network)
         for name in setup.configs:
-            key = Key(member=name, phase="agree", round=0, slot=0)
+            key = Key(member=name, phase=phases.AGREE.name, round=0, slot=0)
             tasks += [Task(key=key, request=Describe()), Task(key=key, request=agree)]
             expected += [Description(profile=context.profiles[name]), Readiness(problems=())]
         worker.set_up(setup)

@@ -20,7 +20,7 @@ def without(members: Iterable[str], absent: str) -> Coalition:
 
 
 def leave_one_out(members: Coalition) -> Contrasts:
-    """Eq. 4: everyone, less everyone but i."""
+    """Eq. 4: the score of the model that everyone trains, less the score of the one trained without i."""
     return {name: {members: 1.0, without(members, name): -1.0} for name in members}
 
 

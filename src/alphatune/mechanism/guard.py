@@ -8,9 +8,6 @@ import math
 from collections.abc import Mapping, Sequence
 from statistics import median
 
-LONGER = math.log(1.13)
-SHORTER = math.log(1.5)
-
 
 def stretch(shadow_lengths: Sequence[float], reference_length: float) -> float:
     """One member in one round: the log of a typical shadow update's length over the reference update's."""
@@ -18,18 +15,19 @@ def stretch(shadow_lengths: Sequence[float], reference_length: float) -> float:
     return median(math.log((length + tiny) / (reference_length + tiny)) for length in shadow_lengths)
 
 
-def suspects(stretches: Mapping[str, Sequence[float]]) -> list[str]:
-    """Those who treat shadows differently, given each member's stretch in every round.
+def suspects(stretches: Mapping[str, Sequence[float]], longer: float, shorter: float) -> list[str]:
+    """The members who treat shadows differently, given each member's stretch in every round.
 
-    Extra training shows most in the first third, while updates are still far from converged. Shorter
-    updates are often honest, since a member pulls less hard on a shadow that lacks one of its opponents.
-    So they count only against the other members' level, and only where most shadows keep any one opponent.
+    A member is suspect if its usual stretch exceeds `longer`, over all rounds or over the first third, where
+    extra training shows most. Shorter updates are often honest: a member pulls less hard on a shadow from
+    which a member with conflicting data is absent. So a stretch is too short only if it is more than
+    `shorter` below the other members', and only among four members or more.
     """
     usual = {name: median(rounds) for name, rounds in stretches.items()}
     level = min(0.0, median(usual.values())) if len(usual) >= 4 else -math.inf
     return [
         name
         for name, rounds in stretches.items()
-        if max(usual[name], median(rounds[: max(3, len(rounds) // 3)])) > LONGER
-        or usual[name] < level - SHORTER
+        if max(usual[name], median(rounds[: max(3, len(rounds) // 3)])) > longer
+        or usual[name] < level - shorter
     ]

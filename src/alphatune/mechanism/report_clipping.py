@@ -1,4 +1,4 @@
-"""Bounds on a member's say in tuning, so that inflating a report buys no control."""
+"""Bounds on a member's reports in tuning, so that inflating a report buys no control."""
 
 import statistics
 

@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from alphatune.errors import InputError
 from alphatune.member import private_keys
 from alphatune.protocol.federation import Reply, Signature
-from alphatune.records import ledger, signatures
+from alphatune.records import ledger, phases, signatures
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Signer:
     def sign_reply(self, reply: Reply, kind: str, anchor: str, asked: str) -> Reply:
         """The salt is secret yet repeatable, so that asking again gives the very same line."""
         salt = hmac.digest(self._key.private_bytes_raw(), f"salt {anchor} {asked}".encode(), "sha256").hex()
-        body = ledger.seal(salt, reply.body) if kind in ledger.SEALED else reply.body
+        body = ledger.seal(salt, reply.body) if kind in phases.SEALED else reply.body
         said = signatures.statement(anchor, kind, reply.key.round, reply.key.member, asked, body)
         signature = Signature(asked=asked, salt=salt, value=self.sign(said))
         return reply.model_copy(update={"signature": signature})

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from alphatune.frozen import Frozen, stored_as
+from alphatune.frozen import Frozen, added, stored_as
 from alphatune.protocol.codec import Array
 from alphatune.protocol.model import Model, Update
 from alphatune.schema import Profile, Schema
@@ -21,6 +21,7 @@ Score = Annotated[float, Field(ge=-LARGEST_SCORE, le=LARGEST_SCORE)]
 Error = Annotated[float, Field(ge=0, le=LARGEST_SCORE)]
 Examples = Annotated[int, Field(ge=0, le=10**15)]
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+SharedModels = dict[Literal["fedavg", "delivered"], Model]
 
 
 class Answer(Frozen):
@@ -227,7 +228,7 @@ class ScoreAllMetrics(Request[Assessment]):
     kind: Literal["assess"] = "assess"
     answer_type = Assessment
     split: Literal["validation", "test"]
-    models: dict[Literal["fedavg", "delivered"], Model]
+    models: SharedModels
 
     @property
     def entry_kind(self) -> str | None:
@@ -240,6 +241,8 @@ class ScoreAllMetrics(Request[Assessment]):
 
 class Commitment(Answer):
     digest: Digest
+    withdrawn: bool = added(False)
+    """The member leaves the market in place of bidding, and is asked nothing more."""
 
 
 class Commit(Request[Commitment]):

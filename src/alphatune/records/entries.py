@@ -2,17 +2,17 @@
 
 from typing import ClassVar
 
-from pydantic import Field
+from pydantic import AwareDatetime, Field
 
-from alphatune.frozen import Frozen, stored_as
+from alphatune.frozen import Frozen, added, stored_as
 from alphatune.protocol.messages import Digest
-from alphatune.records.ledger import Entry, Kind
+from alphatune.records.ledger import Entry
 from alphatune.schema import RowCounts, Schema
 from alphatune.terms import Terms
 
 
 class Body(Frozen):
-    kind: ClassVar[Kind]
+    kind: ClassVar[str]
 
     def entry(self, round: int = 0) -> Entry:
         return Entry(kind=self.kind, round=round, body=self.model_dump_json())
@@ -77,6 +77,26 @@ class Bidding(Body):
     terms: Terms
 
 
+class Transfer(Frozen):
+    payer: str
+    payee: str
+    amount: str
+
+
+class Cleared(Body):
+    """What the payment rule decides from the bids. It is owed only once the market settles."""
+
+    kind = "cleared"
+    payments: dict[str, str]
+    transfers: tuple[Transfer, ...] | None
+    """Who pays whom, or None under a rule with one pot."""
+    influence: dict[str, float]
+    """The influence in the last round of tuning."""
+    trained: tuple[str, ...]
+    took_part: tuple[str, ...]
+    """The members who steer the model and receive it."""
+
+
 class TuningRound(Body):
     kind = "tuning-round"
     work: Work
@@ -84,7 +104,7 @@ class TuningRound(Body):
     weights: dict[str, float]
     """What the round was merged with. Under halving these are the weights of `leader`."""
     theta: dict[str, tuple[float, ...]] = Field(default_factory=dict)
-    """FedEx's distribution over each searched key after the round, likewise."""
+    """FedEx's distribution over each searched key after the round. Under halving it is that of `leader`."""
     diverged: tuple[str, ...] = ()
     """Members with an update that was left out."""
     candidates: tuple[tuple[float, ...], ...] = ()
@@ -97,9 +117,11 @@ class TuningRound(Body):
 class Settled(Body):
     kind = "settled"
     work: Work
-    model: str
-    """The SHA-256 of model.safetensors."""
+    model: str | None
+    """The SHA-256 of model.safetensors, or None if nobody took part."""
     payments: dict[str, str]
+    time: AwareDatetime | None = added(None)
+    """When the market settled, by the coordinator's clock."""
 
 
 class Voided(Body):

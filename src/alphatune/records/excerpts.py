@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from alphatune.records import files, ledger
+from alphatune.records import files, ledger, phases
 from alphatune.records.ledger import Head, Line
 
 
@@ -32,7 +32,7 @@ def excerpt(folder: Path, member: str, start: Bookmark, upto: int) -> Excerpt:
         lines, own = list(islice(chain, upto - start.head.lines)), []
         for line in map(Line.model_validate_json, lines):
             # Each sealed line has one opening, in the same order.
-            if line.kind in ledger.SEALED and (opening := openings.readline()) and line.author == member:
+            if line.kind in phases.SEALED and (opening := openings.readline()) and line.author == member:
                 own.append(opening)
         head = Head(start.head.lines + len(lines), ledger.sha256(lines[-1][:-1])) if lines else start.head
         end = Bookmark(head, chain.tell(), openings.tell())

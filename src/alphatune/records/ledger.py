@@ -10,32 +10,16 @@ from pydantic import ValidationError
 
 from alphatune.errors import VerificationError
 from alphatune.frozen import Frozen
+from alphatune.records.phases import SEALED
 
 GENESIS = "0" * 64
 
-Kind = Literal[
-    "opened",
-    "agreed",
-    "benefit",
-    "appraisal-round",
-    "curve",
-    "preview",
-    "appraised",
-    "bidding",
-    "commitment",
-    "bid",
-    "score",
-    "tuning-round",
-    "assessment",
-    "settled",
-    "voided",
-]
-SEALED: frozenset[Kind] = frozenset({"curve", "preview", "score", "assessment"})
-"""Raw scores, which members do not show each other."""
+Version = Literal[1, 2]
+"""The formats that this release reads; see `records.formats`."""
 
 
-class _Said(Frozen):
-    kind: Kind
+class _Content(Frozen):
+    kind: str
     author: str | None = None
     """A member, or None for the coordinator."""
     round: int = 0
@@ -43,18 +27,18 @@ class _Said(Frozen):
     asked: str | None = None
     """The digest of the request that a signed line answers."""
     signature: str | None = None
-    """A member's, in a deployed market; see `records.signatures`."""
+    """The author's signature, in a deployed market; see `records.signatures`."""
 
 
-class Entry(_Said):
-    """Something said, before it has a place in the chain."""
+class Entry(_Content):
+    """An entry that does not have its place in the chain yet."""
 
     salt: str | None = None
     """An author who signs a sealed entry chooses its salt, since the signature covers the seal."""
 
 
-class Line(_Said):
-    version: Literal[1]
+class Line(_Content):
+    version: Version
     number: int
     previous: str
     """The SHA-256 of the line before, without its newline."""
@@ -63,7 +47,7 @@ class Line(_Said):
 class Opening(Frozen):
     """The body behind a sealed line."""
 
-    version: Literal[1]
+    version: Version
     number: int
     salt: str
     body: str
@@ -87,17 +71,17 @@ def seal(salt: str, body: str) -> str:
     return sha256((salt + body).encode())
 
 
-def extend(head: Head, entries: Iterable[Entry]) -> tuple[str, str]:
+def extend(head: Head, entries: Iterable[Entry], version: Version) -> tuple[str, str]:
     """Chain entries after `head`. Returns the text to add to the ledger and to the openings."""
     lines, openings = [], []
     for entry in entries:
         number, fields = head.lines + 1, dict(entry)
         salt = fields.pop("salt") or secrets.token_hex(32)
         if entry.kind in SEALED:
-            opening = Opening(version=1, number=number, salt=salt, body=entry.body)
+            opening = Opening(version=version, number=number, salt=salt, body=entry.body)
             openings.append(opening.model_dump_json() + "\n")
             fields |= {"body": opening.seal}
-        text = Line(version=1, number=number, previous=head.digest, **fields).model_dump_json()
+        text = Line(version=version, number=number, previous=head.digest, **fields).model_dump_json()
         lines.append(text + "\n")
         head = Head(number, sha256(text.encode()))
     return "".join(lines), "".join(openings)
@@ -112,7 +96,7 @@ def read_lines(raw_lines: Iterable[bytes], head: Head = Head()) -> Iterator[tupl
         try:
             line = Line.model_validate_json(raw)
         except ValidationError as error:
-            raise VerificationError(f"ledger line {number} is damaged: {first_reason(error)}") from error
+            raise VerificationError(unreadable(f"ledger line {number}", error)) from error
         if line.number != number:
             raise VerificationError(
                 f"ledger line {number} is numbered {line.number}: a line was dropped, added or moved"
@@ -130,11 +114,23 @@ def read_openings(raw_lines: Iterable[bytes]) -> Iterator[Opening]:
         try:
             yield Opening.model_validate_json(raw)
         except ValidationError as error:
-            raise VerificationError(f"opening {place} is damaged: {first_reason(error)}") from error
+            raise VerificationError(unreadable(f"opening {place}", error)) from error
+
+
+def unreadable(what: object, error: ValueError) -> str:
+    """Why something stored cannot be read: it is from a later release, or it is damaged."""
+    if not isinstance(error, ValidationError):
+        return f"{what} is damaged: {error}"
+    for detail in error.errors():
+        is_version = detail["loc"][-1:] in (("version",), ("format",)) and detail["type"] == "literal_error"
+        if is_version and type(detail["input"]) is int and detail["input"] > 1:
+            return (
+                f"{what} has format {detail['input']}, which a later release of alphatune wrote; "
+                "upgrade alphatune to open it"
+            )
+    return f"{what} is damaged: {first_reason(error)}"
 
 
 def first_reason(error: ValidationError) -> str:
     detail = error.errors()[0]
-    if detail["loc"] in (("version",), ("format",)) and detail["type"] == "literal_error":
-        return f"it has format {detail['input']!r}, which this release of alphatune does not know"
     return f"{'.'.join(map(str, detail['loc']))}: {detail['msg']}".removeprefix(": ")

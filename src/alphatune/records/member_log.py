@@ -1,7 +1,7 @@
 """What a deployed member wrote down for itself, and holds the operator's ledger to.
 
-A ledger can only show that it agrees with itself: whoever rewrites it can also replace its keys. The pin
-says which terms and keys the member agreed to, and the log says what it sent.
+A ledger can only show that it agrees with itself: whoever rewrites it can also replace its keys. The
+pinned contract says which terms and keys the member agreed to, and the log says what it sent.
 """
 
 import os
@@ -67,7 +67,7 @@ def read_pinned(folder: Path) -> PinnedContract | None:
     try:
         return PinnedContract.model_validate_json(path.read_bytes()) if path.is_file() else None
     except ValidationError as error:
-        raise VerificationError(f"{path} is damaged: {ledger.first_reason(error)}") from error
+        raise VerificationError(ledger.unreadable(path, error)) from error
 
 
 def write_log(folder: Path, replies: Iterable[SentReply]) -> None:
@@ -88,8 +88,7 @@ def read_log(folder: Path) -> Iterator[SentReply]:
                 if raw.endswith(b"\n"):
                     yield SentReply.model_validate_json(raw)
             except ValidationError as error:
-                reason = ledger.first_reason(error)
-                raise VerificationError(f"{files.SENT}: line {number} is damaged: {reason}") from error
+                raise VerificationError(ledger.unreadable(f"{files.SENT}: line {number}", error)) from error
 
 
 def mend_log(folder: Path) -> None:

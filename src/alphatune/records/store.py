@@ -7,7 +7,7 @@ the ledger, so no finished line is ever taken back and no step is recorded twice
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice, takewhile
 from pathlib import Path
 from typing import Literal
@@ -17,11 +17,14 @@ from pydantic import Field
 
 from alphatune.errors import InputError, RunError, VerificationError
 from alphatune.frozen import Frozen
+from alphatune.mechanism.rules import Settle
 from alphatune.protocol import codec
 from alphatune.protocol.codec import Array, Value
 from alphatune.records import files, ledger
+from alphatune.records.formats import Format
 from alphatune.records.ledger import Entry, Opening
-from alphatune.records.state import LedgerState
+from alphatune.records.reader import LedgerReader
+from alphatune.records.state import LedgerState, Recorded
 
 _LOCK = ".lock"
 
@@ -43,7 +46,7 @@ class _Checkpoint(Frozen):
 
 
 class RunStore:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, rule: Settle | None = None) -> None:
         self.folder = folder
         self._checkpoint = _Checkpoint()
         path = folder / files.CHECKPOINT
@@ -51,13 +54,16 @@ class RunStore:
             try:
                 self._checkpoint = codec.unpack(_Checkpoint, path.read_bytes())
             except ValueError as error:
-                raise VerificationError(f"{path} is damaged, so this run cannot continue") from error
+                raise VerificationError(
+                    f"{ledger.unreadable(path, error)}. This run cannot continue"
+                ) from error
             self._write_tails()
         elif not (folder / files.LEDGER).exists():
             # Written first, so that a directory with anything of ours in it is known to be a run's.
             files.write_atomically(path, codec.pack(self._checkpoint))
-        self.state = read_state(folder) if (folder / files.LEDGER).exists() else LedgerState()
-        if self.state.head.lines and not path.exists() and self.state.stage:
+        self._reader = _read(folder, rule) if (folder / files.LEDGER).exists() else LedgerReader(rule)
+        self.state = self._reader.state
+        if self.state.head.lines and not path.exists() and self.state.phase:
             raise VerificationError(f"{path} is missing, so this run cannot continue")
 
     def checkpointed(self, kind: type[Value]) -> Value | None:
@@ -70,8 +76,10 @@ class RunStore:
         entries: Sequence[Entry],
         state: Frozen | None = None,
         outputs: Mapping[str, bytes] | None = None,
+        format: Format | None = None,
     ) -> None:
-        lines, openings = ledger.extend(self.state.head, entries)
+        """Record a step. `format` replaces the ledger's own from here on."""
+        lines, openings = ledger.extend(self.state.head, entries, (format or self.state.format).version)
         self.append(lines, openings, state, outputs or {})
 
     def adopt_appraisal(self, source: Path, lines: int) -> None:
@@ -84,8 +92,8 @@ class RunStore:
 
     def append(self, lines: str, openings: str, state: Frozen | None, outputs: Mapping[str, bytes]) -> None:
         """Commit lines that are already chained, here or by someone whose ledger this one copies."""
-        # The books refuse an entry that would not verify, before it is written.
-        self.state.read(lines.encode().splitlines(True), openings.encode().splitlines(True))
+        # The reader refuses an entry that would not verify, before it is written.
+        self._reader.read(lines.encode().splitlines(True), openings.encode().splitlines(True))
         for name, content in outputs.items():
             files.write_atomically(self.folder / name, content)
         text, arrays = codec.encode(state) if state else (None, {})
@@ -104,7 +112,7 @@ class RunStore:
 
 
 @contextmanager
-def open_store(folder: Path) -> Iterator[RunStore]:
+def open_store(folder: Path, rule: Settle | None = None) -> Iterator[RunStore]:
     """Hold the directory against other processes. The lock dies with its holder."""
     if folder.exists() and not is_run_directory(folder) and not _is_vacant(folder):
         raise InputError(f"{folder} holds other files and is not a run directory; choose a new or empty one")
@@ -112,7 +120,7 @@ def open_store(folder: Path) -> Iterator[RunStore]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with lock.acquire(blocking=False):
-            yield RunStore(folder)
+            yield RunStore(folder, rule)
     except filelock.Timeout as error:
         raise RunError(f"another process is running in {folder}; wait for it or choose another") from error
     except OSError as error:
@@ -126,13 +134,26 @@ def is_run_directory(folder: Path) -> bool:
     return (folder / files.CHECKPOINT).is_file() or (folder / files.LEDGER).is_file()
 
 
-def read_state(folder: Path) -> LedgerState:
+def read_state(folder: Path, rule: Settle | None = None) -> LedgerState:
+    """`rule` is the function of a custom payment rule, without which its payments are taken as recorded."""
+    return _read(folder, rule).state
+
+
+def _read(folder: Path, rule: Settle | None) -> LedgerReader:
     if not (folder / files.LEDGER).is_file():
         raise InputError(f"{folder} is not a run directory: it has no {files.LEDGER}")
-    state = LedgerState()
+    reader = LedgerReader(rule)
     with (folder / files.LEDGER).open("rb") as lines, _lines_of(folder / files.OPENINGS) as openings:
-        state.read(lines, openings)
-    return state
+        reader.read(lines, openings)
+    return reader
+
+
+def read_agreement(folder: Path) -> Recorded | None:
+    """The terms and the schema that a run began with. Any damage is left for the store to report."""
+    reader = LedgerReader()
+    with suppress(OSError, VerificationError), (folder / files.LEDGER).open("rb") as lines:
+        reader.read(islice(lines, 2))
+    return reader.state.recorded if reader.state.recorded.agreed else None
 
 
 def _is_vacant(folder: Path) -> bool:

@@ -1,20 +1,21 @@
-"""result.json and the payment files, which are worked out from the books and add nothing to them."""
+"""result.json and the payment files, which are worked out from the ledger and add nothing to it."""
 
 import csv
 import io
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
-from typing import Annotated, Literal
+from typing import Annotated
 
-from pydantic import PlainSerializer
+from pydantic import Field, PlainSerializer
 from typing_extensions import TypedDict
 
 from alphatune.errors import VerificationError
 from alphatune.frozen import Frozen
 from alphatune.mechanism import money
-from alphatune.mechanism.rules import impartial
-from alphatune.records import files, flags
+from alphatune.records import files
 from alphatune.records.flags import Flag
+from alphatune.records.formats import FORMATS
+from alphatune.records.ledger import Version
 from alphatune.records.state import LedgerState
 
 Money = Annotated[Decimal, PlainSerializer(lambda amount: f"{amount:f}", when_used="json")]
@@ -39,7 +40,7 @@ class Cost(TypedDict):
 class Summary(Frozen):
     """The fields of result.json."""
 
-    format: Literal[1] = 1
+    format: Version
     members: list[str]
     currency: str
     bids: dict[str, Money]
@@ -56,6 +57,14 @@ class Summary(Frozen):
     cost: Cost
     flags: list[Flag]
     ledger_hash: str
+    trained: list[str] = Field(default_factory=list)
+    """The members who trained after the appraisal."""
+    took_part: list[str] = Field(default_factory=list)
+    """The members who steered the delivered model and received it."""
+
+    def stored(self) -> str:
+        """The content of result.json, which has only the fields of its format."""
+        return self.model_dump_json(indent=2, include=set(FORMATS[self.format].result_fields)) + "\n"
 
 
 def summarise(state: LedgerState) -> Summary:
@@ -64,27 +73,30 @@ def summarise(state: LedgerState) -> Summary:
             f"the ledger ends at line {state.head.lines} with no settlement, so nobody pays: "
             "the run is unfinished, or lines were dropped"
         )
-    terms, last = state.terms, state.tuning_rounds[-1]
+    terms, cleared, rounds = state.terms, state.cleared, state.tuning_rounds
     return Summary(
+        format=state.result_format.version,
         members=list(terms.members),
         currency=terms.rules.currency,
         bids={name: money.to_decimal(state.bids[name], terms.rules.decimals) for name in terms.members},
         payments={name: Decimal(amount) for name, amount in state.payments.items()},
         benefit=state.appraisal.benefit,
         benefit_error=state.appraisal.error,
-        influence=last.influence,
-        weights=last.weights,
+        influence=cleared.influence,
+        weights=rounds[-1].weights if rounds else dict.fromkeys(terms.members, 0.0),
         scores={name: assessment.scores for name, assessment in state.assessments.items()},
         score_errors={name: assessment.errors for name, assessment in state.assessments.items()},
         rows={name: counts.model_dump() for name, counts in state.agreed.rows.items()},
         cost=cost(state),
-        flags=flags.raised(state),
+        flags=state.format.flags(state),
         ledger_hash=state.head.digest,
+        trained=list(cleared.trained),
+        took_part=list(cleared.took_part),
     )
 
 
 def cost(state: LedgerState) -> Cost:
-    """Of the phases recorded so far."""
+    """The cost of the phases recorded so far."""
     unit = sum(record.reference_examples for record in state.appraisal_rounds)
     appraisal = [record.work for record in state.appraisal_rounds]
     solo = [state.appraised.work] if state.appraised else []
@@ -100,24 +112,15 @@ def cost(state: LedgerState) -> Cost:
 
 
 def transfers(state: LedgerState) -> list[tuple[str, str, Decimal]]:
-    """Payer, payee and amount under the impartial rule. The paper's rule has a pot and no pairs."""
-    terms, appraisal = state.terms, state.appraisal
-    if terms.rules.payment != "impartial":
-        return []
-    paid = impartial.transfers(state.bid_units, appraisal.benefit, appraisal.error)
-    return [
-        (payer, payee, money.to_decimal(units, terms.rules.decimals))
-        for payer, row in zip(terms.members, paid, strict=True)
-        for payee, units in zip(terms.members, row, strict=True)
-        if units
-    ]
+    """Each payer, payee and amount. A rule with one pot has none."""
+    return [(paid.payer, paid.payee, Decimal(paid.amount)) for paid in state.cleared.transfers or ()]
 
 
 def payment_files(state: LedgerState, summary: Summary) -> dict[str, bytes]:
     currency, bids, payments = summary.currency, summary.bids, summary.payments
     rows = [(name, bids[name], bids[name] - payments[name], payments[name], currency) for name in bids]
     written = {files.PAYMENTS: spreadsheet([("member", "bid", "received", "payment", "currency"), *rows])}
-    if state.terms.rules.payment == "impartial":
+    if state.cleared.transfers is not None:
         pairs = [(*transfer, currency) for transfer in transfers(state)]
         written[files.TRANSFERS] = spreadsheet([("payer", "payee", "amount", "currency"), *pairs])
     return written

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from alphatune.errors import VerificationError
 from alphatune.mechanism import money
+from alphatune.mechanism.rules import Settle
 from alphatune.records import files, flags, ledger, member_log, summary
 from alphatune.records.state import LedgerState
 from alphatune.records.store import read_state
@@ -30,22 +31,28 @@ class Verification:
     """What could not be checked from the files at hand."""
 
 
-def verify(folder: Path) -> Verification:
+def verify(folder: Path, rule: Settle | None = None) -> Verification:
     """Raises VerificationError at the first thing that differs."""
-    state = read_state(folder)
+    state = read_state(folder, rule)
     checked, unchecked = _authorship(folder, state)
     checked.insert(0, f"the chain of {state.head.lines:,} ledger lines")
     if state.voided:
         return _verify_void(folder, state, checked, unchecked)
     due = summary.summarise(state)
-    checked += [
-        "each bid against its commitment",
-        "benefit, influence and payments, recomputed from the members' reports and bids",
-    ]
+    checked.append("each bid against its commitment")
+    if state.influence:
+        checked.append("benefit, influence and payments, recomputed from the members' reports and bids")
+    else:
+        checked.append("that the payments sum to zero, and that nobody pays more than its bid")
+        unchecked.append(
+            f'the payments and influence, which follow the custom rule "{state.terms.rules.payment}". '
+            "Code is never imported on a ledger's word; if you trust it, name it yourself with --rule"
+        )
     if state.unopened:
         unchecked.append(f"{state.unopened:,} sealed entries of raw scores, whose openings are not here")
+    models = [files.MODEL] if state.cleared.took_part else []
     payment_files = summary.payment_files(state, due)
-    for name in (files.RESULT, *payment_files, files.MODEL, files.FEDAVG, files.SCHEMA):
+    for name in (files.RESULT, *payment_files, *models, files.FEDAVG, files.SCHEMA):
         if not (folder / name).is_file():
             unchecked.append(f"{name}, which is not here")
             continue
@@ -100,7 +107,7 @@ def _check_result(content: bytes, due: Summary) -> None:
     try:
         Summary.model_validate_json(content)
     except ValidationError as error:
-        raise VerificationError(f"{files.RESULT} is damaged: {ledger.first_reason(error)}") from error
+        raise VerificationError(ledger.unreadable(files.RESULT, error)) from error
     stated: dict[str, Any] = json.loads(content)
     sealed = set(due.members) - due.scores.keys()
     for table in ("scores", "score_errors"):
@@ -110,7 +117,7 @@ def _check_result(content: bytes, due: Summary) -> None:
         for flag in stated["flags"]
         if flag["member"] not in sealed or flag["kind"] not in flags.SCORE_FLAGS
     ]
-    for key, said, right in differences(stated, due.model_dump(mode="json")):
+    for key, said, right in differences(stated, json.loads(due.stored())):
         raise VerificationError(f"{files.RESULT}: {key} is {said}, but the ledger gives {right}")
 
 

@@ -1,11 +1,12 @@
 """The arithmetic behind one member's payment, and behind the bids that it might make."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
 
 from alphatune.mechanism import money
-from alphatune.mechanism.rules import impartial
+from alphatune.mechanism.rules import impartial, paper
 from alphatune.records.state import LedgerState
 from alphatune.report.shares import Help, division, help_between, helpers_of
 
@@ -51,6 +52,15 @@ class Quote:
     payment: Decimal
 
 
+@dataclass(frozen=True)
+class Explanation:
+    """The working that a member's pages show, which depends on the rule."""
+
+    account: Account | None = None
+    pot: list[PotShare] | None = None
+    quotes: Callable[[], list[Quote]] = list
+
+
 def account(state: LedgerState, name: str) -> Account:
     names, benefit, error = state.terms.members, state.appraisal.benefit, state.appraisal.error
     k = names.index(name)
@@ -65,28 +75,49 @@ def account(state: LedgerState, name: str) -> Account:
 
 
 def pot(state: LedgerState) -> list[PotShare]:
-    claims = zip(state.terms.members, state.appraisal.benefit, division(state).shares[0], strict=True)
+    claims = zip(state.terms.members, state.appraisal.benefit, division(state).pot_shares, strict=True)
     return [PotShare(name, sum(row), share) for name, row, share in claims]
 
 
-def quotes(state: LedgerState, name: str) -> list[Quote]:
+def explanation(state: LedgerState, name: str) -> Explanation:
+    """A custom rule has no working to show, and neither has a market from which a member withdrew."""
+    explain = None if state.withdrawn else _BY_RULE.get(state.terms.rules.payment)
+    return explain(state, name) if explain else Explanation()
+
+
+def _by_help(state: LedgerState, name: str) -> Explanation:
+    k, reserve = state.terms.members.index(name), state.terms.rules.reserve_units
+
+    def quote(bids: list[int]) -> tuple[float, int]:
+        return impartial.influence_of(k, bids, reserve, division(state).share_sums[k]), bids[k]
+
+    return Explanation(account=account(state, name), quotes=lambda: _quotes(state, k, quote))
+
+
+def _by_pot(state: LedgerState, name: str) -> Explanation:
+    k, reserve, divided = state.terms.members.index(name), state.terms.rules.reserve_units, division(state)
+
+    def quote(bids: list[int]) -> tuple[float, int]:
+        influence = paper.influence_from_shares(bids, reserve, divided.influence_shares)
+        return influence[k], bids[k] - money.apportion(bids[k], divided.pot_shares)[k]
+
+    return Explanation(pot=pot(state), quotes=lambda: _quotes(state, k, quote))
+
+
+_BY_RULE = {"impartial": _by_help, "paper": _by_pot}
+
+
+def _quotes(state: LedgerState, k: int, quote: Callable[[list[int]], tuple[float, int]]) -> list[Quote]:
     """Sample bids around N reserves, the scale at which a bid starts to rule, when nobody else bids."""
-    terms, reserve = state.terms, state.terms.rules.reserve_units
-    n, k = len(terms.members), terms.members.index(name)
+    rules, n = state.terms.rules, len(state.terms.members)
     found = []
-    for bid in (0, reserve, n * reserve, 3 * n * reserve, 10 * n * reserve, 100 * n * reserve):
-        payment = bid - money.apportion(bid, division(state).shares[k])[k]
-        offered, paid = (money.to_decimal(units, terms.rules.decimals) for units in (bid, payment))
-        found.append(Quote(offered, _lone_influence(state, k, bid), paid))
+    for reserves in (0, 1, n, 3 * n, 10 * n, 100 * n):
+        bid = reserves * rules.reserve_units
+        influence, payment = quote([bid * (i == k) for i in range(n)])
+        found.append(
+            Quote(money.to_decimal(bid, rules.decimals), influence, money.to_decimal(payment, rules.decimals))
+        )
     return found
-
-
-def _lone_influence(state: LedgerState, k: int, bid: int) -> float:
-    """`Appraisal.influence` for a lone bid, from its value with none. Asking it afresh costs N² fractions."""
-    terms, resting = state.terms, Fraction(division(state).influence_without_bids[k])
-    reserves = Fraction(bid, terms.rules.reserve_units)
-    gained = reserves * resting if terms.rules.payment == "paper" else reserves / len(terms.members)
-    return float((resting + gained) / (1 + gained))
 
 
 def _item(state: LedgerState, given: Help) -> Item:
@@ -94,6 +125,6 @@ def _item(state: LedgerState, given: Help) -> Item:
     k = names.index(given.helped)
     share, divisor = divided.shares[k][names.index(given.helper)], divided.divisors[k]
     for_help = money.as_recorded(given.benefit) / divisor if given.benefit > 0 else Fraction()
-    nothing, bids_are_in = money.to_decimal(0, state.terms.rules.decimals), len(state.bids) == len(names)
+    nothing, bids_are_in = money.to_decimal(0, state.terms.rules.decimals), state.recorded.cleared is not None
     paid = divided.transfers.get((given.helped, given.helper), nothing) if bids_are_in else None
     return Item(given, share, float(divisor), share - for_help, paid)

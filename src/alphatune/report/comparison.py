@@ -7,8 +7,9 @@ from typing import Literal
 
 from alphatune.protocol.messages import Assessment
 from alphatune.records.flags import measurably_beats, tuning_metric
-from alphatune.report.notation import MODELS, direction, headline, listing, metric_name, score
+from alphatune.report.notation import MODELS, direction, headline, metric_name, score
 from alphatune.terms import Metric, Terms
+from alphatune.wording import listing
 
 Verdict = Literal["better", "worse", "within noise", "undefined"]
 
@@ -40,7 +41,7 @@ def verdict(assessment: Assessment, model: str, rival: str, metric: Metric) -> V
 
 def compared(assessment: Assessment, model: str, rivals: Sequence[str], metric: Metric) -> str:
     def named(which: str) -> str:
-        return f"the {MODELS[which]} model ({score(assessment.scores[which].get(metric.name), metric.name)})"
+        return f"the {MODELS[which]} model ({score(assessment.scores.get(which, {}).get(metric.name), metric.name)})"
 
     verdicts = {rival: verdict(assessment, model, rival, metric) for rival in rivals}
     relations = [
@@ -54,7 +55,7 @@ def _best_model(assessment: Assessment, metric: Metric, then: Metric) -> str | N
     """A tie goes by the second metric, and after that to the model that owes least to the others."""
 
     def loss(model: str, by: Metric) -> float:
-        value = assessment.scores[model].get(by.name)
+        value = assessment.scores.get(model, {}).get(by.name)
         return math.inf if value is None else by.as_loss(value)
 
     scored = [model for model in MODELS if loss(model, metric) < math.inf]

@@ -8,19 +8,23 @@ from typing import Self
 from rich.progress import BarColumn, Progress, Task, TextColumn, TimeRemainingColumn
 
 from alphatune.coordinator.plan import Plan
+from alphatune.coordinator.steps import Progress as Callback
 from alphatune.mechanism import halving
+from alphatune.records import phases
+from alphatune.records.phases import Phase
 from alphatune.report import planning
 from alphatune.report.screen import Screen
 
-_TITLES: dict[str, str] = {"appraise": "Appraisal", "solo": "Solo", "tune": "Tuning"}
 _QUIET_SECONDS = 15
 """Without a terminal, a phase reports at most this often, and at most once in each tenth of its work."""
 
 
 class Display:
-    """When it is not enabled it shows nothing, and warnings go to the logger `alphatune`."""
+    """It shows nothing unless `progress` is True. Warnings then go to the logger `alphatune`."""
 
-    def __init__(self, enabled: bool) -> None:
+    def __init__(self, progress: bool | Callback = False) -> None:
+        self._callback = progress if callable(progress) else None
+        enabled = bool(progress) and not self._callback
         self._enabled, self._screen = enabled, Screen(stderr=True)
         self._live = enabled and self._screen.console.is_interactive
         self._bars = Progress(
@@ -38,7 +42,7 @@ class Display:
         )
         self._plan: Plan | None = None
         self._said: set[tuple[str, str]] = set()
-        self._tasks: dict[str, Task] = {}
+        self._tasks: dict[Phase, Task] = {}
         self._tunings = 0
         self._last_line = (0, 0.0)
 
@@ -51,11 +55,11 @@ class Display:
         if self._enabled and self._said:
             self._screen.say()
 
-    def plan(self, plan: Plan, phases: Sequence[str]) -> None:
+    def plan(self, plan: Plan, ahead: Sequence[Phase]) -> None:
         """Say what has not been said yet. A sweep comes here once for each bid."""
         self._plan, self._tasks = plan, {}
-        self._tunings += "tuning" in phases
-        steps = self._unsaid(planning.steps(plan, phases))
+        self._tunings += phases.TUNE in ahead
+        steps = self._unsaid(planning.steps(plan, ahead))
         warnings = self._unsaid([("Warning", warning) for warning in planning.warnings(plan)])
         if not self._enabled:
             for _, warning in warnings:
@@ -65,12 +69,15 @@ class Display:
             self._screen.labelled(warnings, "bold yellow")
             self._screen.say()
 
-    def advance(self, phase: str, done: int, total: int) -> None:
+    def advance(self, name: str, done: int, total: int) -> None:
+        if self._callback:
+            self._callback(name, done, total)
         if not self._enabled:
             return
+        phase = phases.BY_NAME[name]
         work, whole = self._work(phase, done), self._work(phase, total)
         task = self._tasks.get(phase) or self._begin(phase, work, whole)
-        count = f"{done}/{total} {'members' if phase == 'solo' else 'rounds'}"
+        count = f"{done}/{total} {'rounds' if phase.has_rounds else 'members'}"
         tense = "taken" if done == total else "left"
         self._bars.update(task.id, completed=work, count=count, tense=tense, refresh=True)
         if not self._live:
@@ -81,15 +88,15 @@ class Display:
         self._said.update(fresh)
         return fresh
 
-    def _work(self, phase: str, done: int) -> int:
+    def _work(self, phase: Phase, done: int) -> int:
         """Halving's rounds grow cheaper, so the time left goes by the models trained."""
-        if phase == "tune" and self._plan:
+        if phase is phases.TUNE and self._plan:
             return halving.model_rounds(self._plan.candidates, self._plan.survivors, done)
         return done
 
-    def _begin(self, phase: str, work: int, whole: int) -> Task:
-        title = _TITLES.get(phase, phase.capitalize())
-        if phase == "tune" and self._tunings > 1:
+    def _begin(self, phase: Phase, work: int, whole: int) -> Task:
+        title = phase.label.capitalize()
+        if phase is phases.TUNE and self._tunings > 1:
             title += f" {self._tunings}"
         self._bars.add_task(title, total=whole, completed=work, count="", tense="")
         self._bars.start()

@@ -9,7 +9,7 @@ from alphatune.errors import InputError
 from alphatune.protocol.messages import Assessment
 from alphatune.records.state import LedgerState
 from alphatune.records.summary import Summary
-from alphatune.report.notation import listing
+from alphatune.wording import listing
 
 
 def of_result(state: LedgerState, summary: Summary, table: str) -> pd.DataFrame:

@@ -1,7 +1,6 @@
 """How numbers, amounts, metrics and lists are written, alike in the terminal and on pages."""
 
 import math
-from collections.abc import Sequence
 from decimal import Decimal
 from fractions import Fraction
 
@@ -79,7 +78,7 @@ def score(value: float | None, metric: str) -> str:
 
 
 def size(count: float) -> str:
-    """Of bytes."""
+    """A number of bytes, as people write it."""
     for unit in ("bytes", "kB", "MB", "GB"):
         if count < 999.5:
             return f"{count:.3g} {unit}"
@@ -87,19 +86,8 @@ def size(count: float) -> str:
     return f"{count:,.1f} TB"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def runs(cost: float) -> str:
     return f"{cost:,.1f} FedAvg runs"
-
-
-def listing(items: Sequence[str], most: int | None = None) -> str:
-    """`a, b and c`, or beyond `most` items `a, b and 7 others`."""
-    if most and len(items) > most:
-        items = [*items[: most - 1], f"{len(items) - most + 1} others"]
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def metric_name(name: str) -> str:

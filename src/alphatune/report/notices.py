@@ -4,13 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from alphatune.records.flags import Flag, FlagKind, tuning_metric
-from alphatune.report.notation import listing, metric_name
+from alphatune.report.notation import metric_name
 from alphatune.terms import Terms
-
-FIRST_ORDER = (
-    "Money rests on first-order appraisal, an estimate that can be far from what retraining would "
-    'show on a neural network. Set appraisal.method to "probe" or "exact" before anyone pays.'
-)
+from alphatune.terms.methods.first_order import FirstOrder
+from alphatune.wording import listing
 
 _NAMED = 5
 _ALARM: FlagKind = "treats-shadows-differently"
@@ -21,7 +18,7 @@ _WORDS: dict[FlagKind, tuple[str, str]] = {
         "{who} trained the shadows, the models that measure each member's help, differently from the "
         "reference. That can move money, so find out why before anyone pays.",
     ),
-    "first-order": ("Estimated benefit", FIRST_ORDER),
+    "first-order": ("Estimated benefit", FirstOrder.caveat),
     "all-benefit-negative": (
         "Nobody helped anybody",
         "Every member's data made every other member's score worse. Bids are still divided by the rule.",

@@ -7,7 +7,8 @@ from alphatune.records.flags import tuning_metric
 from alphatune.records.state import LedgerState
 from alphatune.records.summary import Summary
 from alphatune.report.comparison import verdict
-from alphatune.report.notation import amount, counted, headline, listing, metric_name, score
+from alphatune.report.notation import amount, headline, metric_name, score
+from alphatune.wording import counted, listing
 
 _NAMED = 2
 

@@ -13,6 +13,7 @@ from alphatune.report.figures import bracket, flow, history, intervals, matrix
 from alphatune.report.figures import sweep as against_bid
 from alphatune.report.sweep_point import SweepPoint
 from alphatune.terms import Metric, Terms
+from alphatune.wording import counted, listing
 
 
 def report(state: LedgerState, summary: Summary) -> str:
@@ -22,10 +23,11 @@ def report(state: LedgerState, summary: Summary) -> str:
         state.terms,
         **_overview(state, summary),
         flow=flow.flow(state, summary),
+        explained=accounts.explanation(state, summary.members[0]),
         panels=intervals.panels(state.terms, state.assessments),
-        steering=history.steering(state),
+        steering=state.tuning_rounds and history.steering(state),
         learning=history.learning(state),
-        bracket=bracket.bracket(state),
+        bracket=state.tuning_rounds and bracket.bracket(state),
         fedex=history.fedex(state),
         diverged=sorted({name for record in state.tuning_rounds for name in record.diverged}),
     )
@@ -37,7 +39,7 @@ def notebook_view(state: LedgerState, summary: Summary) -> str:
 
 
 def notebook_preview(state: LedgerState) -> str:
-    """Likewise a fragment, of an appraisal."""
+    """A fragment that shows an appraisal."""
     return _render(
         "notebook_preview.html",
         state.terms,
@@ -72,7 +74,6 @@ def preview(state: LedgerState, name: str) -> str:
         panels=own and intervals.panels(state.terms, {name: own}),
         standing=own and comparison.compared(own, "fedavg", ["solo"], tuning_metric(state.terms)),
         chief_helpers=shares.chief_helpers(state, name),
-        quotes=accounts.quotes(state, name),
         notices=notices.for_member(state.terms, shares.division(state).appraisal_flags, name),
     )
 
@@ -93,13 +94,14 @@ def _overview(state: LedgerState, summary: Summary) -> dict[str, object]:
 
 
 def _dealings(state: LedgerState, name: str) -> dict[str, object]:
-    by_pot = state.terms.rules.payment == "paper"
+    explained = accounts.explanation(state, name)
     return {
         "state": state,
         "name": name,
         "helpers": shares.helpers_of(state, name),
-        "account": None if by_pot else accounts.account(state, name),
-        "pot": accounts.pot(state) if by_pot else None,
+        "account": explained.account,
+        "pot": explained.pot,
+        "quoted": explained.quotes,
     }
 
 
@@ -122,10 +124,10 @@ def _environment() -> Environment:
         write.__name__: write
         for write in (
             markup.spaced,
-            notation.counted,
+            counted,
             notation.direction,
             notation.factor_of,
-            notation.listing,
+            listing,
             notation.metric_name,
             notation.number,
             notation.percent,

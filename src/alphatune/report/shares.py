@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from typing import Literal
 
 from alphatune.mechanism.rules import impartial, paper
-from alphatune.records import flags, summary
+from alphatune.records import clearing, flags, summary
 from alphatune.records.flags import MEASURABLE, Flag
 from alphatune.records.ledger import Head
 from alphatune.records.state import LedgerState
@@ -57,12 +57,23 @@ class Division:
 
     @cached_property
     def shares(self) -> list[list[Fraction]]:
-        """The part of k's bid that goes to i, as `[k][i]`. A pot divides every bid alike."""
-        terms, appraisal = self.state.terms, self.state.appraisal
-        n = len(terms.members)
-        if terms.rules.payment == "paper":
-            return [paper.pot_shares(appraisal.benefit, terms.rules.tau_pay)] * n
-        return [impartial.shares(appraisal.benefit, appraisal.error, k) for k in range(n)]
+        """The part of k's bid that goes to i under the impartial rule, as `[k][i]`."""
+        benefit, error = self.state.appraisal.benefit, self.state.appraisal.error
+        return [impartial.shares(benefit, error, k) for k in range(len(benefit))]
+
+    @cached_property
+    def share_sums(self) -> list[Fraction]:
+        return [sum(row, Fraction()) for row in zip(*self.shares, strict=True)]
+
+    @cached_property
+    def pot_shares(self) -> list[Fraction]:
+        return paper.pot_shares(self.state.appraisal.benefit, self.state.terms.rules.tau_pay)
+
+    @cached_property
+    def influence_shares(self) -> list[Fraction]:
+        """The softmax in Eq. 5 at the last round."""
+        offers = clearing.offers(self.state.terms, self.state.appraisal, {})
+        return paper.pot_shares(paper.benefit_before(offers, offers.rounds), offers.tau_alpha)
 
     @cached_property
     def divisors(self) -> list[Fraction]:
@@ -77,12 +88,8 @@ class Division:
         return {(payer, payee): paid for payer, payee, paid in summary.transfers(self.state)}
 
     @cached_property
-    def influence_without_bids(self) -> list[float]:
-        return self.state.appraisal.influence([0] * len(self.state.terms.members))
-
-    @cached_property
     def appraisal_flags(self) -> list[Flag]:
-        return [flag for flag in flags.raised(self.state) if flag["kind"] not in flags.SCORE_FLAGS]
+        return [flag for flag in self.state.format.flags(self.state) if flag["kind"] not in flags.SCORE_FLAGS]
 
 
 def division(state: LedgerState) -> Division:
@@ -91,5 +98,5 @@ def division(state: LedgerState) -> Division:
 
 @lru_cache(maxsize=1)
 def _division(state: LedgerState, head: Head) -> Division:
-    """Books grow in place, so their head is part of the key."""
+    """A state grows in place, so its head is part of the key."""
     return Division(state)

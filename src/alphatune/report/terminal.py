@@ -12,7 +12,6 @@ from alphatune.report.notation import (
     direction,
     headline,
     leading_metrics,
-    listing,
     metric_name,
     net,
     percent,
@@ -22,6 +21,7 @@ from alphatune.report.screen import Screen
 from alphatune.report.shares import chief_helpers, division
 from alphatune.report.sweep_point import SweepPoint
 from alphatune.terms import Terms
+from alphatune.wording import listing
 
 
 def show_plan(plan: Plan) -> None:
@@ -32,7 +32,7 @@ def show_plan(plan: Plan) -> None:
     for first, *rest in (by_member, [header, *columns]):
         screen.table(first, rest, numbers=(), split=True)
         screen.say()
-    screen.labelled(planning.steps(plan, planning.PHASES))
+    screen.labelled(planning.steps(plan))
     screen.labelled([("Warning", warning) for warning in planning.warnings(plan)], "bold yellow")
 
 

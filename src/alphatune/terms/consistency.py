@@ -1,22 +1,14 @@
 """Combinations of keys that are each valid and cannot work together."""
 
-import difflib
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from alphatune.terms import schedule
 from alphatune.terms.keys import MAX_MEMBERS, Terms
+from alphatune.terms.spelling import suggestion
 from alphatune.terms.task import BUILT_IN_MODELS
 from alphatune.terms.values import is_import_path
 
 MAX_NAME_LENGTH = 100
-MAX_COALITIONS = 5_000
-
-
-def suggestion(word: str, known: Iterable[str]) -> str:
-    options = list(known)
-    close = difflib.get_close_matches(word.lower(), options, n=1)
-    return f'did you mean "{close[0]}"?' if close else f"the choices are {', '.join(options)}"
 
 
 def roster_problems(names: Sequence[str]) -> Iterator[str]:
@@ -39,8 +31,8 @@ def problems(terms: Terms) -> Iterator[str]:
     yield from _task(terms)
     yield from _metrics(terms)
     yield from _training(terms)
-    yield from _appraisal(terms)
-    yield from _tuning(terms)
+    yield from terms.appraisal.facts.problems(terms)
+    yield from terms.tuning.facts.problems(terms)
 
 
 def _task(terms: Terms) -> Iterator[str]:
@@ -74,62 +66,3 @@ def _training(terms: Terms) -> Iterator[str]:
         yield "training.steps: a round is either a number of steps or of epochs; remove one of the keys"
     if training.class_weights and not terms.task.facts.has_classes:
         yield f"training.class_weights: a {terms.task.kind} has no classes; remove this key"
-
-
-def _appraisal(terms: Terms) -> Iterator[str]:
-    appraisal, training = terms.appraisal, terms.training
-    if appraisal.method == "shapley" and not schedule.shapley_is_exhaustive(terms):
-        visited = len(terms.members) * appraisal.permutations
-    else:
-        visited = 2 ** len(terms.members) if appraisal.method == "shapley" else 0
-    if visited > MAX_COALITIONS:
-        yield (
-            f"appraisal.permutations: Shapley appraisal would train up to {visited:,} models, and the limit "
-            f'is {MAX_COALITIONS:,}; lower this key or use method "probe"'
-        )
-    if appraisal.method != "first-order":
-        return
-    if appraisal.metric != "loss":
-        yield f'appraisal.metric: first-order appraisal needs the gradient of "loss", not {appraisal.metric}'
-    hyperparameters = training.hyperparameters()
-    uncovered = {
-        "optimizer": training.optimizer != "sgd",
-        "server": training.server != "fedavg",
-        "server_lr": training.server == "fedavg" and training.server_lr != 1,
-        "momentum": training.optimizer == "sgd" and hyperparameters.momentum,
-        "proximal": hyperparameters.proximal,
-        "clip": hyperparameters.clip,
-    }
-    for key in filter(uncovered.get, uncovered):
-        yield (
-            f"training.{key}: the first-order recursion follows plain SGD steps merged by plain FedAvg; "
-            'remove this key or set appraisal.method = "probe"'
-        )
-
-
-def _tuning(terms: Terms) -> Iterator[str]:
-    tuning = terms.tuning
-    if tuning.method == "steer":
-        if ":" in tuning.metric:
-            yield (
-                "tuning.metric: steering needs a gradient, and a custom metric has none; give it as "
-                'task.loss if it is differentiable, or set tuning.method = "halving"'
-            )
-        if tuning.weights:
-            yield 'tuning.weights: only halving chooses among listed weights; set tuning.method = "halving"'
-        return
-    for place, weights in enumerate(tuning.weights or (), start=1):
-        for name in sorted(weights.keys() - set(terms.members)):
-            yield f'tuning.weights: candidate {place} names "{name}"; {suggestion(name, terms.members)}'
-        if not sum(weights.values()):
-            yield f"tuning.weights: candidate {place} gives nobody any weight"
-    cuts = tuning.eliminate_after or ()
-    if list(cuts) != sorted(set(cuts)):
-        yield f"tuning.eliminate_after: {list(cuts)} must be rising"
-    try:
-        schedule.bracket(terms)
-    except ValueError as error:
-        yield (
-            f"rounds: halving cannot narrow {schedule.candidate_count(terms)} candidates at rate "
-            f"{tuning.rate}, as {error}; raise rounds or tuning.rate, or set tuning.eliminate_after"
-        )

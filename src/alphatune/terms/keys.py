@@ -8,6 +8,9 @@ from pydantic import BeforeValidator, Field
 from alphatune.frozen import Frozen
 from alphatune.mechanism import money
 from alphatune.mechanism.fedex import Schedule
+from alphatune.mechanism.rules import RULES, PaymentRule, rule_named
+from alphatune.mechanism.server_optimizers import SERVER_OPTIMIZERS
+from alphatune.terms.methods import APPRAISALS, CUSTOM_APPRAISAL, TUNINGS, AppraisalMethod, TuningMethod
 from alphatune.terms.task import Metric, TaskTerms
 from alphatune.terms.values import (
     BelowOne,
@@ -19,6 +22,7 @@ from alphatune.terms.values import (
     Several,
     Word,
     not_a_flag,
+    one_of,
 )
 
 MAX_MEMBERS = 500
@@ -39,12 +43,17 @@ SEARCHABLE = (
 
 
 class Rules(Frozen):
-    payment: Word[Literal["paper", "impartial"]]
+    payment: Annotated[Word[str], one_of(RULES, or_import_path=True)]
     currency: str = "USD"
     decimals: Annotated[int, Field(ge=0, le=8)] = 2
     reserve: str = "0.01"
     tau_alpha: Positive = 1.0
     tau_pay: Positive = 1.0
+
+    @property
+    def rule(self) -> PaymentRule:
+        """The rule's facts. A custom rule's function is not among them, since terms never import code."""
+        return rule_named(self.payment)
 
     @property
     def reserve_units(self) -> int:
@@ -82,7 +91,7 @@ class TrainingTerms(Frozen):
     steps: Choices[Count] | None = None
     batch_size: Choices[Count] = (32,)
     class_weights: Word[Literal["balanced"]] | dict[str, Positive] | None = None
-    server: Word[Literal["fedavg", "fedavgm", "fedadam", "fedyogi"]] = "fedavg"
+    server: Annotated[Word[str], one_of(SERVER_OPTIMIZERS)] = "fedavg"
     server_lr: Positive = 1.0
     server_momentum: BelowOne = 0.9
     server_beta2: BelowOne = 0.99
@@ -114,10 +123,14 @@ class _Scored(Frozen):
 
 
 class AppraisalTerms(_Scored):
-    method: Word[Literal["exact", "probe", "first-order", "shapley"]]
+    method: Annotated[Word[str], one_of(APPRAISALS, or_import_path=True)]
     probes: Count = 2
     permutations: Annotated[Count, Field(le=1000)] = 20
     curvature: Word[Literal["outer-product", "hessian"]] = "outer-product"
+
+    @property
+    def facts(self) -> AppraisalMethod:
+        return APPRAISALS.get(self.method, CUSTOM_APPRAISAL)
 
 
 class FedExTerms(_Scored):
@@ -129,12 +142,16 @@ class FedExTerms(_Scored):
 
 
 class TuningTerms(_Scored):
-    method: Word[Literal["halving", "steer"]]
+    method: Annotated[Word[str], one_of(TUNINGS)]
     candidates: Annotated[Count, Field(le=MAX_CANDIDATES)] = 27
     weights: Choices[dict[str, NonNegative]] | None = None
     rate: Annotated[Count, Field(ge=2)] = 3
     eliminate_after: Several[Count] | None = None
     fedex: FedExTerms = Field(default_factory=FedExTerms)
+
+    @property
+    def facts(self) -> TuningMethod:
+        return TUNINGS[self.method]
 
 
 class Terms(Frozen):
@@ -153,17 +170,13 @@ class Terms(Frozen):
 
     @property
     def settled_rounds(self) -> range:
-        """The rounds whose mean benefit is settled on: the last, or the last fifth up to five."""
-        count = 1 if self.rules.payment == "paper" else min(5, max(1, self.rounds // 5))
-        return range(self.rounds - count + 1, self.rounds + 1)
+        return self.appraisal.facts.settled_rounds(self)
 
     @property
     def scored_rounds(self) -> range:
-        """The rounds at which benefit is measured. Eq. 5 needs it at every one."""
-        return range(1, self.rounds + 1) if self.rules.payment == "paper" else self.settled_rounds
+        return self.appraisal.facts.scored_rounds(self)
 
     def appraisal_binding(self) -> dict[str, Any]:
         """The keys that an appraisal depends on. It serves any market that agrees on these."""
         bound = {"seed", "rounds", "members", "task", "training", "appraisal"}
-        scored = f"{self.scored_rounds[0]} to {self.rounds}"
-        return self.model_dump(mode="json", include=bound) | {"scored rounds": scored}
+        return self.model_dump(mode="json", include=bound) | self.appraisal.facts.binding(self)

@@ -1,4 +1,4 @@
-"""The user's own code: a model factory, a loss or a metric. Only the user's own terms or call name it."""
+"""The user's own code: a model, loss, metric, rule or appraisal. Only the user's terms or call name it."""
 
 import pkgutil
 import sys

@@ -5,10 +5,15 @@ from typing import Any
 
 import iso4217
 
+from alphatune.mechanism.server_optimizers import SERVER_OPTIMIZERS
+from alphatune.terms.methods import TUNINGS
+from alphatune.terms.task import TASK_KINDS
+
 _PRESETS = {
     "paper": ("exact", "halving", "paper"),
     "recommended": ("probe", "steer", "impartial"),
 }
+_BY_OPTIMIZER = {"adamw": {"lr": 0.001, "momentum": 0.9}}
 
 
 def with_defaults(keys: Mapping[str, Any]) -> dict[str, Any]:
@@ -18,7 +23,8 @@ def with_defaults(keys: Mapping[str, Any]) -> dict[str, Any]:
 
     preset = str(keys.get("preset", "")).strip().lower()
     appraisal, tuning, payment = _PRESETS.get(preset, _PRESETS["recommended"])
-    on_f1 = preset == "paper" and word("tuning", "method") != "steer" and word("task", "kind") != "regression"
+    tuner, kind = TUNINGS.get(word("tuning", "method")), TASK_KINDS.get(word("task", "kind"))
+    on_f1 = preset == "paper" and not (tuner and tuner.needs_gradient) and (not kind or "f1" in kind.metrics)
     defaults: dict[str, dict[str, Any]] = {
         "task": {},
         "rules": {"payment": payment},
@@ -26,10 +32,9 @@ def with_defaults(keys: Mapping[str, Any]) -> dict[str, Any]:
         "appraisal": {"method": appraisal},
         "tuning": {"method": tuning, "metric": "f1" if on_f1 else "loss"},
     }
-    if word("training", "optimizer") == "adamw":
-        defaults["training"] |= {"lr": 0.001, "momentum": 0.9}
-    if word("training", "server") in ("fedadam", "fedyogi"):
-        defaults["training"]["server_lr"] = 0.01
+    defaults["training"] |= _BY_OPTIMIZER.get(word("training", "optimizer"), {})
+    if server := SERVER_OPTIMIZERS.get(word("training", "server")):
+        defaults["training"]["server_lr"] = server.default_lr
     if (decimals := currency_decimals(word("rules", "currency"))) is not None:
         defaults["rules"]["decimals"] = decimals
     given = {section: keys.get(section, {}) for section in defaults}

@@ -1,4 +1,4 @@
-"""From plain keys to terms and seats, with every problem reported at once."""
+"""From plain keys to terms and each member's configuration, with every problem reported at once."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,6 +15,7 @@ from alphatune.schema import Schema
 from alphatune.terms import consistency, presets
 from alphatune.terms.keys import Rules, Terms
 from alphatune.terms.member_config import SOURCES, MemberConfig
+from alphatune.terms.spelling import suggestion
 
 Place = tuple[str | int, ...]
 
@@ -106,7 +107,7 @@ def _reason(detail: ErrorDetails, table: type[BaseModel], root: type[BaseModel])
         key = str(detail["loc"][-1])
         if homes := [dotted for dotted in _dotted_keys(root) if dotted.split(".")[-1] == key]:
             return f"unknown key here; did you mean {' or '.join(homes)}?"
-        return f"unknown key; {consistency.suggestion(key, (k for k in _dotted_keys(table) if '.' not in k))}"
+        return f"unknown key; {suggestion(key, (k for k in _dotted_keys(table) if '.' not in k))}"
     if detail["type"] == "missing":
         return "is required"
     if detail["type"] == "value_error":
@@ -148,10 +149,10 @@ def _money_rules(rules: Rules, stated: object, problems: list[str]) -> Rules:
             reserve = money.parse(given["reserve"], rules.decimals)
         except ValueError as error:
             problems.append(f"rules.reserve: {error}")
-    elif rules.payment == "impartial":
+    elif rules.rule.needs_reserve:
         problems.append(
-            'rules.reserve: is required under the impartial rule, such as reserve = "100". It is the price '
-            "of influence: a lone bid of one reserve per member goes about halfway to full control"
+            f'rules.reserve: is required under the {rules.payment} rule, such as reserve = "100". It is the '
+            "price of influence: a lone bid of one reserve per member goes about halfway to full control"
         )
     if not reserve:
         problems.append("rules.reserve: must be above zero, or influence is undefined when nobody bids")
@@ -190,5 +191,5 @@ def _neighbour(path: Path) -> str:
         names: Sequence[str] = [entry.name for entry in path.parent.iterdir()]
     except (OSError, ValueError):
         return ""
-    hint = consistency.suggestion(path.name, names)
+    hint = suggestion(path.name, names)
     return f"; {hint}" if hint.endswith("?") else ""

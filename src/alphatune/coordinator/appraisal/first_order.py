@@ -11,18 +11,18 @@ import numpy as np
 from alphatune.coordinator.aggregation import ServerState, WeightedMean, length, server_update
 from alphatune.coordinator.appraisal.probe import without_member
 from alphatune.coordinator.appraisal.reference import AppraisalState, Drift, ReferenceRound, sound_update
-from alphatune.coordinator.context import RunContext, Step
+from alphatune.coordinator.context import Cost, RunContext, Step
 from alphatune.coordinator.exchange import Exchange
 from alphatune.mechanism.coalitions import without
 from alphatune.mechanism.simplex import Vector
 from alphatune.protocol.messages import EstimateBenefit, Train
 
 
-def appraise_round(context: RunContext, state: AppraisalState | None, t: int) -> Step:
+def appraise_round(context: RunContext, exchange: Exchange, state: AppraisalState | None, t: int) -> Step:
     terms, rows, everyone = context.terms, context.rows, context.terms.members
     state = state or _start(context)
     run, drifts = state.servers[0], dict(zip(everyone, state.drifts, strict=True))
-    exchange, reference = Exchange(context.federation, "appraise", t), ReferenceRound(context)
+    reference = ReferenceRound(context)
     requests = {
         name: {
             None: Train(model=run.model, tangents=tuple(drifts[i].epsilon for i in without(everyone, name)))
@@ -51,6 +51,12 @@ def appraise_round(context: RunContext, state: AppraisalState | None, t: int) ->
     return reference.step(
         exchange, t, reports, AppraisalState(servers=(run,), drifts=(*drifts.values(),)), {}
     )
+
+
+def cost(context: RunContext) -> Cost:
+    terms, n = context.terms, len(context.terms.members)
+    moved = 2 * terms.rounds * n * n + len(terms.scored_rounds) * n * (n + 1)
+    return Cost(2 if terms.appraisal.curvature == "outer-product" else n, moved, 7 * n)
 
 
 def _start(context: RunContext) -> AppraisalState:

@@ -1,16 +1,18 @@
-"""Appraisal by retraining (Eq. 4): `exact`, `probe` and `shapley`.
+"""Appraisal by retraining (Eq. 4): `exact`, `probe`, `shapley`, and the user's own.
 
 Each keeps one run for each coalition that its contrasts name. The coalition of everyone is the reference.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from itertools import groupby
+from typing import NamedTuple
 
 from alphatune.coordinator.aggregation import ServerState, WeightedMean, length, server_update
 from alphatune.coordinator.appraisal import probe
 from alphatune.coordinator.appraisal.reference import AppraisalState, ReferenceRound, sound_update
-from alphatune.coordinator.context import RunContext, Step
+from alphatune.coordinator.context import Cost, RunContext, Step
 from alphatune.coordinator.exchange import Answered, Exchange
 from alphatune.mechanism import coalitions, guard
 from alphatune.mechanism.coalitions import Coalition, Contrasts
@@ -18,34 +20,65 @@ from alphatune.mechanism.randomness import stream
 from alphatune.protocol.federation import BATCH_BYTES
 from alphatune.protocol.messages import Benefit, MeasureBenefit, Train
 from alphatune.protocol.model import Model, Update
-from alphatune.terms import Terms, schedule
+from alphatune.terms.methods.retraining import trained_coalitions
 
 
-def appraise_round(context: RunContext, state: AppraisalState | None, t: int) -> Step:
+def appraise_round(context: RunContext, exchange: Exchange, state: AppraisalState | None, t: int) -> Step:
     terms, everyone = context.terms, context.terms.members
-    contrasts = schedule.contrasts(terms)
-    involved = coalitions.involved(contrasts)
+    contrasts = context.workloads.appraisal.contrasts
+    involved = trained_coalitions(everyone, contrasts)
     servers = state.servers if state else [ServerState(model=context.spec.initial)] * len(involved)
     runs = dict(zip(involved, servers, strict=True))
-    exchange, reference = Exchange(context.federation, "appraise", t), ReferenceRound(context)
-    merged, stretch = _train(context, exchange, runs, reference, t)
-    for coalition, update in merged:
+    reference = ReferenceRound(context)
+    probed = _probed_shadows(context, t)
+    trained = _train(context, exchange, runs, probed, reference)
+    for coalition, update in _merged(trained, probed, context.rows):
         runs[coalition] = server_update(runs[coalition], update, terms.training)
     reports = []
     if t in terms.scored_rounds:
         models = {coalition: run.model for coalition, run in runs.items()}
         reports = list(_compare(exchange, everyone, contrasts, models))
-    return reference.step(exchange, t, reports, AppraisalState(servers=tuple(runs.values())), stretch)
+    return reference.step(exchange, t, reports, AppraisalState(servers=tuple(runs.values())), trained.stretch)
 
 
-def _probes(terms: Terms, t: int) -> dict[Coalition, tuple[str, Coalition]]:
-    """For each shadow that only some of its members train: who is absent from it, and who trains it."""
-    everyone, count = terms.members, terms.appraisal.probes
-    if terms.appraisal.method != "probe" or count >= len(everyone) - 1:
+def cost(context: RunContext) -> Cost:
+    terms, workload, n = context.terms, context.workloads.appraisal, len(context.terms.members)
+    trained = [coalition for coalition in trained_coalitions(terms.members, workload.contrasts) if coalition]
+    scorings = len(terms.scored_rounds) * n * len(trained)
+    # The old state, the new, and a checkpoint's two copies of it while it is written.
+    held = 4 * context.server_state_size * len(trained)
+    if workload.probes:
+        runs = 1 + workload.probes
+        return Cost(runs, 2 * terms.rounds * runs * n + scorings, held + runs * n)
+    examples = {name: terms.training.hyperparameters().examples(rows) for name, rows in context.rows.items()}
+    work = sum(examples[name] for coalition in trained for name in coalition) / sum(examples.values())
+    return Cost(work, 2 * terms.rounds * sum(map(len, trained)) + scorings, held + 2 * len(trained))
+
+
+class _Probed(NamedTuple):
+    """A shadow that only some of its members train."""
+
+    absent: str
+    probes: Coalition
+
+
+@dataclass(frozen=True)
+class _Trained:
+    means: dict[Coalition, WeightedMean] = field(default_factory=lambda: defaultdict(WeightedMean))
+    """The merge of each run that all its members trained."""
+    kept: dict[Coalition, dict[str, Update]] = field(default_factory=lambda: defaultdict(dict))
+    """Each member's own update, where a probed shadow's estimate needs it."""
+    stretch: dict[str, float] = field(default_factory=dict)
+    """What the guard saw of each member."""
+
+
+def _probed_shadows(context: RunContext, t: int) -> dict[Coalition, _Probed]:
+    everyone, count = context.terms.members, context.workloads.appraisal.probes
+    if not 0 < count < len(everyone) - 1:
         return {}
-    order = [everyone[i] for i in stream(terms.seed, "probes").permutation(len(everyone))]
+    order = [everyone[i] for i in stream(context.terms.seed, "probes").permutation(len(everyone))]
     return {
-        coalitions.without(everyone, name): (name, coalitions.probes(order, name, count, t))
+        coalitions.without(everyone, name): _Probed(name, coalitions.probes(order, name, count, t))
         for name in everyone
     }
 
@@ -54,19 +87,15 @@ def _train(
     context: RunContext,
     exchange: Exchange,
     runs: Mapping[Coalition, ServerState],
+    probed: Mapping[Coalition, _Probed],
     reference: ReferenceRound,
-    t: int,
-) -> tuple[Iterator[tuple[Coalition, Update]], dict[str, float]]:
-    """Every run's merged update, made as it is asked for, and what the guard saw of each member."""
-    everyone, rows, probes = context.terms.members, context.rows, _probes(context.terms, t)
+) -> _Trained:
+    everyone, rows, trained = context.terms.members, context.rows, _Trained()
     requests: dict[str, dict[Coalition, Train]] = defaultdict(dict)
     for coalition, run in runs.items():
         request = Train(model=run.model)
-        for name in probes[coalition][1] if coalition in probes else coalition:
+        for name in probed[coalition].probes if coalition in probed else coalition:
             requests[name][coalition] = request
-    merges: dict[Coalition, WeightedMean] = defaultdict(WeightedMean)
-    kept: dict[Coalition, dict[str, Update]] = defaultdict(dict)
-    stretch = {}
     for name, answers in groupby(exchange.ask(requests), key=lambda pair: pair[1].member):
         lengths = {}
         for coalition, answered in answers:
@@ -75,26 +104,30 @@ def _train(
                 lengths[coalition] = length(update.delta)
             if coalition == everyone:
                 reference.note(answered)
-            if probes:
-                kept[coalition][name] = update
-            if coalition not in probes:
-                merges[coalition].add(update, rows[name])
+            if probed:
+                trained.kept[coalition][name] = update
+            if coalition not in probed:
+                trained.means[coalition].add(update, rows[name])
         own = lengths.pop(everyone)
         if lengths:
-            stretch[name] = guard.stretch(list(lengths.values()), own)
+            trained.stretch[name] = guard.stretch(list(lengths.values()), own)
+    return trained
 
-    def merged() -> Iterator[tuple[Coalition, Update]]:
-        whole = merges.pop(everyone).mean()
-        yield everyone, whole
-        while merges:
-            coalition, merge = merges.popitem()
-            yield coalition, merge.mean()
-        for shadow, (absent, _) in probes.items():
-            others = probe.without_member(whole, kept[everyone][absent], rows[absent] / sum(rows.values()))
-            on_reference = {name: kept[everyone][name] for name in shadow}
-            yield shadow, probe.estimate(others, on_reference, kept.pop(shadow), rows)
 
-    return merged(), stretch
+def _merged(
+    trained: _Trained, probed: Mapping[Coalition, _Probed], rows: Mapping[str, int]
+) -> Iterator[tuple[Coalition, Update]]:
+    """Every run's merged update. Each is made when it is asked for and then let go, to spare memory."""
+    everyone = tuple(rows)
+    whole, on_reference = trained.means.pop(everyone).mean(), trained.kept[everyone]
+    yield everyone, whole
+    while trained.means:
+        coalition, mean = trained.means.popitem()
+        yield coalition, mean.mean()
+    for shadow, (absent, _) in probed.items():
+        others = probe.without_member(whole, on_reference[absent], rows[absent] / sum(rows.values()))
+        theirs = {name: on_reference[name] for name in shadow}
+        yield shadow, probe.estimate(others, theirs, trained.kept.pop(shadow), rows)
 
 
 def _compare(

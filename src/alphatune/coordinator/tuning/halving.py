@@ -5,9 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from alphatune.coordinator.aggregation import ServerState, WeightedMean, server_update
-from alphatune.coordinator.context import RunContext, Step
+from alphatune.coordinator.context import Cost, RunContext, Step
 from alphatune.coordinator.exchange import Exchange
 from alphatune.coordinator.tuning import local_round
+from alphatune.coordinator.tuning.local_round import Roles
 from alphatune.frozen import Frozen, stored_as
 from alphatune.mechanism import halving, report_clipping
 from alphatune.mechanism.fedex import Policy
@@ -16,7 +17,7 @@ from alphatune.protocol.messages import ScoreForTuning
 from alphatune.protocol.model import Model
 from alphatune.records.entries import Curve, TuningRound
 from alphatune.records.ledger import Entry
-from alphatune.terms import Terms, schedule
+from alphatune.terms import Terms
 
 
 class Candidate(Frozen):
@@ -34,14 +35,16 @@ class HalvingState(Frozen):
         return self.candidates[self.leader].server.model
 
 
-def tune_round(context: RunContext, state: HalvingState | None, t: int, influence: dict[str, float]) -> Step:
-    terms, exchange = context.terms, Exchange(context.federation, "tune", t)
-    state = state or _start(context)
-    alive, searched = _train(terms, exchange, t, state.candidates, influence)
+def tune_round(
+    context: RunContext, exchange: Exchange, state: HalvingState | None, t: int, roles: Roles
+) -> Step:
+    terms = context.terms
+    state = state or _start(context, roles)
+    alive, searched = _train(terms, exchange, t, state.candidates, roles)
     reports, leader = searched.reports, state.leader
     # Line 9 scores before line 10 trains. We score afterwards, so the model judged is the model kept.
-    if alive and (keep := schedule.bracket(terms).get(t)):
-        losses, scores = _evaluate(terms, exchange, alive, influence)
+    if alive and (keep := context.workloads.tuning.survivors.get(t)):
+        losses, scores = _evaluate(terms, exchange, alive, roles.influence)
         reports += scores
         alive = {i: alive[i] for i in halving.best(losses, keep) if losses[i] is not None}
         leader = halving.best(losses, 1)[0]
@@ -51,11 +54,13 @@ def tune_round(context: RunContext, state: HalvingState | None, t: int, influenc
     series = local_round.training_loss(searched.losses[leader], context.rows)
     record = TuningRound(
         work=exchange.work,
-        influence=influence,
-        weights=alive[leader].weights,
+        influence=roles.for_everyone(roles.influence),
+        weights=roles.for_everyone(alive[leader].weights),
         theta=local_round.theta(terms, alive[leader].policy),
         diverged=tuple(sorted(set().union(*searched.diverged.values()))),
-        candidates=tuple(tuple(c.weights.values()) for c in state.candidates.values()) if t == 1 else (),
+        candidates=tuple(tuple(roles.for_everyone(c.weights).values()) for c in state.candidates.values())
+        if t == 1
+        else (),
         leader=leader,
         eliminated=tuple(index for index in state.candidates if index not in alive),
     )
@@ -63,35 +68,48 @@ def tune_round(context: RunContext, state: HalvingState | None, t: int, influenc
     return Step(entries, HalvingState(candidates=alive, leader=leader))
 
 
-def _start(context: RunContext) -> HalvingState:
-    terms, total = context.terms, sum(context.rows.values())
+def cost(context: RunContext) -> Cost:
+    terms, workload, n = context.terms, context.workloads.tuning, len(context.terms.members)
+    count, survivors = workload.models, workload.survivors
+    trained = halving.model_rounds(count, survivors, terms.rounds)
+    moved = n * (2 * trained + count + sum(survivors.values()))
+    return Cost(trained / terms.rounds, moved, (4 * context.server_state_size + 2) * count)
+
+
+def _start(context: RunContext, roles: Roles) -> HalvingState:
+    terms, total = context.terms, sum(roles.trainers.values())
+    reference = tuple(rows / total for rows in roles.trainers.values())
     if listed := terms.tuning.weights:
-        vectors = [tuple(w.get(name, 0.0) / sum(w.values()) for name in terms.members) for w in listed]
+        # A listed candidate that gives weight only to members who do not train has the reference's weights.
+        sums = [sum(weight for name, weight in w.items() if name in roles.trainers) for w in listed]
+        vectors = [
+            tuple(w.get(name, 0.0) / whole for name in roles.trainers) if whole else reference
+            for w, whole in zip(listed, sums, strict=True)
+        ]
     else:
-        reference = [rows / total for rows in context.rows.values()]
         vectors = halving.candidates(
-            reference, schedule.candidate_count(terms), stream(terms.seed, "candidates")
+            reference, context.workloads.tuning.models, stream(terms.seed, "candidates")
         )
     server, policy = ServerState(model=context.spec.initial), local_round.start_policy(terms)
     return HalvingState(
         candidates={
-            index: Candidate(weights=dict(zip(terms.members, v, strict=True)), server=server, policy=policy)
+            index: Candidate(weights=dict(zip(roles.trainers, v, strict=True)), server=server, policy=policy)
             for index, v in enumerate(vectors)
         }
     )
 
 
 def _train(
-    terms: Terms, exchange: Exchange, t: int, candidates: Mapping[int, Candidate], influence: dict[str, float]
+    terms: Terms, exchange: Exchange, t: int, candidates: Mapping[int, Candidate], roles: Roles
 ) -> tuple[dict[int, Candidate], local_round.Searched]:
-    """The candidates a round later. One that diverged is gone, unless FedEx has another recipe to try."""
+    """The candidates a round later. One that diverged is gone, unless FedEx has other settings to try."""
     merges = {index: WeightedMean() for index in candidates}
     searched = local_round.train(
         terms,
         exchange,
         t,
         {index: (c.server.model, c.policy) for index, c in candidates.items()},
-        influence,
+        roles,
         lambda index, name, update: merges[index].add(update, candidates[index].weights[name]),
     )
     alive = {}
@@ -108,13 +126,13 @@ def _evaluate(
 ) -> tuple[dict[int, float | None], list[Entry]]:
     """Line 17: each candidate's influence-weighted score as a loss, or None if it has none."""
     requests = {index: ScoreForTuning(model=c.server.model) for index, c in candidates.items()}
-    answers = list(exchange.ask(dict.fromkeys(terms.members, requests)))
+    answers = list(exchange.ask(dict.fromkeys(influence, requests)))
     scores = {(index, a.member): a.answer.score for index, a in answers if a.answer.score is not None}
     losses: dict[int, float | None] = dict.fromkeys(candidates)
-    if sound := [i for i in candidates if all((i, name) in scores for name in terms.members)]:
+    if sound := [i for i in candidates if all((i, name) in scores for name in influence)]:
         as_loss = terms.tuning.objective.as_loss
-        table = np.array([[as_loss(scores[i, name]) for i in sound] for name in terms.members])
-        if terms.rules.payment == "impartial":
+        table = np.array([[as_loss(scores[i, name]) for i in sound] for name in influence])
+        if terms.rules.rule.clips_reports:
             table = report_clipping.bound_vectors(table)
         weighted = np.einsum("c,ci->i", list(influence.values()), table)
         losses |= zip(sound, weighted.tolist(), strict=True)

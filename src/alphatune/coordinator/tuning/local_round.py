@@ -1,4 +1,4 @@
-"""One round of local training for each tuned model, with FedEx choosing the recipes (Algorithm 1, 5-15)."""
+"""One round of local training for each tuned model, with FedEx choosing its settings (Algorithm 1, 5-15)."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -15,6 +15,21 @@ from alphatune.protocol.messages import Train, Trained
 from alphatune.protocol.model import Model, Update
 from alphatune.records.ledger import Entry
 from alphatune.terms import Terms
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Who does what in a round of tuning, as the payment rule decided."""
+
+    members: tuple[str, ...]
+    trainers: dict[str, int]
+    """Those who train, with their rows."""
+    influence: dict[str, float]
+    """Those who score the models, with their influence."""
+
+    def for_everyone(self, shares: Mapping[str, float]) -> dict[str, float]:
+        """The ledger lists every member, with zero for one that has no share."""
+        return {name: shares.get(name, 0.0) for name in self.members}
 
 
 @dataclass(frozen=True)
@@ -54,22 +69,22 @@ def train(
     exchange: Exchange,
     t: int,
     runs: Mapping[int, tuple[Model, Policy]],
-    influence: Mapping[str, float],
+    roles: Roles,
     collect: Callable[[int, str, Update], None],
 ) -> Searched:
-    """Have every member train every model, and hand each sound update to `collect` as it arrives."""
+    """Have every trainer train every model, and hand each sound update to `collect` as it arrives."""
     keys = list(terms.training.searched)
     draws = {
         (index, name): fedex.draw(policy, stream(terms.seed, "fedex", t, name, index)) if keys else ()
         for index, (_, policy) in runs.items()
-        for name in terms.members
+        for name in roles.trainers
     }
     requests = {
         name: {
             index: Train(model=model, choice=dict(zip(keys, draws[index, name], strict=True)))
             for index, (model, _) in runs.items()
         }
-        for name in terms.members
+        for name in roles.trainers
     }
     searched = Searched({}, {index: [] for index in runs}, {index: {} for index in runs}, [])
     scores: dict[int, dict[str, float]] = {index: {} for index in runs}
@@ -84,8 +99,10 @@ def train(
             scores[index][name] = _score(terms, trained)
             searched.reports.append(answered.entry())
     for index, (_, policy) in runs.items():
-        own = {name: draws[index, name] for name in terms.members}
-        searched.policies[index] = _learn(terms, policy, own, scores[index], influence) if keys else policy
+        own = {name: draws[index, name] for name in roles.trainers}
+        searched.policies[index] = (
+            _learn(terms, policy, own, scores[index], roles.influence) if keys else policy
+        )
     return searched
 
 
@@ -102,7 +119,7 @@ def _learn(
     influence: Mapping[str, float],
 ) -> Policy:
     keys, reported = terms.tuning.fedex, np.array(list(scores.values()))
-    if terms.rules.payment == "impartial":
+    if terms.rules.rule.clips_reports:
         reported = report_clipping.bound_scalars(reported, policy.baseline)
     settings = fedex.Settings(keys.schedule, keys.step, keys.discount, keys.entropy_cutoff)
     policy = fedex.update(

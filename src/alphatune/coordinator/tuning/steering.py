@@ -6,9 +6,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from alphatune.coordinator.aggregation import ServerState, WeightedMean, server_update
-from alphatune.coordinator.context import RunContext, Step
+from alphatune.coordinator.context import Cost, RunContext, Step
 from alphatune.coordinator.exchange import Exchange
 from alphatune.coordinator.tuning import local_round
+from alphatune.coordinator.tuning.local_round import Roles
 from alphatune.frozen import Frozen, stored_as
 from alphatune.mechanism import report_clipping, steering
 from alphatune.mechanism.fedex import Policy
@@ -29,22 +30,24 @@ class SteeringState(Frozen):
     """What would be delivered: the mean of the models of the last rounds so far."""
 
 
-def tune_round(context: RunContext, state: SteeringState | None, t: int, influence: dict[str, float]) -> Step:
-    terms, exchange = context.terms, Exchange(context.federation, "tune", t)
+def tune_round(
+    context: RunContext, exchange: Exchange, state: SteeringState | None, t: int, roles: Roles
+) -> Step:
+    terms, influence = context.terms, roles.influence
     state = state or SteeringState(
         server=ServerState(model=context.spec.initial),
         policy=local_round.start_policy(terms),
-        weight_state=steering.start(list(context.rows.values())),
+        weight_state=steering.start(list(roles.trainers.values())),
         model=context.spec.initial,
     )
     updates: dict[str, Update] = {}
     runs = {0: (state.server.model, state.policy)}
     searched = local_round.train(
-        terms, exchange, t, runs, influence, lambda _, name, u: updates.update({name: u})
+        terms, exchange, t, runs, roles, lambda _, name, u: updates.update({name: u})
     )
     if not updates and not terms.training.searched:
         raise local_round.all_diverged(t)
-    weights = dict(zip(terms.members, state.weight_state.weights, strict=True))
+    weights = dict(zip(roles.trainers, state.weight_state.weights, strict=True))
     merge = WeightedMean()
     for name, update in updates.items():
         merge.add(update, weights[name])
@@ -53,7 +56,7 @@ def tune_round(context: RunContext, state: SteeringState | None, t: int, influen
     if merge.weight:
         merged = merge.mean()
         server = server_update(server, merged, terms.training)
-        slopes, scores, entries = _slopes(terms, exchange, server.model, updates, merged)
+        slopes, scores, entries = _slopes(terms, exchange, roles, server.model, updates, merged)
         if not scores:
             raise local_round.all_diverged(t)
         weight_state = steering.steer(
@@ -64,14 +67,19 @@ def tune_round(context: RunContext, state: SteeringState | None, t: int, influen
             series["delivered objective"] = math.fsum(influence[name] * scores[name] for name in scores)
     record = TuningRound(
         work=exchange.work,
-        influence=influence,
-        weights=weights,
+        influence=roles.for_everyone(influence),
+        weights=roles.for_everyone(weights),
         theta=local_round.theta(terms, searched.policies[0]),
         diverged=tuple(searched.diverged[0]),
     )
     model = _blend(state.model, server.model, steering.share_of_delivery(t, terms.rounds))
     state = SteeringState(server=server, policy=searched.policies[0], weight_state=weight_state, model=model)
     return Step([*reports, Curve(series=series).entry(t), record.entry(t)], state)
+
+
+def cost(context: RunContext) -> Cost:
+    n = len(context.terms.members)
+    return Cost(1, 4 * n * context.terms.rounds, n + 4 * context.server_state_size + 4)
 
 
 def _blend(mean: Model, latest: Model, share: float) -> Model:
@@ -85,21 +93,28 @@ def _blend(mean: Model, latest: Model, share: float) -> Model:
 
 
 def _slopes(
-    terms: Terms, exchange: Exchange, model: Model, updates: Mapping[str, Update], merged: Update
+    terms: Terms,
+    exchange: Exchange,
+    roles: Roles,
+    model: Model,
+    updates: Mapping[str, Update],
+    merged: Update,
 ) -> tuple[Vector, dict[str, float], list[Entry]]:
     """slope[c][i] = ⟨∇_c, Δ_i − d⟩, which is zero where member i's update was left out."""
-    slopes, scores, entries = np.zeros((len(terms.members),) * 2), {}, []
-    for c, answered in enumerate(exchange.ask_all(terms.members, ScoreForTuning(model=model, gradient=True))):
+    slopes, scores, entries = np.zeros((len(roles.influence), len(roles.trainers))), {}, []
+    for c, answered in enumerate(
+        exchange.ask_all([*roles.influence], ScoreForTuning(model=model, gradient=True))
+    ):
         entries.append(answered.entry())
         score, gradient = answered.answer.score, answered.answer.gradient
         if score is not None and gradient is not None:
             scores[answered.member] = score
             along = dot(gradient, merged.delta)
             slopes[c] = [
-                dot(gradient, updates[i].delta) - along if i in updates else 0 for i in terms.members
+                dot(gradient, updates[i].delta) - along if i in updates else 0 for i in roles.trainers
             ]
     return (
-        (report_clipping.bound_vectors(slopes) if terms.rules.payment == "impartial" else slopes),
+        (report_clipping.bound_vectors(slopes) if terms.rules.rule.clips_reports else slopes),
         scores,
         entries,
     )

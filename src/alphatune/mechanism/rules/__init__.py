@@ -1,1 +1,16 @@
-"""The payment rules."""
+"""The payment rules, by the name that `rules.payment` gives."""
+
+from alphatune.mechanism.rules import impartial, paper
+from alphatune.mechanism.rules.base import Offers, PaymentRule, Settle, Settlement
+
+__all__ = ["RULES", "Offers", "PaymentRule", "Settle", "Settlement", "rule_named"]
+
+RULES = {
+    "paper": PaymentRule(paper.settle, scores_every_round=True, clips_reports=False),
+    "impartial": PaymentRule(impartial.settle, needs_reserve=True),
+}
+
+
+def rule_named(name: str, custom: Settle | None = None) -> PaymentRule:
+    """A built-in rule, or else the user's own, whose function is `custom`."""
+    return RULES.get(name) or PaymentRule(custom)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 from alphatune.mechanism.money import PRECISE, apportion, as_recorded, to_precise
-from alphatune.mechanism.rules.paper import Matrix
+from alphatune.mechanism.rules.base import Matrix, Offers, Settlement
 
 
 def shown_harmful(benefit: float, error: float) -> bool:
@@ -55,8 +55,23 @@ def received(bids: Sequence[int], benefit: Matrix, error: Matrix) -> list[int]:
     return [sum(column) for column in zip(*transfers(bids, benefit, error), strict=True)]
 
 
+def share_sums(benefit: Matrix, error: Matrix) -> list[Fraction]:
+    """Σ_k S_ik for every i: how many members' reserves its help earns."""
+    columns = [shares(benefit, error, k) for k in range(len(benefit))]
+    return [sum(row, Fraction()) for row in zip(*columns, strict=True)]
+
+
+def influence_of(i: int, bids: Sequence[int], reserve: int, share_sum: Fraction) -> float:
+    """Member i's influence: (bid_i + reserve·Σ_k S_ik) / (Σ bids + N·reserve)."""
+    return float((bids[i] + reserve * share_sum) / (sum(bids) + len(bids) * reserve))
+
+
 def influence(bids: Sequence[int], reserve: int, benefit: Matrix, error: Matrix) -> list[float]:
-    """(bid_i + reserve·Σ_k S_ik) / (Σ bids + N·reserve)."""
-    columns = [shares(benefit, error, k) for k in range(len(bids))]
-    whole = sum(bids) + len(bids) * reserve
-    return [float((bid + reserve * sum(s[i] for s in columns)) / whole) for i, bid in enumerate(bids)]
+    return [influence_of(i, bids, reserve, total) for i, total in enumerate(share_sums(benefit, error))]
+
+
+def settle(offers: Offers) -> Settlement:
+    bids, benefit, error = offers.bids, offers.benefit, offers.error
+    return Settlement.of_transfers(
+        transfers(bids, benefit, error), influence(bids, offers.reserve, benefit, error)
+    )

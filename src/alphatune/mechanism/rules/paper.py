@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 from alphatune.mechanism.money import PRECISE, apportion, as_recorded, to_precise
-
-Matrix = Sequence[Sequence[float]]
+from alphatune.mechanism.rules.base import Matrix, Offers, Settlement
 
 _NEGLIGIBLE = -2000
 """exp of this moves no cent and no float, and a lower exponent would only make a huge fraction."""
@@ -26,7 +25,11 @@ def pot_shares(benefit: Matrix, temperature: float) -> list[Fraction]:
 
 def influence(bids: Sequence[int], reserve: int, benefit: Matrix, tau_alpha: float) -> list[float]:
     """Eq. 5: α_i ∝ (b_i + ε) · exp(Σ_k B_ik / τ_α), normalised here to sum to 1."""
-    alphas = [(bid + reserve) * s for bid, s in zip(bids, pot_shares(benefit, tau_alpha), strict=True)]
+    return influence_from_shares(bids, reserve, pot_shares(benefit, tau_alpha))
+
+
+def influence_from_shares(bids: Sequence[int], reserve: int, shares: Sequence[Fraction]) -> list[float]:
+    alphas = [(bid + reserve) * share for bid, share in zip(bids, shares, strict=True)]
     whole = sum(alphas)
     return [float(alpha / whole) for alpha in alphas]
 
@@ -34,3 +37,15 @@ def influence(bids: Sequence[int], reserve: int, benefit: Matrix, tau_alpha: flo
 def received(bids: Sequence[int], benefit: Matrix, tau_pay: float) -> list[int]:
     """Eq. 7: each member's part of the pot, rounded once. Its payment is its bid less this."""
     return apportion(sum(bids), pot_shares(benefit, tau_pay))
+
+
+def benefit_before(offers: Offers, t: int) -> Matrix:
+    """Eq. 5 reads the benefit of the round before t, and zeros at first."""
+    return offers.benefit_by_round.get(t - 1, offers.benefit) if t > 1 else [[0.0]] * len(offers.bids)
+
+
+def settle(offers: Offers) -> Settlement:
+    bids, rounds = offers.bids, range(1, offers.rounds + 1)
+    by_round = [influence(bids, offers.reserve, benefit_before(offers, t), offers.tau_alpha) for t in rounds]
+    parts = zip(bids, received(bids, offers.benefit, offers.tau_pay), strict=True)
+    return Settlement([bid - part for bid, part in parts], by_round[-1], influence_by_round=by_round)

@@ -65,10 +65,10 @@ class ModelBuilder:
         )
 
     def _require_fit(self, schema: Schema, network: Network, initial: Model) -> None:
-        problems = list(stacking.problems(self.terms, network, initial))
-        if self.terms.appraisal.method == "first-order" and initial.buffers.size:
+        problems = list(stacking.problems(self.terms, self.plugins, network, initial))
+        if initial.buffers.size and (reason := self.terms.appraisal.facts.without_buffers):
             problems.append(
-                "appraisal.method: the first-order recursion follows parameters alone, and this model also "
+                f"appraisal.method: {reason}, and this model also "
                 'has buffers, such as BatchNorm\'s statistics; use "probe"'
             )
         if isinstance(weights := self.terms.training.class_weights, Mapping):

@@ -10,14 +10,15 @@ from collections.abc import Iterator, Sequence
 from torch import nn
 
 from alphatune.errors import InputError
-from alphatune.mechanism import coalitions
 from alphatune.member.learning.network import Network
 from alphatune.member.learning.training import Outcome, Trainer
 from alphatune.protocol import codec
 from alphatune.protocol.federation import BATCH_BYTES, Key, Task
 from alphatune.protocol.messages import Train
 from alphatune.protocol.model import Model
-from alphatune.terms import Hyperparameters, Terms, schedule
+from alphatune.terms import Hyperparameters, Terms
+from alphatune.terms.methods import Workloads
+from alphatune.terms.plugins import Plugins
 
 _MOST_PARAMETERS = 100_000
 _DENSE = nn.Linear | nn.LayerNorm
@@ -54,15 +55,15 @@ def _layers(network: Network) -> list[nn.Module]:
     return [part for part in network.module.modules() if list(part.parameters(recurse=False))]
 
 
-def problems(terms: Terms, network: Network, initial: Model) -> Iterator[str]:
+def problems(terms: Terms, plugins: Plugins, network: Network, initial: Model) -> Iterator[str]:
     if not terms.training.stack:
         return
     known = all(isinstance(layer, _DENSE | nn.Conv2d) for layer in _layers(network))
     plain = initial.nbytes == initial.parameters.nbytes and all(
         parameter.dtype == network.precision for parameter in network.module.parameters()
     )
-    candidates = schedule.candidate_count(terms) if terms.tuning.method == "halving" else 1
-    models = max(candidates, len(coalitions.involved(schedule.contrasts(terms))))
+    workloads = Workloads.of(terms, plugins)
+    models = max(workloads.appraisal.models, workloads.tuning.models)
     if not (known and plain and sum(network.sizes) <= _MOST_PARAMETERS):
         yield (
             f"training.stack: only dense and convolutional models of up to {_MOST_PARAMETERS:,} parameters, "

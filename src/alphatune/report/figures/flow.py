@@ -59,7 +59,7 @@ def flow(state: LedgerState, summary: Summary) -> Flow | None:
     sides = _pooled(summary.bids, payers), _pooled(received, payees)
     height = max(sum(_room(money, total) for money in side.values()) for side in sides)
     left, right = (_stack(side, total, height) for side in sides)
-    if state.terms.rules.payment == "paper":
+    if state.cleared.transfers is None:
         pot = Node("the pot", total, (height - _THICKNESS) / 2, _THICKNESS)
         ribbons = _ribbons({(k, 0): node.money for k, node in left.items()}, left, {0: pot}, total, 0, 50)
         ribbons += _ribbons(

@@ -10,7 +10,7 @@ from alphatune.report.notation import MODELS, metric_name
 def steering(state: LedgerState) -> list[Chart]:
     """The same few members stand out in both charts, taken in turn from the top of each."""
     terms, rounds = state.terms, state.tuning_rounds
-    weights = "Weights" if terms.tuning.method == "steer" else "Weights of the leading candidate"
+    weights = "Weights" if rounds[-1].leader is None else "Weights of the leading candidate"
     tables = {"Influence": [r.influence for r in rounds], weights: [r.weights for r in rounds]}
     paths = {
         title: {name: [row[name] for row in rows] for name in terms.members} for title, rows in tables.items()

@@ -1,0 +1,126 @@
+"""A market whose members are all on this machine: their data is read once, and serves any number of runs."""
+
+import json
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from alphatune.api.market import Market, resolved
+from alphatune.api.publishing import publish, publish_previews
+from alphatune.api.result import Preview, Result, preview_of, result_of
+from alphatune.coordinator import loop
+from alphatune.coordinator.context import RunContext, agree_schema, require_match
+from alphatune.coordinator.plan import plan
+from alphatune.errors import InputError
+from alphatune.mechanism.rules import Settle
+from alphatune.protocol.federation import Federation
+from alphatune.records import files, phases
+from alphatune.records.clearing import custom_rule
+from alphatune.records.store import RunStore, open_store, read_agreement, read_state
+from alphatune.records.verification import check_model
+from alphatune.report.display import Display
+from alphatune.terms.difference import differences
+
+if TYPE_CHECKING:
+    from alphatune.engines.local import LocalFederation
+
+_INTENT = ".intent.json"
+
+
+@dataclass(frozen=True)
+class LocalRun:
+    market: Market
+    engine: "LocalFederation"
+    context: RunContext
+    rule: Settle | None
+    """The function of a custom payment rule."""
+
+    def through(self, wrap: Callable[[Federation], Federation]) -> "LocalRun":
+        """The same run with every task and reply passing through `wrap`, to watch it or stage a cheat."""
+        return replace(self, context=replace(self.context, federation=wrap(self.context.federation)))
+
+    def appraise(self, folder: Path, display: Display) -> Preview:
+        self.engine.turn_to(folder, {})
+        with open_store(folder, self.rule) as store:
+            require_match(self.context, store.state, str(folder), whole_terms=True)
+            display.plan(plan(self.context), phases.between(phases.OPEN, phases.OFFER))
+            loop.run(self.context, store, display.advance, before=phases.OFFER)
+            publish_previews(folder, store.state)
+            return preview_of(folder, store.state)
+
+    def run(self, folder: Path, bids: Mapping[str, str], source: Path | None, display: Display) -> Result:
+        """`source` is the directory of an appraisal to reuse."""
+        self.engine.turn_to(folder, bids)
+        lines = _reusable_lines(self.context, source) if source else 0
+        with open_store(folder, self.rule) as store:
+            state = store.state
+            require_match(self.context, state, str(folder), whole_terms=bool(state.market))
+            _hold_to_intent(store, self.context, bids)
+            display.plan(
+                plan(self.context), phases.between(phases.OFFER if source or state.appraised else phases.OPEN)
+            )
+            if source and not state.head.lines:
+                _copy_own_models(source, folder)
+                store.adopt_appraisal(source, lines)
+            loop.run(self.context, store, display.advance)
+            publish(folder, state)
+            return result_of(folder, state, self.market)
+
+
+@contextmanager
+def open_local(market: Market, workers: int | None = 1, *continued: Path | None) -> Iterator[LocalRun]:
+    """Read the data and agree the schema, unless one of the `continued` directories records it."""
+    if workers is not None and workers < 1:
+        raise InputError(f"workers is {workers}; give 1 or more, or leave it out")
+    from alphatune.engines.local import LocalFederation, open_members
+    from alphatune.engines.pool import Pool
+    from alphatune.member.learning.builder import ModelBuilder
+
+    terms, configs, plugins = market.terms, resolved(market).configs, resolved(market).plugins
+    rule, builder = custom_rule(terms, plugins), ModelBuilder(terms, plugins)
+    earlier = next(filter(None, map(read_agreement, filter(None, continued))), None)
+    # Agreeing writes nothing, so the members need no directory yet.
+    engine = LocalFederation(open_members(configs, builder), Path())
+    context = agree_schema(terms, engine, builder.spec, plugins, earlier)
+    with Pool(engine, context, configs, plugins, workers) as pool:
+        yield LocalRun(market, engine, replace(context, federation=pool), rule)
+
+
+def _reusable_lines(context: RunContext, source: Path) -> int:
+    state = read_state(source)
+    if not state.appraised:
+        raise InputError(f"the appraisal in {source} is not finished; run `alphatune appraise` into it again")
+    require_match(context, state, f"the appraisal in {source}", whole_terms=False)
+    for name in (files.FEDAVG, files.SCHEMA):
+        if not (source / name).is_file():
+            raise InputError(f"the appraisal in {source} has lost its {name}")
+    check_model(files.FEDAVG, (source / files.FEDAVG).read_bytes(), state)
+    return state.appraised_at.lines
+
+
+def _copy_own_models(source: Path, folder: Path) -> None:
+    for model in source.glob(f"{files.MEMBERS}/*/solo-*.safetensors"):
+        copy = folder / model.relative_to(source)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(model, copy)
+
+
+def _hold_to_intent(store: RunStore, context: RunContext, bids: Mapping[str, str]) -> None:
+    """Bids reach the ledger only after the appraisal, and a run must not change course before that either."""
+    state, path = store.state, store.folder / _INTENT
+    now = {"format": 1, **context.terms.model_dump(mode="json"), "bids": dict(bids)}
+    if state.bids:
+        changes = list(differences({"bids": state.written_bids}, {"bids": bids}))
+    elif state.head.lines and path.exists():
+        changes = list(differences(json.loads(path.read_bytes()), now))
+    else:
+        files.write_atomically(path, json.dumps(now))
+        return
+    if changes:
+        raise InputError(
+            *(f"{store.folder} was started with {key} = {old}, not {new}" for key, old, new in changes),
+            f"choose another directory; --appraisal {store.folder} reuses its appraisal, if finished",
+        )

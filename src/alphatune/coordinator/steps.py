@@ -1,0 +1,119 @@
+"""The coordinator's step in each phase that opens, trains or settles a market."""
+
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from alphatune.coordinator.appraisal import appraiser_for
+from alphatune.coordinator.context import RunContext, Step
+from alphatune.coordinator.exchange import Exchange
+from alphatune.coordinator.tuning import TUNERS
+from alphatune.coordinator.tuning.local_round import Roles
+from alphatune.errors import VerificationError
+from alphatune.protocol.codec import Value
+from alphatune.protocol.messages import ScoreAllMetrics, SharedModels, TrainAlone
+from alphatune.records import files, phases
+from alphatune.records.entries import Appraised, Opened, Settled
+from alphatune.records.ledger import sha256
+from alphatune.records.state import LedgerState
+from alphatune.records.store import RunStore
+from alphatune.records.verification import check_model
+
+Progress = Callable[[str, int, int], None]
+"""It is told a phase's name, how much of the phase is done, and how much there is."""
+
+
+@dataclass(frozen=True)
+class Turn:
+    """What a step is given. It reads the store, and only the loop writes to it."""
+
+    context: RunContext
+    store: RunStore
+    progress: Progress
+
+    @property
+    def state(self) -> LedgerState:
+        return self.store.state
+
+    @property
+    def members(self) -> Sequence[str]:
+        """Whom the phase under way asks."""
+        assert self.state.phase
+        return self.state.phase.members(self.state)
+
+    def exchange(self) -> Exchange:
+        assert self.state.phase
+        return Exchange(self.context.federation, self.state.phase, self.state.round)
+
+    def checkpointed(self, kind: type[Value]) -> Value:
+        """The state that the step before must have left."""
+        if state := self.store.checkpointed(kind):
+            return state
+        raise VerificationError(
+            f"{self.store.folder / files.CHECKPOINT} does not hold the models of this run"
+        )
+
+
+def open_market(turn: Turn) -> Step:
+    context = turn.context
+    opened = Opened(terms=context.terms, nonce=secrets.token_hex(16), keys=dict(context.keys))
+    schema = context.agreed.data_schema.model_dump_json(indent=2).encode()
+    return Step([opened.entry(), context.agreed.entry()], outputs={files.SCHEMA: schema})
+
+
+def appraise(turn: Turn) -> Step:
+    method, t = appraiser_for(turn.context.terms), turn.state.round
+    return method.step(turn.context, turn.exchange(), turn.checkpointed(method.state) if t > 1 else None, t)
+
+
+def preview(turn: Turn) -> Step:
+    """Each member trains alone, and scores that and the reference on its validation rows."""
+    spec, members, exchange = turn.context.spec, turn.members, turn.exchange()
+    reference = turn.checkpointed(appraiser_for(turn.context.terms).state).servers[0].model
+    turn.progress(phases.SOLO.name, 0, len(members))
+    for done, _ in enumerate(exchange.ask_all(members, TrainAlone(model=spec.initial)), start=1):
+        turn.progress(phases.SOLO.name, done, len(members))
+    request = ScoreAllMetrics(split="validation", models={"fedavg": reference})
+    entries = [answered.entry() for answered in exchange.ask_all(members, request)]
+    exported = spec.export(reference)
+    record = Appraised(work=exchange.work, fedavg=sha256(exported))
+    return Step([*entries, record.entry()], outputs={files.FEDAVG: exported})
+
+
+def tune(turn: Turn) -> Step:
+    context, state, t = turn.context, turn.state, turn.state.round
+    method, rows, influence = TUNERS[context.terms.tuning.method], context.rows, state.influence[t - 1]
+    roles = Roles(
+        members=context.terms.members,
+        trainers={name: rows[name] for name in state.cleared.trained},
+        influence={name: influence[name] for name in turn.members},
+    )
+    return method.step(context, turn.exchange(), turn.checkpointed(method.state) if t > 1 else None, t, roles)
+
+
+def settle(turn: Turn) -> Step:
+    state, exchange, held = turn.state, turn.exchange(), _shared_models(turn)
+    requests = {name: {None: ScoreAllMetrics(split="test", models=held[name])} for name in turn.members}
+    entries = [answered.entry() for _, answered in exchange.ask(requests)]
+    delivered = held[state.cleared.took_part[0]]["delivered"] if state.cleared.took_part else None
+    outputs = {files.MODEL: turn.context.spec.export(delivered)} if delivered else {}
+    record = Settled(
+        work=exchange.work,
+        model=sha256(outputs[files.MODEL]) if outputs else None,
+        payments=state.payments,
+        time=datetime.now(UTC).replace(microsecond=0) if state.format.records_clearing else None,
+    )
+    return Step([*entries, record.entry()], outputs=outputs)
+
+
+def _shared_models(turn: Turn) -> dict[str, SharedModels]:
+    """The finished models that each member may be sent. Only those who took part get the delivered one."""
+    content = (turn.store.folder / files.FEDAVG).read_bytes()
+    check_model(files.FEDAVG, content, turn.state)
+    free: SharedModels = {"fedavg": turn.context.spec.restore(content)}
+    held = dict.fromkeys(turn.members, free)
+    if took_part := turn.state.cleared.took_part:
+        tuned = turn.checkpointed(TUNERS[turn.context.terms.tuning.method].state)
+        held |= dict.fromkeys(took_part, free | {"delivered": tuned.model})
+    return held

@@ -1,0 +1,193 @@
+"""Reading what each kind of ledger entry says, and checking that it follows from the entries before it."""
+
+from collections.abc import Callable, Mapping
+
+from alphatune.mechanism import money
+from alphatune.mechanism.rules import Offers, Settle, rule_named
+from alphatune.mechanism.rules.base import faults
+from alphatune.protocol.messages import Assessment, Benefit, Bid, Commitment
+from alphatune.records import clearing, entries, phases
+from alphatune.records.benefit import Appraisal, Matrix
+from alphatune.records.ledger import Line
+from alphatune.records.phases import Phase
+from alphatune.records.state import LedgerState
+from alphatune.terms import Terms
+from alphatune.terms.difference import differences
+
+
+class BodyReader:
+    """Each method takes a line's body into the state, or raises ValueError."""
+
+    def __init__(self, state: LedgerState, rule: Settle | None) -> None:
+        self._state, self._custom_rule = state, rule
+        self._reports: dict[tuple[str, str], tuple[float, float]] = {}
+        """Benefit and its error in the present round, by helper and reporter."""
+        self._benefit: dict[int, Matrix] = {}
+        self._error: dict[int, Matrix] = {}
+        self._by_kind: Mapping[str, Callable[[Line, str], None]] = {
+            "opened": self._opened,
+            "agreed": self._agreed,
+            "benefit": self._report,
+            "curve": self._curve,
+            "appraisal-round": self._appraisal_round,
+            "preview": self._preview,
+            "appraised": self._appraised,
+            "bidding": self._bidding,
+            "commitment": self._commitment,
+            "bid": self._bid,
+            "cleared": self._cleared,
+            "score": lambda line, body: None,  # It is kept as evidence, and nothing is worked out from it.
+            "tuning-round": self._tuning_round,
+            "assessment": self._assessment,
+            "settled": self._settled,
+            "voided": self._voided,
+        }
+
+    def read(self, line: Line, body: str) -> None:
+        self._by_kind[line.kind](line, body)
+
+    def end(self, phase: Phase) -> None:
+        """Work out what follows once a phase is over."""
+        if phase is phases.APPRAISE:
+            self._settle_benefit()
+        if phase is phases.REVEAL:
+            self._apply_rule()
+
+    def _opened(self, line: Line, body: str) -> None:
+        opened = entries.Opened.model_validate_json(body)
+        require(sorted(opened.keys) in ([], list(opened.terms.members)), "not everyone has a key")
+        self._state.recorded.terms, self._state.keys = self._sound(opened.terms), opened.keys
+
+    def _agreed(self, line: Line, body: str) -> None:
+        agreed = entries.Agreed.model_validate_json(body)
+        require(tuple(agreed.rows) == self._state.terms.members, "its members are not those of the terms")
+        self._state.recorded.agreed = agreed
+
+    def _report(self, line: Line, body: str) -> None:
+        report, name = Benefit.model_validate_json(body), str(line.author)
+        require(report.benefit.keys() == report.error.keys(), "a benefit lacks its error")
+        for helper, benefit in report.benefit.items():
+            require((helper, name) not in self._reports, f"{name} reported on {helper} twice")
+            self._reports[helper, name] = benefit, report.error[helper]
+
+    def _curve(self, line: Line, body: str) -> None:
+        for series, value in entries.Curve.model_validate_json(body).series.items():
+            self._state.curves.setdefault(series, {})[line.round] = value
+
+    def _appraisal_round(self, line: Line, body: str) -> None:
+        record, terms, t = entries.AppraisalRound.model_validate_json(body), self._state.terms, line.round
+        require(record.reference_examples > 0, "the reference trained on nothing")
+        members = terms.members if t in terms.scored_rounds else ()
+        expected = {(helper, name) for helper in members for name in members}
+        for helper, name in sorted(expected ^ self._reports.keys()):
+            raise ValueError(f"the benefit of {helper} to {name} is missing, or was not asked for")
+        if members:
+            self._benefit[t] = [[self._reports[i, k][0] for k in members] for i in members]
+            self._error[t] = [[self._reports[i, k][1] for k in members] for i in members]
+        self._reports = {}
+        self._state.appraisal_rounds.append(record)
+
+    def _settle_benefit(self) -> None:
+        self._state.recorded.appraisal = Appraisal(
+            self._benefit, self._error, self._state.terms.settled_rounds
+        )
+
+    def _preview(self, line: Line, body: str) -> None:
+        self._state.previews[str(line.author)] = Assessment.model_validate_json(body)
+
+    def _appraised(self, line: Line, body: str) -> None:
+        self._state.appraised = entries.Appraised.model_validate_json(body)
+        self._state.appraised_at = self._state.head
+
+    def _bidding(self, line: Line, body: str) -> None:
+        state, terms = self._state, self._sound(entries.Bidding.model_validate_json(body).terms)
+        _require_same(terms.appraisal_binding(), state.terms.appraisal_binding(), "the appraisal has")
+        state.recorded.terms, state.market = terms, state.head.digest
+        self._settle_benefit()
+
+    def _commitment(self, line: Line, body: str) -> None:
+        state, commitment = self._state, Commitment.model_validate_json(body)
+        state.commitments[str(line.author)] = commitment.digest
+        if commitment.withdrawn:
+            require(state.format.records_clearing, f"nobody can withdraw in format {line.version}")
+            state.withdrawn += (str(line.author),)
+
+    def _bid(self, line: Line, body: str) -> None:
+        state, bid, name = self._state, Bid.model_validate_json(body), str(line.author)
+        opens = bid.commitment(str(state.market), name) == state.commitments[name]
+        require(opens, f"the bid of {name} differs from its commitment")
+        state.bids[name] = money.parse(bid.amount, state.terms.rules.decimals)
+
+    def _offers(self) -> Offers:
+        state = self._state
+        return clearing.offers(state.terms, state.appraisal, state.bids, state.withdrawn)
+
+    def _apply_rule(self) -> None:
+        state, terms = self._state, self._state.terms
+        state.bids = {name: state.bids.get(name, 0) for name in terms.members}
+        rule = rule_named(terms.rules.payment, self._custom_rule)
+        if rule.settle:
+            settlement = clearing.settle(terms.rules.payment, rule, self._offers())
+            state.recorded.cleared = clearing.as_entry(terms, settlement)
+            changing = [
+                dict(zip(terms.members, map(float, row), strict=True))
+                for row in settlement.influence_by_round
+            ]
+            state.influence = changing or [state.cleared.influence] * terms.rounds
+
+    def _cleared(self, line: Line, body: str) -> None:
+        """Without the rule's code, the entry is still held to what must be true under any rule."""
+        state, stated = self._state, entries.Cleared.model_validate_json(body)
+        if not (due := state.recorded.cleared):
+            settlement = clearing.from_entry(state.terms, stated)
+            for fault in faults(self._offers(), settlement):
+                raise ValueError(fault)
+            due = state.recorded.cleared = clearing.as_entry(state.terms, settlement)
+        if stated != due:
+            _require_same(stated.model_dump(mode="json"), due.model_dump(mode="json"), "the rule gives")
+
+    def _tuning_round(self, line: Line, body: str) -> None:
+        state, record = self._state, entries.TuningRound.model_validate_json(body)
+        members = state.terms.members
+        require(
+            tuple(record.influence) == tuple(record.weights) == members,
+            "its members are not those of the terms",
+        )
+        if state.influence:
+            _require_same(record.influence, state.influence[line.round - 1], "the rule gives", "influence")
+        state.tuning_rounds.append(record)
+
+    def _assessment(self, line: Line, body: str) -> None:
+        self._state.assessments[str(line.author)] = Assessment.model_validate_json(body)
+
+    def _settled(self, line: Line, body: str) -> None:
+        state, settled = self._state, entries.Settled.model_validate_json(body)
+        _require_same(settled.payments, state.payments, "the rule gives", "payments")
+        require(
+            bool(settled.model) == bool(state.cleared.took_part), "there is a model only if someone took part"
+        )
+        state.settled = settled
+
+    def _voided(self, line: Line, body: str) -> None:
+        self._state.voided = entries.Voided.model_validate_json(body)
+
+    def _sound(self, terms: Terms) -> Terms:
+        names, format = terms.members, self._state.format
+        require(
+            len(names) > 1 and list(names) == sorted(set(names)), "the members are not distinct and sorted"
+        )
+        require(terms.rules.reserve_units > 0, "the reserve is zero")
+        require(format.holds(terms), f"format {format.version} cannot hold these terms")
+        return terms
+
+
+def require(holds: bool, otherwise: str) -> None:
+    if not holds:
+        raise ValueError(otherwise)
+
+
+def _require_same(
+    stated: Mapping[str, object], due: Mapping[str, object], source: str, key: str = ""
+) -> None:
+    for place, said, right in differences(stated, due, key):
+        raise ValueError(f"{place} is {said}, but {source} {right}")

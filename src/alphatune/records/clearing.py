@@ -1,0 +1,109 @@
+"""Applying the payment rule to the recorded benefit and the opened bids."""
+
+from collections.abc import Mapping, Sequence
+
+from alphatune.errors import InputError, RunError
+from alphatune.mechanism import money
+from alphatune.mechanism.rules import Offers, PaymentRule, Settle, Settlement, rule_named
+from alphatune.mechanism.rules.base import faults
+from alphatune.mechanism.rules.withdrawal import among_those_who_stay
+from alphatune.records.benefit import Appraisal
+from alphatune.records.entries import Cleared, Transfer
+from alphatune.terms import Terms
+from alphatune.terms.plugins import Plugins
+
+
+def offers(
+    terms: Terms, appraisal: Appraisal, bids: Mapping[str, int], withdrawn: Sequence[str] = ()
+) -> Offers:
+    """What the rule is given. A member that is not in `bids` bids nothing."""
+    rules, members = terms.rules, terms.members
+    return Offers(
+        members=members,
+        bids=[bids.get(name, 0) for name in members],
+        asks=[0] * len(members),
+        reserve=rules.reserve_units,
+        benefit=appraisal.benefit,
+        error=appraisal.error,
+        benefit_by_round=appraisal.benefit_by_round,
+        rounds=terms.rounds,
+        tau_alpha=rules.tau_alpha,
+        tau_pay=rules.tau_pay,
+        withdrawn=frozenset(map(members.index, withdrawn)),
+    )
+
+
+def settle(name: str, rule: PaymentRule, offered: Offers) -> Settlement:
+    """The rule's answer, once it is seen to be one that can be invoiced."""
+    assert rule.settle
+    try:
+        is_told = rule.takes_asks or not offered.withdrawn
+        settlement = rule.settle(offered) if is_told else among_those_who_stay(rule.settle, offered)
+        if not isinstance(settlement, Settlement):
+            raise TypeError(f"it returns {type(settlement).__name__}, and not an alphatune.Settlement")
+        fault = next(faults(offered, settlement), None)
+    except Exception as error:  # A custom rule is the user's code, and may raise anything.
+        raise RunError(
+            f'the payment rule "{name}" fails, so nobody pays: {type(error).__name__}: {error}'
+        ) from error
+    if fault:
+        raise RunError(f'the payment rule "{name}" is refused, so nobody pays: {fault}')
+    return settlement
+
+
+def custom_rule(terms: Terms, plugins: Plugins) -> Settle | None:
+    """The user's own rule, if the terms name one. It is tried on made-up bids before any training."""
+    if terms.rules.rule.settle:
+        return None
+    name, n = terms.rules.payment, len(terms.members)
+    function, reserve = plugins.find(name), terms.rules.reserve_units
+    benefit = [[0.1 * (1 + (i + 2 * k) % 3) for k in range(n)] for i in range(n)]
+    appraisal = Appraisal({1: benefit}, {1: [[0.01] * n] * n}, range(1, 2))
+    for bids in ({}, {terms.members[0]: 100 * reserve + 1, terms.members[-1]: 7 * reserve}):
+        try:
+            settle(name, rule_named(name, function), offers(terms, appraisal, bids))
+        except RunError as error:
+            raise InputError(f"rules.payment: on trial bids, {error}") from error
+    return function
+
+
+def as_entry(terms: Terms, settlement: Settlement) -> Cleared:
+    names, matrix = terms.members, settlement.transfers
+
+    def written(units: int) -> str:
+        return money.format_units(units, terms.rules.decimals)
+
+    transfers = tuple(
+        Transfer(payer=payer, payee=payee, amount=written(units))
+        for payer, row in zip(names, matrix or (), strict=False)
+        for payee, units in zip(names, row, strict=True)
+        if units
+    )
+    return Cleared(
+        payments=dict(zip(names, map(written, settlement.payments), strict=True)),
+        transfers=None if matrix is None else transfers,
+        influence=dict(zip(names, map(float, settlement.influence), strict=True)),
+        trained=tuple(name for i, name in enumerate(names) if i not in settlement.not_training),
+        took_part=tuple(name for i, name in enumerate(names) if i not in settlement.left_out),
+    )
+
+
+def from_entry(terms: Terms, cleared: Cleared) -> Settlement:
+    """The inverse of `as_entry`, so that a settlement can be checked without its rule."""
+    names, decimals = terms.members, terms.rules.decimals
+    if not tuple(cleared.payments) == tuple(cleared.influence) == names:
+        raise ValueError("its members are not those of the terms")
+
+    def units(amount: str) -> int:
+        return money.parse(amount.removeprefix("-"), decimals) * (-1 if amount.startswith("-") else 1)
+
+    paid = {(transfer.payer, transfer.payee): units(transfer.amount) for transfer in cleared.transfers or ()}
+    return Settlement(
+        payments=[*map(units, cleared.payments.values())],
+        influence=[*cleared.influence.values()],
+        transfers=None
+        if cleared.transfers is None
+        else [[paid.get((k, i), 0) for i in names] for k in names],
+        not_training=frozenset(i for i, name in enumerate(names) if name not in cleared.trained),
+        left_out=frozenset(i for i, name in enumerate(names) if name not in cleared.took_part),
+    )
