@@ -172,7 +172,7 @@ def test_a_small_validation_set_is_warned_of():
 
 def test_the_overview_has_a_cell_for_each_member():
     market = agreed(patients(), patients(city="Bern"))
-    header, rows = describe(market.profiles, market.schema)
+    header, rows = describe(market.profiles, market.schema).table
     assert header == ["", "agreed", "a", "b"]
     assert ["city", "category (4)", "3 common", "1 common"] in rows
 

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from alphatune.errors import InputError
-from alphatune.schema import Profile, Schema, fold
+from alphatune.schema import Kind, Profile, Schema, fold
 from alphatune.terms import MemberConfig, TaskTerms
 from alphatune.terms.consistency import roster_problems
 from alphatune.terms.keys import MAX_MEMBERS
+from alphatune.terms.task import TASK_KINDS
 
 if TYPE_CHECKING:
     from alphatune.member.data.survey import Survey
@@ -44,7 +45,7 @@ def init(
     label: str = "label",
     out: str | os.PathLike[str] = Path("market.toml"),
     *,
-    kind: Literal["classification", "regression"] | None = None,
+    kind: Kind | None = None,
     columns: Sequence[str] | None = None,
     classes: Mapping[str, Sequence[object]] | None = None,
     encoding: str | None = None,
@@ -107,7 +108,7 @@ def _name_members(paths: list[Path]) -> dict[str, Path]:
 def _rehearse(configs: Mapping[str, MemberConfig], task: TaskTerms) -> tuple[dict[str, Profile], Schema]:
     from alphatune.coordinator.agreement import agree
     from alphatune.member.data import open_data
-    from alphatune.member.data.problems import each
+    from alphatune.problems import each
 
     opened = each(lambda name: open_data(name, configs[name], task, seed=0).profile, configs)
     profiles = dict(zip(configs, opened, strict=True))
@@ -125,10 +126,10 @@ def _left_out(profiles: Mapping[str, Profile], schema: Schema) -> dict[str, str]
 
 
 def _task_lines(task: TaskTerms, found: "Survey", ignored: Mapping[str, str], schema: Schema) -> list[str]:
-    other = "regression" if task.kind == "classification" else "classification"
+    others = " or ".join(_toml(kind) for kind in TASK_KINDS if kind != task.kind)
     lines = [
         f"label = {_toml(task.label)}",
-        f'kind = "{task.kind}"  # or "{other}"',
+        f'kind = "{task.kind}"  # or {others}',
         f'model = "{task.model_for(schema.form)}"  # linear, mlp, cnn, or "package.module:factory"',
     ]
     if task.columns:

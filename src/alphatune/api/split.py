@@ -61,7 +61,7 @@ def split(
     By `column`, each value of `column` is a member, and the files leave that column out.
     """
     from alphatune.member.data.export import export_for
-    from alphatune.member.data.sources import read_source
+    from alphatune.member.data.readers import read_source
     from alphatune.member.data.table import Reading
 
     _check_arguments(by, members, column, alpha, classes, rows, min_rows)
@@ -113,7 +113,7 @@ def _rows_by_value(
 ) -> tuple[Shares, int]:
     """The chosen rows that hold each value, in natural order, and the number that hold none."""
     from alphatune.member.data.cells import MISSING, read_cells
-    from alphatune.member.data.labels import NO_LABEL
+    from alphatune.member.data.kinds.classes import NO_LABEL
 
     if fold(key) not in table.titles:
         remedy = "Check the name, or give the names of the columns if there is no header."

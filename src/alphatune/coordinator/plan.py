@@ -38,7 +38,7 @@ def plan(context: RunContext) -> Plan:
     return Plan(
         terms=terms,
         agreed=context.agreed,
-        columns=describe(context.profiles, context.agreed.data_schema),
+        columns=describe(context.profiles, context.agreed.data_schema).table,
         parameters=sum(spec.sizes),
         appraisal_models=workloads.appraisal.models,
         candidates=workloads.tuning.models,

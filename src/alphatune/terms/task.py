@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, JsonValue
 
 from alphatune.frozen import Frozen, added
-from alphatune.schema import Form, Schema
+from alphatune.schema import INPUT_FORMS, Schema
 from alphatune.terms.values import Choices, Count, Several, Text, Word, not_a_flag, one_of
 
 BUILT_IN_MODELS = ("linear", "mlp", "cnn")
@@ -78,6 +78,11 @@ class TaskTerms(Frozen):
         return TASK_KINDS[self.kind]
 
     @property
+    def label_columns(self) -> tuple[str, ...]:
+        """The columns from which the targets are made."""
+        return (self.label,)
+
+    @property
     def tames_outliers(self) -> bool:
         return self.scaling == "robust"
 
@@ -89,5 +94,5 @@ class TaskTerms(Frozen):
     def metrics(self) -> tuple[str, ...]:
         return self.facts.metrics
 
-    def model_for(self, form: Form) -> str:
-        return self.model or ("cnn" if form == "images" else "mlp")
+    def model_for(self, form: str) -> str:
+        return self.model or INPUT_FORMS[form].default_model

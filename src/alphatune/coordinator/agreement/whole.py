@@ -1,22 +1,18 @@
-"""The agreement as a whole: the form of the inputs, the target, and a pinned schema."""
+"""The agreement as a whole: the inputs and the targets together, or a schema that the market file pins."""
 
-import statistics
-from collections.abc import Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from alphatune.coordinator.agreement.classes import agree_classes
-from alphatune.coordinator.agreement.features import agree_features, check_named_columns, column_names
-from alphatune.coordinator.agreement.findings import Findings, by_member, some
-from alphatune.coordinator.agreement.pinned import mismatches
-from alphatune.coordinator.agreement.ramps import with_ramps
-from alphatune.coordinator.agreement.scaling import differ_in_unit, pooled
-from alphatune.errors import InputError
-from alphatune.schema import COMMON, MAX_IMAGE_SIZE, MAX_PREPARED_BYTES, Profile, Schema
+from alphatune.coordinator.agreement.base import Profiles
+from alphatune.coordinator.agreement.forms import FORMS
+from alphatune.coordinator.agreement.forms.features import check_named_columns
+from alphatune.coordinator.agreement.kinds import KINDS
+from alphatune.problems import Problems, by_member, listed
+from alphatune.schema import MAX_PREPARED_BYTES, Profile, Schema
 from alphatune.terms import TaskTerms
 
 SMALL_VALIDATION = 30
-DEFAULT_IMAGE_SIZE = 64
 
 
 @dataclass(frozen=True)
@@ -25,102 +21,64 @@ class Agreement:
     warnings: tuple[str, ...]
 
 
-def agree(profiles: Mapping[str, Profile], task: TaskTerms) -> Agreement:
+def agree(profiles: Profiles, task: TaskTerms) -> Agreement:
     """The schema, or an `InputError` with every real difference between the members."""
     profiles = dict(sorted(profiles.items()))
-    findings = Findings()
-    check_named_columns(profiles, task, findings)
-    if task.pinned_schema:
-        findings.problems.extend(mismatches(profiles, task, task.pinned_schema))
-    fields = (
-        {} if task.pinned_schema else _inputs(profiles, task, findings) | _target(profiles, task, findings)
-    )
-    if findings.problems:
-        raise InputError(*findings.problems)
-    schema = task.pinned_schema or Schema(kind=task.kind, label=task.label, columns=task.columns, **fields)
-    _check_memory(profiles, schema)
-    return Agreement(schema, (*findings.warnings, *_cautions(profiles)))
+    problems = Problems()
+    check_named_columns(profiles, task, problems)
+    if schema := task.pinned_schema:
+        _check_pinned(profiles, task, schema, problems)
+    else:
+        fields = _inputs(profiles, task, problems) | KINDS[task.kind].agree(profiles, task, problems)
+        problems.refuse()
+        schema = Schema(kind=task.kind, label=task.label, columns=task.columns, **fields)
+    _check_sizes(profiles, schema, problems)
+    problems.refuse()
+    return Agreement(schema, (*problems.warnings, *_cautions(profiles)))
 
 
-def _inputs(profiles: Mapping[str, Profile], task: TaskTerms, findings: Findings) -> dict[str, Any]:
+def _inputs(profiles: Profiles, task: TaskTerms, problems: Problems) -> dict[str, Any]:
     forms = {member: profile.form for member, profile in profiles.items()}
-    if len(set(forms.values())) > 1:
-        findings.problems.append(f"The data is {by_member(forms)}. All members must bring the same form.")
+    form, *others = set(forms.values())
+    if others:
+        problems.add(f"The data is {by_member(forms)}. All members must bring the same form.")
         return {}
-    if "images" in forms.values():
-        return _images(profiles, task, findings)
-    if "tensors" in forms.values():
-        return _tensors(profiles, findings)
-    features = with_ramps(agree_features(profiles, findings), profiles, task.ramps)
-    return {"features": features, "input_shape": (sum(feature.width for feature in features),)}
+    return FORMS[form].agree(profiles, task, problems)
 
 
-def _images(profiles: Mapping[str, Profile], task: TaskTerms, findings: Findings) -> dict[str, Any]:
-    views = [profile.images for profile in profiles.values() if profile.images]
-    usual = [
-        statistics.median_low(sides) for sides in zip(*((v.height, v.width) for v in views), strict=True)
-    ]
-    size = [task.image_size] * 2 if task.image_size else usual
-    if not task.image_size and max(usual) > DEFAULT_IMAGE_SIZE:
-        size = [max(1, side * DEFAULT_IMAGE_SIZE // max(usual)) for side in usual]
-        findings.warnings.append(
-            f"Images of about {usual[1]} by {usual[0]} pixels are reduced to {size[1]} by {size[0]}. "
-            "Set `task.image_size` to keep more detail."
+def _check_pinned(profiles: Profiles, task: TaskTerms, schema: Schema, problems: Problems) -> None:
+    if schema.kind != task.kind:
+        problems.add(
+            f"task.schema: it is for {schema.kind}, but `task.kind` is {task.kind}. Change one of them."
         )
-    if max(size) > MAX_IMAGE_SIZE:
-        findings.problems.append(f"task.image_size: {max(size):,} is past the limit of {MAX_IMAGE_SIZE:,}.")
-    if others := column_names(profiles):
-        findings.warnings.append(
-            f"The model is given only the images, not {some(map(repr, others))}. "
-            "Add those columns to `task.ignore` to confirm."
-        )
-    depth = 3 if any(view.colour for view in views) else 1
-    scaling = [pooled(view.channels[channel] for view in views if view.channels) for channel in range(depth)]
-    means, scales = zip(*scaling, strict=True)
-    return {"is_image": True, "input_shape": (depth, *size), "channel_means": means, "channel_scales": scales}
+        return
+    for member, profile in profiles.items():
+        for mismatch in _mismatches(profile, schema):
+            problems.add(
+                f"member {member}: {mismatch}. Mend the data, or remove `task.schema` to agree a new one."
+            )
 
 
-def _tensors(profiles: Mapping[str, Profile], findings: Findings) -> dict[str, Any]:
-    views = {member: profile.tensors for member, profile in profiles.items() if profile.tensors}
-    listing = {member: f"{view.dtype} of shape {view.shape}" for member, view in views.items()}
-    if len(set(listing.values())) > 1:
-        findings.problems.append(f"The inputs are {by_member(listing)}. Make them alike.")
-    first = views[min(views)]
-    return {"input_shape": first.shape, "input_dtype": first.dtype}
+def _mismatches(profile: Profile, schema: Schema) -> Iterator[str]:
+    yield from KINDS[schema.kind].mismatches(profile, schema)
+    if profile.form == schema.form:
+        yield from FORMS[schema.form].mismatches(profile, schema)
+    else:
+        yield f"its data is {profile.form}, and the pinned schema is for {schema.form}"
 
 
-def _target(profiles: Mapping[str, Profile], task: TaskTerms, findings: Findings) -> dict[str, Any]:
-    if task.kind == "classification":
-        classes = agree_classes(profiles, task, findings)
-        return {"classes": tuple(classes), "class_counts": tuple(classes.values())}
-    known = {member: profile.target for member, profile in profiles.items() if profile.target}
-    if not any(part.variance for part in known.values()) and len({part.mean for part in known.values()}) < 2:
-        findings.problems.append(
-            f"task.label: {task.label!r} has no scale, as it varies in fewer than {COMMON} training rows "
-            "of every member. Check the label, or add rows."
-        )
-    if differ_in_unit(known.values()):
-        means = by_member({member: f"{part.mean:.3g}" for member, part in known.items()})
-        findings.warnings.append(f"The label averages {means}. Check that the unit is the same.")
-    mean, scale = pooled(known.values())
-    return {"target_mean": mean, "target_scale": scale}
+def _check_sizes(profiles: Profiles, schema: Schema, problems: Problems) -> None:
+    for name, profile in profiles.items():
+        size = sum(dict(profile.rows).values()) * schema.bytes_per_row
+        if size > MAX_PREPARED_BYTES:
+            problems.add(
+                f"member {name}: its prepared rows would take {size / 2**30:,.0f} GiB, past the limit of "
+                f"{MAX_PREPARED_BYTES // 2**30}. Use fewer columns, fewer `task.ramps`, a smaller "
+                "`task.image_size`, or a torch data set."
+            )
 
 
-def _check_memory(profiles: Mapping[str, Profile], schema: Schema) -> None:
-    sizes = {
-        name: sum(dict(profile.rows).values()) * schema.bytes_per_row for name, profile in profiles.items()
-    }
-    problems = [
-        f"member {name}: its prepared rows would take {size / 2**30:,.0f} GiB, past the limit of "
-        f"{MAX_PREPARED_BYTES // 2**30}. Use fewer columns, a smaller `task.image_size`, or a torch data set."
-        for name, size in sizes.items()
-        if size > MAX_PREPARED_BYTES
-    ]
-    if problems:
-        raise InputError(*problems)
-
-
-def _cautions(profiles: Mapping[str, Profile]) -> list[str]:
+def _cautions(profiles: Profiles) -> list[str]:
     counts = {name: profile.rows.validation for name, profile in profiles.items()}
     small = [f"{name} ({rows})" for name, rows in counts.items() if rows < SMALL_VALIDATION]
     cautions = [
@@ -131,7 +89,7 @@ def _cautions(profiles: Mapping[str, Profile]) -> list[str]:
     ]
     if small:
         cautions.append(
-            f"Validation rows are few at {some(small)}. With under "
+            f"Validation rows are few at {listed(small)}. With under "
             f"{SMALL_VALIDATION}, the benefit that a member measures is too noisy to support a payment."
         )
     return cautions

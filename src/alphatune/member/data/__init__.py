@@ -1,7 +1,7 @@
 """A member's data: reading it, saying what may be said about it, and preparing it under the agreed schema.
 
-source -> Table -> Columns, Images or Tensors -> Profile
-                                + Schema      -> Rows
+A reader turns any source into a `Table`. An input form makes `Features` of it, and a task kind `Labels`.
+Those two give the `Profile`, and with the agreed `Schema` they give `Rows`.
 """
 
 from alphatune.member.data.batches import Inputs, Rows

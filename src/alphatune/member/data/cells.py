@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from alphatune.member.data.numerals import Numerals, matching
-from alphatune.member.data.problems import Problems
 from alphatune.member.data.table import Table
+from alphatune.problems import Problems
 from alphatune.schema import fold
 
 MISSING = frozenset(

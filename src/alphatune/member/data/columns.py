@@ -1,26 +1,19 @@
-"""The feature columns of a table: their kinds, their profiles, and their encoding as inputs."""
+"""One column of a table: its kind, its profile, and its encoding as inputs."""
 
-import hashlib
-import json
-from collections.abc import Collection, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import torch
 from numpy.typing import NDArray
 
 from alphatune.errors import InputError
 from alphatune.member.data import dates, disclosure
-from alphatune.member.data.batches import Take, copy_rows
 from alphatune.member.data.cells import Cells
 from alphatune.member.data.outliers import tamed
-from alphatune.member.data.problems import Problems, each, quoted
 from alphatune.member.data.table import Table, cell_at
-from alphatune.schema import DATE_CYCLES, MAX_CATEGORIES, ColumnProfile, Feature, Schema
+from alphatune.problems import Problems, quoted
+from alphatune.schema import DATE_CYCLES, MAX_CATEGORIES, ColumnProfile, Feature
 
 CLIP = 20.0
 """Standardised values stop here, so that one wild cell cannot make training diverge."""
@@ -115,49 +108,3 @@ class Column:
         if feature.kind == "date":
             angles = 2 * np.pi * (values[:, None] / DATE_CYCLES % 1)
             out[:, 1 : 1 + 2 * len(DATE_CYCLES)] = np.nan_to_num(np.hstack([np.sin(angles), np.cos(angles)]))
-
-
-@dataclass(frozen=True, eq=False)
-class Columns:
-    columns: dict[str, Column]
-    categorical: Collection[str] = ()
-    groups: NDArray[Any] | None = None
-    robust: bool = False
-
-    @property
-    def digest(self) -> bytes:
-        return b"".join(_digest_of(name, self.columns[name].cells) for name in sorted(self.columns))
-
-    def disclose(self, train: NDArray[Any]) -> dict[str, Any]:
-        names = sorted(self.columns)
-        profiles = each(
-            lambda name: self.columns[name].profile(
-                train, self.groups, name in self.categorical, self.robust
-            ),
-            names,
-        )
-        return {"columns": dict(zip(names, profiles, strict=True))}
-
-    def prepare(self, schema: Schema, rows: NDArray[Any]) -> Take:
-        matrix = np.zeros((len(rows), *schema.input_shape), np.float32)
-        problems, start = Problems(), 0
-        for feature in schema.features:
-            with problems.gathering():
-                self.columns[feature.name].encode(feature, rows, matrix[:, start : start + feature.width])
-            start += feature.width
-        problems.refuse()
-        return partial(copy_rows, torch.from_numpy(matrix))
-
-
-def _digest_of(name: str, cells: Cells) -> bytes:
-    """A hash of what the cells mean, the same for every spelling of a number, a date or a missing value."""
-    numbers, worded = cells.numbers, cells.worded
-    if worded.any() and dates.look_like_dates(cells):
-        with suppress(dates.DoubtfulDates):
-            days = dates.read_days(cells)
-            numbers, worded = np.where(np.isnan(days), numbers, days), worded & np.isnan(days)
-    order, codes = pd.factorize(cells.codes[worded])
-    digest = hashlib.sha256(json.dumps([name, cells.words[codes].tolist()]).encode())
-    for part in (np.nan_to_num(numbers, nan=np.inf), worded, order.astype(np.int64)):
-        digest.update(part.tobytes())
-    return digest.digest()

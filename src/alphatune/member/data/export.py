@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from alphatune.member.data.files import PARQUET, npz_arrays
+from alphatune.member.data.readers.files import PARQUET, npz_arrays
 from alphatune.member.data.table import Table
 from alphatune.schema import fold
 

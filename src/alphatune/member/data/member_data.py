@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from numpy.typing import NDArray
 
@@ -14,20 +13,20 @@ from alphatune.errors import InputError
 from alphatune.mechanism.randomness import stream
 from alphatune.member.data.batches import Rows
 from alphatune.member.data.cells import read_cells
-from alphatune.member.data.columns import Column, Columns
-from alphatune.member.data.images import Images, image_column
-from alphatune.member.data.labels import Classes, Numbers
-from alphatune.member.data.problems import Problems, each
-from alphatune.member.data.sources import read_source
+from alphatune.member.data.columns import Column
+from alphatune.member.data.forms import FORMS, form_of
+from alphatune.member.data.forms.base import Features, InputForm, Sources
+from alphatune.member.data.groups import read_groups
+from alphatune.member.data.kinds import KINDS
+from alphatune.member.data.kinds.base import Labels
+from alphatune.member.data.readers import read_source
 from alphatune.member.data.splits import FEWEST_HELD_OUT, SHARES, Split, divide
-from alphatune.member.data.table import Reading, Table, cell_at
-from alphatune.member.data.tensors import Tensors
+from alphatune.member.data.table import Reading, Table
 from alphatune.member.learning.runtime import CPU
-from alphatune.schema import ColumnProfile, Form, Profile, RowCounts, Schema, fold
+from alphatune.problems import Problems, each
+from alphatune.schema import Profile, RowCounts, Schema, fold
 from alphatune.terms import MemberConfig, TaskTerms
 
-Features = Columns | Images | Tensors
-Labels = Classes | Numbers
 Splits = dict[Split, NDArray[Any]]
 
 
@@ -60,9 +59,8 @@ class MemberData:
 
     def prepare(self, schema: Schema, chosen: NDArray[Any], device: torch.device = CPU) -> Rows:
         """The rows at these places, which all lie in one of the member's sources."""
-        lazy = isinstance(self._features, Tensors) and self._features.lazy
         targets = self._labels.targets(schema, chosen, np.isin(chosen, self.splits["test"]))
-        rows = Rows(self._features.prepare(schema, chosen), targets, lazy)
+        rows = Rows(self._features.prepare(schema, chosen), targets, self._features.lazy)
         if device.type == "cuda":  # a quarter of what is free leaves room for the model and other members
             return rows.kept_on(device, torch.cuda.mem_get_info(device)[0] // 4)
         return rows
@@ -73,40 +71,33 @@ def open_data(name: str, config: MemberConfig, task: TaskTerms, seed: int) -> Me
     given = _read_sources(name, config, task)
     tables = list(given.values())
     form, names = _layout(tables, task)
-    label, group = fold(task.label), task.group and fold(task.group)
-    wanted = [label, *([group] if group else []), *(names if form == "table" else [])]
+    labelled, group = [fold(label) for label in task.label_columns], task.group and fold(task.group)
+    wanted = [*labelled, *([group] if group else []), *(names if form.reads_cells else [])]
     cells = read_cells(tables, list(dict.fromkeys(wanted)), config.decimal)
     columns = {name: Column(name, cells[name], tables) for name in cells}
-    groups = _groups(columns[group]) if group else None
+    groups = read_groups(columns[group]) if group else None
 
     # Labels and features are both examined, whatever is wrong with either.
     problems = Problems()
     train = np.arange(len(tables[0]))
     with problems.gathering():
-        labels = _labels(columns[label], task)
+        labels = KINDS[task.kind].read([columns[label] for label in labelled], task)
         splits = _split(given, labels, groups, stream(seed, "split", name))
         train = splits["train"]
     with problems.gathering():
-        features = _features(
-            form, tables, {name: columns[name] for name in names if name in cells}, task, groups
-        )
+        features = form.read(Sources(tables, names, columns, groups), task)
         disclosed = features.disclose(train)
     problems.refuse()
 
-    aside = ColumnProfile(kind="unusable", reason="the model is given only the images")
     profile = Profile(
         fingerprint=_fingerprint(features, labels, splits),
         rows=RowCounts(**{split: len(rows) for split, rows in splits.items()}),
         ignored=tuple(sorted(tables[0].titles.keys() & map(fold, task.ignore))),
         guessed_encoding=next((table.guessed_encoding for table in tables if table.guessed_encoding), None),
-        **{"columns": dict.fromkeys(sorted(names), aside)} | disclosed,
+        **disclosed,
         **labels.disclose(train),
     )
     return MemberData(profile, features, labels, splits, groups, "validation" in given)
-
-
-def form_of(table: Table, ignored: Sequence[str] = ()) -> Form:
-    return "tensors" if table.tensors else "images" if image_column(table, ignored) else "table"
 
 
 def _read_sources(name: str, config: MemberConfig, task: TaskTerms) -> dict[Split, Table]:
@@ -121,74 +112,26 @@ def _read_sources(name: str, config: MemberConfig, task: TaskTerms) -> dict[Spli
     return dict(zip(keys, tables, strict=True))
 
 
-def _layout(tables: Sequence[Table], task: TaskTerms) -> tuple[Form, list[str]]:
+def _layout(tables: Sequence[Table], task: TaskTerms) -> tuple[InputForm, list[str]]:
     """The form of the inputs and the names of the other columns, on which all the sources must agree."""
     ignored = [fold(name) for name in task.ignore]
     first, problems = tables[0], Problems()
     form = form_of(first, ignored)
-    set_apart = {fold(task.label), task.group and fold(task.group), image_column(first, ignored), *ignored}
+    set_apart = {*map(fold, task.label_columns), task.group and fold(task.group), *ignored}
     names = [name for name in first.titles if name not in set_apart]
     for table in tables:
-        if fold(task.label) not in table.titles:
+        if absent := [label for label in task.label_columns if fold(label) not in table.titles]:
             remedy = "Check `task.label`, or name the columns in `task.columns` if there is no header."
-            problems.add(table.lacks(task.label, "the label", remedy))
+            problems.add(table.lacks(absent[0], "the label", remedy))
         elif task.group and fold(task.group) not in table.titles:
             problems.add(table.lacks(task.group, "`task.group`"))
         elif form_of(table, ignored) != form:
             problems.add(f"{table.origin}: it does not hold {form}, as {first.origin} does. Make them alike.")
-        elif form == "table":
+        elif FORMS[form].reads_cells:
             lacking = [name for name in names if name not in table.titles]
             problems.add(*(table.lacks(name, "which the training data has") for name in lacking))
     problems.refuse()
-    return form, names
-
-
-def _labels(column: Column, task: TaskTerms) -> Labels:
-    return (
-        Numbers.read(column, task.tames_outliers)
-        if task.kind == "regression"
-        else Classes.read(column, task.classes)
-    )
-
-
-def _features(
-    form: Form,
-    tables: Sequence[Table],
-    columns: dict[str, Column],
-    task: TaskTerms,
-    groups: NDArray[Any] | None,
-) -> Features:
-    if form == "tensors":
-        return Tensors.read(tables)
-    if form == "images":
-        return Images.read(tables, [fold(name) for name in task.ignore])
-    pinned = task.pinned_schema.features if task.pinned_schema else ()
-    categorical = {
-        *map(fold, task.categorical),
-        *(known.name for known in pinned if known.kind == "category"),
-    }
-    return Columns(columns, categorical, groups, task.tames_outliers)
-
-
-def _groups(column: Column) -> NDArray[Any]:
-    """A number for each row's group. No group may appear in two of the member's sources."""
-    groups = pd.factorize(column.cells.categories()[0])[0]
-    source = np.repeat(np.arange(len(column.tables)), [len(table) for table in column.tables])
-    first_source = source[np.unique(groups, return_index=True)[1]]
-    problems = Problems()
-    problems.add_rows(
-        np.flatnonzero(column.cells.missing),
-        lambda row: f"{cell_at(column.tables, row, column.name)}, so the row has no group. Fill it in.",
-    )
-    problems.add_rows(
-        np.flatnonzero((source != first_source[groups]) & ~column.cells.missing),
-        lambda row: (
-            f"{cell_at(column.tables, row, column.name)}, a group that is also in "
-            f"{column.tables[first_source[groups[row]]].origin}. Keep all its rows in one of them."
-        ),
-    )
-    problems.refuse()
-    return groups
+    return FORMS[form], names
 
 
 def _split(

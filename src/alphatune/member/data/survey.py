@@ -3,18 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
 from alphatune.errors import InputError
 from alphatune.member.data.cells import Cells, read_cells
 from alphatune.member.data.columns import Column
-from alphatune.member.data.member_data import form_of
-from alphatune.member.data.problems import each
-from alphatune.member.data.sources import read_source
+from alphatune.member.data.forms import FORMS, form_of
+from alphatune.member.data.readers import read_source
 from alphatune.member.data.table import Reading, Table
-from alphatune.schema import fold
+from alphatune.problems import each
+from alphatune.schema import Kind, fold
 
 FEW = 20
 """A label or a column of codes with at most this many values is taken for classes."""
@@ -22,7 +21,7 @@ FEW = 20
 
 @dataclass(frozen=True)
 class Survey:
-    kind: Literal["classification", "regression"]
+    kind: Kind
     titles: dict[str, str]
     uneven: dict[str, str]
     """Columns that cannot be used as they stand, with the reason."""
@@ -34,7 +33,7 @@ class Survey:
 
 def survey(files: Mapping[str, Path], reading: Reading) -> Survey:
     tables = each(lambda name: _labelled(read_source(files[name], reading, f"member {name}"), reading), files)
-    is_table = all(form_of(table) == "table" for table in tables)
+    is_table = all(FORMS[form_of(table)].reads_cells for table in tables)
     titles = {name: title for table in reversed(tables) for name, title in table.titles.items()}
     label = fold(reading.label)
     shared = [name for name in titles if name != label and all(name in table.titles for table in tables)]
@@ -56,7 +55,7 @@ def _labelled(table: Table, reading: Reading) -> Table:
     return table
 
 
-def _kind(label: Cells, is_table: bool) -> Literal["classification", "regression"]:
+def _kind(label: Cells, is_table: bool) -> Kind:
     numbers = label.numbers[~np.isnan(label.numbers)]
     distinct = np.unique(numbers)
     is_code = not (distinct % 1).any() and (not is_table or len(distinct) <= min(FEW, len(numbers) / 2))

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from alphatune.errors import InputError
-from alphatune.member.data.problems import listed, quoted
+from alphatune.problems import listed, quoted
 from alphatune.schema import MAX_COLUMNS, fold
 
 
@@ -48,7 +48,9 @@ class Table:
         titles = [str(name).strip() for name in frame.columns]
         names = [fold(title) for title in titles]
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
-            raise InputError(f"{origin}: several columns are named {listed(repeated)}. Rename or delete one.")
+            raise InputError(
+                f"{origin}: several columns are named {listed(map(quoted, repeated))}. Rename or delete one."
+            )
         if len(frame) == 0:
             raise InputError(f"{origin}: there are no rows of data.")
         return Table(origin, frame.set_axis(names, axis=1), dict(zip(names, titles, strict=True)), **details)
@@ -72,7 +74,7 @@ class Table:
             remedy = f"Did you mean {quoted(self.titles[close[0]])}?"
         elif self.delimiter and len(self.titles) == 1:
             remedy = "No separator was recognised; set the member's `delimiter`."
-        found = listed(self.titles.values())
+        found = listed(map(quoted, self.titles.values()), 12)
         return f"{self.origin}: there is no column {quoted(name)} ({role}) among {found}. {remedy}".strip()
 
 

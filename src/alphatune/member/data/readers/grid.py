@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from alphatune.errors import InputError
-from alphatune.member.data.problems import Problems, quoted
 from alphatune.member.data.table import Reading, Table, check_width
+from alphatune.problems import Problems, quoted
 from alphatune.schema import fold
 
 TITLE_ROWS = 100

@@ -1,4 +1,4 @@
-"""The label column: classes or numbers."""
+"""A label that is one of several classes."""
 
 import hashlib
 import json
@@ -12,17 +12,27 @@ import torch
 from numpy.typing import NDArray
 
 from alphatune.errors import InputError
-from alphatune.member.data import disclosure
 from alphatune.member.data.cells import MISSING, canonical
 from alphatune.member.data.columns import Column
-from alphatune.member.data.outliers import tamed
-from alphatune.member.data.problems import Problems, listed, quoted
-from alphatune.member.data.table import Table, cell_at, locate
+from alphatune.member.data.kinds.base import Labels, no_label_message
+from alphatune.member.data.table import cell_at, locate
+from alphatune.problems import Problems, listed, quoted
 from alphatune.schema import MAX_CLASSES, Schema, fold, natural
+from alphatune.terms import TaskTerms
 
 # "None" is a missing measurement, but a common grade of damage or of side effects.
 NO_LABEL = MISSING - {"none", "nil", "missing"}
 _FEW_CLASSES = 20
+
+
+class Classification:
+    def lacking(self, columns: Sequence[Column], task: TaskTerms) -> NDArray[Any]:
+        blanks = NO_LABEL - _covering(task.classes or {}).keys()
+        cells = columns[0].cells
+        return cells.spread([word in blanks for word in cells.words], False).astype(bool)
+
+    def read(self, columns: Sequence[Column], task: TaskTerms) -> Labels:
+        return Classes.read(columns[0], task.classes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +51,7 @@ class Classes:
         strata = np.array([index[class_of[text]] if text in class_of else -1 for text in texts])[codes]
         blank = np.array([text in NO_LABEL for text in texts])[codes]
         problems = Problems()
-        problems.add_rows(np.flatnonzero((strata < 0) & blank), lambda row: _unlabelled(column, row))
+        problems.add_rows(np.flatnonzero((strata < 0) & blank), lambda row: no_label_message(column, row))
         problems.add_rows(
             np.flatnonzero((strata < 0) & ~blank),
             lambda row: (
@@ -68,60 +78,13 @@ class Classes:
         )
 
 
-@dataclass(frozen=True, eq=False)
-class Numbers:
-    values: NDArray[Any]
-    learnt: NDArray[Any]
-    """The labels that training and validation use. Under robust scaling, none of them is wild."""
-
-    @staticmethod
-    def read(column: Column, robust: bool) -> "Numbers":
-        problems = Problems()
-        problems.add_rows(np.flatnonzero(column.cells.missing), lambda row: _unlabelled(column, row))
-        problems.add_rows(
-            np.flatnonzero(column.cells.worded),
-            lambda row: (
-                f"{cell_at(column.tables, row, column.name)}, which is not a usable number. "
-                'Correct it, or set `task.kind = "classification"`.'
-            ),
-        )
-        problems.refuse()
-        values = column.values("number")
-        return Numbers(values, tamed(values) if robust else values)
-
-    @property
-    def strata(self) -> NDArray[Any]:
-        """Bands of the label, at most ten, so that each split sees its whole range."""
-        bands = min(10, 1 + len(self.values) // 20)
-        return np.searchsorted(np.quantile(self.values, np.arange(1, bands) / bands), self.values)
-
-    @property
-    def digest(self) -> bytes:
-        return hashlib.sha256(self.values.tobytes()).digest()
-
-    def disclose(self, train: NDArray[Any]) -> dict[str, Any]:
-        return {"target": disclosure.moments(self.learnt[train])}
-
-    def targets(self, schema: Schema, rows: NDArray[Any], tested: NDArray[Any]) -> torch.Tensor:
-        """A test row keeps its label as written, so that no reported score is flattered."""
-        values = np.where(tested, self.values[rows], self.learnt[rows])
-        return torch.from_numpy((values - schema.target_mean) / schema.target_scale).float()
-
-
-def _unlabelled(column: Column, row: int) -> str:
-    place = Table.place(*locate(column.tables, row))
-    if isinstance(column.tables[0].frame.index[0], str):
-        return f"{place}: the image has no class. Move it into the subfolder of its class."
-    return f"{place}: the label {quoted(column.name)} is missing. Fill it in, or delete the row."
-
-
 def _covering(declared: Mapping[str, Sequence[str]]) -> dict[str, str]:
     """Each raw label's class. A class also covers its own name, unless another class lists that."""
     covering: dict[str, str] = {}
     for name in sorted(declared):
         for label in map(canonical, declared[name]):
             if covering.setdefault(label, name) != name:
-                both = listed([covering[label], name])
+                both = listed(map(quoted, [covering[label], name]))
                 raise InputError(
                     f"task.classes: the label {quoted(label)} is in both {both}. Keep it in one."
                 )

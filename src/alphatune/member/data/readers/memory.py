@@ -8,9 +8,9 @@ import torch
 from numpy.typing import NDArray
 
 from alphatune.errors import InputError
-from alphatune.member.data.problems import gist
+from alphatune.member.data.readers.prepared import Lazy, Stacked
 from alphatune.member.data.table import Reading, Table
-from alphatune.member.data.tensors import Lazy, Stacked
+from alphatune.problems import gist
 from alphatune.schema import fold
 
 
@@ -50,6 +50,19 @@ def from_arrays(origin: str, inputs: Any, labels: Any, reading: Reading) -> Tabl
         return _with_labels(origin, pd.DataFrame({"image array": pd.Series(list(images))}), labels, reading)
     frame = pd.DataFrame(index=range(len(array)))
     return _with_labels(origin, frame, labels, reading, Stacked.of(origin, array))
+
+
+def inputs_of(source: Any) -> Any:
+    """The inputs of a pair of inputs and labels, or else the source itself."""
+    return source[0] if isinstance(source, tuple) and len(source) == 2 else source
+
+
+def without_torch(source: Any) -> Any:
+    """The source, with a torch tensor as a NumPy array, so that it is not taken as ready for the model."""
+    array = inputs_of(source)
+    if not isinstance(array, torch.Tensor):
+        return source
+    return (array.float() if array.dtype == torch.bfloat16 else array).numpy(force=True)
 
 
 def _is_frame(source: Any) -> bool:

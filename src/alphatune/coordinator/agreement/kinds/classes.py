@@ -3,10 +3,12 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import Any
 
-from alphatune.coordinator.agreement.findings import Findings, by_member, some
-from alphatune.schema import COMMON, MAX_CLASSES, Profile, fold, is_number, natural
+from alphatune.coordinator.agreement.base import Comparison, Profiles
+from alphatune.problems import Problems, by_member, listed
+from alphatune.schema import COMMON, MAX_CLASSES, Profile, Schema, fold, is_number, natural
 from alphatune.terms import TaskTerms
 
 _ANSWERS = [
@@ -16,7 +18,24 @@ _ANSWERS = [
 _REMEDY = "Say which labels make each class in `task.classes`, such as { no = [0, 'No'], yes = [1, 'Yes'] }."
 
 
-def agree_classes(profiles: Mapping[str, Profile], task: TaskTerms, findings: Findings) -> dict[str, int]:
+class ClassTargets:
+    def agree(self, profiles: Profiles, task: TaskTerms, problems: Problems) -> dict[str, Any]:
+        classes = _agree_classes(profiles, task, problems)
+        return {"classes": tuple(classes), "class_counts": tuple(classes.values())}
+
+    def mismatches(self, profile: Profile, schema: Schema) -> Iterator[str]:
+        known = set(map(fold, schema.classes))
+        if unknown := [name for name in profile.classes if fold(name) not in known]:
+            yield f"the pinned schema has no class {listed(map(repr, unknown))}"
+
+    def compare(self, profiles: Profiles, schema: Schema) -> list[Comparison]:
+        def counts(profile: Profile) -> str:
+            return listed((f"{name}: {rows:,}" for name, rows in profile.classes.items()), 4)
+
+        return [Comparison.of(schema.label, f"label: {listed(schema.classes, 10)}", profiles, counts)]
+
+
+def _agree_classes(profiles: Mapping[str, Profile], task: TaskTerms, problems: Problems) -> dict[str, int]:
     """Training rows by class, in natural order. A class is spelt as the member with most of it spells it."""
     spelling = {fold(name): name for name in task.classes or ()}
     counts: Counter[str] = Counter()
@@ -25,34 +44,32 @@ def agree_classes(profiles: Mapping[str, Profile], task: TaskTerms, findings: Fi
         counts[spelling.setdefault(fold(name), name)] += rows
     classes = {name: counts[name] for name in sorted(spelling.values(), key=natural)}
     if not task.classes:
-        _compare_labels(profiles, findings)
+        _compare_labels(profiles, problems)
     elif len(spelling) < len(task.classes):
-        findings.problems.append("task.classes: two names differ only in letter case or spaces. Merge them.")
+        problems.add("task.classes: two names differ only in letter case or spaces. Merge them.")
     if not 2 <= len(counts) <= MAX_CLASSES:
-        findings.problems.append(
+        problems.add(
             f"task.label: a market needs 2 to {MAX_CLASSES:,} classes, and the members together have "
-            f"{len(counts):,}: {some(map(repr, counts))}."
+            f"{len(counts):,}: {listed(map(repr, counts))}."
         )
     if rare := [name for name, rows in classes.items() if rows < COMMON]:
-        findings.warnings.append(
-            f"Fewer than {COMMON} training rows have the class {some(map(repr, rare))}. "
+        problems.warn(
+            f"Fewer than {COMMON} training rows have the class {listed(map(repr, rare))}. "
             "If that is a misspelling, correct it or merge it in `task.classes`."
         )
     return classes
 
 
-def _compare_labels(profiles: Mapping[str, Profile], findings: Findings) -> None:
+def _compare_labels(profiles: Mapping[str, Profile], problems: Problems) -> None:
     sets = {frozenset(map(fold, profile.classes)) for profile in profiles.values()}
     pairs = list(itertools.permutations(sets, 2))
     labels = frozenset().union(*sets)
     listing = by_member({name: "/".join(list(profile.classes)[:10]) for name, profile in profiles.items()})
     if any(_are_two_codes(*pair) for pair in pairs):
-        findings.problems.append(
-            f"The members seem to write the same labels differently: {listing}. {_REMEDY}"
-        )
+        problems.add(f"The members seem to write the same labels differently: {listing}. {_REMEDY}")
     # A member that uses every label shows that they are all one code.
     elif labels not in sets and any(_may_be_two_codes(*pair) for pair in pairs):
-        findings.warnings.append(
+        problems.warn(
             f"The members' labels differ, and make {len(labels)} classes: {listing}. "
             "If some mean the same, merge them in `task.classes`."
         )

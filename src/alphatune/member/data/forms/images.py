@@ -16,13 +16,35 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from alphatune.errors import InputError
 from alphatune.member.data.batches import Indices, Take, copy_rows
-from alphatune.member.data.problems import Problems, gist, listed
-from alphatune.member.data.table import Table, locate
-from alphatune.schema import COMMON, MAX_IMAGE_PIXELS, ImageProfile, Moments, Schema
+from alphatune.member.data.forms.base import Features, Sources, left_out
+from alphatune.member.data.readers import read_source
+from alphatune.member.data.readers.memory import without_torch
+from alphatune.member.data.table import Reading, Table, locate
+from alphatune.problems import Problems, gist, listed, quoted
+from alphatune.schema import COMMON, MAX_IMAGE_PIXELS, ImageProfile, Moments, Schema, fold
+from alphatune.terms import TaskTerms
 
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 _SIGNATURES = (b"\xff\xd8", b"\x89PNG", b"BM", b"GIF8", b"II*\0", b"MM\0*", b"RIFF")
 _KEPT_PIXELS = 64 * 64
+
+
+class ImageForm:
+    reads_cells = False
+
+    def holds(self, table: Table, ignored: Collection[str]) -> bool:
+        return image_column(table, ignored) is not None
+
+    def read(self, sources: Sources, task: TaskTerms) -> Features:
+        ignored = [fold(name) for name in task.ignore]
+        others = set(sources.names) - {image_column(sources.tables[0], ignored)}
+        return Images.read(sources.tables, ignored, others)
+
+    def read_new(self, source: Any, reading: Reading, schema: Schema) -> tuple[Table, Features]:
+        table = read_source(without_torch(source), reading)
+        if not self.holds(table, ()):
+            raise InputError(f"{table.origin}: the model was trained on images, and this holds none.")
+        return table, Images.read([table])
 
 
 def image_column(table: Table, ignored: Collection[str] = ()) -> str | None:
@@ -31,7 +53,8 @@ def image_column(table: Table, ignored: Collection[str] = ()) -> str | None:
     found = [name for name in candidates if any(map(_is_image, frame[name].iloc[:20]))]
     if len(found) > 1:
         raise InputError(
-            f"{table.origin}: {listed(found)} all hold images. List all but one in `task.ignore`."
+            f"{table.origin}: {listed(map(quoted, found))} all hold images. "
+ "List all but one in `task.ignore`."
         )
     return found[0] if found else None
 
@@ -53,9 +76,14 @@ class Images:
     powers: NDArray[Any]
     """For each image and colour, the mean of the pixels and the mean of their squares."""
     digest: bytes
+    others: Collection[str]
+    """The columns beside the images, which the model does not see."""
+    lazy = False
 
     @staticmethod
-    def read(tables: Sequence[Table], ignored: Collection[str] = ()) -> "Images":
+    def read(
+        tables: Sequence[Table], ignored: Collection[str] = (), others: Collection[str] = ()
+    ) -> "Images":
         pictures = [cell for table in tables for cell in table.frame[image_column(table, ignored)]]
         shapes, powers = np.zeros((len(pictures), 3), int), np.zeros((len(pictures), 2, 3))
         digest, faults = hashlib.sha256(), {}
@@ -78,7 +106,7 @@ class Images:
             ),
         )
         problems.refuse()
-        return Images(pictures, shapes, powers, digest.digest())
+        return Images(pictures, shapes, powers, digest.digest(), others)
 
     def disclose(self, train: NDArray[Any]) -> dict[str, Any]:
         heights, widths, depths = self.shapes[train].T.tolist()
@@ -92,7 +120,7 @@ class Images:
             colour=max(depths) > 1,
             channels=(channels[0], channels[1], channels[2]) if len(train) >= COMMON else None,
         )
-        return {"images": profile}
+        return {"images": profile, "columns": left_out(self.others, "the model is given only the images")}
 
     def prepare(self, schema: Schema, rows: NDArray[Any]) -> Take:
         stack = np.empty((len(rows), *schema.input_shape), np.uint8)

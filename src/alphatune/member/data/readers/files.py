@@ -13,11 +13,11 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from alphatune.errors import InputError
-from alphatune.member.data.delimited import decode, read_delimited
-from alphatune.member.data.grid import find_table, header_row
-from alphatune.member.data.memory import from_arrays, from_frame
-from alphatune.member.data.problems import Problems, gist, listed, quoted
+from alphatune.member.data.readers.delimited import decode, read_delimited
+from alphatune.member.data.readers.grid import find_table, header_row
+from alphatune.member.data.readers.memory import from_arrays, from_frame
 from alphatune.member.data.table import Reading, Table, check_width
+from alphatune.problems import Problems, gist, listed, quoted
 from alphatune.schema import fold
 
 PARQUET = (".parquet", ".pq")
@@ -77,7 +77,9 @@ def _read_workbook(origin: str, path: Path, reading: Reading) -> Table:
         fitting = [name for name, grid in sheets.items() if header_row(grid, reading) is not None]
         fitting = fitting or list(sheets)
     if len(fitting) != 1:
-        raise InputError(f"{origin}: set the member's `sheet` to one of {listed(fitting or sheets)}.")
+        raise InputError(
+            f"{origin}: set the member's `sheet` to one of {listed(map(quoted, fitting or sheets))}."
+        )
     grid = sheets[fitting[0]]
     return find_table(origin, grid.set_axis(pd.RangeIndex(1, len(grid) + 1)), reading)
 
@@ -126,7 +128,9 @@ def npz_arrays(origin: str, path: Path, label_name: str) -> tuple[NDArray[Any], 
     others = [name for name in arrays if name != label]
     inputs = others if len(others) == 1 else [name for name in others if name in _INPUT_ARRAYS]
     if len(inputs) != 1:
-        raise InputError(f"{origin}: it holds {listed(arrays)}. Name the inputs `x` and the labels `y`.")
+        raise InputError(
+            f"{origin}: it holds {listed(map(quoted, arrays))}. Name the inputs `x` and the labels `y`."
+        )
     return arrays[inputs[0]], arrays[label] if label else None
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from difflib import get_close_matches
 
-from alphatune.coordinator.agreement.findings import Findings, by_member, some
 from alphatune.coordinator.agreement.scaling import differ_in_unit, pooled
+from alphatune.problems import Problems, by_member, listed
 from alphatune.schema import (
     COMMON,
     MAX_CATEGORIES,
@@ -30,57 +30,54 @@ def column_names(profiles: Mapping[str, Profile]) -> list[str]:
     return sorted({name for profile in profiles.values() for name in profile.columns}, key=natural)
 
 
-def agree_features(profiles: Mapping[str, Profile], findings: Findings) -> tuple[Feature, ...]:
+def agree_features(profiles: Mapping[str, Profile], problems: Problems) -> tuple[Feature, ...]:
     names = column_names(profiles)
-    agreed = [_agree_column(name, profiles, findings) for name in names]
+    agreed = [_agree_column(name, profiles, problems) for name in names]
     features = tuple(feature for feature in agreed if feature)
-    if not features and not findings.problems:
-        findings.problems.extend(["No column is left for the model to learn from.", *findings.warnings])
+    if not features and not problems.found:
+        problems.add("No column is left for the model to learn from.", *problems.warnings)
     if (width := sum(feature.width for feature in features)) > MAX_FEATURES:
-        findings.problems.append(
+        problems.add(
             f"The columns make {width:,} inputs, past the limit of {MAX_FEATURES:,}. "
             "List some in `task.ignore`."
         )
     return features
 
 
-def check_named_columns(profiles: Mapping[str, Profile], task: TaskTerms, findings: Findings) -> None:
+def check_named_columns(profiles: Mapping[str, Profile], task: TaskTerms, problems: Problems) -> None:
     """A misspelt name in `task.ignore` would hand the model a column that it must not see."""
     names = column_names(profiles)
     ignored = [name for profile in profiles.values() for name in profile.ignored]
-    known = {*names, *ignored, fold(task.label), fold(task.group or "")}
-    findings.problems.extend(
-        f"task.{key}: no member has a column {name!r}. Correct it or remove it.{_hint(name, names)}"
-        for key, listed in (("ignore", task.ignore), ("categorical", task.categorical))
-        for name in listed
-        if fold(name) not in known
-    )
+    known = {*names, *ignored, *map(fold, task.label_columns), fold(task.group or "")}
+    for key, given in (("ignore", task.ignore), ("categorical", task.categorical)):
+        for name in given:
+            if fold(name) not in known:
+                hint = _hint(name, names)
+                problems.add(f"task.{key}: no member has a column {name!r}. Correct it or remove it.{hint}")
 
 
-def _agree_column(name: str, profiles: Mapping[str, Profile], findings: Findings) -> Feature | None:
+def _agree_column(name: str, profiles: Mapping[str, Profile], problems: Problems) -> Feature | None:
     views = {member: profile.columns[name] for member, profile in profiles.items() if name in profile.columns}
     if reason := _reason_to_leave_out(views):
-        findings.warnings.append(
-            f"Column {name!r} is left out: {reason}. Add it to `task.ignore` to confirm."
-        )
+        problems.warn(f"Column {name!r} is left out: {reason}. Add it to `task.ignore` to confirm.")
         return None
     if lacking := [member for member in profiles if member not in views]:
         theirs = [
             other for other in profiles[lacking[0]].columns if other not in profiles[min(views)].columns
         ]
-        findings.problems.append(
-            f"Column {name!r} is held by {some(views)} but not by {some(lacking)}. "
+        problems.add(
+            f"Column {name!r} is held by {listed(views)} but not by {listed(lacking)}. "
             f"Add it, rename it, or list it in `task.ignore`.{_hint(name, theirs)}"
         )
         return None
     kinds = {member: _broad(view.kind) for member, view in views.items() if view.kind != "empty"}
     if len(set(kinds.values())) > 1:
-        findings.problems.append(
+        problems.add(
             f"Column {name!r} holds {by_member(kinds)}. "
             "Write it the same way everywhere, or list it in `task.categorical` or `task.ignore`."
         )
         return None
-    return (_category if "words" in kinds.values() else _quantity)(name, views, findings)
+    return (_category if "words" in kinds.values() else _quantity)(name, views, problems)
 
 
 def _broad(kind: str) -> str:
@@ -92,17 +89,17 @@ def _reason_to_leave_out(views: Views) -> str | None:
     kinds = {view.kind for view in views.values()}
     for kind in ("unusable", "identifier"):
         if holders := [member for member, view in views.items() if view.kind == kind]:
-            return f"at {some(holders)}, {views[holders[0]].reason or _LEFT_OUT[kind]}"
+            return f"at {listed(holders)}, {views[holders[0]].reason or _LEFT_OUT[kind]}"
     if kinds <= {"text", "category", "empty"} and not any(view.categories for view in views.values()):
         return _LEFT_OUT["empty" if kinds == {"empty"} else "text"]
     return None
 
 
-def _category(name: str, views: Views, findings: Findings) -> Feature:
+def _category(name: str, views: Views, problems: Problems) -> Feature:
     held = {member: set(view.categories) for member, view in views.items() if view.categories}
     categories = sorted(set().union(*held.values()), key=natural)
     if len(categories) > MAX_CATEGORIES:
-        findings.problems.append(
+        problems.add(
             f"Column {name!r} has {len(categories):,} categories, past the limit of {MAX_CATEGORIES:,}. "
             "Merge some, or list it in `task.ignore`."
         )
@@ -110,7 +107,7 @@ def _category(name: str, views: Views, findings: Findings) -> Feature:
     richest = max(several, key=len) if several else set()
     if any(values.isdisjoint(richest) for values in several):
         listing = by_member({member: "/".join(sorted(values)[:5]) for member, values in held.items()})
-        findings.warnings.append(
+        problems.warn(
             f"Column {name!r} has different values by member: {listing}. "
             "If they mean the same, spell them alike."
         )
@@ -118,21 +115,19 @@ def _category(name: str, views: Views, findings: Findings) -> Feature:
     return Feature(name=name, kind="category", categories=tuple(categories), flag_missing=flag)
 
 
-def _quantity(name: str, views: Views, findings: Findings) -> Feature:
+def _quantity(name: str, views: Views, problems: Problems) -> Feature:
     is_date = any(view.kind == "date" for view in views.values())
     moments = [view.moments for view in views.values()]
     units = {member: view.unit for member, view in views.items() if view.unit}
     if len(set(units.values())) > 1:
-        findings.problems.append(f"Column {name!r} is in {by_member(units)}. Convert it to one unit.")
+        problems.add(f"Column {name!r} is in {by_member(units)}. Convert it to one unit.")
     elif not is_date and differ_in_unit(moments):
         means = {member: f"{view.moments.mean:.3g}" for member, view in views.items() if view.moments}
-        findings.warnings.append(
-            f"Column {name!r} averages {by_member(means)}. Check that the unit is the same."
-        )
+        problems.warn(f"Column {name!r} averages {by_member(means)}. Check that the unit is the same.")
     if empty := [member for member, view in views.items() if view.kind == "empty"]:
-        findings.warnings.append(f"Column {name!r} is empty at {some(empty)}, and counts there as missing.")
+        problems.warn(f"Column {name!r} is empty at {listed(empty)}, and counts there as missing.")
     if not any(moments):
-        findings.warnings.append(f"Column {name!r} is not scaled: no member has {COMMON} values to go by.")
+        problems.warn(f"Column {name!r} is not scaled: no member has {COMMON} values to go by.")
     mean, scale = pooled(moments)
     flag = any(view.has_missing for view in views.values())
     return Feature(name=name, kind="date" if is_date else "number", mean=mean, scale=scale, flag_missing=flag)

@@ -1,4 +1,4 @@
-"""Inputs that their owner has prepared already, and that reach the model as they are."""
+"""Reading tensors and torch data sets, whose inputs their owner has prepared already."""
 
 import hashlib
 from collections.abc import Sequence
@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from alphatune.errors import InputError
-from alphatune.member.data.batches import Indices, Take, copy_rows
-from alphatune.member.data.problems import Problems, gist
-from alphatune.member.data.table import Table
+from alphatune.member.data.batches import copy_rows
 from alphatune.member.learning.runtime import seeded
-from alphatune.schema import Schema, TensorProfile
+from alphatune.problems import Problems, gist
+from alphatune.schema import TensorProfile
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,48 +75,6 @@ class Lazy:
 
     def fetch(self, rows: NDArray[Any]) -> torch.Tensor:
         return torch.stack([_pair(self.dataset[int(row)])[0] for row in rows])
-
-
-@dataclass(frozen=True, eq=False)
-class Tensors:
-    """The inputs of all a member's sources, numbered in turn."""
-
-    parts: tuple[Stacked | Lazy, ...]
-    starts: NDArray[Any]
-
-    @staticmethod
-    def read(tables: Sequence[Table]) -> "Tensors":
-        first = tables[0].tensors.profile
-        for table in tables[1:]:
-            if table.tensors.profile != first:
-                raise InputError(
-                    f"{table.origin}: its inputs are {table.tensors.profile}, but those of "
-                    f"{tables[0].origin} are {first}. Make them alike."
-                )
-        return Tensors(tuple(table.tensors for table in tables), np.cumsum([0, *map(len, tables)]))
-
-    @property
-    def digest(self) -> bytes:
-        return b"".join(part.digest for part in self.parts)
-
-    @property
-    def lazy(self) -> bool:
-        return any(isinstance(part, Lazy) for part in self.parts)
-
-    def disclose(self, train: NDArray[Any]) -> dict[str, Any]:
-        return {"tensors": self.parts[0].profile}
-
-    def prepare(self, schema: Schema, rows: NDArray[Any]) -> Take:
-        """`rows` all lie in one source, as those of a split do."""
-        number = int(np.searchsorted(self.starts, rows[0], side="right")) - 1
-        part, local = self.parts[number], rows - self.starts[number]
-        dtype = getattr(torch, schema.input_dtype)
-
-        def take(indices: Indices) -> torch.Tensor:
-            chosen = local[indices]
-            return part.fetch(chosen).to(dtype) if len(chosen) else torch.empty(0, *schema.input_shape)
-
-        return take
 
 
 def _as_input(value: Any) -> torch.Tensor:

@@ -11,9 +11,9 @@ import pandas as pd
 import pyarrow as pa
 
 from alphatune.errors import InputError
-from alphatune.member.data.grid import find_table
-from alphatune.member.data.problems import gist, quoted
+from alphatune.member.data.readers.grid import find_table
 from alphatune.member.data.table import Reading, Table, check_width
+from alphatune.problems import gist, quoted
 
 # Left to choose among all code pages, a detector reads a few Western accents as Baltic or Chinese.
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]

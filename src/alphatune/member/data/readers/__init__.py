@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from alphatune.member.data.files import read_path
-from alphatune.member.data.memory import read_object
+from alphatune.member.data.readers.files import read_path
+from alphatune.member.data.readers.memory import read_object
 from alphatune.member.data.table import Reading, Table
 
 

@@ -1,0 +1,60 @@
+"""Agreeing one size, one number of colours and one scale for images."""
+
+import statistics
+from collections.abc import Iterator
+from typing import Any
+
+from alphatune.coordinator.agreement.base import Comparison, Profiles
+from alphatune.coordinator.agreement.forms.features import column_names
+from alphatune.coordinator.agreement.forms.table import compare_columns
+from alphatune.coordinator.agreement.scaling import pooled
+from alphatune.problems import Problems, listed
+from alphatune.schema import MAX_IMAGE_SIZE, Profile, Schema
+from alphatune.terms import TaskTerms
+
+DEFAULT_IMAGE_SIZE = 64
+
+
+class ImageInputs:
+    def agree(self, profiles: Profiles, task: TaskTerms, problems: Problems) -> dict[str, Any]:
+        views = [profile.images for profile in profiles.values() if profile.images]
+        usual = [
+            statistics.median_low(sides) for sides in zip(*((v.height, v.width) for v in views), strict=True)
+        ]
+        size = [task.image_size] * 2 if task.image_size else usual
+        if not task.image_size and max(usual) > DEFAULT_IMAGE_SIZE:
+            size = [max(1, side * DEFAULT_IMAGE_SIZE // max(usual)) for side in usual]
+            problems.warn(
+                f"Images of about {usual[1]} by {usual[0]} pixels are reduced to {size[1]} by {size[0]}. "
+                "Set `task.image_size` to keep more detail."
+            )
+        if max(size) > MAX_IMAGE_SIZE:
+            problems.add(f"task.image_size: {max(size):,} is past the limit of {MAX_IMAGE_SIZE:,}.")
+        if others := column_names(profiles):
+            problems.warn(
+                f"The model is given only the images, not {listed(map(repr, others))}. "
+                "Add those columns to `task.ignore` to confirm."
+            )
+        depth = 3 if any(view.colour for view in views) else 1
+        scaling = [
+            pooled(view.channels[channel] for view in views if view.channels) for channel in range(depth)
+        ]
+        means, scales = zip(*scaling, strict=True)
+        return {
+            "is_image": True,
+            "input_shape": (depth, *size),
+            "channel_means": means,
+            "channel_scales": scales,
+        }
+
+    def mismatches(self, profile: Profile, schema: Schema) -> Iterator[str]:
+        return iter(())  # Any image can be resized.
+
+    def compare(self, profiles: Profiles, schema: Schema) -> list[Comparison]:
+        shape = " x ".join(map(str, schema.input_shape))
+        return [Comparison.of(schema.form, shape, profiles, _usual_image), *compare_columns(profiles, schema)]
+
+
+def _usual_image(profile: Profile) -> str:
+    images = profile.images
+    return f"{'colour' if images.colour else 'grey'}, {images.height} x {images.width}" if images else ""

@@ -1,0 +1,62 @@
+"""What an input form does at the member."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
+
+from alphatune.member.data.batches import Take
+from alphatune.member.data.columns import Column
+from alphatune.member.data.table import Reading, Table
+from alphatune.schema import ColumnProfile, Schema
+from alphatune.terms import TaskTerms
+
+
+@dataclass(frozen=True)
+class Sources:
+    """A member's tables, whose rows are counted through them in turn."""
+
+    tables: Sequence[Table]
+    names: Sequence[str]
+    """The columns that are not the label, the group or ignored."""
+    columns: Mapping[str, Column]
+    """The columns whose cells have been read."""
+    groups: NDArray[Any] | None
+
+
+class Features(Protocol):
+    """A member's inputs, read but not yet prepared."""
+
+    @property
+    def digest(self) -> bytes:
+        """A hash of what the inputs mean, which is a part of the fingerprint."""
+
+    @property
+    def lazy(self) -> bool:
+        """Whether each batch is fetched anew from the user's data set."""
+
+    def disclose(self, train: NDArray[Any]) -> dict[str, Any]:
+        """The fields of the profile that describe the inputs, from the training rows alone."""
+
+    def prepare(self, schema: Schema, rows: NDArray[Any]) -> Take:
+        """The way to take batches of these rows, as the model receives them."""
+
+
+class InputForm(Protocol):
+    reads_cells: bool
+    """Whether the inputs are the cells of the columns, which every source must then have."""
+
+    def holds(self, table: Table, ignored: Collection[str]) -> bool:
+        """Whether the table's inputs are of this form."""
+
+    def read(self, sources: Sources, task: TaskTerms) -> Features:
+        """The inputs of a member's own rows."""
+
+    def read_new(self, source: Any, reading: Reading, schema: Schema) -> tuple[Table, Features]:
+        """The inputs of rows that a model with this schema is to predict."""
+
+
+def left_out(names: Collection[str], reason: str) -> dict[str, ColumnProfile]:
+    """The profiles of columns that stand beside the inputs and are not used."""
+    return dict.fromkeys(sorted(names), ColumnProfile(kind="unusable", reason=reason))

@@ -1,0 +1,89 @@
+"""Inputs that their owner has prepared already, and that reach the model as they are."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from alphatune.errors import InputError
+from alphatune.member.data.batches import Indices, Take
+from alphatune.member.data.forms.base import Features, Sources
+from alphatune.member.data.readers import read_source
+from alphatune.member.data.readers.memory import inputs_of
+from alphatune.member.data.readers.prepared import Lazy, Stacked
+from alphatune.member.data.table import Reading, Table
+from alphatune.schema import Schema
+from alphatune.terms import TaskTerms
+
+
+class TensorForm:
+    reads_cells = False
+
+    def holds(self, table: Table, ignored: Collection[str]) -> bool:
+        return table.tensors is not None
+
+    def read(self, sources: Sources, task: TaskTerms) -> Features:
+        return Tensors.read(sources.tables)
+
+    def read_new(self, source: Any, reading: Reading, schema: Schema) -> tuple[Table, Features]:
+        """Here the schema says that an array is ready for the model, whichever library it is from."""
+        array = inputs_of(source)
+        if isinstance(array, np.ndarray) and array.dtype.kind in "biuf":
+            source = torch.tensor(np.ascontiguousarray(array))
+        table = read_source(source, reading)
+        if not self.holds(table, ()):
+            raise InputError(f"{table.origin}: the model was trained on tensors, and this holds none.")
+        found = table.tensors.profile
+        if found.shape != schema.input_shape or (found.dtype == "float32") > (
+            schema.input_dtype == "float32"
+        ):
+            raise InputError(
+                f"{table.origin}: the model takes {schema.input_dtype} inputs of shape {schema.input_shape}, "
+                f"and these are {found.dtype} of shape {found.shape}."
+            )
+        return table, Tensors.read([table])
+
+
+@dataclass(frozen=True, eq=False)
+class Tensors:
+    """The inputs of all a member's sources, numbered in turn."""
+
+    parts: tuple[Stacked | Lazy, ...]
+    starts: NDArray[Any]
+
+    @staticmethod
+    def read(tables: Sequence[Table]) -> "Tensors":
+        first = tables[0].tensors.profile
+        for table in tables[1:]:
+            if table.tensors.profile != first:
+                raise InputError(
+                    f"{table.origin}: its inputs are {table.tensors.profile}, but those of "
+                    f"{tables[0].origin} are {first}. Make them alike."
+                )
+        return Tensors(tuple(table.tensors for table in tables), np.cumsum([0, *map(len, tables)]))
+
+    @property
+    def digest(self) -> bytes:
+        return b"".join(part.digest for part in self.parts)
+
+    @property
+    def lazy(self) -> bool:
+        return any(isinstance(part, Lazy) for part in self.parts)
+
+    def disclose(self, train: NDArray[Any]) -> dict[str, Any]:
+        return {"tensors": self.parts[0].profile}
+
+    def prepare(self, schema: Schema, rows: NDArray[Any]) -> Take:
+        """`rows` all lie in one source, as those of a split do."""
+        number = int(np.searchsorted(self.starts, rows[0], side="right")) - 1
+        part, local = self.parts[number], rows - self.starts[number]
+        dtype = getattr(torch, schema.input_dtype)
+
+        def take(indices: Indices) -> torch.Tensor:
+            chosen = local[indices]
+            return part.fetch(chosen).to(dtype) if len(chosen) else torch.empty(0, *schema.input_shape)
+
+        return take

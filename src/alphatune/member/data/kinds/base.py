@@ -1,0 +1,48 @@
+"""What a task kind does with a member's labels."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import torch
+from numpy.typing import NDArray
+
+from alphatune.member.data.columns import Column
+from alphatune.member.data.table import Table, locate
+from alphatune.problems import quoted
+from alphatune.schema import Schema
+from alphatune.terms import TaskTerms
+
+
+class Labels(Protocol):
+    """A member's labels, read and checked."""
+
+    @property
+    def strata(self) -> NDArray[Any]:
+        """A number for each row, by which any division of the rows is kept in proportion."""
+
+    @property
+    def digest(self) -> bytes:
+        """A hash of what the labels mean, which is a part of the fingerprint."""
+
+    def disclose(self, train: NDArray[Any]) -> dict[str, Any]:
+        """The fields of the profile that describe the labels, from the training rows alone."""
+
+    def targets(self, schema: Schema, rows: NDArray[Any], tested: NDArray[Any]) -> torch.Tensor:
+        """These rows' targets, as the loss receives them. `tested` marks the test rows among them."""
+
+
+class LabelKind(Protocol):
+    """Both methods are given the columns that `task.label_columns` names, in that order."""
+
+    def lacking(self, columns: Sequence[Column], task: TaskTerms) -> NDArray[Any]:
+        """A mask of the rows that have no label."""
+
+    def read(self, columns: Sequence[Column], task: TaskTerms) -> Labels:
+        """The labels, or an `InputError` that names each row whose label cannot be used."""
+
+
+def no_label_message(column: Column, row: int) -> str:
+    place = Table.place(*locate(column.tables, row))
+    if isinstance(column.tables[0].frame.index[0], str):
+        return f"{place}: the image has no class. Move it into the subfolder of its class."
+    return f"{place}: the label {quoted(column.name)} is missing. Fill it in, or delete the row."

@@ -1,0 +1,41 @@
+"""What members disclose about their data, and the one schema that they agree from it."""
+
+from alphatune.schema.agreed import DATE_CYCLES, Feature, Kind, Schema
+from alphatune.schema.forms import INPUT_FORMS
+from alphatune.schema.limits import (
+    COMMON,
+    MAX_CATEGORIES,
+    MAX_CLASSES,
+    MAX_COLUMNS,
+    MAX_FEATURES,
+    MAX_IMAGE_PIXELS,
+    MAX_IMAGE_SIZE,
+    MAX_PREPARED_BYTES,
+)
+from alphatune.schema.profile import ColumnProfile, ImageProfile, Moments, Profile, RowCounts, TensorProfile
+from alphatune.schema.spelling import fold, is_number, natural
+
+__all__ = [
+    "COMMON",
+    "DATE_CYCLES",
+    "INPUT_FORMS",
+    "MAX_CATEGORIES",
+    "MAX_CLASSES",
+    "MAX_COLUMNS",
+    "MAX_FEATURES",
+    "MAX_IMAGE_PIXELS",
+    "MAX_IMAGE_SIZE",
+    "MAX_PREPARED_BYTES",
+    "ColumnProfile",
+    "Feature",
+    "ImageProfile",
+    "Kind",
+    "Moments",
+    "Profile",
+    "RowCounts",
+    "Schema",
+    "TensorProfile",
+    "fold",
+    "is_number",
+    "natural",
+]

@@ -1,0 +1,97 @@
+"""The one schema that the members agree, and that is stored with every model."""
+
+import math
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from alphatune.frozen import Frozen, added
+from alphatune.schema.forms import INPUT_FORMS
+from alphatune.schema.limits import MAX_CLASSES
+from alphatune.schema.profile import Profile, Size
+
+DATE_CYCLES = (365.2425, 7.0, 1.0)
+"""The periods, in days, whose sine and cosine a date contributes beside its trend."""
+
+Kind = Literal["classification", "regression"]
+"""The task kinds that a stored schema may name."""
+Scale = Annotated[float, Field(gt=0)]
+
+
+class Feature(Frozen):
+    """How one column becomes inputs."""
+
+    name: str
+    kind: Literal["number", "date", "category"]
+    mean: float = 0.0
+    scale: Scale = 1.0
+    categories: tuple[str, ...] = ()
+    flag_missing: bool = False
+    knots: tuple[float, ...] = added(())
+    """A number also gets one ramp between each two neighbouring knots, which are in standardised units."""
+
+    @property
+    def ramps(self) -> int:
+        return max(0, len(self.knots) - 1)
+
+    @property
+    def width(self) -> int:
+        widths = {"number": 1, "date": 1 + 2 * len(DATE_CYCLES), "category": len(self.categories)}
+        return widths[self.kind] + self.ramps + self.flag_missing
+
+    @model_validator(mode="after")
+    def _has_usable_knots(self) -> Self:
+        if self.knots and (self.kind != "number" or list(self.knots) != sorted(set(self.knots))):
+            raise ValueError("only a number has knots, and they must increase")
+        return self
+
+
+class Schema(Frozen):
+    """How any member's rows become the model's inputs and targets."""
+
+    format: Literal[1] = 1
+    kind: Kind
+    input_shape: tuple[Size, ...]
+    input_dtype: str = "float32"
+    is_image: bool = False
+    classes: tuple[str, ...] = ()
+    class_counts: tuple[Size, ...] = ()
+    """Training rows by class, over all members. It is 0 for a class that nobody trains on."""
+    target_mean: float = 0.0
+    target_scale: Scale = 1.0
+    label: str = "label"
+    columns: tuple[str, ...] | None = None
+    """The names of the columns of a file without a header."""
+    features: tuple[Feature, ...] = ()
+    channel_means: tuple[float, ...] = ()
+    channel_scales: tuple[Scale, ...] = ()
+
+    @property
+    def outputs(self) -> int:
+        return len(self.classes) or 1
+
+    @property
+    def form(self) -> str:
+        return next(name for name, form in INPUT_FORMS.items() if form.is_agreed(self))
+
+    @property
+    def bytes_per_row(self) -> int:
+        """The memory that one prepared row occupies."""
+        return math.prod(self.input_shape) * INPUT_FORMS[self.form].bytes_per_input
+
+    def is_plausible_for(self, profile: Profile) -> bool:
+        """Whether the member can accept this schema, which sets the size of its network and of its rows."""
+        return (
+            self.form == profile.form
+            and len(self.classes) <= MAX_CLASSES
+            and INPUT_FORMS[self.form].allows_shape(self.input_shape, profile)
+        )
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        width = sum(feature.width for feature in self.features)
+        if self.features and self.input_shape != (width,):
+            raise ValueError(f"the features make {width} inputs, but input_shape is {self.input_shape}")
+        if self.is_image and (len(self.input_shape) != 3 or self.input_shape[0] not in (1, 3)):
+            raise ValueError("the input_shape of images is 1 or 3 channels, then height and width")
+        return self

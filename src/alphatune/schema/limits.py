@@ -1,0 +1,12 @@
+"""The limits on data, which docs/data.md lists."""
+
+COMMON = 5
+"""A category, or a mean, is disclosed only when at least this many training rows stand behind it."""
+
+MAX_COLUMNS = 10_000
+MAX_CATEGORIES = 2_000
+MAX_FEATURES = 50_000
+MAX_CLASSES = 10_000
+MAX_IMAGE_SIZE = 1_024
+MAX_IMAGE_PIXELS = 80_000_000
+MAX_PREPARED_BYTES = 2**35

@@ -1,0 +1,69 @@
+"""What a member discloses about its data."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from alphatune.frozen import Frozen
+from alphatune.schema.forms import INPUT_FORMS
+
+Size = Annotated[int, Field(ge=0)]
+
+
+class RowCounts(Frozen):
+    train: Size
+    validation: Size
+    test: Size
+
+
+class Moments(Frozen):
+    count: Annotated[int, Field(ge=1)]
+    mean: float
+    variance: Annotated[float, Field(ge=0)]
+
+
+class ColumnProfile(Frozen):
+    """One column of one member. Only numbers and dates have moments, and only a category has values."""
+
+    kind: Literal["number", "date", "category", "text", "identifier", "unusable", "empty"]
+    has_missing: bool = False
+    moments: Moments | None = None
+    categories: tuple[str, ...] = ()
+    unit: str = ""
+    reason: str = ""
+    """Why an unusable column is so. It quotes no value."""
+
+
+class ImageProfile(Frozen):
+    """The median size of a member's training images, and the moments of red, green and blue in [0, 1]."""
+
+    height: Annotated[int, Field(ge=1)]
+    width: Annotated[int, Field(ge=1)]
+    colour: bool
+    channels: tuple[Moments, Moments, Moments] | None = None
+
+
+class TensorProfile(Frozen):
+    shape: tuple[Size, ...]
+    dtype: str
+
+
+class Profile(Frozen):
+    """All that a member discloses about its data."""
+
+    fingerprint: str
+    rows: RowCounts
+    columns: dict[str, ColumnProfile] = Field(default_factory=dict)
+    ignored: tuple[str, ...] = ()
+    """Which of the names in `task.ignore` the member has."""
+    images: ImageProfile | None = None
+    tensors: TensorProfile | None = None
+    classes: dict[str, Size] = Field(default_factory=dict)
+    """Training rows by class. A class found only among validation or test rows has 0."""
+    target: Moments | None = None
+    guessed_encoding: str | None = None
+    """Set when a file was not Unicode, so that its accents rest on an assumption."""
+
+    @property
+    def form(self) -> str:
+        return next(name for name, form in INPUT_FORMS.items() if form.is_profiled(self))
