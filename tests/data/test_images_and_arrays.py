@@ -148,7 +148,6 @@ def test_random_augmentation_leaves_the_fingerprint_and_the_callers_generator_al
         ([[(torch.ones(1 + n % 2), n % 2) for n in range(20)]], "item 1"),
         ([(torch.ones(20, 2), LABELS), (torch.ones(20, 3), LABELS)], "(2,) at a; float32 of shape (3,) at b"),
         ([(torch.ones(20, 2), LABELS), patients(label=np.arange(60) % 2)], "tensors at a; table at b"),
-        ([[(Image.new("L", (2, 2)), 0)] * 20], "item 0: its input is of type Image"),
         ([iter([])], "cannot be read"),
     ],
 )

@@ -120,7 +120,60 @@ def test_init_sees_a_quantity_and_tells_like_files_apart_by_folder(tmp_path):
         proposed(tmp_path, {"a.csv": patients(), "b.csv": patients()})
 
 
-def test_init_writes_nothing_for_members_that_cannot_agree(tmp_path):
-    with pytest.raises(InputError, match="labels differently"):
-        proposed(tmp_path, {"a.csv": patients(), "b.csv": patients(label=[0, 1] * 30)})
-    assert not (tmp_path / "deal").exists()
+def test_init_leaves_a_draft_in_which_its_advice_can_be_followed(tmp_path):
+    tables = {"a.csv": patients(), "b.csv": patients(label=[0, 1] * 30)}
+    with pytest.raises(InputError, match=r"(?s)labels differently.*`task.classes`.*written as a draft"):
+        proposed(tmp_path, tables)
+    draft = tmp_path / "deal" / "market.toml"
+    draft.write_text(draft.read_text().replace("[task]", "[task]\nclasses = { no = [0], yes = [1] }"))
+    task = tomllib.loads(draft.read_text())["task"]
+    assert agreed(*tables.values(), **task).schema.classes == ("no", "yes")
+    with pytest.raises(InputError, match="exists already"):
+        proposed(tmp_path, tables)
+
+
+def test_init_replaces_a_draft_that_nobody_has_edited(tmp_path):
+    tables = {"a.csv": patients(), "b.csv": patients(seed=1)}
+    with pytest.raises(InputError, match="Did you mean 'label'"):
+        proposed(tmp_path, tables, "lable")
+    assert proposed(tmp_path, tables)["task"]["label"] == "label"
+
+
+def test_init_takes_digits_with_some_lettered_codes_for_categories_and_shows_a_mistake(tmp_path):
+    codes = np.where(np.arange(400) % 40, (700 + np.arange(400) % 30).astype(str), "V12")
+    tables = dict.fromkeys(["a.csv", "b.csv"], patients(400, Diagnosis=codes))
+    assert proposed(tmp_path, tables)["task"]["categorical"] == ["Diagnosis"]
+    (tmp_path / "deal" / "market.toml").unlink()
+    with pytest.raises(InputError, match="row 2: column 'weight' has '12kg'"):
+        proposed(tmp_path, dict.fromkeys(tables, patients(400, weight=np.char.replace(codes, "V12", "12kg"))))
+
+
+def test_init_keeps_a_code_and_offers_the_patients_number_as_the_group(tmp_path):
+    numbers = np.random.default_rng(0).integers(10**5, 10**8, 100)
+    frame = patients(200, patient_nbr=np.tile(numbers, 2), ward_type_id=np.arange(200) % 4 + 1)
+    assert proposed(tmp_path, {"a.csv": frame, "b.csv": frame})["task"]["ignore"] == ["patient_nbr"]
+    assert '# group = "patient_nbr"' in (tmp_path / "deal" / "market.toml").read_text()
+    columns = hold(frame).profile.columns
+    assert columns["ward_type_id"].categories == ("1", "2", "3", "4")
+    assert (columns["patient_nbr"].kind, columns["patient_nbr"].moments) == ("identifier", None)
+
+
+@pytest.mark.parametrize("title", ["patient_id", "CustomerID", "id"])
+def test_a_few_people_with_many_rows_each_are_not_taken_for_a_code(title):
+    frame = patients(200, **{title: np.arange(200) % 4 + 101})
+    assert hold(frame).profile.columns[title.lower()].kind == "identifier"
+
+
+def test_init_leaves_out_rows_without_a_label_and_says_how_many(tmp_path, caplog):
+    frame = patients()
+    frame.loc[[4, 9, 11], "income"] = None
+    keys = proposed(tmp_path, {"a.csv.gz": frame, "b.csv.gz": frame}, "income")
+    assert (keys["task"]["missing_labels"], list(keys["members"])) == ("skip", ["a", "b"])
+    assert "rows with no label: 6" in caplog.text
+
+
+@pytest.mark.parametrize(("by", "differ"), [("dirichlet", True), ("random", False)])
+def test_a_file_whose_label_is_a_quantity_is_split(by, differ, source, tmp_path):
+    parts = frames(split(source, tmp_path / "out", label="income", by=by, alpha=0.1))
+    assert sorted(pd.concat(parts).row) == list(range(600))
+    assert (np.ptp([part.income.mean() for part in parts]) > 1000) == differ

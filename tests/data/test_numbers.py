@@ -67,3 +67,14 @@ def test_robust_scaling_leaves_a_long_tail_as_it_is():
     random = np.random.default_rng(0)
     frame = patients(2000, gain=(random.random(2000) < 0.08) * random.lognormal(8, 1, 2000).round())
     assert agreed(frame, scaling="robust").schema == agreed(frame).schema
+
+
+@pytest.mark.parametrize("scaling", ["standard", "robust"])
+@pytest.mark.parametrize("column", ["age", "income"])
+def test_the_owner_of_a_wild_cell_or_label_is_told_its_column_and_row(column, scaling):
+    task = {"label": "income", "kind": "regression", "scaling": scaling}
+    market = agreed(patients(), spoilt(patients(seed=1), column, row=6), **task)
+    [warning] = market.holdings["b"].warnings
+    assert f"member b, data, row 7: column {column!r} has '999999" in warning
+    assert market.holdings["a"].warnings == ()
+    assert "999999" not in market.profiles["b"].model_dump_json() + market.warnings

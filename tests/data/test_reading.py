@@ -54,6 +54,8 @@ SAVINGS = {
     "blank rows": text().replace("\n", "\n\n,,,,\n", 3) + "\n\n",
     "trailing separators": text().replace("\n", ",\n"),
     "spaces": text(sep=";").replace(";", " ; "),
+    "spaces before quotes": text(quoting=csv.QUOTE_ALL).replace('","', '" , "'),
+    "old line ends": text().replace("\n", "\r"),
     "capitals": text().upper(),
     "columns reversed": text(CLEAN.iloc[:, ::-1]),
     "row names": text(index=True),
@@ -101,7 +103,7 @@ def test_the_members_keys_override_what_is_detected(tmp_path):
     profile = hold(MemberConfig(data=path, encoding="cp1251", delimiter="~")).profile
     assert profile.columns["city"].categories == ("москва",)
     assert "`delimiter`" in refusal(MemberConfig(data=path, encoding="cp1251"))
-    assert "`encoding`" in refusal(MemberConfig(data=path, delimiter="~"))
+    assert "`encoding`" in agreed(MemberConfig(data=path, delimiter="~")).warnings
     assert "read as cp1252" in agreed(saved(tmp_path, SAVINGS["windows"])).warnings
 
 

@@ -1,43 +1,22 @@
 """`init`: a commented market file, proposed from a look at the members' files."""
 
-import json
+import hashlib
+import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
+from alphatune.api.proposal import Proposal
 from alphatune.errors import InputError
 from alphatune.schema import Kind, Profile, Schema, fold
 from alphatune.terms import MemberConfig, TaskTerms
 from alphatune.terms.consistency import roster_problems
 from alphatune.terms.keys import MAX_MEMBERS
-from alphatune.terms.task import TASK_KINDS
 
-if TYPE_CHECKING:
-    from alphatune.member.data.survey import Survey
-
-RESERVE = 100
 _REASONS = {"identifier": "names or record numbers", "text": "free text or rare values", "empty": "empty"}
 
-_TEMPLATE = """\
-# See the plan and its cost with `alphatune check`, then settle the market with `alphatune run`.
-
-preset = "recommended"  # or "paper"
-seed = 0
-rounds = 30
-
-[task]
-{task}
-
-[rules]
-currency = "USD"
-# The price of influence. With {count} members, a lone bid of {halfway} goes about halfway to full control
-# of the model. Set it to about a tenth of what a better model is worth to a typical member.
-reserve = "{reserve}.00"
-
-# Paths are relative to this file. Each member's rows are split 60/20/20 into training, validation and
-# test rows, unless it also has `validation` and `test` files. Nobody pays until somebody bids.
-{members}"""
+_DRAFT = "# A draft with problems, which `alphatune check` lists. `init` replaces it until it is edited: {}\n"
 
 
 def init(
@@ -53,36 +32,60 @@ def init(
     decimal: Literal[".", ","] | None = None,
     sheet: str | None = None,
 ) -> Path:
-    """Writes a market with a member for each file, once it has seen that they can agree a schema."""
+    """Write a market with a member for each file, and see that they can agree a schema.
+
+    If they cannot, the file is still written, as a draft in which to follow the advice of the `InputError`.
+    """
+    out, members = Path(out), _name_members([Path(file) for file in files])
+    if os.path.lexists(out) and not _is_unedited_draft(out):
+        raise InputError(f"{out}: it exists already. Remove it, or choose another name.")
+    if absent := [path for path in members.values() if not os.path.lexists(path)]:
+        raise InputError(*(f"{path}: there is no such file or folder. Check the path." for path in absent))
+    how = {"encoding": encoding, "delimiter": delimiter, "decimal": decimal, "sheet": sheet}
+    given = {"label": label, "columns": columns or None, "classes": classes} | (
+        {"kind": kind} if kind else {}
+    )
+    proposal = Proposal(TaskTerms.model_validate(given), members, how)
+    try:
+        _examine(proposal, keep_kind=bool(kind or classes))
+    except InputError as error:
+        text = proposal.text(out)
+        _write(out, _draft_line(text) + text)
+        advice = f"{out} was written as a draft. Mend it or the data, and then `alphatune check` it."
+        raise InputError(*error.problems, advice) from None
+    _write(out, proposal.text(out))
+    if proposal.unlabelled:
+        logging.getLogger("alphatune").warning(
+            "%s leaves out the rows with no label: %s.", out, f"{proposal.unlabelled:,}"
+        )
+    return out
+
+
+def _examine(proposal: Proposal, keep_kind: bool) -> None:
+    """Fill in the proposal step by step, so that a draft keeps what was found before a problem."""
     from alphatune.member.data.survey import survey
     from alphatune.member.data.table import Reading
 
-    out, members = Path(out), _name_members([Path(file) for file in files])
-    if os.path.lexists(out):
-        raise InputError(f"{out}: it exists already. Remove it, or choose another name.")
-    how: dict[str, Any] = {"encoding": encoding, "delimiter": delimiter, "decimal": decimal, "sheet": sheet}
-    found = survey(members, Reading(label, tuple(columns) if columns else None, **how))
-    keys = {"label": label, "columns": columns or None, "classes": classes, "categorical": found.coded}
-    kind = kind or ("classification" if classes else found.kind)
-    task = TaskTerms.model_validate(keys | {"kind": kind, "ignore": list(found.uneven)})
-    profiles, schema = _rehearse(
-        {name: MemberConfig(data=path, **how) for name, path in members.items()}, task
+    task = proposal.task
+    covered = {fold(word) for name, words in (task.classes or {}).items() for word in (name, *words)}
+    how: dict[str, Any] = dict(proposal.reading)
+    found = survey(proposal.members, Reading(task.label, task.columns, **how))
+    proposal.ignored = {found.titles[name]: reason for name, reason in found.uneven.items()}
+    proposal.group = next((found.titles[name] for name in found.repeating), None)
+    proposal.unlabelled = sum(rows for word, rows in found.unlabelled.items() if word not in covered)
+    proposal.task = task.model_copy(
+        update={
+            "kind": task.kind if keep_kind else found.kind,
+            "categorical": tuple(found.titles[name] for name in found.coded),
+            "ignore": tuple(proposal.ignored),
+            "missing_labels": "skip" if proposal.unlabelled else "refuse",
+        }
     )
-    text = _TEMPLATE.format(
-        task="\n".join(_task_lines(task, found, found.uneven | _left_out(profiles, schema), schema)),
-        count=len(members),
-        halfway=f"{RESERVE * len(members):,}",
-        reserve=RESERVE,
-        members="\n".join(_member_table(name, path, out, how) for name, path in members.items()),
-    )
-    try:
-        content = text.encode()
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with out.open("xb") as file:
-            file.write(content)
-    except (OSError, UnicodeError) as error:
-        raise InputError(f"{out}: it cannot be written ({error}).") from None
-    return out
+    configs = {name: MemberConfig(data=path, **how) for name, path in proposal.members.items()}
+    profiles, proposal.schema = _rehearse(configs, proposal.task)
+    proposal.ignored |= {
+        found.titles[name]: why for name, why in _left_out(profiles, proposal.schema).items()
+    }
 
 
 def _name_members(paths: list[Path]) -> dict[str, Path]:
@@ -91,7 +94,7 @@ def _name_members(paths: list[Path]) -> dict[str, Path]:
         raise InputError("A file is listed twice. Give each member's file once.")
     whole = [Path(os.path.normpath(path.absolute())) for path in paths]
     namings = (
-        [path.name if path.is_dir() else path.stem for path in whole],
+        [path.name if path.is_dir() else _stem(path) for path in whole],
         [path.parent.name for path in whole],
         [f"{path.parent.name}-{path.name}" for path in whole],
     )
@@ -103,6 +106,13 @@ def _name_members(paths: list[Path]) -> dict[str, Path]:
         f"A market needs a file for each of 2 to {MAX_MEMBERS} members, not {len(paths)}. "
         "`alphatune split` divides one data set among several."
     )
+
+
+def _stem(path: Path) -> str:
+    """The file's name without its suffix, or without both if it is compressed."""
+    from alphatune.member.data.readers.archives import OPENERS
+
+    return Path(path.stem).stem if path.suffix.lower() in OPENERS else path.stem
 
 
 def _rehearse(configs: Mapping[str, MemberConfig], task: TaskTerms) -> tuple[dict[str, Profile], Schema]:
@@ -125,41 +135,22 @@ def _left_out(profiles: Mapping[str, Profile], schema: Schema) -> dict[str, str]
     return reasons
 
 
-def _task_lines(task: TaskTerms, found: "Survey", ignored: Mapping[str, str], schema: Schema) -> list[str]:
-    others = " or ".join(_toml(kind) for kind in TASK_KINDS if kind != task.kind)
-    lines = [
-        f"label = {_toml(task.label)}",
-        f'kind = "{task.kind}"  # or {others}',
-        f'model = "{task.model_for(schema.form)}"  # linear, mlp, cnn, or "package.module:factory"',
-    ]
-    if task.columns:
-        lines.append(f"columns = {_toml(task.columns)}  # the files have no header")
-    if task.classes:
-        pairs = ", ".join(f"{_toml(name)} = {_toml(labels)}" for name, labels in task.classes.items())
-        lines.append(f"classes = {{ {pairs} }}")
-    elif 0 < len(schema.classes) <= 20:
-        lines.append(f"# The classes are {_toml(schema.classes)}. To merge some, set `classes`.")
-    if found.coded:
-        lines.append(f"categorical = {_toml([found.titles[name] for name in found.coded])}  # codes")
-    for name in found.repeating[:1]:
-        lines.append(f"# group = {_toml(found.titles[name])}  # keeps the rows that share it in one split")
-    entries = [f"    {_toml(found.titles[fold(name)])},  # {reason}" for name, reason in ignored.items()]
-    lines.append("# Columns that the model must not see. Add any that is known only after the label is.")
-    return [*lines, "ignore = [", *entries, "]"] if entries else [*lines, "ignore = []"]
+def _draft_line(text: str) -> str:
+    return _DRAFT.format(hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8])
 
 
-def _member_table(name: str, path: Path, out: Path, how: Mapping[str, str | None]) -> str:
-    # Folders are resolved first, since `..` in the file would be followed from behind any link.
-    real = path.absolute().parent.resolve() / path.name
+def _is_unedited_draft(out: Path) -> bool:
+    if out.is_symlink() or not out.is_file():
+        return False
+    first, _, rest = out.read_bytes().decode(errors="replace").partition("\n")
+    return f"{first}\n" == _draft_line(rest)
+
+
+def _write(out: Path, text: str) -> None:
     try:
-        relative = Path(os.path.relpath(real, out.absolute().parent.resolve()))
-    except ValueError:  # On another drive.
-        relative = real
-    keys = {"data": relative.as_posix(), **how, "bid": "0.00"}
-    lines = [f"{key} = {_toml(value)}\n" for key, value in keys.items() if value is not None]
-    return f"[members.{_toml(name)}]\n" + "".join(lines)
-
-
-def _toml(value: str | Sequence[str]) -> str:
-    """JSON's strings and lists are TOML's, except that TOML also wants DEL escaped."""
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+        content = text.encode()
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with out.open("wb" if _is_unedited_draft(out) else "xb") as file:
+            file.write(content)
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"{out}: it cannot be written ({error}).") from None

@@ -4,13 +4,13 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from alphatune.api.shares import Shares, at_random, by_class, by_dirichlet
 from alphatune.errors import InputError
 from alphatune.mechanism.randomness import stream
 from alphatune.schema import fold, natural
@@ -20,9 +20,8 @@ if TYPE_CHECKING:
     from alphatune.member.data.export import Export
     from alphatune.member.data.table import Table
 
-Shares = dict[str, NDArray[Any]]
 MISSING_OWNER = "(missing)"
-_DIRICHLET_DRAWS = 100
+_WAYS = ("class", "dirichlet", "column", "random")
 _DEVICES = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
 
 
@@ -40,7 +39,7 @@ def split(
     out: str | os.PathLike[str],
     *,
     label: str = "label",
-    by: Literal["class", "dirichlet", "column"] = "dirichlet",
+    by: Literal["class", "dirichlet", "column", "random"] = "dirichlet",
     members: int = 3,
     column: str | None = None,
     alpha: float = 0.5,
@@ -54,11 +53,12 @@ def split(
     decimal: Literal[".", ","] | None = None,
     sheet: str | None = None,
 ) -> Division:
-    """Divides `file`, or a random subset of `rows` rows of it, among members in the folder `out`.
+    """Divide `file`, or a random subset of `rows` rows of it, among members in the folder `out`.
 
     By `class`, each member gets a run of the classes, or one of the groups in `classes`. By `dirichlet`,
     each class is shared in proportions drawn with `alpha`: the smaller it is, the more the members differ.
-    By `column`, each value of `column` is a member, and the files leave that column out.
+    A label that is a quantity is shared by its deciles. By `column`, each value of `column` is a member, and
+    the files leave that column out. By `random`, the members get equal shares, whatever the label.
     """
     from alphatune.member.data.export import export_for
     from alphatune.member.data.readers import read_source
@@ -70,13 +70,14 @@ def split(
     table = read_source(file, reading)
     random = stream(seed, "division")
     chosen = np.sort(random.permutation(len(table))[:rows])
-    holders, missing = _rows_by_value(table, key, chosen, decimal, is_label=not column)
-    if by == "column":
-        shares = holders
-    elif by == "class":
-        shares = _by_class(holders, members, classes)
+    if by == "random":
+        shares, missing = at_random(chosen, members, random), 0
     else:
-        shares = _by_dirichlet(holders, members, alpha, min_rows, random)
+        shares, missing = _rows_by_value(table, key, chosen, decimal, is_label=not column)
+    if by == "class":
+        shares = by_class(shares, members, classes)
+    elif by == "dirichlet":
+        shares = by_dirichlet(shares, members, alpha, min_rows, random)
     kept = {owner: np.sort(part) for owner, part in shares.items() if len(part) >= min_rows}
     if not 2 <= len(kept) <= MAX_MEMBERS:
         raise InputError(
@@ -95,7 +96,7 @@ def _check_arguments(
     by: str, members: int, column: str | None, alpha: float, classes: object, rows: int | None, min_rows: int
 ) -> None:
     faults = {
-        f"by: {by!r} is none of class, dirichlet and column.": by not in ("class", "dirichlet", "column"),
+        f"by: {by!r} is none of class, dirichlet, column and random.": by not in _WAYS,
         f"members: {members} is not from 2 to {MAX_MEMBERS}.": not 2 <= members <= MAX_MEMBERS,
         "column: name the column that says who owns each row.": by == "column" and not column,
         f"column: it applies only when splitting by column, not by {by}.": by != "column" and column,
@@ -124,50 +125,6 @@ def _rows_by_value(
     found = {texts[code]: part for code, part in zip(present, np.split(ordered, starts[1:]), strict=True)}
     named = sorted(found.keys() - (NO_LABEL if is_label else MISSING), key=natural)
     return {text: found[text] for text in named}, len(chosen) - sum(len(found[text]) for text in named)
-
-
-def _by_class(holders: Shares, members: int, classes: Sequence[Sequence[object]] | None) -> Shares:
-    """Later members get the spare classes: ten among three are 0-2, 3-5 and 6-9."""
-    from alphatune.member.data.cells import canonical
-
-    names = list(holders)
-    if not classes and len(names) < members:
-        raise InputError(f"members: {len(names)} classes cannot be divided among {members} members.")
-    ends = [len(names) * number // members for number in range(members + 1)]
-    groups = [names[start:end] for start, end in pairwise(ends)]
-    if classes:
-        groups = [[canonical(str(name)) for name in group] for group in classes]
-        listed = [name for group in groups for name in group]
-        if len(set(listed)) < len(listed) or not holders.keys() >= set(listed) or not all(groups):
-            raise InputError(f"classes: give each member some of {', '.join(names[:30])}, and none twice.")
-    return _numbered([np.concatenate([holders[name] for name in group]) for group in groups])
-
-
-def _by_dirichlet(
-    holders: Shares, members: int, alpha: float, min_rows: int, random: np.random.Generator
-) -> Shares:
-    """Draws again until every member has enough rows."""
-    sizes = np.array([len(part) for part in holders.values()], int)
-    if len(sizes) > sizes.sum() / 2:
-        raise InputError(
-            "label: few of its values repeat, so they are not classes. Split by a column instead."
-        )
-    for _ in range(_DIRICHLET_DRAWS):
-        counts = random.multinomial(sizes, random.dirichlet([alpha] * members, len(sizes)))
-        if counts.sum(axis=0).min() >= min_rows:
-            pieces = [
-                np.split(random.permutation(part), np.cumsum(count)[:-1])
-                for part, count in zip(holders.values(), counts, strict=True)
-            ]
-            return _numbered([np.concatenate(parts) for parts in zip(*pieces, strict=True)])
-    raise InputError(
-        f"alpha: {_DIRICHLET_DRAWS} draws at {alpha} all left one of {members} members with under {min_rows} "
-        f"of the {sizes.sum():,} rows. Raise alpha, or lower the members or the minimum of rows."
-    )
-
-
-def _numbered(parts: list[NDArray[Any]]) -> Shares:
-    return {f"member-{number:0{len(str(len(parts)))}}": part for number, part in enumerate(parts, start=1)}
 
 
 def _file_names(owners: list[str]) -> list[str]:

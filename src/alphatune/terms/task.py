@@ -70,6 +70,7 @@ class TaskTerms(Frozen):
     """How many ramps each number of a table gets beside its standardised value."""
     scaling: Word[Literal["standard", "robust"]] = added("standard")
     """Under "robust", wild cells count as the nearest of the other values wherever they could do harm."""
+    missing_labels: Word[Literal["refuse", "skip"]] = added("refuse")
     pinned_schema: Schema | None = None
     """The content of the file that `task.schema` names."""
 

@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from alphatune.member.data.numerals import Numerals, matching
-from alphatune.member.data.table import Table
+from alphatune.member.data.numerals import Numerals, matching, plain_numbers
+from alphatune.member.data.table import Table, arrow_texts
+from alphatune.member.data.typed import LARGEST, as_written, is_single_precision, typed_numbers
 from alphatune.problems import Problems
 from alphatune.schema import fold
 
@@ -20,8 +21,6 @@ MISSING = frozenset(
     {"", "?", ".", "-", "--", "–", "—", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "\\n"}
     | {"null", "(null)", "#null!", "none", "nil", "missing", "(blank)"}
 )
-LARGEST = 1e30
-_EXACT = 10**15
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +31,7 @@ class Cells:
     codes: NDArray[Any]
     words: NDArray[Any]
     unit: str = ""
+    is_single_precision: bool = False
 
     @staticmethod
     def join(parts: Sequence["Cells"]) -> "Cells":
@@ -43,7 +43,11 @@ class Cells:
             np.append(merged[start:], -1)[part.codes] for part, start in zip(parts, starts, strict=False)
         ]
         unit = "".join(sorted({sign for part in parts for sign in part.unit}))
-        return Cells(np.concatenate([part.numbers for part in parts]), np.concatenate(codes), words, unit)
+        numbers, single = (
+            np.concatenate([part.numbers for part in parts]),
+            any(p.is_single_precision for p in parts),
+        )
+        return Cells(numbers, np.concatenate(codes), words, unit, single)
 
     def spread(self, per_word: Any, otherwise: Any) -> NDArray[Any]:
         """A value for each cell, from one for each word."""
@@ -60,6 +64,9 @@ class Cells:
     def categories(self) -> tuple[NDArray[Any], list[str]]:
         """Each cell as an index into a list of texts, in which 1.0 and 1 are the same."""
         codes, numbers = pd.factorize(self.numbers)
+        if self.is_single_precision:
+            merged, numbers = pd.factorize(np.array([as_written(number) for number in numbers.tolist()]))
+            codes = np.append(merged, -1)[codes]
         texts = [*self.words, *map(spell, numbers.tolist())]
         return np.where(self.codes >= 0, self.codes, codes + len(self.words)), texts
 
@@ -86,7 +93,7 @@ def read_cells(tables: Sequence[Table], names: Sequence[str], decimal: str | Non
 def _read_table(
     table: Table, names: Sequence[str], decimal: str | None, problems: Problems
 ) -> dict[str, Cells]:
-    drafts = {name: _Draft.of(table.frame[name]) for name in names}
+    drafts = {name: _Draft.of(table.frame[name], decimal, table.format_1) for name in names}
     marks = {mark for draft in drafts.values() for mark in draft.marks}
 
     def settle(name: str) -> Cells:
@@ -121,57 +128,49 @@ class _Draft:
     codes: NDArray[Any]
     texts: pa.Array | None = None
     numerals: Numerals | None = None
+    shows_point: bool = False
+    """Whether plain numbers, which are among the `typed`, show that the decimal mark is a point."""
+    is_single_precision: bool = False
 
     @staticmethod
-    def of(column: "pd.Series[Any]") -> "_Draft":
-        typed = _typed_numbers(column)
+    def of(column: "pd.Series[Any]", decimal: str | None = None, format_1: bool = False) -> "_Draft":
+        is_text = isinstance(column.dtype, pd.StringDtype)
+        plain = plain_numbers(_as_text(column)) if is_text and decimal != "," else None
+        typed, shows_point = plain or (typed_numbers(column, format_1), False)
+        single = not format_1 and is_single_precision(column)
         rest = np.isnan(typed)
         codes = np.full(len(column), -1, np.int32)
         if not rest.any():
-            return _Draft(typed, codes)
+            return _Draft(typed, codes, None, None, shows_point, single)
         distinct = _as_text(column if rest.all() else column[rest]).dictionary_encode()
         codes[rest], texts = np.asarray(distinct.indices), _folded(distinct.dictionary)
-        return _Draft(typed, codes, texts, Numerals.read(texts))
+        return _Draft(typed, codes, texts, Numerals.read(texts), shows_point, single)
 
     @property
     def marks(self) -> set[str]:
-        return self.numerals.marks if self.numerals else set()
+        return (self.numerals.marks if self.numerals else set()) | ({"."} if self.shows_point else set())
 
     def ambiguous_rows(self) -> NDArray[Any]:
         return np.flatnonzero(np.append(self.numerals.ambiguous if self.numerals else [], False)[self.codes])
 
     def cells(self, mark: str) -> Cells:
         if self.texts is None or self.numerals is None:
-            return Cells(self.typed + 0.0, self.codes, np.array([], object))
+            return Cells(self.typed + 0.0, self.codes, np.array([], object), "", self.is_single_precision)
         values = self.numerals.values(mark)
         # A float cannot tell long record numbers apart, so they stay words.
         is_word = ~(np.abs(values) <= LARGEST) | matching(self.texts, "[0-9]{16,}")
         word_codes = np.full(len(values) + 1, -1, np.int32)
         word_codes[:-1][is_word], words = pd.factorize(np.asarray(self.texts.filter(is_word), object))
         numbers = np.where(self.codes >= 0, np.where(is_word, np.nan, values)[self.codes], self.typed)
-        return Cells(numbers + 0.0, word_codes[self.codes], words, self.numerals.unit)
-
-
-def _typed_numbers(column: "pd.Series[Any]") -> NDArray[Any]:
-    """The cells that the format itself stores as numbers; NaN elsewhere."""
-    if column.dtype.kind in "iuf":
-        values = column.to_numpy(np.float64, na_value=np.nan)
-        return np.where(np.abs(values) < (LARGEST if column.dtype.kind == "f" else _EXACT), values, np.nan)
-    if column.dtype == object:
-        return np.array([cell if _is_number(cell) else np.nan for cell in column], np.float64)
-    return np.full(len(column), np.nan)
-
-
-def _is_number(cell: Any) -> bool:
-    limit = _EXACT if isinstance(cell, int) else LARGEST
-    return not isinstance(cell, bool) and isinstance(cell, int | float) and abs(cell) < limit
+        return Cells(
+            numbers + 0.0, word_codes[self.codes], words, self.numerals.unit, self.is_single_precision
+        )
 
 
 def _as_text(column: "pd.Series[Any]") -> pa.Array:
     if column.dtype == object:
         column = column.map(_cell_text, na_action="ignore")
-    texts = pa.array(column.astype("string[pyarrow]")).fill_null("")
-    return texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
+    return arrow_texts(column)
 
 
 def _cell_text(cell: Any) -> str:

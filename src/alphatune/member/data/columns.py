@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from alphatune.errors import InputError
-from alphatune.member.data import dates, disclosure
-from alphatune.member.data.cells import Cells
-from alphatune.member.data.outliers import tamed
-from alphatune.member.data.table import Table, cell_at
-from alphatune.problems import Problems, quoted
-from alphatune.schema import DATE_CYCLES, MAX_CATEGORIES, ColumnProfile, Feature
+from alphatune.member.data import dates, disclosure, identifiers
+from alphatune.member.data.cells import Cells, spell
+from alphatune.member.data.outliers import tamed, wild_cells
+from alphatune.member.data.table import Table, cell_at, locate
+from alphatune.member.data.typed import as_written
+from alphatune.problems import Problems, first_rows, quoted
+from alphatune.schema import DATE_CYCLES, MAX_CATEGORIES, ColumnProfile, Feature, is_number
 
 CLIP = 20.0
 """Standardised values stop here, so that one wild cell cannot make training diverge."""
@@ -34,12 +35,13 @@ class Column:
         present = (~self.cells.missing).sum()
         if not present:
             return "empty"
-        if isinstance(self.tables[0].frame[self.name].iloc[0], list | dict | np.ndarray | bytes):
+        table, first = locate(self.tables, int(np.argmin(self.cells.missing)))
+        if isinstance(table.frame[self.name].iloc[first], list | tuple | dict | np.ndarray | bytes):
             return "nested"
         if dates.look_like_dates(self.cells):
             return "date"
-        if disclosure.is_identifier(self.tables[0].titles[self.name], self.cells):
-            return "identifier"
+        if named := identifiers.kind_by_title(self.tables[0].titles[self.name], self.cells):
+            return named
         return "number" if 2 * self.cells.worded.sum() <= present else "category"
 
     def values(self, kind: str) -> NDArray[Any]:
@@ -87,6 +89,17 @@ class Column:
             found |= {"kind": "text"} if is_text else {"categories": tuple(common)}
         return ColumnProfile(**found)
 
+    def wild_cell_warnings(self, robust: bool) -> list[str]:
+        """Warnings that quote cells, and so are for the owner alone."""
+        effect = "" if robust else ' It sets the scale for every member, unless `task.scaling` is "robust".'
+        return first_rows(
+            np.flatnonzero(wild_cells(self.cells.numbers)),
+            lambda row: (
+                f"{cell_at(self.tables, row, self.name)}, which is far from the column's other values."
+                f"{effect} If it is a mistake or a code for no value, correct it or empty it."
+            ),
+        )
+
     def encode(self, feature: Feature, rows: NDArray[Any], out: NDArray[Any]) -> None:
         """`out` starts as zeros, so a missing number is the mean and a rare category has no slot."""
         if feature.flag_missing:
@@ -94,6 +107,10 @@ class Column:
         if feature.kind == "category":
             codes, texts = self.cells.categories()
             slot_of = {category: slot for slot, category in enumerate(feature.categories)}
+            if self.cells.is_single_precision:  # Format 1 spelt these categories with all the float's digits.
+                slot_of = {
+                    spell(as_written(float(text))): slot for text, slot in slot_of.items() if is_number(text)
+                } | slot_of
             slots = np.array([slot_of.get(text, -1) for text in texts])[codes[rows]]
             out[np.flatnonzero(slots >= 0), slots[slots >= 0]] = 1
             return

@@ -11,7 +11,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from alphatune.member.data.readers.files import PARQUET, npz_arrays
+from alphatune.member.data.readers import parquet
+from alphatune.member.data.readers.files import open_file
+from alphatune.member.data.readers.npz import npz_arrays
 from alphatune.member.data.table import Table
 from alphatune.schema import fold
 
@@ -27,10 +29,14 @@ def export_for(path: Path, table: Table, label: str, without: str | None = None)
     frame = table.frame.drop(columns=[fold(without)] if without else []).rename(columns=table.titles)
     if table.delimiter:
         return Export(".tsv" if table.delimiter == "\t" else ".csv", partial(_text, frame, table.delimiter))
-    if path.is_dir() or path.suffix.lower() in PARQUET:
-        return Export(".parquet", partial(_parquet, frame, path.is_dir()))
-    if path.suffix.lower() == ".npz":
-        return Export(".npz", partial(_npz, npz_arrays(table.origin, path, label)))
+    if path.is_dir():
+        return Export(".parquet", partial(_parquet, frame, isinstance(frame.iloc[0, 0], Path)))
+    suffix, file = open_file(table.origin, path)
+    with file:
+        if suffix == ".npz":
+            return Export(".npz", partial(_npz, npz_arrays(table.origin, file, label)))
+    if suffix in (*parquet.SUFFIXES, ".feather"):
+        return Export(".parquet", partial(_parquet, frame, False))
     # Only JSON lets one column hold both numbers and words, as a worksheet's may.
     return Export(".jsonl", partial(_json_lines, frame))
 
@@ -39,9 +45,9 @@ def _text(frame: pd.DataFrame, delimiter: str, file: BinaryIO, rows: NDArray[Any
     frame.iloc[rows].to_csv(file, sep=delimiter[0], index=False, lineterminator="\n")
 
 
-def _parquet(frame: pd.DataFrame, from_folder: bool, file: BinaryIO, rows: NDArray[Any]) -> None:
+def _parquet(frame: pd.DataFrame, has_image_files: bool, file: BinaryIO, rows: NDArray[Any]) -> None:
     part = frame.iloc[rows]
-    if from_folder:
+    if has_image_files:
         images = [{"bytes": path.read_bytes(), "path": name} for name, path in part.iloc[:, 0].items()]
         part = part.iloc[:, 1:].assign(image=pd.Series(images, part.index))
     part.to_parquet(file, index=False)

@@ -1,8 +1,10 @@
 """One member's data, read, checked and split."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,23 +13,23 @@ from numpy.typing import NDArray
 
 from alphatune.errors import InputError
 from alphatune.mechanism.randomness import stream
+from alphatune.member.data import sources
 from alphatune.member.data.batches import Rows
 from alphatune.member.data.cells import read_cells
 from alphatune.member.data.columns import Column
-from alphatune.member.data.forms import FORMS, form_of
-from alphatune.member.data.forms.base import Features, InputForm, Sources
+from alphatune.member.data.forms.base import Features, Sources
 from alphatune.member.data.groups import read_groups
 from alphatune.member.data.kinds import KINDS
 from alphatune.member.data.kinds.base import Labels
-from alphatune.member.data.readers import read_source
 from alphatune.member.data.splits import FEWEST_HELD_OUT, SHARES, Split, divide
 from alphatune.member.data.table import Reading, Table
 from alphatune.member.learning.runtime import CPU
-from alphatune.problems import Problems, each
+from alphatune.problems import Problems
 from alphatune.schema import Profile, RowCounts, Schema, fold
 from alphatune.terms import MemberConfig, TaskTerms
 
 Splits = dict[Split, NDArray[Any]]
+_MOST_DOUBTS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,8 @@ class MemberData:
     """A number for each row's group, under `task.group`."""
     own_validation: bool
     """Whether the member named its validation rows itself."""
+    warnings: tuple[str, ...] = ()
+    """Doubts about single rows. They quote cells, so they are for the owner, and never sent or recorded."""
     _prepared: dict[Split, tuple[Schema, Rows]] = field(default_factory=dict)
 
     @property
@@ -67,10 +71,43 @@ class MemberData:
 
 
 def open_data(name: str, config: MemberConfig, task: TaskTerms, seed: int) -> MemberData:
-    """Reads a member's sources. The split depends on the seed and the name, never on the other members."""
-    given = _read_sources(name, config, task)
+    """Read a member's sources. The split depends on the seed and the name, never on the other members."""
+    return _open(name, config, task, seed, sources.readings(config, task))
+
+
+def open_as_recorded(
+    name: str, config: MemberConfig, task: TaskTerms, seed: int, fingerprint: str
+) -> MemberData | None:
+    """The data as format 1 misread it, if that gives the fingerprint which one of its runs recorded.
+
+    Such a run must end on the inputs that it began with. Format 1 parsed some typed columns as text, cut
+    every image to 8 bits, and took some UTF-8 files for Windows-1252.
+    """
+    how = sources.readings(config, task)
+    for encodings in product([config.encoding] if config.encoding else [None, "cp1252"], repeat=len(how)):
+        former = {
+            split: replace(how[split], encoding=encoding, format_1=True)
+            for split, encoding in zip(how, encodings, strict=True)
+        }
+        with suppress(InputError):
+            data = _open(name, config, task, seed, former)
+            if data.profile.fingerprint == fingerprint:
+                return data
+    return None
+
+
+def _open(
+    name: str, config: MemberConfig, task: TaskTerms, seed: int, how: Mapping[Split, Reading]
+) -> MemberData:
+    problems = Problems()
+    given = sources.read_sources(name, config, how)
+    form, names = sources.layout(list(given.values()), task)
+    if task.missing_labels == "skip":
+        given = {
+            split: sources.without_unlabelled(table, task, config.decimal, problems)
+            for split, table in given.items()
+        }
     tables = list(given.values())
-    form, names = _layout(tables, task)
     labelled, group = [fold(label) for label in task.label_columns], task.group and fold(task.group)
     wanted = [*labelled, *([group] if group else []), *(names if form.reads_cells else [])]
     cells = read_cells(tables, list(dict.fromkeys(wanted)), config.decimal)
@@ -78,7 +115,6 @@ def open_data(name: str, config: MemberConfig, task: TaskTerms, seed: int) -> Me
     groups = read_groups(columns[group]) if group else None
 
     # Labels and features are both examined, whatever is wrong with either.
-    problems = Problems()
     train = np.arange(len(tables[0]))
     with problems.gathering():
         labels = KINDS[task.kind].read([columns[label] for label in labelled], task)
@@ -97,41 +133,13 @@ def open_data(name: str, config: MemberConfig, task: TaskTerms, seed: int) -> Me
         **disclosed,
         **labels.disclose(train),
     )
-    return MemberData(profile, features, labels, splits, groups, "validation" in given)
-
-
-def _read_sources(name: str, config: MemberConfig, task: TaskTerms) -> dict[Split, Table]:
-    reading = Reading(
-        task.label, task.columns, config.encoding, config.delimiter, config.decimal, config.sheet
+    doubts = [*labels.warnings(), *features.warnings(profile)]
+    problems.warn(*doubts[:_MOST_DOUBTS])
+    if len(doubts) > _MOST_DOUBTS:
+        problems.warn(f"member {name}: {len(doubts) - _MOST_DOUBTS:,} more such warnings are not shown.")
+    return MemberData(
+        profile, features, labels, splits, groups, "validation" in given, tuple(problems.warnings)
     )
-    keys: dict[Split, str] = {"train": "data", "validation": "validation", "test": "test"}
-    keys = {split: key for split, key in keys.items() if split == "train" or getattr(config, key) is not None}
-    tables = each(
-        lambda key: read_source(getattr(config, key), reading, f"member {name}", key), keys.values()
-    )
-    return dict(zip(keys, tables, strict=True))
-
-
-def _layout(tables: Sequence[Table], task: TaskTerms) -> tuple[InputForm, list[str]]:
-    """The form of the inputs and the names of the other columns, on which all the sources must agree."""
-    ignored = [fold(name) for name in task.ignore]
-    first, problems = tables[0], Problems()
-    form = form_of(first, ignored)
-    set_apart = {*map(fold, task.label_columns), task.group and fold(task.group), *ignored}
-    names = [name for name in first.titles if name not in set_apart]
-    for table in tables:
-        if absent := [label for label in task.label_columns if fold(label) not in table.titles]:
-            remedy = "Check `task.label`, or name the columns in `task.columns` if there is no header."
-            problems.add(table.lacks(absent[0], "the label", remedy))
-        elif task.group and fold(task.group) not in table.titles:
-            problems.add(table.lacks(task.group, "`task.group`"))
-        elif form_of(table, ignored) != form:
-            problems.add(f"{table.origin}: it does not hold {form}, as {first.origin} does. Make them alike.")
-        elif FORMS[form].reads_cells:
-            lacking = [name for name in names if name not in table.titles]
-            problems.add(*(table.lacks(name, "which the training data has") for name in lacking))
-    problems.refuse()
-    return FORMS[form], names
 
 
 def _split(

@@ -12,6 +12,16 @@ Split = Literal["train", "validation", "test"]
 SHARES: dict[Split, int] = {"train": 3, "validation": 1, "test": 1}
 FEWEST_HELD_OUT = 2
 """A standard error needs two rows."""
+_SPLIT_WORDS: dict[str, Split] = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+def split_named(word: str) -> Split | None:
+    """The split that a word in the name of a folder, a file or an array stands for."""
+    return _SPLIT_WORDS.get(word.lower())
 
 
 def _rows_needed(splits: Sequence[Split]) -> int:

@@ -1,5 +1,6 @@
 """A first look at members' files, to propose a task for them."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,9 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from alphatune.errors import InputError
-from alphatune.member.data.cells import Cells, read_cells
+from alphatune.member.data.cells import MISSING, Cells, read_cells
 from alphatune.member.data.columns import Column
 from alphatune.member.data.forms import FORMS, form_of
+from alphatune.member.data.identifiers import names_subject
+from alphatune.member.data.kinds.classes import NO_LABEL
 from alphatune.member.data.readers import read_source
 from alphatune.member.data.table import Reading, Table
 from alphatune.problems import each
@@ -26,9 +29,11 @@ class Survey:
     uneven: dict[str, str]
     """Columns that cannot be used as they stand, with the reason."""
     coded: tuple[str, ...]
-    """Columns of a few codes, some of them numbers and some not."""
+    """Columns of codes, some of them numbers and some not."""
     repeating: tuple[str, ...]
-    """Identifiers that recur, and so may name a group."""
+    """Identifiers that recur, and so may name a group. Those that name people come first."""
+    unlabelled: dict[str, int]
+    """How many rows have each word that stands for no label."""
 
 
 def survey(files: Mapping[str, Path], reading: Reading) -> Survey:
@@ -41,11 +46,18 @@ def survey(files: Mapping[str, Path], reading: Reading) -> Survey:
     columns = [Column(name, cells[name], tables) for name in cells if name != label]
     mixed = [column for column in columns if _is_mixed(column)]
     coded = [column.name for column in mixed if len(column.cells.categories()[1]) <= FEW]
+    coded += [column.name for column in columns if column.name not in coded and _is_coded(column)]
     uneven = {name: "not in every file" for name in titles if is_table and name not in cells}
     uneven |= {column.name: "mixes numbers and words" for column in mixed if column.name not in coded}
     repeating = [column.name for column in columns if _is_repeating_identifier(column)]
+    repeating.sort(key=lambda name: not names_subject(titles[name]))
     kind = _kind(cells[label], is_table)
-    return Survey(kind, titles, uneven, tuple(coded), tuple(repeating))
+    unlabelled = {
+        word: int((cells[label].codes == code).sum())
+        for code, word in enumerate(cells[label].words)
+        if word in NO_LABEL
+    }
+    return Survey(kind, titles, uneven, tuple(coded), tuple(repeating), unlabelled)
 
 
 def _labelled(table: Table, reading: Reading) -> Table:
@@ -65,6 +77,13 @@ def _kind(label: Cells, is_table: bool) -> Kind:
 def _is_mixed(column: Column) -> bool:
     """A few words among numbers are mistakes, which the owner should see and not have hidden."""
     return bool(column.kind() == "number" and column.cells.worded.mean() > 0.05)
+
+
+def _is_coded(column: Column) -> bool:
+    """Whether the words among the numbers are codes such as V12 or E849.0, and not mistakes such as 12kg."""
+    words = set(column.cells.words) - MISSING
+    is_code = [re.fullmatch(r"[a-z]{1,3}-?[0-9][0-9a-z.]*", word) for word in words]
+    return column.kind() == "number" and all(is_code) and column.cells.worded.sum() > 1
 
 
 def _is_repeating_identifier(column: Column) -> bool:

@@ -1,15 +1,18 @@
 """Every source, once it is read: named columns, and rows that know where they are from."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any, Literal
 
 import pandas as pd
+import pyarrow as pa
 
 from alphatune.errors import InputError
-from alphatune.problems import listed, quoted
+from alphatune.member.data.splits import Split
+from alphatune.problems import gist, listed, quoted
 from alphatune.schema import MAX_COLUMNS, fold
 
 
@@ -27,6 +30,10 @@ class Reading:
     """Names besides the label by which the header can be recognised."""
     labelled: bool = True
     """False for rows to be predicted."""
+    ignored: tuple[str, ...] = ()
+    """The folded names in `task.ignore`."""
+    format_1: bool = False
+    """Whether to misread typed columns and 16-bit images as format 1 did, to finish one of its runs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +47,11 @@ class Table:
     delimiter: str | None = None
     guessed_encoding: str | None = None
     tensors: Any = None
-    """Inputs that are passed on as they are. The frame then holds only the label."""
+    """Inputs that are passed on as they are. Row n of the frame then describes input n."""
+    parts: Mapping[Split, "Table"] = field(default_factory=dict)
+    """The same rows by split, if the source names its own splits."""
+    format_1: bool = False
+    """As in `Reading`."""
 
     @staticmethod
     def of(origin: str, frame: pd.DataFrame, **details: Any) -> "Table":
@@ -76,6 +87,26 @@ class Table:
             remedy = "No separator was recognised; set the member's `delimiter`."
         found = listed(map(quoted, self.titles.values()), 12)
         return f"{self.origin}: there is no column {quoted(name)} ({role}) among {found}. {remedy}".strip()
+
+
+@contextmanager
+def readable_as(origin: str, format: str) -> Iterator[None]:
+    """Each library has exceptions of its own for a damaged file."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(f"{origin}: it cannot be read as {format} ({gist(error)}). Save it again.") from None
+
+
+def arrow_texts(column: "pd.Series[Any]") -> pa.Array:
+    """The column's cells as Arrow strings, with "" for a null."""
+    texts = pa.array(
+        (column if isinstance(column.dtype, pd.StringDtype) else column.astype("string[pyarrow]")).array
+    )
+    texts = texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
+    return texts.cast(pa.large_string()).fill_null("") if texts.null_count else texts
 
 
 def check_width(origin: str, width: int) -> None:

@@ -56,6 +56,14 @@ def check_named_columns(profiles: Mapping[str, Profile], task: TaskTerms, proble
                 problems.add(f"task.{key}: no member has a column {name!r}. Correct it or remove it.{hint}")
 
 
+def warn_of_unused_columns(profiles: Mapping[str, Profile], inputs: str, problems: Problems) -> None:
+    if others := column_names(profiles):
+        problems.warn(
+            f"The model is given only the {inputs}, not {listed(map(repr, others))}. "
+            "Add those columns to `task.ignore` to confirm."
+        )
+
+
 def _agree_column(name: str, profiles: Mapping[str, Profile], problems: Problems) -> Feature | None:
     views = {member: profile.columns[name] for member, profile in profiles.items() if name in profile.columns}
     if reason := _reason_to_leave_out(views):

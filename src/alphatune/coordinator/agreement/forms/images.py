@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from alphatune.coordinator.agreement.base import Comparison, Profiles
-from alphatune.coordinator.agreement.forms.features import column_names
+from alphatune.coordinator.agreement.forms.features import warn_of_unused_columns
 from alphatune.coordinator.agreement.forms.table import compare_columns
-from alphatune.coordinator.agreement.scaling import pooled
-from alphatune.problems import Problems, listed
+from alphatune.coordinator.agreement.scaling import differ_in_unit, pooled
+from alphatune.problems import Problems
 from alphatune.schema import MAX_IMAGE_SIZE, Profile, Schema
 from alphatune.terms import TaskTerms
 
@@ -30,10 +30,10 @@ class ImageInputs:
             )
         if max(size) > MAX_IMAGE_SIZE:
             problems.add(f"task.image_size: {max(size):,} is past the limit of {MAX_IMAGE_SIZE:,}.")
-        if others := column_names(profiles):
+        warn_of_unused_columns(profiles, "images", problems)
+        if differ_in_unit(view.channels[0] for view in views if view.channels):
             problems.warn(
-                f"The model is given only the images, not {listed(map(repr, others))}. "
-                "Add those columns to `task.ignore` to confirm."
+                "Some members' images are far darker than others'. Save all with the same bit depth."
             )
         depth = 3 if any(view.colour for view in views) else 1
         scaling = [

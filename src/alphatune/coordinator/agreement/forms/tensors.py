@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from alphatune.coordinator.agreement.base import Comparison, Profiles
+from alphatune.coordinator.agreement.forms.features import warn_of_unused_columns
 from alphatune.coordinator.agreement.forms.table import compare_columns
 from alphatune.problems import Problems, by_member
 from alphatune.schema import Profile, Schema, TensorProfile
@@ -16,6 +17,7 @@ class TensorInputs:
         listing = {member: f"{view.dtype} of shape {view.shape}" for member, view in views.items()}
         if len(set(listing.values())) > 1:
             problems.add(f"The inputs are {by_member(listing)}. Make them alike.")
+        warn_of_unused_columns(profiles, "tensors", problems)
         first = views[min(views)]
         return {"input_shape": first.shape, "input_dtype": first.dtype}
 

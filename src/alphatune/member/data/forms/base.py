@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from alphatune.member.data.batches import Take
 from alphatune.member.data.columns import Column
 from alphatune.member.data.table import Reading, Table
-from alphatune.schema import ColumnProfile, Schema
+from alphatune.schema import ColumnProfile, Profile, Schema
 from alphatune.terms import TaskTerms
 
 
@@ -38,6 +38,9 @@ class Features(Protocol):
 
     def disclose(self, train: NDArray[Any]) -> dict[str, Any]:
         """The fields of the profile that describe the inputs, from the training rows alone."""
+
+    def warnings(self, profile: Profile) -> list[str]:
+        """Doubts about single rows, which are for the owner alone."""
 
     def prepare(self, schema: Schema, rows: NDArray[Any]) -> Take:
         """The way to take batches of these rows, as the model receives them."""

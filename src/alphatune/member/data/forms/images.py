@@ -1,9 +1,7 @@
 """Images of mixed sizes and modes, brought to the one size, mode and scale of the schema."""
 
 import hashlib
-import io
 import statistics
-import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,19 +10,19 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
 from alphatune.errors import InputError
 from alphatune.member.data.batches import Indices, Take, copy_rows
 from alphatune.member.data.forms.base import Features, Sources, left_out
+from alphatune.member.data.forms.pixels import decode, fit
 from alphatune.member.data.readers import read_source
 from alphatune.member.data.readers.memory import without_torch
 from alphatune.member.data.table import Reading, Table, locate
 from alphatune.problems import Problems, gist, listed, quoted
-from alphatune.schema import COMMON, MAX_IMAGE_PIXELS, ImageProfile, Moments, Schema, fold
+from alphatune.schema import COMMON, ImageProfile, Moments, Profile, Schema, fold
 from alphatune.terms import TaskTerms
 
-FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 _SIGNATURES = (b"\xff\xd8", b"\x89PNG", b"BM", b"GIF8", b"II*\0", b"MM\0*", b"RIFF")
 _KEPT_PIXELS = 64 * 64
 
@@ -54,7 +52,7 @@ def image_column(table: Table, ignored: Collection[str] = ()) -> str | None:
     if len(found) > 1:
         raise InputError(
             f"{table.origin}: {listed(map(quoted, found))} all hold images. "
- "List all but one in `task.ignore`."
+            "List all but one in `task.ignore`."
         )
     return found[0] if found else None
 
@@ -78,6 +76,7 @@ class Images:
     digest: bytes
     others: Collection[str]
     """The columns beside the images, which the model does not see."""
+    has_floats: bool
     lazy = False
 
     @staticmethod
@@ -87,13 +86,15 @@ class Images:
         pictures = [cell for table in tables for cell in table.frame[image_column(table, ignored)]]
         shapes, powers = np.zeros((len(pictures), 3), int), np.zeros((len(pictures), 2, 3))
         digest, faults = hashlib.sha256(), {}
+        keep_depth, has_floats = not tables[0].format_1, False
         for row, picture in enumerate(pictures):
             try:
-                pixels = _decode(picture)
+                pixels = decode(picture, keep_depth)
             except Exception as error:  # Pillow's decoders raise many kinds of exception on a damaged file.
                 faults[row] = "unknown format" if isinstance(error, UnidentifiedImageError) else gist(error)
                 continue
             shapes[row], powers[row] = pixels.shape, _powers(pixels)
+            has_floats |= pixels.dtype != np.uint8
             digest.update(repr(pixels.shape).encode() + pixels.tobytes())
             if pixels.shape[0] * pixels.shape[1] <= _KEPT_PIXELS:
                 pictures[row] = pixels
@@ -106,7 +107,7 @@ class Images:
             ),
         )
         problems.refuse()
-        return Images(pictures, shapes, powers, digest.digest(), others)
+        return Images(pictures, shapes, powers, digest.digest(), others, has_floats)
 
     def disclose(self, train: NDArray[Any]) -> dict[str, Any]:
         heights, widths, depths = self.shapes[train].T.tolist()
@@ -122,10 +123,15 @@ class Images:
         )
         return {"images": profile, "columns": left_out(self.others, "the model is given only the images")}
 
+    def warnings(self, profile: Profile) -> list[str]:
+        return []
+
     def prepare(self, schema: Schema, rows: NDArray[Any]) -> Take:
-        stack = np.empty((len(rows), *schema.input_shape), np.uint8)
+        stack = np.empty((len(rows), *schema.input_shape), np.float32 if self.has_floats else np.uint8)
         for slot, row in enumerate(rows):
-            stack[slot] = _fit(_decode(self.pictures[row]), *schema.input_shape).transpose(2, 0, 1)
+            stack[slot] = fit(decode(self.pictures[row], self.has_floats), *schema.input_shape).transpose(
+                2, 0, 1
+            )
         pixels = torch.from_numpy(stack)
         means = 255 * torch.tensor(schema.channel_means or (0.0,)).reshape(-1, 1, 1)
         scales = 255 * torch.tensor(schema.channel_scales or (1.0,)).reshape(-1, 1, 1)
@@ -136,48 +142,8 @@ class Images:
         return take
 
 
-def _decode(picture: Any) -> NDArray[Any]:
-    """Bytes of shape (height, width, 1 or 3), the right way up."""
-    if isinstance(picture, np.ndarray) and picture.shape[2:] != (4,):
-        return np.atleast_3d(picture)
-    if isinstance(picture, np.ndarray | Image.Image):
-        return _pixels(Image.fromarray(picture) if isinstance(picture, np.ndarray) else picture)
-    content = picture.get("bytes") if isinstance(picture, dict) else picture
-    if not isinstance(content, bytes | Path):
-        raise ValueError("the cell holds no image")
-    with (
-        warnings.catch_warnings(action="ignore"),
-        Image.open(io.BytesIO(content) if isinstance(content, bytes) else content, formats=FORMATS) as image,
-    ):
-        if image.width * image.height > MAX_IMAGE_PIXELS:
-            raise ValueError(
-                f"{image.width} by {image.height} is past the limit of {MAX_IMAGE_PIXELS:,} pixels"
-            )
-        return _pixels(ImageOps.exif_transpose(image) or image)
-
-
-def _pixels(image: Image.Image) -> NDArray[Any]:
-    if image.mode == "F":
-        raise ValueError("its pixels are floating-point numbers with no fixed range")
-    if image.mode.startswith("I"):  # Pillow would clip 16 bits to 8, and turn nearly every pixel white.
-        return np.atleast_3d((np.asarray(image).clip(0, 65_535) >> 8).astype(np.uint8))
-    mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return np.atleast_3d(np.asarray(image.convert(mode)))
-
-
 def _powers(pixels: NDArray[Any]) -> NDArray[Any]:
     step = 1 + max(pixels.shape) // 256
-    values = pixels[::step, ::step].reshape(-1, pixels.shape[2]).T.astype(np.int64, order="C")
+    values = pixels[::step, ::step].reshape(-1, pixels.shape[2]).T.astype(np.float64, order="C")
     sums = np.stack([values.sum(axis=1) / 255, (values * values).sum(axis=1) / 255**2])
     return np.asarray(sums / values.shape[1])
-
-
-def _fit(pixels: NDArray[Any], *shape: int) -> NDArray[Any]:
-    depth, height, width = shape
-    if pixels.shape == (height, width, depth):
-        return pixels
-    image = Image.fromarray(pixels[:, :, 0] if pixels.shape[2] == 1 else pixels)
-    resized = image.convert("L" if depth == 1 else "RGB").resize((width, height), Image.Resampling.BILINEAR)
-    return np.atleast_3d(np.asarray(resized))

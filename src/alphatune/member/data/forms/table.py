@@ -23,7 +23,7 @@ from alphatune.member.data.readers import read_source
 from alphatune.member.data.readers.memory import without_torch
 from alphatune.member.data.table import Reading, Table
 from alphatune.problems import Problems, each
-from alphatune.schema import Schema, fold
+from alphatune.schema import Profile, Schema, fold
 from alphatune.terms import TaskTerms
 
 
@@ -68,6 +68,10 @@ class Columns:
             names,
         )
         return {"columns": dict(zip(names, profiles, strict=True))}
+
+    def warnings(self, profile: Profile) -> list[str]:
+        numbers = [self.columns[name] for name, view in profile.columns.items() if view.kind == "number"]
+        return [warning for column in numbers for warning in column.wild_cell_warnings(self.robust)]
 
     def prepare(self, schema: Schema, rows: NDArray[Any]) -> Take:
         matrix = np.zeros((len(rows), *schema.input_shape), np.float32)

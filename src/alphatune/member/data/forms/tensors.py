@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 
 from alphatune.errors import InputError
 from alphatune.member.data.batches import Indices, Take
-from alphatune.member.data.forms.base import Features, Sources
+from alphatune.member.data.forms.base import Features, Sources, left_out
 from alphatune.member.data.readers import read_source
+from alphatune.member.data.readers.data_sets import Lazy
 from alphatune.member.data.readers.memory import inputs_of
-from alphatune.member.data.readers.prepared import Lazy, Stacked
+from alphatune.member.data.readers.prepared import Stacked
 from alphatune.member.data.table import Reading, Table
-from alphatune.schema import Schema
+from alphatune.schema import Profile, Schema
 from alphatune.terms import TaskTerms
 
 
@@ -26,7 +27,7 @@ class TensorForm:
         return table.tensors is not None
 
     def read(self, sources: Sources, task: TaskTerms) -> Features:
-        return Tensors.read(sources.tables)
+        return Tensors.read(sources.tables, sources.names)
 
     def read_new(self, source: Any, reading: Reading, schema: Schema) -> tuple[Table, Features]:
         """Here the schema says that an array is ready for the model, whichever library it is from."""
@@ -53,9 +54,12 @@ class Tensors:
 
     parts: tuple[Stacked | Lazy, ...]
     starts: NDArray[Any]
+    places: NDArray[Any]
+    """Where each row's input is in its source, from which some rows may have been left out."""
+    others: Collection[str]
 
     @staticmethod
-    def read(tables: Sequence[Table]) -> "Tensors":
+    def read(tables: Sequence[Table], others: Collection[str] = ()) -> "Tensors":
         first = tables[0].tensors.profile
         for table in tables[1:]:
             if table.tensors.profile != first:
@@ -63,7 +67,10 @@ class Tensors:
                     f"{table.origin}: its inputs are {table.tensors.profile}, but those of "
                     f"{tables[0].origin} are {first}. Make them alike."
                 )
-        return Tensors(tuple(table.tensors for table in tables), np.cumsum([0, *map(len, tables)]))
+        places = np.concatenate([table.frame.index.to_numpy() - 1 for table in tables])
+        return Tensors(
+            tuple(table.tensors for table in tables), np.cumsum([0, *map(len, tables)]), places, others
+        )
 
     @property
     def digest(self) -> bytes:
@@ -74,12 +81,18 @@ class Tensors:
         return any(isinstance(part, Lazy) for part in self.parts)
 
     def disclose(self, train: NDArray[Any]) -> dict[str, Any]:
-        return {"tensors": self.parts[0].profile}
+        return {
+            "tensors": self.parts[0].profile,
+            "columns": left_out(self.others, "the model is given only the tensors"),
+        }
+
+    def warnings(self, profile: Profile) -> list[str]:
+        return []
 
     def prepare(self, schema: Schema, rows: NDArray[Any]) -> Take:
         """`rows` all lie in one source, as those of a split do."""
         number = int(np.searchsorted(self.starts, rows[0], side="right")) - 1
-        part, local = self.parts[number], rows - self.starts[number]
+        part, local = self.parts[number], self.places[rows]
         dtype = getattr(torch, schema.input_dtype)
 
         def take(indices: Indices) -> torch.Tensor:

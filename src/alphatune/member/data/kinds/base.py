@@ -27,6 +27,9 @@ class Labels(Protocol):
     def disclose(self, train: NDArray[Any]) -> dict[str, Any]:
         """The fields of the profile that describe the labels, from the training rows alone."""
 
+    def warnings(self) -> list[str]:
+        """Doubts about single labels, which are for the owner alone."""
+
     def targets(self, schema: Schema, rows: NDArray[Any], tested: NDArray[Any]) -> torch.Tensor:
         """These rows' targets, as the loss receives them. `tested` marks the test rows among them."""
 
@@ -45,4 +48,7 @@ def no_label_message(column: Column, row: int) -> str:
     place = Table.place(*locate(column.tables, row))
     if isinstance(column.tables[0].frame.index[0], str):
         return f"{place}: the image has no class. Move it into the subfolder of its class."
-    return f"{place}: the label {quoted(column.name)} is missing. Fill it in, or delete the row."
+    return (
+        f"{place}: the label {quoted(column.name)} is missing. Fill it in, or set "
+        '`task.missing_labels = "skip"` to leave such rows out.'
+    )

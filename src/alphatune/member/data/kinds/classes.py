@@ -71,6 +71,9 @@ class Classes:
         counts = np.bincount(self.strata[train], minlength=len(self.names)).tolist()
         return {"classes": dict(zip(self.names, counts, strict=True))}
 
+    def warnings(self) -> list[str]:
+        return []
+
     def targets(self, schema: Schema, rows: NDArray[Any], tested: NDArray[Any]) -> torch.Tensor:
         index = {fold(name): position for position, name in enumerate(schema.classes)}
         return torch.from_numpy(

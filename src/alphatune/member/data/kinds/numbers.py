@@ -32,6 +32,7 @@ class Numbers:
     values: NDArray[Any]
     learnt: NDArray[Any]
     """The labels that training and validation use. Under robust scaling, none of them is wild."""
+    wild: list[str]
 
     @staticmethod
     def read(column: Column, robust: bool) -> "Numbers":
@@ -46,7 +47,7 @@ class Numbers:
         )
         problems.refuse()
         values = column.values("number")
-        return Numbers(values, tamed(values) if robust else values)
+        return Numbers(values, tamed(values) if robust else values, column.wild_cell_warnings(robust))
 
     @property
     def strata(self) -> NDArray[Any]:
@@ -60,6 +61,9 @@ class Numbers:
 
     def disclose(self, train: NDArray[Any]) -> dict[str, Any]:
         return {"target": disclosure.moments(self.learnt[train])}
+
+    def warnings(self) -> list[str]:
+        return self.wild
 
     def targets(self, schema: Schema, rows: NDArray[Any], tested: NDArray[Any]) -> torch.Tensor:
         """A test row keeps its label as written, so that no reported score is flattered."""

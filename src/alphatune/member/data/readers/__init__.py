@@ -1,6 +1,7 @@
-"""The one door through which data enters, whatever its format."""
+"""Reading a source of any format as a `Table`."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,5 +14,7 @@ def read_source(source: Any, reading: Reading, owner: str = "", role: str = "dat
     """Messages name the owner, and the path or else the role that the source plays."""
     prefix = f"{owner}, " if owner else ""
     if isinstance(source, str | os.PathLike):
-        return read_path(f"{prefix}{source}", Path(source), reading)
-    return read_object(f"{prefix}{role}", source, reading)
+        table = read_path(f"{prefix}{source}", Path(source), reading)
+    else:
+        table = read_object(f"{prefix}{role}", source, reading)
+    return replace(table, format_1=reading.format_1)

@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from alphatune.errors import InputError
-from alphatune.member.data.table import Reading, Table, check_width
+from alphatune.member.data.table import Reading, Table, arrow_texts, check_width
 from alphatune.problems import Problems, quoted
 from alphatune.schema import fold
 
@@ -21,11 +20,14 @@ _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|average|mean):?")
 def find_table(origin: str, grid: pd.DataFrame, reading: Reading, **details: Any) -> Table:
     """In `grid`, an empty cell is "" and a cell beyond the end of its line is null."""
     check_width(origin, grid.shape[1])
-    filled = pd.DataFrame({position: _filled(grid[position]) for position in grid.columns}, grid.index)
+    filled = pd.DataFrame(
+        np.stack([_filled(cells) for _, cells in grid.items()], 1), grid.index, grid.columns
+    )
     rows = filled.any(axis=1)
     if not rows.any():
         raise InputError(f"{origin}: it is empty.")
-    grid, filled = grid[rows], filled[rows]
+    if not rows.all():
+        grid, filled = grid[rows], filled[rows]
     header = header_row(grid, reading)
     if reading.columns and header is None:
         start = _first_full_row(filled)
@@ -44,17 +46,22 @@ def find_table(origin: str, grid: pd.DataFrame, reading: Reading, **details: Any
 
 def header_row(grid: pd.DataFrame, reading: Reading) -> int | None:
     """The first full row that names a known column. A title may name one too, but it is shorter."""
-    top = [{fold(str(cell)) for cell in row if pd.notna(cell)} - {""} for row in grid[:TITLE_ROWS].to_numpy()]
     known = {fold(name) for name in (reading.label, *reading.features, *(reading.columns or ()))}
     needed = len(reading.columns) // 2 + 1 if reading.columns else 1
+
+    def distinct(rows: int) -> list[set[str]]:
+        return [{fold(str(cell)) for cell in row if pd.notna(cell)} - {""} for row in grid[:rows].to_numpy()]
+
+    if any(len(cells & known) >= needed and len(cells) >= max(2, grid.shape[1] - 1) for cells in distinct(1)):
+        return 0
+    top = distinct(TITLE_ROWS)
     full = max(2, max(map(len, top), default=0) - 1)
     sizes = {row: min(len(cells), full) for row, cells in enumerate(top) if len(cells & known) >= needed}
     return max(sizes, key=sizes.__getitem__, default=None)
 
 
 def _filled(cells: "pd.Series[Any]") -> NDArray[Any]:
-    texts = pa.array(cells.astype("string[pyarrow]")).fill_null("")
-    return np.asarray(pc.binary_length(pc.utf8_trim_whitespace(texts))) > 0
+    return np.asarray(pc.binary_length(pc.utf8_trim_whitespace(arrow_texts(cells)))) > 0
 
 
 def _first_full_row(filled: pd.DataFrame) -> int:

@@ -1,14 +1,16 @@
-"""Reading frames, arrays and torch data sets as tables."""
+"""Reading frames and arrays as tables."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import torch
 from numpy.typing import NDArray
 
 from alphatune.errors import InputError
-from alphatune.member.data.readers.prepared import Lazy, Stacked
+from alphatune.member.data.readers.data_sets import read_items
+from alphatune.member.data.readers.prepared import Stacked
 from alphatune.member.data.table import Reading, Table
 from alphatune.problems import gist
 from alphatune.schema import fold
@@ -17,13 +19,15 @@ from alphatune.schema import fold
 def read_object(origin: str, source: Any, reading: Reading) -> Table:
     if _is_frame(source):
         return from_frame(origin, source, reading)
-    if isinstance(source, tuple) and len(source) == 2:
+    if _is_pair(source):
         return from_arrays(origin, source[0], source[1], reading)
-    if isinstance(source, np.ndarray | torch.Tensor):
+    if isinstance(source, np.ndarray | torch.Tensor) or hasattr(source, "toarray"):
         return from_arrays(origin, source, None, reading)
     if hasattr(source, "__getitem__") and hasattr(source, "__len__") and not isinstance(source, dict):
-        inputs, labels = Lazy.survey(origin, source)
-        return _with_labels(origin, pd.DataFrame(index=range(len(source))), labels, reading, inputs)
+        frame, labels, inputs = read_items(origin, source, reading)
+        return _with_labels(origin, frame, labels, reading, inputs)
+    if isinstance(source, torch.utils.data.DataLoader):
+        raise InputError(f"{origin}: a DataLoader cannot be split or replayed. Give its `.dataset`.")
     raise InputError(
         f"{origin}: a {type(source).__name__} cannot be read. Give a path, a pandas or Polars frame, "
         "a tuple (inputs, labels), or a torch data set that has a length."
@@ -31,7 +35,7 @@ def read_object(origin: str, source: Any, reading: Reading) -> Table:
 
 
 def from_frame(origin: str, source: Any, reading: Reading) -> Table:
-    frame = _named(_as_pandas(source), reading)
+    frame = _named(_as_pandas(source, reading), reading)
     frame = frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
     # Predictions must line up with the caller's rows, the empty ones included.
     return Table.of(origin, frame.dropna(how="all") if reading.labelled else frame)
@@ -40,7 +44,7 @@ def from_frame(origin: str, source: Any, reading: Reading) -> Table:
 def from_arrays(origin: str, inputs: Any, labels: Any, reading: Reading) -> Table:
     """A NumPy matrix is a table and a stack of bytes is images. Anything else is ready for the model."""
     if _is_frame(inputs):
-        return _with_labels(origin, _named(_as_pandas(inputs), reading), labels, reading)
+        return _with_labels(origin, _named(_as_pandas(inputs, reading), reading), labels, reading)
     array = inputs if isinstance(inputs, torch.Tensor) else _as_array(origin, inputs)
     if array.ndim == 0:
         raise InputError(f"{origin}: the inputs are one value. Give an array with a row for each example.")
@@ -54,7 +58,7 @@ def from_arrays(origin: str, inputs: Any, labels: Any, reading: Reading) -> Tabl
 
 def inputs_of(source: Any) -> Any:
     """The inputs of a pair of inputs and labels, or else the source itself."""
-    return source[0] if isinstance(source, tuple) and len(source) == 2 else source
+    return source[0] if _is_pair(source) else source
 
 
 def without_torch(source: Any) -> Any:
@@ -65,12 +69,22 @@ def without_torch(source: Any) -> Any:
     return (array.float() if array.dtype == torch.bfloat16 else array).numpy(force=True)
 
 
+def _is_pair(source: Any) -> bool:
+    return isinstance(source, tuple) and len(source) == 2
+
+
 def _is_frame(source: Any) -> bool:
     return isinstance(source, pd.DataFrame) or (hasattr(source, "to_pandas") and hasattr(source, "columns"))
 
 
-def _as_pandas(source: Any) -> pd.DataFrame:
+def _as_pandas(source: Any, reading: Reading) -> pd.DataFrame:
     frame: pd.DataFrame = source if isinstance(source, pd.DataFrame) else source.to_pandas()
+    arrow = source.to_arrow() if hasattr(type(source), "to_arrow") else source
+    if isinstance(arrow, pa.Table) and not reading.format_1:
+        # Pandas makes floats of integers with a gap, and long ones would lose their last digits.
+        for name, column in zip(arrow.column_names, arrow.columns, strict=True):
+            if pa.types.is_integer(column.type) and column.null_count and list(frame).count(name) == 1:
+                frame[name] = pd.array(column, pd.ArrowDtype(column.type))
     return frame.reset_index() if any(name and name not in frame for name in frame.index.names) else frame
 
 
@@ -85,6 +99,8 @@ def _named(frame: pd.DataFrame, reading: Reading) -> pd.DataFrame:
 
 
 def _as_array(origin: str, values: Any) -> NDArray[Any]:
+    if hasattr(values, "toarray"):  # A sparse matrix of SciPy's, as scikit-learn's encoders give.
+        values = values.toarray()
     try:
         array = values.numpy(force=True) if isinstance(values, torch.Tensor) else np.asarray(values)
     except (ValueError, TypeError) as error:

@@ -1,0 +1,105 @@
+"""The text of the market file that `init` writes."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from alphatune.schema import Schema
+from alphatune.terms import TaskTerms
+from alphatune.terms.task import TASK_KINDS
+
+RESERVE = 100
+
+_TEMPLATE = """\
+# See the plan and its cost with `alphatune check`, then settle the market with `alphatune run`.
+
+preset = "recommended"  # or "paper"
+seed = 0
+rounds = 30
+
+[task]
+{task}
+
+[rules]
+currency = "USD"
+# The price of influence. With {count} members, a lone bid of {halfway} goes about halfway to full control
+# of the model. Set it to about a tenth of what a better model is worth to a typical member.
+reserve = "{reserve}.00"
+
+# Paths are relative to this file. Each member's rows are split 60/20/20 into training, validation and
+# test rows, unless it also has `validation` and `test` files. Nobody pays until somebody bids.
+{members}"""
+
+
+@dataclass
+class Proposal:
+    """What is known of the members' files so far. Columns are named as their owners name them."""
+
+    task: TaskTerms
+    members: Mapping[str, Path]
+    reading: Mapping[str, str | None]
+    """The keys that say how every member's file is read."""
+    ignored: dict[str, str] = field(default_factory=dict)
+    """The columns to leave out, each with the reason."""
+    group: str | None = None
+    unlabelled: int = 0
+    schema: Schema | None = None
+
+    def text(self, out: Path) -> str:
+        return _TEMPLATE.format(
+            task="\n".join([*self._label_lines(), *self._column_lines()]),
+            count=len(self.members),
+            halfway=f"{RESERVE * len(self.members):,}",
+            reserve=RESERVE,
+            members="\n".join(
+                _member_table(name, path, out, self.reading) for name, path in self.members.items()
+            ),
+        )
+
+    def _label_lines(self) -> list[str]:
+        task, schema = self.task, self.schema
+        others = " or ".join(_toml(kind) for kind in TASK_KINDS if kind != task.kind)
+        lines = [f"label = {_toml(task.label)}", f'kind = "{task.kind}"  # or {others}']
+        if schema:
+            lines.append(
+                f'model = "{task.model_for(schema.form)}"  # linear, mlp, cnn, or "package.module:factory"'
+            )
+        if task.classes:
+            pairs = ", ".join(f"{_toml(name)} = {_toml(labels)}" for name, labels in task.classes.items())
+            lines.append(f"classes = {{ {pairs} }}")
+        elif schema and 0 < len(schema.classes) <= 20:
+            lines.append(f"# The classes are {_toml(schema.classes)}. To merge some, set `classes`.")
+        if self.unlabelled:
+            lines.append(f'missing_labels = "skip"  # leaves out the rows with no label: {self.unlabelled:,}')
+        return lines
+
+    def _column_lines(self) -> list[str]:
+        lines = []
+        if self.task.columns:
+            lines.append(f"columns = {_toml(self.task.columns)}  # the files have no header")
+        if self.task.categorical:
+            lines.append(f"categorical = {_toml(self.task.categorical)}  # codes")
+        if self.group:
+            lines.append(f"# group = {_toml(self.group)}  # keeps the rows that share it in one split")
+        entries = [f"    {_toml(title)},  # {reason}" for title, reason in self.ignored.items()]
+        lines.append("# Columns that the model must not see. Add any that is known only after the label is.")
+        return [*lines, "ignore = [", *entries, "]"] if entries else [*lines, "ignore = []"]
+
+
+def _member_table(name: str, path: Path, out: Path, how: Mapping[str, str | None]) -> str:
+    # Folders are resolved first, since `..` in the file would be followed from behind any link.
+    real = path.absolute().parent.resolve() / path.name
+    try:
+        relative = Path(os.path.relpath(real, out.absolute().parent.resolve()))
+    except ValueError:  # On another drive.
+        relative = real
+    keys = {"data": relative.as_posix(), **how, "bid": "0.00"}
+    lines = [f"{key} = {_toml(value)}\n" for key, value in keys.items() if value is not None]
+    return f"[members.{_toml(name)}]\n" + "".join(lines)
+
+
+def _toml(value: str | Sequence[str]) -> str:
+    """JSON's strings and lists are TOML's, except that TOML also wants DEL escaped."""
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -1,0 +1,89 @@
+"""A member's sources as tables that fit each other and the task."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from alphatune.errors import InputError
+from alphatune.member.data.cells import read_cells
+from alphatune.member.data.columns import Column
+from alphatune.member.data.forms import FORMS, form_of
+from alphatune.member.data.forms.base import InputForm
+from alphatune.member.data.kinds import KINDS
+from alphatune.member.data.readers import read_source
+from alphatune.member.data.splits import SHARES, Split
+from alphatune.member.data.table import Reading, Table
+from alphatune.problems import Problems, each
+from alphatune.schema import fold
+from alphatune.terms import MemberConfig, TaskTerms
+
+_KEYS: dict[Split, str] = {"train": "data", "validation": "validation", "test": "test"}
+
+
+def readings(config: MemberConfig, task: TaskTerms) -> dict[Split, Reading]:
+    """How to read the source of each split for which the member gives one."""
+    reading = Reading(
+        task.label,
+        task.columns,
+        config.encoding,
+        config.delimiter,
+        config.decimal,
+        config.sheet,
+        ignored=tuple(map(fold, task.ignore)),
+    )
+    return {
+        split: reading for split, key in _KEYS.items() if split == "train" or getattr(config, key) is not None
+    }
+
+
+def read_sources(name: str, config: MemberConfig, how: Mapping[Split, Reading]) -> dict[Split, Table]:
+    """The table of each split. Where `data` names its own splits, they serve unless another is given."""
+
+    def read(split: Split) -> Table:
+        return read_source(getattr(config, _KEYS[split]), how[split], f"member {name}", _KEYS[split])
+
+    given = dict(zip(how, each(read, how), strict=True))
+    tables = {
+        **given["train"].parts,
+        **{split: table.parts.get(split, table) for split, table in given.items()},
+    }
+    return {split: tables[split] for split in SHARES if split in tables}
+
+
+def layout(tables: Sequence[Table], task: TaskTerms) -> tuple[InputForm, list[str]]:
+    """The form of the inputs and the names of the other columns, on which all the sources must agree."""
+    ignored = [fold(name) for name in task.ignore]
+    first, problems = tables[0], Problems()
+    form = form_of(first, ignored)
+    set_apart = {*map(fold, task.label_columns), task.group and fold(task.group), *ignored}
+    names = [name for name in first.titles if name not in set_apart]
+    for table in tables:
+        if absent := [label for label in task.label_columns if fold(label) not in table.titles]:
+            remedy = "Check `task.label`, or name the columns in `task.columns` if there is no header."
+            problems.add(table.lacks(absent[0], "the label", remedy))
+        elif task.group and fold(task.group) not in table.titles:
+            problems.add(table.lacks(task.group, "`task.group`"))
+        elif form_of(table, ignored) != form:
+            problems.add(f"{table.origin}: it does not hold {form}, as {first.origin} does. Make them alike.")
+        elif FORMS[form].reads_cells:
+            lacking = [name for name in names if name not in table.titles]
+            problems.add(*(table.lacks(name, "which the training data has") for name in lacking))
+    problems.refuse()
+    return FORMS[form], names
+
+
+def without_unlabelled(table: Table, task: TaskTerms, decimal: str | None, problems: Problems) -> Table:
+    """The table less its rows without a label. A warning says how many those were."""
+    names = [fold(label) for label in task.label_columns]
+    columns = [Column(name, cells, [table]) for name, cells in read_cells([table], names, decimal).items()]
+    lacking = KINDS[task.kind].lacking(columns, task)
+    if lacking.all():
+        raise InputError(f"{table.origin}: no row has a label. Check `task.label`.")
+    if lacking.any():
+        first = table.frame.index[int(np.argmax(lacking))]
+        problems.warn(
+            f"{table.origin}: {lacking.sum():,} of {len(table):,} rows have no label and are left out. "
+            f"The first is {first if isinstance(first, str) else f'row {first}'}."
+        )
+    return replace(table, frame=table.frame[~lacking]) if lacking.any() else table
