@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST ?= .venv/lowest
 
-.PHONY: setup demo test test-slow lint
+.PHONY: setup demo test test-slow test-lowest lint
 
 setup: .venv/installed
 
@@ -24,3 +25,15 @@ test: lint
 
 test-slow: setup
 	$(BIN)/pytest -m slow
+
+# pip cannot resolve to the lowest versions, and uv can. The tools of `dev` have no floors, so they come second.
+$(LOWEST)/versions.txt: pyproject.toml
+	$(PYTHON) -m venv $(LOWEST)
+	$(LOWEST)/bin/pip install --quiet uv
+	$(LOWEST)/bin/uv pip compile --quiet --python $(LOWEST) --resolution lowest-direct --upgrade --extra flare \
+		--output-file $@.new pyproject.toml
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --constraint $@.new --editable ".[dev,flare]"
+	mv $@.new $@
+
+test-lowest: $(LOWEST)/versions.txt
+	$(LOWEST)/bin/pytest --numprocesses 2 --dist loadfile
