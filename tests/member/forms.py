@@ -71,6 +71,16 @@ class RandomFeatures(nn.Linear):
         return super().forward(inputs @ self.mixing)
 
 
+class Growing(nn.Linear):
+    def __init__(self):
+        super().__init__(4, 2)
+        self.register_buffer("largest", torch.zeros(0))
+
+    def forward(self, inputs):
+        self.largest = inputs.amax(dim=0)
+        return super().forward(inputs)
+
+
 class Masked(nn.Linear):
     def forward(self, inputs, mask):
         return super().forward(inputs * mask)

@@ -1,5 +1,6 @@
 """Models and losses work in the forms in which people write them."""
 
+from dataclasses import make_dataclass
 from functools import partial
 from types import SimpleNamespace
 
@@ -41,6 +42,7 @@ WRAPPERS = {
     "dict": lambda z: {"hidden": z * 2, "logits": z},
     "dict of one": lambda z: {"out": z},
     "attribute": lambda z: SimpleNamespace(logits=z),
+    "dataclass": make_dataclass("Output", ["scores"]),
     "squeezed": torch.squeeze,
     "pooled maps": lambda z: z[:, :, None, None],
     "log softmax": nn.LogSoftmax(dim=1),
@@ -55,6 +57,7 @@ def test_logits_count_the_same_however_they_are_wrapped(wrap, two_logits, tmp_pa
 CROSS_ENTROPIES = {
     "class": nn.CrossEntropyLoss,
     "import path": "torch.nn:CrossEntropyLoss",
+    "without its log softmax": nn.NLLLoss(),
     "with its parts": lambda z, y: (functional.cross_entropy(z, y), {"note": 1}),
     "by name": lambda z, y: {"loss": functional.cross_entropy(z, y)},
     "one-hot, by cell": lambda z, y: -2 * y * z.log_softmax(dim=1),

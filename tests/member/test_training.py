@@ -135,3 +135,21 @@ def test_a_regression_predicts_in_the_labels_own_units_under_any_loss(loss, tmp_
     scale = ledger_state(result).agreed.data_schema.target_scale
     expected = scores["mae"] / scale if loss else (scores["rmse"] / scale) ** 2
     assert scores["loss"] == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "weights",
+    [{"training.class_weights": {"1": 9}}, {"task.loss": nn.CrossEntropyLoss(torch.tensor([1.0, 9.0]))}],
+    ids=["key", "loss"],
+)
+def test_steering_under_class_weights_does_not_favour_a_member_for_lacking_the_rare_class(weights, tmp_path):
+    rare = {"rows": 200, "held_out": 200, "classes": (0,) * 9 + (1,)}
+    seats = {
+        "buyer": seat(0, **rare) | {"bid": "100"},
+        "alike": seat(1, **rare),
+        "lacking": seat(2, 200, classes=(0,)),
+    }
+    result = alphatune.run(market(weights | {"rounds": 12}, seats), tmp_path)
+    scores, error = result.scores["buyer"], result.score_errors["buyer"]["fedavg"]["recall"]
+    assert result.weights["lacking"] < 1 / 3
+    assert scores["delivered"]["recall"] > scores["fedavg"]["recall"] - error

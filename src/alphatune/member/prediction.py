@@ -10,10 +10,12 @@ from alphatune.errors import InputError
 from alphatune.member.data import prepare_inputs
 from alphatune.member.learning.kinds import KINDS
 from alphatune.member.learning.network import Network
+from alphatune.member.learning.runtime import reporting_memory
 from alphatune.member.learning.scoring import outputs_for
 from alphatune.schema import Schema
 
 
+@reporting_memory()
 def predict(network: Network, schema: Schema, data: Any, **reading: Any) -> pd.DataFrame:
     inputs = prepare_inputs(Path(data) if isinstance(data, str | os.PathLike) else data, schema, **reading)
     outputs = outputs_for(network, inputs)

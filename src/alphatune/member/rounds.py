@@ -15,7 +15,7 @@ def train(learner: Learner, request: Train, t: int, stacked: Outcome | None) -> 
     trained = Trained(update=outcome.update, loss=outcome.loss, trained=outcome.examples)
     if not (request.choice and outcome.update):
         return trained
-    scorer, keys = learner.scorer(), learner.terms.tuning.fedex
+    scorer, keys = learner.scorer().for_tuning(), learner.terms.tuning.fedex
     models = {"after": outcome.update.applied_to(request.model)} | (
         {"before": request.model} if keys.diff else {}
     )
@@ -35,7 +35,7 @@ def _train_with_tangents(learner: Learner, request: Train, t: int) -> Trained:
 
 
 def score_for_tuning(learner: Learner, request: ScoreForTuning) -> Evaluation:
-    scorer, metric = learner.scorer(), learner.terms.tuning.metric
+    scorer, metric = learner.scorer().for_tuning(), learner.terms.tuning.metric
     if not request.gradient:
         return Evaluation(score=scorer.score(metric, scorer.predict(request.model)), scored=len(scorer.rows))
     predictions, gradient = scorer.gradient(request.model, metric)

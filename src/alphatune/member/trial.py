@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from alphatune.errors import AlphatuneError, InputError
 from alphatune.member.data import Rows
@@ -32,29 +33,19 @@ def problems(learner: Learner) -> list[str]:
     _score(learner, learner.scorer("test"))  # A score may be undefined there, but it must not fail.
     _train(learner)
     _train_in_a_stack(learner)
-    _differentiate(learner, validation)
-    _carry_tangents(learner, validation)
+    terms = learner.terms
+    appraisal = terms.appraisal.facts.workload(terms, learner.builder.plugins)
+    if appraisal.gradients or terms.tuning.facts.needs_gradient:
+        _differentiate(learner, validation)
+    if appraisal.tangents:
+        _carry_tangents(learner, validation)
     _save_and_reopen(learner, validation)
     return []
 
 
 def _score(learner: Learner, scorer: Scorer) -> list[str]:
     """Run the model, the loss and each metric that money rests on, and list those that are undefined."""
-    terms, schema = learner.terms, learner.schema
-    learner.network.load(learner.initial)
-    remedy = (
-        f"`forward` is given one {schema.input_dtype} tensor of shape "
-        f"{_shape(schema.input_shape)}, with any number of rows, and must derive all else from it, such as "
-        "a mask or a first state"
-    )
-    with _explained(learner, "the model fails on its rows", remedy):
-        outputs = outputs_for(learner.network, scorer.rows)
-    if outputs.shape != (len(scorer.rows), schema.outputs):
-        raise InputError(
-            f"{learner.name}: the model gives outputs of shape {tuple(outputs.shape)} for {len(scorer.rows)} "
-            f"rows, and the task needs {schema.outputs} for each row. Give the factory a parameter `outputs` "
-            "for the width of its last layer, keep the rows on the first axis, and pool any other axis"
-        )
+    terms, outputs = learner.terms, _run_model(learner, scorer)
     remedy = (
         "It is called as `loss(outputs, targets)`, on a batch and on one row, with the model's first output "
         "alone. Wrap it in a function of those two if it needs more"
@@ -64,7 +55,7 @@ def _score(learner: Learner, scorer: Scorer) -> list[str]:
     needed = {"appraisal": terms.appraisal.metric, "tuning": terms.tuning.metric}
     if terms.training.searched:
         needed["tuning.fedex"] = terms.tuning.fedex.metric
-    remedy = "It is called as `metric(outputs, targets)` with two tensors, and must return one number"
+    remedy = "It is called as `metric(outputs, targets)` with logits for classes, and must return one number"
     undefined = []
     for key, metric in needed.items():
         with _explained(learner, f"{key}.metric fails on its rows", remedy):
@@ -82,6 +73,32 @@ def _score(learner: Learner, scorer: Scorer) -> list[str]:
         f"{what}, as AUC is with one class, so money cannot rest on it; choose another metric"
         for what in undefined
     ]
+
+
+def _run_model(learner: Learner, scorer: Scorer) -> Tensor:
+    schema = learner.schema
+    remedy = (
+        f"`forward` is given one {schema.input_dtype} tensor of shape "
+        f"{_shape(schema.input_shape)}, with any number of rows, and must derive all else from it, such as "
+        "a mask or a first state"
+    )
+    embeds = any(
+        isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in learner.network.module.modules()
+    )
+    if embeds and getattr(torch, schema.input_dtype).is_floating_point:
+        remedy += (
+            ". Give token ids as a torch tensor of integers, since tables and NumPy arrays are standardised"
+        )
+    with _explained(learner, "the model fails on its rows", remedy):
+        learner.network.load(learner.initial)
+        outputs = outputs_for(learner.network, scorer.rows)
+    if outputs.shape != (len(scorer.rows), schema.outputs):
+        raise InputError(
+            f"{learner.name}: the model gives outputs of shape {tuple(outputs.shape)} for {len(scorer.rows)} "
+            f"rows, and the task needs {schema.outputs} for each row. Give the factory a parameter `outputs` "
+            "for the width of its last layer, keep the rows on the first axis, and pool any other axis"
+        )
+    return outputs
 
 
 def _train(learner: Learner) -> None:
@@ -112,19 +129,13 @@ def _train_in_a_stack(learner: Learner) -> None:
 
 def _differentiate(learner: Learner, scorer: Scorer) -> None:
     """Take the gradient on validation rows, which is all that steering and in-run appraisal add."""
-    terms = learner.terms
-    if terms.tuning.method == "steer":
-        remedy = (
-            "The model must be differentiable in evaluation mode too, so leave `no_grad` and `detach` out"
-        )
-        with _explained(learner, "the gradient on its validation rows fails", remedy):
-            scorer.gradient(learner.initial, "loss")
+    remedy = "The model must be differentiable in evaluation mode too, so leave `no_grad` and `detach` out"
+    with _explained(learner, "the gradient on its validation rows fails", remedy):
+        scorer.gradient(learner.initial, "loss")
 
 
 def _carry_tangents(learner: Learner, scorer: Scorer) -> None:
     terms, initial = learner.terms, learner.initial
-    if terms.appraisal.method != "first-order":
-        return
     direction = np.ones_like(initial.parameters)
     tangents = Tangents(learner.network, learner.loss, [direction], terms.appraisal.curvature == "hessian", 0)
     remedy = 'It needs a model and a loss that `torch.func` can transform; set appraisal.method = "probe"'

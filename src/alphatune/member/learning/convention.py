@@ -5,9 +5,9 @@ All else in a member sees logits of shape (rows, outputs), however the module wa
 
 import copy
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
 import torch
@@ -17,7 +17,18 @@ from alphatune.member.learning import runtime
 from alphatune.schema import Schema
 
 _TINY = 1e-30
-_RESHAPING = ("View", "UnsafeView", "Reshape", "Squeeze", "Unsqueeze", "Select", "Slice", "Clone", "ToCopy")
+_PASSING_ON = (
+    "View",
+    "UnsafeView",
+    "Reshape",
+    "Squeeze",
+    "Unsqueeze",
+    "Select",
+    "Slice",
+    "Clone",
+    "ToCopy",
+    "Clamp",
+)
 
 
 class ConventionError(TypeError):
@@ -32,9 +43,10 @@ class Activation:
 
 ACTIVATIONS = {
     "Softmax": Activation(lambda logits: logits.softmax(dim=1), lambda p: (p + _TINY).log()),
+    "LogSoftmax": Activation(lambda logits: logits.log_softmax(dim=1), lambda logs: logs),
     "Sigmoid": Activation(torch.sigmoid, lambda p: (p + _TINY).log() - (1 - p + _TINY).log()),
 }
-"""The last operations that turn logits into probabilities."""
+"""The last operations that turn logits into probabilities or their logarithms."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +70,21 @@ class Convention:
         return self.activation.apply(outputs) if self.activation else outputs
 
 
+def cautions(convention: Convention, schema: Schema) -> Iterator[str]:
+    """Warnings about a last operation that keeps the module from fitting its task."""
+    last = convention.ends_in
+    if schema.classes and last in ("Softmax", "Sigmoid") and not convention.activation:
+        yield (
+            f"The model ends in {last}, and edition 1 takes its probabilities for logits, so that it can "
+            f"never be confident. Remove the {last}, or set edition = 2, which reads them as probabilities."
+        )
+    if not schema.classes and last in ("Sigmoid", "Relu", "Softplus", "Exp"):
+        yield (
+            f"The model ends in {last}, so it cannot predict below the mean of the label, which is "
+            f"standardised for training. Remove the {last}."
+        )
+
+
 def discover(module: nn.Module, schema: Schema, undo_activations: bool) -> Convention:
     """The module's convention. One that fails on every try gets the plain one, and the trial says why."""
     given = getattr(torch, schema.input_dtype)
@@ -66,7 +93,7 @@ def discover(module: nn.Module, schema: Schema, undo_activations: bool) -> Conve
             warnings.simplefilter("ignore")
             inputs = example(module, schema, integers_as)
             outputs = outputs_in(copy_of(module).eval()(inputs), len(inputs))
-            ends_in = "Softmax" if _sum_to_one(outputs) else _last_operation(outputs)
+            ends_in = _last_operation(outputs)
             one_output = schema.outputs == 2 and outputs.shape[1:] == (1,) and bool(schema.classes)
             undone = bool(schema.classes) and (undo_activations or one_output)
             return Convention(integers_as, ends_in, ACTIVATIONS.get(ends_in) if undone else None, one_output)
@@ -111,6 +138,8 @@ def _unwrapped(returned: Any) -> Tensor:
         return _unwrapped(returned[0])
     if isinstance(returned, Mapping) and ("logits" in returned or len(returned) == 1):
         return _unwrapped(returned.get("logits", next(iter(returned.values()))))
+    if is_dataclass(returned) and not isinstance(returned, Mapping):
+        return _unwrapped([getattr(returned, field.name) for field in fields(returned)])
     entries = f" with the entries {', '.join(map(str, returned))}" if isinstance(returned, Mapping) else ""
     raise ConventionError(
         f"the model returns a {type(returned).__name__}{entries}. It must return its logits: as a tensor, "
@@ -126,8 +155,12 @@ def _sum_to_one(outputs: Tensor) -> bool:
 
 
 def _last_operation(outputs: Tensor) -> str:
-    """Values cannot show a sigmoid, since an untrained model's logits may lie between 0 and 1 too."""
+    """Values show a softmax, but only the graph shows a sigmoid: untrained logits may lie in [0, 1] too."""
+    if _sum_to_one(outputs):
+        return "Softmax"
+    if _sum_to_one(outputs.exp()):
+        return "LogSoftmax"
     node = outputs.grad_fn
-    while node and node.name().startswith(_RESHAPING):
+    while node and node.name().startswith(_PASSING_ON):
         node = node.next_functions[0][0]
     return node.name().partition("Backward")[0] if node else ""

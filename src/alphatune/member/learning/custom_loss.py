@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from alphatune.errors import InputError
 from alphatune.member.learning import runtime
-from alphatune.member.learning.convention import Convention, ConventionError, copy_of
+from alphatune.member.learning.convention import ACTIVATIONS, Convention, ConventionError, copy_of
 from alphatune.schema import Schema
 
 Arrangement = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
@@ -37,30 +37,32 @@ class CustomLoss:
         convention: Convention,
         precision: torch.dtype,
     ) -> "CustomLoss":
-        """Try each usual arrangement on made-up rows, so that every member settles on the same one.
-
-        A column of outputs against a row of targets broadcasts without an error. Such a loss is the same
-        for any order of the targets, which is how it is told from one that pairs them.
-        """
+        """Try each usual arrangement on made-up rows, so that every member settles on the same one."""
         function = _instance(function)
         if isinstance(function, nn.Module):
             function = copy_of(function).to(device, precision)
-        candidates = [CustomLoss(function, way) for way in _arrangements(function, schema, convention)]
-        running = []
         with runtime.seeded(0), torch.no_grad(), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             logits = torch.randn(_TRIAL_ROWS, schema.outputs).to(device, precision)
             classes = torch.arange(_TRIAL_ROWS) % schema.outputs
-            targets = (classes if schema.classes else torch.randn(_TRIAL_ROWS)).to(device)
-            for loss in candidates:
-                with suppress(Exception):
-                    paired = not torch.isclose(loss.mean(logits, targets), loss.mean(logits, targets.roll(1)))
-                    running.append((paired, loss))
-            chosen = max(running, key=lambda found: found[0], default=(False, candidates[0]))[1]
-            with suppress(Exception):
-                chosen.per_row(logits[:1], targets[:1])
-                return chosen
-        return replace(chosen, fewest_rows=2)
+            rows = logits, (classes if schema.classes else torch.randn(_TRIAL_ROWS)).to(device)
+            if found := _fitting(function, schema, convention, *rows):
+                return found
+            with_sigmoid = replace(convention, activation=ACTIVATIONS["Sigmoid"])
+            if convention.one_output and _fitting(function, schema, with_sigmoid, *rows):
+                raise InputError(
+                    "task.loss: it takes probabilities, and the model does not end in a sigmoid. Add "
+                    "`nn.Sigmoid` as its last layer, or use `nn.BCEWithLogitsLoss`"
+                )
+        return CustomLoss(function, next(_arrangements(function, schema, convention)))
+
+    @property
+    def class_weights(self) -> Tensor | None:
+        """The weights inside one of torch's losses for classes, if they cancel out for a single row."""
+        loss = self.function
+        if isinstance(loss, nn.CrossEntropyLoss | nn.NLLLoss) and loss.reduction == "mean":
+            return loss.weight if loss.weight is not None and loss.weight.all() else None
+        return None
 
     def mean(self, logits: Tensor, targets: Tensor) -> Tensor:
         if len(targets) < self.fewest_rows:
@@ -105,10 +107,32 @@ def _instance(function: Callable[..., Any]) -> Callable[..., Any]:
     return made
 
 
+def _fitting(
+    function: Callable[..., Any], schema: Schema, convention: Convention, logits: Tensor, targets: Tensor
+) -> CustomLoss | None:
+    """The first arrangement that runs and pairs each output with its target, or else the first that runs.
+
+    A column of outputs against a row of targets broadcasts without an error, and then the order of the
+    targets makes no difference.
+    """
+    running: list[tuple[bool, CustomLoss]] = []
+    for arrange in _arrangements(function, schema, convention):
+        loss = CustomLoss(function, arrange)
+        with suppress(Exception):
+            value, shifted = loss.mean(logits, targets), loss.mean(logits, targets.roll(1))
+            running.append((not torch.isclose(value, shifted, equal_nan=True), loss))
+    if not running:
+        return None
+    _, loss = max(running, key=lambda found: found[0])
+    with suppress(Exception):
+        loss.per_row(logits[:1], targets[:1])
+        return loss
+    return replace(loss, fewest_rows=2)
+
+
 def _arrangements(function: object, schema: Schema, convention: Convention) -> Iterator[Arrangement]:
     """The usual ways to call a loss, the plainest first."""
-    gives_logits = not (convention.activation or convention.one_output)
-    if not gives_logits and _takes_log_probabilities(function):
+    if _needs_log_softmax(function, convention):
         yield lambda logits, targets: (logits.log_softmax(dim=1), targets)
     elif schema.outputs == 1 or convention.one_output:
         for as_float in (True, False):
@@ -119,9 +143,12 @@ def _arrangements(function: object, schema: Schema, convention: Convention) -> I
         yield lambda logits, targets: (convention.from_logits(logits), _one_hot(targets, logits))
 
 
-def _takes_log_probabilities(function: object) -> bool:
-    built = isinstance(function, nn.CrossEntropyLoss | nn.NLLLoss)
-    return built or function in (functional.cross_entropy, functional.nll_loss)
+def _needs_log_softmax(function: object, convention: Convention) -> bool:
+    """Whether one of torch's losses for classes would misread the module's own outputs, without an error."""
+    converted = bool(convention.activation or convention.one_output)
+    if isinstance(function, nn.NLLLoss) or function is functional.nll_loss:
+        return converted or convention.ends_in == "Addmm"  # a linear layer
+    return converted and (isinstance(function, nn.CrossEntropyLoss) or function is functional.cross_entropy)
 
 
 def _one_number(

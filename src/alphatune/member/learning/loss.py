@@ -1,7 +1,7 @@
 """The task's loss: its kind's built-in one, or the user's own."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -21,6 +21,8 @@ class Loss:
     kind: Kind
     custom: CustomLoss | None = None
     class_weights: Tensor | None = None
+    shift: Tensor | None = None
+    """What is taken from each class's logit before a row is scored. See `without_class_weights`."""
 
     @staticmethod
     def of(
@@ -39,15 +41,23 @@ class Loss:
             custom = CustomLoss.of(plugins.find(terms.task.loss), schema, device, *form)
         return Loss(KINDS[schema.kind], custom, weights)
 
+    def without_class_weights(self) -> "Loss":
+        """The loss that scores a model as if its training had not been weighted.
+
+        Training with a weight w raises a class's logit by log w. The plain loss counts that as an error, and
+        so prefers whichever model or member undoes the weights most, however badly it ranks the rows.
+        """
+        own = self.custom.class_weights if self.custom else None
+        weights = self.class_weights if self.class_weights is not None else own
+        return self if weights is None else replace(self, shift=weights.log())
+
     def per_row(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        """Unweighted: class weights shape training and never a score."""
-        if self.custom:
-            return self.custom.per_row(outputs, targets)
-        return self.kind.loss(outputs, targets, "none")
+        """Each row's loss as it is scored, in which every row counts the same."""
+        return self._per_row(outputs if self.shift is None else outputs - self.shift, targets)
 
     def for_training(self, outputs: Tensor, targets: Tensor) -> Tensor:
         if self.class_weights is not None:
-            return (self.per_row(outputs, targets) * self.class_weights[targets]).mean()
+            return (self._per_row(outputs, targets) * self.class_weights[targets]).mean()
         if self.custom:
             return self.custom.mean(outputs, targets)
         return self.kind.loss(outputs, targets, "mean")
@@ -57,3 +67,8 @@ class Loss:
         if own := self.kind.metrics.get(metric):
             return own.surrogate
         return lambda outputs, targets: self.per_row(outputs, targets).mean()
+
+    def _per_row(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        if self.custom:
+            return self.custom.per_row(outputs, targets)
+        return self.kind.loss(outputs, targets, "none")

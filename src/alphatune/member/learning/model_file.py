@@ -50,6 +50,7 @@ def load_state(network: Network, saved: Mapping[str, Tensor]) -> None:
     network.module.load_state_dict(state)
 
 
+@runtime.reporting_memory()
 def open_model(path: Path, factory: Callable[..., Any] | None) -> tuple[Network, Schema]:
     """Load a model file. The factory that it names is not imported: the caller must supply it."""
     with safetensors.safe_open(path, "pt") as file:
@@ -87,5 +88,13 @@ def build(card: ModelCard, factory: Callable[..., Any], device: torch.device) ->
 def _call(factory: Callable[..., Any], card: ModelCard) -> object:
     """Pass the options, and whichever of `input_shape` and `outputs` the factory has a parameter for."""
     shapes = {"input_shape": card.data_schema.input_shape, "outputs": card.data_schema.outputs}
-    wanted = inspect.signature(factory).parameters
-    return factory(**{name: value for name, value in shapes.items() if name in wanted} | card.options)
+    signature = inspect.signature(factory)
+    arguments = {name: value for name, value in shapes.items() if name in signature.parameters} | card.options
+    try:
+        signature.bind(**arguments)
+    except TypeError as error:
+        raise TypeError(
+            f"{error}. A factory is given `input_shape` and `outputs` if it has parameters of those names, "
+            "and all else from task.model_options"
+        ) from error
+    return factory(**arguments)

@@ -15,7 +15,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from alphatune.member.learning.convention import Convention, float_type, outputs_in
+from alphatune.member.learning.convention import Convention, ConventionError, float_type, outputs_in
 from alphatune.protocol.model import Model
 
 _BATCH_NORM = nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNorm3d | nn.SyncBatchNorm
@@ -133,7 +133,13 @@ def _frozen_parts(module: nn.Module) -> Iterator[nn.Module]:
 @torch.no_grad()
 def _scatter(vector: NDArray[Any], tensors: Sequence[Tensor]) -> None:
     if tensors:
+        sizes = [t.numel() for t in tensors]
+        if sum(sizes) != len(vector):
+            raise ConventionError(
+                "a buffer of the model changes its size as the model runs, so it cannot be merged. Give it "
+                "its final size in the factory, for instance by running the model once there"
+            )
         flat = torch.from_numpy(np.require(vector, requirements=("C", "W")))
-        pieces = torch.split(flat, [t.numel() for t in tensors])
+        pieces = torch.split(flat, sizes)
         for tensor, piece in zip(tensors, pieces, strict=True):
             tensor.copy_(piece.view(tensor.shape))

@@ -1,5 +1,7 @@
-"""The process-wide torch settings that make a task repeatable, set for its length and then put back."""
+"""The device, and the process-wide torch settings that a task sets for its length and then puts back."""
 
+import errno
+import os
 import random
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -48,26 +50,34 @@ def repeatable(threads: int) -> Iterator[None]:
     torch.set_num_threads(threads)
     cudnn.deterministic, cudnn.benchmark = True, False
     try:
-        with torch.enable_grad():
+        with torch.enable_grad(), reporting_memory():
             yield
-    except Exception as error:
-        if is_out_of_memory(error):
-            raise RunError(OUT_OF_MEMORY) from error
-        raise
     finally:
         torch.set_num_threads(before[0])
         cudnn.deterministic, cudnn.benchmark = before[1:]
 
 
-def is_out_of_memory(error: BaseException) -> bool:
-    """Whether an error, or the one that it was raised from, is a failed allocation."""
-    # On the CPU, torch raises a plain RuntimeError that names its allocator.
-    on_cpu = isinstance(error, RuntimeError) and any(
-        name in str(error) for name in ("CPUAllocator", "bad_alloc")
+@contextmanager
+def reporting_memory() -> Iterator[None]:
+    """Report a failed allocation as such, whichever step it was blamed on."""
+    try:
+        yield
+    except Exception as error:
+        if _is_out_of_memory(error):
+            raise RunError(OUT_OF_MEMORY) from error
+        raise
+
+
+def _is_out_of_memory(error: BaseException | None) -> bool:
+    if error is None:
+        return False
+    # On the CPU, torch raises a plain RuntimeError, which only its text tells apart.
+    signs = ("DefaultCPUAllocator", "bad_alloc", os.strerror(errno.ENOMEM))
+    return (
+        isinstance(error, MemoryError | torch.OutOfMemoryError)
+        or any(sign in str(error) for sign in signs)
+        or _is_out_of_memory(error.__cause__)
     )
-    if on_cpu or isinstance(error, MemoryError | torch.OutOfMemoryError):
-        return True
-    return error.__cause__ is not None and is_out_of_memory(error.__cause__)
 
 
 def differentiable(recurrent: bool) -> AbstractContextManager[None]:

@@ -1,7 +1,7 @@
 """Running a model over a member's validation or test rows."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,10 @@ class Scorer:
     seed: int
     """The bootstrap's seed. It is the same for every model, which is what pairs the errors."""
 
+    def for_tuning(self) -> "Scorer":
+        """The scorer by which models are chosen and steered, with class weights taken out."""
+        return replace(self, loss=self.loss.without_class_weights())
+
     def predict(self, model: Model) -> Predictions:
         self.network.load(model)
         return self.predictions_from(outputs_for(self.network, self.rows))
@@ -60,7 +64,7 @@ class Scorer:
         return metrics.measure(self._resolved(metric), predictions, self.seed)
 
     def score(self, metric: str, predictions: Predictions) -> float | None:
-        """The value alone, with no bootstrap."""
+        """The metric's value alone, with no bootstrap."""
         measured = metrics.measure(self._resolved(metric), predictions)
         return measured.value if measured else None
 

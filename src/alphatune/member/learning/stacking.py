@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 
 from torch import nn
 
-from alphatune.errors import InputError
 from alphatune.member.learning.network import Network
 from alphatune.member.learning.training import Outcome, Trainer
 from alphatune.protocol import codec
@@ -25,7 +24,7 @@ _DENSE = nn.Linear | nn.LayerNorm
 
 
 def train(trainer: Trainer, tasks: Sequence[Task]) -> dict[Key, Outcome]:
-    """The outcomes of those tasks that are worth stacking."""
+    """Train the models of those tasks that are worth stacking, and return their outcomes."""
     groups: dict[tuple[int, Hyperparameters], dict[Key, Model]] = defaultdict(dict)
     for task in tasks:
         if isinstance(request := task.request, Train) and not request.tangents:
@@ -45,7 +44,7 @@ def train(trainer: Trainer, tasks: Sequence[Task]) -> dict[Key, Outcome]:
 
 
 def _pays(network: Network, count: int) -> bool:
-    """As `benchmarks.speed.stacking` measures it: a core gains nothing on convolutions."""
+    """Whether a stack is faster, by `benchmarks.speed.stacking`. A core gains nothing on convolutions."""
     if network.device.type == "cuda":
         return count >= 3
     return count >= 5 and all(isinstance(layer, _DENSE) for layer in _layers(network))
@@ -71,14 +70,3 @@ def problems(terms: Terms, plugins: Plugins, network: Network, initial: Model) -
         )
     elif models * initial.nbytes > BATCH_BYTES:
         yield f"training.stack: {models:,} such models do not reach a member at once; remove this key"
-
-
-def try_out(trainer: Trainer, initial: Model) -> None:
-    """Code that branches on a tensor's value cannot be stacked, and that should show before training."""
-    hyperparameters = trainer.terms.training.hyperparameters().model_copy(update={"steps": 1})
-    try:
-        trainer.train_stack([initial, initial], hyperparameters, 1)
-    except RuntimeError as error:
-        raise InputError(
-            f"training.stack: this model or loss cannot be stacked, so remove this key: {error}"
-        ) from error
