@@ -1,36 +1,82 @@
-"""Dishonest members, for the benchmarks and the tests. Each patches the local engine while it is open."""
+"""Dishonest members, for the benchmarks and the tests.
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+A cheat wraps the `Federation`, so the coordinator and the members themselves are the product's own:
+
+    result = cheats.run(market, "out", cheats.scaling_updates("south", 5), bids={"north": "100"})
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 
-from alphatune.coordinator.appraisal import APPRAISERS, retraining
-from alphatune.member.learning.training import Trainer
-from alphatune.member.member import Member
-from alphatune.protocol.messages import Answer, Benefit, Evaluation, Trained
+from alphatune import Market, Preview, Result
+from alphatune.api.local_run import open_local
+from alphatune.api.market import StrPath, resolved
+from alphatune.protocol import codec
+from alphatune.protocol.federation import Federation, Reply, Task
+from alphatune.protocol.messages import Answer, Benefit, Evaluation, Train, Trained
+from alphatune.protocol.model import Model
+from alphatune.records import phases
+from alphatune.report.display import Display
+
+Cheat = Callable[[Federation], Federation]
 
 
-@contextmanager
-def editing_answers(name: str, edit: Callable[[Any, Answer], Answer]) -> Iterator[None]:
-    """`edit` is given each request to the member and its honest answer."""
-    honest = Member.answer
+def run(
+    market: Market,
+    out: StrPath,
+    cheat: Cheat,
+    bids: Mapping[str, object] | None = None,
+    appraisal: StrPath | None = None,
+) -> Result:
+    """`alphatune.run`, with every task and reply passing through the cheat."""
+    source = None if appraisal is None else Path(appraisal)
+    with open_local(market, 1, Path(out), source) as local, Display() as display:
+        return local.through(cheat).run(Path(out), resolved(market).bids(bids), source, display)
 
-    def answer(member: Member, request: Any, *rest: Any) -> Answer:
-        truth = honest(member, request, *rest)
-        return edit(request, truth) if member.name == name else truth
 
-    with mock.patch.object(Member, "answer", answer):
-        yield
+def appraise(market: Market, out: StrPath, cheat: Cheat) -> Preview:
+    """`alphatune.appraise`, with every task and reply passing through the cheat."""
+    with open_local(market, 1, Path(out)) as local, Display() as display:
+        return local.through(cheat).appraise(Path(out), display)
 
 
-def claiming_all_benefit(name: str) -> Any:
-    """Reports that its own data helped it hugely and that everyone else's did harm."""
+def honest(federation: Federation) -> Federation:
+    return federation
 
-    def edit(_: Any, answer: Answer) -> Answer:
+
+def wrapping(ask: Callable[[Federation, Sequence[Task]], Iterator[Reply]]) -> Cheat:
+    """The most general cheat. `ask` is given the honest federation and the tasks, and yields the replies."""
+    return lambda inner: _Wrapped(inner, ask)
+
+
+def watching(asked: list[Task]) -> Cheat:
+    """Changes nothing, and adds every task to `asked`."""
+
+    def ask(inner: Federation, tasks: Sequence[Task]) -> Iterator[Reply]:
+        asked.extend(tasks)
+        return inner.ask(tasks)
+
+    return wrapping(ask)
+
+
+def editing_answers(name: str, edit: Callable[[Task, Any], Answer]) -> Cheat:
+    """`edit` is given each of the member's tasks with its honest answer, and returns what is sent instead."""
+
+    def ask(inner: Federation, tasks: Sequence[Task]) -> Iterator[Reply]:
+        for task, reply in zip(tasks, inner.ask(tasks), strict=True):
+            yield _reply(task, edit(task, _answer(task, reply))) if task.key.member == name else reply
+
+    return wrapping(ask)
+
+
+def claiming_all_benefit(name: str) -> Cheat:
+    """The member reports that its own data helped it hugely and that everyone else's did harm."""
+
+    def edit(_: Task, answer: Answer) -> Answer:
         if not isinstance(answer, Benefit):
             return answer
         return answer.model_copy(update={"benefit": {i: 50.0 if i == name else -1.0 for i in answer.benefit}})
@@ -38,37 +84,92 @@ def claiming_all_benefit(name: str) -> Any:
     return editing_answers(name, edit)
 
 
-def inflating_tuning_reports(name: str, factor: float = 1e6) -> Any:
-    def edit(_: Any, answer: Answer) -> Answer:
+def inflating_tuning_reports(name: str, factor: float = 1e6) -> Cheat:
+    """The member multiplies the scores and gradients that steer the tuning."""
+
+    def edit(task: Task, answer: Answer) -> Answer:
         fields = {Evaluation: ("score", "gradient"), Trained: ("before", "after")}.get(type(answer), ())
-        values = {field: getattr(answer, field) for field in fields}
+        values = {field: getattr(answer, field) for field in fields if task.key.phase == phases.TUNE.name}
         return answer.model_copy(update={k: v * factor for k, v in values.items() if v is not None})
 
     return editing_answers(name, edit)
 
 
-@contextmanager
-def extra_epoch_on_shadows(name: str, from_round: int = 2) -> Iterator[None]:
-    """The strongest such cheat: it is simply told which model is the reference, which no member is."""
-    honest_round, honest_training = retraining.appraise_round, Trainer.train
-    reference: list[np.ndarray] = []
+def scaling_updates(name: str, factor: float = 5.0) -> Cheat:
+    """The member multiplies its updates in the appraisal, so that they seem to help more."""
 
-    def appraise_round(context: Any, exchange: Any, state: Any, t: int) -> Any:
-        reference[:] = [state.servers[0].model.parameters] if t >= from_round else []
-        try:
-            return honest_round(context, exchange, state, t)
-        finally:
-            reference.clear()
+    def edit(task: Task, answer: Answer) -> Answer:
+        if task.key.phase == phases.APPRAISE.name and isinstance(answer, Trained) and answer.update:
+            return _with_delta(answer, answer.update.delta * factor)
+        return answer
 
-    def train(trainer: Trainer, start: Any, hyperparameters: Any, *rest: Any) -> Any:
-        if trainer.name == name and reference and not np.array_equal(start.parameters, reference[0]):
-            hyperparameters = hyperparameters.model_copy(update={"epochs": hyperparameters.epochs + 1})
-        return honest_training(trainer, start, hyperparameters, *rest)
+    return editing_answers(name, edit)
 
-    with (
-        mock.patch.dict(
-            APPRAISERS, {k: replace(APPRAISERS[k], step=appraise_round) for k in ("exact", "probe")}
-        ),
-        mock.patch.object(Trainer, "train", train),
-    ):
-        yield
+
+def replaying_merged_steps(name: str) -> Cheat:
+    """The member uses no data in the appraisal. It sends the step that the model took in the last round.
+
+    Nothing labels the models that it is sent, so it pairs each with the nearest of the round before. In the
+    first round it sends zeros.
+    """
+    seen: dict[int, list[Model]] = {}
+
+    def edit(task: Task, answer: Answer) -> Answer:
+        if not (task.key.phase == phases.APPRAISE.name and isinstance(answer, Trained) and answer.update):
+            return answer
+        t, (model,) = task.key.round, task.request.models_sent
+        seen.pop(t - 2, None)
+        seen.setdefault(t, []).append(model)
+        steps = [model.parameters - before.parameters for before in seen.get(t - 1, [model])]
+        return _with_delta(answer, min(steps, key=lambda step: float(np.linalg.norm(step))))
+
+    return editing_answers(name, edit)
+
+
+def extra_epoch_on_shadows(name: str) -> Cheat:
+    """The member trains every shadow twice over, and the reference once.
+
+    This is the strongest such cheat. It sees the other members' tasks, which no member does, and so knows
+    the reference as the one model that everyone is sent.
+    """
+
+    def ask(inner: Federation, tasks: Sequence[Task]) -> Iterator[Reply]:
+        everyone, sent_to = {task.key.member for task in tasks}, dict[str, set[str]]()
+        for task in tasks:
+            sent_to.setdefault(codec.digest(task.request), set()).add(task.key.member)
+        for task, reply in zip(tasks, list(inner.ask(tasks)), strict=True):
+            is_own = (task.key.member, task.key.phase) == (name, phases.APPRAISE.name)
+            is_shadow = is_own and sent_to[codec.digest(task.request)] != everyone
+            yield _trained_again(inner, task, reply) if is_shadow else reply
+
+    return wrapping(ask)
+
+
+@dataclass(frozen=True)
+class _Wrapped:
+    inner: Federation
+    asking: Callable[[Federation, Sequence[Task]], Iterator[Reply]]
+
+    def ask(self, tasks: Sequence[Task]) -> Iterator[Reply]:
+        return self.asking(self.inner, tasks)
+
+
+def _trained_again(inner: Federation, task: Task, reply: Reply) -> Reply:
+    first, (start,) = _answer(task, reply), task.request.models_sent
+    (again,) = inner.ask([Task(key=task.key, request=Train(model=first.update.applied_to(start)))])
+    second = _answer(task, again)
+    return _reply(task, _with_delta(second, first.update.delta + second.update.delta))
+
+
+def _with_delta(answer: Trained, delta: codec.Array) -> Trained:
+    assert answer.update
+    return answer.model_copy(update={"update": answer.update.model_copy(update={"delta": delta})})
+
+
+def _answer(task: Task, reply: Reply) -> Any:
+    return codec.decode(task.request.answer_type, reply.body, reply.arrays)
+
+
+def _reply(task: Task, answer: Answer) -> Reply:
+    body, arrays = codec.encode(answer)
+    return Reply(key=task.key, body=body, arrays=arrays)

@@ -2,14 +2,12 @@
 
 import statistics
 import tempfile
-from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
-import alphatune
 from benchmarks import cheats
 from benchmarks.cases import CASES, Case
 from benchmarks.harness import arguments, default_appraisal, print_table, remembered
@@ -19,12 +17,10 @@ RISING = (0, 0.25, 1, 4, 16)
 CHEAT = "all"
 
 
-def run(
-    case: Case, appraisal: Path | None, reserves: float, cheat: AbstractContextManager[object]
-) -> dict[str, Any]:
+def run(case: Case, appraisal: Path | None, reserves: float, cheat: cheats.Cheat) -> dict[str, Any]:
     bids = case.bids(reserves)
-    with tempfile.TemporaryDirectory() as out, cheat:
-        result = alphatune.run(case.market(), out, bids, appraisal)
+    with tempfile.TemporaryDirectory() as out:
+        result = cheats.run(case.market(), out, cheat, bids, appraisal)
         inputs, labels = case.members[case.buyer]["validation"]
         validation = torch.nn.functional.cross_entropy(result.model()(inputs), torch.tensor(labels))
     return {
@@ -38,7 +34,7 @@ def run(
 
 def measure(case: Case, folder: Path) -> dict[str, Any]:
     honest = default_appraisal(case, folder).directory
-    jobs = {str(reserves): (honest, reserves, nullcontext()) for reserves in (*RISING, 2)}
+    jobs = {str(reserves): (honest, reserves, cheats.honest) for reserves in (*RISING, 2)}
     jobs["inflated"] = honest, 2, cheats.inflating_tuning_reports("flipped")
     jobs["extra-epoch"] = None, 2, cheats.extra_epoch_on_shadows(CHEAT)
     return {

@@ -3,10 +3,8 @@
 import os
 import tempfile
 from pathlib import Path
-from unittest import mock
 
 import alphatune
-from alphatune.report.display import Display
 from benchmarks.cases import CASES
 from benchmarks.harness import print_table
 
@@ -17,7 +15,7 @@ SHOWN = (20, 100, 200)
 def main(out: Path) -> None:
     seen: dict[tuple[str, int], list[str]] = {}
 
-    def note(_: Display, phase: str, done: int, total: int) -> None:
+    def note(phase: str, done: int, total: int) -> None:
         resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
         stored = [(out / name).stat().st_size for name in ("checkpoint.safetensors", "ledger.jsonl")]
         if done in SHOWN:
@@ -26,8 +24,7 @@ def main(out: Path) -> None:
             )
 
     case = CASES["disjoint"](1)
-    with mock.patch.object(Display, "advance", note):
-        alphatune.run(case.market(KEYS), out, case.bids())
+    alphatune.run(case.market(KEYS), out, case.bids(), progress=note)
     print_table(
         ["Phase", "Round", "Memory", "Checkpoint", "Ledger"],
         [[*when, *sizes] for when, sizes in seen.items()],

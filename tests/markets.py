@@ -32,14 +32,23 @@ def pictures(seed, rows, side):
     return torch.randn(rows, 3, side, side, generator=generator), torch.arange(rows) % 3
 
 
-def seat(seed, rows=48, held_out=30, **kind):
+def member_data(seed, rows=48, held_out=30, **kind):
+    """One member's training, validation and test rows, under the keys that a market gives them."""
     sizes = {"data": rows, "validation": held_out, "test": held_out}
     return {key: blobs([seed, i], size, **kind) for i, (key, size) in enumerate(sizes.items())}
 
 
+seat = member_data
+
+
 def market(overrides=None, members=None):
     """Four members, of whom `a` is small and bids. `overrides` are dotted keys."""
-    members = members or {"a": seat(0, 12) | {"bid": "100"}, "b": seat(1), "c": seat(2, 64), "d": seat(3)}
+    members = members or {
+        "a": member_data(0, 12) | {"bid": "100"},
+        "b": member_data(1),
+        "c": member_data(2, 64),
+        "d": member_data(3),
+    }
     keys = {"rounds": 4, "task": {"model": "linear"}, "rules": {"reserve": "5"}, "training": {"lr": 0.2}}
     return alphatune.Market(members=members, **keys).replace(overrides or {})
 

@@ -6,8 +6,6 @@ python -m benchmarks.speed.contenders NAME FOLDER MODEL ROUNDS
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import cycle
 from pathlib import Path
 from unittest import mock
@@ -17,14 +15,11 @@ import torch
 from benchmarks.speed.workloads import BATCH, LR, Net, training_rows
 
 
-@contextmanager
-def progress_clock() -> Iterator[list[float]]:
-    """The moments at which a run reports its progress, in place of showing it."""
-    from alphatune.report.display import Display
+class ProgressClock(list[float]):
+    """A progress callback that keeps the moments at which it is called."""
 
-    ticks: list[float] = []
-    with mock.patch.object(Display, "advance", lambda *_: ticks.append(time.perf_counter())):
-        yield ticks
+    def __call__(self, phase: str, done: int, total: int) -> None:
+        self.append(time.perf_counter())
 
 
 def bare(folder: Path, model: str, rounds: int, device: str = "cpu") -> float:
@@ -55,8 +50,9 @@ def ours(folder: Path, model: str, rounds: int) -> float:
     market = market.replace(
         {"tuning.method": "halving", "tuning.weights": [dict.fromkeys(market.terms.members, 1)]}
     )
-    with tempfile.TemporaryDirectory() as out, progress_clock() as ticks:
-        result = alphatune.run(market, out, appraisal=folder / "appraisal", workers=joblib.cpu_count())
+    ticks, appraisal = ProgressClock(), folder / "appraisal"
+    with tempfile.TemporaryDirectory() as out:
+        result = alphatune.run(market, out, appraisal=appraisal, progress=ticks, workers=joblib.cpu_count())
         torch.testing.assert_close(*(result.model(name).state_dict() for name in ("delivered", "fedavg")))
     return ticks[-1] - ticks[0]
 
@@ -81,28 +77,28 @@ def pfl(folder: Path, model: str, rounds: int) -> float:
     data = FederatedDataset(shuffled, cycle(range(len(members))).__next__)
     backend = SimulatedBackend(data, data, postprocessors=[WeightByDatapoints()])
     plan = NNAlgorithmParams(rounds, rounds + 1, train_cohort_size=len(members), val_cohort_size=0)
-    hyperparameters = NNTrainHyperParams(local_num_epochs=1, local_learning_rate=LR, local_batch_size=BATCH)
+    local = NNTrainHyperParams(local_num_epochs=1, local_learning_rate=LR, local_batch_size=BATCH)
     began = time.perf_counter()
     with mock.patch.object(PyTorchModel, "evaluate", return_value=wrapped.evaluate(shuffled(0))):
-        FederatedAveraging().run(plan, backend, wrapped, hyperparameters, send_metrics_to_platform=False)
+        FederatedAveraging().run(plan, backend, wrapped, local, send_metrics_to_platform=False)
     return time.perf_counter() - began
 
 
 def flare(folder: Path, model: str, rounds: int) -> float:
     """Members start at different times, so the first round counts as long as the mean of the others."""
     from nvflare.app_opt.pt.recipes.fedavg import FedAvgRecipe
-    from nvflare.hyperparameters import SimEnv
+    from nvflare.recipe import SimEnv
 
     count = len(training_rows(folder))
     with tempfile.TemporaryDirectory() as workspace:
-        hyperparameters = FedAvgRecipe(
+        recipe = FedAvgRecipe(
             model={"class_path": f"{Net.__module__}.Net", "args": {"model": model}},
             min_clients=count,
             num_rounds=rounds,
             train_script=str(Path(__file__).with_name("flare_member.py")),
             train_args=f"{folder} {model} {workspace}/clock",
         )
-        hyperparameters.execute(SimEnv(num_clients=count, workspace_root=workspace))
+        recipe.execute(SimEnv(num_clients=count, workspace_root=workspace))
         noted = Path(workspace, "clock").read_text().splitlines()
     assert len(noted) == count * rounds, noted
     ends = {int(t): float(moment) for t, moment in map(str.split, noted)}

@@ -4,17 +4,17 @@ import resource
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
 from typing import Any
-from unittest import mock
 
 import alphatune
-from alphatune.member.member import Member
-from alphatune.protocol.messages import AnyRequest, Train, TrainAlone
+from alphatune.protocol.federation import Federation, Reply, Task
+from alphatune.protocol.messages import Train, TrainAlone
+from benchmarks import cheats
 from benchmarks.harness import print_table
 from benchmarks.speed.workloads import Workload
 
@@ -25,19 +25,20 @@ LARGE = {"task.model_options.hidden": [30_200], "training.steps": 1, "training.l
 
 
 def seconds(path: Path) -> Counter[str]:
-    spent, answer = Counter[str](), Member.answer
+    spent = Counter[str]()
 
-    def timed(member: Member, request: AnyRequest, *rest: Any) -> object:
-        began = time.process_time()
-        answered = answer(member, request, *rest)
-        spent["training" if isinstance(request, Train | TrainAlone) else "scoring"] += (
-            time.process_time() - began
-        )
-        return answered
+    def timed(inner: Federation, tasks: Sequence[Task]) -> Iterator[Reply]:
+        replies = inner.ask(tasks)
+        for task in tasks:
+            began = time.process_time()
+            reply = next(replies)
+            work = "training" if isinstance(task.request, Train | TrainAlone) else "scoring"
+            spent[work] += time.process_time() - began
+            yield reply
 
-    with tempfile.TemporaryDirectory() as out, mock.patch.object(Member, "answer", timed):
+    with tempfile.TemporaryDirectory() as out:
         began = time.process_time()
-        alphatune.run(alphatune.Market.from_toml(path), out, workers=1)
+        cheats.run(alphatune.Market.from_toml(path), out, cheats.wrapping(timed))
         spent["the rest"] = time.process_time() - began - spent.total()
     return spent
 

@@ -10,7 +10,7 @@ import joblib
 
 import alphatune
 from benchmarks.harness import print_table
-from benchmarks.speed.contenders import ours, progress_clock
+from benchmarks.speed.contenders import ProgressClock, ours
 from benchmarks.speed.workloads import Workload
 
 WORKLOADS = (Workload("mlp", 20, 600, 12), Workload("cnn", 20, 96, 12))
@@ -18,8 +18,9 @@ WORKLOADS = (Workload("mlp", 20, 600, 12), Workload("cnn", 20, 96, 12))
 
 def whole(market: alphatune.Market) -> float:
     """Seconds from the first round of the appraisal until the last statement is written."""
-    with tempfile.TemporaryDirectory() as out, progress_clock() as ticks:
-        alphatune.run(market, out, workers=joblib.cpu_count())
+    ticks = ProgressClock()
+    with tempfile.TemporaryDirectory() as out:
+        alphatune.run(market, out, progress=ticks, workers=joblib.cpu_count())
         return time.perf_counter() - ticks[0]
 
 

@@ -1,6 +1,6 @@
-"""Every engine, as a function that seats a scenario's members. To add one, write it and list it in ENGINES.
+"""Every engine, as a function that starts a scenario's members. To add one, write it and list it in ENGINES.
 
-Each is a context manager that takes a scenario, and gives a federation, the open journal that it serves,
+Each is a context manager that takes a scenario, and gives a federation, the open store that it serves,
 and the members' public keys if they sign.
 """
 

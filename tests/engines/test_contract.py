@@ -1,9 +1,9 @@
 """What the coordinator may expect of any engine.
 
-Members are seated once for each engine and preset. The tests ask what is due in the first round, and the last
-one runs the market to its end.
+The tests of single tasks share one start of the members for each engine, and leave its ledger as it was.
 """
 
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import product
 from types import SimpleNamespace
@@ -27,7 +27,8 @@ from tests.markets import outcome
 
 CASES = [
     pytest.param(
-        (engine, preset),
+        engine,
+        preset,
         id=f"{engine.__name__}-{preset}",
         marks=[pytest.mark.slow] if (engine, preset) == (flare, "paper") else [],
     )
@@ -35,10 +36,10 @@ CASES = [
 ]
 
 
-@pytest.fixture(scope="module", params=CASES)
-def seated(request, tmp_path_factory):
-    engine, preset = request.param
-    scenario = Scenario(tmp_path_factory.mktemp(engine.__name__), preset)
+@contextmanager
+def opened_market(engine, preset, folder):
+    """The members on an engine, with the first round of the appraisal due."""
+    scenario = Scenario(folder, preset)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TRIPWIRE", str(scenario.folder))
         with engine(scenario) as (federation, store, keys):
@@ -50,64 +51,72 @@ def seated(request, tmp_path_factory):
             yield SimpleNamespace(scenario=scenario, context=context, store=store, ask=federation.ask)
 
 
-def training(seated, name, slot=0, scale=1):
-    initial = seated.context.spec.initial
+@pytest.fixture(scope="module", params=ENGINES)
+def opened(request, tmp_path_factory):
+    with opened_market(request.param, "recommended", tmp_path_factory.mktemp("engine")) as market:
+        yield market
+
+
+def training(opened, name, slot=0, scale=1):
+    initial = opened.context.spec.initial
     model = initial.model_copy(update={"parameters": initial.parameters * np.float32(scale)})
     return Task(key=Key(member=name, phase="appraise", round=1, slot=slot), request=Train(model=model))
 
 
-def test_no_task_gets_no_reply(seated):
-    assert list(seated.ask([])) == []
+def test_no_task_gets_no_reply(opened):
+    assert list(opened.ask([])) == []
 
 
-def test_replies_come_one_for_each_task_and_in_the_tasks_order(seated):
-    tasks = [training(seated, NAMES[i], slot) for i, slot in [(2, 0), (0, 0), (2, 1), (1, 0), (0, 1)]]
-    assert [reply.key for reply in seated.ask(tasks)] == [task.key for task in tasks]
+def test_replies_come_one_for_each_task_and_in_the_tasks_order(opened):
+    tasks = [training(opened, NAMES[i], slot) for i, slot in [(2, 0), (0, 0), (2, 1), (1, 0), (0, 1)]]
+    assert [reply.key for reply in opened.ask(tasks)] == [task.key for task in tasks]
 
 
-def test_each_member_answers_from_its_own_rows(seated):
+def test_each_member_answers_from_its_own_rows(opened):
     tasks = [Task(key=Key(member=name, phase="agree", round=0, slot=0), request=Describe()) for name in NAMES]
-    profiles = [Description.model_validate_json(reply.body).profile for reply in seated.ask(tasks)]
+    profiles = [Description.model_validate_json(reply.body).profile for reply in opened.ask(tasks)]
     assert [sum(dict(profile.rows).values()) for profile in profiles] == [80, 90, 100]
 
 
-def test_asking_again_gives_the_same_bytes_whatever_was_asked_between(seated):
-    first, other, again = seated.ask([training(seated, NAMES[0], scale=scale) for scale in (1, 2, 1)])
-    (later,) = seated.ask([training(seated, NAMES[0])])
+def test_asking_again_gives_the_same_bytes_whatever_was_asked_between(opened):
+    first, other, again = opened.ask([training(opened, NAMES[0], scale=scale) for scale in (1, 2, 1)])
+    (later,) = opened.ask([training(opened, NAMES[0])])
     assert codec.digest(first) == codec.digest(again) == codec.digest(later) != codec.digest(other)
 
 
-def test_arrays_keep_their_shapes_and_types_and_the_request_is_untouched(seated):
-    task = training(seated, NAMES[1])
+def test_arrays_keep_their_shapes_and_types_and_the_request_is_untouched(opened):
+    task = training(opened, NAMES[1])
     before = codec.digest(task)
-    (reply,) = seated.ask([task])
+    (reply,) = opened.ask([task])
     update = codec.decode(Trained, reply.body, reply.arrays).update
     assert [(a.shape, a.dtype) for _, a in update] == [(a.shape, a.dtype) for _, a in task.request.model]
     assert update.counters.tolist() == [1]
     assert codec.digest(task) == before
 
 
-def test_replies_that_were_not_collected_never_answer_a_later_question(seated):
-    replies = seated.ask([training(seated, name, slot=7) for name in NAMES])
+def test_replies_that_were_not_collected_never_answer_a_later_question(opened):
+    replies = opened.ask([training(opened, name, slot=7) for name in NAMES])
     next(replies)
     replies.close()
-    tasks = [training(seated, name) for name in NAMES]
-    assert [reply.key for reply in seated.ask(tasks)] == [task.key for task in tasks]
+    tasks = [training(opened, name) for name in NAMES]
+    assert [reply.key for reply in opened.ask(tasks)] == [task.key for task in tasks]
 
 
-def test_a_members_failure_is_an_error_that_names_it_and_never_a_reply(seated):
-    (switch := seated.scenario.folder / "fail").touch()
+def test_a_members_failure_is_an_error_that_names_it_and_never_a_reply(opened):
+    (switch := opened.scenario.folder / "fail").touch()
     try:
         with pytest.raises(RunError, match="clinic failed to train in round 1, so nobody pays"):
-            list(seated.ask([training(seated, "clinic")]))
+            list(opened.ask([training(opened, "clinic")]))
     finally:
         switch.unlink()
-    assert len(list(seated.ask([training(seated, "clinic")]))) == 1
+    assert len(list(opened.ask([training(opened, "clinic")]))) == 1
 
 
-def test_the_market_gives_the_plain_runs_models_and_payments_bit_for_bit(seated):
-    loop.run(seated.context, seated.store, lambda *_: None)
-    publish(seated.store.folder, seated.store.state)
-    result, *_ = settled = outcome(seated.store.folder)
-    assert settled == seated.scenario.plain_outcome()
+@pytest.mark.parametrize(("engine", "preset"), CASES)
+def test_the_market_gives_the_plain_runs_models_and_payments_bit_for_bit(engine, preset, tmp_path):
+    with opened_market(engine, preset, tmp_path) as opened:
+        loop.run(opened.context, opened.store, lambda *_: None)
+        publish(opened.store.folder, opened.store.state)
+        result, *_ = settled = outcome(opened.store.folder)
+        assert settled == opened.scenario.plain_outcome()
     assert result["payments"][NAMES[0]] > 0

@@ -7,7 +7,6 @@ import pytest
 import alphatune
 from alphatune.engines import pool
 from alphatune.engines.worker import Worker
-from alphatune.report.display import Display
 from tests.markets import market, market_file, outcome
 
 
@@ -41,12 +40,11 @@ def test_the_pool_changes_no_result_and_leaves_no_process(alone, received, tmp_p
 
 
 def test_a_killed_worker_changes_no_result(alone, received, tmp_path):
-    def kill(_, phase, done, total):
+    def kill(phase, done, total):
         if (phase, done) == ("appraise", 2) and (process := received[0][0]._process).poll() is None:
             os.kill(process.pid, signal.SIGKILL)
 
-    with mock.patch.object(Display, "advance", kill):
-        alphatune.run(alone[0], tmp_path, workers=2)
+    alphatune.run(alone[0], tmp_path, progress=kill, workers=2)
     assert received[-1][1] is None
     assert outcome(tmp_path) == alone[1]
 

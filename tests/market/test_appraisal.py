@@ -5,29 +5,27 @@ from torch import nn
 
 import alphatune
 from alphatune.coordinator.appraisal import retraining
-from alphatune.member.member import Member
-from alphatune.protocol.messages import MeasureBenefit, ScoreAllMetrics, Train
+from alphatune.protocol.messages import EstimateBenefit, MeasureBenefit, ScoreAllMetrics, Train
 from benchmarks import cheats
-from tests.markets import flagged, ledger_state, market, seat
+from tests.markets import flagged, ledger_state, market, member_data
 
 
-def final_models(monkeypatch, the_market, folder):
-    """The reference and the shadows after the last round, by coalition."""
-    seen, compare = {}, retraining._compare
-    monkeypatch.setattr(retraining, "_compare", lambda *a: seen.update(a[-1]) or compare(*a))
-    alphatune.appraise(the_market, folder)
-    monkeypatch.undo()
-    return seen
-
-
-def spy(monkeypatch):
-    asked, answer = [], Member.answer
-    monkeypatch.setattr(
-        Member,
-        "answer",
-        lambda m, request, t, *rest: asked.append((m.name, t, request)) or answer(m, request, t, *rest),
-    )
+def tasks_of(the_market, folder):
+    asked = []
+    cheats.appraise(the_market, folder, cheats.watching(asked))
     return asked
+
+
+def final_models(the_market, folder):
+    """The last reference under None, and each shadow under the name of the member that it lacks."""
+    last = [
+        task.request for task in tasks_of(the_market, folder) if isinstance(task.request, MeasureBenefit)
+    ][-1]
+    return {
+        None if weight > 0 else name: last.models[place]
+        for name, contrast in last.contrasts.items()
+        for place, weight in contrast.items()
+    }
 
 
 def with_dropout():
@@ -35,29 +33,33 @@ def with_dropout():
 
 
 @pytest.mark.parametrize("server", ["fedavg", "fedadam"])
-def test_a_shadow_is_bit_for_bit_the_plain_run_without_that_member(server, monkeypatch, tmp_path):
+def test_a_shadow_is_bit_for_bit_the_plain_run_without_that_member(server, tmp_path):
     keys = {"appraisal.method": "exact", "task.model": with_dropout, "training.server": server}
-    seats = {name: seat(i, 30 + 9 * i) for i, name in enumerate("abcd")}
-    shadow = final_models(monkeypatch, market(keys, seats), tmp_path / "all")["a", "c", "d"]
-    del seats["b"]
-    pinned = market(keys | {"task.schema": tmp_path / "all" / "schema.json"}, seats)
-    plain = final_models(monkeypatch, pinned, tmp_path / "without")["a", "c", "d"]
+    members = {name: member_data(i, 30 + 9 * i) for i, name in enumerate("abcd")}
+    shadow = final_models(market(keys, members), tmp_path / "all")["b"]
+    del members["b"]
+    pinned = market(keys | {"task.schema": tmp_path / "all" / "schema.json"}, members)
+    plain = final_models(pinned, tmp_path / "without")[None]
     assert [array.tobytes() for _, array in shadow] == [array.tobytes() for _, array in plain]
 
 
 @pytest.mark.parametrize("metric", ["loss", "accuracy", "f1", "precision", "recall", "auc"])
 def test_benefit_is_positive_for_help_and_negative_for_harm_under_every_metric(metric, tmp_path):
-    seats = {"buyer": seat(0, 6, held_out=90), "good": seat(1, 96), "wrong": seat(2, 64, relabel=1)}
-    preview = alphatune.appraise(market({"appraisal.metric": metric, "rounds": 10}, seats), tmp_path)
+    members = {
+        "buyer": member_data(0, 6, held_out=90),
+        "good": member_data(1, 96),
+        "wrong": member_data(2, 64, relabel=1),
+    }
+    preview = alphatune.appraise(market({"appraisal.metric": metric, "rounds": 10}, members), tmp_path)
     (_, good, wrong), errors = np.array(preview.benefit)[:, 0], np.array(preview.benefit_error)[1:, 0]
     assert good > 0 > wrong and (errors > 0).all()
 
 
 def test_benefit_is_the_difference_in_validation_loss_with_its_paired_error(tmp_path):
-    seats = {"a": seat(0), "b": seat(1, relabel=1), "c": seat(2)}
-    whole = alphatune.run(market(members=seats), tmp_path / "whole")
-    without = alphatune.run(market(members={"a": seats["a"], "c": seats["c"]}), tmp_path / "without")
-    inputs, labels = seats["a"]["validation"]
+    members = {"a": member_data(0), "b": member_data(1, relabel=1), "c": member_data(2)}
+    whole = alphatune.run(market(members=members), tmp_path / "whole")
+    without = alphatune.run(market(members={"a": members["a"], "c": members["c"]}), tmp_path / "without")
+    inputs, labels = members["a"]["validation"]
     shadow, reference = (
         nn.functional.cross_entropy(r.model("fedavg")(inputs), labels, reduction="none").detach()
         for r in (without, whole)
@@ -72,9 +74,9 @@ def test_probing_with_everyone_is_exact(tmp_path):
 
 
 def test_two_probes_track_exact_at_three_runs_for_seven_members(tmp_path):
-    seats = {f"m{i}": seat(i, 40 + 20 * i, classes=(i % 3, (i + 1) % 3)) for i in range(7)}
+    members = {f"m{i}": member_data(i, 40 + 20 * i, classes=(i % 3, (i + 1) % 3)) for i in range(7)}
     probe, exact = (
-        alphatune.appraise(market({"appraisal.method": method, "rounds": 10}, seats), tmp_path / method)
+        alphatune.appraise(market({"appraisal.method": method, "rounds": 10}, members), tmp_path / method)
         for method in ("probe", "exact")
     )
     assert np.linalg.norm(np.subtract(probe.benefit, exact.benefit)) < 0.2 * np.linalg.norm(exact.benefit)
@@ -82,24 +84,24 @@ def test_two_probes_track_exact_at_three_runs_for_seven_members(tmp_path):
 
 
 def test_probes_track_exact_with_batchnorm_when_two_rows_are_left_over_from_the_batches(tmp_path):
-    seats = {f"m{i}": seat(i, 34 + 32 * i, classes=(i % 3, (i + 1) % 3)) for i in range(5)}
+    members = {f"m{i}": member_data(i, 34 + 32 * i, classes=(i % 3, (i + 1) % 3)) for i in range(5)}
     keys = {"task.model": with_dropout, "rounds": 10}
     probe, exact = (
-        alphatune.appraise(market(keys | {"appraisal.method": method}, seats), tmp_path / method)
+        alphatune.appraise(market(keys | {"appraisal.method": method}, members), tmp_path / method)
         for method in ("probe", "exact")
     )
     assert np.linalg.norm(np.subtract(probe.benefit, exact.benefit)) < 0.2 * np.linalg.norm(exact.benefit)
 
 
 def test_shapley_values_twins_that_leave_one_out_overlooks(tmp_path):
-    seats = {
-        "buyer": seat(0, 6, classes=(0,)) | {"validation": seat(0)["validation"]},
-        "one": seat(1),
-        "twin": seat(1),
+    members = {
+        "buyer": member_data(0, 6, classes=(0,)) | {"validation": member_data(0)["validation"]},
+        "one": member_data(1),
+        "twin": member_data(1),
     }
     shapley, exact = (
         np.array(
-            alphatune.appraise(market({"appraisal.method": m, "rounds": 10}, seats), tmp_path / m).benefit
+            alphatune.appraise(market({"appraisal.method": m, "rounds": 10}, members), tmp_path / m).benefit
         )[1:, 0]
         for m in ("shapley", "exact")
     )
@@ -117,35 +119,37 @@ def double_linear():
     return nn.Linear(4, 1).double()
 
 
-def test_on_quadratic_losses_with_the_true_hessian_first_order_equals_retraining(monkeypatch, tmp_path):
+def test_on_quadratic_losses_with_the_true_hessian_first_order_equals_retraining(tmp_path):
     def numbers(i):
         return {
             key: (x, x @ torch.tensor([1.0, i, 0.0, -1.0]))
-            for key, (x, _) in seat(i, 20 + 15 * i, shift=i / 4).items()
+            for key, (x, _) in member_data(i, 20 + 15 * i, shift=i / 4).items()
         }
 
-    seats = {name: numbers(i) for i, name in enumerate("abc")}
+    members = {name: numbers(i) for i, name in enumerate("abc")}
     keys = {
         "task.kind": "regression",
         "task.model": double_linear,
         "training.lr": 0.03,
         "training.weight_decay": 0.1,
     }
-    models = final_models(
-        monkeypatch, market(keys | {"appraisal.method": "exact"}, seats), tmp_path / "exact"
-    )
-    asked = spy(monkeypatch)
+    models = final_models(market(keys | {"appraisal.method": "exact"}, members), tmp_path / "exact")
     shortcut = keys | {"appraisal.method": "first-order", "appraisal.curvature": "hessian"}
-    alphatune.appraise(market(shortcut, seats), tmp_path / "first-order")
-    estimates = [request.directions for _, _, request in asked if request.kind == "project"][-1]
-    for absent, shadow in {"a": ("b", "c"), "b": ("a", "c"), "c": ("a", "b")}.items():
-        gap = models[shadow].parameters - models["a", "b", "c"].parameters
+    asked = tasks_of(market(shortcut, members), tmp_path / "first-order")
+    estimates = [task.request.directions for task in asked if isinstance(task.request, EstimateBenefit)][-1]
+    for absent in members:
+        gap = models[absent].parameters - models[None].parameters
         assert np.abs(gap).max() > 1e-3 and estimates[absent] == pytest.approx(gap, abs=1e-12)
 
 
 def test_first_order_finds_the_harmful_member_and_is_flagged(tmp_path):
-    seats = {"a": seat(0), "b": seat(1), "c": seat(2), "wrong": seat(3, relabel=1)}
-    preview = alphatune.appraise(market({"appraisal.method": "first-order"}, seats), tmp_path)
+    members = {
+        "a": member_data(0),
+        "b": member_data(1),
+        "c": member_data(2),
+        "wrong": member_data(3, relabel=1),
+    }
+    preview = alphatune.appraise(market({"appraisal.method": "first-order"}, members), tmp_path)
     assert preview.benefit[1][0] > 0 > preview.benefit[3][0]
     assert flagged(preview, "first-order") == [None]
 
@@ -157,23 +161,18 @@ def test_the_impartial_rule_scores_only_the_last_fifth_and_settles_on_its_mean(t
     assert np.array(preview.benefit) == pytest.approx(np.mean(list(by_round.values()), axis=0))
 
 
-def test_a_preview_reads_no_test_rows(monkeypatch, tmp_path):
-    asked = spy(monkeypatch)
-    alphatune.appraise(market(), tmp_path)
-    assert {request.split for _, _, request in asked if isinstance(request, ScoreAllMetrics)} == {
-        "validation"
-    }
+def test_a_preview_reads_no_test_rows(tmp_path):
+    asked = [task.request for task in tasks_of(market(), tmp_path)]
+    assert {request.split for request in asked if isinstance(request, ScoreAllMetrics)} == {"validation"}
     assert sorted(page.name for page in (tmp_path / "previews").iterdir()) == [f"{n}.html" for n in "abcd"]
 
 
-def test_the_reference_has_no_fixed_place_among_a_members_training_tasks(monkeypatch, tmp_path):
-    asked = spy(monkeypatch)
-    alphatune.appraise(market({"rounds": 20, "rules.payment": "paper"}), tmp_path)
-    references = {t + 1: r.models[0].parameters for _, t, r in asked if isinstance(r, MeasureBenefit)}
+def test_the_reference_has_no_fixed_place_among_a_members_training_tasks(tmp_path):
+    tasks = tasks_of(market({"rounds": 20, "rules.payment": "paper"}), tmp_path)
+    asked = [(task.key.round, task.request) for task in tasks]
+    references = {t + 1: r.models[0].parameters for t, r in asked if isinstance(r, MeasureBenefit)}
     trained = [
-        np.array_equal(r.model.parameters, references[t])
-        for _, t, r in asked
-        if isinstance(r, Train) and t > 1
+        np.array_equal(r.model.parameters, references[t]) for t, r in asked if isinstance(r, Train) and t > 1
     ]
     assert {tuple(tasks) for tasks in np.reshape(trained, (-1, 3))} == {
         tuple(row) for row in np.eye(3, dtype=bool)
@@ -181,36 +180,52 @@ def test_the_reference_has_no_fixed_place_among_a_members_training_tasks(monkeyp
 
 
 def test_large_models_are_compared_a_few_at_a_time_with_the_same_benefit(monkeypatch, tmp_path):
-    at_once = alphatune.appraise(market(), tmp_path / "at-once")
+    at_once, asked = alphatune.appraise(market(), tmp_path / "at-once"), []
     monkeypatch.setattr(retraining, "BATCH_BYTES", 1)
-    asked = spy(monkeypatch)
-    assert alphatune.appraise(market(), tmp_path / "apart").benefit == at_once.benefit
-    assert {len(request.models) for _, _, request in asked if isinstance(request, MeasureBenefit)} == {2}
+    assert cheats.appraise(market(), tmp_path / "apart", cheats.watching(asked)).benefit == at_once.benefit
+    assert {len(task.request.models) for task in asked if isinstance(task.request, MeasureBenefit)} == {2}
 
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("method", ["probe", "exact"])
 def test_an_extra_epoch_on_the_shadows_is_flagged_and_honest_training_is_not(seed, method, tmp_path):
-    seats = {f"m{i}": seat(10 * seed + i, 64, classes=(i % 3, (i + 1) % 3)) for i in range(5)}
-    the_market = market({"seed": seed, "rounds": 10, "appraisal.method": method, "training.lr": 0.1}, seats)
+    members = {f"m{i}": member_data(10 * seed + i, 64, classes=(i % 3, (i + 1) % 3)) for i in range(5)}
+    the_market = market({"seed": seed, "rounds": 10, "appraisal.method": method, "training.lr": 0.1}, members)
     assert not flagged(alphatune.appraise(the_market, tmp_path / "honest"), "treats-shadows-differently")
-    with cheats.extra_epoch_on_shadows("m2"):
-        assert flagged(alphatune.appraise(the_market, tmp_path / "cheat"), "treats-shadows-differently") == [
-            "m2"
-        ]
+    cheated = cheats.appraise(the_market, tmp_path / "cheat", cheats.extra_epoch_on_shadows("m2"))
+    assert flagged(cheated, "treats-shadows-differently") == ["m2"]
+
+
+def test_a_member_that_scales_or_replays_its_updates_sends_just_that(tmp_path):
+    def rounds_of_b(cheat, folder):
+        seen = []
+
+        def note(task, answer):
+            seen.extend([(task.request.model, answer.update)] if isinstance(task.request, Train) else [])
+            return answer
+
+        pair = market({"appraisal.method": "first-order"}, {"a": member_data(0), "b": member_data(1)})
+        cheats.appraise(pair, folder, lambda inner: cheats.editing_answers("b", note)(cheat(inner)))
+        return [(model.parameters, update.delta) for model, update in seen]
+
+    honest = rounds_of_b(cheats.honest, tmp_path / "honest")
+    assert np.array_equal(rounds_of_b(cheats.scaling_updates("b", 3), tmp_path / "s")[0][1], 3 * honest[0][1])
+    models, deltas = zip(*rounds_of_b(cheats.replaying_merged_steps("b"), tmp_path / "r"), strict=True)
+    assert not deltas[0].any() and np.array_equal(deltas[1:], np.diff(models, axis=0))
 
 
 def test_a_failed_evaluation_of_one_shadow_blocks_settlement(tmp_path):
-    def fail(request, answer):
-        if isinstance(request, MeasureBenefit):
-            raise ZeroDivisionError("no score")
-        return answer
+    begun = []
 
-    with (
-        cheats.editing_answers("c", fail),
-        pytest.raises(alphatune.RunError, match=r"c failed.*round 4.*nobody pays"),
-    ):
-        alphatune.run(market(), tmp_path)
+    def metric(outputs, targets):
+        if begun and len(targets) == 31:
+            raise ZeroDivisionError("no score")
+        return nn.functional.cross_entropy(outputs, targets)
+
+    keys = {"appraisal.metric": metric, "appraisal.direction": "minimize"}
+    failing = market(keys | {"members.c.validation": member_data(2, held_out=31)["validation"]})
+    with pytest.raises(alphatune.RunError, match=r"c failed.*round 4.*nobody pays"):
+        alphatune.run(failing, tmp_path, progress=lambda *news: begun.append(news))
     assert not (tmp_path / "result.json").exists() and not (tmp_path / "payments.csv").exists()
 
 

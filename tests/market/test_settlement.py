@@ -10,7 +10,7 @@ import pytest
 import alphatune
 from alphatune.mechanism.rules import paper
 from benchmarks import cheats
-from tests.markets import flagged, ledger_state, market, market_file, outcome, seat
+from tests.markets import flagged, ledger_state, market, market_file, member_data, outcome
 
 
 def test_the_result_has_the_promised_fields_and_loads_with_money_as_decimals(tmp_path):
@@ -35,17 +35,22 @@ def test_the_papers_influence_reads_the_round_before_and_its_payment_the_last(tm
 def test_a_lying_member_changes_neither_its_payment_nor_its_influence(tmp_path):
     bids = {"a": "100", "b": "30"}
     honest = alphatune.run(market(), tmp_path / "honest", bids)
-    with cheats.claiming_all_benefit("b"):
-        lying = alphatune.run(market(), tmp_path / "lying", bids)
-        under_paper = alphatune.run(market({"rules.payment": "paper"}), tmp_path / "paper", bids)
+    lie = cheats.claiming_all_benefit("b")
+    lying = cheats.run(market(), tmp_path / "lying", lie, bids)
+    under_paper = cheats.run(market({"rules.payment": "paper"}), tmp_path / "paper", lie, bids)
     assert lying.benefit != honest.benefit
     assert (lying.payments["b"], lying.influence["b"]) == (honest.payments["b"], honest.influence["b"])
     assert under_paper.payments["b"] == -100
 
 
 def test_flipped_labels_are_shown_harmful_and_earn_nothing(tmp_path):
-    seats = {"a": seat(0, 12, held_out=90), "b": seat(1, 64), "c": seat(2, 64), "flipped": seat(3, relabel=1)}
-    result = alphatune.run(market({"rounds": 10}, seats), tmp_path, {"a": "100"})
+    members = {
+        "a": member_data(0, 12, held_out=90),
+        "b": member_data(1, 64),
+        "c": member_data(2, 64),
+        "flipped": member_data(3, relabel=1),
+    }
+    result = alphatune.run(market({"rounds": 10}, members), tmp_path, {"a": "100"})
     assert flagged(result, "harmful") == ["flipped"]
     assert result.payments["flipped"] == 0 and result.payments["b"] + result.payments["c"] == -100
 
@@ -57,27 +62,27 @@ def test_with_no_bids_the_market_runs_and_nobody_pays(rule, tmp_path):
 
 
 def test_when_everyone_harms_everyone_the_written_rule_settles_and_says_so(tmp_path):
-    seats = {name: seat(i, relabel=i) for i, name in enumerate("abc")}
-    result = alphatune.run(market({"rounds": 10}, seats), tmp_path, {"a": "100.01"})
+    members = {name: member_data(i, relabel=i) for i, name in enumerate("abc")}
+    result = alphatune.run(market({"rounds": 10}, members), tmp_path, {"a": "100.01"})
     assert [str(payment) for payment in result.payments.values()] == ["100.01", "-50.01", "-50.00"]
     assert flagged(result, "all-benefit-negative") == [None]
 
 
 def test_members_from_one_distribution_differ_within_noise_and_a_wrong_one_does_not(tmp_path):
-    seats = {name: seat(i, 200) for i, name in enumerate("abcd")}
-    alike = alphatune.appraise(market({"rounds": 20}, seats), tmp_path / "alike")
+    members = {name: member_data(i, 200) for i, name in enumerate("abcd")}
+    alike = alphatune.appraise(market({"rounds": 20}, members), tmp_path / "alike")
     unlike = alphatune.appraise(
-        market({"rounds": 20}, seats | {"d": seat(3, 200, relabel=1)}), tmp_path / "unlike"
+        market({"rounds": 20}, members | {"d": member_data(3, 200, relabel=1)}), tmp_path / "unlike"
     )
     assert (flagged(alike, "within-noise"), flagged(unlike, "within-noise")) == ([None], [])
 
 
 def test_a_member_with_one_class_trains_and_has_no_auc_and_money_cannot_rest_on_auc(tmp_path):
-    seats = {"a": seat(0), "b": seat(1), "single": seat(2, classes=(0,))}
-    scores = alphatune.run(market(members=seats), tmp_path / "loss").scores["single"]
+    members = {"a": member_data(0), "b": member_data(1), "single": member_data(2, classes=(0,))}
+    scores = alphatune.run(market(members=members), tmp_path / "loss").scores["single"]
     assert scores["delivered"]["auc"] is None and scores["solo"]["accuracy"] > 0.8
     with pytest.raises(alphatune.InputError, match=r'single: appraisal\.metric: "auc" is undefined'):
-        alphatune.run(market({"appraisal.metric": "auc"}, seats), tmp_path / "auc")
+        alphatune.run(market({"appraisal.metric": "auc"}, members), tmp_path / "auc")
     assert not (tmp_path / "auc").exists()
 
 
@@ -110,7 +115,7 @@ def test_a_reused_appraisal_gives_the_result_of_a_whole_run_under_any_bids_and_t
         ({"training.lr": 0.3}, r"training\.lr was 0\.2 and is now 0\.3"),
         ({"seed": 1}, "seed was 0"),
         ({"rules.payment": "paper"}, "scored rounds"),
-        ({"members.b.data": seat(9)["data"]}, "the data of b has changed"),
+        ({"members.b.data": member_data(9)["data"]}, "the data of b has changed"),
     ],
 )
 def test_an_appraisal_of_other_terms_or_data_is_refused(change, named, tmp_path):

@@ -3,7 +3,7 @@ from decimal import Decimal
 import pytest
 
 import alphatune
-from tests.markets import market, market_file, seat
+from tests.markets import market, market_file, member_data
 
 
 def problems(build):
@@ -90,9 +90,9 @@ def test_a_market_file_that_is_not_toml_names_the_cause(resave, cause, tmp_path)
 @pytest.mark.parametrize(
     ("keys", "reason"),
     [
-        ({"members": {"a": seat(0)}}, "from 2 to 500 members"),
-        ({"members": dict.fromkeys(map(str, range(501)), seat(0))}, "from 2 to 500 members"),
-        ({"members.A": seat(0)}, "confused"),
+        ({"members": {"a": member_data(0)}}, "from 2 to 500 members"),
+        ({"members": dict.fromkeys(map(str, range(501)), member_data(0))}, "from 2 to 500 members"),
+        ({"members.A": member_data(0)}, "confused"),
         ({"rules.reserve": 0}, "above zero"),
         ({"rules.currency": "dollars"}, "ISO 4217"),
         ({"preset": "paper", "rounds": 2}, "cannot narrow 27 candidates at rate 3"),

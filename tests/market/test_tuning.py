@@ -5,7 +5,7 @@ import torch
 import alphatune
 from alphatune.protocol.messages import Evaluation, ScoreForTuning, Trained
 from benchmarks import cheats
-from tests.markets import ledger_state, market, seat
+from tests.markets import ledger_state, market, member_data
 
 HALVING = {"tuning.method": "halving", "tuning.candidates": 6}
 
@@ -14,10 +14,10 @@ def rivals():
     """`a` wants two classes that only `friend` shares. The others teach a different labelling."""
     wanted = {"classes": (0, 1)}
     return {
-        "a": seat(0, 8, held_out=80, **wanted),
-        "friend": seat(1, 64, **wanted),
-        "other": seat(2, 64, classes=(1, 2)),
-        "wrong": seat(3, 96, relabel=1),
+        "a": member_data(0, 8, held_out=80, **wanted),
+        "friend": member_data(1, 64, **wanted),
+        "other": member_data(2, 64, classes=(1, 2)),
+        "wrong": member_data(3, 96, relabel=1),
     }
 
 
@@ -38,18 +38,14 @@ def test_a_bid_buys_a_model_that_suits_the_bidder(keys, tmp_path):
 
 @pytest.mark.parametrize("keys", [HALVING, {}, {"training.lr": [0.2, 0.1]}], ids=str)
 def test_a_millionfold_tuning_report_does_not_spoil_what_the_buyer_paid_for(keys, tmp_path):
-    with cheats.inflating_tuning_reports("wrong"):
-        result = alphatune.run(
-            market(keys | {"rounds": 12}, rivals()), tmp_path, {"a": 2 * 4 * 5, "wrong": 0}
-        )
+    lie = cheats.inflating_tuning_reports("wrong")
+    result = cheats.run(market(keys | {"rounds": 12}, rivals()), tmp_path, lie, {"a": 2 * 4 * 5, "wrong": 0})
     assert result.scores["a"]["delivered"]["loss"] < result.scores["a"]["fedavg"]["loss"]
 
 
 def test_the_same_lie_takes_over_under_the_papers_rule(tmp_path):
-    with cheats.inflating_tuning_reports("wrong"):
-        result = alphatune.run(
-            market({"rules.payment": "paper", "rounds": 12}, rivals()), tmp_path, {"a": 40}
-        )
+    lie = cheats.inflating_tuning_reports("wrong")
+    result = cheats.run(market({"rules.payment": "paper", "rounds": 12}, rivals()), tmp_path, lie, {"a": 40})
     assert result.weights["wrong"] > 0.8
 
 
@@ -71,19 +67,19 @@ def test_halving_follows_its_schedule_at_the_cost_that_was_planned(tmp_path):
 
 def test_the_last_merge_is_scored_when_the_ranking_flips_in_the_last_round(tmp_path):
     # `fast` takes more steps a round, so it leads at first, but a third of its labels are wrong.
-    fast = seat(1, 300)
+    fast = member_data(1, 300)
     fast["data"][1][::7] = (fast["data"][1][::7] + 1) % 3
     fast["data"][1][1::5] = (fast["data"][1][1::5] + 1) % 3
-    seats = {"a": seat(0, 60, held_out=150) | {"bid": "9999"}, "fast": fast}
+    members = {"a": member_data(0, 60, held_out=150) | {"bid": "9999"}, "fast": fast}
     keys = HALVING | {"tuning.weights": [{"fast": 1}, {"a": 1}], "tuning.eliminate_after": []}
     winners = [
-        alphatune.run(market(keys | {"rounds": t}, seats), tmp_path / str(t)).weights["a"]
+        alphatune.run(market(keys | {"rounds": t}, members), tmp_path / str(t)).weights["a"]
         for t in range(1, 9)
     ]
     flip = winners.index(1.0) + 1
     assert flip > 1
-    loser = market(keys | {"rounds": flip, "tuning.weights": [{"fast": 1}]}, seats)
-    inputs, labels = seats["a"]["validation"]
+    loser = market(keys | {"rounds": flip, "tuning.weights": [{"fast": 1}]}, members)
+    inputs, labels = members["a"]["validation"]
     kept, dropped = (
         torch.nn.functional.cross_entropy(result.model()(inputs), labels)
         for result in (alphatune.load(tmp_path / str(flip)), alphatune.run(loser, tmp_path / "loser"))
@@ -108,19 +104,16 @@ def test_an_infinite_update_is_refused_even_at_weight_zero(tmp_path):
 
     the_market = market(HALVING | {"tuning.weights": [{"a": 1}]})
     alphatune.appraise(the_market, tmp_path)
-    with (
-        cheats.editing_answers("d", poison),
-        pytest.raises(alphatune.RunError, match=r"reply of d .*not finite"),
-    ):
-        alphatune.run(the_market, tmp_path)
+    with pytest.raises(alphatune.RunError, match=r"reply of d .*not finite"):
+        cheats.run(the_market, tmp_path, cheats.editing_answers("d", poison))
 
 
 def test_tuning_stops_when_no_candidate_has_a_score(tmp_path):
-    def blank(request, answer):
-        return Evaluation(score=None) if isinstance(request, ScoreForTuning) else answer
+    def blank(task, answer):
+        return Evaluation(score=None) if isinstance(task.request, ScoreForTuning) else answer
 
-    with cheats.editing_answers("b", blank), pytest.raises(alphatune.RunError, match="every model diverged"):
-        alphatune.run(market(HALVING), tmp_path)
+    with pytest.raises(alphatune.RunError, match="every model diverged"):
+        cheats.run(market(HALVING), tmp_path, cheats.editing_answers("b", blank))
 
 
 def chance_of_the_rate_that_trains(folder, keys):

@@ -9,7 +9,7 @@ import pytest
 
 import alphatune
 from alphatune.records import files, store
-from tests.markets import market, market_file, outcome, seat
+from tests.markets import market, market_file, member_data, outcome
 
 PRESETS = {
     "recommended": {"training.lr": [0.2, 0.1], "training.server": "fedadam", "rounds": 3},
@@ -109,7 +109,7 @@ def test_a_finished_run_is_not_touched_by_running_it_again(tmp_path):
         ({"training.epochs": 2}, r"training\.epochs"),
         ({"rules.reserve": "6"}, r"rules\.reserve"),
         ({"members.a.bid": "101"}, r"bids\.a"),
-        ({"members.c.test": seat(9)["test"]}, "data of c"),
+        ({"members.c.test": member_data(9)["test"]}, "data of c"),
     ],
 )
 def test_changed_terms_bids_or_data_are_refused_by_name(change, named, finished, monkeypatch, tmp_path):
