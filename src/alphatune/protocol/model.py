@@ -49,6 +49,17 @@ class ModelSpec:
     warnings: tuple[str, ...]
 
 
+def blend(mean: Model, latest: Model, share: float) -> Model:
+    """A running mean of models, after taking in `share` of the latest. Counters are the latest's."""
+    if share == 1:
+        return latest
+    return Model(
+        parameters=(1 - share) * mean.parameters + share * latest.parameters,
+        buffers=(1 - share) * mean.buffers + share * latest.buffers,
+        counters=latest.counters,
+    )
+
+
 def dot(a: NDArray[Any], b: NDArray[Any]) -> float:
     """An inner product in double precision. It avoids BLAS, whose rounding depends on the thread count."""
     return float(np.einsum("i,i->", a, b, dtype=np.float64))

@@ -16,7 +16,7 @@ from alphatune.mechanism.fedex import Policy
 from alphatune.mechanism.simplex import Vector
 from alphatune.mechanism.steering import WeightState
 from alphatune.protocol.messages import ScoreForTuning
-from alphatune.protocol.model import Model, Update, dot
+from alphatune.protocol.model import Model, Update, blend, dot
 from alphatune.records.entries import Curve, TuningRound
 from alphatune.records.ledger import Entry
 from alphatune.terms import Terms
@@ -72,7 +72,7 @@ def tune_round(
         theta=local_round.theta(terms, searched.policies[0]),
         diverged=tuple(searched.diverged[0]),
     )
-    model = _blend(state.model, server.model, steering.share_of_delivery(t, terms.rounds))
+    model = blend(state.model, server.model, steering.share_of_delivery(t, terms.rounds))
     state = SteeringState(server=server, policy=searched.policies[0], weight_state=weight_state, model=model)
     return Step([*reports, Curve(series=series).entry(t), record.entry(t)], state)
 
@@ -80,16 +80,6 @@ def tune_round(
 def cost(context: RunContext) -> Cost:
     n = len(context.terms.members)
     return Cost(1, 4 * n * context.terms.rounds, n + 4 * context.server_state_size + 4)
-
-
-def _blend(mean: Model, latest: Model, share: float) -> Model:
-    if share == 1:
-        return latest
-    return Model(
-        parameters=(1 - share) * mean.parameters + share * latest.parameters,
-        buffers=(1 - share) * mean.buffers + share * latest.buffers,
-        counters=latest.counters,
-    )
 
 
 def _slopes(

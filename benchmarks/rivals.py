@@ -1,0 +1,110 @@
+"""What a member could train without a market, and what pooling every row in one place would give.
+
+Each rival trains on the very rows that the market trains on, chooses its settings on the validation rows,
+and is scored on the test rows. Where the label is a number, the linear rival is ridge regression.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice, product
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.linear_model import LogisticRegression, Ridge
+from threadpoolctl import threadpool_limits
+
+from alphatune.coordinator.agreement import agree
+from alphatune.member.data import open_data
+from alphatune.schema import Schema
+from alphatune.terms import MemberConfig
+from benchmarks.cases import Case
+
+Split = tuple[np.ndarray, np.ndarray]
+Splits = dict[str, Split]
+Family = Callable[[Schema, Split, np.ndarray], Iterator[np.ndarray]]
+"""Fits each of its settings to the training rows, and gives that setting's predictions for the inputs."""
+
+
+def splits_of(case: Case) -> tuple[Schema, dict[str, Splits]]:
+    """Each member's rows as the market divides them, with numbers standardised and categories one-hot."""
+    task = case.market().terms.task
+    data = {
+        name: open_data(name, MemberConfig(**config), task, case.seed)
+        for name, config in case.members.items()
+    }
+    schema = agree({name: own.profile for name, own in data.items()}, task).schema
+    rows = {name: {split: own.rows(schema, split) for split in own.splits} for name, own in data.items()}
+    return schema, {
+        name: {split: (part.take(slice(None)).numpy(), part.targets.numpy()) for split, part in own.items()}
+        for name, own in rows.items()
+    }
+
+
+def linear(schema: Schema, train: Split, inputs: np.ndarray) -> Iterator[np.ndarray]:
+    for strength in np.logspace(-2, 2, 9):
+        if schema.classes:
+            model = LogisticRegression(C=strength, max_iter=1000).fit(*train)
+            yield _every_class(schema, model.classes_, model.predict_proba(inputs))
+        else:
+            yield Ridge(alpha=1 / strength).fit(*train).predict(inputs)
+
+
+def trees(schema: Schema, train: Split, inputs: np.ndarray) -> Iterator[np.ndarray]:
+    """Shallow and deep trees, with small and large leaves, at every fifth of 200 rounds."""
+    for leaves, fewest in product((4, 31), (5, 20)):
+        settings = {"max_leaf_nodes": leaves, "min_samples_leaf": fewest, "max_iter": 200}
+        settings |= {
+            "l2_regularization": 1.0,
+            "max_features": 0.5,
+            "early_stopping": False,
+            "random_state": 0,
+        }
+        if schema.classes:
+            model = HistGradientBoostingClassifier(**settings).fit(*train)
+            stages = (_every_class(schema, model.classes_, p) for p in model.staged_predict_proba(inputs))
+        else:
+            stages = HistGradientBoostingRegressor(**settings).fit(*train).staged_predict(inputs)
+        yield from islice(stages, 4, None, 5)
+
+
+FAMILIES: dict[str, Family] = {"linear": linear, "trees": trees}
+
+
+def losses(case: Case) -> dict[str, dict[str, float]]:
+    """Each member's test loss under each family, trained alone and on the pooled rows."""
+    schema, members = splits_of(case)
+    found = {}
+    with threadpool_limits(1):
+        for name, family in FAMILIES.items():
+            alone = [_test_losses(family, schema, [own])[0] for own in members.values()]
+            pooled = _test_losses(family, schema, list(members.values()))
+            found[f"{name} alone"] = dict(zip(members, alone, strict=True))
+            found[f"{name} pooled"] = dict(zip(members, pooled, strict=True))
+    return found
+
+
+def _test_losses(family: Family, schema: Schema, members: Sequence[Splits]) -> list[float]:
+    train, validation = (_joined([own[split] for own in members]) for split in ("train", "validation"))
+    held_out = [validation, *(own["test"] for own in members)]
+    inputs, targets = _joined(held_out)
+    cuts = np.cumsum([len(labels) for _, labels in held_out])[:-1]
+
+    def by_part(predicted: np.ndarray) -> list[float]:
+        if schema.classes:
+            by_row = -np.log(predicted[np.arange(len(targets)), targets])
+        else:
+            by_row = (predicted - targets) ** 2
+        return [float(part.mean()) for part in np.split(by_row, cuts)]
+
+    return min(map(by_part, family(schema, train, inputs)))[1:]
+
+
+def _joined(splits: Sequence[Split]) -> Split:
+    inputs, targets = zip(*splits, strict=True)
+    return np.concatenate(inputs), np.concatenate(targets)
+
+
+def _every_class(schema: Schema, seen: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """Every class keeps a small probability, even one that the training rows lack, so no loss is infinite."""
+    full = np.full((len(probabilities), schema.outputs), 1e-4)
+    full[:, seen] += probabilities
+    return full / full.sum(axis=1, keepdims=True)

@@ -1,0 +1,102 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from alphatune.coordinator.agreement import agree
+from alphatune.member.data import open_data
+from alphatune.member.learning.builder import ModelBuilder
+from alphatune.member.learning.fine_tuning import Candidate, choose, fine_tune, train_alone
+from alphatune.member.learning.loss import Loss
+from alphatune.member.learning.runtime import CPU, repeatable
+from alphatune.member.learning.scoring import Scorer
+from alphatune.member.learning.training import Trainer
+from alphatune.member.learning.trees import is_cheap, tree_outputs
+from alphatune.terms import MemberConfig
+from alphatune.terms.plugins import Plugins
+from tests.markets import market
+
+
+@pytest.fixture(autouse=True)
+def _one_thread():
+    with repeatable(1):
+        yield
+
+
+def table(label, rows=400):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(rows, 3)), columns=list("pqr"))
+    return frame.assign(label=label(frame))
+
+
+def learner(frame, keys=None):
+    """One member's trainer, its scorer on validation rows, and the initial model."""
+    terms, plugins = market({"rounds": 12} | (keys or {})).terms, Plugins(Path())
+    data = open_data("a", MemberConfig(data=frame), terms.task, terms.seed)
+    schema = agree({"a": data.profile}, terms.task).schema
+    network, initial = ModelBuilder(terms, plugins).network(schema, CPU)
+    loss = Loss.of(terms, schema, plugins, CPU)
+    trainer = Trainer("a", terms, network, loss, data.rows(schema, "train"))
+    return trainer, Scorer(network, loss, schema, plugins, data.rows(schema, "validation"), 0), initial
+
+
+def loss_of(scorer, model):
+    return scorer.score("loss", scorer.predict(model))
+
+
+def test_the_solo_model_learns_repeats_and_states_its_validation_loss():
+    trainer, scorer, initial = learner(table(lambda t: t.p > 0))
+    solo, again = (train_alone(trainer, scorer, initial) for _ in range(2))
+    assert solo.loss == loss_of(scorer, solo.model) < loss_of(scorer, initial) / 2
+    assert np.array_equal(solo.model.parameters, again.model.parameters)
+    assert solo.examples == (12 + 4) * len(trainer.rows)
+
+
+def test_fine_tuning_on_misleading_rows_keeps_the_model_that_it_started_from():
+    trainer, scorer, initial = learner(table(lambda t: t.p > 0))
+    misled, _, _ = learner(table(lambda t: t.p < 0))
+    good = train_alone(trainer, scorer, initial)
+    assert fine_tune(misled, scorer, good.model).model is good.model
+
+
+def test_training_that_diverges_gives_no_candidate():
+    keys = {"task.kind": "regression", "training.lr": 1e9}
+    assert train_alone(*learner(table(lambda t: t.p), keys)) is None
+
+
+def test_a_clear_lead_wins_and_a_tie_goes_to_the_later_model():
+    trainer, scorer, initial = learner(table(lambda t: t.p > 0))
+    good, bad = train_alone(trainer, scorer, initial), Candidate(initial, loss_of(scorer, initial), 0, 0)
+    assert choose(scorer, {"solo": good, "fedavg": bad, "delivered": bad}) == "solo"
+    assert choose(scorer, {"solo": good, "fedavg": good, "delivered": bad}) == "fedavg"
+    assert choose(scorer, {"solo": bad}) == "solo"
+
+
+@pytest.mark.parametrize(
+    ("kind", "label"), [("classification", lambda t: t.p.abs() > 0.7), ("regression", lambda t: t.p.abs())]
+)
+def test_trees_learn_what_a_linear_model_cannot_and_repeat(kind, label):
+    trainer, scorer, initial = learner(table(label), {"task.kind": kind})
+    outputs, again = (tree_outputs(scorer.schema, trainer.rows, scorer.rows, 2**62) for _ in range(2))
+    assert torch.equal(outputs, again)
+    assert outputs.shape == (len(scorer.rows), scorer.schema.outputs)
+    linear = train_alone(trainer, scorer, initial)
+    assert scorer.loss.per_row(outputs, scorer.rows.targets).mean() < linear.loss / 3
+
+
+@pytest.mark.parametrize("label", [lambda t: t.p > 0, lambda t: t.p > 99], ids=["two classes", "one class"])
+def test_trees_give_a_finite_output_for_a_class_that_the_member_lacks(label):
+    trainer, scorer, _ = learner(table(lambda t: t.p > 0))
+    rows = type(trainer.rows)(trainer.rows.take, torch.tensor(label(table(label, 240)).to_numpy()).long())
+    schema = scorer.schema.model_copy(update={"classes": ("a", "b", "c")})
+    outputs = tree_outputs(schema, rows, scorer.rows, 0)
+    assert outputs.isfinite().all()
+    assert (outputs.argmax(dim=1) != 2).all()
+
+
+def test_trees_are_cheap_only_on_small_tables():
+    schema = learner(table(lambda t: t.p > 0))[1].schema
+    assert is_cheap(schema, 5_000)
+    assert not is_cheap(schema, 5_000_000)
+    assert not is_cheap(schema.model_copy(update={"features": ()}), 100)
