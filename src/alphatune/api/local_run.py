@@ -83,8 +83,14 @@ def open_local(market: Market, workers: int | None = 1, *continued: Path | None)
     rule, builder = custom_rule(terms, plugins), ModelBuilder(terms, plugins)
     earlier = next(filter(None, map(read_agreement, filter(None, continued))), None)
     # Agreeing writes nothing, so the members need no directory yet.
-    engine = LocalFederation(open_members(configs, builder), Path())
+    members = open_members(
+        configs, builder, earlier.agreed.fingerprints if earlier and earlier.agreed else None
+    )
+    engine = LocalFederation(members, Path())
     context = agree_schema(terms, engine, builder.spec, plugins, earlier)
+    context = replace(
+        context, owner_warnings=tuple(w for member in members.values() for w in member.warnings)
+    )
     with Pool(engine, context, configs, plugins, workers) as pool:
         yield LocalRun(market, engine, replace(context, federation=pool), rule)
 

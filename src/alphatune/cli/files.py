@@ -84,9 +84,9 @@ def split(
     out: Annotated[Path, Option(metavar="DIR", help="Where to write the members' files.")],
     label: Label = "label",
     by: Annotated[
-        Literal["class", "dirichlet", "column"], Option(help="How to divide the rows.")
+        Literal["class", "dirichlet", "column", "random"], Option(help="How to divide the rows.")
     ] = "dirichlet",
-    members: Annotated[int, Option(help="How many members, by class or Dirichlet.")] = 3,
+    members: Annotated[int, Option(help="How many members, unless by column.")] = 3,
     column: Annotated[str | None, Option(help="By column: the one that names each row's owner.")] = None,
     alpha: Annotated[float, Option(help="By Dirichlet: the smaller, the more members differ.")] = 0.5,
     classes: Annotated[

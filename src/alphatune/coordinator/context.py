@@ -34,6 +34,8 @@ class RunContext:
     workloads: Workloads
     keys: Mapping[str, str] = field(default_factory=dict)
     """The public keys of members who sign their reports."""
+    owner_warnings: tuple[str, ...] = ()
+    """Warnings about the rows of members on this machine. They quote cells, and are never recorded."""
 
     @property
     def rows(self) -> dict[str, int]:

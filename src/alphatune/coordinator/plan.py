@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from alphatune.coordinator.agreement import describe
+from alphatune.coordinator.agreement import Overview, describe
 from alphatune.coordinator.appraisal import appraiser_for
 from alphatune.coordinator.context import RunContext
 from alphatune.coordinator.tuning import TUNERS
@@ -15,8 +15,7 @@ from alphatune.terms.methods import Workloads
 class Plan:
     terms: Terms
     agreed: Agreed
-    columns: tuple[list[str], list[list[str]]]
-    """The agreed schema by member: a header and rows of text."""
+    overview: Overview
     parameters: int
     appraisal_models: int
     candidates: int
@@ -29,6 +28,13 @@ class Plan:
     memory: int
     """Bytes of models at the coordinator at the peak, roughly."""
     workloads: Workloads = field(repr=False, compare=False)
+    owner_warnings: tuple[str, ...] = ()
+    """Warnings about single rows of the members on this machine, which the ledger does not hold."""
+
+    @property
+    def columns(self) -> tuple[list[str], list[list[str]]]:
+        """The agreed schema by member, as a header and rows of text."""
+        return self.overview.table
 
 
 def plan(context: RunContext) -> Plan:
@@ -38,7 +44,7 @@ def plan(context: RunContext) -> Plan:
     return Plan(
         terms=terms,
         agreed=context.agreed,
-        columns=describe(context.profiles, context.agreed.data_schema).table,
+        overview=describe(context.profiles, context.agreed.data_schema),
         parameters=sum(spec.sizes),
         appraisal_models=workloads.appraisal.models,
         candidates=workloads.tuning.models,
@@ -47,4 +53,5 @@ def plan(context: RunContext) -> Plan:
         traffic=round(models_moved * spec.initial.nbytes),
         memory=round(max(appraisal.models_held, tuning.models_held) * spec.initial.nbytes),
         workloads=workloads,
+        owner_warnings=context.owner_warnings,
     )

@@ -16,7 +16,7 @@ from alphatune.records import files, member_log, phases, verification
 from alphatune.records.clearing import custom_rule
 from alphatune.records.member_log import PinnedContract
 from alphatune.records.state import LedgerState
-from alphatune.records.store import RunStore, open_store
+from alphatune.records.store import RunStore, open_store, read_agreement
 from alphatune.terms import MemberConfig, validation
 from alphatune.terms.plugins import Plugins
 
@@ -73,7 +73,12 @@ def open_endpoint(
     from alphatune.member.member import Member
 
     builder = ModelBuilder(pinned.contract.terms, Plugins(code))
-    member = Member(pinned.member, config, builder)
+    agreed = earlier.agreed if (earlier := read_agreement(out)) else None
+    member = Member(
+        pinned.member, config, builder, agreed.fingerprints.get(pinned.member) if agreed else None
+    )
+    for warning in member.warnings:
+        say(f"Warning: {warning}")
     with open_store(out, custom_rule(builder.terms, builder.plugins)) as store:
         _require_pinned(store, pinned)
         verifying = VerifyingMember(member, builder, pinned, signer, store)

@@ -4,11 +4,9 @@ A member cannot tell whether a model is the one that the protocol calls for. It 
 is in its place, has the right size, and is not asked more often than the market needs.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from alphatune import schema as limits
 from alphatune.errors import RunError
 from alphatune.protocol import messages as m
 from alphatune.protocol.federation import Task
@@ -16,7 +14,7 @@ from alphatune.protocol.model import Model
 from alphatune.records import phases
 from alphatune.records.member_log import SentReply
 from alphatune.records.state import LedgerState
-from alphatune.schema import Profile, Schema
+from alphatune.schema import Profile
 from alphatune.terms import Terms
 from alphatune.terms.methods import Workloads
 
@@ -121,14 +119,5 @@ class RequestPolicy:
         recorded = self._state.recorded.agreed
         if recorded and (request.data_schema, request.network) != (recorded.data_schema, recorded.network):
             yield "the ledger records another schema or network"
-        if not self._is_plausible(request.data_schema):
+        if not request.data_schema.is_plausible_for(self._profile):
             yield "the schema is not of this member's kind of data, or is too large"
-
-    def _is_plausible(self, schema: Schema) -> bool:
-        """The schema sets the size of the network and of every prepared row."""
-        profile, inputs = self._profile, math.prod(schema.input_shape)
-        if schema.form != profile.form or len(schema.classes) > limits.MAX_CLASSES:
-            return False
-        if profile.tensors:
-            return schema.input_shape == profile.tensors.shape
-        return inputs <= (3 * limits.MAX_IMAGE_SIZE**2 if schema.is_image else limits.MAX_FEATURES)

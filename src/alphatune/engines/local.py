@@ -13,12 +13,14 @@ from alphatune.records import files
 from alphatune.terms import MemberConfig
 
 
-def open_members(configs: Mapping[str, MemberConfig], builder: ModelBuilder) -> dict[str, Member]:
+def open_members(
+    configs: Mapping[str, MemberConfig], builder: ModelBuilder, fingerprints: Mapping[str, str] | None = None
+) -> dict[str, Member]:
     """Read everyone's data, and report everyone's problems together."""
     members, problems = {}, list[str]()
     for name, config in configs.items():
         try:
-            members[name] = Member(name, config, builder)
+            members[name] = Member(name, config, builder, (fingerprints or {}).get(name))
         except InputError as error:
             problems += error.problems
     if problems:

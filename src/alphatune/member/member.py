@@ -29,10 +29,13 @@ class Home:
 class Member:
     """Between tasks a member keeps only its data and the agreed network. All else is in its home."""
 
-    def __init__(self, name: str, config: MemberConfig, builder: ModelBuilder) -> None:
+    def __init__(
+        self, name: str, config: MemberConfig, builder: ModelBuilder, recorded: str | None = None
+    ) -> None:
+        """`recorded` is the fingerprint of the member's data in a run that is being continued."""
         self.name, self._builder, self._terms = name, builder, builder.terms
-        self._data = open_data(name, config, self._terms.task, self._terms.seed)
-        self.profile = self._data.profile
+        self._data = open_data(name, config, self._terms.task, self._terms.seed, recorded)
+        self.profile, self.warnings = self._data.profile, self._data.warnings
         self._learner: Learner | None = None
         try:
             self.device = runtime.choose_device(config.device, self._terms.task.model_for(self.profile.form))

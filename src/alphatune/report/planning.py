@@ -37,7 +37,7 @@ def steps(plan: Plan, ahead: Sequence[Phase] = phases.PHASES) -> list[tuple[str,
 
 
 def warnings(plan: Plan) -> list[str]:
-    return [*plan.agreed.warnings, *filter(None, [plan.terms.appraisal.facts.caveat])]
+    return [*plan.owner_warnings, *plan.agreed.warnings, *filter(None, [plan.terms.appraisal.facts.caveat])]
 
 
 def _method(keys: AppraisalTerms | TuningTerms, workload: Workload) -> str:

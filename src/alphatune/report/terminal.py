@@ -25,11 +25,11 @@ from alphatune.wording import listing
 
 
 def show_plan(plan: Plan) -> None:
-    screen = Screen()
-    header, (counts, labels, *columns) = plan.columns
-    # These two rows are wide, and turned on their side they leave room for the columns.
-    by_member = list(zip(header, counts, labels, strict=True))
-    for first, *rest in (by_member, [header, *columns]):
+    screen, overview = Screen(), plan.overview
+    # The counts and the targets are wide, and turned on their side they leave room for the inputs.
+    wide = [row.cells for row in (overview.rows, *overview.targets)]
+    by_member = list(zip(overview.header, *wide, strict=True))
+    for first, *rest in (by_member, [overview.header, *(row.cells for row in overview.inputs)]):
         screen.table(first, rest, numbers=(), split=True)
         screen.say()
     screen.labelled(planning.steps(plan))

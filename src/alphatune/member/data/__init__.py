@@ -5,7 +5,7 @@ Those two give the `Profile`, and with the agreed `Schema` they give `Rows`.
 """
 
 from alphatune.member.data.batches import Inputs, Rows
-from alphatune.member.data.member_data import MemberData, open_as_recorded, open_data
+from alphatune.member.data.member_data import MemberData, open_data
 from alphatune.member.data.unlabelled import prepare_inputs
 
-__all__ = ["Inputs", "MemberData", "Rows", "open_as_recorded", "open_data", "prepare_inputs"]
+__all__ = ["Inputs", "MemberData", "Rows", "open_data", "prepare_inputs"]

@@ -70,12 +70,25 @@ class MemberData:
         return rows
 
 
-def open_data(name: str, config: MemberConfig, task: TaskTerms, seed: int) -> MemberData:
-    """Read a member's sources. The split depends on the seed and the name, never on the other members."""
-    return _open(name, config, task, seed, sources.readings(config, task))
+def open_data(
+    name: str, config: MemberConfig, task: TaskTerms, seed: int, recorded: str | None = None
+) -> MemberData:
+    """Read a member's sources. The split depends on the seed and the name, never on the other members.
+
+    `recorded` is the data's fingerprint in a run that is being continued.
+    """
+    try:
+        data = _open(name, config, task, seed, sources.readings(config, task))
+    except InputError:
+        if recorded and (former := _as_format_1_read(name, config, task, seed, recorded)):
+            return former
+        raise
+    if recorded and recorded != data.profile.fingerprint:
+        return _as_format_1_read(name, config, task, seed, recorded) or data
+    return data
 
 
-def open_as_recorded(
+def _as_format_1_read(
     name: str, config: MemberConfig, task: TaskTerms, seed: int, fingerprint: str
 ) -> MemberData | None:
     """The data as format 1 misread it, if that gives the fingerprint which one of its runs recorded.
@@ -92,7 +105,11 @@ def open_as_recorded(
         with suppress(InputError):
             data = _open(name, config, task, seed, former)
             if data.profile.fingerprint == fingerprint:
-                return data
+                warning = (
+                    f"member {name}: the release that began this run misread some of its data, and the run "
+                    "goes on with that reading. A run in a new directory reads the data correctly."
+                )
+                return replace(data, warnings=(warning, *data.warnings))
     return None
 
 
