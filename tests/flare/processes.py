@@ -57,6 +57,14 @@ class Process(subprocess.Popen):
         assert "Traceback" not in self.output
         return self.output
 
+    def peak_memory(self, seconds):
+        """Wait for a good end, and return the most bytes that the process held."""
+        wait_until(lambda: os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT), seconds=seconds)
+        _, status, usage = os.wait4(self.pid, 0)
+        self.returncode = os.waitstatus_to_exitcode(status)
+        self.ends()
+        return usage.ru_maxrss * 1024
+
     def stop(self):
         self.kill()
         self.wait()
@@ -90,6 +98,10 @@ class Namespace(ExitStack):
                 if (link / "ns/net").readlink() == ours and int(link.name) != self._holder.pid:
                     found.append(int(link.name))
         return found
+
+    def bytes_carried(self):
+        """The size of all the packets that have crossed loopback, headers and repeats included."""
+        return int(re.search(r"lo: *(\d+)", Path(f"/proc/{self._holder.pid}/net/dev").read_text())[1])
 
     def python(self, folder, *args, **variables):
         """`folder` is the party's working, home and temporary directory, so all that it writes is there."""

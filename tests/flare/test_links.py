@@ -1,0 +1,78 @@
+"""Real markets over a slow link, a bad link and a proxy, and with a large model. `-s` shows the figures."""
+
+import os
+import shutil
+import subprocess
+import time
+
+import pytest
+
+import alphatune
+from alphatune.records import files
+from tests.flare.processes import Consortium, Namespace
+from tests.flare.scenario import Scenario
+
+pytestmark = pytest.mark.slow
+
+
+def with_hidden_layers(folder, width):
+    model = f"model_options.hidden = [{width}, {width}]"
+    return Scenario(folder, rounds=1, names=("a", "b"), model=model, training="lr = 0.01")
+
+
+def settle(consortium, **variables):
+    """Run the market to its end, and return the size of its model."""
+    began, parties = time.monotonic(), [consortium.operator(), *consortium.nodes(**variables).values()]
+    for name in consortium.scenario.names:
+        consortium.bid(name)
+    peaks = [party.peak_memory(seconds=3600) for party in parties]
+    model = (consortium.run / files.MODEL).stat().st_size
+    for name in consortium.scenario.names:
+        verified = alphatune.verify(consortium.out(name))
+        assert files.MODEL in verified.checked
+        assert verified.payments == alphatune.load(consortium.run).payments
+    print(f"\n{model / 1e6:.1f} MB model, {time.monotonic() - began:.0f} s.", end=" ")
+    print("Peak GB at the operator and nodes:", *(f"{peak / 1e9:.2f}" for peak in peaks))
+    return model
+
+
+@pytest.mark.parametrize(("delay", "loss"), [(0, 0), (0.2, 0.01)], ids=["clean", "delay and loss"])
+def test_a_5_mb_model_gets_through_2_mbit_s_with_little_sent_twice(tmp_path, delay, loss):
+    """All parties share the 2 Mbit/s. The delay and the loss apply to each direction."""
+    if delay and not shutil.which("iptables"):
+        pytest.skip("delay and loss need iptables")
+    scenario = with_hidden_layers(tmp_path, 1120)
+    with Namespace() as namespace:
+        consortium = Consortium(namespace, scenario)
+        for command in (
+            "ip link set lo mtu 1500 gso_max_segs 1",
+            "tc qdisc add dev lo root tbf rate 2mbit burst 16kb latency 400ms",
+        ):
+            subprocess.run([*namespace.prefix, *command.split()], check=True)
+        if delay:
+            namespace.python(tmp_path, "-m", "tests.flare.bad_link", delay, loss).says("ready")
+        assert settle(consortium) > 5e6
+        carried, planned = namespace.bytes_carried(), alphatune.check(scenario.market()).traffic
+    print(f"{carried / 1e6:.1f} MB of packets, {carried / planned:.2f} times the plan's {planned / 1e6:.1f} MB")
+    assert carried <= 1.3 * planned
+
+
+def test_a_market_finishes_through_an_http_proxy_and_a_node_says_when_the_proxy_is_down(tmp_path):
+    through = {"HTTPS_PROXY": "http://user:secret@127.0.0.1:3128"}
+    with Namespace() as namespace:
+        consortium = Consortium(namespace, with_hidden_layers(tmp_path, 100))
+        (node := consortium.node("a", **through)).says("proxy 127.0.0.1:3128: the proxy does not answer")
+        proxy = namespace.prop(tmp_path, "proxy", 3128)
+        node.says("the proxy answered 502 Bad Gateway")
+        node.stop()
+        model = settle(consortium, **through)
+        carried = sum(int(said.split()[0]) for said in proxy.output.split("carried ")[1:])
+    assert "secret" not in node.output and "CONNECT localhost:8002" in proxy.output
+    assert carried > 20 * model
+
+
+def test_a_600_mb_model_travels(tmp_path):
+    if os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 22e9:
+        pytest.skip("three parties with a 600 MB model need 22 GB of memory")
+    with Namespace() as namespace:
+        assert settle(Consortium(namespace, with_hidden_layers(tmp_path, int(os.environ.get("W", 12250))))) > 600e6
