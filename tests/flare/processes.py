@@ -1,5 +1,6 @@
 """Real parties, as processes inside a network namespace that has only loopback."""
 
+import copy
 import functools
 import importlib.util
 import json
@@ -11,6 +12,7 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from multiprocessing.connection import Client
 from pathlib import Path
 
@@ -59,7 +61,9 @@ class Process(subprocess.Popen):
 
     def peak_memory(self, seconds):
         """Wait for a good end, and return the most bytes that the process held."""
-        wait_until(lambda: os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT), seconds=seconds)
+        wait_until(
+            lambda: os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT), seconds=seconds
+        )
         _, status, usage = os.wait4(self.pid, 0)
         self.returncode = os.waitstatus_to_exitcode(status)
         self.ends()
@@ -160,8 +164,6 @@ class Consortium:
 
     def __init__(self, namespace, scenario):
         self.namespace, self.scenario = namespace, scenario
-        self.office = scenario.folder / "operator"
-        self.run = self.office / "run"
         self.enrol()
         self.keys = {
             name: signing.read_key(scenario.home(name) / "node" / kits.SIGNING_KEY).public_key
@@ -169,6 +171,21 @@ class Consortium:
         }
         for place, folder in enumerate((self.office, *map(scenario.home, scenario.names)), start=1):
             (folder / "market.toml").write_text(scenario.text(self.table, place))
+
+    def copied_to(self, folder):
+        """The same parties in another place, with no new enrolment."""
+        twin = copy.copy(self)
+        twin.scenario = replace(self.scenario, folder=folder)
+        shutil.copytree(self.scenario.folder, folder, dirs_exist_ok=True)
+        return twin
+
+    @property
+    def office(self):
+        return self.scenario.folder / "operator"
+
+    @property
+    def run(self):
+        return self.office / "run"
 
     def table(self, name):
         """What every party's market file says of a member."""

@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import threading
+import traceback
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import replace
 from multiprocessing.connection import Listener
@@ -125,7 +126,11 @@ def _report_opened_markers():
 
 
 def run(programs):
-    programs[sys.argv[1]](*sys.argv[2:])
+    """Run the program that the command line names, and do not wait for FLARE's threads."""
+    try:
+        programs[sys.argv[1]](*sys.argv[2:])
+    except Exception:
+        traceback.print_exc()
     sys.stdout.flush()
     os._exit(0)
 

@@ -53,7 +53,9 @@ def test_a_5_mb_model_gets_through_2_mbit_s_with_little_sent_twice(tmp_path, del
             namespace.python(tmp_path, "-m", "tests.flare.bad_link", delay, loss).says("ready")
         assert settle(consortium) > 5e6
         carried, planned = namespace.bytes_carried(), alphatune.check(scenario.market()).traffic
-    print(f"{carried / 1e6:.1f} MB of packets, {carried / planned:.2f} times the plan's {planned / 1e6:.1f} MB")
+    print(
+        f"{carried / 1e6:.1f} MB of packets, {carried / planned:.2f} times the plan's {planned / 1e6:.1f} MB"
+    )
     assert carried <= 1.3 * planned
 
 
@@ -75,4 +77,7 @@ def test_a_600_mb_model_travels(tmp_path):
     if os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 22e9:
         pytest.skip("three parties with a 600 MB model need 22 GB of memory")
     with Namespace() as namespace:
-        assert settle(Consortium(namespace, with_hidden_layers(tmp_path, int(os.environ.get("W", 12250))))) > 600e6
+        assert (
+            settle(Consortium(namespace, with_hidden_layers(tmp_path, int(os.environ.get("W", 12250)))))
+            > 600e6
+        )

@@ -13,7 +13,7 @@ import typer
 
 from alphatune.cli import consortia, files, markets, members
 from alphatune.cli.stderr import say
-from alphatune.errors import AlphatuneError, InputError
+from alphatune.errors import OUT_OF_MEMORY, AlphatuneError, InputError
 
 
 def _group(purpose: str, **commands: Callable[..., None]) -> typer.Typer:
@@ -88,6 +88,8 @@ def _run(args: list[str] | None) -> None:
         _fail(2, *error.problems)
     except AlphatuneError as error:
         _fail(1, str(error))
+    except MemoryError:
+        _fail(1, OUT_OF_MEMORY)
     except OSError as error:
         _fail(1, f"{error.filename or 'a file'}: {error.strerror}")
 

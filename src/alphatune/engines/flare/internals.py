@@ -122,12 +122,12 @@ class Pipe(f3.MessageReceiver, EndpointMonitor):  # type: ignore[misc]
         self._communicator.register_monitor(self)
         for application in (_OURS, _CELLNET) if name == SERVER else (_OURS,):
             self._communicator.register_message_receiver(application, self)
+        self._communicator.start()
 
     def start(self, run: Callable[[Converse], Coroutine[Any, Any, Any]]) -> Future[None]:
         """`run` makes the connections, on a thread of its own. The result is whatever it may raise."""
         driver, mode = _Driver(run), Mode.PASSIVE if self._name == SERVER else Mode.ACTIVE
         self._communicator.add_connector_advanced(driver, mode, {DriverParams.URL.value: "alphatune"}, True)
-        self._communicator.start()
         return driver.ended
 
     def peer(self, name: str) -> Peer | None:
