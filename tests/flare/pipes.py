@@ -8,6 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from aiohttp import WSMsgType
+from nvflare.fuel.f3.cellnet.core_cell import CoreCell
 
 from alphatune.engines.flare import internals
 from alphatune.engines.flare.internals import SERVER, Pipe
@@ -67,7 +68,6 @@ def main():
     wait_until(lambda: len(received) == 200 and log.read_text().count("but claimed endpoint") == 2)
     join(server, pipe("member-a"))
     wait_until(lambda: server.peer("member-a") not in (None, first))
-    runtime = ("nvflare.private.fed.server", "nvflare.private.fed.client")
     return {
         "received": received,
         "threads": len(threads),
@@ -76,7 +76,7 @@ def main():
         "impostors": {"member-b": deceived_server.peer("member-b"), SERVER: deceived_node.peer(SERVER)},
         "the first is closed": first.closed,
         "applications": list(node._communicator.conn_manager.receivers),
-        "runtime": [name for name in sys.modules if name.startswith(runtime)],
+        "cells": list(CoreCell.ALL_CELLS),
         "sockets": sockets,
         "log": log.read_text(),
     }

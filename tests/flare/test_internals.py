@@ -50,8 +50,8 @@ def test_a_node_has_no_receiver_but_ours(seen):
     assert seen["applications"] == [77]
 
 
-def test_flares_server_and_client_are_not_loaded_and_it_opens_no_socket_of_its_own(seen):
-    assert seen["runtime"] == [] and seen["sockets"] == []
+def test_flare_starts_no_router_and_opens_no_socket_of_its_own(seen):
+    assert seen["cells"] == [] and seen["sockets"] == []
 
 
 def test_what_flare_logs_goes_to_the_kits_file(seen):
