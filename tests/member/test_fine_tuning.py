@@ -8,7 +8,7 @@ import torch
 from alphatune.coordinator.agreement import agree
 from alphatune.member.data import open_data
 from alphatune.member.learning.builder import ModelBuilder
-from alphatune.member.learning.fine_tuning import Candidate, choose, fine_tune, train_alone
+from alphatune.member.learning.fine_tuning import choose, fine_tune, train_alone
 from alphatune.member.learning.loss import Loss
 from alphatune.member.learning.runtime import CPU, repeatable
 from alphatune.member.learning.scoring import Scorer
@@ -67,7 +67,7 @@ def test_training_that_diverges_gives_no_candidate():
 
 def test_a_clear_lead_wins_and_a_tie_goes_to_the_later_model():
     trainer, scorer, initial = learner(table(lambda t: t.p > 0))
-    good, bad = train_alone(trainer, scorer, initial), Candidate(initial, loss_of(scorer, initial), 0, 0)
+    good, bad = train_alone(trainer, scorer, initial).model, initial
     assert choose(scorer, {"solo": good, "fedavg": bad, "delivered": bad}) == "solo"
     assert choose(scorer, {"solo": good, "fedavg": good, "delivered": bad}) == "fedavg"
     assert choose(scorer, {"solo": bad}) == "solo"

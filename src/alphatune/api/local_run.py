@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -108,7 +109,10 @@ def _reusable_lines(context: RunContext, source: Path) -> int:
 
 
 def _copy_own_models(source: Path, folder: Path) -> None:
-    for model in source.glob(f"{files.MEMBERS}/*/solo-*.safetensors"):
+    made_before_bids = (
+        source.glob(f"{files.MEMBERS}/*/{stem}-*.safetensors") for stem in ("solo", "tuned-fedavg")
+    )
+    for model in chain(*made_before_bids):
         copy = folder / model.relative_to(source)
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(model, copy)

@@ -15,6 +15,8 @@ RESERVE = 100
 _TEMPLATE = """\
 # See the plan and its cost with `alphatune check`, then settle the market with `alphatune run`.
 
+edition = 2  # fixes every default, so that this file keeps its meaning in later releases
+# name = "Our market, 2027 Q1"  # shown on every page and statement
 preset = "recommended"  # or "paper"
 seed = 0
 rounds = 30
@@ -24,12 +26,13 @@ rounds = 30
 
 [rules]
 currency = "USD"
-# The price of influence. With {count} members, a lone bid of {halfway} goes about halfway to full control
+# The price of influence. With {count} members, spending {halfway} alone goes about halfway to full control
 # of the model. Set it to about a tenth of what a better model is worth to a typical member.
 reserve = "{reserve}.00"
 
 # Paths are relative to this file. Each member's rows are split 60/20/20 into training, validation and
 # test rows, unless it also has `validation` and `test` files. Nobody pays until somebody bids.
+# A bid is the most that a member will pay. An ask is the least that it must earn to train beyond the pilot.
 {members}"""
 
 
@@ -95,7 +98,7 @@ def _member_table(name: str, path: Path, out: Path, how: Mapping[str, str | None
         relative = Path(os.path.relpath(real, out.absolute().parent.resolve()))
     except ValueError:  # On another drive.
         relative = real
-    keys = {"data": relative.as_posix(), **how, "bid": "0.00"}
+    keys = {"data": relative.as_posix(), **how, "bid": "0.00", "ask": "0.00"}
     lines = [f"{key} = {_toml(value)}\n" for key, value in keys.items() if value is not None]
     return f"[members.{_toml(name)}]\n" + "".join(lines)
 

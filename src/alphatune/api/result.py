@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import PrivateAttr
 
 from alphatune.api.market import Market, StrPath, resolved
+from alphatune.api.stored_models import Which, model_path
 from alphatune.errors import InputError
 from alphatune.mechanism.rules import Settle
-from alphatune.records import files, summary, verification
+from alphatune.records import summary, verification
 from alphatune.records.flags import Flag
 from alphatune.records.state import LedgerState
 from alphatune.records.store import read_state
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
     from alphatune.member.learning.network import Network
     from alphatune.schema import Schema
 
-Which = Literal["delivered", "fedavg"]
 Factory = str | Callable[..., Any]
 
 
@@ -41,21 +41,33 @@ class Result(Summary):
     def directory(self) -> Path:
         return self._directory
 
-    def model(self, which: Which = "delivered", factory: Factory | None = None) -> "nn.Module":
-        """The model in evaluation mode. A custom one that was loaded from a directory needs its `factory`."""
-        return self._open(which, factory)[0].module
+    def model(
+        self, which: Which | None = None, factory: Factory | None = None, *, member: str | None = None
+    ) -> "nn.Module":
+        """A model in evaluation mode: by default the `member`'s personal one, and otherwise the delivered.
+
+        A custom model that was loaded from a directory needs its `factory`.
+        """
+        return self._open(which, factory, member)[0].module
 
     def predict(
-        self, data: Any, which: Which = "delivered", factory: Factory | None = None, **reading: Any
+        self,
+        data: Any,
+        which: Which | None = None,
+        factory: Factory | None = None,
+        *,
+        member: str | None = None,
+        **reading: Any,
     ) -> "pd.DataFrame":
         """A `prediction` column, and for classes a `probability_CLASS` column each.
 
+        The model is chosen as by `model`.
         `data` is anything that a member's data may be, with or without the label. `reading` takes a
         member's `encoding`, `delimiter`, `decimal` and `sheet`.
         """
         from alphatune.member.prediction import predict
 
-        return predict(*self._open(which, factory), data, **reading)
+        return predict(*self._open(which, factory, member), data, **reading)
 
     def to_frame(
         self, table: Literal["members", "scores", "benefit", "rounds"] = "members"
@@ -78,15 +90,12 @@ class Result(Summary):
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Result) and dict(self) == dict(other)
 
-    def _open(self, which: Which, factory: Factory | None) -> "tuple[Network, Schema]":
+    def _open(
+        self, which: Which | None, factory: Factory | None, member: str | None
+    ) -> "tuple[Network, Schema]":
         from alphatune.member.learning.model_file import open_model
 
-        if not (name := {"delivered": files.MODEL, "fedavg": files.FEDAVG}.get(which)):
-            raise InputError(f'there is no model "{which}"; the choices are "delivered" and "fedavg"')
-        path, market = self._directory / name, self._market
-        if not path.is_file():
-            raise InputError(f"there is no file {path}")
-        verification.check_model(name, path.read_bytes(), self._state)
+        path, market = model_path(self._directory, self._state, which, member), self._market
         if isinstance(factory, str):
             factory = Plugins(Path.cwd()).find(factory)
         elif factory is None and market and ":" in (model := market.terms.task.model or ""):

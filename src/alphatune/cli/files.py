@@ -62,7 +62,11 @@ def verify(
 def predict(
     folder: RunDirectory,
     file: File,
-    model: Annotated[Literal["delivered", "fedavg"], Option(help="Which model to apply.")] = "delivered",
+    model: Annotated[
+        Literal["personal", "solo", "delivered", "fedavg"] | None,
+        Option(help="Which model to apply: by default personal with --member, and otherwise delivered."),
+    ] = None,
+    member: Annotated[str | None, Option(metavar="NAME", help="Whose personal or solo model.")] = None,
     factory: Annotated[str | None, Option(metavar="MODULE:NAME", help="A custom model's factory.")] = None,
     encoding: Encoding = None,
     delimiter: Delimiter = None,
@@ -73,7 +77,7 @@ def predict(
     from alphatune.records.summary import spreadsheet
 
     reading = _reading(encoding, delimiter, decimal, sheet)
-    frame = alphatune.load(folder).predict(file, model, factory, **reading)
+    frame = alphatune.load(folder).predict(file, model, factory, member=member, **reading)
     if isinstance(sys.stdout, io.TextIOWrapper):  # The locale's encoding may lack a class's letters.
         sys.stdout.reconfigure(encoding="utf-8")
     sys.stdout.write(spreadsheet([tuple(frame), *frame.itertuples(index=False)]).decode("utf-8-sig"))

@@ -7,6 +7,7 @@ from alphatune.coordinator.agreement import Agreement, agree
 from alphatune.coordinator.exchange import Exchange
 from alphatune.errors import InputError
 from alphatune.frozen import Frozen
+from alphatune.mechanism import copies
 from alphatune.mechanism.server_optimizers import SERVER_OPTIMIZERS
 from alphatune.protocol import codec
 from alphatune.protocol.federation import Federation
@@ -22,6 +23,9 @@ from alphatune.terms import Terms
 from alphatune.terms.difference import differences
 from alphatune.terms.methods import Workloads
 from alphatune.terms.plugins import Plugins
+
+_NOTICEABLE = 0.8
+"""A member is told when less than this share of its rows count."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +43,8 @@ class RunContext:
 
     @property
     def rows(self) -> dict[str, int]:
-        """Training rows, which are the reference's weights before they are normalised."""
-        return {name: counts.train for name, counts in self.agreed.rows.items()}
+        """The training rows that count, which are the reference's weights before they are normalised."""
+        return {name: self.agreed.counted_rows(name) for name in self.terms.members}
 
     @property
     def server_state_size(self) -> int:
@@ -88,18 +92,32 @@ def agree_schema(
     kept = _still_holding(earlier, terms, fingerprints)
     agreement = Agreement(kept.data_schema, kept.warnings) if kept else agree(profiles, terms.task)
     spec = build_model_spec(agreement.schema)
-    readiness = exchange.ask_all(terms.members, Agree(data_schema=agreement.schema, network=spec.digest))
+    readiness = list(
+        exchange.ask_all(terms.members, Agree(data_schema=agreement.schema, network=spec.digest))
+    )
     if problems := [f"{a.member}: {problem}" for a in readiness for problem in a.answer.problems]:
         raise InputError(*problems)
+    rows = {name: profile.rows.train for name, profile in profiles.items()}
+    counted = copies.counted_rows(rows, {a.member: a.answer.repetition for a in readiness})
     agreed = Agreed(
         data_schema=agreement.schema,
         fingerprints=fingerprints,
         rows={name: profile.rows for name, profile in profiles.items()},
         network=spec.digest,
         initial=sha256(codec.pack(spec.initial)),
-        warnings=tuple(dict.fromkeys([*agreement.warnings, *spec.warnings])),
+        warnings=tuple(dict.fromkeys([*agreement.warnings, *spec.warnings, *_copy_warnings(rows, counted)])),
+        capped={name: count for name, count in counted.items() if count < rows[name]},
     )
     return RunContext(terms, federation, profiles, agreed, spec, workloads)
+
+
+def _copy_warnings(rows: Mapping[str, int], counted: Mapping[str, int]) -> list[str]:
+    return [
+        f"member {name}: it repeats rows more than the others do, so {counted[name]:,} of its {count:,} "
+        "training rows count. If the repeats are real, set `training.cap_copies` to false."
+        for name, count in rows.items()
+        if counted[name] < _NOTICEABLE * count
+    ]
 
 
 def _still_holding(earlier: Recorded | None, terms: Terms, fingerprints: Mapping[str, str]) -> Agreed | None:

@@ -24,6 +24,7 @@ STEPS: Mapping[Phase, Callable[[Turn], Step]] = {
     phases.REVEAL: bidding.reveal,
     phases.CLEAR: bidding.clear,
     phases.TUNE: steps.tune,
+    phases.PERSONAL: steps.personalise,
     phases.SETTLE: steps.settle,
 }
 """The agreement has no step of its own, since it is recorded together with the opening."""

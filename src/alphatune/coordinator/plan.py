@@ -22,7 +22,7 @@ class Plan:
     survivors: dict[int, int]
     """Halving's schedule: how many candidates outlive each round that eliminates some."""
     cost: dict[str, float]
-    """Training in reference runs for `appraisal`, `solo` and `tuning`, at the first of each listed value."""
+    """Training in reference runs by phase, at the first of each listed value."""
     traffic: int
     """Bytes to and from the coordinator, roughly."""
     memory: int
@@ -41,6 +41,12 @@ def plan(context: RunContext) -> Plan:
     terms, spec, workloads = context.terms, context.spec, context.workloads
     appraisal, tuning = appraiser_for(terms).cost(context), TUNERS[terms.tuning.method].cost(context)
     models_moved = appraisal.models_moved + tuning.models_moved + 4 * len(terms.members)
+    cost = {"appraisal": appraisal.runs, "solo": 1.0, "tuning": tuning.runs}
+    if terms.personal.enabled:
+        # Before the bids each member fine-tunes its solo model and the free one, and later the delivered.
+        fine_tuning = terms.fine_tuning_rounds / terms.rounds
+        cost |= {"solo": 1 + 2 * fine_tuning, "personal": fine_tuning}
+        models_moved += 3 * len(terms.members)
     return Plan(
         terms=terms,
         agreed=context.agreed,
@@ -49,7 +55,7 @@ def plan(context: RunContext) -> Plan:
         appraisal_models=workloads.appraisal.models,
         candidates=workloads.tuning.models,
         survivors=dict(workloads.tuning.survivors),
-        cost={"appraisal": appraisal.runs, "solo": 1.0, "tuning": tuning.runs},
+        cost=cost,
         traffic=round(models_moved * spec.initial.nbytes),
         memory=round(max(appraisal.models_held, tuning.models_held) * spec.initial.nbytes),
         workloads=workloads,

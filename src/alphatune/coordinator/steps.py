@@ -1,20 +1,27 @@
 """The coordinator's step in each phase that opens, trains or settles a market."""
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from alphatune.coordinator.appraisal import appraiser_for
 from alphatune.coordinator.context import RunContext, Step
 from alphatune.coordinator.exchange import Exchange
-from alphatune.coordinator.tuning import TUNERS
+from alphatune.coordinator.tuning import TUNERS, Tuner
 from alphatune.coordinator.tuning.local_round import Roles
 from alphatune.errors import VerificationError
 from alphatune.protocol.codec import Value
-from alphatune.protocol.messages import ScoreAllMetrics, SharedModels, TrainAlone
-from alphatune.records import files, phases
-from alphatune.records.entries import Appraised, Opened, Settled
+from alphatune.protocol.messages import (
+    Answer,
+    Personalise,
+    Request,
+    ScoreAllMetrics,
+    SharedModels,
+    TrainAlone,
+)
+from alphatune.records import files
+from alphatune.records.entries import Appraised, Opened, Personalised, Settled
 from alphatune.records.ledger import sha256
 from alphatune.records.state import LedgerState
 from alphatune.records.store import RunStore
@@ -71,9 +78,10 @@ def preview(turn: Turn) -> Step:
     """Each member trains alone, and scores that and the reference on its validation rows."""
     spec, members, exchange = turn.context.spec, turn.members, turn.exchange()
     reference = turn.checkpointed(appraiser_for(turn.context.terms).state).servers[0].model
-    turn.progress(phases.SOLO.name, 0, len(members))
-    for done, _ in enumerate(exchange.ask_all(members, TrainAlone(model=spec.initial)), start=1):
-        turn.progress(phases.SOLO.name, done, len(members))
+    requests: list[Request[Answer]] = [TrainAlone(model=spec.initial)]
+    if turn.context.terms.personal.enabled:
+        requests.append(Personalise(models={"fedavg": reference}))
+    _train_at_home(turn, exchange, [dict.fromkeys(members, request) for request in requests])
     request = ScoreAllMetrics(split="validation", models={"fedavg": reference})
     entries = [answered.entry() for answered in exchange.ask_all(members, request)]
     exported = spec.export(reference)
@@ -83,13 +91,21 @@ def preview(turn: Turn) -> Step:
 
 def tune(turn: Turn) -> Step:
     context, state, t = turn.context, turn.state, turn.state.round
-    method, rows, influence = TUNERS[context.terms.tuning.method], context.rows, state.influence[t - 1]
+    method, rows, influence = _tuner(turn), context.rows, state.influence[t - 1]
     roles = Roles(
         members=context.terms.members,
         trainers={name: rows[name] for name in state.cleared.trained},
         influence={name: influence[name] for name in turn.members},
+        share=context.agreed.share,
     )
     return method.step(context, turn.exchange(), turn.checkpointed(method.state) if t > 1 else None, t, roles)
+
+
+def personalise(turn: Turn) -> Step:
+    """Each member that took part fine-tunes the delivered model. All tuned the free one before the bids."""
+    exchange, held = turn.exchange(), _shared_models(turn)
+    _train_at_home(turn, exchange, [{name: Personalise(models=held[name]) for name in turn.members}])
+    return Step([Personalised(work=exchange.work).entry()], turn.checkpointed(_tuner(turn).state))
 
 
 def settle(turn: Turn) -> Step:
@@ -107,6 +123,20 @@ def settle(turn: Turn) -> Step:
     return Step([*entries, record.entry()], outputs=outputs)
 
 
+def _train_at_home(turn: Turn, exchange: Exchange, passes: Sequence[Mapping[str, Request[Answer]]]) -> None:
+    """Ask each pass in turn, since a later one builds on the files of an earlier. Progress counts members."""
+    assert turn.state.phase
+    name, total = turn.state.phase.name, len(turn.members)
+    answers = (a for requests in passes for a in exchange.ask({k: {None: r} for k, r in requests.items()}))
+    turn.progress(name, 0, total)
+    for done, _ in enumerate(answers, start=1):
+        turn.progress(name, done // len(passes), total)
+
+
+def _tuner(turn: Turn) -> Tuner:
+    return TUNERS[turn.context.terms.tuning.method]
+
+
 def _shared_models(turn: Turn) -> dict[str, SharedModels]:
     """The finished models that each member may be sent. Only those who took part get the delivered one."""
     content = (turn.store.folder / files.FEDAVG).read_bytes()
@@ -114,6 +144,6 @@ def _shared_models(turn: Turn) -> dict[str, SharedModels]:
     free: SharedModels = {"fedavg": turn.context.spec.restore(content)}
     held = dict.fromkeys(turn.members, free)
     if took_part := turn.state.cleared.took_part:
-        tuned = turn.checkpointed(TUNERS[turn.context.terms.tuning.method].state)
+        tuned = turn.checkpointed(_tuner(turn).state)
         held |= dict.fromkeys(took_part, free | {"delivered": tuned.model})
     return held

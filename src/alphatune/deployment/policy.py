@@ -5,7 +5,7 @@ is in its place, has the right size, and is not asked more often than the market
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from alphatune.errors import RunError
 from alphatune.protocol import messages as m
@@ -90,6 +90,8 @@ class RequestPolicy:
                 searched = terms.training.searched if tuning else {}
                 return (
                     (not tuning or name in state.cleared.trained)
+                    and request.share == state.agreed.share(name)
+                    and request.pilot in self._pilots()
                     and choice.keys() == searched.keys()
                     and all(0 <= place < len(searched[key]) for key, place in choice.items())
                     and [tangent.shape for tangent in tangents] == [size] * workload.tangents
@@ -104,6 +106,10 @@ class RequestPolicy:
                 )
             case m.EstimateBenefit(directions=directions):
                 return all(name in terms.members and d.shape == size for name, d in directions.items())
+            case m.PilotGradient(pilot=pilot):
+                return pilot in self._pilots()
+            case m.Personalise():
+                return terms.personal.enabled
             case m.ScoreForTuning(gradient=gradient):
                 return not gradient or workload.gradients
             case m.ScoreAllMetrics():
@@ -114,6 +120,12 @@ class RequestPolicy:
                 # The ledger's commitments are signed, so the operator cannot invent them to see a bid early.
                 return (market, commitments) == (state.market, state.commitments)
         return True
+
+    def _pilots(self) -> Sequence[int | None]:
+        """Which pilots a request may name now. While there are any, a member trains on no other rows."""
+        terms, state = self._terms, self._state
+        is_piloting = state.phase is phases.APPRAISE and state.round <= terms.settled_rounds[-1]
+        return range(terms.appraisal.facts.pilots(terms) * is_piloting) or [None]
 
     def _schema_faults(self, request: m.Agree) -> Iterator[str]:
         recorded = self._state.recorded.agreed

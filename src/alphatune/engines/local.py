@@ -41,7 +41,7 @@ class LocalFederation:
 
     def ask(self, tasks: Sequence[Task]) -> Iterator[Reply]:
         for name, group in groupby(tasks, key=lambda task: task.key.member):
-            own, home = list(group), Home(self.folder / files.MEMBERS / files.slug(name), self.bids.get(name))
+            own, home = list(group), Home(files.home_of(self.folder, name), self.bids.get(name))
             try:
                 yield from self.members[name].replies(own, home)
             except (AlphatuneError, OSError):

@@ -113,20 +113,23 @@ class Pool(ExitStack):
             worker = Worker()
             self.callback(worker.stop)
             setup = WorkerSetup(terms=self._context.terms, plugins=self._plugins.folder, configs=configs)
-            self._workers[names] = waiting.submit(self._config, worker, setup)
+            self._workers[names] = waiting.submit(self._prepare, worker, setup)
 
-    def _config(self, worker: Worker, setup: WorkerSetup) -> Worker | None:
+    def _prepare(self, worker: Worker, setup: WorkerSetup) -> Worker | None:
         """The worker, if it has read the same rows and built the same network as this process did."""
-        context, tasks, expected = self._context, [], []
+        context, keys = (
+            self._context,
+            [Key(member=n, phase=phases.AGREE.name, round=0, slot=0) for n in setup.configs],
+        )
         agree = Agree(data_schema=context.agreed.data_schema, network=context.agreed.network)
-        for name in setup.configs:
-            key = Key(member=name, phase=phases.AGREE.name, round=0, slot=0)
-            tasks += [Task(key=key, request=Describe()), Task(key=key, request=agree)]
-            expected += [Description(profile=context.profiles[name]), Readiness(problems=())]
         worker.set_up(setup)
-        worker.send(tasks, Path())
+        worker.send(
+            [Task(key=key, request=request) for request in (Describe(), agree) for key in keys], Path()
+        )
         bodies = [reply.body for reply in worker.receive() or ()]
-        return worker if bodies == [answer.model_dump_json() for answer in expected] else None
+        described = [Description(profile=context.profiles[name]).model_dump_json() for name in setup.configs]
+        is_ready = not any(Readiness.model_validate_json(body).problems for body in bodies[len(keys) :])
+        return worker if bodies[: len(keys)] == described and is_ready else None
 
 
 def share_out(rows: Mapping[str, int], processes: int) -> list[tuple[str, ...]]:

@@ -3,7 +3,15 @@
 from alphatune.errors import RunError
 from alphatune.member.learner import Learner
 from alphatune.member.learning import metrics
-from alphatune.protocol.messages import LARGEST_SCORE, Benefit, EstimateBenefit, MeasureBenefit
+from alphatune.member.learning.offsets import with_offsets
+from alphatune.protocol.messages import (
+    LARGEST_SCORE,
+    Benefit,
+    EstimateBenefit,
+    Gradient,
+    MeasureBenefit,
+    PilotGradient,
+)
 
 
 def measure(learner: Learner, request: MeasureBenefit) -> Benefit:
@@ -25,6 +33,14 @@ def estimate(learner: Learner, request: EstimateBenefit) -> Benefit:
     slopes = scorer.slopes(request.model, request.directions)
     contrasts = {name: metrics.contrast([(1.0, slope)]) for name, slope in slopes.items()}
     return _report(contrasts, len(slopes) * len(scorer.rows))
+
+
+def pilot_gradient(learner: Learner, request: PilotGradient) -> Gradient:
+    scorer = learner.pilot_scorer(request.pilot)
+    _, gradient = scorer.gradient_of(request.model, with_offsets(learner.loss.surrogate("loss")))
+    return Gradient(
+        gradient=gradient if abs(gradient).max() <= LARGEST_SCORE else None, scored=2 * len(scorer.rows)
+    )
 
 
 def _report(contrasts: dict[str, tuple[float, float]], scored: int) -> Benefit:

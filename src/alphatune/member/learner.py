@@ -1,12 +1,13 @@
 """A member once the schema is agreed: its rows, the network and the loss, ready to train and to score."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import torch
 
 from alphatune.mechanism.randomness import derive_seed
-from alphatune.member.data import MemberData
+from alphatune.member import folds
+from alphatune.member.data import MemberData, Rows
 from alphatune.member.learning.builder import ModelBuilder
 from alphatune.member.learning.loss import Loss
 from alphatune.member.learning.network import Network
@@ -26,6 +27,7 @@ class Learner:
     network: Network
     initial: Model
     loss: Loss
+    _folds: list[tuple[Rows, Rows]] = field(default_factory=list)
 
     @staticmethod
     def of(
@@ -51,3 +53,16 @@ class Learner:
         seed = derive_seed(self.terms.seed, "bootstrap", split, self.name)
         rows = self.data.rows(self.schema, split, self.network.device)
         return Scorer(self.network, self.loss, self.schema, self.builder.plugins, rows, seed)
+
+    def pilot_trainer(self, pilot: int) -> Trainer:
+        return replace(self.trainer(), rows=self._fold(pilot)[0], pilot=pilot)
+
+    def pilot_scorer(self, pilot: int) -> Scorer:
+        return replace(self.scorer(), rows=self._fold(pilot)[1])
+
+    def _fold(self, pilot: int) -> tuple[Rows, Rows]:
+        if not self._folds:
+            self._folds.extend(
+                folds.rows_by_pilot(self.name, self.data, self.terms, self.schema, self.network.device)
+            )
+        return self._folds[pilot]

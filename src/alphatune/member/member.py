@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import assert_never
 
 from alphatune.errors import InputError
-from alphatune.member import assessment, benefit, bidding, outgoing, rounds, solo, trial
+from alphatune.member import assessment, benefit, bidding, copies, outgoing, personal, rounds, solo, trial
 from alphatune.member.data import open_data
 from alphatune.member.learner import Learner
 from alphatune.member.learning import runtime, stacking
@@ -73,7 +73,14 @@ class Member:
             case m.EstimateBenefit():
                 return benefit.estimate(self.learner, request)
             case m.TrainAlone():
-                return m.Answer(trained=solo.train(self.learner, request.model, home.folder))
+                made = solo.train(self.learner, request.model, home.folder)
+                return m.Answer(trained=made.trained, scored=made.scored)
+            case m.PilotGradient():
+                return benefit.pilot_gradient(self.learner, request)
+            case m.Personalise():
+                return m.Answer(
+                    **personal.candidates(self.learner, request.models, home.folder, afresh=True).work
+                )
             case m.ScoreForTuning():
                 return rounds.score_for_tuning(self.learner, request)
             case m.ScoreAllMetrics():
@@ -91,4 +98,6 @@ class Member:
             differs = "its network differs from the coordinator's in its tensors or their frozen values"
             return m.Readiness(problems=(differs,))
         self._learner = learner
-        return m.Readiness(problems=tuple(trial.problems(learner)))
+        problems = tuple(trial.problems(learner))
+        repetition = copies.repetition(learner) if self._terms.training.cap_copies else 1.0
+        return m.Readiness(problems=problems, repetition=repetition)

@@ -1,8 +1,10 @@
 """A member's part in a round: it trains a model, and scores one for tuning."""
 
+from dataclasses import replace
+
 from alphatune.member.learner import Learner
 from alphatune.member.learning.curvature import Tangents
-from alphatune.member.learning.training import Outcome
+from alphatune.member.learning.training import Outcome, Trainer
 from alphatune.protocol.messages import LARGEST_SCORE, Evaluation, ScoreForTuning, Train, Trained
 
 
@@ -11,7 +13,7 @@ def train(learner: Learner, request: Train, t: int, stacked: Outcome | None) -> 
     if request.tangents:
         return _train_with_tangents(learner, request, t)
     hyperparameters = learner.terms.training.hyperparameters(request.choice)
-    outcome = stacked or learner.trainer().train(request.model, hyperparameters, t)
+    outcome = stacked or _trainer(learner, request).train(request.model, hyperparameters, t)
     trained = Trained(update=outcome.update, loss=outcome.loss, trained=outcome.examples)
     if not (request.choice and outcome.update):
         return trained
@@ -25,11 +27,16 @@ def train(learner: Learner, request: Train, t: int, stacked: Outcome | None) -> 
     return trained.model_copy(update={**scores, "scored": len(models) * len(scorer.rows)})
 
 
+def _trainer(learner: Learner, request: Train) -> Trainer:
+    trainer = learner.trainer() if request.pilot is None else learner.pilot_trainer(request.pilot)
+    return replace(trainer, share=request.share)
+
+
 def _train_with_tangents(learner: Learner, request: Train, t: int) -> Trained:
     hyperparameters = learner.terms.training.hyperparameters()
     exact = learner.terms.appraisal.curvature == "hessian"
     tangents = Tangents(learner.network, learner.loss, request.tangents, exact, hyperparameters.weight_decay)
-    outcome = learner.trainer().train(request.model, hyperparameters, t, tangents.observe)
+    outcome = _trainer(learner, request).train(request.model, hyperparameters, t, tangents.observe)
     examples = outcome.examples + tangents.examples
     return Trained(update=outcome.update, loss=outcome.loss, tangents=tangents.result(), trained=examples)
 

@@ -21,6 +21,7 @@ Score = Annotated[float, Field(ge=-LARGEST_SCORE, le=LARGEST_SCORE)]
 Error = Annotated[float, Field(ge=0, le=LARGEST_SCORE)]
 Examples = Annotated[int, Field(ge=0, le=10**15)]
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+Origin = Literal["solo", "fedavg", "delivered"]
 SharedModels = dict[Literal["fedavg", "delivered"], Model]
 
 
@@ -89,6 +90,8 @@ class Describe(Request[Description]):
 
 class Readiness(Answer):
     problems: tuple[str, ...]
+    repetition: Annotated[float, Field(ge=1)] = added(1.0)
+    """Its rows over its distinct rows, under `training.cap_copies`."""
 
 
 class Agree(Request[Readiness]):
@@ -120,6 +123,15 @@ class Train(_AboutModel[Trained]):
     """FedEx's draw: a place in the list of each searched key. With one, the result is scored."""
     tangents: tuple[Array, ...] = ()
     """Directions to carry through the training steps, for first-order appraisal."""
+    pilot: int | None = added(None)
+    """Which pilot's rows and seed to use, under in-run appraisal."""
+    share: Annotated[float, Field(gt=0, le=1)] = added(1.0)
+    """The share of the member's rows that count, which is all that an epoch visits."""
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it asks only for training on all the training rows, which several can share."""
+        return not self.tangents and self.pilot is None and self.share == 1
 
     @property
     def entry_kind(self) -> str | None:
@@ -184,6 +196,35 @@ class EstimateBenefit(_AboutBenefit):
         return tuple(self.directions)
 
 
+class Gradient(Answer):
+    gradient: Array | None
+    """None if it is not finite."""
+
+
+class PilotGradient(_AboutModel[Gradient]):
+    """Give the gradient of the loss on one pilot's validation rows, once the member's offsets are fitted."""
+
+    kind: Literal["pilot-gradient"] = "pilot-gradient"
+    answer_type = Gradient
+    pilot: int
+
+    def check(self, answer: Gradient) -> None:
+        if answer.gradient is not None:
+            _check_arrays([answer.gradient], [self.model.parameters])
+
+
+class Personalise(Request[Answer]):
+    """Fine-tune these shared models, and keep the best of them and the solo model, which is never sent."""
+
+    kind: Literal["personalise"] = "personalise"
+    answer_type = Answer
+    models: SharedModels
+
+    @property
+    def models_sent(self) -> tuple[Model, ...]:
+        return tuple(self.models.values())
+
+
 class TrainAlone(_AboutModel[Answer]):
     """Train the solo model, which stays with the member."""
 
@@ -213,17 +254,38 @@ class ScoreForTuning(_AboutModel[Evaluation]):
             _check_arrays([answer.gradient], [self.model.parameters])
 
 
+class Personal(Frozen):
+    """What an assessment says of the member's personal model, besides its scores."""
+
+    origin: Origin
+    """The model that it was fine-tuned from."""
+    file: Digest
+    """The SHA-256 of its file."""
+    gap_errors: dict[str, dict[str, Error | None]]
+    """The paired standard error of its gap to each other model."""
+
+
 class Assessment(Answer):
-    """Each table is by model (`solo`, `fedavg`, `delivered`) and then by metric; None where undefined."""
+    """Each table is by model and then by metric, with None where a score is undefined.
+
+    The models are `solo` and the shared ones that were sent. With personal models there are also `personal`,
+    and on test rows `unpaid`, the personal model that it had before any bid, and perhaps `trees`.
+    """
 
     scores: dict[str, dict[str, Score | None]]
     errors: dict[str, dict[str, Error | None]]
     gap_errors: dict[str, dict[str, Error | None]]
-    """The paired standard error of the gap between this model and the last one assessed."""
+    """The paired standard error of the gap between this model and the last shared one that was sent."""
+    personal: Personal | None = added(None)
+
+    def gap_error(self, model: str, rival: str, metric: str) -> float | None:
+        """The paired standard error of a gap. `model` is `personal` or the last shared one that was sent."""
+        gaps = self.personal.gap_errors if self.personal and model == "personal" else self.gap_errors
+        return gaps.get(rival, {}).get(metric)
 
 
 class ScoreAllMetrics(Request[Assessment]):
-    """Score the solo model and these by every metric."""
+    """Score the member's own models and these by every metric."""
 
     kind: Literal["assess"] = "assess"
     answer_type = Assessment
@@ -287,6 +349,8 @@ AnyRequest = Annotated[
     | Train
     | MeasureBenefit
     | EstimateBenefit
+    | PilotGradient
+    | Personalise
     | TrainAlone
     | ScoreForTuning
     | ScoreAllMetrics

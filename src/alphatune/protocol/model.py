@@ -40,6 +40,8 @@ class ModelSpec:
     """What the coordinator knows of the network, which it never runs."""
 
     initial: Model
+    initial_for: Callable[[int], Model]
+    """The initial weights of a pilot. The first pilot's are `initial`."""
     sizes: tuple[int, ...]
     """The length of each trainable tensor in `Model.parameters`."""
     digest: str

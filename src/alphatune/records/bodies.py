@@ -24,10 +24,12 @@ class BodyReader:
         """Benefit and its error in the present round, by helper and reporter."""
         self._benefit: dict[int, Matrix] = {}
         self._error: dict[int, Matrix] = {}
+        self._pilots: list[Matrix] = []
         self._by_kind: Mapping[str, Callable[[Line, str], None]] = {
             "opened": self._opened,
             "agreed": self._agreed,
             "benefit": self._report,
+            "pilots": self._pilot_benefit,
             "curve": self._curve,
             "appraisal-round": self._appraisal_round,
             "preview": self._preview,
@@ -38,6 +40,7 @@ class BodyReader:
             "cleared": self._cleared,
             "score": lambda line, body: None,  # It is kept as evidence, and nothing is worked out from it.
             "tuning-round": self._tuning_round,
+            "personalised": self._personalised,
             "assessment": self._assessment,
             "settled": self._settled,
             "voided": self._voided,
@@ -61,6 +64,9 @@ class BodyReader:
     def _agreed(self, line: Line, body: str) -> None:
         agreed = entries.Agreed.model_validate_json(body)
         require(tuple(agreed.rows) == self._state.terms.members, "its members are not those of the terms")
+        require(
+            all(0 < agreed.counted_rows(n) <= agreed.rows[n].train for n in agreed.rows), "its rows are wrong"
+        )
         self._state.recorded.agreed = agreed
 
     def _report(self, line: Line, body: str) -> None:
@@ -70,6 +76,14 @@ class BodyReader:
             require((helper, name) not in self._reports, f"{name} reported on {helper} twice")
             self._reports[helper, name] = benefit, report.error[helper]
 
+    def _pilot_benefit(self, line: Line, body: str) -> None:
+        terms, pilots = self._state.terms, entries.Pilots.model_validate_json(body).benefit
+        count, n = terms.appraisal.facts.pilots(terms), len(terms.members)
+        require(bool(count) and line.round in terms.settled_rounds and not self._pilots, "no pilots end here")
+        shape = [[len(row) for row in matrix] for matrix in pilots]
+        require(shape == [[n] * n] * count, "it does not have a matrix of all members for each pilot")
+        self._pilots = pilots
+
     def _curve(self, line: Line, body: str) -> None:
         for series, value in entries.Curve.model_validate_json(body).series.items():
             self._state.curves.setdefault(series, {})[line.round] = value
@@ -77,6 +91,7 @@ class BodyReader:
     def _appraisal_round(self, line: Line, body: str) -> None:
         record, terms, t = entries.AppraisalRound.model_validate_json(body), self._state.terms, line.round
         require(record.reference_examples > 0, "the reference trained on nothing")
+        require(tuple(record.lengths) in ((), terms.members), "its members are not those of the terms")
         members = terms.members if t in terms.scored_rounds else ()
         expected = {(helper, name) for helper in members for name in members}
         for helper, name in sorted(expected ^ self._reports.keys()):
@@ -88,9 +103,14 @@ class BodyReader:
         self._state.appraisal_rounds.append(record)
 
     def _settle_benefit(self) -> None:
-        self._state.recorded.appraisal = Appraisal(
-            self._benefit, self._error, self._state.terms.settled_rounds
-        )
+        recorded, terms = self._state.recorded, self._state.terms
+        if terms.appraisal.facts.pilots(terms):
+            require(bool(self._pilots), "the pilots' benefit is missing")
+            recorded.appraisal = recorded.appraisal or Appraisal.of_pilots(
+                self._pilots, terms.settled_rounds[-1]
+            )
+        else:
+            recorded.appraisal = Appraisal(self._benefit, self._error, terms.settled_rounds)
 
     def _preview(self, line: Line, body: str) -> None:
         self._state.previews[str(line.author)] = Assessment.model_validate_json(body)
@@ -157,6 +177,9 @@ class BodyReader:
             _require_same(record.influence, state.influence[line.round - 1], "the rule gives", "influence")
         state.tuning_rounds.append(record)
 
+    def _personalised(self, line: Line, body: str) -> None:
+        self._state.personalised = entries.Personalised.model_validate_json(body)
+
     def _assessment(self, line: Line, body: str) -> None:
         self._state.assessments[str(line.author)] = Assessment.model_validate_json(body)
 
@@ -177,6 +200,7 @@ class BodyReader:
             len(names) > 1 and list(names) == sorted(set(names)), "the members are not distinct and sorted"
         )
         require(terms.rules.reserve_units > 0, "the reserve is zero")
+        require(len(terms.ask_units) == len(names) and terms.asks.keys() <= set(names), "an ask is nobody's")
         require(format.holds(terms), f"format {format.version} cannot hold these terms")
         return terms
 

@@ -1,11 +1,13 @@
 """Applying the payment rule to the recorded benefit and the opened bids."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from alphatune.errors import InputError, RunError
 from alphatune.mechanism import money
+from alphatune.mechanism.payment_ranges import ranges
 from alphatune.mechanism.rules import Offers, PaymentRule, Settle, Settlement, rule_named
-from alphatune.mechanism.rules.base import faults
+from alphatune.mechanism.rules.base import Matrix, faults
 from alphatune.mechanism.rules.withdrawal import among_those_who_stay
 from alphatune.records.benefit import Appraisal
 from alphatune.records.entries import Cleared, Transfer
@@ -21,7 +23,7 @@ def offers(
     return Offers(
         members=members,
         bids=[bids.get(name, 0) for name in members],
-        asks=[0] * len(members),
+        asks=terms.ask_units,
         reserve=rules.reserve_units,
         benefit=appraisal.benefit,
         error=appraisal.error,
@@ -65,6 +67,19 @@ def custom_rule(terms: Terms, plugins: Plugins) -> Settle | None:
         except RunError as error:
             raise InputError(f"rules.payment: on trial bids, {error}") from error
     return function
+
+
+def payment_ranges(terms: Terms, appraisal: Appraisal, offered: Offers) -> list[tuple[int, int]]:
+    """Each payment's range under another seed. There is none without two pilots, or for a custom rule."""
+    rule = terms.rules.rule
+    if len(appraisal.pilots) < 2 or not rule.settle:
+        return []
+
+    def settled_again(benefit: Matrix) -> Sequence[int]:
+        return settle(terms.rules.payment, rule, replace(offered, benefit=benefit)).payments
+
+    pay = rule.repricer(offered) if rule.repricer else settled_again
+    return ranges(pay, appraisal.benefit, appraisal.pilots, offered.bids)
 
 
 def as_entry(terms: Terms, settlement: Settlement) -> Cleared:

@@ -1,11 +1,11 @@
 """The bodies of the coordinator's ledger entries. Members' entries hold their answers as sent."""
 
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 from pydantic import AwareDatetime, Field
 
 from alphatune.frozen import Frozen, added, stored_as
-from alphatune.protocol.messages import Digest
+from alphatune.protocol.messages import Digest, Error, Score
 from alphatune.records.ledger import Entry
 from alphatune.schema import RowCounts, Schema
 from alphatune.terms import Terms
@@ -45,6 +45,15 @@ class Agreed(Body):
     initial: str
     """The SHA-256 of the initial weights."""
     warnings: tuple[str, ...]
+    capped: dict[str, Annotated[int, Field(ge=1)]] = added({})
+    """The training rows that count, for each member that repeats rows more than the others do."""
+
+    def counted_rows(self, member: str) -> int:
+        return self.capped.get(member, self.rows[member].train)
+
+    def share(self, member: str) -> float:
+        """The share of a member's training rows that count."""
+        return self.counted_rows(member) / self.rows[member].train
 
 
 class AppraisalRound(Body):
@@ -54,6 +63,17 @@ class AppraisalRound(Body):
     """The part of the work that a plain FedAvg run would have done."""
     stretch: dict[str, float] = Field(default_factory=dict)
     """How much longer each member's shadow updates were than its reference update; see `mechanism.guard`."""
+    lengths: dict[str, Error] = added({})
+    """The mean length of each member's updates to the pilots."""
+    novelty: dict[str, Error] = added({})
+    """How far each member's update turned from the last merged step; see `mechanism.update_checks`."""
+
+
+class Pilots(Body):
+    """The benefit matrix of each pilot, which the coordinator works out from updates and gradients."""
+
+    kind = "pilots"
+    benefit: list[list[list[Score]]]
 
 
 class Curve(Body):
@@ -112,6 +132,11 @@ class TuningRound(Body):
     leader: int | None = None
     """The best candidate when they were last scored, and the first before that."""
     eliminated: tuple[int, ...] = ()
+
+
+class Personalised(Body):
+    kind = "personalised"
+    work: Work
 
 
 class Settled(Body):

@@ -11,6 +11,7 @@ CHECKPOINT = "checkpoint.safetensors"
 SCHEMA = "schema.json"
 MODEL = "model.safetensors"
 FEDAVG = "fedavg.safetensors"
+PERSONAL = "personal.safetensors"
 RESULT = "result.json"
 PAYMENTS = "payments.csv"
 TRANSFERS = "transfers.csv"
@@ -30,6 +31,11 @@ def slug(name: str) -> str:
         return name
     plain = re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-")[:40] or "member"
     return f"{plain}~{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def home_of(folder: Path, member: str) -> Path:
+    """Where a member of a run on one machine keeps what is its own."""
+    return folder / MEMBERS / slug(member)
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:

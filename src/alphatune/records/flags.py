@@ -9,6 +9,8 @@ from alphatune.terms import Metric, Terms
 
 FlagKind = Literal[
     "treats-shadows-differently",
+    "scales-updates",
+    "replays-updates",
     "within-noise",
     "all-benefit-negative",
     "first-order",
@@ -36,9 +38,9 @@ def tuning_metric(terms: Terms) -> Metric:
 
 
 def measurably_beats(assessment: Assessment, model: str, rival: str, metric: Metric) -> bool | None:
-    """Whether `model`, the last one assessed, is better than `rival` beyond noise. None if undefined."""
+    """Whether `model` is better than `rival` beyond noise, or None if that is undefined."""
     ours, theirs = (assessment.scores.get(name, {}).get(metric.name) for name in (model, rival))
-    error = assessment.gap_errors.get(rival, {}).get(metric.name)
+    error = assessment.gap_error(model, rival, metric.name)
     if ours is None or theirs is None or error is None:
         return None
     return metric.as_loss(theirs) - metric.as_loss(ours) > MEASURABLE * error

@@ -52,7 +52,7 @@ AGREE = Phase("agree", by_coordinator=("agreed",))
 APPRAISE = Phase(
     "appraise",
     by_members=("benefit",),
-    by_coordinator=("curve", "appraisal-round"),
+    by_coordinator=("pilots", "curve", "appraisal-round"),
     sealed=("curve",),
     has_rounds=True,
     steps=lambda state: state.terms.appraisal.facts.rounds(state.terms),
@@ -64,7 +64,7 @@ SOLO = Phase(
     by_members=("preview",),
     by_coordinator=("appraised",),
     sealed=("preview",),
-    requests=_once("train-alone", "assess"),
+    requests=_once("train-alone", "personalise", "assess"),
     label="solo",
 )
 OFFER = Phase("offer", by_coordinator=("bidding",))
@@ -88,6 +88,14 @@ TUNE = Phase(
     requests=lambda workloads, t: workloads.tuning.requests(t),
     label="tuning",
 )
+PERSONAL = Phase(
+    "personal",
+    by_coordinator=("personalised",),
+    steps=lambda state: state.terms.personal.enabled and bool(state.cleared.took_part),
+    members=lambda state: state.cleared.took_part,
+    requests=_once("personalise"),
+    label="personal",
+)
 SETTLE = Phase(
     "settle",
     by_members=("assessment",),
@@ -97,7 +105,7 @@ SETTLE = Phase(
     requests=_once("assess"),
 )
 
-PHASES = (OPEN, AGREE, APPRAISE, SOLO, OFFER, COMMIT, REVEAL, CLEAR, TUNE, SETTLE)
+PHASES = (OPEN, AGREE, APPRAISE, SOLO, OFFER, COMMIT, REVEAL, CLEAR, TUNE, PERSONAL, SETTLE)
 BY_NAME = {phase.name: phase for phase in PHASES}
 SEALED = frozenset(kind for phase in PHASES for kind in phase.sealed)
 

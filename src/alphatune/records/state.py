@@ -7,7 +7,16 @@ from alphatune.mechanism import money
 from alphatune.protocol.messages import Assessment
 from alphatune.records import files, formats, phases
 from alphatune.records.benefit import Appraisal
-from alphatune.records.entries import Agreed, AppraisalRound, Appraised, Cleared, Settled, TuningRound, Voided
+from alphatune.records.entries import (
+    Agreed,
+    AppraisalRound,
+    Appraised,
+    Cleared,
+    Personalised,
+    Settled,
+    TuningRound,
+    Voided,
+)
 from alphatune.records.formats import Format
 from alphatune.records.ledger import GENESIS, Head
 from alphatune.records.phases import Phase
@@ -61,6 +70,7 @@ class LedgerState:
     influence: list[dict[str, float]] = field(default_factory=list)
     """What the rule gives for each round of tuning. It is empty if a custom rule's code was not at hand."""
     tuning_rounds: list[TuningRound] = field(default_factory=list)
+    personalised: Personalised | None = None
     assessments: dict[str, Assessment] = field(default_factory=dict)
     settled: Settled | None = None
     voided: Voided | None = None

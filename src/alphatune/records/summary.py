@@ -2,9 +2,11 @@
 
 import csv
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
-from typing import Annotated
+from functools import partial
+from itertools import chain
+from typing import Annotated, NotRequired, cast
 
 from pydantic import Field, PlainSerializer
 from typing_extensions import TypedDict
@@ -12,7 +14,8 @@ from typing_extensions import TypedDict
 from alphatune.errors import VerificationError
 from alphatune.frozen import Frozen
 from alphatune.mechanism import money
-from alphatune.records import files
+from alphatune.protocol.messages import Assessment
+from alphatune.records import clearing, files
 from alphatune.records.flags import Flag
 from alphatune.records.formats import FORMATS
 from alphatune.records.ledger import Version
@@ -33,6 +36,7 @@ class Cost(TypedDict):
     appraisal: float
     solo: float
     tuning: float
+    personal: NotRequired[float]
     scoring: float
     bytes: Traffic
 
@@ -51,12 +55,15 @@ class Summary(Frozen):
     influence: dict[str, float]
     weights: dict[str, float]
     scores: ScoreTable
-    """By member, then `solo`, `fedavg` or `delivered`, then metric, on test rows."""
+    """By member, then model, then metric, on test rows. None is undefined, or a model that it lacks."""
     score_errors: ScoreTable
     rows: dict[str, dict[str, int]]
     cost: Cost
     flags: list[Flag]
     ledger_hash: str
+    asks: dict[str, Money] = Field(default_factory=dict)
+    payment_ranges: dict[str, tuple[Money, Money]] = Field(default_factory=dict)
+    """The 90% range of each payment under another seed. It is empty unless there were several pilots."""
     trained: list[str] = Field(default_factory=list)
     """The members who trained after the appraisal."""
     took_part: list[str] = Field(default_factory=list)
@@ -74,41 +81,74 @@ def summarise(state: LedgerState) -> Summary:
             "the run is unfinished, or lines were dropped"
         )
     terms, cleared, rounds = state.terms, state.cleared, state.tuning_rounds
+    amount = partial(money.to_decimal, decimals=terms.rules.decimals)
+    offered = clearing.offers(terms, state.appraisal, state.bids, state.withdrawn)
+    ranges = clearing.payment_ranges(terms, state.appraisal, offered)
     return Summary(
         format=state.result_format.version,
         members=list(terms.members),
         currency=terms.rules.currency,
-        bids={name: money.to_decimal(state.bids[name], terms.rules.decimals) for name in terms.members},
-        payments={name: Decimal(amount) for name, amount in state.payments.items()},
+        bids={name: amount(state.bids[name]) for name in terms.members},
+        payments={name: Decimal(payment) for name, payment in state.payments.items()},
         benefit=state.appraisal.benefit,
         benefit_error=state.appraisal.error,
         influence=cleared.influence,
         weights=rounds[-1].weights if rounds else dict.fromkeys(terms.members, 0.0),
-        scores={name: assessment.scores for name, assessment in state.assessments.items()},
-        score_errors={name: assessment.errors for name, assessment in state.assessments.items()},
+        scores=_by_member(state, lambda assessment: assessment.scores),
+        score_errors=_by_member(state, lambda assessment: assessment.errors),
         rows={name: counts.model_dump() for name, counts in state.agreed.rows.items()},
         cost=cost(state),
         flags=state.format.flags(state),
         ledger_hash=state.head.digest,
+        asks=dict(zip(terms.members, map(amount, terms.ask_units), strict=True)),
+        payment_ranges={
+            name: (amount(low), amount(high))
+            for name, (low, high) in zip(terms.members, ranges, strict=False)
+        },
         trained=list(cleared.trained),
         took_part=list(cleared.took_part),
     )
 
 
+def scored_models(state: LedgerState) -> list[str]:
+    """The models that a result has scores for."""
+    models, personal = ["solo", "fedavg", "delivered"], state.terms.personal.enabled
+    return (
+        models + ["personal"] * personal + ["trees"] * (personal and bool(state.agreed.data_schema.features))
+    )
+
+
+def _by_member(
+    state: LedgerState, table: Callable[[Assessment], Mapping[str, dict[str, float | None]]]
+) -> ScoreTable:
+    """A member whose assessment is sealed is left out."""
+    known = {name: table(assessment) for name, assessment in state.assessments.items()}
+    models, metrics = scored_models(state), state.terms.metrics
+    return {
+        name: {model: known.get(name, {}).get(model) or dict.fromkeys(metrics) for model in models}
+        for name in state.terms.members
+        if name in known or name in state.withdrawn
+    }
+
+
 def cost(state: LedgerState) -> Cost:
     """The cost of the phases recorded so far."""
-    unit = sum(record.reference_examples for record in state.appraisal_rounds)
-    appraisal = [record.work for record in state.appraisal_rounds]
-    solo = [state.appraised.work] if state.appraised else []
-    tuning = [record.work for record in state.tuning_rounds]
-    every = appraisal + solo + tuning + ([state.settled.work] if state.settled else [])
-    return Cost(
-        appraisal=sum(work.trained for work in appraisal) / unit,
-        solo=sum(work.trained for work in solo) / unit,
-        tuning=sum(work.trained for work in tuning) / unit,
-        scoring=sum(work.scored for work in every) / unit,
-        bytes=Traffic(sent=sum(work.sent for work in every), received=sum(work.received for work in every)),
-    )
+    unit = state.appraisal_rounds[0].reference_examples * state.terms.rounds
+    work = {
+        "appraisal": [record.work for record in state.appraisal_rounds],
+        "solo": [state.appraised.work] if state.appraised else [],
+        "tuning": [record.work for record in state.tuning_rounds],
+        "personal": [state.personalised.work] if state.personalised else [],
+    }
+    every = [*chain(*work.values()), *([state.settled.work] if state.settled else [])]
+    fields = {
+        **{phase: sum(each.trained for each in done) / unit for phase, done in work.items()},
+        "scoring": sum(each.scored for each in every) / unit,
+        "bytes": Traffic(
+            sent=sum(each.sent for each in every), received=sum(each.received for each in every)
+        ),
+    }
+    return cast(Cost, {key: value for key, value in fields.items() if key in state.result_format.cost_fields})
 
 
 def transfers(state: LedgerState) -> list[tuple[str, str, Decimal]]:

@@ -41,7 +41,8 @@ def verdict(assessment: Assessment, model: str, rival: str, metric: Metric) -> V
 
 def compared(assessment: Assessment, model: str, rivals: Sequence[str], metric: Metric) -> str:
     def named(which: str) -> str:
-        return f"the {MODELS[which]} model ({score(assessment.scores.get(which, {}).get(metric.name), metric.name)})"
+        value = assessment.scores.get(which, {}).get(metric.name)
+        return f"the {MODELS[which]} model ({score(value, metric.name)})"
 
     verdicts = {rival: verdict(assessment, model, rival, metric) for rival in rivals}
     relations = [

@@ -10,13 +10,23 @@ from alphatune.terms.methods.first_order import FirstOrder
 from alphatune.wording import listing
 
 _NAMED = 5
-_ALARM: FlagKind = "treats-shadows-differently"
+_ALARMS: tuple[FlagKind, ...] = ("treats-shadows-differently", "scales-updates", "replays-updates")
 
 _WORDS: dict[FlagKind, tuple[str, str]] = {
-    _ALARM: (
+    "treats-shadows-differently": (
         "Check before paying",
         "{who} trained the shadows, the models that measure each member's help, differently from the "
         "reference. That can move money, so find out why before anyone pays.",
+    ),
+    "scales-updates": (
+        "Check before paying",
+        "The updates of {who} were far longer than its rows account for. Longer updates earn more, so find "
+        "out why before anyone pays.",
+    ),
+    "replays-updates": (
+        "Check before paying",
+        "The updates of {who} repeated the last merged step, which needs no data. That earns money, so find "
+        "out why before anyone pays.",
     ),
     "first-order": ("Estimated benefit", FirstOrder.caveat),
     "all-benefit-negative": (
@@ -68,7 +78,7 @@ class Notice:
 
     @property
     def is_alarm(self) -> bool:
-        return self.kind == _ALARM
+        return self.kind in _ALARMS
 
 
 def for_operator(terms: Terms, flags: Sequence[Flag]) -> list[Notice]:
@@ -76,7 +86,7 @@ def for_operator(terms: Terms, flags: Sequence[Flag]) -> list[Notice]:
     notices = []
     for kind, (title, text) in _WORDS.items():
         if raised := [flag["member"] or "" for flag in flags if flag["kind"] == kind]:
-            is_cut = len(raised) > _NAMED and kind != _ALARM
+            is_cut = len(raised) > _NAMED and kind not in _ALARMS
             said = text.format(who=listing(raised, _NAMED if is_cut else None), metric=_metric(terms))
             notices.append(Notice(kind, title, said, raised if is_cut else ()))
     return notices
@@ -84,7 +94,7 @@ def for_operator(terms: Terms, flags: Sequence[Flag]) -> list[Notice]:
 
 def for_member(terms: Terms, flags: Sequence[Flag], name: str) -> list[Notice]:
     """The member's own flags, after those that bear on everyone's money."""
-    shared = [flag for flag in flags if flag["member"] is None or flag["kind"] == _ALARM]
+    shared = [flag for flag in flags if flag["member"] is None or flag["kind"] in _ALARMS]
     return for_operator(terms, shared) + [
         Notice(kind, title, text.format(metric=_metric(terms)))
         for kind, (title, text) in _TO_THE_MEMBER.items()

@@ -10,6 +10,11 @@ from alphatune.terms import AppraisalTerms, TuningTerms
 from alphatune.terms.methods import Workload
 from alphatune.wording import counted
 
+_GIVEN_AWAY = (
+    "Some members ask a price, but every member gets a FedAvg model of all the rounds before the bids. To "
+    'keep it short, use appraisal.method = "in-run" with fewer appraisal.rounds than rounds.'
+)
+
 
 def steps(plan: Plan, ahead: Sequence[Phase] = phases.PHASES) -> list[tuple[str, str]]:
     """A label and a description for the market, each phase `ahead` that trains, and their cost."""
@@ -20,6 +25,7 @@ def steps(plan: Plan, ahead: Sequence[Phase] = phases.PHASES) -> list[tuple[str,
     described = {
         "appraisal": _method(terms.appraisal, plan.workloads.appraisal),
         "solo": "each member trains alone",
+        "personal": "each member fine-tunes the shared models, and keeps its best",
         "tuning": _method(terms.tuning, plan.workloads.tuning),
     }
     total = runs(sum(plan.cost[phase] for phase in labels))
@@ -37,7 +43,13 @@ def steps(plan: Plan, ahead: Sequence[Phase] = phases.PHASES) -> list[tuple[str,
 
 
 def warnings(plan: Plan) -> list[str]:
-    return [*plan.owner_warnings, *plan.agreed.warnings, *filter(None, [plan.terms.appraisal.facts.caveat])]
+    terms = plan.terms
+    given_away = _GIVEN_AWAY if terms.asks and not terms.free_model_is_pilot else ""
+    return [
+        *plan.owner_warnings,
+        *plan.agreed.warnings,
+        *filter(None, [terms.appraisal.facts.caveat, given_away]),
+    ]
 
 
 def _method(keys: AppraisalTerms | TuningTerms, workload: Workload) -> str:

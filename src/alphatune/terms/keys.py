@@ -1,13 +1,16 @@
 """Every key that the members agree on, with its type, range and default."""
 
+import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
+from unicodedata import category
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from alphatune.frozen import Frozen
+from alphatune.frozen import Frozen, added
 from alphatune.mechanism import money
 from alphatune.mechanism.fedex import Schedule
+from alphatune.mechanism.payment_ranges import MOST_PILOTS
 from alphatune.mechanism.rules import RULES, PaymentRule, rule_named
 from alphatune.mechanism.server_optimizers import SERVER_OPTIMIZERS
 from alphatune.terms.methods import APPRAISALS, CUSTOM_APPRAISAL, TUNINGS, AppraisalMethod, TuningMethod
@@ -20,6 +23,7 @@ from alphatune.terms.values import (
     NonNegative,
     Positive,
     Several,
+    Text,
     Word,
     not_a_flag,
     one_of,
@@ -28,6 +32,8 @@ from alphatune.terms.values import (
 MAX_MEMBERS = 500
 MAX_ROUNDS = 100_000
 MAX_CANDIDATES = 1_000
+LATEST_EDITION = 2
+_LONGEST_NAME = 200
 
 SEARCHABLE = (
     "lr",
@@ -40,6 +46,26 @@ SEARCHABLE = (
     "steps",
     "batch_size",
 )
+
+
+def _known_edition(edition: int) -> int:
+    if edition > LATEST_EDITION:
+        raise ValueError(
+            f"this release knows editions up to {LATEST_EDITION}; upgrade alphatune to run {edition}"
+        )
+    if edition < 1:
+        raise ValueError(f"editions count from 1, and the latest is {LATEST_EDITION}")
+    return edition
+
+
+def _one_line(name: str) -> str:
+    if (
+        not name.strip()
+        or len(name) > _LONGEST_NAME
+        or any(category(c) in ("Cc", "Cs", "Zl", "Zp") for c in name)
+    ):
+        raise ValueError(f"should be one line of 1 to {_LONGEST_NAME} characters")
+    return name.strip()
 
 
 class Rules(Frozen):
@@ -98,6 +124,7 @@ class TrainingTerms(Frozen):
     server_epsilon: Positive = 1e-3
     threads: Annotated[Count, Field(le=1024)] = 1
     stack: bool = False
+    cap_copies: bool = added(False)
 
     @property
     def searched(self) -> dict[str, tuple[float, ...]]:
@@ -127,6 +154,9 @@ class AppraisalTerms(_Scored):
     probes: Count = 2
     permutations: Annotated[Count, Field(le=1000)] = 20
     curvature: Word[Literal["outer-product", "hessian"]] = "outer-product"
+    rounds: Count | None = added(None)
+    folds: Annotated[Count, Field(le=MOST_PILOTS)] = added(4)
+    sample: Annotated[Positive, Field(le=1)] = added(1.0)
 
     @property
     def facts(self) -> AppraisalMethod:
@@ -154,6 +184,13 @@ class TuningTerms(_Scored):
         return TUNINGS[self.method]
 
 
+class PersonalTerms(Frozen):
+    enabled: bool = False
+    rounds: Annotated[Count, Field(le=MAX_ROUNDS)] | None = None
+    trees: bool | None = None
+    """Whether boosted trees are scored beside the personal model. By default they are where that is cheap."""
+
+
 class Terms(Frozen):
     """The market file with defaults resolved, less each member's paths and bid."""
 
@@ -167,6 +204,29 @@ class Terms(Frozen):
     training: TrainingTerms
     appraisal: AppraisalTerms
     tuning: TuningTerms
+    edition: Annotated[int, BeforeValidator(not_a_flag), AfterValidator(_known_edition)] = added(1)
+    name: Annotated[Text, AfterValidator(_one_line)] | None = added(None)
+    personal: PersonalTerms = added(PersonalTerms())
+    asks: dict[str, str] = added({})
+    """Each ask above zero. The market file gives them in the members' tables, and they are public."""
+
+    @property
+    def ask_units(self) -> list[int]:
+        return [money.parse(self.asks.get(name, 0), self.rules.decimals) for name in self.members]
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        """Every metric that a member's models are scored by."""
+        return tuple(dict.fromkeys([*self.task.metrics, self.appraisal.metric, self.tuning.metric]))
+
+    @property
+    def free_model_is_pilot(self) -> bool:
+        """Whether the `fedavg` model, which every member gets, is cut short because some ask a price."""
+        return self.appraisal.facts.rounds(self) < self.rounds
+
+    @property
+    def fine_tuning_rounds(self) -> int:
+        return self.personal.rounds or math.ceil(self.rounds / 3)
 
     @property
     def settled_rounds(self) -> range:
@@ -178,5 +238,5 @@ class Terms(Frozen):
 
     def appraisal_binding(self) -> dict[str, Any]:
         """The keys that an appraisal depends on. It serves any market that agrees on these."""
-        bound = {"seed", "rounds", "members", "task", "training", "appraisal"}
+        bound = {"seed", "rounds", "members", "task", "training", "appraisal", "personal"}
         return self.model_dump(mode="json", include=bound) | self.appraisal.facts.binding(self)

@@ -19,5 +19,7 @@ class MemberConfig(Frozen):
     sheet: str | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
     bid: Any = "0"
+    ask: Any = "0"
+    """The least that it must earn to train beyond the pilot. It is public, and becomes one of the terms."""
     key: str | None = None
-    """The member's public key. Unlike the rest it is shared, and only a deployed market reads it."""
+    """The member's public key. It is shared too, and only a deployed market reads it."""

@@ -1,4 +1,7 @@
-"""Defaults that depend on the preset or on another key. Any key that the user sets wins."""
+"""Defaults that depend on the edition, the preset or another key. Any key that the user sets wins.
+
+A market file is a contract, so the defaults of a released edition never change.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,41 +10,69 @@ import iso4217
 
 from alphatune.mechanism.server_optimizers import SERVER_OPTIMIZERS
 from alphatune.terms.methods import TUNINGS
-from alphatune.terms.task import TASK_KINDS
+from alphatune.terms.task import BUILT_IN_MODELS, TASK_KINDS
 
-_PRESETS = {
-    "paper": ("exact", "halving", "paper"),
-    "recommended": ("probe", "steer", "impartial"),
-}
+Tables = dict[str, dict[str, Any]]
+
+_TABLES = ("task", "rules", "training", "appraisal", "tuning", "personal")
 _BY_OPTIMIZER = {"adamw": {"lr": 0.001, "momentum": 0.9}}
 
 
-def with_defaults(keys: Mapping[str, Any]) -> dict[str, Any]:
-    def word(section: str, key: str) -> str:
-        table = keys.get(section)
-        return str(table.get(key, "")).strip().lower() if isinstance(table, Mapping) else ""
-
-    preset = str(keys.get("preset", "")).strip().lower()
-    appraisal, tuning, payment = _PRESETS.get(preset, _PRESETS["recommended"])
-    tuner, kind = TUNINGS.get(word("tuning", "method")), TASK_KINDS.get(word("task", "kind"))
-    on_f1 = preset == "paper" and not (tuner and tuner.needs_gradient) and (not kind or "f1" in kind.metrics)
-    defaults: dict[str, dict[str, Any]] = {
-        "task": {},
-        "rules": {"payment": payment},
-        "training": {},
-        "appraisal": {"method": appraisal},
-        "tuning": {"method": tuning, "metric": "f1" if on_f1 else "loss"},
+def _paper(keys: Mapping[str, Any]) -> Tables:
+    tuner, kind = TUNINGS.get(_word(keys, "tuning", "method")), TASK_KINDS.get(_word(keys, "task", "kind"))
+    on_f1 = not (tuner and tuner.needs_gradient) and (not kind or "f1" in kind.metrics)
+    return {
+        "rules": {"payment": "paper"},
+        "appraisal": {"method": "exact"},
+        "tuning": {"method": "halving", "metric": "f1" if on_f1 else "loss"},
     }
-    defaults["training"] |= _BY_OPTIMIZER.get(word("training", "optimizer"), {})
-    if server := SERVER_OPTIMIZERS.get(word("training", "server")):
+
+
+def _edition_1(keys: Mapping[str, Any]) -> Tables:
+    return {
+        "rules": {"payment": "impartial"},
+        "appraisal": {"method": "probe"},
+        "tuning": {"method": "steer"},
+    }
+
+
+def _edition_2(keys: Mapping[str, Any]) -> Tables:
+    # A model of the user's own may expect one input for each number.
+    is_built_in = _word(keys, "task", "model") in ("", *BUILT_IN_MODELS)
+    return {
+        "task": {"scaling": "robust", "ramps": 8 if is_built_in else 0},
+        "rules": {"payment": "earned"},
+        "training": {"cap_copies": True},
+        "appraisal": {"method": "in-run"},
+        "tuning": {"method": "steer"},
+        "personal": {"enabled": True},
+    }
+
+
+_PRESETS = {"paper": {"1": _paper, "2": _paper}, "recommended": {"1": _edition_1, "2": _edition_2}}
+"""By preset and then by edition."""
+
+
+def with_defaults(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys with their defaults. An unknown preset or edition is refused later, with the other keys."""
+    editions = _PRESETS.get(str(keys.get("preset", "")).strip().lower(), _PRESETS["recommended"])
+    edition = str(keys.get("edition", 1)).strip().removesuffix(".0")
+    defaults: Tables = {table: {} for table in _TABLES} | editions.get(edition, editions["1"])(keys)
+    defaults["training"] |= _BY_OPTIMIZER.get(_word(keys, "training", "optimizer"), {})
+    if server := SERVER_OPTIMIZERS.get(_word(keys, "training", "server")):
         defaults["training"]["server_lr"] = server.default_lr
-    if (decimals := currency_decimals(word("rules", "currency"))) is not None:
+    if (decimals := currency_decimals(_word(keys, "rules", "currency"))) is not None:
         defaults["rules"]["decimals"] = decimals
     given = {section: keys.get(section, {}) for section in defaults}
     return dict(keys) | {
         section: defaults[section] | dict(table) if isinstance(table, Mapping) else table
         for section, table in given.items()
     }
+
+
+def _word(keys: Mapping[str, Any], section: str, key: str) -> str:
+    table = keys.get(section)
+    return str(table.get(key, "")).strip().lower() if isinstance(table, Mapping) else ""
 
 
 def currency_decimals(code: str) -> int | None:

@@ -11,6 +11,7 @@ from pydantic_core import ErrorDetails
 
 from alphatune.errors import InputError
 from alphatune.mechanism import money
+from alphatune.mechanism.rules import RULES
 from alphatune.schema import Schema
 from alphatune.terms import consistency, presets
 from alphatune.terms.keys import Rules, Terms
@@ -32,19 +33,29 @@ def resolve(keys: Mapping[str, Any], folder: Path) -> tuple[Terms, dict[str, Mem
     rules = _money_rules(terms.rules, stated.get("rules"), problems)
     problems += consistency.problems(terms)
     configs = {name: _config(name, tables[name], folder, rules, problems) for name in terms.members}
+    asks = {name: config.ask for name, config in configs.items() if config and Decimal(config.ask)}
+    problems += _ask_problems(asks, rules, "asks" in keys)
     if problems:
         raise InputError(*dict.fromkeys(problems))
-    return terms.model_copy(update={"rules": rules}), {
+    return terms.model_copy(update={"rules": rules, "asks": asks}), {
         name: config for name, config in configs.items() if config
     }
 
 
-def parse_bid(name: str, amount: object, rules: Rules) -> str:
-    """The bid in its one written form."""
+def parse_bid(name: str, amount: object, rules: Rules, key: str = "bid") -> str:
+    """The bid, or the member's amount under another `key`, in its one written form."""
     try:
         return money.format_units(money.parse(amount, rules.decimals), rules.decimals)
     except ValueError as error:
-        raise InputError(f"members.{name}.bid: {error}") from error
+        raise InputError(f"members.{name}.{key}: {error}") from error
+
+
+def _ask_problems(asks: Mapping[str, str], rules: Rules, misplaced: bool) -> Iterator[str]:
+    if misplaced:
+        yield "asks: unknown key; give each ask in its member's table, such as members.south.ask"
+    for name in () if rules.rule.takes_asks else asks:
+        takers = " or ".join(f'"{known}"' for known, rule in RULES.items() if rule.takes_asks)
+        yield f"members.{name}.ask: this rule has no asks; set rules.payment = {takers}, or remove it"
 
 
 def _salvage(keys: dict[str, Any], problems: list[str]) -> Terms:
@@ -85,7 +96,7 @@ def _discard(keys: dict[str, Any], kind: type[BaseModel], place: Place) -> bool:
 
 
 def _dotted_keys(kind: type[BaseModel]) -> Iterator[str]:
-    for key in kind.model_fields:
+    for key in (key for key in kind.model_fields if key != "asks"):
         yield {"pinned_schema": "schema"}.get(key, key)
         if section := _section(kind, key):
             yield from (f"{key}.{inner}" for inner in _dotted_keys(section))
@@ -171,10 +182,12 @@ def _config(name: str, table: object, folder: Path, rules: Rules, problems: list
                 problems.append(f"members.{name}.{key}: there is no file {path}{_neighbour(path)}")
         elif isinstance(source, int | Decimal | float | dict) or _is_list_of_paths(source):
             problems.append(f"members.{name}.{key}: should be the path of one file or folder, not {source}")
-    try:
-        keys["bid"] = parse_bid(name, keys.get("bid", 0), rules)
-    except InputError as error:
-        problems += error.problems
+    for key in ("bid", "ask"):
+        try:
+            keys[key] = parse_bid(name, keys.get(key, 0), rules, key)
+        except InputError as error:
+            problems += error.problems
+            keys[key] = "0"
     try:
         return MemberConfig.model_validate(keys)
     except ValidationError as error:

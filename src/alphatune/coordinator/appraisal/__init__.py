@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from alphatune.coordinator.appraisal import first_order, retraining
+from alphatune.coordinator.appraisal import first_order, in_run, retraining
 from alphatune.coordinator.appraisal.reference import AppraisalState
 from alphatune.coordinator.context import Cost, RunContext, Step
 from alphatune.coordinator.exchange import Exchange
@@ -22,6 +22,7 @@ class Appraiser:
 
 _RETRAINING = Appraiser(retraining.appraise_round, retraining.cost)
 APPRAISERS = {
+    "in-run": Appraiser(in_run.appraise_round, in_run.cost, in_run.PilotState),
     "exact": _RETRAINING,
     "probe": _RETRAINING,
     "first-order": Appraiser(first_order.appraise_round, first_order.cost),

@@ -25,7 +25,11 @@ def appraise_round(context: RunContext, exchange: Exchange, state: AppraisalStat
     reference = ReferenceRound(context)
     requests = {
         name: {
-            None: Train(model=run.model, tangents=tuple(drifts[i].epsilon for i in without(everyone, name)))
+            None: Train(
+                model=run.model,
+                tangents=tuple(drifts[i].epsilon for i in without(everyone, name)),
+                share=context.agreed.share(name),
+            )
         }
         for name in everyone
     }
@@ -48,9 +52,8 @@ def appraise_round(context: RunContext, exchange: Exchange, state: AppraisalStat
         model=run.model, directions={name: drift.epsilon for name, drift in drifts.items()}
     )
     reports = list(exchange.ask_all(everyone, project)) if t in terms.scored_rounds else []
-    return reference.step(
-        exchange, t, reports, AppraisalState(servers=(run,), drifts=(*drifts.values(),)), {}
-    )
+    entries = [report.entry() for report in reports] + reference.entries(exchange, t)
+    return Step(entries, AppraisalState(servers=(run,), drifts=(*drifts.values(),)))
 
 
 def cost(context: RunContext) -> Cost:

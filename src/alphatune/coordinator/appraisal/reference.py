@@ -1,16 +1,15 @@
 """What every method of appraisal shares: the state between rounds, and the record of the reference run."""
 
-from collections.abc import Sequence
-
 from alphatune.coordinator.aggregation import ServerState, usable
-from alphatune.coordinator.context import RunContext, Step
+from alphatune.coordinator.context import RunContext
 from alphatune.coordinator.exchange import Answered, Exchange
 from alphatune.errors import RunError
 from alphatune.frozen import Frozen, stored_as
 from alphatune.protocol.codec import Array
-from alphatune.protocol.messages import Benefit, Trained
+from alphatune.protocol.messages import Trained
 from alphatune.protocol.model import Model, Update
 from alphatune.records.entries import AppraisalRound, Curve
+from alphatune.records.ledger import Entry
 
 
 class Drift(Frozen):
@@ -50,14 +49,7 @@ class ReferenceRound:
         self._examples += self._context.terms.training.hyperparameters().examples(rows[answered.member])
         self._loss += (answered.answer.loss or 0.0) * rows[answered.member] / sum(rows.values())
 
-    def step(
-        self,
-        exchange: Exchange,
-        t: int,
-        reports: Sequence[Answered[Benefit]],
-        state: AppraisalState,
-        stretch: dict[str, float],
-    ) -> Step:
-        record = AppraisalRound(work=exchange.work, reference_examples=self._examples, stretch=stretch)
-        curve = Curve(series={"fedavg training loss": self._loss})
-        return Step([*(report.entry() for report in reports), curve.entry(t), record.entry(t)], state)
+    def entries(self, exchange: Exchange, t: int, **seen: dict[str, float]) -> list[Entry]:
+        """The entries that end a round. `seen` is what the method's checks saw of each member."""
+        record = AppraisalRound(work=exchange.work, reference_examples=self._examples, **seen)
+        return [Curve(series={"fedavg training loss": self._loss}).entry(t), record.entry(t)]

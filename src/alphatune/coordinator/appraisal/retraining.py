@@ -38,7 +38,8 @@ def appraise_round(context: RunContext, exchange: Exchange, state: AppraisalStat
     if t in terms.scored_rounds:
         models = {coalition: run.model for coalition, run in runs.items()}
         reports = list(_compare(exchange, everyone, contrasts, models))
-    return reference.step(exchange, t, reports, AppraisalState(servers=tuple(runs.values())), trained.stretch)
+    entries = [report.entry() for report in reports] + reference.entries(exchange, t, stretch=trained.stretch)
+    return Step(entries, AppraisalState(servers=tuple(runs.values())))
 
 
 def cost(context: RunContext) -> Cost:
@@ -93,9 +94,8 @@ def _train(
     everyone, rows, trained = context.terms.members, context.rows, _Trained()
     requests: dict[str, dict[Coalition, Train]] = defaultdict(dict)
     for coalition, run in runs.items():
-        request = Train(model=run.model)
         for name in probed[coalition].probes if coalition in probed else coalition:
-            requests[name][coalition] = request
+            requests[name][coalition] = Train(model=run.model, share=context.agreed.share(name))
     for name, answers in groupby(exchange.ask(requests), key=lambda pair: pair[1].member):
         lengths = {}
         for coalition, answered in answers:

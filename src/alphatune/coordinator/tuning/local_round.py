@@ -26,6 +26,8 @@ class Roles:
     """Those who train, with their rows."""
     influence: dict[str, float]
     """Those who score the models, with their influence."""
+    share: Callable[[str], float]
+    """The share of a member's rows that count."""
 
     def for_everyone(self, shares: Mapping[str, float]) -> dict[str, float]:
         """The ledger lists every member, with zero for one that has no share."""
@@ -81,7 +83,9 @@ def train(
     }
     requests = {
         name: {
-            index: Train(model=model, choice=dict(zip(keys, draws[index, name], strict=True)))
+            index: Train(
+                model=model, choice=dict(zip(keys, draws[index, name], strict=True)), share=roles.share(name)
+            )
             for index, (model, _) in runs.items()
         }
         for name in roles.trainers

@@ -68,6 +68,8 @@ class PaymentRule:
     """Whether tuning bounds each member's reports, so that inflating one buys no control."""
     needs_reserve: bool = False
     takes_asks: bool = False
+    repricer: Callable[[Offers], Callable[[Matrix], Sequence[int]]] | None = None
+    """How it pays for another benefit matrix, if not simply by settling again."""
 
 
 def net_payments(transfers: Sequence[Sequence[int]]) -> list[int]:

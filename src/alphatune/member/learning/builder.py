@@ -29,10 +29,7 @@ class ModelBuilder:
     def network(self, schema: Schema, device: torch.device) -> tuple[Network, Model]:
         """The network and its initial weights."""
         if device not in self._built or self._built[device][0] != schema:
-            card, seed = self._card(schema), derive_seed(self.terms.seed, "initial weights")
-            factory = models.BUILT_IN.get(card.model) or self.plugins.find(card.model)
-            with runtime.seeded(seed), runtime.repeatable(self.terms.training.threads):
-                network = model_file.build(card, factory, device)
+            network = self._build(schema, derive_seed(self.terms.seed, "initial weights"), device)
             self._built[device] = schema, network, network.snapshot()
         return self._built[device][1:]
 
@@ -49,7 +46,19 @@ class ModelBuilder:
             network.module.load_state_dict(safetensors.torch.load(content))
             return network.snapshot()
 
-        return ModelSpec(initial, network.sizes, network.digest, export, restore, self._warnings(network))
+        def initial_for(pilot: int) -> Model:
+            seed = derive_seed(self.terms.seed, "initial weights", pilot)
+            return self._build(schema, seed, runtime.CPU).snapshot() if pilot else initial
+
+        return ModelSpec(
+            initial, initial_for, network.sizes, network.digest, export, restore, self._warnings(network)
+        )
+
+    def _build(self, schema: Schema, seed: int, device: torch.device) -> Network:
+        card = self._card(schema)
+        factory = models.BUILT_IN.get(card.model) or self.plugins.find(card.model)
+        with runtime.seeded(seed), runtime.repeatable(self.terms.training.threads):
+            return model_file.build(card, factory, device)
 
     def _card(self, schema: Schema) -> ModelCard:
         task = self.terms.task

@@ -4,9 +4,9 @@ Every run here keeps a moving average of its models, and ends with the average t
 loss. The solo model gets the same care as the shared ones, so that sharing is not credited with that care.
 """
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from alphatune.mechanism.randomness import derive_seed
 from alphatune.mechanism.server_optimizers import SERVER_OPTIMIZERS, Moments, Settings
@@ -16,10 +16,10 @@ from alphatune.member.learning.training import Trainer
 from alphatune.protocol.model import Model, blend
 from alphatune.terms import Hyperparameters
 
+Name = TypeVar("Name", bound=str)
+
 _NEWEST = 0.3
 """The weight of the latest model in the moving average."""
-_FINE_ROUNDS = 1 / 3
-"""Fine-tuning's rounds, as a share of the market's."""
 _FINE_RATE = 0.25
 """Fine-tuning's learning rate, as a share of the market's."""
 _DOUBT = 0.5
@@ -58,7 +58,7 @@ def fine_tune(trainer: Trainer, scorer: Scorer, start: Model) -> Candidate | Non
     gentle = terms.model_copy(
         update={
             "seed": derive_seed(terms.seed, "fine-tuning"),
-            "rounds": math.ceil(terms.rounds * _FINE_ROUNDS),
+            "rounds": terms.fine_tuning_rounds,
             "training": terms.training.model_copy(
                 update={"schedule": "constant", "server": "fedavg", "server_lr": 1.0}
             ),
@@ -69,12 +69,12 @@ def fine_tune(trainer: Trainer, scorer: Scorer, start: Model) -> Candidate | Non
     return _best_average(replace(trainer, terms=gentle), scorer, start, hyperparameters)
 
 
-def choose(scorer: Scorer, candidates: Mapping[str, Candidate]) -> str:
+def choose(scorer: Scorer, candidates: Mapping[Name, Model]) -> Name:
     """The name of the candidate to keep. Later ones have learnt from more rows, so they win a close call.
 
     A lead on a few validation rows is mostly luck, and luckiest for the model that was stopped on those rows.
     """
-    measured = {name: _validation_loss(scorer, each.model) for name, each in candidates.items()}
+    measured = {name: _validation_loss(scorer, model) for name, model in candidates.items()}
     *earlier, chosen = candidates
     for name in reversed(earlier):
         ours, theirs = measured[name], measured[chosen]

@@ -27,7 +27,7 @@ def train(trainer: Trainer, tasks: Sequence[Task]) -> dict[Key, Outcome]:
     """Train the models of those tasks that are worth stacking, and return their outcomes."""
     groups: dict[tuple[int, Hyperparameters], dict[Key, Model]] = defaultdict(dict)
     for task in tasks:
-        if isinstance(request := task.request, Train) and not request.tangents:
+        if isinstance(request := task.request, Train) and request.is_plain:
             groups[task.key.round, trainer.terms.training.hyperparameters(request.choice)][task.key] = (
                 request.model
             )

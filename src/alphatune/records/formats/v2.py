@@ -1,13 +1,62 @@
-"""Format 2, which records the rule's decision, so that a market can be read without its rule's code."""
+"""Format 2, which adds pilots, asks, personal models and withdrawal, and records the rule's decision."""
 
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from alphatune.mechanism import update_checks
+from alphatune.records.flags import SCORE_FLAGS, Flag, measurably_beats, tuning_metric
 from alphatune.records.formats import v1
 from alphatune.records.formats.base import Format
+
+if TYPE_CHECKING:
+    from alphatune.records.state import LedgerState
+
+_LONGEST_UPDATE = 2.5
+_LEAST_NOVELTY = 0.05
+
+
+def flags(state: LedgerState) -> list[Flag]:
+    """Format 1's flags and the checks on pilots. A member is judged on its personal model, if any."""
+    if not state.terms.personal.enabled:
+        return [*_update_flags(state), *v1.flags(state)]
+    of_appraisal = [flag for flag in v1.flags(state) if flag["kind"] not in SCORE_FLAGS]
+    return [*_update_flags(state), *of_appraisal, *_personal_flags(state)]
+
+
+def _update_flags(state: LedgerState) -> Iterator[Flag]:
+    rounds, members = state.appraisal_rounds, state.terms.members
+    settings = state.terms.training.hyperparameters()
+    steps = {
+        name: settings.steps or math.ceil(state.agreed.counted_rows(name) / settings.batch_size)
+        for name in members
+    }
+    lengths = {name: [r.lengths[name] for r in rounds if r.lengths] for name in members}
+    for name in update_checks.scaling(lengths, steps, _LONGEST_UPDATE):
+        yield Flag(kind="scales-updates", member=name)
+    novelties = {name: [r.novelty[name] for r in rounds if name in r.novelty] for name in members}
+    for name in update_checks.replaying(novelties, _LEAST_NOVELTY):
+        yield Flag(kind="replays-updates", member=name)
+
+
+def _personal_flags(state: LedgerState) -> Iterator[Flag]:
+    metric = tuning_metric(state.terms)
+    for name, assessment in state.assessments.items():
+        if measurably_beats(assessment, "personal", "solo", metric) is False:
+            yield Flag(kind="as-good-alone", member=name)
+        has_spent = any(paid.payer == name for paid in state.cleared.transfers or ())
+        is_buyer = state.bids[name] if state.cleared.transfers is None else has_spent
+        if is_buyer and measurably_beats(assessment, "personal", "unpaid", metric) is False:
+            yield Flag(kind="no-gain", member=name)
+
 
 FORMAT = Format(
     version=2,
     holds=lambda terms: True,
-    flags=v1.flags,
-    result_fields=v1.FORMAT.result_fields | {"trained", "took_part"},
-    cost_fields=v1.FORMAT.cost_fields,
+    flags=flags,
+    result_fields=v1.FORMAT.result_fields | {"asks", "trained", "took_part", "payment_ranges"},
+    cost_fields=v1.FORMAT.cost_fields | {"personal"},
     records_clearing=True,
 )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from alphatune.protocol.messages import Assessment
 from alphatune.records.flags import MEASURABLE
 from alphatune.report.figures.axis import Axis, spanning
-from alphatune.report.notation import leading_metrics
+from alphatune.report.notation import MODELS, leading_metrics
 from alphatune.terms import Metric, Terms
 
 
@@ -35,7 +35,7 @@ def _panel(assessments: Mapping[str, Assessment], metric: Metric) -> Intervals:
         name: [
             Mark(model, score, *interval(score, own.errors[model][metric.name], metric))
             for model, scores in own.scores.items()
-            if (score := scores.get(metric.name)) is not None
+            if model in MODELS and (score := scores.get(metric.name)) is not None
         ]
         for name, own in assessments.items()
     }

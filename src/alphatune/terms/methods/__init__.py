@@ -6,6 +6,7 @@ wrong with its keys and what it will ask. The coordinator's tables hold its roun
 
 from alphatune.terms.methods.base import AppraisalMethod, TuningMethod, Workload, Workloads
 from alphatune.terms.methods.first_order import FirstOrder
+from alphatune.terms.methods.in_run import InRun
 from alphatune.terms.methods.retraining import Custom, Exact, Probe, Shapley
 from alphatune.terms.methods.tuning import Halving, Steering
 
@@ -20,6 +21,7 @@ __all__ = [
 ]
 
 APPRAISALS: dict[str, AppraisalMethod] = {
+    "in-run": InRun(),
     "exact": Exact(),
     "probe": Probe(),
     "first-order": FirstOrder(),

@@ -31,7 +31,7 @@ class Workload:
     tangents: int = 0
     """How many directions a training request carries."""
     gradients: bool = False
-    """Whether a request for a tuning score may ask for its gradient too."""
+    """Whether members give the gradient of a validation score."""
     survivors: Mapping[int, int] = field(default_factory=dict)
     """How many models outlive each round that eliminates some."""
 
@@ -57,6 +57,10 @@ class AppraisalMethod(ABC):
     def problems(self, terms: Terms) -> Iterator[str]:
         """What is wrong with the terms for this method."""
         return iter(())
+
+    def pilots(self, terms: Terms) -> int:
+        """How many pilots' benefit the coordinator records. With none, the members report benefit."""
+        return 0
 
     def rounds(self, terms: Terms) -> int:
         """How many rounds the appraisal takes."""

@@ -1,0 +1,75 @@
+"""Finding a model's file in a run directory, and seeing that it is the one that the ledger records."""
+
+from pathlib import Path
+from typing import Literal, get_args
+
+from alphatune.errors import InputError, VerificationError
+from alphatune.records import files, member_log, verification
+from alphatune.records.ledger import sha256
+from alphatune.records.state import LedgerState
+from alphatune.terms.spelling import suggestion
+from alphatune.wording import listing
+
+Which = Literal["personal", "solo", "delivered", "fedavg"]
+
+_SHARED = {"delivered": files.MODEL, "fedavg": files.FEDAVG}
+
+
+def model_path(folder: Path, state: LedgerState, which: str | None, member: str | None) -> Path:
+    """By default it is the member's personal model if one is named, and otherwise the delivered model."""
+    which = which or ("delivered" if member is None else "personal")
+    if which not in get_args(Which):
+        choices = listing([f'"{name}"' for name in get_args(Which)])
+        raise InputError(f'there is no model "{which}"; the choices are {choices}')
+    if member is not None and member not in state.terms.members:
+        raise InputError(f'there is no member "{member}"; {suggestion(member, state.terms.members)}')
+    pinned = member_log.read_pinned(folder)
+    if pinned and member not in (None, pinned.member):
+        raise InputError(f"{folder} is the directory of {pinned.member}, and holds no model of {member}")
+    member = pinned.member if pinned else member
+    if which in _SHARED:
+        return _shared(folder, state, _SHARED[which], member)
+    if member is None:
+        raise InputError(
+            f"each member has its own {which} model; name one with --member or the member argument"
+        )
+    home = folder if pinned else files.home_of(folder, member)
+    if not home.is_dir():
+        raise InputError(
+            f"the {which} model of {member} never leaves it; use the --out of its node, not {folder}"
+        )
+    return _personal(home, state, member) if which == "personal" else _solo(home, member)
+
+
+def _shared(folder: Path, state: LedgerState, name: str, member: str | None) -> Path:
+    if not any(name in state.model_files(each) for each in ([member] if member else state.terms.members)):
+        others = '"personal", "solo" or "fedavg"' if state.terms.personal.enabled else '"solo" or "fedavg"'
+        who = f"{member} did not take" if member else "nobody took"
+        raise InputError(f"{who} part in tuning, so it has no delivered model; choose {others}")
+    verification.check_model(name, _content(folder / name), state)
+    return folder / name
+
+
+def _personal(home: Path, state: LedgerState, member: str) -> Path:
+    if not state.terms.personal.enabled:
+        raise InputError(
+            'this market made no personal models; choose the model "delivered", "fedavg" or "solo"'
+        )
+    path, assessment = home / files.PERSONAL, state.assessments.get(member) or state.previews.get(member)
+    if assessment and assessment.personal and sha256(_content(path)) != assessment.personal.file:
+        raise VerificationError(f"{path} is not the personal model whose scores the ledger records")
+    _content(path)
+    return path
+
+
+def _solo(home: Path, member: str) -> Path:
+    found = sorted(home.glob("solo-*.safetensors"), key=lambda path: path.stat().st_mtime)
+    if not found or not _content(found[-1]):
+        raise InputError(f"{home} holds no solo model of {member}: it was lost, or its training diverged")
+    return found[-1]
+
+
+def _content(path: Path) -> bytes:
+    if not path.is_file():
+        raise InputError(f"there is no file {path}")
+    return path.read_bytes()
