@@ -27,6 +27,13 @@ def test_ramps_rise_one_after_another_between_the_knots_that_the_schema_records(
     assert torch.allclose(ramps, torch.ones(5, 4).tril(-1) - 0.5, atol=1e-5)
 
 
+def test_the_knots_of_a_skewed_column_crowd_where_its_rows_are():
+    amounts = np.random.default_rng(0).lognormal(0, 1.5, 600)
+    amount = feature(agreed(patients(600).assign(amount=amounts), ramps=10), "amount")
+    between = np.histogram((amounts - amount.mean) / amount.scale, amount.knots)[0]
+    assert between.max() < len(amounts) / 3
+
+
 def test_ramps_disclose_nothing_more_and_a_schema_without_them_does_not_mention_them():
     plain = agreed(patients())
     assert agreed(patients(), ramps=8).profiles == plain.profiles

@@ -41,6 +41,12 @@ def _with_momentum(delta: Vector, moments: Moments, settings: Settings) -> tuple
     return momentum, Moments(momentum)
 
 
+def _nesterov(delta: Vector, moments: Moments, settings: Settings) -> tuple[Vector, Moments]:
+    """Momentum that looks one round ahead, and so overshoots less."""
+    momentum, moments = _with_momentum(delta, moments, settings)
+    return settings.beta1 * momentum + delta, moments
+
+
 def _adaptive(
     change: Callable[[Vector, Vector | float], Vector], delta: Vector, moments: Moments, settings: Settings
 ) -> tuple[Vector, Moments]:
@@ -55,6 +61,7 @@ def _adaptive(
 SERVER_OPTIMIZERS = {
     "fedavg": ServerOptimizer(_average, moments=0),
     "fedavgm": ServerOptimizer(_with_momentum, moments=1),
+    "nesterov": ServerOptimizer(_nesterov, moments=1),
     "fedadam": ServerOptimizer(
         partial(_adaptive, lambda square, old: square - old), moments=2, default_lr=0.01
     ),

@@ -1,13 +1,20 @@
 """Piecewise-linear encoding of numbers (Gorishniy et al. 2022, arXiv 2203.05556).
 
-The paper puts the knots at quantiles of the data. Here they are fixed, so that members disclose nothing more.
+The paper puts the knots at quantiles of the data. Here they follow from a column's mean and deviation, so
+that members disclose nothing more.
 """
 
 import math
 from collections.abc import Mapping
 from statistics import NormalDist
 
+import numpy as np
+
 from alphatune.schema import MAX_FEATURES, Feature, Moments, Profile
+
+_NORMAL = np.array([NormalDist().inv_cdf((place + 0.5) / 999) for place in range(999)])
+_LEAST_MEAN = 0.1
+"""In deviations. A column that is never negative has a lower mean only if it is almost always zero."""
 
 
 def with_ramps(
@@ -23,13 +30,25 @@ def with_ramps(
     count = min(ramps, room // len(numbers)) if numbers else 0
     if count < 1:
         return features
-    update = {"knots": _knots(count)}
-    return tuple(each.model_copy(update=update) if each.name in numbers else each for each in features)
+    return tuple(
+        each.model_copy(update={"knots": _knots(each.mean / each.scale, count)})
+        if each.name in numbers
+        else each
+        for each in features
+    )
 
 
-def _knots(ramps: int) -> tuple[float, ...]:
-    """Quantiles of the standard normal, so that each ramp spans as many rows of a bell-shaped column."""
-    return tuple(round(NormalDist().inv_cdf((knot + 0.5) / (ramps + 1)), 3) for knot in range(ramps + 1))
+def _knots(mean: float, ramps: int) -> tuple[float, ...]:
+    """Knots between which lie equal shares of a column, given its mean in deviations.
+
+    The column may be bell-shaped, or skewed as amounts and counts are. So the shares are those of an even
+    mixture of the normal and the log-normal distribution that have its mean and deviation.
+    """
+    values = _NORMAL
+    if mean >= _LEAST_MEAN:
+        variance = math.log1p(mean**-2)
+        values = np.concatenate([values, mean * np.expm1(math.sqrt(variance) * _NORMAL - variance / 2)])
+    return tuple(np.quantile(values, (np.arange(ramps + 1) + 0.5) / (ramps + 1)).round(6).tolist())
 
 
 def _has_two_values(name: str, profiles: Mapping[str, Profile]) -> bool:
