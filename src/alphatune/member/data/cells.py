@@ -51,13 +51,14 @@ class Cells:
 
     def spread(self, per_word: Any, otherwise: Any) -> NDArray[Any]:
         """A value for each cell, from one for each word."""
-        return np.append(per_word, otherwise).take(self.codes)
+        values = np.append(per_word, otherwise)
+        return values.take(self.codes) if len(self.words) else np.repeat(values, len(self.codes))
 
     @cached_property
     def missing(self) -> NDArray[Any]:
         return self.spread([word in MISSING for word in self.words], False).astype(bool)
 
-    @property
+    @cached_property
     def worded(self) -> NDArray[Any]:
         return np.asarray((self.codes >= 0) & ~self.missing)
 

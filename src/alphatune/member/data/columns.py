@@ -35,14 +35,17 @@ class Column:
         present = (~self.cells.missing).sum()
         if not present:
             return "empty"
-        table, first = locate(self.tables, int(np.argmin(self.cells.missing)))
-        if isinstance(table.frame[self.name].iloc[first], list | tuple | dict | np.ndarray | bytes):
+        if self.cells.worded.any() and self._is_nested():
             return "nested"
         if dates.look_like_dates(self.cells):
             return "date"
         if named := identifiers.kind_by_title(self.tables[0].titles[self.name], self.cells):
             return named
         return "number" if 2 * self.cells.worded.sum() <= present else "category"
+
+    def _is_nested(self) -> bool:
+        table, first = locate(self.tables, int(np.argmin(self.cells.missing)))
+        return isinstance(table.frame[self.name].iloc[first], list | tuple | dict | np.ndarray | bytes)
 
     def values(self, kind: str) -> NDArray[Any]:
         """Numbers or days, NaN where missing. A cell that is neither is refused."""

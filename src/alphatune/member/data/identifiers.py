@@ -29,9 +29,9 @@ def kind_by_title(title: str, cells: Cells) -> Literal["identifier", "category"]
     """What a column is, where its title and the pattern of its values together show that."""
     name = _words(title)
     numbers = cells.numbers[~np.isnan(cells.numbers)]
-    if name.isdigit() or (numbers % 1).any():
+    if name.isdigit() or (numbers != np.floor(numbers)).any():
         return None
-    if (_FLAGS | MISSING).issuperset(cells.words) and np.isin(numbers, (0, 1)).all():
+    if (_FLAGS | MISSING).issuperset(cells.words) and ((numbers == 0) | (numbers == 1)).all():
         return None
     distinct = len(pd.unique(numbers)) + len(set(cells.words) - MISSING)
     if _PERSONAL.fullmatch(name):

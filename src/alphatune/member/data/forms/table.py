@@ -91,8 +91,8 @@ def _digest_of(name: str, cells: Cells) -> bytes:
         with suppress(dates.DoubtfulDates):
             days = dates.read_days(cells)
             numbers, worded = np.where(np.isnan(days), numbers, days), worded & np.isnan(days)
-    order, codes = pd.factorize(cells.codes[worded])
+    order, codes = pd.factorize(cells.codes[worded]) if worded.any() else (np.zeros(0, int),) * 2
     digest = hashlib.sha256(json.dumps([name, cells.words[codes].tolist()]).encode())
-    for part in (np.nan_to_num(numbers, nan=np.inf), worded, order.astype(np.int64)):
+    for part in (np.where(np.isnan(numbers), np.inf, numbers), worded, order.astype(np.int64)):
         digest.update(part.tobytes())
     return digest.digest()

@@ -1,6 +1,7 @@
 """Finding the table in a sheet of cells, among title rows, blank rows and blank columns."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,8 @@ def find_table(origin: str, grid: pd.DataFrame, reading: Reading, **details: Any
     body, filled = grid.iloc[start:], filled.iloc[start:]
     if header is not None or reading.columns:
         _check_rows(origin, body, filled, names)
-    frame = body[list(names)].set_axis(list(names.values()), axis=1)
+    named = body if len(names) == body.shape[1] else body[list(names)]
+    frame = named.set_axis(list(names.values()), axis=1)
     return Table.of(origin, frame if header is None else _without_repeated_header(frame), **details)
 
 
@@ -49,12 +51,13 @@ def header_row(grid: pd.DataFrame, reading: Reading) -> int | None:
     known = {fold(name) for name in (reading.label, *reading.features, *(reading.columns or ()))}
     needed = len(reading.columns) // 2 + 1 if reading.columns else 1
 
-    def distinct(rows: int) -> list[set[str]]:
-        return [{fold(str(cell)) for cell in row if pd.notna(cell)} - {""} for row in grid[:rows].to_numpy()]
+    def distinct(cells: Iterable[Any]) -> set[str]:
+        return {fold(str(cell)) for cell in cells if pd.notna(cell)} - {""}
 
-    if any(len(cells & known) >= needed and len(cells) >= max(2, grid.shape[1] - 1) for cells in distinct(1)):
+    first = distinct(grid.iloc[0])
+    if len(first & known) >= needed and len(first) >= max(2, grid.shape[1] - 1):
         return 0
-    top = distinct(TITLE_ROWS)
+    top = [distinct(row) for row in grid[:TITLE_ROWS].to_numpy()]
     full = max(2, max(map(len, top), default=0) - 1)
     sizes = {row: min(len(cells), full) for row, cells in enumerate(top) if len(cells & known) >= needed}
     return max(sizes, key=sizes.__getitem__, default=None)
@@ -90,7 +93,7 @@ def _check_rows(origin: str, body: pd.DataFrame, filled: pd.DataFrame, names: di
 
     problems = Problems()
     problems.add_rows(
-        np.flatnonzero(body[list(names)].isna().any(axis=1)),
+        np.flatnonzero(body[max(names)].isna()),
         lambda row: f"{about(row)} has fewer cells than the {len(names)} columns. Complete it or delete it.",
     )
     unnamed = [position for position in body.columns if position not in names]
