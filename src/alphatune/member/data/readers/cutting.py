@@ -37,7 +37,8 @@ def cut(origin: str, text: str, separator: str) -> pd.DataFrame:
 def sample(text: str) -> list[str]:
     """The first lines that are not blank, with each quoted cell emptied."""
     head = text[: text.find("\n", 100_000) + 1 or None]
-    return [line for line in re.sub(QUOTED, '""', head).split("\n", 500)[:500] if line.strip()]
+    emptied = re.sub(rf"(?<![\w.]){QUOTED}", '""', head)  # The quote in `5" pipe` opens no cell.
+    return [line for line in emptied.split("\n", 500)[:500] if line.strip()]
 
 
 def usual_width(lines: Sequence[str], separator: str) -> tuple[int, int]:
@@ -73,10 +74,10 @@ def _parse(text: str, separator: str, width: int) -> tuple[pd.DataFrame, list[An
 
 
 def _with_tight_quotes(origin: str, text: str, separator: str) -> str:
-    """The text without the spaces before quoted cells. Arrow would let an open quote swallow rows."""
+    """The text without the space before a quoted cell. Arrow would let an open quote swallow rows."""
     start = rf"(?<![^{separator}\n])"
     if ' "' in text and separator != r"\ ":
-        text = re.sub(rf"{start} *+({QUOTED})", r"\1", text)
+        text = re.sub(rf"{start} ?({QUOTED})", r"\1", text)
     pattern = rf'(?:[^"]++|{start}{QUOTED} *?(?=[{separator}\n])|(?<=[^{separator}\n])")*+'
     sound = re.match(pattern, text)
     if sound and sound.end() < len(text):
