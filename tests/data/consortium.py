@@ -41,33 +41,31 @@ def hold(source, name="a", seed=0, **task):
 
 
 def whole(source):
-    """A seat that trains on every row of the source, in order."""
+    """A member that trains on every row of the source, in order."""
     return MemberConfig(data=source, validation=source, test=source)
 
 
 @dataclass
 class Agreed:
-    holdings: dict
+    members: dict
     schema: object
     warnings: str
 
     @property
     def profiles(self):
-        return {name: member_data.profile for name, member_data in self.holdings.items()}
+        return {name: member_data.profile for name, member_data in self.members.items()}
 
     def rows(self, name="a", split="train"):
-        return self.holdings[name].rows(self.schema, split)
+        return self.members[name].rows(self.schema, split)
 
     def inputs(self, name="a", split="train"):
         return self.rows(name, split).take(slice(None))
 
 
 def agreed(*sources, **task):
-    holdings = {name: hold(source, name, **task) for name, source in zip("abcdefgh", sources, strict=False)}
-    agreement = agree(
-        {name: member_data.profile for name, member_data in holdings.items()}, TaskTerms(**task)
-    )
-    return Agreed(holdings, agreement.schema, "\n".join(agreement.warnings))
+    members = {name: hold(source, name, **task) for name, source in zip("abcdefgh", sources, strict=False)}
+    agreement = agree({name: member_data.profile for name, member_data in members.items()}, TaskTerms(**task))
+    return Agreed(members, agreement.schema, "\n".join(agreement.warnings))
 
 
 def refusal(*sources, **task):

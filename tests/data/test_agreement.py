@@ -96,7 +96,7 @@ def test_scaling_is_shared_and_survives_a_constant_and_an_empty_column():
 def test_a_regression_target_is_standardised_over_all_members():
     members = [whole(patients(seed=seed)) for seed in (1, 2)]
     market = agreed(*members, label="income", kind="regression")
-    incomes = np.concatenate([seat.data.income for seat in members])
+    incomes = np.concatenate([config.data.income for config in members])
     assert (market.schema.target_mean, market.schema.target_scale) == pytest.approx(
         (incomes.mean(), incomes.std())
     )
@@ -140,8 +140,8 @@ def test_a_label_that_identifies_rows_is_refused_before_it_is_disclosed():
 
 
 def test_statistics_come_from_training_rows_only():
-    seat = whole(patients()).model_copy(update={"test": patients(age=900, city="Oslo")})
-    assert hold(seat).profile.columns == hold(whole(patients())).profile.columns
+    config = whole(patients()).model_copy(update={"test": patients(age=900, city="Oslo")})
+    assert hold(config).profile.columns == hold(whole(patients())).profile.columns
 
 
 def test_too_many_categories_are_refused():

@@ -109,8 +109,8 @@ def test_init_writes_a_market_whose_members_agree_with_no_column_in_doubt(tmp_pa
     assert keys["members"]["St. Mary's 東"]["data"] == "../St. Mary's 東.csv"
     assert set(keys["task"]["ignore"]) == {"PatientId", notes, "extra"}
     assert (keys["task"]["kind"], keys["task"]["categorical"]) == ("classification", ["rooms"])
-    seats = [MemberConfig(data=tmp_path / "deal" / seat["data"]) for seat in keys["members"].values()]
-    assert agreed(*seats, **keys["task"]).warnings == ""
+    configs = [MemberConfig(data=tmp_path / "deal" / config["data"]) for config in keys["members"].values()]
+    assert agreed(*configs, **keys["task"]).warnings == ""
 
 
 def test_init_sees_a_quantity_and_tells_like_files_apart_by_folder(tmp_path):

@@ -81,7 +81,20 @@ def test_robust_scaling_leaves_a_long_tail_as_it_is():
 def test_the_owner_of_a_wild_cell_or_label_is_told_its_column_and_row(column, scaling):
     task = {"label": "income", "kind": "regression", "scaling": scaling}
     market = agreed(patients(), spoilt(patients(seed=1), column, row=6), **task)
-    [warning] = market.holdings["b"].warnings
+    [warning] = market.members["b"].warnings
     assert f"member b, data, row 7: column {column!r} has '999999" in warning
-    assert market.holdings["a"].warnings == ()
+    assert market.members["a"].warnings == ()
     assert "999999" not in market.profiles["b"].model_dump_json() + market.warnings
+
+
+def test_under_robust_scaling_a_huge_label_among_constant_ones_is_bounded():
+    task = {"label": "income", "kind": "regression", "scaling": "robust"}
+    market = agreed(whole(patients()), whole(spoilt(patients(income=0.0), "income", value=1e9)), **task)
+    assert market.rows("b").targets.max() == 20
+
+
+def test_a_date_that_stands_for_no_date_is_wild():
+    frame = patients(seen=["1900-01-01", *(f"2024-03-{day % 28 + 1:02}" for day in range(59))])
+    market = agreed(whole(frame), scaling="robust")
+    assert "row 1: column 'seen'" in market.members["a"].warnings[0]
+    assert feature(market, "seen").scale < 10

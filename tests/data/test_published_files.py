@@ -11,6 +11,7 @@ import pytest
 import torch
 from scipy import sparse
 
+from alphatune.api.split import split
 from alphatune.member.data import prepare_inputs
 from alphatune.terms import MemberConfig
 from tests.data.consortium import agreed, hold, patients, refusal, whole
@@ -97,9 +98,9 @@ def test_files_of_splits_are_not_merged_into_one_table(tmp_path):
 )
 def test_an_npz_keeps_the_splits_that_it_names(names, sizes, expected, tmp_path):
     arrays = {}
-    for split, rows in sizes.items():
-        arrays[names[0].format(split)] = np.full((rows, 4, 4), 255 * (split == "test"), np.uint8)
-        arrays[names[1].format(split)] = np.arange(rows)[:, None] % 2
+    for part, rows in sizes.items():
+        arrays[names[0].format(part)] = np.full((rows, 4, 4), 255 * (part == "test"), np.uint8)
+        arrays[names[1].format(part)] = np.arange(rows)[:, None] % 2
     np.savez(tmp_path / "a.npz", **arrays)
     market = agreed(tmp_path / "a.npz")
     assert tuple(dict(market.profiles["a"].rows).values()) == expected
@@ -167,3 +168,16 @@ def test_an_interruption_is_not_blamed_on_the_file(module, reader, tmp_path, mon
     monkeypatch.setattr(module, reader, interrupt)
     with pytest.raises(KeyboardInterrupt):
         hold(saved(tmp_path, text(), "a.xlsx" if module is pd else "a.csv"))
+
+
+@pytest.mark.parametrize("name", ["a.csv.zst", "parts", "a.data", "a.feather"])
+def test_a_published_file_is_split_into_files_that_read_back_as_its_rows(name, tmp_path):
+    frame = patients().drop(columns="city")
+    with pyarrow.output_stream(tmp_path / "a.csv.zst") as file:
+        file.write(text(frame).encode())
+    (tmp_path / "parts").mkdir()
+    frame.to_parquet(tmp_path / "parts" / "part-0.parquet")
+    frame.to_feather(tmp_path / "a.feather")
+    saved(tmp_path, frame.to_string(index=False), "a.data")
+    files = split(tmp_path / name, tmp_path / "out", by="class", members=2, min_rows=10).files
+    assert hold(files["member-1"]).profile == hold(frame[::2]).profile

@@ -43,8 +43,8 @@ def test_the_group_column_keeps_patients_apart_and_is_no_feature():
 
 
 def test_a_group_in_two_given_files_is_refused():
-    seat = MemberConfig(data=patients(who=np.arange(60)), test=patients(4, who=[59, 60, 61, 62]))
-    assert "test, row 1: column 'who' has '59', a group that is also in" in refusal(seat, group="who")
+    config = MemberConfig(data=patients(who=np.arange(60)), test=patients(4, who=[59, 60, 61, 62]))
+    assert "test, row 1: column 'who' has '59', a group that is also in" in refusal(config, group="who")
 
 
 def test_a_member_too_small_to_split_is_told_how_many_rows_it_needs():

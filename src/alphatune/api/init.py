@@ -89,7 +89,7 @@ def _examine(proposal: Proposal, keep_kind: bool) -> None:
 
 
 def _name_members(paths: list[Path]) -> dict[str, Path]:
-    """By the name of the file, else of its folder, else both with the suffix."""
+    """Name each member after its file, else after its folder, else after both."""
     if len({os.path.realpath(path) for path in paths}) < len(paths):
         raise InputError("A file is listed twice. Give each member's file once.")
     whole = [Path(os.path.normpath(path.absolute())) for path in paths]

@@ -7,7 +7,7 @@ from alphatune.schema import Moments
 
 
 def pooled(disclosed: Iterable[Moments | None]) -> tuple[float, float]:
-    """By the law of total variance. The scale of a constant is 1, and so is that of an unknown."""
+    """The mean and deviation, by the law of total variance. A constant or an unknown has the scale 1."""
     parts = [part for part in disclosed if part]
     count = sum(part.count for part in parts)
     if not count:

@@ -14,7 +14,7 @@ Take = Callable[[Indices], torch.Tensor]
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """`take` gives a batch. It is a copy, so a model that works in place cannot spoil the rows."""
+    """Rows without targets. `take` copies each batch, so a model that works in place cannot spoil them."""
 
     count: int
     take: Take

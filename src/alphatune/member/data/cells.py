@@ -25,7 +25,7 @@ MISSING = frozenset(
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """One column. `codes` index the folded `words`, and are -1 where the cell is a number."""
+    """The cells of one column. `codes` index the folded `words`, and are -1 where the cell is a number."""
 
     numbers: NDArray[Any]
     codes: NDArray[Any]
@@ -50,7 +50,7 @@ class Cells:
         return Cells(numbers, np.concatenate(codes), words, unit, single)
 
     def spread(self, per_word: Any, otherwise: Any) -> NDArray[Any]:
-        """A value for each cell, from one for each word."""
+        """An array with each cell's entry in `per_word`, and `otherwise` where the cell is a number."""
         values = np.append(per_word, otherwise)
         return values.take(self.codes) if len(self.words) else np.repeat(values, len(self.codes))
 

@@ -92,11 +92,11 @@ class Column:
             found |= {"kind": "text"} if is_text else {"categories": tuple(common)}
         return ColumnProfile(**found)
 
-    def wild_cell_warnings(self, robust: bool) -> list[str]:
+    def wild_cell_warnings(self, kind: str, robust: bool) -> list[str]:
         """Warnings that quote cells, and so are for the owner alone."""
         effect = "" if robust else ' It sets the scale for every member, unless `task.scaling` is "robust".'
         return first_rows(
-            np.flatnonzero(wild_cells(self.cells.numbers)),
+            np.flatnonzero(wild_cells(self.values(kind))),
             lambda row: (
                 f"{cell_at(self.tables, row, self.name)}, which is far from the column's other values."
                 f"{effect} If it is a mistake or a code for no value, correct it or empty it."

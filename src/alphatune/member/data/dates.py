@@ -32,7 +32,7 @@ def look_like_dates(cells: Cells) -> bool:
 
 
 def read_days(cells: Cells) -> NDArray[Any]:
-    """NaN where a cell is no date. A time zone is converted to UTC."""
+    """Each cell's days since 1970 in UTC, or NaN where it is no date."""
     words = _words(cells)
     dated, year_last = _matching(words, _ANY), _matching(words, _YEAR_LAST)
     if (_matching(words, _SHORT_YEAR) & ~_matching(words, rf"{_NAMED}[0-9]{{4}}{_TIME}")).any():

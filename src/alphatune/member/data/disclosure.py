@@ -10,7 +10,7 @@ from alphatune.schema import COMMON, Moments
 
 
 def moments(values: NDArray[Any]) -> Moments | None:
-    """NaN is skipped. So are a few exceptions to a constant, which the mean would give away."""
+    """The moments, without NaN and without a few exceptions to a constant, which they would give away."""
     values = values[~np.isnan(values)]
     if len(values) < COMMON:
         return None

@@ -34,7 +34,7 @@ _MOST_DOUBTS = 12
 
 @dataclass(frozen=True, eq=False)
 class MemberData:
-    """Only `profile` ever leaves the member."""
+    """A member's rows with their splits. Of all this, only `profile` ever leaves the member."""
 
     profile: Profile
     _features: Features

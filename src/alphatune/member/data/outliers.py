@@ -18,7 +18,7 @@ def wild_cells(values: NDArray[Any]) -> NDArray[Any]:
     present = values[~np.isnan(values)]
     median = np.median(present) if len(present) else 0.0
     distances = np.sort(np.abs(present - median))[::-1]
-    most = min(max(3, len(present) // 50), np.count_nonzero(distances) // 4)
+    most = min(max(3, len(present) // 50), int(np.count_nonzero(distances)) // 4)
     gaps = np.flatnonzero(distances[:most] > GAP * distances[1 : most + 1])
     return np.asarray(np.abs(values - median) >= (distances[gaps[-1]] if len(gaps) else np.inf))
 

@@ -26,7 +26,7 @@ _LEFT_OUT = {
 
 
 def column_names(profiles: Mapping[str, Profile]) -> list[str]:
-    """In natural order, so that the order of a file's columns does not matter."""
+    """All members' columns in natural order, so that the order of a file's columns does not matter."""
     return sorted({name for profile in profiles.values() for name in profile.columns}, key=natural)
 
 

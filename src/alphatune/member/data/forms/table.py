@@ -70,8 +70,12 @@ class Columns:
         return {"columns": dict(zip(names, profiles, strict=True))}
 
     def warnings(self, profile: Profile) -> list[str]:
-        numbers = [self.columns[name] for name, view in profile.columns.items() if view.kind == "number"]
-        return [warning for column in numbers for warning in column.wild_cell_warnings(self.robust)]
+        return [
+            warning
+            for name, view in profile.columns.items()
+            if view.kind in ("number", "date")
+            for warning in self.columns[name].wild_cell_warnings(view.kind, self.robust)
+        ]
 
     def prepare(self, schema: Schema, rows: NDArray[Any]) -> Take:
         matrix = np.zeros((len(rows), *schema.input_shape), np.float32)

@@ -10,12 +10,12 @@ import torch
 from numpy.typing import NDArray
 
 from alphatune.member.data import disclosure
-from alphatune.member.data.columns import Column
+from alphatune.member.data.columns import CLIP, Column
 from alphatune.member.data.kinds.base import Labels, no_label_message
 from alphatune.member.data.outliers import tamed
 from alphatune.member.data.table import cell_at
 from alphatune.problems import Problems
-from alphatune.schema import Schema
+from alphatune.schema import COMMON, Schema
 from alphatune.terms import TaskTerms
 
 
@@ -32,7 +32,10 @@ class Numbers:
     values: NDArray[Any]
     learnt: NDArray[Any]
     """The labels that training and validation use. Under robust scaling, none of them is wild."""
+    limit: float
+    """The largest standardised label that training and validation use."""
     wild: list[str]
+    """The warnings about wild labels."""
 
     @staticmethod
     def read(column: Column, robust: bool) -> "Numbers":
@@ -47,7 +50,12 @@ class Numbers:
         )
         problems.refuse()
         values = column.values("number")
-        return Numbers(values, tamed(values) if robust else values, column.wild_cell_warnings(robust))
+        warnings = column.wild_cell_warnings("number", robust)
+        if not robust:
+            return Numbers(values, values, np.inf, warnings)
+        # A few exceptions to a constant are not disclosed, so the agreed scale makes no room for them.
+        has_few_exceptions = np.count_nonzero(values != np.median(values)) < COMMON
+        return Numbers(values, tamed(values), CLIP if has_few_exceptions else np.inf, warnings)
 
     @property
     def strata(self) -> NDArray[Any]:
@@ -67,5 +75,7 @@ class Numbers:
 
     def targets(self, schema: Schema, rows: NDArray[Any], tested: NDArray[Any]) -> torch.Tensor:
         """A test row keeps its label as written, so that no reported score is flattered."""
-        values = np.where(tested, self.values[rows], self.learnt[rows])
-        return torch.from_numpy((values - schema.target_mean) / schema.target_scale).float()
+        written, learnt = (
+            (values[rows] - schema.target_mean) / schema.target_scale for values in (self.values, self.learnt)
+        )
+        return torch.from_numpy(np.where(tested, written, learnt.clip(-self.limit, self.limit))).float()
