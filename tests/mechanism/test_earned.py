@@ -114,6 +114,16 @@ def test_each_seller_comes_in_at_its_entry_bid_and_not_a_cent_below(offers):
     assert earned.willing_members(alone(offers, 10**15)) & askers == set(entries)
 
 
+@given(markets(), MONEY)
+def test_a_quote_is_what_the_rule_gives_for_a_lone_bid(offers, any_bid):
+    offers = replace(offers, withdrawn=offers.withdrawn - {0})
+    entries, sums = earned.entry_bids(offers, 0), earned.share_sums(offers)
+    for bid in (any_bid, *entries.values()):
+        settled, quoted = earned.settle(alone(offers, bid)), earned.quote(offers, 0, bid, entries, sums)
+        assert (quoted.paid, quoted.influence) == (settled.transfers[0], settled.influence[0])
+        assert quoted.training == set(range(len(offers.members))) - settled.not_training
+
+
 def test_the_range_of_a_payment_that_is_linear_in_benefit_holds_nine_times_in_ten():
     rng, held = np.random.default_rng(0), []
 

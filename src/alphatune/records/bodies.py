@@ -120,7 +120,9 @@ class BodyReader:
         self._state.appraised_at = self._state.head
 
     def _bidding(self, line: Line, body: str) -> None:
-        state, terms = self._state, self._sound(entries.Bidding.model_validate_json(body).terms)
+        state, bidding = self._state, entries.Bidding.model_validate_json(body)
+        terms, state.is_trial = self._sound(bidding.terms), bidding.trial
+        require(not (bidding.trial and state.keys), "a market whose members sign their bids is never a trial")
         _require_same(terms.appraisal_binding(), state.terms.appraisal_binding(), "the appraisal has")
         state.recorded.terms, state.market = terms, state.head.digest
         self._settle_benefit()

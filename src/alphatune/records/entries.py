@@ -95,6 +95,8 @@ class Bidding(Body):
 
     kind = "bidding"
     terms: Terms
+    trial: bool = added(False)
+    """The bids are a sweep's, which only tries them, so nothing will be owed."""
 
 
 class Transfer(Frozen):

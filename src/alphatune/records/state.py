@@ -63,6 +63,8 @@ class LedgerState:
     appraised_at: Head = field(default_factory=Head)
     market: str | None = None
     """The ledger's hash when bidding opened."""
+    is_trial: bool = False
+    """Whether the bids are only being tried, so that nothing is owed."""
     commitments: dict[str, str] = field(default_factory=dict)
     withdrawn: tuple[str, ...] = ()
     bids: dict[str, int] = field(default_factory=dict)

@@ -10,7 +10,7 @@ A member whose ask cannot be met does not train, and its shares go to meeting th
 
 import math
 from collections.abc import Callable, Mapping, Sequence, Set
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from alphatune.mechanism.money import apportion, as_recorded
@@ -18,16 +18,40 @@ from alphatune.mechanism.rules.base import Matrix, Offers, Settlement, net_payme
 
 Shares = Mapping[int, Sequence[Fraction]]
 """S_ik as `[k][i]`, for each member k whose bid counts."""
+Spending = Mapping[int, Sequence[int]]
+"""What k pays i, as `[k][i]`. A member that pays nobody may be missing."""
+
+
+@dataclass(frozen=True)
+class Quote:
+    """What one member's bid would bring if nobody else bid."""
+
+    paid: Sequence[int]
+    """What it would pay each member."""
+    training: Set[int]
+    influence: float
+
+
+def all_help(benefit: Matrix, k: int) -> Fraction:
+    """Σ_j max(B[j][k], 0), which includes what k's own rows taught."""
+    return sum((as_recorded(row[k]) for row in benefit if row[k] > 0), Fraction())
 
 
 def shares(benefit: Matrix, error: Matrix, k: int) -> list[Fraction]:
     """S_ik for every i. It is 0 for k itself, and for everyone if nothing helped k."""
-    helped = [max(as_recorded(row[k]), Fraction()) for row in benefit]
-    whole = sum(helped, Fraction())
+    whole, nothing = all_help(benefit, k), Fraction()
     return [
-        max(help - as_recorded(error[i][k]) / 2, Fraction()) / whole if help and i != k else Fraction()
-        for i, help in enumerate(helped)
+        max(as_recorded(row[k]) - as_recorded(error[i][k]) / 2, nothing) / whole
+        if row[k] > 0 and i != k
+        else nothing
+        for i, row in enumerate(benefit)
     ]
+
+
+def share_sums(offers: Offers) -> list[float]:
+    """Σ_k S_ik for every i: how many members' reserves its help earns."""
+    columns = [map(float, shares(offers.benefit, offers.error, k)) for k in range(len(offers.members))]
+    return [math.fsum(row) for row in zip(*columns, strict=True)]
 
 
 def counted_bids(offers: Offers) -> list[int]:
@@ -56,28 +80,16 @@ def willing_members(offers: Offers) -> set[int]:
 
 
 def transfers(offers: Offers, willing: Set[int]) -> list[list[int]]:
-    """What k pays i, as `[k][i]`: a willing member's parts, or its ask if that is more, divided by reach."""
-    n, offered = len(offers.members), _offered(offers)
-    reach, paid = _reach(offers, offered, willing), [[0] * n for _ in range(n)]
-    for i in willing:
-        parts = [math.floor(offers.bids[k] * row[i]) for k, row in offered.items()]
-        most = [math.floor(row[i]) for row in reach.values()]
-        if sum(parts) < offers.asks[i] and (whole := sum(most)):
-            parts = apportion(offers.asks[i], [Fraction(each, whole) for each in most])
-        for k, part in zip(offered, parts, strict=True):
-            paid[k][i] = part
-    return paid
+    """What k pays i, as `[k][i]`, for every pair of members."""
+    n, paid = len(offers.members), _spending(offers, willing)
+    return [paid.get(k) or [0] * n for k in range(n)]
 
 
 def settle(offers: Offers) -> Settlement:
     everyone, willing = frozenset(range(len(offers.members))), willing_members(offers)
     paid = transfers(offers, willing)
-    spent = [sum(row) for row in paid]
-    is_free = not any(offers.asks[i] for i in willing)
-    taking_part = {k for k in everyone if spent[k]} | {
-        i for i in willing if is_free or any(row[i] for row in paid)
-    }
-    influence = _influence(offers, spent, taking_part)
+    taking_part = _taking_part(offers, willing, dict(enumerate(paid)))
+    influence = _influence(offers, dict(enumerate(paid)), taking_part, share_sums(offers))
     return Settlement.of_transfers(
         paid, influence, not_training=everyone - (taking_part & willing), left_out=everyone - taking_part
     )
@@ -104,6 +116,17 @@ def entry_bids(offers: Offers, k: int) -> dict[int, int]:
     return bids
 
 
+def quote(offers: Offers, k: int, bid: int, entries: Mapping[int, int], sums: Sequence[float]) -> Quote:
+    """What `settle` gives k for a lone bid, in time linear in N, given `entry_bids` and `share_sums`."""
+    places = range(len(offers.members))
+    lone = replace(offers, bids=[bid * (i == k) for i in places])
+    willing = {i for i in places if not offers.asks[i] or entries.get(i, math.inf) <= bid} - offers.withdrawn
+    paid = _spending(lone, willing)
+    taking_part = _taking_part(lone, willing, paid)
+    influence = _influence(lone, paid, taking_part, sums)[k]
+    return Quote(paid.get(k) or [0] * len(places), taking_part & willing, influence)
+
+
 def _offered(offers: Offers) -> Shares:
     return {k: shares(offers.benefit, offers.error, k) for k, bid in enumerate(counted_bids(offers)) if bid}
 
@@ -118,13 +141,31 @@ def _reach(offers: Offers, offered: Shares, willing: Set[int]) -> Shares:
     return reach
 
 
-def _influence(offers: Offers, spent: Sequence[int], taking_part: Set[int]) -> list[float]:
+def _spending(offers: Offers, willing: Set[int]) -> dict[int, list[int]]:
+    """A willing member gets its parts, or its ask if that is more, which the bidders divide by reach."""
+    offered = _offered(offers)
+    reach, paid = _reach(offers, offered, willing), {k: [0] * len(offers.members) for k in offered}
+    for i in willing:
+        parts = [math.floor(offers.bids[k] * row[i]) for k, row in offered.items()]
+        most = [math.floor(row[i]) for row in reach.values()]
+        if sum(parts) < offers.asks[i] and (whole := sum(most)):
+            parts = apportion(offers.asks[i], [Fraction(each, whole) for each in most])
+        for k, part in zip(offered, parts, strict=True):
+            paid[k][i] = part
+    return paid
+
+
+def _taking_part(offers: Offers, willing: Set[int], paid: Spending) -> set[int]:
+    """Those who spend, and the willing who earn. If none of the willing has an ask, all of them take part."""
+    is_free = not any(offers.asks[i] for i in willing)
+    sellers = {i for i in willing if is_free or any(row[i] for row in paid.values())}
+    return sellers | {k for k, row in paid.items() if any(row)}
+
+
+def _influence(offers: Offers, paid: Spending, taking_part: Set[int], sums: Sequence[float]) -> list[float]:
     """Influence follows spent_i + reserve·Σ_k S_ik among those who take part, or is equal if that is 0."""
-    places = range(len(spent))
-    columns = [[*map(float, shares(offers.benefit, offers.error, k))] for k in places]
-    stakes = [
-        (spent[i] + offers.reserve * math.fsum(s[i] for s in columns)) * (i in taking_part) for i in places
-    ]
+    places = range(len(offers.members))
+    stakes = [(sum(paid.get(i, ())) + offers.reserve * sums[i]) * (i in taking_part) for i in places]
     stakes = stakes if any(stakes) else [float(i in taking_part) for i in places]
     whole = math.fsum(stakes) or 1.0
     return [stake / whole for stake in stakes]

@@ -9,6 +9,24 @@ from alphatune.mechanism.rules.base import Matrix, Offers, Settle, Settlement
 Number = TypeVar("Number", int, float)
 
 
+def without_withdrawn(offers: Offers) -> Offers:
+    staying = [i for i in range(len(offers.members)) if i not in offers.withdrawn]
+
+    def narrowed(matrix: Matrix) -> Matrix:
+        return [[matrix[i][k] for k in staying] for i in staying]
+
+    return replace(
+        offers,
+        members=[offers.members[i] for i in staying],
+        bids=[offers.bids[i] for i in staying],
+        asks=[offers.asks[i] for i in staying],
+        benefit=narrowed(offers.benefit),
+        error=narrowed(offers.error),
+        benefit_by_round={t: narrowed(matrix) for t, matrix in offers.benefit_by_round.items()},
+        withdrawn=frozenset(),
+    )
+
+
 def among_those_who_stay(settle: Settle, offers: Offers) -> Settlement:
     """With fewer than two members left there is no trade."""
     n, gone = len(offers.members), offers.withdrawn
@@ -16,25 +34,11 @@ def among_those_who_stay(settle: Settle, offers: Offers) -> Settlement:
     if len(staying) < 2:
         return Settlement([0] * n, [0.0] * n, not_training=frozenset(range(n)), left_out=frozenset(range(n)))
 
-    def narrowed(matrix: Matrix) -> Matrix:
-        return [[matrix[i][k] for k in staying] for i in staying]
-
     def widened(values: Sequence[Number], nothing: Number) -> list[Number]:
         known = dict(zip(staying, values, strict=True))
         return [known.get(i, nothing) for i in range(n)]
 
-    theirs = settle(
-        replace(
-            offers,
-            members=[offers.members[i] for i in staying],
-            bids=[offers.bids[i] for i in staying],
-            asks=[offers.asks[i] for i in staying],
-            benefit=narrowed(offers.benefit),
-            error=narrowed(offers.error),
-            benefit_by_round={t: narrowed(matrix) for t, matrix in offers.benefit_by_round.items()},
-            withdrawn=frozenset(),
-        )
-    )
+    theirs = settle(without_withdrawn(offers))
     paid = dict(zip(staying, theirs.transfers or (), strict=False))
     return Settlement(
         payments=widened(theirs.payments, 0),
