@@ -206,9 +206,11 @@ def test_when_everyone_asks_and_nobody_bids_there_is_no_trade_and_each_keeps_a_p
 
 
 def test_without_asks_the_first_pilot_goes_on_to_be_the_plain_fedavg_model(sold, tmp_path):
+    plain = {"personal.enabled": False, "training.early_stopping": False}
+    alphatune.appraise(market(plain), tmp_path / "unstopped")
+    alphatune.appraise(market(plain | {"appraisal.method": "exact"}), tmp_path / "plain")
     piloted = alphatune.appraise(market({"personal.enabled": False}), tmp_path / "piloted")
-    alphatune.appraise(market({"personal.enabled": False, "appraisal.method": "exact"}), tmp_path / "plain")
-    assert (tmp_path / "piloted" / files.FEDAVG).read_bytes() == (
+    assert (tmp_path / "unstopped" / files.FEDAVG).read_bytes() == (
         tmp_path / "plain" / files.FEDAVG
     ).read_bytes()
     assert piloted.benefit == sold[0].benefit

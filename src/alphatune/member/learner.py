@@ -55,7 +55,10 @@ class Learner:
         return Scorer(self.network, self.loss, self.schema, self.builder.plugins, rows, seed)
 
     def pilot_trainer(self, pilot: int) -> Trainer:
-        return replace(self.trainer(), rows=self._fold(pilot)[0], pilot=pilot)
+        training = self.terms.training
+        rates = tuple(lr * self.terms.appraisal.lr_factor for lr in training.lr)
+        terms = self.terms.model_copy(update={"training": training.model_copy(update={"lr": rates})})
+        return replace(self.trainer(), terms=terms, rows=self._fold(pilot)[0], pilot=pilot)
 
     def pilot_scorer(self, pilot: int) -> Scorer:
         return replace(self.scorer(), rows=self._fold(pilot)[1])

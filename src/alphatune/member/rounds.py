@@ -12,8 +12,10 @@ def train(learner: Learner, request: Train, t: int, stacked: Outcome | None) -> 
     """One round of local training. `stacked` is its outcome, if it was already done together with others."""
     if request.tangents:
         return _train_with_tangents(learner, request, t)
-    hyperparameters = learner.terms.training.hyperparameters(request.choice)
-    outcome = stacked or _trainer(learner, request).train(request.model, hyperparameters, t)
+    trainer = _trainer(learner, request)
+    outcome = stacked or trainer.train(
+        request.model, trainer.terms.training.hyperparameters(request.choice), t
+    )
     trained = Trained(update=outcome.update, loss=outcome.loss, trained=outcome.examples)
     if not (request.choice and outcome.update):
         return trained

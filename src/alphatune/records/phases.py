@@ -51,9 +51,9 @@ OPEN = Phase("open", by_coordinator=("opened",))
 AGREE = Phase("agree", by_coordinator=("agreed",))
 APPRAISE = Phase(
     "appraise",
-    by_members=("benefit",),
+    by_members=("benefit", "score"),
     by_coordinator=("pilots", "curve", "appraisal-round"),
-    sealed=("curve",),
+    sealed=("score", "curve"),
     has_rounds=True,
     steps=lambda state: state.terms.appraisal.facts.rounds(state.terms),
     requests=lambda workloads, t: workloads.appraisal.requests(t),

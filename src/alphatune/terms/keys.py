@@ -124,6 +124,7 @@ class TrainingTerms(Frozen):
     server_epsilon: Positive = 1e-3
     threads: Annotated[Count, Field(le=1024)] = 1
     stack: bool = False
+    early_stopping: bool = added(False)
     cap_copies: bool = added(False)
 
     @property
@@ -156,6 +157,7 @@ class AppraisalTerms(_Scored):
     curvature: Word[Literal["outer-product", "hessian"]] = "outer-product"
     rounds: Count | None = added(None)
     folds: Annotated[Count, Field(le=MOST_PILOTS)] = added(4)
+    lr_factor: Annotated[Positive, Field(le=1)] = added(1.0)
     sample: Annotated[Positive, Field(le=1)] = added(1.0)
 
     @property

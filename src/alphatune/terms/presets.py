@@ -9,13 +9,15 @@ from typing import Any
 import iso4217
 
 from alphatune.mechanism.server_optimizers import SERVER_OPTIMIZERS
-from alphatune.terms.methods import TUNINGS
+from alphatune.terms.methods import APPRAISALS, TUNINGS
 from alphatune.terms.task import BUILT_IN_MODELS, TASK_KINDS
 
 Tables = dict[str, dict[str, Any]]
 
 _TABLES = ("task", "rules", "training", "appraisal", "tuning", "personal")
 _BY_OPTIMIZER = {"adamw": {"lr": 0.001, "momentum": 0.9}}
+_FAST = {"lr": 0.2, "weight_decay": 0.002, "server": "nesterov", "server_momentum": 0.8}
+"""Training that fits a hard table in 30 rounds. It would overfit an easy one without early stopping."""
 
 
 def _paper(keys: Mapping[str, Any]) -> Tables:
@@ -37,16 +39,24 @@ def _edition_1(keys: Mapping[str, Any]) -> Tables:
 
 
 def _edition_2(keys: Mapping[str, Any]) -> Tables:
-    # A model of the user's own may expect one input for each number.
+    """A model of the user's own gets no ramps, since it may expect one input for each number."""
     is_built_in = _word(keys, "task", "model") in ("", *BUILT_IN_MODELS)
+    is_fast = is_built_in and _stops_early(keys)
     return {
-        "task": {"scaling": "robust", "ramps": 8 if is_built_in else 0},
+        "task": {"scaling": "robust"} | ({"ramps": 10, "hidden": [64, 64]} if is_built_in else {}),
         "rules": {"payment": "earned"},
-        "training": {"cap_copies": True},
-        "appraisal": {"method": "in-run"},
+        "training": {"cap_copies": True, "early_stopping": True, "clip": 2.0} | (_FAST if is_fast else {}),
+        "appraisal": {"method": "in-run", "lr_factor": 0.3 if is_fast else 1.0},
         "tuning": {"method": "steer"},
         "personal": {"enabled": True},
     }
+
+
+def _stops_early(keys: Mapping[str, Any]) -> bool:
+    appraisal = APPRAISALS.get(_word(keys, "appraisal", "method") or "in-run")
+    tuning = TUNINGS.get(_word(keys, "tuning", "method") or "steer")
+    is_wanted = _word(keys, "training", "early_stopping") != "false"
+    return is_wanted and all(method and method.stops_early for method in (appraisal, tuning))
 
 
 _PRESETS = {"paper": {"1": _paper, "2": _paper}, "recommended": {"1": _edition_1, "2": _edition_2}}

@@ -59,6 +59,8 @@ class TaskTerms(Frozen):
     kind: Annotated[Word[str], one_of(TASK_KINDS)] = "classification"
     model: Word[str] | None = None
     model_options: dict[str, JsonValue] = Field(default_factory=dict)
+    hidden: Several[Count] | None = added(None)
+    """The widths of the built-in MLP's hidden layers, unless `model_options` gives them."""
     loss: str | None = None
     columns: Several[Text] | None = None
     ignore: Several[Text] = ()
@@ -97,3 +99,9 @@ class TaskTerms(Frozen):
 
     def model_for(self, form: str) -> str:
         return self.model or INPUT_FORMS[form].default_model
+
+    def options_for(self, form: str) -> dict[str, JsonValue]:
+        """What the model's factory is given, besides the shape of the inputs and the number of outputs."""
+        if self.hidden is None or self.model_for(form) != "mlp":
+            return self.model_options
+        return {"hidden": list(self.hidden), **self.model_options}

@@ -17,6 +17,7 @@ from alphatune.coordinator.aggregation import ServerState, WeightedMean, length,
 from alphatune.coordinator.appraisal.reference import AppraisalState, ReferenceRound, sound_update
 from alphatune.coordinator.context import Cost, RunContext, Step
 from alphatune.coordinator.exchange import Exchange
+from alphatune.coordinator.stopping import Stopping, take_in
 from alphatune.errors import RunError
 from alphatune.mechanism import update_checks
 from alphatune.mechanism.simplex import Vector
@@ -24,6 +25,7 @@ from alphatune.protocol.codec import Array
 from alphatune.protocol.messages import PilotGradient, Train
 from alphatune.protocol.model import Update, blend, dot
 from alphatune.records.entries import Pilots
+from alphatune.records.ledger import Entry
 
 _BLAS = ThreadpoolController()
 _DIGITS = 6
@@ -37,6 +39,7 @@ class PilotState(AppraisalState):
     """The sums so far, by pilot, helper and member helped."""
     replayable: tuple[Array, ...] = ()
     """The first pilot's last merged update and last step, which a member could send back as its own."""
+    stopping: Stopping | None = None
 
 
 def appraise_round(context: RunContext, exchange: Exchange, state: PilotState | None, t: int) -> Step:
@@ -46,7 +49,7 @@ def appraise_round(context: RunContext, exchange: Exchange, state: PilotState | 
     merged = [_merge(context, own) for own in updates]
     servers = [server_update(*pair, terms.training) for pair in zip(state.servers, merged, strict=True)]
     if t > last:
-        return Step(reference.entries(exchange, t), PilotState(servers=tuple(servers), benefit=np.zeros(0)))
+        return _fedavg_round(context, exchange, reference, servers[0], state.stopping, t)
     gradients = _gradients(context, exchange, state.servers, servers, t)
     credit = np.stack([_credit(context, *pair) for pair in zip(updates, gradients, strict=True)])
     entries = reference.entries(
@@ -75,8 +78,28 @@ def cost(context: RunContext) -> Cost:
     sample = 1 if terms.training.steps else terms.appraisal.sample
     runs = (pilots * last * sample + later) / terms.rounds
     return Cost(
-        runs, n * (4 * pilots * last + 2 * later), pilots * (2 * n + 4 * context.server_state_size) + 4 * n
+        runs,
+        n * (4 * pilots * last + (2 + terms.training.early_stopping) * later),
+        pilots * (2 * n + 4 * context.server_state_size) + 4 * n,
     )
+
+
+def _fedavg_round(
+    context: RunContext,
+    exchange: Exchange,
+    reference: ReferenceRound,
+    server: ServerState,
+    stopping: Stopping | None,
+    t: int,
+) -> Step:
+    """The end of a round after the pilots. FedAvg stops early as tuning does, with a say for each row."""
+    terms, scores = context.terms, list[Entry]()
+    if terms.training.early_stopping:
+        stopping, scores = take_in(terms, exchange, stopping, server.model, context.rows)
+        if t == terms.rounds:
+            server, stopping = ServerState(model=stopping.best), None
+    state = PilotState(servers=(server,), benefit=np.zeros(0), stopping=stopping)
+    return Step([*scores, *reference.entries(exchange, t)], state)
 
 
 def _start(context: RunContext) -> PilotState:

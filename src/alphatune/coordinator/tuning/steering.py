@@ -8,9 +8,10 @@ import numpy as np
 from alphatune.coordinator.aggregation import ServerState, WeightedMean, server_update
 from alphatune.coordinator.context import Cost, RunContext, Step
 from alphatune.coordinator.exchange import Exchange
+from alphatune.coordinator.stopping import Stopping, take_in
 from alphatune.coordinator.tuning import local_round
 from alphatune.coordinator.tuning.local_round import Roles
-from alphatune.frozen import Frozen, stored_as
+from alphatune.frozen import Frozen, added, stored_as
 from alphatune.mechanism import report_clipping, steering
 from alphatune.mechanism.fedex import Policy
 from alphatune.mechanism.simplex import Vector
@@ -27,7 +28,8 @@ class SteeringState(Frozen):
     policy: Policy
     weight_state: WeightState = stored_as("helm")
     model: Model
-    """What would be delivered: the mean of the models of the last rounds so far."""
+    """What would be delivered: the best under early stopping, or else the mean of the last rounds' models."""
+    stopping: Stopping | None = added(None)
 
 
 def tune_round(
@@ -53,12 +55,16 @@ def tune_round(
         merge.add(update, weights[name])
     server, weight_state, reports = state.server, state.weight_state, searched.reports
     series = local_round.training_loss(searched.losses[0], context.rows)
+    stopping = state.stopping
     if merge.weight:
         merged = merge.mean()
         server = server_update(server, merged, terms.training)
         slopes, scores, entries = _slopes(terms, exchange, roles, server.model, updates, merged)
         if not scores:
             raise local_round.all_diverged(t)
+        if terms.training.early_stopping:
+            stopping, on_average = take_in(terms, exchange, stopping, server.model, influence)
+            entries += on_average
         weight_state = steering.steer(
             weight_state, np.einsum("c,ci->i", list(influence.values()), slopes), t / terms.rounds
         )
@@ -72,14 +78,21 @@ def tune_round(
         theta=local_round.theta(terms, searched.policies[0]),
         diverged=tuple(searched.diverged[0]),
     )
-    model = blend(state.model, server.model, steering.share_of_delivery(t, terms.rounds))
-    state = SteeringState(server=server, policy=searched.policies[0], weight_state=weight_state, model=model)
+    share = steering.share_of_delivery(t, terms.rounds)
+    model = stopping.best if stopping else blend(state.model, server.model, share)
+    state = SteeringState(
+        server=server, policy=searched.policies[0], weight_state=weight_state, model=model, stopping=stopping
+    )
     return Step([*reports, Curve(series=series).entry(t), record.entry(t)], state)
 
 
 def cost(context: RunContext) -> Cost:
-    n = len(context.terms.members)
-    return Cost(1, 4 * n * context.terms.rounds, n + 4 * context.server_state_size + 4)
+    n, stops = len(context.terms.members), context.terms.training.early_stopping
+    return Cost(
+        1,
+        (4 + stops) * n * context.terms.rounds,
+        n + 4 * context.server_state_size + 4 + 2 * stops,
+    )
 
 
 def _slopes(

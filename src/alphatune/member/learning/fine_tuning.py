@@ -20,7 +20,7 @@ Name = TypeVar("Name", bound=str)
 
 _NEWEST = 0.3
 """The weight of the latest model in the moving average."""
-_FINE_RATE = 0.25
+_FINE_RATE = 0.15
 """Fine-tuning's learning rate, as a share of the market's."""
 _DOUBT = 0.5
 """The lead, in standard errors, that a model needs to be chosen over one that comes after it."""
@@ -114,4 +114,5 @@ def _best_average(
 
 
 def _validation_loss(scorer: Scorer, model: Model) -> Measurement | None:
-    return scorer.measure("loss", scorer.predict(model))
+    unweighted = scorer.for_tuning()
+    return unweighted.measure("loss", unweighted.predict(model))

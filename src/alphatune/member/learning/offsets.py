@@ -1,8 +1,10 @@
-"""One constant for each output, fitted to a member's validation loss.
+"""One constant for each output, and a factor that shrinks them all, fitted to a member's validation loss.
 
-A member can learn its own base rates for free. So it adds them before it takes the gradient by which others
-are paid, and a seller whose labels teach nothing else earns nothing.
+A member can learn its own base rates for free, and can make an overconfident model less so. It does both
+before it takes the gradient by which others are paid, so nobody is paid for teaching either.
 """
+
+import math
 
 import torch
 from torch import Tensor
@@ -11,11 +13,30 @@ from alphatune.member.learning.kinds.base import Objective
 
 _STEPS = 6
 _DAMPING = 0.01
+_FACTORS = (1.0, 0.9, 0.8, 0.65, 0.5, 0.3, 0.1)
 
 
 def with_offsets(objective: Objective) -> Objective:
-    """The objective at the outputs plus their fitted offsets, which are held fixed."""
-    return lambda outputs, targets: objective(outputs + fit(objective, outputs.detach(), targets), targets)
+    """The objective at the outputs once they are shrunk and shifted, by amounts that are held fixed."""
+
+    def calibrated(outputs: Tensor, targets: Tensor) -> Tensor:
+        factor, offsets = _calibrate(objective, outputs.detach(), targets)
+        return objective(factor * outputs + offsets, targets)
+
+    return calibrated
+
+
+def _calibrate(objective: Objective, outputs: Tensor, targets: Tensor) -> tuple[float, Tensor]:
+    """The outputs shrink towards their mean for as long as that lowers the loss."""
+    lowest, kept, offsets, mean = math.inf, 1.0, torch.zeros_like(outputs[0]), outputs.mean(dim=0)
+    for factor in _FACTORS:
+        start = offsets + (kept - factor) * mean
+        fitted = start + fit(objective, factor * outputs + start, targets)
+        loss = objective(factor * outputs + fitted, targets).item()
+        if not loss < lowest:
+            break
+        lowest, kept, offsets = loss, factor, fitted
+    return kept, offsets
 
 
 def fit(objective: Objective, outputs: Tensor, targets: Tensor) -> Tensor:

@@ -53,6 +53,8 @@ class AppraisalMethod(ABC):
     """A warning for any market whose money rests on this method."""
     without_buffers = ""
     """Why it cannot appraise a model that has buffers, if it cannot."""
+    stops_early = False
+    """Whether its FedAvg model follows `training.early_stopping`."""
 
     def problems(self, terms: Terms) -> Iterator[str]:
         """What is wrong with the terms for this method."""
@@ -88,6 +90,8 @@ class AppraisalMethod(ABC):
 class TuningMethod(ABC):
     needs_gradient = False
     """Whether it follows the gradient of the tuning metric, for which a loss is the natural default."""
+    stops_early = False
+    """Whether it follows `training.early_stopping`."""
 
     @abstractmethod
     def problems(self, terms: Terms) -> Iterator[str]: ...

@@ -18,6 +18,7 @@ _FEWEST_ROUNDS = 8
 
 class InRun(AppraisalMethod):
     meaning = "how much one member's updates lowered another's validation {metric} during the pilots"
+    stops_early = True
 
     def problems(self, terms: Terms) -> Iterator[str]:
         keys = terms.appraisal
@@ -52,9 +53,10 @@ class InRun(AppraisalMethod):
         description = f"trains {counted(pilots, 'pilot')} for {counted(last, 'round')}"
         if self.rounds(terms) > last:
             description += ", and the first goes on as FedAvg"
+        later = {"train": 1, "evaluate": int(terms.training.early_stopping)}
         return Workload(
             description,
             pilots,
-            lambda t: {"train": pilots, "pilot-gradient": pilots} if t <= last else {"train": 1},
+            lambda t: {"train": pilots, "pilot-gradient": pilots} if t <= last else later,
             gradients=True,
         )

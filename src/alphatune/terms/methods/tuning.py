@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 class Steering(TuningMethod):
     needs_gradient = True
+    stops_early = True
 
     def problems(self, terms: Terms) -> Iterator[str]:
         if ":" in terms.tuning.metric:
@@ -27,9 +28,8 @@ class Steering(TuningMethod):
             yield 'tuning.weights: only halving chooses among listed weights; set tuning.method = "halving"'
 
     def workload(self, terms: Terms) -> Workload:
-        return Workload(
-            "learns the weights on one model", 1, lambda _: {"train": 1, "evaluate": 1}, gradients=True
-        )
+        requests = {"train": 1, "evaluate": 1 + terms.training.early_stopping}
+        return Workload("learns the weights on one model", 1, lambda _: requests, gradients=True)
 
 
 class Halving(TuningMethod):
