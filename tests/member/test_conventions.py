@@ -15,6 +15,7 @@ from tests.member import forms
 from tests.member.forms import Ending, bce, two_classes
 
 NEW_ROWS, NEW_LABELS = blobs(9, classes=(0, 1))
+EDITION_2 = {"edition": 2, "appraisal.folds": 2, "personal.enabled": False}
 
 
 def outcome(folder, *arguments, **changes):
@@ -88,6 +89,41 @@ def test_one_output_for_two_classes_counts_as_the_logits_0_and_z(last, loss, one
     assert outcome(tmp_path, Ending(last, width=1), {"task.loss": loss}) == pytest.approx(one_logit, abs=1e-5)
 
 
+@pytest.fixture(scope="module")
+def in_edition_2(tmp_path_factory):
+    return outcome(tmp_path_factory.mktemp("run"), Ending(nn.Identity()), EDITION_2)
+
+
+PROBABILITIES = {
+    "softmax": (nn.Softmax(dim=1), None),
+    "softmax, as skorch trains it": (nn.Softmax(dim=1), nn.NLLLoss),
+    "softmax and a logarithm": (nn.Softmax(dim=1), lambda p, y: functional.nll_loss(p.log(), y)),
+    "log softmax": (nn.LogSoftmax(dim=1), lambda logs, y: functional.nll_loss(logs, y)),
+    "sigmoid for each class": (nn.Sigmoid(), None),
+}
+
+
+@pytest.mark.parametrize(("last", "loss"), PROBABILITIES.values(), ids=PROBABILITIES)
+def test_in_edition_2_probabilities_count_as_the_logits_behind_them(last, loss, in_edition_2, tmp_path):
+    found = outcome(tmp_path, Ending(last), EDITION_2 | {"task.loss": loss})
+    assert found == pytest.approx(in_edition_2, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("model", "keys", "warned"),
+    [
+        (Ending(nn.Softmax(dim=1)), {}, True),
+        (Ending(lambda z: z.log_softmax(dim=1).exp()), {}, True),
+        (Ending(nn.Softmax(dim=1)), EDITION_2, False),
+        (Ending(lambda z: z / 100 + 0.3), {}, False),
+        (Ending(nn.ReLU(), width=1), {"task.kind": "regression"}, True),
+    ],
+)
+def test_a_last_layer_that_keeps_the_model_from_its_task_draws_a_warning(model, keys, warned):
+    plan = alphatune.check(two_classes(model, keys))
+    assert any("The model ends in" in warning for warning in plan.agreed.warnings) == warned
+
+
 @pytest.mark.filterwarnings("error:Using a target size")
 def test_a_regressions_loss_that_makes_a_column_of_its_targets_is_not_broadcast(tmp_path):
     plain, column = (
@@ -116,6 +152,8 @@ def test_whole_numbers_reach_a_dense_model_as_floats(model, tmp_path):
 
 
 MODULES = {
+    "extra state": lambda: forms.Noted(4, 2),
+    "sparse buffer": forms.Graph,
     "checkpointed": lambda: forms.Checkpointed(nn.Linear(4, 4), nn.Linear(4, 2)),
     "scripted": lambda: torch.jit.script(nn.Sequential(nn.BatchNorm1d(4), nn.Linear(4, 2))),
     "data parallel": lambda: nn.DataParallel(nn.Linear(4, 2)),

@@ -153,3 +153,12 @@ def test_steering_under_class_weights_does_not_favour_a_member_for_lacking_the_r
     scores, error = result.scores["buyer"], result.score_errors["buyer"]["fedavg"]["recall"]
     assert result.weights["lacking"] < 1 / 3
     assert scores["delivered"]["recall"] > scores["fedavg"]["recall"] - error
+
+
+def test_in_edition_2_the_loss_under_class_weights_is_that_of_the_probabilities_less_the_weights(tmp_path):
+    seats = {name: seat(i, 100, classes=(0, 0, 0, 1)) for i, name in enumerate("ab")}
+    keys = {"edition": 2, "training.class_weights": {"1": 4}, "appraisal.folds": 2}
+    result, (inputs, labels) = alphatune.run(market(keys, seats), tmp_path), seats["a"]["test"]
+    odds = result.predict(inputs, member="a").filter(like="probability").to_numpy() / [1, 4]
+    expected = -np.log(odds[np.arange(len(labels)), labels] / odds.sum(axis=1)).mean()
+    assert result.scores["a"]["personal"]["loss"] == pytest.approx(expected, rel=1e-4)

@@ -47,4 +47,8 @@ def _trees(learner: Learner, scorer: Scorer) -> dict[str, Row]:
     if not (trees.is_cheap(learner.schema, len(train)) if wanted is None else wanted):
         return {}
     outputs = trees.tree_outputs(learner.schema, train, scorer.rows, derive_seed(learner.terms.seed, "trees"))
-    return {} if outputs is None else {"trees": _measured(learner, scorer, scorer.predictions_from(outputs))}
+    if outputs is None:
+        return {}
+    return {
+        "trees": _measured(learner, scorer, scorer.predictions_from(learner.loss.as_if_weighted(outputs)))
+    }

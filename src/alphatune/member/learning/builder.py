@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping
 
-import safetensors
 import safetensors.torch
 import torch
 
 from alphatune.errors import InputError
 from alphatune.mechanism.randomness import derive_seed
-from alphatune.member.learning import model_file, models, runtime, stacking
+from alphatune.member.learning import convention, model_file, models, runtime, stacking
 from alphatune.member.learning.model_file import ModelCard
 from alphatune.member.learning.network import Network
 from alphatune.protocol.model import Model, ModelSpec
@@ -43,16 +42,15 @@ class ModelBuilder:
 
         def restore(content: bytes) -> Model:
             network.load(initial)
-            network.module.load_state_dict(safetensors.torch.load(content))
+            model_file.load_state(network, safetensors.torch.load(content))
             return network.snapshot()
 
         def initial_for(pilot: int) -> Model:
             seed = derive_seed(self.terms.seed, "initial weights", pilot)
             return self._build(schema, seed, runtime.CPU).snapshot() if pilot else initial
 
-        return ModelSpec(
-            initial, initial_for, network.sizes, network.digest, export, restore, self._warnings(network)
-        )
+        warnings = (*self._batch_warnings(network), *convention.cautions(network.convention, schema))
+        return ModelSpec(initial, initial_for, network.sizes, network.digest, export, restore, warnings)
 
     def _build(self, schema: Schema, seed: int, device: torch.device) -> Network:
         card = self._card(schema)
@@ -62,9 +60,14 @@ class ModelBuilder:
 
     def _card(self, schema: Schema) -> ModelCard:
         task = self.terms.task
-        return ModelCard(model=task.model_for(schema.form), options=task.model_options, data_schema=schema)
+        return ModelCard(
+            model=task.model_for(schema.form),
+            options=task.model_options,
+            data_schema=schema,
+            edition=self.terms.edition,
+        )
 
-    def _warnings(self, network: Network) -> tuple[str, ...]:
+    def _batch_warnings(self, network: Network) -> tuple[str, ...]:
         size = self.terms.training.hyperparameters().batch_size
         if size >= _STEADY_BATCH or not network.normalises_batches:
             return ()

@@ -39,7 +39,9 @@ class Loss:
         if terms.task.loss:
             form = (network.convention, network.precision) if network else (Convention(), torch.float32)
             custom = CustomLoss.of(plugins.find(terms.task.loss), schema, device, *form)
-        return Loss(KINDS[schema.kind], custom, weights)
+        loss = Loss(KINDS[schema.kind], custom, weights)
+        # Markets that the first release could run keep the benefit and the scores that it gave them.
+        return loss.without_class_weights() if terms.edition > 1 or terms.personal.enabled else loss
 
     def without_class_weights(self) -> "Loss":
         """The loss that scores a model as if its training had not been weighted.
@@ -50,6 +52,10 @@ class Loss:
         own = self.custom.class_weights if self.custom else None
         weights = self.class_weights if self.class_weights is not None else own
         return self if weights is None else replace(self, shift=weights.log())
+
+    def as_if_weighted(self, outputs: Tensor) -> Tensor:
+        """The outputs of a model that was trained without class weights, made comparable to the others."""
+        return outputs if self.shift is None else outputs + self.shift
 
     def per_row(self, outputs: Tensor, targets: Tensor) -> Tensor:
         """Each row's loss as it is scored, in which every row counts the same."""
