@@ -1,4 +1,4 @@
-"""The deployed engine without its wire: real desks and couriers in one process, to stage faults with."""
+"""The deployed engine without its wire: real endpoints and clients in one process, to stage faults with."""
 
 import threading
 import time
@@ -9,7 +9,7 @@ from alphatune.api.market import resolved
 from alphatune.api.publishing import publish
 from alphatune.coordinator import loop
 from alphatune.coordinator.context import agree_schema
-from alphatune.deployment import membership
+from alphatune.deployment import decisions, membership
 from alphatune.deployment.federation import Deadlines, FlareFederation
 from alphatune.errors import AlphatuneError
 from alphatune.member import signing
@@ -29,14 +29,14 @@ class _Stopped(Exception):
 
 
 class Node(ExitStack):
-    def __init__(self, pinned, seat, signer, out):
+    def __init__(self, pinned, config, signer, out):
         super().__init__()
         self.out, self.said, self.error, self._stop = out, [], None, threading.Event()
         with _TORCH:
-            self.endpoint, self.state = self.enter_context(
-                membership.open_endpoint(pinned, seat, signer, out, out, self.said.append)
+            self.endpoint, self.member = self.enter_context(
+                membership.open_endpoint(pinned, config, signer, out, out, self.said.append)
             )
-        handle = self.endpoint._handle
+        self.state, handle = self.member.state, self.endpoint._handle
 
         def one_at_a_time(packed):
             with _TORCH:
@@ -62,7 +62,8 @@ class Node(ExitStack):
 
 
 class Bench(ExitStack):
-    def __init__(self, scenario):
+    def __init__(self, scenario, undecided=()):
+        """Every member has bid, except the `undecided`."""
         super().__init__()
         self.scenario, self.market, self.run = scenario, scenario.market(), scenario.folder / "run"
         self.signers, self.nodes = {}, {}
@@ -75,7 +76,8 @@ class Bench(ExitStack):
         self.store = self.enter_context(open_store(self.run))
         for name in scenario.names:
             self.start(name)
-            membership.bid(self.nodes[name].out, scenario.bids[name])
+            if name not in undecided:
+                decisions.bid(self.nodes[name].out, scenario.bids[name])
         self.restart_operator()
 
     def start(self, name, contract=None, out="out"):
@@ -112,7 +114,7 @@ class Bench(ExitStack):
     def agree_schema(self):
         build_model_spec = ModelBuilder(self.market.terms, Plugins(self.run)).spec
         return replace(
-            agree_schema(self.market.terms, self.federation, build_model_spec, Plugins(self.run)),
+            agree_schema(self.market.terms, self.federation, build_model_spec, Plugins(self.run), self.store.state.recorded),
             keys=self.contract.keys,
         )
 
@@ -129,4 +131,4 @@ class Bench(ExitStack):
         self.trade(self.appraise())
 
     def hand_over(self, members):
-        assert sorted(self.federation.hand_over(members, {}, None)) == sorted(members)
+        assert sorted(self.federation.hand_over(dict.fromkeys(members))) == sorted(members)

@@ -6,5 +6,5 @@ from tests.flare.scenario import Scenario
 
 @pytest.fixture
 def bench(tmp_path):
-    with Bench(Scenario(tmp_path, rounds=2)) as seated:
-        yield seated
+    with Bench(Scenario(tmp_path, rounds=2)) as opened:
+        yield opened

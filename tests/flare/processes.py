@@ -189,7 +189,7 @@ class Consortium:
 
     def table(self, name):
         """What every party's market file says of a member."""
-        return {"key": self.keys[name]}
+        return {}
 
     def enrol(self):
         """The commands of both guides, with files copied where people would post them."""

@@ -62,6 +62,9 @@ def operate(
     reveal_deadline: Annotated[
         float, Option(metavar="SECONDS", help="How long before a bid that is not opened voids the market.")
     ] = 86400,
+    resend: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Wait to hand this member its results, even once more.")
+    ] = None,
 ) -> None:
     """Appraise, wait for the bids, tune, settle, and hand each member its results."""
     require_flare()
@@ -69,14 +72,32 @@ def operate(
     from alphatune.cli.markets import show_result
     from alphatune.deployment import contracts, operating
     from alphatune.deployment.federation import Deadlines
-    from alphatune.engines.flare import kits, rosters
+    from alphatune.engines.flare import admission, kits
 
     deadlines = Deadlines(_seconds("--deadline", deadline), _seconds("--reveal-deadline", reveal_deadline))
     kit = kits.inspect(consortium, "server")
-    agreed, _ = contracts.read_contract(market, parse_settings(settings), roster=rosters.keys_in(consortium))
-    watch, folder = operating.ConnectionStatus(agreed.terms.members), out.absolute()
-    state = operating.operate(kit, agreed, market.absolute().parent, out, deadlines, watch)
-    show_result(result.result_of(folder, state), out)
+    terms, configs = contracts.read_terms(market, parse_settings(settings))
+    contract = contracts.contract_of(terms, configs, consortium, out)
+    parties.warn(*kit.warnings, *(w for name in terms.members for w in admission.expiry_warnings(consortium, name)))
+    state = operating.operate(kit, contract, market.absolute().parent, out, deadlines, resend=resend or ())
+    show_result(result.result_of(out.absolute(), state), out)
+
+
+def status(
+    out: Annotated[Path, Argument(metavar="DIR", help="The --out of `consortium run`.")],
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Show the phase, the round, who is connected and for whom the market waits."""
+    from alphatune.deployment.status import read
+
+    now = read(out)
+    if as_json:
+        print(now.model_dump_json(indent=2))
+        return
+    print(f"Phase: {now.phase}{f', round {now.round} of {now.rounds}' if now.rounds else ''}.")
+    print(f"Connected: {', '.join(now.connected) or 'nobody'}." if now.running else "The command is not running.")
+    if now.attendance:
+        print(now.attendance)
 
 
 def void(

@@ -1,5 +1,6 @@
 """The commands of a member that takes part in a consortium's market from its own machine."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +13,10 @@ from alphatune.cli.stderr import say
 from alphatune.errors import InputError
 
 Node = Annotated[Path, Argument(metavar="NODE", help="The member's directory of keys.")]
+NodeOut = Annotated[Path, Argument(metavar="DIR", help="The --out of this member's node.")]
+Data = Annotated[
+    Path | None, Option(metavar="PATH", help="This member's data, unless its table in MARKET names it.")
+]
 
 
 def request(node: Node, name: Name, locked: Locked = False) -> None:
@@ -53,21 +58,46 @@ def join(
     print(f"Enrolled with the operator at {kit.address}.")
 
 
-def take_part(
+def check(
     node: Node,
     market: MarketFile,
-    out: Out,
-    data: Annotated[
-        Path | None, Option(metavar="PATH", help="This member's data, unless its table in MARKET names it.")
-    ] = None,
+    data: Data = None,
     settings: Settings = None,
+    as_json: Annotated[bool, Option("--json", help="Print only what would be disclosed.")] = False,
 ) -> None:
+    """Check this member's files against the terms, and show what it would disclose. Nothing is sent."""
+    from alphatune.deployment import checking, contracts
+    from alphatune.engines.flare import kits
+
+    party = kits.read_party(node, "client")
+    name = str(party.member)
+    terms, configs = contracts.read_terms(market, parse_settings(settings), name, data)
+    if party.root:
+        contract = contracts.contract_of(terms, configs, node)
+        parties.warn(*kits.inspect(node, "client").warnings, *contracts.roster_warnings(contract, node))
+    found = checking.check(name, terms, configs[name], market.absolute().parent)
+    if not as_json:
+        print("Before any training, your node sends the operator exactly this about your data:\n")
+    print(found.disclosure if as_json else json.dumps(json.loads(found.disclosure), ensure_ascii=False, indent=2))
+    parties.warn(*found.warnings)
+    if found.problems:
+        raise InputError(*found.problems)
+    if not as_json:
+        print("\nAfter that it sends model updates, gradients, scores and your bid, and logs each in sent.jsonl.")
+        print(f"The files of {name} fit the terms. How they fit the others' is seen when all have connected.")
+
+
+def take_part(node: Node, market: MarketFile, out: Out, data: Data = None, settings: Settings = None) -> None:
     """Run this member's node under its own copy of the terms, until the market ends."""
     require_flare()
     from alphatune.deployment import membership
     from alphatune.records import files
 
     name, state = membership.take_part(node, market, parse_settings(settings), data, out, say)
+    if state.phase:
+        print(f"{name} has withdrawn, and the operator has its signed word for that.")
+        print("For the final records, run this command again and ask the operator to use --resend.")
+        return
     payment = state.payments[name]
     verb = "receives" if payment.startswith("-") else "pays"
     print(f"{name} {verb} {payment.removeprefix('-')} {state.terms.rules.currency}. The records verify.")
@@ -75,13 +105,21 @@ def take_part(
 
 
 def bid(
-    out: Annotated[Path, Argument(metavar="DIR", help="The --out of this member's node.")],
+    out: NodeOut,
     amount: Annotated[str, Argument(metavar="AMOUNT", help="Such as 1000.00, or 0 for no bid.")],
 ) -> None:
     """Place this member's bid. It is final."""
-    from alphatune.deployment import membership
+    from alphatune.deployment import decisions
 
-    print(f"The bid is {membership.bid(out, amount)}. It stays sealed until every member has committed.")
+    print(f"The bid is {decisions.bid(out, amount)}. It stays sealed until every member has committed.")
+
+
+def withdraw(out: NodeOut) -> None:
+    """Leave the market in place of bidding, without voiding it for the others. It is final."""
+    from alphatune.deployment import decisions
+
+    decisions.withdraw(out)
+    print("You pay nothing. Keep your node running: it says so when bids are due, and then ends by itself.")
 
 
 def renew(node: Node) -> None:

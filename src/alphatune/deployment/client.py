@@ -1,7 +1,8 @@
 """The operator's dealings with one member: it keeps the member's ledger in step, and brings back replies."""
 
+import functools
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import IO, Literal
 
@@ -9,11 +10,12 @@ import numpy as np
 
 from alphatune.coordinator.exchange import MAX_BODY_CHARACTERS
 from alphatune.deployment.transfer import Transfer, spool
-from alphatune.deployment.wire import Receipt, TaskBatch
+from alphatune.deployment.wire import Receipt, Replies, TaskBatch
+from alphatune.deployment.withdrawals import Withdrawal
 from alphatune.engines.flare import Send
 from alphatune.errors import InputError, RunError
 from alphatune.protocol import codec
-from alphatune.protocol.federation import Task, Withheld, size
+from alphatune.protocol.federation import BadReply, Reply, Task, Withheld, size
 from alphatune.records.excerpts import Bookmark, excerpt
 from alphatune.records.ledger import Head
 from alphatune.records.member_log import Contract
@@ -27,7 +29,7 @@ _PACKING = threading.Lock()
 
 class NodeClient:
     def __init__(self, member: str, contract: Contract, folder: Path, send: Send) -> None:
-        self.member = member
+        self.member, self.withdrawal = member, Withdrawal(folder, member)
         self._contract, self._folder = contract, folder
         self._transfer = Transfer(member, contract.keys[member], send, lambda: spool(folder))
         self._bookmark: Bookmark | None = None
@@ -37,18 +39,43 @@ class NodeClient:
     def wait_reason(self) -> WaitReason | None:
         return "away" if self._transfer.away else "no-bid" if self._undecided else None
 
-    def carry(
-        self, tasks: Sequence[Task], upto: int, models: Mapping[str, bytes], stop: threading.Event
-    ) -> IO[bytes]:
-        """Bring the member's ledger up to line `upto`, and return a file of its packed replies."""
+    def carry(self, tasks: Sequence[Task], upto: int, stop: threading.Event) -> Callable[[], list[Reply]]:
+        """Bring the member's ledger up to line `upto` and have it answer. Returns what unpacks the replies."""
+        is_kept = self.withdrawal.concerns(tasks)
+        if is_kept and (kept := self.withdrawal.replies_to(tasks)):
+            return lambda: kept
+        unpack = functools.partial(self._unpack, self._exchange(tasks, upto, None, stop)[1], tasks)
+        if not is_kept:
+            return unpack
+        self.withdrawal.note(tasks, replies := unpack())
+        if self.withdrawal.is_made:
+            self.dismiss()
+        return lambda: replies
+
+    def hand_over(self, due: Sequence[str], upto: int, stop: threading.Event) -> None:
+        """Send the rest of the ledger, and then each model file that the member is due and lacks."""
+        lacks = self._send_records(upto, None, stop)
+        for name in due:
+            if name in lacks:
+                self._send_records(upto, name, stop)
+
+    def dismiss(self) -> None:
+        self._transfer.dismiss()
+
+    def _send_records(self, upto: int, model: str | None, stop: threading.Event) -> tuple[str, ...]:
+        receipt, replies = self._exchange((), upto, model, stop)
+        replies.close()
+        return receipt.lacks
+
+    def _exchange(
+        self, tasks: Sequence[Task], upto: int, model: str | None, stop: threading.Event
+    ) -> tuple[Receipt, IO[bytes]]:
         # No answer holds more numbers than its request did.
         longest = sum(map(size, tasks)) + MAX_BODY_CHARACTERS
         with self._busy:
             while True:
                 with spool(self._folder) as packed:
-                    with _PACKING:
-                        batch, end = self._wrap(tasks, upto, models)
-                        packed.write(codec.pack(batch))
+                    end = self._pack(tasks, upto, model, packed)
                     receipt, replies = self._transfer.deliver(packed, longest, stop)
                 if receipt.outcome != "done":
                     replies.close()
@@ -56,28 +83,36 @@ class NodeClient:
                 self._bookmark = end if end and end.head == receipt.head else self._find(receipt.head, upto)
                 self._undecided = receipt.outcome == "no-bid"
                 if receipt.outcome == "done":
-                    return replies
+                    return receipt, replies
                 stop.wait(_BID_POLL_SECONDS if self._undecided else 0)
 
-    def dismiss(self) -> None:
-        self._transfer.dismiss()
-
-    def _wrap(
-        self, tasks: Sequence[Task], upto: int, models: Mapping[str, bytes]
-    ) -> tuple[TaskBatch, Bookmark | None]:
+    def _pack(self, tasks: Sequence[Task], upto: int, model: str | None, file: IO[bytes]) -> Bookmark | None:
         """Until a node has shown that it holds the member's key, it is sent nothing but the contract."""
         if self._bookmark is None:
-            return TaskBatch(contract=self._contract), None
+            file.write(codec.pack(TaskBatch(contract=self._contract)))
+            return None
         news = excerpt(self._folder, self.member, self._bookmark, upto)
-        batch = TaskBatch(
-            contract=self._contract,
-            after=self._bookmark.head,
-            lines=news.lines,
-            openings=news.openings,
-            models={name: np.frombuffer(content, np.uint8) for name, content in models.items()},
-            tasks=tuple(tasks),
-        )
-        return batch, news.end
+        with _PACKING:
+            batch = TaskBatch(
+                contract=self._contract,
+                after=self._bookmark.head,
+                lines=news.lines,
+                openings=news.openings,
+                models={model: np.fromfile(self._folder / model, np.uint8)} if model else {},
+                tasks=tuple(tasks),
+            )
+            file.write(codec.pack(batch))
+        return news.end
+
+    def _unpack(self, packed: IO[bytes], tasks: Sequence[Task]) -> list[Reply]:
+        try:
+            with packed:
+                replies = list(codec.unpack(Replies, packed.read()).replies)
+        except ValueError as error:
+            raise BadReply(self.member, "it is not of this protocol") from error
+        if [reply.key for reply in replies] != [task.key for task in tasks]:
+            raise BadReply(self.member, "it is missing, repeated or for another round")
+        return replies
 
     def _require_consent(self, receipt: Receipt, tasks: Sequence[Task]) -> None:
         name = self.member

@@ -3,10 +3,17 @@
 import importlib.metadata
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from alphatune.errors import InputError
+from alphatune.deployment import wire
+from alphatune.engines.flare import rosters
+from alphatune.errors import InputError, VerificationError
+from alphatune.protocol.model import ModelSpec
+from alphatune.records import files
+from alphatune.records.reader import LedgerReader
 from alphatune.records.member_log import Contract
 from alphatune.terms import MemberConfig, Terms, market_file, validation
 
@@ -14,24 +21,37 @@ _PUBLIC = ("key", "ask")
 """What every party reads in a member's table."""
 
 
-def read_contract(
-    path: Path,
-    overrides: Mapping[str, Any],
-    member: str | None = None,
-    data: Path | None = None,
-    roster: Mapping[str, str] | None = None,
-) -> tuple[Contract, dict[str, MemberConfig]]:
-    """Read the terms, and take each member's key from the roster or else from the market file."""
-    terms, configs = read_terms(path, overrides, member, data)
+def contract_of(terms: Terms, configs: Mapping[str, MemberConfig], party: Path, out: Path | None = None) -> Contract:
+    """Give each member the key that the party's roster has, or else the one in the market file.
+
+    A market that has begun in `out` keeps its keys, whatever has become of the roster since.
+    """
     stated = {name: config.key.strip().lower() for name, config in configs.items() if config.key}
-    keys = {name: (roster or {}).get(name) or stated.get(name, "") for name in configs}
+    begun = recorded_keys(out) if out else {}
+    known = rosters.keys_in(party) | {name: stated.get(name, key) for name, key in begun.items()}
+    keys = {name: known.get(name) or stated.get(name, "") for name in terms.members}
     if problems := list(_key_problems(keys, stated)):
         raise InputError(*problems)
-    return Contract(terms=terms, keys=keys), configs
+    return Contract(terms=terms, keys=keys)
+
+
+def roster_warnings(contract: Contract, party: Path) -> Iterator[str]:
+    """A member that has confirmed a roster is told of each key that rests on the market file instead."""
+    confirmed = rosters.keys_in(party)
+    for name in (name for name in contract.keys if confirmed and name not in confirmed):
+        yield f"{name} is not on the roster that you confirmed, so check its key with it directly"
+
+
+def recorded_keys(out: Path) -> dict[str, str]:
+    """The keys with which a deployed market opened. Any damage is left for the store to report."""
+    reader = LedgerReader()
+    with suppress(OSError, VerificationError), (out / files.LEDGER).open("rb") as lines:
+        reader.read(islice(lines, 2))
+    return reader.state.keys
 
 
 def read_terms(
-    path: Path, overrides: Mapping[str, Any], member: str | None, data: Path | None
+    path: Path, overrides: Mapping[str, Any], member: str | None = None, data: Path | None = None
 ) -> tuple[Terms, dict[str, MemberConfig]]:
     """Only the settings of `member` are read, and `data` replaces what its table says."""
     keys = market_file.override(market_file.read(path), overrides)
@@ -47,6 +67,15 @@ def read_terms(
 def require_unchanged(was: Contract, now: Contract, folder: Path) -> None:
     if changes := [f"{key} was {old} and is now {new}" for key, old, new in was.departures(now)]:
         raise InputError(*(f"{folder} was made for another market: {change}" for change in changes))
+
+
+def require_portable(spec: ModelSpec) -> ModelSpec:
+    if spec.initial.nbytes > wire.MAX_MODEL_BYTES:
+        raise InputError(
+            f"task.model: it takes {spec.initial.nbytes / 1e9:.1f} GB, and a deployed market's limit is "
+            f"{wire.MAX_MODEL_BYTES / 1e9:g} GB. Use a smaller model, or freeze part of it, which then stays at home"
+        )
+    return spec
 
 
 def require_flare() -> None:

@@ -33,7 +33,9 @@ class NodeEndpoint:
         self._batch, self._said, self._received = "", "", 0
         self._arriving, self._inbox = io.BytesIO(), b""
         self._outbox: tuple[Status, bytes] | None = None
-        self._dismissed = self._duplicate = False
+        self._duplicate = False
+        self.dismissed = False
+        """Whether the operator has said that it needs nothing more of this node."""
 
     def receive(self, message: Message) -> Message:
         idle = Status(node=self._node).model_dump_json(), b""
@@ -45,7 +47,7 @@ class NodeEndpoint:
             if self._node in call.duplicates:
                 self._duplicate = True
                 self._tell("This node is a duplicate, and will stop.")
-            self._dismissed |= call.farewell and self._outbox is not None and call.batch == self._batch
+            self.dismissed |= call.farewell and self._outbox is not None and call.batch == self._batch
             self._gather(call, message[1])
             self._changed.notify_all()
             if self._received == call.size:
@@ -66,10 +68,10 @@ class NodeEndpoint:
                 self._inbox, self._arriving = self._arriving.getvalue(), io.BytesIO()
 
     def serve(self, watch: Callable[[], None]) -> None:
-        """Work until the market has ended. `watch` is called between batches, and may raise."""
+        """Work until the market has ended or the member has left it. `watch` may raise to stop it."""
         self._on_records()
         active, fault = time.monotonic(), None
-        while not ((fault or self._member.finished) and self._may_leave(active)):
+        while not self._may_leave(bool(fault), active):
             watch()
             batch, packed = self._take()
             if not packed:
@@ -84,8 +86,10 @@ class NodeEndpoint:
         if fault:
             raise VerificationError(f"the operator's ledger is refused, and this node has stopped: {fault}")
 
-    def _may_leave(self, active: float) -> bool:
-        return self._dismissed or time.monotonic() - active > _LINGER_SECONDS
+    def _may_leave(self, has_fault: bool, active: float) -> bool:
+        if has_fault or self._member.finished:
+            return self.dismissed or time.monotonic() - active > _LINGER_SECONDS
+        return self.dismissed and self._member.has_withdrawn
 
     def _take(self) -> tuple[str, bytes]:
         with self._changed:
@@ -133,6 +137,7 @@ class NodeEndpoint:
             head=member.state.head,
             replies=sha256(packed),
             length=len(packed),
+            lacks=member.lacks,
             contract=member.pinned.contract if outcome == "other-terms" else None,
         ).model_dump_json()
         signature = member.signer.sign(receipt.encode())

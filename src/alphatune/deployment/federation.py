@@ -7,7 +7,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import IO, Literal
+from functools import partial
+from typing import Any, Generic, Literal, TypeVar
 
 from alphatune.deployment.client import NodeClient, WaitReason
 from alphatune.deployment.transfer import Abandoned
@@ -22,7 +23,11 @@ Awaited = Mapping[str, WaitReason | Literal["late"]]
 Watch = Callable[[Awaited], None]
 """Told several times a second who is holding the market up, and why. It may raise to stop the market."""
 
+T = TypeVar("T")
+_Unpack = Callable[[], list[Reply]]
+
 _TICK_SECONDS = 0.2
+_FAREWELL_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
@@ -33,23 +38,23 @@ class Deadlines:
     """Seconds that a member has to open its bid, after which the market is void."""
 
 
-class _PendingBatches:
-    """One member's batches, carried on a thread of their own."""
+class _Pending(Generic[T]):
+    """One member's share of the work, done in order on a thread of its own."""
 
-    def __init__(self, client: NodeClient, batches: Sequence[Sequence[Task]]) -> None:
-        self.client, self.batches = client, batches
+    def __init__(self, client: NodeClient, steps: Sequence[Callable[[threading.Event], T]]) -> None:
+        self.client, self.steps = client, steps
         self.since: float | None = time.monotonic()
-        """When the present batch set out, or None once all are back."""
+        """When the present step began, or None once all are done."""
         self.error: Exception | None = None
-        self.arrived: queue.SimpleQueue[IO[bytes]] = queue.SimpleQueue()
+        self.done: queue.SimpleQueue[T] = queue.SimpleQueue()
 
-    def run(self, upto: int, models: Mapping[str, bytes], stop: threading.Event) -> None:
+    def run(self, stop: threading.Event) -> None:
         try:
-            for batch in self.batches:
+            for step in self.steps:
                 self.since = time.monotonic()
-                spool = self.client.carry(batch, upto, models, stop)
+                result = step(stop)
                 self.since = None
-                self.arrived.put(spool)
+                self.done.put(result)
         except Abandoned:
             pass
         except Exception as error:
@@ -64,102 +69,112 @@ class FlareFederation:
             name: NodeClient(name, contract, store.folder, send) for name in contract.terms.members
         }
         self._store, self._deadlines, self._watch = store, deadlines, watch
+        self._pending: Mapping[str, _Pending[Any]] = {}
+
+    @property
+    def waiting_for(self) -> dict[str, WaitReason | Literal["late", "working"]]:
+        """Each member that has yet to answer, and why. Any thread may ask."""
+        began = {name: pending.since for name, pending in self._pending.items()}
+        overdue = time.monotonic() - self._deadlines.reply
+        return {
+            name: self._clients[name].wait_reason or ("late" if since < overdue else "working")
+            for name, since in began.items()
+            if since is not None
+        }
+
+    @property
+    def withdrawn(self) -> tuple[str, ...]:
+        """The members that have withdrawn, even if the ledger does not say so yet."""
+        recorded = self._store.state.withdrawn
+        return tuple(name for name, c in self._clients.items() if c.withdrawal.is_made or name in recorded)
 
     def ask(self, tasks: Sequence[Task]) -> Iterator[Reply]:
-        by_member = defaultdict(list)
+        by_member, upto = defaultdict(list), self._store.state.head.lines
         for task in tasks:
-            by_member[task.key.member].append(task)
-        all_pending = {
-            name: _PendingBatches(self._clients[name], batches(own)) for name, own in by_member.items()
+            by_member[self._clients[task.key.member]].append(task)
+        work = {
+            client.member: _Pending(client, [partial(client.carry, batch, upto) for batch in batches(own)])
+            for client, own in by_member.items()
         }
         revealing = any(task.request.kind == "reveal" for task in tasks)
         expiry = time.monotonic() + self._deadlines.reveal if revealing else None
-        with self._under_way(all_pending, {}):
-            replies = {
-                name: self._replies(pending, all_pending, expiry) for name, pending in all_pending.items()
-            }
+        with self._under_way(work):
+            replies = {name: self._replies(pending, work, expiry) for name, pending in work.items()}
             for task in tasks:
                 yield next(replies[task.key.member])
 
-    def hand_over(
-        self, members: Sequence[str], models: Mapping[str, bytes], patience: float | None
-    ) -> Iterator[str]:
-        """Send the last of the records, and yield each member once it has them. None waits for ever."""
-        all_pending = {name: _PendingBatches(self._clients[name], [()]) for name in members}
-        waiting, began = dict(all_pending), time.monotonic()
-        with self._under_way(all_pending, models):
-            while waiting and (patience is None or time.monotonic() - began < patience):
+    def hand_over(self, patience: Mapping[str, float | None]) -> Iterator[str]:
+        """Send these members the last of the records and their models, and yield each once it has them.
+
+        A member is given up when it is away after its number of seconds, and with None never.
+        """
+        state, began, farewells = self._store.state, time.monotonic(), []
+        work = {
+            name: _Pending(client, [partial(client.hand_over, state.model_files(name), state.head.lines)])
+            for name, client in self._clients.items()
+            if name in patience
+        }
+
+        def is_awaited(name: str) -> bool:
+            if not work[name].done.empty():
+                return True
+            in_time = (seconds := patience[name]) is None or time.monotonic() - began < seconds
+            # One member's refusal must not keep the others from their results.
+            return not work[name].error and (in_time or self.waiting_for.get(name) not in ("away", "late"))
+
+        with self._under_way(work):
+            while self._pending:
                 time.sleep(_TICK_SECONDS / 4)
-                for name in [name for name, pending in waiting.items() if not pending.arrived.empty()]:
+                for name in [name for name, pending in self._pending.items() if not pending.done.empty()]:
                     yield name
-                    waiting.pop(name).client.dismiss()
-                # One member's refusal must not keep the others from their results.
-                waiting = {name: pending for name, pending in waiting.items() if not pending.error}
-                self._watch(self._awaited(waiting))
-        _raise_any(all_pending)
+                    self._pending = {other: work[other] for other in self._pending if other != name}
+                    farewells.append(threading.Thread(target=self._clients[name].dismiss, daemon=True))
+                    farewells[-1].start()
+                self._pending = {name: work[name] for name in self._pending if is_awaited(name)}
+                self._tell_watch()
+        for farewell in farewells:
+            farewell.join(_FAREWELL_SECONDS)
+        _raise_any(work)
 
     @contextmanager
-    def _under_way(
-        self, all_pending: Mapping[str, _PendingBatches], models: Mapping[str, bytes]
-    ) -> Iterator[None]:
-        stop, upto = threading.Event(), self._store.state.head.lines
-        for pending in all_pending.values():
-            threading.Thread(target=pending.run, args=(upto, models, stop), daemon=True).start()
+    def _under_way(self, work: Mapping[str, _Pending[T]]) -> Iterator[None]:
+        stop, self._pending = threading.Event(), work
+        for pending in work.values():
+            threading.Thread(target=pending.run, args=(stop,), daemon=True).start()
         try:
             yield
         finally:
             stop.set()
+            self._pending = {} if self._pending is work else self._pending
 
     def _replies(
-        self, pending: _PendingBatches, all_pending: Mapping[str, _PendingBatches], expiry: float | None
+        self, pending: _Pending[_Unpack], work: Mapping[str, _Pending[_Unpack]], expiry: float | None
     ) -> Iterator[Reply]:
-        for batch in pending.batches:
-            with self._next(pending, all_pending, expiry) as spool:
-                replies = _unpacked(pending.client.member, spool.read(), batch)
+        for _ in pending.steps:
+            replies = self._next(pending, work, expiry)()
             # Popped, so that a reply is freed once it has been merged.
             while replies:
                 yield replies.pop(0)
 
-    def _next(
-        self, pending: _PendingBatches, all_pending: Mapping[str, _PendingBatches], expiry: float | None
-    ) -> IO[bytes]:
+    def _next(self, pending: _Pending[T], work: Mapping[str, _Pending[T]], expiry: float | None) -> T:
         while True:
             try:
-                spool = pending.arrived.get(timeout=_TICK_SECONDS)
+                result = pending.done.get(timeout=_TICK_SECONDS)
             except queue.Empty:
-                spool = None
-            _raise_any(all_pending)
-            self._watch(self._awaited(all_pending))
-            if spool:
-                return spool
-            silent = [name for name, other in all_pending.items() if other.since is not None]
-            if silent and expiry is not None and time.monotonic() > expiry:
-                raise Withheld(
-                    f"no bid was opened by {', '.join(silent)} in {self._deadlines.reveal:g} seconds"
-                )
+                result = None
+            _raise_any(work)
+            self._tell_watch()
+            if result is not None:
+                return result
+            if (silent := ", ".join(self.waiting_for)) and expiry is not None and time.monotonic() > expiry:
+                raise Withheld(f"no bid was opened by {silent} in {self._deadlines.reveal:g} seconds")
 
-    def _awaited(self, all_pending: Mapping[str, _PendingBatches]) -> Awaited:
-        awaited: dict[str, WaitReason | Literal["late"]] = {}
-        for name, pending in all_pending.items():
-            if (since := pending.since) is not None:
-                late = time.monotonic() - since > self._deadlines.reply
-                if wait_reason := pending.client.wait_reason or ("late" if late else None):
-                    awaited[name] = wait_reason
-        return awaited
+    def _tell_watch(self) -> None:
+        self._watch({name: why for name, why in self.waiting_for.items() if why != "working"})
 
 
-def _raise_any(all_pending: Mapping[str, _PendingBatches]) -> None:
-    """At once, whoever is next in the order."""
-    for pending in all_pending.values():
+def _raise_any(work: Mapping[str, _Pending[T]]) -> None:
+    """Raise any member's error at once, whoever is next in the order."""
+    for pending in work.values():
         if pending.error:
             raise pending.error
-
-
-def _unpacked(member: str, packed: bytes, batch: Sequence[Task]) -> list[Reply]:
-    try:
-        replies = list(codec.unpack(Replies, packed).replies)
-    except ValueError as error:
-        raise BadReply(member, "it is not of this protocol") from error
-    if [reply.key for reply in replies] != [task.key for task in batch]:
-        raise BadReply(member, "it is missing, repeated or for another round")
-    return replies

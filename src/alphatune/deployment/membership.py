@@ -1,4 +1,4 @@
-"""A member's side of a deployed market. It starts FLARE's client, so it is for the command line only."""
+"""A member's side of a deployed market. It connects to the operator, so it is for the command line only."""
 
 import shlex
 from collections.abc import Callable, Iterator, Mapping
@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from alphatune.api.publishing import publish_own
 from alphatune.coordinator import loop
-from alphatune.deployment.contracts import read_contract, require_unchanged
+from alphatune.deployment import decisions
+from alphatune.deployment.contracts import contract_of, read_terms, require_unchanged, roster_warnings
 from alphatune.engines.flare import kits
 from alphatune.errors import InputError
 from alphatune.member import bidding, signing
@@ -24,6 +25,13 @@ if TYPE_CHECKING:
     from alphatune.deployment.endpoint import NodeEndpoint
     from alphatune.deployment.verifying_member import VerifyingMember
 
+_DISMISSED = ".dismissed"
+"""Marks a directory whose receipt for the outcome is known to have reached the operator."""
+_WITHDRAWN = {
+    False: "You have chosen to withdraw. This node leaves once the appraisal is over and it has said so.",
+    True: "You have withdrawn. This node waits for the market's final records.",
+}
+
 
 def take_part(
     folder: Path,
@@ -33,27 +41,34 @@ def take_part(
     out: Path,
     say: Callable[[str], None],
 ) -> tuple[str, LedgerState]:
-    """Answer the operator until the market ends, and verify what was received."""
+    """Answer the operator until the market ends, and verify what was received.
+
+    The state that is returned has not ended if the member withdrew.
+    """
     kit, signer = kits.inspect(folder, "client"), signing.read_key(folder / kits.SIGNING_KEY)
-    name, out = str(kit.party.member), out.absolute()
-    contract, configs = read_contract(market, overrides, name, data)
+    name, out, code = str(kit.party.member), out.absolute(), market.absolute().parent
+    terms, configs = read_terms(market, overrides, name, data)
+    contract = contract_of(terms, configs, folder, out)
     if contract.keys[name] != signer.public_key:
         raise InputError(f"members.{name}.key: is not this member's, which is {signer.public_key}")
-    places = (out, configs[name].data, configs[name].validation, configs[name].test)
-    if any(isinstance(p, Path) and p.resolve().is_relative_to(kit.folder.resolve()) for p in places):
-        raise InputError(f"{kit.folder} is FLARE's, so keep the data and --out outside it")
-    pinned, code = PinnedContract(member=name, contract=contract), market.absolute().parent
-    with open_endpoint(pinned, configs[name], signer, code, out, say) as (
-        endpoint,
-        state,
-    ):
+    for warning in (*kit.warnings, *roster_warnings(contract, folder)):
+        say(f"warning: {warning}")
+    pinned = PinnedContract(member=name, contract=contract)
+    with open_endpoint(pinned, configs[name], signer, code, out, say) as (endpoint, verifying):
         from alphatune.engines.flare import transport
 
-        watch = transport.connect(kit, endpoint.receive)
+        state, was_finished = verifying.state, verifying.finished
+        if was_finished:
+            say(f"The market in {out} has ended. Staying a moment, in case the operator lacks your receipt.")
         say(f"{name} is ready, and is dialling the operator at {kit.address}.")
-        endpoint.serve(watch)
-    verification.verify(out, custom_rule(contract.terms, Plugins(code)))
-    loop.require_not_void(state)
+        endpoint.serve(transport.connect(kit, endpoint.receive, say))
+        if was_finished and not endpoint.dismissed:
+            raise decisions.ended_market(out, state)
+        if verifying.finished and endpoint.dismissed:
+            files.write_atomically(out / _DISMISSED, b"")
+    if not state.phase:
+        verification.verify(out, custom_rule(terms, Plugins(code)))
+        loop.require_not_void(state)
     return name, state
 
 
@@ -65,7 +80,7 @@ def open_endpoint(
     code: Path,
     out: Path,
     say: Callable[[str], None],
-) -> Iterator[tuple["NodeEndpoint", LedgerState]]:
+) -> Iterator[tuple["NodeEndpoint", "VerifyingMember"]]:
     """All of a node but its connection."""
     from alphatune.deployment.endpoint import NodeEndpoint
     from alphatune.deployment.verifying_member import VerifyingMember
@@ -78,20 +93,18 @@ def open_endpoint(
         pinned.member, config, builder, agreed.fingerprints.get(pinned.member) if agreed else None
     )
     for warning in member.warnings:
-        say(f"Warning: {warning}")
+        say(f"warning: {warning}")
     with open_store(out, custom_rule(builder.terms, builder.plugins)) as store:
         _require_pinned(store, pinned)
-        verifying = VerifyingMember(member, builder, pinned, signer, store)
-        yield NodeEndpoint(verifying, _NodeProgress(verifying, say), say), store.state
-
-
-def bid(out: Path, amount: object) -> str:
-    """Place the bid of the member whose node writes to `out`. Returns it with its currency."""
-    if not (pinned := member_log.read_pinned(out)):
-        raise InputError(f"{out} is not the --out of a node; start `alphatune member run` first")
-    rules = pinned.contract.terms.rules
-    bidding.place(written := validation.parse_bid(pinned.member, amount, rules), out)
-    return f"{written} {rules.currency}"
+        try:
+            verifying = VerifyingMember(member, builder, pinned, signer, store)
+        except InputError as error:
+            raise error if store.state.phase else decisions.ended_market(out, store.state) from None
+        progress = _NodeProgress(verifying, say)
+        if verifying.finished and (out / _DISMISSED).exists():
+            progress()
+            raise decisions.ended_market(out, store.state)
+        yield NodeEndpoint(verifying, progress, say), verifying
 
 
 def _require_pinned(store: RunStore, pinned: PinnedContract) -> None:
@@ -103,6 +116,8 @@ def _require_pinned(store: RunStore, pinned: PinnedContract) -> None:
         files.write_atomically(folder / files.PINNED, pinned.model_dump_json(indent=2))
     elif stored.member != pinned.member:
         raise InputError(f"{folder} belongs to {stored.member}; choose a new --out")
+    elif not store.state.phase and stored != pinned:
+        raise decisions.ended_market(folder, store.state)
     else:
         require_unchanged(stored.contract, pinned.contract, folder)
 
@@ -122,6 +137,8 @@ class _NodeProgress:
 
     def _news(self) -> str:
         state, folder = self._member.state, self._member.folder
+        if state.phase and self._member.has_withdrawn:
+            return _WITHDRAWN[any(sent.request == "commit" for sent in member_log.read_log(folder))]
         if state.phase is phases.APPRAISE:
             return "The appraisal is under way."
         if state.phase is phases.COMMIT:

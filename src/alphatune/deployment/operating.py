@@ -1,6 +1,8 @@
-"""The operator's side of a deployed market. It starts FLARE's server, so it is for the command line only."""
+"""The operator's side of a deployed market. It starts a server, so it is for the command line only."""
 
 import sys
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,103 +10,119 @@ from alphatune.api.publishing import publish
 from alphatune.coordinator import loop
 from alphatune.coordinator.context import agree_schema, require_match
 from alphatune.coordinator.plan import plan
-from alphatune.deployment.contracts import require_unchanged
-from alphatune.deployment.federation import Awaited, Deadlines, FlareFederation, Watch
-from alphatune.engines.flare import kits
+from alphatune.deployment import status
+from alphatune.deployment.contracts import recorded_keys, require_portable, require_unchanged
+from alphatune.deployment.federation import Deadlines, FlareFederation, Watch
+from alphatune.deployment.status import MarketStatus
+from alphatune.engines.flare import admission, kits
 from alphatune.engines.flare.kits import Kit
 from alphatune.errors import InputError, RunError
-from alphatune.records import files, phases
+from alphatune.records import phases
 from alphatune.records.clearing import custom_rule
 from alphatune.records.member_log import Contract
 from alphatune.records.state import LedgerState
-from alphatune.records.store import RunStore, open_store, read_state
+from alphatune.records.store import RunStore, open_store
 from alphatune.records.verification import check_model
 from alphatune.report.display import Display
 from alphatune.terms.plugins import Plugins
 
-_DELIVERED = ".delivered"
-_WHY = {"away": "not connected", "late": "past the deadline", "no-bid": "no bid yet"}
-
-
-class ConnectionStatus:
-    """Says who is connected and who is awaited, whenever that changes."""
-
-    def __init__(self, members: tuple[str, ...]) -> None:
-        self._members = members
-        self._awaited: Awaited = {}
-
-    def __call__(self, awaited: Awaited) -> None:
-        if awaited == self._awaited:
-            return
-        self._awaited = awaited
-        here = [name for name in self._members if awaited.get(name) != "away"]
-        line = f"{len(here)} of {len(self._members)} members connected."
-        if awaited:
-            line += f" Waiting for {', '.join(f'{name} ({_WHY[why]})' for name, why in awaited.items())}."
-        # Progress bars take over sys.stderr, and keep what is written to it above them.
-        print(line, file=sys.stderr)
+_GRACE_SECONDS = 10.0
+"""How long a market that had already ended listens for nodes that lack a file. Nodes dial more often."""
 
 
 def operate(
-    kit: Kit, contract: Contract, code: Path, out: Path, deadlines: Deadlines, watch: Watch
+    kit: Kit,
+    contract: Contract,
+    code: Path,
+    out: Path,
+    deadlines: Deadlines,
+    watch: Watch = lambda awaited: None,
+    resend: Collection[str] = (),
 ) -> LedgerState:
-    """Run the market, or continue it, until every member has the outcome.
+    """Run the market, or continue it, until every member that has not withdrawn has the outcome.
 
-    `code` is where the terms' own code is looked for.
+    `code` is where the terms' own code is looked for. The members in `resend` are waited for in any case.
     """
     plugins = Plugins(code)
+    if strangers := set(resend) - set(contract.terms.members):
+        raise InputError(f"--resend: {', '.join(sorted(strangers))} is not a member of this market")
     with open_store(out.absolute(), custom_rule(contract.terms, plugins)) as store:
         state = store.state
-        _require_contract(state, contract, out)
-        federation = _serve(kit, contract, store, deadlines, watch)
-        if state.phase:
-            _conduct(contract, plugins, store, federation)
-        if state.settled:
-            publish(store.folder, state)
-        _hand_over(federation, store, None if state.settled else deadlines.reply)
+        _require_contract(kit, state, contract, out)
+        with _serving(kit, contract, store, deadlines, watch) as federation:
+            grace = 1.0 if state.phase else _GRACE_SECONDS
+            if state.phase:
+                _conduct(contract, plugins, store, federation)
+            if state.settled:
+                publish(store.folder, state)
+            wait = None if state.settled else deadlines.reply
+            owed = dict.fromkeys(_untold(kit, store), wait) | dict.fromkeys(resend)
+            _hand_over(federation, store, dict.fromkeys(state.terms.members, grace) | owed)
         loop.require_not_void(state)
         return state
 
 
 def void(consortium: Path, out: Path, reason: str, deadline: float) -> list[str]:
     """Record that nobody pays and tell the members. Returns those who could not be told in time."""
-    kit, state = kits.inspect(consortium, "server"), read_state(out)
-    if not state.keys:
+    kit = kits.inspect(consortium, "server")
+    if not recorded_keys(out):
         raise InputError(f"{out} does not hold a deployed market that has begun, so there is nothing to void")
-    contract = Contract.of(state)
-    with open_store(out.absolute()) as store:
+    with open_store(out.absolute(), salvage=True) as store:
         if store.state.settled:
             raise InputError(f"the market in {out} has settled, and a settlement is final")
         if not store.state.voided:
             loop.void(store, reason)
-        watch = ConnectionStatus(contract.terms.members)
-        _hand_over(_serve(kit, contract, store, Deadlines(deadline, deadline), watch), store, deadline)
-        return _untold(store)
+        contract, deadlines = Contract.of(store.state), Deadlines(deadline, deadline)
+        with _serving(kit, contract, store, deadlines, lambda awaited: None) as federation:
+            _hand_over(federation, store, dict.fromkeys(_untold(kit, store), deadline))
+        return _untold(kit, store)
 
 
-def _require_contract(state: LedgerState, contract: Contract, out: Path) -> None:
-    if not state.head.lines:
-        return
-    if not state.keys:
+def _require_contract(kit: Kit, state: LedgerState, contract: Contract, out: Path) -> None:
+    if state.head.lines and not state.keys:
         raise InputError(f"{out} holds a run made on one machine; a deployed market needs its own directory")
-    require_unchanged(Contract.of(state), contract, out)
+    if state.head.lines:
+        require_unchanged(Contract.of(state), contract, out)
+    needed = [name for name in contract.terms.members if state.phase and name not in state.withdrawn]
+    remedy = "void this market" if state.head.lines else "remove its table from the market file"
+    if revoked := [name for name in needed if admission.is_revoked(kit.folder.parent, name)]:
+        raise InputError(*(f"members.{name}: has been revoked, so {remedy}" for name in revoked))
 
 
-def _serve(
+@contextmanager
+def _serving(
     kit: Kit, contract: Contract, store: RunStore, deadlines: Deadlines, watch: Watch
-) -> FlareFederation:
+) -> Iterator[FlareFederation]:
     from alphatune.engines.flare import transport
 
-    send = transport.listen(kit)
+    members = contract.terms.members
+    server = transport.listen(kit, members)
     print(f"Listening at {kit.address}.", file=sys.stderr)
-    return FlareFederation(contract, store, send, deadlines, watch)
+    federation = FlareFederation(contract, store, server, deadlines, watch)
+
+    def current() -> MarketStatus:
+        waiting = federation.waiting_for
+        away = [name for name, why in waiting.items() if why == "away"]
+        revoked = {name: "revoked" for name in away if admission.is_revoked(kit.folder.parent, name)}
+        live = {
+            "running": True,
+            "connected": tuple(name for name in members if server.is_connected(name) and name not in away),
+            "waiting_for": waiting | revoked,
+            "withdrawn": federation.withdrawn,
+        }
+        return MarketStatus.of(store.state, members).model_copy(update=live)
+
+    with status.reporting(store.folder, current):
+        yield federation
 
 
 def _conduct(contract: Contract, plugins: Plugins, store: RunStore, federation: FlareFederation) -> None:
     from alphatune.member.learning.builder import ModelBuilder
 
-    terms, state = contract.terms, store.state
-    agreed = agree_schema(terms, federation, ModelBuilder(terms, plugins).spec, plugins, state.recorded)
+    terms, state, builder = contract.terms, store.state, ModelBuilder(contract.terms, plugins)
+    agreed = agree_schema(
+        terms, federation, lambda schema: require_portable(builder.spec(schema)), plugins, state.recorded
+    )
     context = replace(agreed, keys=contract.keys)
     require_match(context, state, str(store.folder), whole_terms=True)
     with Display(True) as display:
@@ -116,20 +134,14 @@ def _conduct(contract: Contract, plugins: Plugins, store: RunStore, federation: 
                 raise
 
 
-def _hand_over(federation: FlareFederation, store: RunStore, patience: float | None) -> None:
-    state, untold = store.state, _untold(store)
-    for names in dict.fromkeys(map(state.model_files, untold)):
-        models = {name: (store.folder / name).read_bytes() for name in names}
-        for name, content in models.items():
-            check_model(name, content, state)
-        due = [member for member in untold if state.model_files(member) == names]
-        for member in federation.hand_over(due, models, patience):
-            files.write_atomically(_receipt(store, member), b"")
+def _hand_over(federation: FlareFederation, store: RunStore, patience: Mapping[str, float | None]) -> None:
+    for name in {name for member in patience for name in store.state.model_files(member)}:
+        check_model(name, (store.folder / name).read_bytes(), store.state)
+    for member in federation.hand_over(patience):
+        status.record_told(store.folder, member)
 
 
-def _untold(store: RunStore) -> list[str]:
-    return [name for name in store.state.terms.members if not _receipt(store, name).exists()]
-
-
-def _receipt(store: RunStore, member: str) -> Path:
-    return store.folder / _DELIVERED / files.slug(member)
+def _untold(kit: Kit, store: RunStore) -> list[str]:
+    """The members that are owed the outcome. Nobody waits for one that has withdrawn or is revoked."""
+    untold = (name for name in store.state.present if not status.is_told(store.folder, name))
+    return [name for name in untold if not admission.is_revoked(kit.folder.parent, name)]

@@ -16,8 +16,9 @@ from pathlib import Path
 from alphatune.api.local_run import open_local
 from alphatune.api.market import Market, resolved
 from alphatune.coordinator.context import require_match
-from alphatune.deployment import operating
-from alphatune.deployment.federation import Awaited, Deadlines
+from alphatune.deployment import operating, status
+from alphatune.deployment.contracts import require_portable
+from alphatune.deployment.federation import Deadlines
 from alphatune.engines.flare import authority, enrolment, kits
 from alphatune.errors import InputError, RunError
 from alphatune.member import bidding, signing
@@ -45,18 +46,14 @@ def rehearse(
         root = authority.create(operator, "localhost", _free_port())
         options = [f"--set={setting}" for setting in (*settings, *map(_key_setting, keys.items()))]
         for name, home in homes.items():
+            if status.is_told(out, name):
+                continue
             folder = _enrol(operator, root, name, home)
             command = ["member", "run", str(folder), str(file.absolute()), f"--out={home}", *options]
             nodes[name] = stack.enter_context(_node(command, home))
-        connections = operating.ConnectionStatus(market.terms.members)
-
-        def watch(awaited: Awaited) -> None:
-            connections(awaited)
-            _require_alive(nodes, homes)
-
         kit, contract = kits.inspect(operator, "server"), Contract(terms=market.terms, keys=keys)
         try:
-            state = operating.operate(kit, contract, resolved(market).plugins.folder, out, _DEADLINES, watch)
+            state = operating.operate(kit, contract, resolved(market).plugins.folder, out, _DEADLINES, lambda _: _require_alive(nodes, homes))
         except RunError as error:
             raise RunError(f"{error}. Each node's output is in {out / files.MEMBERS}/*/{_LOG}") from error
         for node in nodes.values():
@@ -75,6 +72,7 @@ def _prepare(market: Market, bids: Mapping[str, str], out: Path, homes: Mapping[
     """
     with open_local(market, 1, out) as local:
         context = local.context
+    require_portable(context.spec)
     with open_store(out) as store:
         state = store.state
         if state.head.lines and not state.keys:

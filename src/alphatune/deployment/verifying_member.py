@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 from alphatune.deployment.policy import Refused, RequestPolicy
 from alphatune.errors import InputError, VerificationError
-from alphatune.member import signing
+from alphatune.member import bidding, signing
 from alphatune.member.learning.builder import ModelBuilder
 from alphatune.member.member import Home, Member
 from alphatune.protocol import codec
@@ -39,6 +39,7 @@ class VerifyingMember:
             builder.terms, Workloads.of(builder.terms, builder.plugins), self._profile, self.state
         )
         self._like: Model | None = None
+        self._intact = set(filter(self._is_intact, self.state.model_files(pinned.member)))
         if not self._has_the_recorded_data():
             raise InputError(f"the data of {member.name} has changed since the market in {self.folder} began")
         member_log.mend_log(self.folder)
@@ -51,8 +52,16 @@ class VerifyingMember:
 
     @property
     def finished(self) -> bool:
-        models = all((self.folder / name).is_file() for name in self.state.model_files(self.pinned.member))
-        return bool(self.state.voided or (self.state.settled and models))
+        """Whether the market has ended, and the member has all that it is due."""
+        return not (self.state.phase or self.lacks)
+
+    @property
+    def lacks(self) -> tuple[str, ...]:
+        return tuple(name for name in self.state.model_files(self.pinned.member) if name not in self._intact)
+
+    @property
+    def has_withdrawn(self) -> bool:
+        return bidding.has_withdrawn(self.folder)
 
     def copy(self, lines: str, openings: str, models: Mapping[str, bytes]) -> None:
         """Take in more of the ledger, or raise VerificationError."""
@@ -65,6 +74,7 @@ class VerifyingMember:
         for name in {files.MODEL, files.FEDAVG} & models.keys():
             check_model(name, models[name], self.state)
             files.write_atomically(self.folder / name, models[name])
+            self._intact.add(name)
 
     def answer(self, tasks: Sequence[Task]) -> list[Reply]:
         """Raises `Refused`, `NoBid`, or whatever the member's own data or code raises."""
@@ -112,6 +122,13 @@ class VerifyingMember:
         for problem in m.Readiness.model_validate_json(reply.body).problems:
             raise Refused(f"cannot take part: {problem}")
         self._like = self._builder.spec(agreed.data_schema).initial
+
+    def _is_intact(self, model: str) -> bool:
+        try:
+            check_model(model, (self.folder / model).read_bytes(), self.state)
+        except (FileNotFoundError, VerificationError):
+            return False
+        return True
 
     def _hold_ledger_to(self, log: Iterable[SentReply]) -> None:
         if self.state.head.lines:

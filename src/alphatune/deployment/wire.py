@@ -22,6 +22,7 @@ MAX_MODEL_BYTES = 2 * 10**9
 """Each party holds several copies of the model in memory, though no message does."""
 
 Token = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
+ModelFile = Annotated[str, Field(pattern=r"^[a-z]{1,20}\.safetensors$")]
 Outcome = Literal["done", "out-of-step", "other-terms", "no-bid", "refused", "failed"]
 
 
@@ -64,6 +65,8 @@ class Receipt(Frozen):
     replies: Digest
     length: NonNegativeInt
     """The length of the packed replies, of which `replies` is the SHA-256."""
+    lacks: tuple[ModelFile, ...] = ()
+    """The models that the member is due and does not have intact."""
     contract: Contract | None = None
     """The node's own, when it is not the batch's."""
 

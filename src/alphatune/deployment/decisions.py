@@ -1,0 +1,48 @@
+"""What a member decides while its market runs: to bid, or to withdraw. Its node need not be running."""
+
+from pathlib import Path
+
+from alphatune.errors import InputError
+from alphatune.member import bidding
+from alphatune.records import files, member_log
+from alphatune.records.member_log import PinnedContract
+from alphatune.records.state import LedgerState
+from alphatune.records.store import read_state
+from alphatune.terms import validation
+from alphatune.wording import listing
+
+
+def bid(out: Path, amount: object) -> str:
+    """Place the bid of the member whose node writes to `out`. Returns it with its currency."""
+    pinned, _ = _open_market(out)
+    rules = pinned.contract.terms.rules
+    bidding.place(written := validation.parse_bid(pinned.member, amount, rules), out)
+    return f"{written} {rules.currency}"
+
+
+def withdraw(out: Path) -> None:
+    """Record that the member whose node writes to `out` leaves the market in place of bidding."""
+    if not _open_market(out)[1].format.records_clearing:
+        raise InputError(
+            f"the market in {out} began under alphatune 0.1, whose ledger cannot record a withdrawal; "
+            "bid 0, or ask the operator to void it"
+        )
+    bidding.withdraw(out)
+
+
+def ended_market(out: Path, state: LedgerState) -> InputError:
+    """The refusal of a directory whose market is over, which names that market."""
+    named = f'"{state.terms.name}"' if state.terms.name else f"of {listing(state.terms.members, 4)}"
+    return InputError(
+        f"{out} holds the market {named}, which {'is void' if state.voided else 'has settled'} with the "
+        f"final hash {state.head.digest[:16]}. `alphatune verify` checks it. Give a new market a new --out"
+    )
+
+
+def _open_market(out: Path) -> tuple[PinnedContract, LedgerState]:
+    if not (pinned := member_log.read_pinned(out)):
+        raise InputError(f"{out} is not the --out of a node; start `alphatune member run` first")
+    state = read_state(out) if (out / files.LEDGER).is_file() else LedgerState()
+    if not state.phase:
+        raise ended_market(out, state)
+    return pinned, state
