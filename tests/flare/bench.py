@@ -114,7 +114,13 @@ class Bench(ExitStack):
     def agree_schema(self):
         build_model_spec = ModelBuilder(self.market.terms, Plugins(self.run)).spec
         return replace(
-            agree_schema(self.market.terms, self.federation, build_model_spec, Plugins(self.run), self.store.state.recorded),
+            agree_schema(
+                self.market.terms,
+                self.federation,
+                build_model_spec,
+                Plugins(self.run),
+                self.store.state.recorded,
+            ),
             keys=self.contract.keys,
         )
 

@@ -1,7 +1,7 @@
 """One small market, written out so that it can be run here or by separate parties."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
@@ -31,6 +31,8 @@ class Scenario:
     names: tuple = NAMES
     model: str = 'model = "tests.flare.tripwire:network"'
     training: str = "lr = [0.2, 0.05]"
+    edition: int | None = None
+    asks: dict = field(default_factory=dict)
 
     def __post_init__(self):
         for index, name in enumerate(self.names):
@@ -59,10 +61,11 @@ class Scenario:
     def text(self, table, first=0):
         """The market file, with the members listed from the `first`."""
         more = "tuning = { candidates = 5 }" if self.preset == "paper" else ""
-        text = _TERMS.format(**vars(self), more=more)
+        text = (f"edition = {self.edition}\n" if self.edition else "") + _TERMS.format(**vars(self), more=more)
         for name in self.names[first:] + self.names[:first]:
             text += f'[members.{_quoted(name)}]\ndevice = "cpu"\n'
-            text += "".join(f"{key} = {_quoted(value)}\n" for key, value in table(name).items())
+            keys = table(name) | ({"ask": self.asks[name]} if name in self.asks else {})
+            text += "".join(f"{key} = {_quoted(value)}\n" for key, value in keys.items())
         return text
 
     def market(self):

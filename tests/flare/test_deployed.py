@@ -19,6 +19,8 @@ from tests.flare.scenario import NAMES, Scenario
 from tests.flare.tripwire import MARKER
 from tests.markets import outcome
 
+OPERATORS_MARKER = "zk4-operators-marker"
+
 
 @pytest.fixture(scope="module")
 def market(tmp_path_factory):
@@ -26,11 +28,15 @@ def market(tmp_path_factory):
     scenario, seen = Scenario(tmp_path_factory.mktemp("deployed"), rounds=3), {}
     with Namespace() as namespace:
         consortium = Consortium(namespace, scenario)
+        for folder in (consortium.office, consortium.office / "consortium", consortium.office / "consortium/kit"):
+            (folder / "private.txt").write_text(OPERATORS_MARKER)
+        seen["check"] = consortium.as_member("clinic", "check", "node", "market.toml", "--json", "--data", scenario.data("clinic"))
         (switch := scenario.home("clinic") / "fail").touch()
         nodes = consortium.nodes()
         seen["other terms"] = consortium.operator("--set", "rules.reserve=6").ends(2)
         seen["failure"] = consortium.operator().ends(1)
         switch.unlink()
+        seen["stopped"] = json.loads(consortium.as_operator("status", "run", "--json"))
         operator = consortium.operator()
         wait_until(lambda: all((consortium.out(name) / files.PREVIEW).exists() for name in NAMES), operator)
         seen["listeners"] = subprocess.check_output([*namespace.prefix, "ss", "-Hltun"], text=True)
@@ -38,9 +44,11 @@ def market(tmp_path_factory):
             consortium.bid(name)
         operator.says("Waiting for clinic (no bid yet).")
         seen["before the last bid"] = read_state(consortium.run)
+        seen["status"] = [consortium.as_operator("status", "run", *option) for option in ([], ["--json"])]
         consortium.bid("clinic")
         seen["operator"] = operator.ends()
         seen |= {name: node.ends() for name, node in nodes.items()}
+        seen["settled"] = json.loads(consortium.as_operator("status", "run", "--json"))
     return SimpleNamespace(scenario=scenario, consortium=consortium, seen=seen)
 
 
@@ -51,6 +59,32 @@ def test_the_models_and_payments_are_the_local_engines_bit_for_bit(market):
 def test_the_operator_sees_who_is_connected_and_how_far_the_market_is(market):
     assert "3 of 3 members connected" in market.seen["operator"]
     assert "Tuning 3/3 rounds" in market.seen["operator"]
+
+
+def test_a_second_terminal_shows_the_phase_who_is_connected_and_who_is_awaited(market):
+    text, status = market.seen["status"][0], json.loads(market.seen["status"][1])
+    assert "Phase: commit." in text and "Waiting for clinic (no bid yet)." in text
+    assert (status["running"], status["phase"], status["waiting_for"]) == (True, "commit", {"clinic": "no-bid"})
+    assert sorted(status["connected"]) == sorted(NAMES)
+
+
+def test_the_status_of_a_market_that_is_not_running_comes_from_its_ledger(market):
+    shown = [
+        [market.seen[when][key] for key in ("running", "phase", "round", "rounds", "connected", "waiting_for")]
+        for when in ("stopped", "settled")
+    ]
+    assert shown == [[False, "appraise", 1, 3, [], {}], [False, "settled", None, None, [], {}]]
+
+
+def test_a_members_check_shows_the_very_bytes_that_its_node_then_sends(market):
+    log = map(json.loads, (market.consortium.out("clinic") / files.SENT).read_text().splitlines())
+    (described,) = {line["body"] for line in log if line["request"] == "describe"}
+    assert described in market.seen["check"].splitlines()
+
+
+def test_a_node_says_why_it_cannot_connect_and_when_it_has(market):
+    assert "Cannot reach the operator at localhost:8002: connection refused." in market.seen["clinic"]
+    assert "Connected to the operator at localhost:8002." in market.seen["clinic"]
 
 
 def test_the_only_socket_that_listens_is_the_servers_on_loopback(market):
@@ -135,6 +169,12 @@ def forge(original, folder, signers):
             if state.appraised:
                 break
     (folder / files.LEDGER).write_text(text)
+
+
+def test_a_marker_file_at_the_operator_is_nowhere_on_a_members_disk(market):
+    paths = [path for name in NAMES for path in market.scenario.home(name).rglob("*") if path.is_file()]
+    assert {"log.txt", "ledger.jsonl", "roster.zip"} <= {path.name for path in paths}
+    assert not any(OPERATORS_MARKER.encode() in path.read_bytes() for path in paths)
 
 
 def test_a_marker_in_a_members_rows_path_and_exception_is_nowhere_on_the_operators_disk(market):

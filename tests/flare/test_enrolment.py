@@ -118,7 +118,8 @@ def test_enrolment_refuses_what_is_not_in_order(consortium):
         f"member join c {office}/roster.zip --root {'0' * 64}": "fingerprint",
         f"member join c {office}/roster.zip --root {root}": None,
         f"member run {a} {market} --out out": "members.a.data: is required",
-        f"member run {a} {market} --out out --set members.z.ask=0": "members.z",
+        f"member run {a} {market} --out out --data . --set members.z.device='cpu'": "z: is not on the roster",
+        f"consortium status {a}": "is not the --out of",
         f"consortium run {office} {market} --out out --set members.b.key='0'": "differs from the roster",
         f"member bid {a} 5": "is not the --out of a node",
         f"consortium run {office} {market} --out out --deadline nan": "above zero",
@@ -128,6 +129,13 @@ def test_enrolment_refuses_what_is_not_in_order(consortium):
         said = consortium.namespace.command(elsewhere, *attempt.split(), status=2 if refusal else 0)
         assert (refusal or "") in said, attempt
     assert not (elsewhere / "new").exists()
+
+
+def test_a_new_market_cannot_list_a_revoked_member_even_by_its_key(consortium):
+    consortium.as_operator("revoke", "consortium", "--name", "a")
+    run, key = ("run", "consortium", "market.toml", "--out", "run"), f"members.a.key='{consortium.keys['a']}'"
+    assert "members.a: is not on the roster" in consortium.as_operator(*run, status=2)
+    assert "members.a: has been revoked" in consortium.as_operator(*run, "--set", key, status=2)
 
 
 def test_approving_a_request_twice_changes_nothing(consortium):

@@ -78,7 +78,9 @@ def operate(
     kit = kits.inspect(consortium, "server")
     terms, configs = contracts.read_terms(market, parse_settings(settings))
     contract = contracts.contract_of(terms, configs, consortium, out)
-    parties.warn(*kit.warnings, *(w for name in terms.members for w in admission.expiry_warnings(consortium, name)))
+    parties.warn(
+        *kit.warnings, *(w for name in terms.members for w in admission.expiry_warnings(consortium, name))
+    )
     state = operating.operate(kit, contract, market.absolute().parent, out, deadlines, resend=resend or ())
     show_result(result.result_of(out.absolute(), state), out)
 
@@ -95,7 +97,11 @@ def status(
         print(now.model_dump_json(indent=2))
         return
     print(f"Phase: {now.phase}{f', round {now.round} of {now.rounds}' if now.rounds else ''}.")
-    print(f"Connected: {', '.join(now.connected) or 'nobody'}." if now.running else "The command is not running.")
+    print(
+        f"Connected: {', '.join(now.connected) or 'nobody'}."
+        if now.running
+        else "The command is not running."
+    )
     if now.attendance:
         print(now.attendance)
 

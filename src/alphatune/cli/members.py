@@ -78,12 +78,16 @@ def check(
     found = checking.check(name, terms, configs[name], market.absolute().parent)
     if not as_json:
         print("Before any training, your node sends the operator exactly this about your data:\n")
-    print(found.disclosure if as_json else json.dumps(json.loads(found.disclosure), ensure_ascii=False, indent=2))
+    print(
+        found.disclosure
+        if as_json
+        else json.dumps(json.loads(found.disclosure), ensure_ascii=False, indent=2)
+    )
     parties.warn(*found.warnings)
     if found.problems:
         raise InputError(*found.problems)
     if not as_json:
-        print("\nAfter that it sends model updates, gradients, scores and your bid, and logs each in sent.jsonl.")
+        print("\nAfter that it sends model updates, gradients, scores and your bid. It logs every answer.")
         print(f"The files of {name} fit the terms. How they fit the others' is seen when all have connected.")
 
 

@@ -40,7 +40,7 @@ class NodeClient:
         return "away" if self._transfer.away else "no-bid" if self._undecided else None
 
     def carry(self, tasks: Sequence[Task], upto: int, stop: threading.Event) -> Callable[[], list[Reply]]:
-        """Bring the member's ledger up to line `upto` and have it answer. Returns what unpacks the replies."""
+        """Bring the member's ledger up to line `upto` and have it answer. The result unpacks replies."""
         is_kept = self.withdrawal.concerns(tasks)
         if is_kept and (kept := self.withdrawal.replies_to(tasks)):
             return lambda: kept

@@ -13,15 +13,17 @@ from alphatune.engines.flare import rosters
 from alphatune.errors import InputError, VerificationError
 from alphatune.protocol.model import ModelSpec
 from alphatune.records import files
-from alphatune.records.reader import LedgerReader
 from alphatune.records.member_log import Contract
+from alphatune.records.reader import LedgerReader
 from alphatune.terms import MemberConfig, Terms, market_file, validation
 
 _PUBLIC = ("key", "ask")
 """What every party reads in a member's table."""
 
 
-def contract_of(terms: Terms, configs: Mapping[str, MemberConfig], party: Path, out: Path | None = None) -> Contract:
+def contract_of(
+    terms: Terms, configs: Mapping[str, MemberConfig], party: Path, out: Path | None = None
+) -> Contract:
     """Give each member the key that the party's roster has, or else the one in the market file.
 
     A market that has begun in `out` keeps its keys, whatever has become of the roster since.
@@ -73,7 +75,7 @@ def require_portable(spec: ModelSpec) -> ModelSpec:
     if spec.initial.nbytes > wire.MAX_MODEL_BYTES:
         raise InputError(
             f"task.model: it takes {spec.initial.nbytes / 1e9:.1f} GB, and a deployed market's limit is "
-            f"{wire.MAX_MODEL_BYTES / 1e9:g} GB. Use a smaller model, or freeze part of it, which then stays at home"
+            f"{wire.MAX_MODEL_BYTES / 1e9:g} GB. Use a smaller model, or freeze part of it"
         )
     return spec
 

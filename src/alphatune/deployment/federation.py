@@ -12,10 +12,8 @@ from typing import Any, Generic, Literal, TypeVar
 
 from alphatune.deployment.client import NodeClient, WaitReason
 from alphatune.deployment.transfer import Abandoned
-from alphatune.deployment.wire import Replies
 from alphatune.engines.flare import Send
-from alphatune.protocol import codec
-from alphatune.protocol.federation import BadReply, Reply, Task, Withheld, batches
+from alphatune.protocol.federation import Reply, Task, Withheld, batches
 from alphatune.records.member_log import Contract
 from alphatune.records.store import RunStore
 

@@ -18,7 +18,7 @@ from alphatune.records.clearing import custom_rule
 from alphatune.records.member_log import PinnedContract
 from alphatune.records.state import LedgerState
 from alphatune.records.store import RunStore, open_store, read_agreement
-from alphatune.terms import MemberConfig, validation
+from alphatune.terms import MemberConfig
 from alphatune.terms.plugins import Plugins
 
 if TYPE_CHECKING:

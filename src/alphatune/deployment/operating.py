@@ -67,7 +67,7 @@ def void(consortium: Path, out: Path, reason: str, deadline: float) -> list[str]
     kit = kits.inspect(consortium, "server")
     if not recorded_keys(out):
         raise InputError(f"{out} does not hold a deployed market that has begun, so there is nothing to void")
-    with open_store(out.absolute(), salvage=True) as store:
+    with open_store(out.absolute()) as store:
         if store.state.settled:
             raise InputError(f"the market in {out} has settled, and a settlement is final")
         if not store.state.voided:

@@ -53,7 +53,14 @@ def rehearse(
             nodes[name] = stack.enter_context(_node(command, home))
         kit, contract = kits.inspect(operator, "server"), Contract(terms=market.terms, keys=keys)
         try:
-            state = operating.operate(kit, contract, resolved(market).plugins.folder, out, _DEADLINES, lambda _: _require_alive(nodes, homes))
+            state = operating.operate(
+                kit,
+                contract,
+                resolved(market).plugins.folder,
+                out,
+                _DEADLINES,
+                lambda _: _require_alive(nodes, homes),
+            )
         except RunError as error:
             raise RunError(f"{error}. Each node's output is in {out / files.MEMBERS}/*/{_LOG}") from error
         for node in nodes.values():

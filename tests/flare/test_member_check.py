@@ -1,0 +1,57 @@
+"""`alphatune member check`, which a member runs alone before it connects."""
+
+import pandas as pd
+import pytest
+
+from alphatune.deployment import wire
+from alphatune.engines.flare import kits
+from tests.flare.scenario import Scenario
+from tests.flare.tripwire import MARKER
+from tests.markets import command
+
+
+@pytest.fixture
+def check(tmp_path, capsys):
+    """The command for a member that has not joined yet, whose market file names no data."""
+    scenario, node = Scenario(tmp_path, names=("a", "b")), tmp_path / "node"
+    kits.write_party(node, kits.Party(member="a"))
+    scenario.file.write_text(scenario.text(lambda name: {}))
+    scenario.data("b").unlink()
+
+    def run(*options, change=lambda table: table):
+        change(pd.read_csv(scenario.data("a"))).to_csv(scenario.data("a"), index=False)
+        before = set(tmp_path.rglob("*"))
+        result = command(capsys, "member", "check", node, scenario.file, "--data", scenario.data("a"), *options)
+        assert set(tmp_path.rglob("*")) == before
+        return result
+
+    return run
+
+
+def test_files_that_fit_pass_and_what_is_shown_holds_no_ignored_value(check):
+    status, shown, _ = check()
+    assert status == 0 and "The files of a fit the terms" in shown
+    assert '"patient"' in shown and '"mean"' in shown and MARKER not in shown
+
+
+def test_a_file_without_the_label_is_refused(check):
+    status, _, said = check(change=lambda table: table.drop(columns="y"))
+    assert status == 2 and "'y'" in said.replace('"', "'")
+
+
+def test_a_model_that_fails_on_the_members_rows_is_found_before_it_connects(check, tmp_path_factory, monkeypatch):
+    (folder := tmp_path_factory.mktemp("tripwire")).joinpath("fail").touch()
+    monkeypatch.setenv("TRIPWIRE", str(folder))
+    status, shown, said = check()
+    assert status == 2 and "row 17" in said and '"mean"' in shown
+
+
+def test_what_the_others_rows_may_mend_is_said_to_be_judged_alone(check):
+    status, _, said = check(change=lambda table: table.assign(y=0))
+    assert status == 2 and "judged on your rows alone" in said
+
+
+def test_a_model_past_the_limit_is_refused(check, monkeypatch):
+    monkeypatch.setattr(wire, "MAX_MODEL_BYTES", 100)
+    status, _, said = check()
+    assert status == 2 and "a deployed market's limit is" in said
