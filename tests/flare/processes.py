@@ -219,8 +219,10 @@ class Consortium:
     def out(self, name):
         return self.scenario.home(name) / "out"
 
-    def node(self, name, *options, out="out", **variables):
+    def node(self, name, *options, out="out", recording=False, **variables):
         command = ["member", "run", "node", "market.toml", "--out", out, "--data", self.scenario.data(name)]
+        if recording:
+            return self.namespace.prop(self.scenario.home(name), "recording", *command)
         return self.namespace.alphatune(self.scenario.home(name), *command, *options, **variables)
 
     def nodes(self, **variables):

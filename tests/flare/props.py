@@ -53,6 +53,29 @@ def dying(kind, *args):
     cli.main(list(args))
 
 
+def recording(*args):
+    """A node that writes to received.jsonl each model and model file that arrives, and if bids were due."""
+    from alphatune.deployment.verifying_member import VerifyingMember
+    from alphatune.protocol import codec
+
+    copy, answer = VerifyingMember.copy, VerifyingMember.answer
+
+    def record(member, what):
+        with Path("received.jsonl").open("a") as log:
+            log.writelines(json.dumps([bool(member.state.market), item]) + "\n" for item in what)
+
+    def copying(member, lines, openings, models):
+        record(member, models)
+        copy(member, lines, openings, models)
+
+    def answering(member, tasks):
+        record(member, (codec.fingerprint(m.parameters) for task in tasks for m in task.request.models_sent))
+        return answer(member, tasks)
+
+    VerifyingMember.copy, VerifyingMember.answer = copying, answering
+    cli.main(list(args))
+
+
 def relay(consortium, address, *members):
     """A real server, whose calls come from the test over a socket file."""
     _report_opened_markers()

@@ -61,7 +61,9 @@ class Scenario:
     def text(self, table, first=0):
         """The market file, with the members listed from the `first`."""
         more = "tuning = { candidates = 5 }" if self.preset == "paper" else ""
-        text = (f"edition = {self.edition}\n" if self.edition else "") + _TERMS.format(**vars(self), more=more)
+        text = (f"edition = {self.edition}\n" if self.edition else "") + _TERMS.format(
+            **vars(self), more=more
+        )
         for name in self.names[first:] + self.names[:first]:
             text += f'[members.{_quoted(name)}]\ndevice = "cpu"\n'
             keys = table(name) | ({"ask": self.asks[name]} if name in self.asks else {})

@@ -10,6 +10,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 import alphatune
+from alphatune.deployment import status
 from alphatune.member.signing import Signer
 from alphatune.records import files, ledger, signatures
 from alphatune.records.reader import LedgerReader
@@ -28,9 +29,15 @@ def market(tmp_path_factory):
     scenario, seen = Scenario(tmp_path_factory.mktemp("deployed"), rounds=3), {}
     with Namespace() as namespace:
         consortium = Consortium(namespace, scenario)
-        for folder in (consortium.office, consortium.office / "consortium", consortium.office / "consortium/kit"):
+        for folder in (
+            consortium.office,
+            consortium.office / "consortium",
+            consortium.office / "consortium/kit",
+        ):
             (folder / "private.txt").write_text(OPERATORS_MARKER)
-        seen["check"] = consortium.as_member("clinic", "check", "node", "market.toml", "--json", "--data", scenario.data("clinic"))
+        seen["check"] = consortium.as_member(
+            "clinic", "check", "node", "market.toml", "--json", "--data", scenario.data("clinic")
+        )
         (switch := scenario.home("clinic") / "fail").touch()
         nodes = consortium.nodes()
         seen["other terms"] = consortium.operator("--set", "rules.reserve=6").ends(2)
@@ -43,6 +50,7 @@ def market(tmp_path_factory):
         for name in NAMES[:2]:
             consortium.bid(name)
         operator.says("Waiting for clinic (no bid yet).")
+        wait_until(lambda: status.read(consortium.run).waiting_for == {"clinic": "no-bid"}, operator)
         seen["before the last bid"] = read_state(consortium.run)
         seen["status"] = [consortium.as_operator("status", "run", *option) for option in ([], ["--json"])]
         consortium.bid("clinic")
@@ -62,18 +70,25 @@ def test_the_operator_sees_who_is_connected_and_how_far_the_market_is(market):
 
 
 def test_a_second_terminal_shows_the_phase_who_is_connected_and_who_is_awaited(market):
-    text, status = market.seen["status"][0], json.loads(market.seen["status"][1])
+    text, shown = market.seen["status"][0], json.loads(market.seen["status"][1])
     assert "Phase: commit." in text and "Waiting for clinic (no bid yet)." in text
-    assert (status["running"], status["phase"], status["waiting_for"]) == (True, "commit", {"clinic": "no-bid"})
-    assert sorted(status["connected"]) == sorted(NAMES)
+    assert (shown["running"], shown["phase"], shown["waiting_for"]) == (
+        True,
+        "commit",
+        {"clinic": "no-bid"},
+    )
+    assert sorted(shown["connected"]) == sorted(NAMES)
 
 
 def test_the_status_of_a_market_that_is_not_running_comes_from_its_ledger(market):
     shown = [
-        [market.seen[when][key] for key in ("running", "phase", "round", "rounds", "connected", "waiting_for")]
+        [
+            market.seen[when][key]
+            for key in ("running", "phase", "round", "rounds", "connected", "waiting_for")
+        ]
         for when in ("stopped", "settled")
     ]
-    assert shown == [[False, "appraise", 1, 3, [], {}], [False, "settled", None, None, [], {}]]
+    assert shown == [[False, "agree", None, None, [], {}], [False, "settled", None, None, [], {}]]
 
 
 def test_a_members_check_shows_the_very_bytes_that_its_node_then_sends(market):
@@ -137,7 +152,7 @@ def test_a_ledger_with_a_rewritten_report_and_a_recomputed_chain_is_refused(mark
 def test_a_member_also_refuses_a_rewritten_ledger_that_is_signed_with_other_keys(market, tmp_path):
     signers = {name: Signer(Ed25519PrivateKey.generate()) for name in NAMES}
     forge(market.consortium.out(NAMES[0]), tmp_path / "forged", signers)
-    assert read_state(tmp_path / "forged").benefit[3][0][2] == 99
+    assert read_state(tmp_path / "forged").appraisal.benefit_by_round[3][0][2] == 99
     with pytest.raises(alphatune.VerificationError, match=r"the ledger has members\..*\.key = .* agreed to"):
         alphatune.verify(tmp_path / "forged")
 
@@ -182,7 +197,7 @@ def test_a_marker_in_a_members_rows_path_and_exception_is_nowhere_on_the_operato
     assert (
         MARKER in data.read_text() and MARKER in str(data) and f"row 17 is {MARKER}" in market.seen["clinic"]
     )
-    assert "clinic failed to train in round 1, so nobody pays" in market.seen["failure"]
+    assert "clinic failed to agree, so nobody pays" in market.seen["failure"]
     paths = [path for path in market.consortium.office.rglob("*") if path.is_file()]
     assert {"log.txt", "ledger.jsonl", "checkpoint.safetensors"} <= {path.name for path in paths}
     for path in paths:

@@ -20,7 +20,9 @@ class Interrupted(Exception):
 
 
 @pytest.mark.parametrize("edition", [None, 2])
-def test_a_member_that_withdraws_can_leave_at_once_and_the_rest_settle_even_after_a_restart(tmp_path, edition):
+def test_a_member_that_withdraws_can_leave_at_once_and_the_rest_settle_even_after_a_restart(
+    tmp_path, edition
+):
     scenario = Scenario(tmp_path, rounds=2, edition=edition)
     with Bench(scenario, undecided=(NAMES[1], "clinic")) as bench:
         leaver = bench.nodes["clinic"]

@@ -21,7 +21,9 @@ def check(tmp_path, capsys):
     def run(*options, change=lambda table: table):
         change(pd.read_csv(scenario.data("a"))).to_csv(scenario.data("a"), index=False)
         before = set(tmp_path.rglob("*"))
-        result = command(capsys, "member", "check", node, scenario.file, "--data", scenario.data("a"), *options)
+        result = command(
+            capsys, "member", "check", node, scenario.file, "--data", scenario.data("a"), *options
+        )
         assert set(tmp_path.rglob("*")) == before
         return result
 
@@ -39,7 +41,9 @@ def test_a_file_without_the_label_is_refused(check):
     assert status == 2 and "'y'" in said.replace('"', "'")
 
 
-def test_a_model_that_fails_on_the_members_rows_is_found_before_it_connects(check, tmp_path_factory, monkeypatch):
+def test_a_model_that_fails_on_the_members_rows_is_found_before_it_connects(
+    check, tmp_path_factory, monkeypatch
+):
     (folder := tmp_path_factory.mktemp("tripwire")).joinpath("fail").touch()
     monkeypatch.setenv("TRIPWIRE", str(folder))
     status, shown, said = check()

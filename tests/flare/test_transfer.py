@@ -41,7 +41,9 @@ class Mirror(NodeEndpoint):
     """A node that replies to a batch with the bytes of that batch."""
 
     def __init__(self):
-        super().__init__(SimpleNamespace(signer=SIGNER, lacks=(), state=SimpleNamespace(head=Head())), None, print)
+        super().__init__(
+            SimpleNamespace(signer=SIGNER, lacks=(), state=SimpleNamespace(head=Head())), None, print
+        )
 
     def receive(self, message):
         with self._changed:

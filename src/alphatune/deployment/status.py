@@ -80,7 +80,8 @@ def reporting(run: Path, current: Callable[[], MarketStatus]) -> Iterator[None]:
                     files.write_atomically(run / _FILE, status.model_dump_json())
                     written = status
             held_up = {name: why for name, why in status.waiting_for.items() if why != "working"}
-            is_news = held_up or (status.connected and status.phase in phases.BY_NAME)
+            is_starting = said is None and status.connected != status.members
+            is_news = held_up or (status.phase in phases.BY_NAME and not is_starting)
             if is_news and (held_up, status.withdrawn) != said:
                 said = held_up, status.withdrawn
                 # Progress bars take over sys.stderr, and keep what is written to it above them.
