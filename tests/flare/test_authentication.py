@@ -66,7 +66,7 @@ def test_the_operators_calls_are_answered():
         "the certificate without its key",
     ],
 )
-def test_nobody_elses_calls_are(party):
+def test_a_call_that_anyone_else_signed_is_not_answered(party):
     node = Node()
     caller(node.answer)("a", HELLO)
     assert caller(node.answer, party)("a", ("stop", b"")) is None

@@ -130,6 +130,8 @@ def test_parties_of_the_released_version_and_of_this_one_say_why_they_cannot_wor
         (folder / "market.toml").write_text(terms.replace("edition = 2", "").replace('ask = "5000"', ""))
     old_node, operator = copy.node("buyer", out="second", **released), copy.operator(out="second")
     assert f"buyer runs alphatune 0.1 and the operator runs {RELEASE}" in operator.ends(2)
-    assert f"the operator runs alphatune {RELEASE} and this node runs 0.1" in old_node.ends(1)
+    log = copy.scenario.home("buyer") / "node/kit/log.txt"
+    assert f"its log is {log}" in old_node.ends(1)
+    assert f"the operator runs alphatune {RELEASE} and this node runs 0.1" in log.read_text()
     copy.operator(out="third", **released)
     copy.node("buyer", out="third").says(f"Refused the operator, who runs alphatune 0.1 and not {RELEASE}.")

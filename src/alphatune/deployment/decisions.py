@@ -32,7 +32,7 @@ def withdraw(out: Path) -> None:
 
 def ended_market(out: Path, state: LedgerState) -> InputError:
     """The refusal of a directory whose market is over, which names that market."""
-    named = f"of {listing(state.terms.members, 4)}"
+    named = f'"{state.terms.name}"' if state.terms.name else f"of {listing(state.terms.members, 4)}"
     return InputError(
         f"{out} holds the market {named}, which {'is void' if state.voided else 'has settled'} with the "
         f"final hash {state.head.digest[:16]}. `alphatune verify` checks it. Give a new market a new --out"

@@ -18,6 +18,9 @@ from alphatune.schema import Profile
 from alphatune.terms import Terms
 from alphatune.terms.methods import Workloads
 
+_MOST_SCHEMAS = 10
+"""A schema changes when a member mends its data. Whether each one fits would also tell of a member's rows."""
+
 
 class Refused(RunError):
     """The terms do not provide for a request."""
@@ -34,7 +37,7 @@ class RequestPolicy:
         """Raises `Refused`. `asked` is the request's digest, and `like` a model of the agreed network."""
         request = task.request
         if isinstance(request, m.Describe | m.Agree):
-            faults = self._schema_faults(request) if isinstance(request, m.Agree) else iter(())
+            faults = self._schema_faults(request, asked) if isinstance(request, m.Agree) else iter(())
         else:
             faults = self._faults(task, asked, like)
         for fault in faults:
@@ -127,9 +130,11 @@ class RequestPolicy:
         is_piloting = state.phase is phases.APPRAISE and state.round <= terms.settled_rounds[-1]
         return range(terms.appraisal.facts.pilots(terms) * is_piloting) or [None]
 
-    def _schema_faults(self, request: m.Agree) -> Iterator[str]:
+    def _schema_faults(self, request: m.Agree, asked: str) -> Iterator[str]:
         recorded = self._state.recorded.agreed
         if recorded and (request.data_schema, request.network) != (recorded.data_schema, recorded.network):
             yield "the ledger records another schema or network"
+        if not recorded and len(self._asked[request.kind] | {asked}) > _MOST_SCHEMAS:
+            yield f"the operator has proposed over {_MOST_SCHEMAS} schemas; to allow more, use a new --out"
         if not request.data_schema.is_plausible_for(self._profile):
             yield "the schema is not of this member's kind of data, or is too large"

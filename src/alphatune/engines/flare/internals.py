@@ -159,7 +159,7 @@ class Pipe(f3.MessageReceiver, EndpointMonitor):  # type: ignore[misc]
             raise
 
     def _turn_away(self, endpoint: Any, login: Any) -> None:
-        """A node of release 0.1 logs in to FLARE's server, and shows its user the error that it gets."""
+        """A node of release 0.1 logs in to FLARE's server, and stops with this error in its log."""
         headers = {
             MessageHeaderKey.MSG_TYPE: MessageType.REPLY,
             MessageHeaderKey.ORIGIN: SERVER,

@@ -1,0 +1,131 @@
+"""The guides and the threat model, held to the product."""
+
+import re
+import shlex
+import shutil
+
+import pytest
+
+import alphatune
+from alphatune.deployment import status
+from alphatune.member import private_keys
+from alphatune.records import files
+from tests.flare.processes import ROOT, Namespace, fingerprint, wait_until
+from tests.flare.scenario import Scenario
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text("utf-8")
+
+
+def test_every_threat_that_is_prevented_names_tests_that_exist():
+    table = page("threats.md").split("## What is prevented")[1].split("\n## ")[0]
+    rows = [row for row in table.splitlines() if row.startswith("| ")][1:]
+    source = "".join(path.read_text("utf-8") for path in (ROOT / "tests/flare").glob("test_*.py"))
+    assert len(rows) > 10
+    for row in rows:
+        assert (tests := re.findall(r"`(test_\w+)`", row)), row
+        assert [test for test in tests if f"def {test}(" not in source] == []
+
+
+class Guides:
+    """Parties that type the guides' own commands, and count what they pass to each other."""
+
+    def __init__(self, namespace, scenario):
+        self.namespace, self.scenario, self.exchanges = namespace, scenario, 0
+        self.office = scenario.folder / "operator"
+
+    def words(self, command, **meanings):
+        """The first line in the guide that starts with this command, with its placeholders filled in."""
+        guide = page("member.md" if command.startswith("member") else "operator.md")
+        line = re.search(rf"^alphatune ({command}\b[^#\n]*)", guide, re.M)[1]
+        return [meanings.get(word, word) for word in shlex.split(line)]
+
+    def type(self, folder, command, meanings=None, **variables):
+        return self.namespace.command(folder, *self.words(command, **meanings or {}), **variables)
+
+    def start(self, folder, command, *options, meanings=None, **variables):
+        return self.namespace.alphatune(folder, *self.words(command, **meanings or {}), *options, **variables)
+
+    def send(self, folder, *paths):
+        self.exchanges += 1
+        for path in paths:
+            shutil.copy(path, folder)
+
+    def tell(self, words):
+        self.exchanges += 1
+        return words
+
+    def enrol(self, name):
+        home = self.scenario.home(name)
+        shutil.copy(self.scenario.data(name), home / "rows.csv")
+        self.type(home, "member request", {"north": name})
+        self.send(self.office, home / "node/request.zip")
+        return self.type(self.office, "consortium approve", {"north": name})
+
+    def write_terms(self, names):
+        terms = re.search(r"```toml\n(.*?)```", page("operator.md"), re.S)[1]
+        terms = terms.replace('"label"', '"y"\nignore = ["patient"]').replace("rounds = 30", "rounds = 2")
+        tables = "".join(f"[members.{name}]\n" for name in names)
+        (self.office / "market.toml").write_text(terms.split("[members.")[0] + tables)
+
+
+@pytest.mark.slow
+def test_three_members_need_nine_exchanges_and_the_next_market_no_new_enrolment(tmp_path):
+    """The second market gains `east` and loses `west`. `south` withdraws, and `north` has a passphrase."""
+    scenario = Scenario(tmp_path, names=("north", "south", "west", "east"))
+    first, second, home = scenario.names[:3], ("north", "south", "east"), scenario.home
+    with Namespace() as namespace:
+        guides = Guides(namespace, scenario)
+        office = guides.office
+
+        def publish(names, announcement):
+            guides.write_terms(names)
+            for name in names:
+                guides.send(home(name), office / "consortium/roster.zip", office / "market.toml")
+                guides.type(
+                    home(name), "member join", {"FINGERPRINT": guides.tell(fingerprint(announcement))}
+                )
+                assert "fit the terms" in guides.type(home(name), "member check")
+
+        def decide(name, command, out="out"):
+            wait_until((home(name) / out / files.PREVIEW).exists, operator)
+            guides.type(home(name), command, {"out": out})
+
+        guides.type(office, "consortium create", {"market.example.org": "localhost"})
+        publish(first, [guides.enrol(name) for name in first][-1])
+        operator = guides.start(office, "consortium run")
+        nodes = [guides.start(home(name), "member run") for name in first]
+        for name in first:
+            decide(name, "member bid")
+        for party in (operator, *nodes):
+            party.ends()
+        assert guides.exchanges == 9
+
+        (home("north") / "out" / files.MODEL).unlink()
+        node = guides.start(home("north"), "member run")
+        node.says("Still dialling")
+        guides.start(office, "consortium run").ends()
+        assert "The records verify" in node.ends()
+        assert files.MODEL in alphatune.verify(home("north") / "out").checked
+
+        certificate = (home("north") / "node/kit/startup/client.crt").read_bytes()
+        guides.type(office, "consortium revoke")
+        publish(second, guides.enrol("east"))
+        assert "has settled with the final hash" in guides.start(home("north"), "member run").ends(2)
+        guides.type(home("north"), "member passphrase", **{private_keys.NEW_PASSPHRASE: "secret"})
+        again = {"meanings": {"out": "out2"}, private_keys.PASSPHRASE: "secret"}
+        operator = guides.start(office, "consortium run", "--out", "run2")
+        nodes = {name: guides.start(home(name), "member run", **again) for name in second}
+        decide("south", "member withdraw", "out2")
+        assert "south has withdrawn" in nodes.pop("south").ends()
+        wait_until(lambda: status.read(office / "run2").withdrawn == ("south",), operator)
+        operator.stop()
+        operator = guides.start(office, "consortium run", "--out", "run2")
+        for name in nodes:
+            decide(name, "member bid", "out2")
+        for party in (operator, *nodes.values()):
+            party.ends()
+    assert (home("north") / "node/kit/startup/client.crt").read_bytes() == certificate
+    payments = alphatune.verify(home("east") / "out2").payments
+    assert payments.keys() == set(second) and payments["south"] == 0
