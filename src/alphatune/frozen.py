@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 
 class Frozen(BaseModel):
@@ -30,3 +30,16 @@ def added(default: object) -> Any:
     The default must mean the released behaviour, and must never change.
     """
     return Field(default=default, exclude_if=lambda value: value == default)
+
+
+def upgrade_advice(what: object, error: ValueError) -> str | None:
+    """What to say if a value was refused because its format or edition is later than this release knows."""
+    for detail in error.errors() if isinstance(error, ValidationError) else ():
+        key, number = detail["loc"][-1] if detail["loc"] else "", detail["input"]
+        is_version = key in ("version", "format", "edition") and detail["type"] != "extra_forbidden"
+        if is_version and type(number) is int and number > 1:
+            return (
+                f"{what} has {'edition' if key == 'edition' else 'format'} {number}, which is from a later "
+                "release of alphatune; upgrade alphatune to open it"
+            )
+    return None

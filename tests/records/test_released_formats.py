@@ -106,3 +106,21 @@ def test_a_stored_appraisal_serves_a_new_run(tmp_path):
         "payments"
     ]
     assert not alphatune.verify(tmp_path).unchecked
+
+
+def give_it_all_to_the_last(offers):
+    n = len(offers.members)
+    payments = [*offers.bids[:-1], offers.bids[-1] - sum(offers.bids)]
+    return alphatune.Settlement(payments, [1 / n] * n)
+
+
+def test_a_stored_appraisal_serves_a_market_that_needs_format_2(tmp_path):
+    market = alphatune.Market.from_toml(FORMAT_1 / "market.toml", {"rules.payment": give_it_all_to_the_last})
+    result = alphatune.run(market, tmp_path, appraisal=FORMAT_1 / "appraisal")
+    appraisal = (FORMAT_1 / "appraisal" / "ledger.jsonl").read_bytes()
+    ledger = (tmp_path / "ledger.jsonl").read_bytes()
+    later = [json.loads(line) for line in ledger.removeprefix(appraisal).splitlines()]
+    assert later[0]["kind"] == "bidding" and "cleared" in {line["kind"] for line in later}
+    assert {line["version"] for line in later} == {result.format} == {2}
+    assert result.payments["c"] == -result.bids["a"] - result.bids["b"] < 0
+    assert not alphatune.verify(tmp_path, give_it_all_to_the_last).unchecked

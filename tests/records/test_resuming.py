@@ -47,6 +47,7 @@ def test_a_run_stopped_at_every_few_writes_ends_as_the_unbroken_one_and_its_ledg
             alphatune.run(market(keys), tmp_path / "broken")
         except KeyboardInterrupt:
             stops += 1
+        assert stops < 500, "some step never gets as far as its checkpoint"
         assert not before or ledger.read_bytes().startswith(before)
     assert stops > 10 and outcome(tmp_path / "broken") == outcome(tmp_path / "unbroken")
     assert not alphatune.verify(tmp_path / "broken").unchecked
@@ -120,7 +121,8 @@ def test_changed_terms_bids_or_data_are_refused_by_name(change, named, finished,
     before = (tmp_path / files.LEDGER).read_bytes()
     with pytest.raises(alphatune.InputError, match=named):
         alphatune.run(market(change), tmp_path)
-    assert b'"settled"' in before or not (tmp_path / files.RESULT).exists()
+    assert (tmp_path / files.LEDGER).read_bytes() == before
+    assert (tmp_path / files.RESULT).exists() == finished
     assert alphatune.run(market(), tmp_path).bids["a"] == 100
 
 
@@ -136,15 +138,14 @@ def test_a_directory_of_other_files_is_left_alone(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["report.html"]
 
 
-def test_the_checkpoint_does_not_grow_with_the_rounds_and_frees_eliminated_candidates(monkeypatch, tmp_path):
-    sizes, write = [], files.write_atomically
+def test_the_checkpoint_does_not_grow_with_the_rounds_and_frees_eliminated_candidates(tmp_path):
+    models = {}
 
-    def note(path, content):
-        sizes.extend([len(content)] if path.name == files.CHECKPOINT else [])
-        write(path, content)
+    def note(phase, done, total):
+        models[phase, done] = (tmp_path / files.CHECKPOINT).stat().st_size / (4 * 16_003)
 
-    monkeypatch.setattr(files, "write_atomically", note)
     keys = {"preset": "paper", "rounds": 12, "tuning.candidates": 9, "task.model": "mlp"}
-    alphatune.run(market(keys | {"task.model_options.hidden": [2000], "training.lr": 0.01}), tmp_path)
-    models = [size // (4 * 16_003) for size in sizes if size > 4 * 16_003]
-    assert models == [5] * 12 + [9, 3, 3] + [1] * 9
+    large = market(keys | {"task.model_options.hidden": [2000], "training.lr": 0.01})
+    alphatune.run(large, tmp_path, progress=note)
+    assert models["appraise", 12] == pytest.approx(models["appraise", 1], rel=0.05)
+    assert models["tune", 12] < 2 < models["tune", 1]

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import alphatune
+from alphatune.protocol.messages import Bid, Commitment
 from alphatune.records.ledger import sha256
 from tests.markets import command, market
 
@@ -36,16 +38,32 @@ def failure(folder, ledger=None):
 
 
 def rechained(raw_lines, kind, edit):
-    """The ledger of an operator who edits the first entry of a kind and then mends the chain."""
+    """The ledger of an operator who edits the first entry of a kind and then mends the chain.
+
+    An edit that changes no value gives the same bytes back, so whatever fails is the edit's doing.
+    """
     previous, pending = "0" * 64, True
     for line in map(json.loads, raw_lines):
         if pending and line["kind"] == kind:
             body, pending = json.loads(line["body"]), False
             edit(body)
-            line["body"] = json.dumps(body)
+            if body != json.loads(line["body"]):
+                line["body"] = json.dumps(body)
         raw = json.dumps(line | {"previous": previous}, separators=(",", ":")).encode()
         previous = sha256(raw)
         yield raw + b"\n"
+
+
+def with_commitments_forged(raw_lines):
+    """On one machine nothing is signed, so whoever has seen the bids can also commit to them afresh."""
+    parsed = [json.loads(raw) for raw in raw_lines]
+    market = next(sha256(raw[:-1]) for raw in raw_lines if json.loads(raw)["kind"] == "bidding")
+    bids = {line["author"]: Bid.model_validate_json(line["body"]) for line in parsed if line["kind"] == "bid"}
+    for line in parsed:
+        if line["kind"] == "commitment":
+            digest = bids[line["author"]].commitment(market, line["author"])
+            line["body"] = Commitment(digest=digest).model_dump_json()
+    return rechained(map(json.dumps, parsed), None, None)
 
 
 def test_altering_dropping_or_reordering_any_line_fails(run):
@@ -88,16 +106,31 @@ def test_a_changed_byte_of_a_model_fails_with_status_1(name, run, capsys):
 @pytest.mark.parametrize(
     ("kind", "edit", "said"),
     [
-        ("benefit", lambda body: body["benefit"].update(c=9.0), "influence"),
+        (
+            "benefit",
+            lambda body: body["benefit"].update(c=9.0),
+            "(bid): the bid of a differs from its commitment",
+        ),
         ("benefit", lambda body: (body["benefit"].pop("c"), body["error"].pop("c")), "c to a is missing"),
         ("bid", lambda body: body.update(amount="1.00"), "differs from its commitment"),
-        ("settled", lambda body: body["payments"].update(a="0.00"), "payments.a"),
+        ("cleared", lambda body: body["payments"].update(a="0.00"), "(cleared): payments.a"),
+        ("tuning-round", lambda body: body["influence"].update(a=0.5), "(tuning-round): influence.a is 0.5"),
+        ("settled", lambda body: body["payments"].update(a="0.00"), "(settled): payments.a"),
     ],
 )
 def test_mending_the_chain_does_not_hide_an_entry_that_the_rest_contradicts(kind, edit, said, run):
-    reason = failure(run, rechained(lines(run), kind, edit))
-    # The commitments bind the whole appraisal, so they give a rewritten report away first.
-    assert said in reason or (said == "influence" and "commitment" in reason)
+    whole = lines(run)
+    assert list(rechained(whole, kind, lambda body: None)) == whole
+    assert said in failure(run, rechained(whole, kind, edit))
+
+
+def test_a_rewritten_report_with_forged_commitments_is_caught_by_the_payments_that_it_would_give(run):
+    whole = lines(run)
+    assert list(with_commitments_forged(whole)) == whole
+    rewritten = list(rechained(whole, "benefit", lambda body: body["benefit"].update(c=9.0)))
+    assert re.search(
+        r"\(cleared\): payments.*the rule gives", failure(run, with_commitments_forged(rewritten))
+    )
 
 
 def test_verify_says_what_it_could_not_check(run):
@@ -109,6 +142,39 @@ def test_verify_says_what_it_could_not_check(run):
         (False, True),
     ]
     assert "result.json" in verification.checked
+
+
+@pytest.mark.parametrize("name", ["statements/a.html", "report.html", "members/a/bid-*.json"])
+def test_a_file_whose_amount_was_edited_is_listed_as_not_checked(name, run, capsys):
+    (path,) = run.glob(name)
+    assert not alphatune.verify(run).unchecked and b"100.00" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"100.00", b"190.00", 1))
+    status, out, _ = command(capsys, "verify", run)
+    assert status == 0 and f"not checked  {path.relative_to(run).as_posix()}, which d" in out
+    assert len(alphatune.verify(run).unchecked) == 1
+
+
+@pytest.mark.parametrize(
+    "name", ["netted.csv", "statements/e.html", "invoices/2027/a.pdf", "members/a/owed.txt"]
+)
+def test_any_file_that_the_ledger_does_not_give_is_listed_as_not_checked(name, run):
+    (run / name).parent.mkdir(parents=True, exist_ok=True)
+    (run / name).write_text("a owes b 5.00")
+    assert alphatune.verify(run).unchecked == (f"{name}, which is not drawn from this ledger",)
+
+
+def test_transfers_under_a_rule_with_one_pot_fail(run, tmp_path):
+    alphatune.run(market({"rounds": 1, "rules.payment": "paper"}), tmp_path / "paper")
+    shutil.copy(run / "transfers.csv", tmp_path / "paper")
+    assert "one pot" in failure(tmp_path / "paper")
+
+
+def test_previews_are_checked_against_the_appraisal_even_after_other_terms_have_settled(tmp_path):
+    alphatune.appraise(market({"rounds": 2}), tmp_path)
+    alphatune.run(market({"rounds": 2, "rules.reserve": "70"}), tmp_path)
+    assert "9 pages, drawn again from the ledger" in alphatune.verify(tmp_path).checked
+    shutil.copy(tmp_path / "previews" / "a.html", tmp_path / "previews" / "b.html")
+    assert [gap.split(",")[0] for gap in alphatune.verify(tmp_path).unchecked] == ["previews/b.html"]
 
 
 def test_raw_scores_enter_the_ledger_only_as_salted_hashes(original):
@@ -150,6 +216,5 @@ def test_a_well_chained_ledger_with_any_field_replaced_gives_a_verdict_and_no_tr
 
     run = shutil.copytree(original, tmp_path_factory.getbasetemp() / "fields", dirs_exist_ok=True)
     kinds = {line["kind"] for line in map(json.loads, lines(original)) if line["body"].startswith("{")}
-    assert failure(
-        run, rechained(lines(original), data.draw(st.sampled_from(sorted(kinds))), replace_a_field)
-    )
+    edited = list(rechained(lines(original), data.draw(st.sampled_from(sorted(kinds))), replace_a_field))
+    assert edited == lines(original) or failure(run, edited)

@@ -1,7 +1,5 @@
 """A market whose members are all on this machine: their data is read once, and serves any number of runs."""
 
-import json
-import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -18,17 +16,15 @@ from alphatune.coordinator.plan import plan
 from alphatune.errors import InputError
 from alphatune.mechanism.rules import Settle
 from alphatune.protocol.federation import Federation
-from alphatune.records import files, phases
+from alphatune.records import checksums, files, phases
 from alphatune.records.clearing import custom_rule
-from alphatune.records.store import RunStore, open_store, read_agreement, read_state
-from alphatune.records.verification import check_model
+from alphatune.records.intent import hold_to_intent
+from alphatune.records.shared_models import read_model, require_models, way_to_restore
+from alphatune.records.store import open_store, read_agreement, read_state
 from alphatune.report.display import Display
-from alphatune.terms.difference import differences
 
 if TYPE_CHECKING:
     from alphatune.engines.local import LocalFederation
-
-_INTENT = ".intent.json"
 
 
 @dataclass(frozen=True)
@@ -47,6 +43,7 @@ class LocalRun:
         self.engine.turn_to(folder, {})
         with open_store(folder, self.rule) as store:
             require_match(self.context, store.state, str(folder), whole_terms=True)
+            require_models(folder, store.state)
             display.plan(plan(self.context), phases.between(phases.OPEN, phases.OFFER))
             loop.run(self.context, store, display.advance, before=phases.OFFER)
             publish_previews(folder, store.state)
@@ -59,7 +56,8 @@ class LocalRun:
         with open_store(folder, self.rule) as store:
             state = store.state
             require_match(self.context, state, str(folder), whole_terms=bool(state.market))
-            _hold_to_intent(store, self.context, bids)
+            hold_to_intent(folder, state, self.context.terms, bids)
+            require_models(folder, state)
             display.plan(
                 plan(self.context), phases.between(phases.OFFER if source or state.appraised else phases.OPEN)
             )
@@ -101,10 +99,11 @@ def _reusable_lines(context: RunContext, source: Path) -> int:
     if not state.appraised:
         raise InputError(f"the appraisal in {source} is not finished; run `alphatune appraise` into it again")
     require_match(context, state, f"the appraisal in {source}", whole_terms=False)
-    for name in (files.FEDAVG, files.SCHEMA):
-        if not (source / name).is_file():
-            raise InputError(f"the appraisal in {source} has lost its {name}")
-    check_model(files.FEDAVG, (source / files.FEDAVG).read_bytes(), state)
+    if not (source / files.FEDAVG).is_file():
+        raise InputError(
+            f"the appraisal in {source} has lost its {files.FEDAVG}. {way_to_restore(files.FEDAVG, state)}"
+        )
+    read_model(source, files.FEDAVG, state)
     return state.appraised_at.lines
 
 
@@ -113,24 +112,5 @@ def _copy_own_models(source: Path, folder: Path) -> None:
         source.glob(f"{files.MEMBERS}/*/{stem}-*.safetensors") for stem in ("solo", "tuned-fedavg")
     )
     for model in chain(*made_before_bids):
-        copy = folder / model.relative_to(source)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(model, copy)
-
-
-def _hold_to_intent(store: RunStore, context: RunContext, bids: Mapping[str, str]) -> None:
-    """Bids reach the ledger only after the appraisal, and a run must not change course before that either."""
-    state, path = store.state, store.folder / _INTENT
-    now = {"format": 1, **context.terms.model_dump(mode="json"), "bids": dict(bids)}
-    if state.bids:
-        changes = list(differences({"bids": state.written_bids}, {"bids": bids}))
-    elif state.head.lines and path.exists():
-        changes = list(differences(json.loads(path.read_bytes()), now))
-    else:
-        files.write_atomically(path, json.dumps(now))
-        return
-    if changes:
-        raise InputError(
-            *(f"{store.folder} was started with {key} = {old}, not {new}" for key, old, new in changes),
-            f"choose another directory; --appraisal {store.folder} reuses its appraisal, if finished",
-        )
+        if (content := checksums.read(model)) is not None:
+            checksums.write(folder / model.relative_to(source), content)

@@ -1,46 +1,40 @@
 """Writing the files that people read. Each is drawn from the ledger, so a lost one can be written again."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
 from alphatune.records import files, summary
+from alphatune.records.derived_files import Drafts
 from alphatune.records.state import LedgerState
+from alphatune.records.store import read_appraisal
 from alphatune.report.sweep_point import SweepPoint
 from alphatune.terms import Terms
-
-_Drafts = Mapping[str, Callable[[], bytes | str]]
-"""By file name. A file that exists is not drawn again."""
 
 
 def publish(folder: Path, state: LedgerState) -> None:
     """Write whatever a settled run lacks, and result.json last. Nothing is ever overwritten."""
-    from alphatune.report import pages
-
-    result = summary.summarise(state)
-    statements = _by_member(files.STATEMENTS, state, partial(pages.statement, state, result))
-    _write_settled(folder, state, result, {files.REPORT: partial(pages.report, state, result), **statements})
+    _write_settled(folder, state, _settled_pages(state, None))
 
 
 def publish_previews(folder: Path, state: LedgerState) -> None:
-    from alphatune.report import pages
-
-    _write_missing(folder, _by_member(files.PREVIEWS, state, partial(pages.preview, state)))
+    _write_missing(folder, _previews(state, None))
 
 
 def publish_own(folder: Path, state: LedgerState, member: str) -> None:
     """Write what one member's copy of the ledger supports so far. It shows no other member's scores."""
-    from alphatune.report import pages
-
     if state.appraised:
-        _write_missing(folder, {files.PREVIEW: partial(pages.preview, state, member)})
+        _write_missing(folder, _previews(state, member))
     if state.settled:
-        result = summary.summarise(state)
-        own = {
-            files.SCHEMA: partial(state.agreed.data_schema.model_dump_json, indent=2),
-            files.STATEMENT: partial(pages.statement, state, result, member),
-        }
-        _write_settled(folder, state, result, own)
+        _write_settled(folder, state, _settled_pages(state, member))
+
+
+def every_page(folder: Path, state: LedgerState, member: str | None) -> Drafts:
+    """The pages that the operator's directory, or a member's, may hold. `verify` draws each again."""
+    pages = dict(_settled_pages(state, member)) if state.settled else {}
+    if state.appraised and (folder / (files.PREVIEW if member else files.PREVIEWS)).exists():
+        pages |= _previews(read_appraisal(folder, state), member)
+    return pages
 
 
 def publish_sweep(folder: Path, terms: Terms, member: str, points: Sequence[SweepPoint]) -> None:
@@ -53,16 +47,38 @@ def publish_sweep(folder: Path, terms: Terms, member: str, points: Sequence[Swee
     files.write_atomically(folder / "sweep.html", pages.sweep(terms, member, points))
 
 
-def _by_member(subfolder: str, state: LedgerState, page: Callable[[str], str]) -> _Drafts:
+def _previews(state: LedgerState, member: str | None) -> Drafts:
+    from alphatune.report import pages
+
+    preview = partial(pages.preview, state)
+    return {files.PREVIEW: partial(preview, member)} if member else _by_member(files.PREVIEWS, state, preview)
+
+
+def _settled_pages(state: LedgerState, member: str | None) -> Drafts:
+    """A page that is added here is both written and verified."""
+    from alphatune.report import pages
+
+    result = summary.summarise(state)
+    statement = partial(pages.statement, state, result)
+    if member:
+        return {files.STATEMENT: partial(statement, member)}
+    return {
+        files.REPORT: partial(pages.report, state, result),
+        **_by_member(files.STATEMENTS, state, statement),
+    }
+
+
+def _by_member(subfolder: str, state: LedgerState, page: Callable[[str], str]) -> Drafts:
     return {f"{subfolder}/{files.slug(name)}.html": partial(page, name) for name in state.terms.members}
 
 
-def _write_settled(folder: Path, state: LedgerState, result: summary.Summary, drafts: _Drafts) -> None:
+def _write_settled(folder: Path, state: LedgerState, pages: Drafts) -> None:
+    result, schema = summary.summarise(state), partial(state.agreed.data_schema.model_dump_json, indent=2)
     payments = {name: partial(bytes, text) for name, text in summary.payment_files(state, result).items()}
-    _write_missing(folder, {**payments, **drafts, files.RESULT: result.stored})
+    _write_missing(folder, {files.SCHEMA: schema, **payments, **pages, files.RESULT: result.stored})
 
 
-def _write_missing(folder: Path, drafts: _Drafts) -> None:
+def _write_missing(folder: Path, drafts: Drafts) -> None:
     for name, draft in drafts.items():
         if not (folder / name).exists():
             files.write_atomically(folder / name, draft())

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import PrivateAttr
 
 from alphatune.api.market import Market, StrPath, resolved
+from alphatune.api.publishing import every_page
 from alphatune.api.stored_models import Which, model_path
 from alphatune.errors import InputError
 from alphatune.mechanism.rules import Settle
@@ -67,7 +68,7 @@ class Result(Summary):
         """
         from alphatune.member.prediction import predict
 
-        return predict(*self._open(which, factory, member), data, **reading)
+        return predict(*self._open(which, factory, member), data, self._state.terms.edition, **reading)
 
     def to_frame(
         self, table: Literal["members", "scores", "benefit", "rounds"] = "members"
@@ -130,8 +131,15 @@ class Preview:
 def load(out: StrPath) -> Result:
     """The result of a finished run, worked out afresh from its ledger."""
     state = read_state(Path(out))
+    if state.voided:
+        raise InputError(
+            f"the market in {out} is void, so it has no result and delivered no model: {state.voided.reason}"
+        )
     if not state.settled:
-        raise InputError(f"the run in {out} has not settled; `alphatune run` into it continues it")
+        way_on = (
+            "repeat the command that started it" if state.keys else "`alphatune run` into it continues it"
+        )
+        raise InputError(f"the run in {out} has not settled; {way_on}")
     return result_of(Path(out), state)
 
 
@@ -140,7 +148,8 @@ def verify(out: StrPath, rule: str | Settle | None = None) -> Verification:
 
     Payments under a custom rule are recomputed only if `rule` gives its function or its import path.
     """
-    return verification.verify(Path(out), Plugins(Path.cwd()).find(rule) if isinstance(rule, str) else rule)
+    function = Plugins(Path.cwd()).find(rule) if isinstance(rule, str) else rule
+    return verification.verify(Path(out), function, every_page)
 
 
 def state_of(outcome: Result | Preview) -> LedgerState:

@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from alphatune.errors import InputError, VerificationError
-from alphatune.records import files, member_log, verification
+from alphatune.records import checksums, files, member_log
 from alphatune.records.ledger import sha256
+from alphatune.records.shared_models import read_model, way_to_restore
 from alphatune.records.state import LedgerState
 from alphatune.terms.spelling import suggestion
 from alphatune.wording import listing
@@ -13,6 +14,7 @@ from alphatune.wording import listing
 Which = Literal["personal", "solo", "delivered", "fedavg"]
 
 _SHARED = {"delivered": files.MODEL, "fedavg": files.FEDAVG}
+_RESTORE = "Put it back from a backup, or run the same market into a new directory, which makes it again"
 
 
 def model_path(folder: Path, state: LedgerState, which: str | None, member: str | None) -> Path:
@@ -46,7 +48,9 @@ def _shared(folder: Path, state: LedgerState, name: str, member: str | None) -> 
         others = '"personal", "solo" or "fedavg"' if state.terms.personal.enabled else '"solo" or "fedavg"'
         who = f"{member} did not take" if member else "nobody took"
         raise InputError(f"{who} part in tuning, so it has no delivered model; choose {others}")
-    verification.check_model(name, _content(folder / name), state)
+    if not (folder / name).is_file():
+        raise InputError(f"there is no file {folder / name}. {way_to_restore(name, state)}")
+    read_model(folder, name, state)
     return folder / name
 
 
@@ -57,19 +61,23 @@ def _personal(home: Path, state: LedgerState, member: str) -> Path:
         )
     path, assessment = home / files.PERSONAL, state.assessments.get(member) or state.previews.get(member)
     if assessment and assessment.personal and sha256(_content(path)) != assessment.personal.file:
-        raise VerificationError(f"{path} is not the personal model whose scores the ledger records")
+        raise VerificationError(
+            f"{path} is not the personal model whose scores the ledger records. {_RESTORE}"
+        )
     _content(path)
     return path
 
 
 def _solo(home: Path, member: str) -> Path:
     found = sorted(home.glob("solo-*.safetensors"), key=lambda path: path.stat().st_mtime)
-    if not found or not _content(found[-1]):
-        raise InputError(f"{home} holds no solo model of {member}: it was lost, or its training diverged")
+    if not found or (content := checksums.read(found[-1])) is None:
+        raise InputError(f"the solo model of {member} in {home} is missing or damaged. {_RESTORE}")
+    if not content:
+        raise InputError(f'{member} has no solo model, as its training diverged; choose the model "fedavg"')
     return found[-1]
 
 
 def _content(path: Path) -> bytes:
     if not path.is_file():
-        raise InputError(f"there is no file {path}")
+        raise InputError(f"there is no file {path}. {_RESTORE}")
     return path.read_bytes()

@@ -23,9 +23,9 @@ from alphatune.protocol.messages import (
 from alphatune.records import files
 from alphatune.records.entries import Appraised, Opened, Personalised, Settled
 from alphatune.records.ledger import sha256
+from alphatune.records.shared_models import read_model
 from alphatune.records.state import LedgerState
 from alphatune.records.store import RunStore
-from alphatune.records.verification import check_model
 
 Progress = Callable[[str, int, int], None]
 """It is told a phase's name, how much of the phase is done, and how much there is."""
@@ -58,7 +58,8 @@ class Turn:
         if state := self.store.checkpointed(kind):
             return state
         raise VerificationError(
-            f"{self.store.folder / files.CHECKPOINT} does not hold the models of this run"
+            f"{self.store.folder / files.CHECKPOINT} does not hold the models of this run. "
+            "Restore the whole directory from a backup, or run into a new directory"
         )
 
 
@@ -139,8 +140,7 @@ def _tuner(turn: Turn) -> Tuner:
 
 def _shared_models(turn: Turn) -> dict[str, SharedModels]:
     """The finished models that each member may be sent. Only those who took part get the delivered one."""
-    content = (turn.store.folder / files.FEDAVG).read_bytes()
-    check_model(files.FEDAVG, content, turn.state)
+    content = read_model(turn.store.folder, files.FEDAVG, turn.state)
     free: SharedModels = {"fedavg": turn.context.spec.restore(content)}
     held = dict.fromkeys(turn.members, free)
     if took_part := turn.state.cleared.took_part:

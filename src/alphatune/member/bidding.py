@@ -7,9 +7,10 @@ from typing import Literal
 from pydantic import ValidationError
 
 from alphatune.errors import InputError, RunError
-from alphatune.frozen import Frozen, added
+from alphatune.frozen import Frozen, added, upgrade_advice
+from alphatune.protocol.codec import Value
 from alphatune.protocol.messages import Bid, Commitment, Reveal
-from alphatune.records.files import write_atomically
+from alphatune.records import checksums
 
 _PLACED = "bid.json"
 
@@ -27,7 +28,7 @@ class _Placed(Frozen):
 def withdraw(home: Path) -> None:
     """Record that a deployed member leaves the market in place of bidding. Like a bid, it is final."""
     if not is_placed(home):
-        write_atomically(home / _PLACED, _Placed(amount="0", withdrawn=True).model_dump_json())
+        _write(home / _PLACED, _Placed(amount="0", withdrawn=True))
     elif not has_withdrawn(home):
         raise InputError(f"{home} holds a bid of {placed(home)}, and a bid cannot be taken back")
 
@@ -39,7 +40,7 @@ def has_withdrawn(home: Path) -> bool:
 def place(amount: str, home: Path) -> None:
     """Record a deployed member's bid. It is final, since its node may seal it at any moment."""
     if not is_placed(home):
-        write_atomically(home / _PLACED, _Placed(amount=amount).model_dump_json())
+        _write(home / _PLACED, _Placed(amount=amount))
     elif has_withdrawn(home):
         raise InputError(f"{home} records a withdrawal from this market, and that cannot be taken back")
     elif placed(home) != amount:
@@ -55,32 +56,48 @@ def placed(home: Path) -> str:
 
 
 def _read(home: Path) -> _Placed:
-    try:
-        return _Placed.model_validate_json((home / _PLACED).read_bytes())
-    except FileNotFoundError as error:
-        raise NoBid(f"no bid has been placed in {home}") from error
-    except ValidationError as error:
-        raise InputError(f"{home / _PLACED} is damaged; remove it and bid again") from error
+    if not is_placed(home):
+        raise NoBid(f"no bid has been placed in {home}")
+    if not (found := _load(home / _PLACED, _Placed)):
+        raise InputError(f"{home / _PLACED} is damaged; remove it and bid again")
+    return found
 
 
 def commit(name: str, amount: str | None, market: str, home: Path) -> Commitment:
-    """Seal `amount`, or without one the bid that was placed in `home`."""
-    path = _path(market, home)
-    if not path.exists():
+    """Seal `amount`, or without one the bid that was placed in `home`. A seal that was lost is made again."""
+    if not (bid := _load(_path(market, home), Bid)):
         if has_withdrawn(home):
             return Commitment(digest="0" * 64, withdrawn=True)
-        amount = amount or placed(home)
-        write_atomically(path, Bid(amount=amount, salt=secrets.token_hex(32)).model_dump_json())
-    return Commitment(digest=Bid.model_validate_json(path.read_bytes()).commitment(market, name))
+        bid = Bid(amount=amount or placed(home), salt=secrets.token_hex(32))
+        _write(_path(market, home), bid)
+    return Commitment(digest=bid.commitment(market, name))
 
 
 def reveal(name: str, members: tuple[str, ...], request: Reveal, home: Path) -> Bid:
     """Open the bid only once everyone is bound."""
-    bid = Bid.model_validate_json(_path(request.market, home).read_bytes())
-    complete = request.commitments.keys() == set(members)
-    if not complete or request.commitments[name] != bid.commitment(request.market, name):
+    if request.commitments.keys() != set(members):
         raise RunError(f"{name} will not open its bid before it has seen every member's commitment")
+    bid = _load(path := _path(request.market, home), Bid)
+    if not bid or request.commitments[name] != bid.commitment(request.market, name):
+        raise RunError(
+            f"{name} cannot open its bid, since {path} is missing or is not the bid that it committed to. "
+            "Restore that file from a backup, or run the market into a new directory"
+        )
     return bid
+
+
+def _write(path: Path, value: Frozen) -> None:
+    checksums.write(path, value.model_dump_json().encode())
+
+
+def _load(path: Path, kind: type[Value]) -> Value | None:
+    """The value, or None if its file is missing or damaged."""
+    try:
+        return kind.model_validate_json(checksums.read(path) or b"")
+    except ValidationError as error:
+        if advice := upgrade_advice(path, error):
+            raise InputError(advice) from error
+        return None
 
 
 def _path(market: str, home: Path) -> Path:

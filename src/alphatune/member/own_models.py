@@ -1,4 +1,4 @@
-"""The models that a member trains for itself and keeps in its folder. One that is lost is made again."""
+"""The models that a member trains for itself and keeps. One that is lost or damaged is made again."""
 
 import hashlib
 import json
@@ -6,9 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import safetensors.torch
+
 from alphatune.member.learner import Learner
 from alphatune.protocol.model import Model
-from alphatune.records.files import write_atomically
+from alphatune.records import checksums
 
 
 @dataclass(frozen=True)
@@ -30,8 +32,15 @@ def path_for(learner: Learner, folder: Path, stem: str, start: str = "") -> Path
 def kept(learner: Learner, path: Path, make: Callable[[], Made], *, afresh: bool = False) -> Made:
     """The model at `path`, and the work that it took if it had to be made. An empty file is a divergence."""
     made = Made(None)
-    if afresh or not path.exists():
+    if afresh or (content := checksums.read(path)) is None or not _is_whole(content):
         made = make()
-        write_atomically(path, learner.spec.export(made.model) if made.model else b"")
-    content = path.read_bytes()
+        checksums.write(path, content := learner.spec.export(made.model) if made.model else b"")
     return Made(learner.spec.restore(content) if content else None, made.trained, made.scored)
+
+
+def _is_whole(content: bytes) -> bool:
+    """A file of format 1 has no checksum, so that only its structure can show damage."""
+    try:
+        return not content or bool(safetensors.torch.load(content))
+    except safetensors.SafetensorError:
+        return False

@@ -9,13 +9,17 @@ from typing import Literal
 from pydantic import ValidationError
 
 from alphatune.errors import VerificationError
-from alphatune.frozen import Frozen
+from alphatune.frozen import Frozen, upgrade_advice
 from alphatune.records.phases import SEALED
 
 GENESIS = "0" * 64
 
 Version = Literal[1, 2]
 """The formats that this release reads; see `records.formats`."""
+
+
+class TornLine(VerificationError):
+    """The ledger ends within a line, as it does after a crash."""
 
 
 class _Content(Frozen):
@@ -92,7 +96,9 @@ def read_lines(raw_lines: Iterable[bytes], head: Head = Head()) -> Iterator[tupl
     for raw in raw_lines:
         number = head.lines + 1
         if not raw.endswith(b"\n"):
-            raise VerificationError(f"ledger line {number} is torn; run the same command again to repair it")
+            raise TornLine(
+                f"ledger line {number} is torn; repeat the command that ran the market to repair it"
+            )
         try:
             line = Line.model_validate_json(raw)
         except ValidationError as error:
@@ -119,16 +125,8 @@ def read_openings(raw_lines: Iterable[bytes]) -> Iterator[Opening]:
 
 def unreadable(what: object, error: ValueError) -> str:
     """Why something stored cannot be read: it is from a later release, or it is damaged."""
-    if not isinstance(error, ValidationError):
-        return f"{what} is damaged: {error}"
-    for detail in error.errors():
-        is_version = detail["loc"][-1:] in (("version",), ("format",)) and detail["type"] == "literal_error"
-        if is_version and type(detail["input"]) is int and detail["input"] > 1:
-            return (
-                f"{what} has format {detail['input']}, which a later release of alphatune wrote; "
-                "upgrade alphatune to open it"
-            )
-    return f"{what} is damaged: {first_reason(error)}"
+    reason = first_reason(error) if isinstance(error, ValidationError) else error
+    return upgrade_advice(what, error) or f"{what} is damaged: {reason}"
 
 
 def first_reason(error: ValidationError) -> str:

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from pydantic import ValidationError
 
 from alphatune.errors import VerificationError
+from alphatune.frozen import upgrade_advice
 from alphatune.mechanism.rules import Settle
 from alphatune.records import formats, ledger, phases, signatures
 from alphatune.records.bodies import BodyReader, require
@@ -36,6 +37,8 @@ class LedgerReader:
             try:
                 self._enter(line, own)
             except ValueError as error:
+                if advice := upgrade_advice(f"ledger line {line.number}", error):
+                    raise VerificationError(advice) from error
                 reason = ledger.first_reason(error) if isinstance(error, ValidationError) else error
                 raise VerificationError(f"ledger line {line.number} ({line.kind}): {reason}") from error
             opening = next(openings, None) if own else opening

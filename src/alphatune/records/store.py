@@ -5,69 +5,58 @@ step adds. Only then are the lines appended. After a crash the checkpoint suppli
 the ledger, so no finished line is ever taken back and no step is recorded twice.
 """
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice, takewhile
 from pathlib import Path
-from typing import Literal
 
 import filelock
-from pydantic import Field
 
 from alphatune.errors import InputError, RunError, VerificationError
 from alphatune.frozen import Frozen
 from alphatune.mechanism.rules import Settle
 from alphatune.protocol import codec
-from alphatune.protocol.codec import Array, Value
+from alphatune.protocol.codec import Value
 from alphatune.records import files, ledger
+from alphatune.records.checkpoint import Checkpoint, Tail
 from alphatune.records.formats import Format
-from alphatune.records.ledger import Entry, Opening
+from alphatune.records.ledger import Entry, Opening, TornLine
 from alphatune.records.reader import LedgerReader
 from alphatune.records.state import LedgerState, Recorded
 
 _LOCK = ".lock"
 
 
-class _Tail(Frozen):
-    offset: int = 0
-    text: str = ""
-
-    def followed_by(self, text: str) -> "_Tail":
-        return _Tail(offset=self.offset + len(self.text.encode()), text=text)
-
-
-class _Checkpoint(Frozen):
-    format: Literal[1] = 1
-    ledger: _Tail = Field(default_factory=_Tail)
-    openings: _Tail = Field(default_factory=_Tail)
-    state: str | None = None
-    arrays: dict[str, Array] = Field(default_factory=dict)
-
-
 class RunStore:
+    """It opens without a sound checkpoint too, so that a market can be voided or its outcome handed over."""
+
     def __init__(self, folder: Path, rule: Settle | None = None) -> None:
         self.folder = folder
-        self._checkpoint = _Checkpoint()
-        path = folder / files.CHECKPOINT
-        if path.exists():
-            try:
-                self._checkpoint = codec.unpack(_Checkpoint, path.read_bytes())
-            except ValueError as error:
-                raise VerificationError(
-                    f"{ledger.unreadable(path, error)}. This run cannot continue"
-                ) from error
+        path, lines, openings = (folder / name for name in (files.CHECKPOINT, files.LEDGER, files.OPENINGS))
+        found = Checkpoint.read(path)
+        self._checkpoint = found or Checkpoint(
+            ledger=Tail.at_end_of(lines), openings=Tail.at_end_of(openings)
+        )
+        self._is_lost = not found and lines.exists()
+        if found:
             self._write_tails()
-        elif not (folder / files.LEDGER).exists():
+        elif not self._is_lost:
             # Written first, so that a directory with anything of ours in it is known to be a run's.
-            files.write_atomically(path, codec.pack(self._checkpoint))
-        self._reader = _read(folder, rule) if (folder / files.LEDGER).exists() else LedgerReader(rule)
+            self._checkpoint.write(path)
+        try:
+            self._reader = _read(folder, rule) if lines.exists() else LedgerReader(rule)
+        except TornLine as error:
+            raise VerificationError(
+                f"{lines} ends in a torn line, and {self._loss}. {self._way_out(None)}"
+            ) from error
         self.state = self._reader.state
-        if self.state.head.lines and not path.exists() and self.state.phase:
-            raise VerificationError(f"{path} is missing, so this run cannot continue")
 
     def checkpointed(self, kind: type[Value]) -> Value | None:
         """The state that the last step left, if it left any."""
+        if self._is_lost:
+            raise VerificationError(
+                f"{self._loss}, so this run cannot continue, and nobody pays. {self._way_out(self.state)}"
+            )
         text = self._checkpoint.state
         return None if text is None else codec.decode(kind, text, self._checkpoint.arrays)
 
@@ -84,11 +73,9 @@ class RunStore:
 
     def adopt_appraisal(self, source: Path, lines: int) -> None:
         """Start an empty run from the first `lines` of another's ledger and its FedAvg model."""
-        with (source / files.LEDGER).open("rb") as theirs, _lines_of(source / files.OPENINGS) as openings:
-            opened = takewhile(lambda raw: Opening.model_validate_json(raw).number <= lines, openings)
-            texts = b"".join(islice(theirs, lines)).decode(), b"".join(opened).decode()
-        outputs = {name: (source / name).read_bytes() for name in (files.FEDAVG, files.SCHEMA)}
-        self.append(*texts, None, outputs)
+        theirs, openings = _first_lines(source, lines)
+        outputs = {files.FEDAVG: (source / files.FEDAVG).read_bytes()}
+        self.append(theirs.decode(), openings.decode(), None, outputs)
 
     def append(self, lines: str, openings: str, state: Frozen | None, outputs: Mapping[str, bytes]) -> None:
         """Commit lines that are already chained, here or by someone whose ledger this one copies."""
@@ -97,18 +84,38 @@ class RunStore:
         for name, content in outputs.items():
             files.write_atomically(self.folder / name, content)
         text, arrays = codec.encode(state) if state else (None, {})
-        self._checkpoint = _Checkpoint(
+        self._checkpoint = Checkpoint(
             ledger=self._checkpoint.ledger.followed_by(lines),
             openings=self._checkpoint.openings.followed_by(openings),
             state=text,
             arrays=arrays,
         )
-        files.write_atomically(self.folder / files.CHECKPOINT, codec.pack(self._checkpoint))
+        self._checkpoint.write(self.folder / files.CHECKPOINT)
+        self._is_lost = False
         self._write_tails()
 
     def _write_tails(self) -> None:
-        _complete(self.folder / files.LEDGER, self._checkpoint.ledger)
-        _complete(self.folder / files.OPENINGS, self._checkpoint.openings)
+        tails = {files.LEDGER: self._checkpoint.ledger, files.OPENINGS: self._checkpoint.openings}
+        for name, tail in tails.items():
+            if not tail.complete(self.folder / name):
+                raise VerificationError(
+                    f"{self.folder / name} does not end as {files.CHECKPOINT} records: one of the two was "
+                    f"changed, removed or replaced by an older copy. {self._way_out(None)}"
+                )
+
+    @property
+    def _loss(self) -> str:
+        path = self.folder / files.CHECKPOINT
+        return f"{path} is {'damaged' if path.exists() else 'missing'}"
+
+    def _way_out(self, state: LedgerState | None) -> str:
+        restore = "Restore the whole directory from a backup, or"
+        if state and state.keys:
+            return (
+                f"{restore} end the market with `alphatune consortium void` and run it into a new directory"
+            )
+        reuse = f"; --appraisal {self.folder} reuses its appraisal" if state and state.appraised else ""
+        return f"{restore} run into a new directory{reuse}"
 
 
 @contextmanager
@@ -124,9 +131,11 @@ def open_store(folder: Path, rule: Settle | None = None) -> Iterator[RunStore]:
     except filelock.Timeout as error:
         raise RunError(f"another process is running in {folder}; wait for it or choose another") from error
     except OSError as error:
+        is_missing = isinstance(error, FileNotFoundError)
+        remedy = "Put it back" if is_missing else "No finished step is lost: mend that"
         raise RunError(
-            f"cannot use {error.filename or folder}: {error.strerror}. "
-            "Nothing is lost: mend that and run the same command again"
+            f"cannot use {error.filename or folder}: {error.strerror or error}. "
+            f"{remedy} and run the same command again"
         ) from error
 
 
@@ -137,6 +146,20 @@ def is_run_directory(folder: Path) -> bool:
 def read_state(folder: Path, rule: Settle | None = None) -> LedgerState:
     """`rule` is the function of a custom payment rule, without which its payments are taken as recorded."""
     return _read(folder, rule).state
+
+
+def read_appraisal(folder: Path, state: LedgerState) -> LedgerState:
+    """The ledger of `state` as it stood when the appraisal ended."""
+    reader, count = LedgerReader(), state.appraised_at.lines
+    reader.read(*(text.splitlines(True) for text in _first_lines(folder, count)))
+    return reader.state
+
+
+def _first_lines(folder: Path, count: int) -> tuple[bytes, bytes]:
+    """So many lines of a ledger that has been read without error, and their openings."""
+    with (folder / files.LEDGER).open("rb") as lines, _lines_of(folder / files.OPENINGS) as openings:
+        opened = takewhile(lambda raw: Opening.model_validate_json(raw).number <= count, openings)
+        return b"".join(islice(lines, count)), b"".join(opened)
 
 
 def _read(folder: Path, rule: Settle | None) -> LedgerReader:
@@ -167,21 +190,3 @@ def _lines_of(path: Path) -> Iterator[Iterator[bytes]]:
             yield file
     else:
         yield iter(())
-
-
-def _complete(path: Path, tail: _Tail) -> None:
-    """Make the file end with the tail, dropping a torn last line and nothing else."""
-    expected = tail.text.encode()
-    with path.open("a+b") as file:
-        size = file.seek(0, os.SEEK_END)
-        file.seek(min(tail.offset, size))
-        found = file.read()
-        if size >= tail.offset and found == expected:
-            return
-        whole = found[: found.rfind(b"\n") + 1]
-        if size < tail.offset or not expected.startswith(whole):
-            raise VerificationError(f"{path} was changed after it was written, so this run cannot continue")
-        file.truncate(tail.offset + len(whole))
-        file.write(expected[len(whole) :])
-        file.flush()
-        os.fsync(file.fileno())

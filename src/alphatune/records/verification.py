@@ -1,23 +1,28 @@
-"""Checking a run directory against its own ledger."""
+"""Checking a run directory against its own ledger. Each file is checked, or is listed as not checked."""
 
-import json
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from decimal import Decimal
-from itertools import zip_longest
+from functools import partial
 from pathlib import Path
-from typing import Any
-
-from pydantic import ValidationError
 
 from alphatune.errors import VerificationError
 from alphatune.mechanism import money
 from alphatune.mechanism.rules import Settle
-from alphatune.records import files, flags, ledger, member_log, summary
+from alphatune.records import derived_files, files, member_log, summary
+from alphatune.records.derived_files import Drafts
+from alphatune.records.member_log import PinnedContract
+from alphatune.records.shared_models import check_model, recorded_models
 from alphatune.records.state import LedgerState
 from alphatune.records.store import read_state
-from alphatune.records.summary import Summary
-from alphatune.schema import Schema
-from alphatune.terms.difference import differences
+from alphatune.wording import counted, listing
+
+__all__ = ["Pages", "Verification", "check_model", "verify"]
+
+Pages = Callable[[Path, LedgerState, str | None], Drafts]
+"""Gives the pages of a directory with this ledger: the operator's, or the named member's."""
+
+_MOST_NAMED = 8
 
 
 @dataclass(frozen=True)
@@ -31,107 +36,127 @@ class Verification:
     """What could not be checked from the files at hand."""
 
 
-def verify(folder: Path, rule: Settle | None = None) -> Verification:
+def verify(folder: Path, rule: Settle | None = None, pages: Pages = lambda *_: {}) -> Verification:
     """Raises VerificationError at the first thing that differs."""
-    state = read_state(folder, rule)
-    checked, unchecked = _authorship(folder, state)
-    checked.insert(0, f"the chain of {state.head.lines:,} ledger lines")
-    if state.voided:
-        return _verify_void(folder, state, checked, unchecked)
-    due = summary.summarise(state)
-    checked.append("each bid against its commitment")
-    if state.influence:
-        checked.append("benefit, influence and payments, recomputed from the members' reports and bids")
-    else:
-        checked.append("that the payments sum to zero, and that nobody pays more than its bid")
-        unchecked.append(
-            f'the payments and influence, which follow the custom rule "{state.terms.rules.payment}". '
-            "Code is never imported on a ledger's word; if you trust it, name it yourself with --rule"
-        )
-    if state.unopened:
-        unchecked.append(f"{state.unopened:,} sealed entries of raw scores, whose openings are not here")
-    models = [files.MODEL] if state.cleared.took_part else []
-    payment_files = summary.payment_files(state, due)
-    for name in (files.RESULT, *payment_files, *models, files.FEDAVG, files.SCHEMA):
-        if not (folder / name).is_file():
-            unchecked.append(f"{name}, which is not here")
-            continue
-        content = (folder / name).read_bytes()
-        if name == files.RESULT:
-            _check_result(content, due)
-        elif name in payment_files:
-            _check_lines(name, content, payment_files[name])
-        elif name == files.SCHEMA:
-            _check_schema(content, state.agreed.data_schema)
+    state, pinned = read_state(folder, rule), member_log.read_pinned(folder)
+    checks = _Checks(folder, state, [f"the chain of {state.head.lines:,} ledger lines"])
+    checks.authorship(pinned)
+    payments = checks.void() if state.voided else checks.settlement()
+    checks.models_and_schema()
+    checks.remaining_files(pages, pinned.member if pinned else None)
+    return Verification(state.head.digest, payments, tuple(checks.checked), tuple(checks.unchecked))
+
+
+@dataclass
+class _Checks:
+    folder: Path
+    state: LedgerState
+    checked: list[str]
+    unchecked: list[str] = field(default_factory=list)
+    seen: set[str] = field(default_factory=set)
+    """The files that are in one of the two lists."""
+
+    def authorship(self, pinned: PinnedContract | None) -> None:
+        state = self.state
+        if state.keys:
+            self.checked.append(f"the members' signatures on {len(state.answered):,} reports and bids")
+        if state.head.lines and pinned:
+            member_log.require_contract(state, pinned)
+            self.checked.append(
+                f"the terms and every member's key, against those that {pinned.member} agreed to"
+            )
+            self._log(pinned.member)
+        elif state.keys:
+            self.unchecked.append(
+                "that the ledger's keys are the members' own, which each member's directory shows"
+            )
+
+    def void(self) -> dict[str, Decimal]:
+        self._refuse_any("the market is void and nobody pays", files.RESULT, files.PAYMENTS, files.TRANSFERS)
+        self.checked.append("that the market is void, so nobody pays")
+        return dict.fromkeys(self.state.terms.members, money.to_decimal(0, self.state.terms.rules.decimals))
+
+    def settlement(self) -> dict[str, Decimal]:
+        state, due = self.state, summary.summarise(self.state)
+        self.checked.append("each bid against its commitment")
+        if state.influence:
+            self.checked.append(
+                "benefit, influence and payments, recomputed from the members' reports and bids"
+            )
         else:
-            check_model(name, content, state)
-        checked.append(name)
-    return Verification(state.head.digest, due.payments, tuple(checked), tuple(unchecked))
+            self.checked.append("that the payments sum to zero, and that nobody pays more than its bid")
+            self.unchecked.append(
+                f'the payments and influence, which follow the custom rule "{state.terms.rules.payment}". '
+                "Code is never imported on a ledger's word; if you trust it, name it yourself with --rule"
+            )
+        if state.unopened:
+            self.unchecked.append(self._sealed)
+        self._file(files.RESULT, partial(derived_files.check_result, due=due))
+        for name, content in summary.payment_files(state, due).items():
+            self._file(name, partial(derived_files.check_lines, name, due=content))
+        self._refuse_any(
+            "the payment rule has one pot, and nobody pays another member directly", files.TRANSFERS
+        )
+        return due.payments
 
+    def models_and_schema(self) -> None:
+        """A void market delivers nothing, so there these are checked only if they are present."""
+        state = self.state
+        checks = {name: partial(check_model, name, state=state) for name in recorded_models(state)}
+        checks[files.SCHEMA] = partial(derived_files.check_schema, due=state.agreed.data_schema)
+        for name, check in checks.items():
+            if state.settled or (self.folder / name).is_file():
+                self._file(name, check)
 
-def _authorship(folder: Path, state: LedgerState) -> tuple[list[str], list[str]]:
-    """What was checked of who wrote the members' lines, and what could not be."""
-    signed = f"the members' signatures on {len(state.answered):,} reports and bids"
-    if state.head.lines and (pinned := member_log.read_pinned(folder)):
-        member_log.require_contract(state, pinned)
-        member_log.require_reports(state, pinned.member, member_log.read_log(folder))
-        return [
-            signed,
-            f"the terms and every member's key, against those that {pinned.member} agreed to",
-            f"that every report in the log of {pinned.member} is in the ledger",
-        ], []
-    if state.keys:
-        return [signed], ["that the ledger's keys are the members' own, which each member's directory shows"]
-    return [], []
+    def remaining_files(self, pages: Pages, owner: str | None) -> None:
+        """Pages change from one release to the next, so one that differs is listed and is not an error."""
+        folder, state = self.folder, self.state
+        same = derived_files.compare_pages(folder, pages(folder, state, owner))
+        if agreeing := [name for name in same if same[name]]:
+            self.checked.append(f"{counted(len(agreeing), 'page')}, drawn again from the ledger")
+        differing = [name for name in same if not same[name]]
+        if differing and not owner and self._sealed in self.unchecked:
+            names = listing(differing, _MOST_NAMED)
+            self.unchecked[self.unchecked.index(self._sealed)] += (
+                f", and so the pages that show them: {names}"
+            )
+        else:
+            self.unchecked += [
+                f"{name}, which differs from the page that the ledger gives: it was edited, or another "
+                "release drew it. Do not rely on it; delete it and repeat the run's command to draw it again"
+                for name in differing
+            ]
+        bids = derived_files.compare_bids(folder, state, owner)
+        self.unchecked += [f"{name}, which does not hold the ledger's bid" for name in bids if not bids[name]]
+        others = derived_files.other_files(folder, self.seen | same.keys() | bids.keys())
+        self.unchecked += [f"{name}, which is not drawn from this ledger" for name in others]
 
+    @property
+    def _sealed(self) -> str:
+        return f"{self.state.unopened:,} sealed entries of raw scores, whose openings are not here"
 
-def _verify_void(folder: Path, state: LedgerState, checked: list[str], unchecked: list[str]) -> Verification:
-    for name in (files.RESULT, files.PAYMENTS, files.TRANSFERS):
-        if (folder / name).exists():
-            raise VerificationError(f"the market is void and nobody pays, yet there is a {name}")
-    nothing = dict.fromkeys(state.terms.members, money.to_decimal(0, state.terms.rules.decimals))
-    checked.append("that the market is void, so nobody pays")
-    return Verification(state.head.digest, nothing, tuple(checked), tuple(unchecked))
+    def _log(self, member: str) -> None:
+        """A log that lacks a report which the ledger has may also lack one that the ledger dropped."""
+        log = list(member_log.read_log(self.folder))
+        member_log.require_reports(self.state, member, log)
+        logged = {(member, sent.anchor, sent.asked) for sent in log}
+        subject = f"that every report in the log of {member} is in the ledger"
+        if not (self.folder / files.SENT).is_file():
+            self.unchecked.append(f"{subject}, since {files.SENT} is not here")
+        elif any(answer[0] == member for answer in self.state.answered - logged):
+            self.unchecked.append(f"{subject}, since {files.SENT} has lost some lines")
+        else:
+            self.checked.append(subject)
 
+    def _file(self, name: str, check: Callable[[bytes], None]) -> None:
+        self.seen.add(name)
+        if (self.folder / name).is_file():
+            check((self.folder / name).read_bytes())
+            self.checked.append(name)
+        else:
+            self.unchecked.append(f"{name}, which is not here")
 
-def check_model(name: str, content: bytes, state: LedgerState) -> None:
-    recorded = {
-        files.MODEL: state.settled and state.settled.model,
-        files.FEDAVG: state.appraised and state.appraised.fedavg,
-    }
-    if ledger.sha256(content) != recorded[name]:
-        raise VerificationError(f"{name} is not the model whose hash the ledger records")
-
-
-def _check_result(content: bytes, due: Summary) -> None:
-    try:
-        Summary.model_validate_json(content)
-    except ValidationError as error:
-        raise VerificationError(ledger.unreadable(files.RESULT, error)) from error
-    stated: dict[str, Any] = json.loads(content)
-    sealed = set(due.members) - due.scores.keys()
-    for table in ("scores", "score_errors"):
-        stated[table] = {name: scores for name, scores in stated[table].items() if name not in sealed}
-    stated["flags"] = [
-        flag
-        for flag in stated["flags"]
-        if flag["member"] not in sealed or flag["kind"] not in flags.SCORE_FLAGS
-    ]
-    for key, said, right in differences(stated, json.loads(due.stored())):
-        raise VerificationError(f"{files.RESULT}: {key} is {said}, but the ledger gives {right}")
-
-
-def _check_lines(name: str, content: bytes, due: bytes) -> None:
-    stated, right = (text.decode("utf-8-sig", "replace").splitlines() for text in (content, due))
-    for number, (said, expected) in enumerate(zip_longest(stated, right, fillvalue=""), start=1):
-        if said != expected:
-            raise VerificationError(f"{name}: line {number} is {said!r}, but the ledger gives {expected!r}")
-
-
-def _check_schema(content: bytes, due: Schema) -> None:
-    try:
-        same = Schema.model_validate_json(content) == due
-    except ValidationError:
-        same = False
-    if not same:
-        raise VerificationError(f"{files.SCHEMA} is not the schema that the ledger records")
+    def _refuse_any(self, reason: str, *names: str) -> None:
+        for name in names:
+            if name not in self.seen and (self.folder / name).exists():
+                raise VerificationError(f"{reason}, yet there is a {name}")

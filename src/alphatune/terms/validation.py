@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from alphatune.errors import InputError
+from alphatune.frozen import upgrade_advice
 from alphatune.mechanism import money
 from alphatune.mechanism.rules import RULES
 from alphatune.schema import Schema
@@ -67,6 +68,8 @@ def _salvage(keys: dict[str, Any], problems: list[str]) -> Terms:
         try:
             return Terms.model_validate(presets.with_defaults(keys))
         except ValidationError as error:
+            if advice := upgrade_advice("the market", error):  # Its other keys may be of that release too.
+                raise InputError(advice) from error
             problems += _explain(error, Terms, ())
             if not any([_discard(keys, Terms, detail["loc"]) for detail in error.errors()]):  # noqa: C419
                 raise InputError(*problems) from error
@@ -141,8 +144,9 @@ def _with_pinned_schema(keys: Mapping[str, Any], folder: Path, problems: list[st
         )
     except OSError as error:
         problems.append(f"task.schema: cannot read {source}: {error.strerror}")
-    except ValidationError:
-        problems.append(f"task.schema: {source} is not a schema.json as a run directory holds it")
+    except ValidationError as error:
+        otherwise = f"{source} is not a schema.json as a run directory holds it"
+        problems.append(f"task.schema: {upgrade_advice(source, error) or otherwise}")
     return dict(keys) | {"task": task}
 
 

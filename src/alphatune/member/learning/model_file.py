@@ -3,19 +3,21 @@
 import inspect
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import safetensors
 import safetensors.torch
 import torch
-from pydantic import JsonValue
+from pydantic import Field, JsonValue, ValidationError
 from torch import Tensor, nn
 
 from alphatune.errors import InputError
 from alphatune.frozen import Frozen, added, stored_as
 from alphatune.member.learning import convention, models, runtime
 from alphatune.member.learning.network import Network
+from alphatune.records.ledger import unreadable
 from alphatune.schema import Schema
+from alphatune.terms.keys import LATEST_EDITION
 
 _CARD = "alphatune"
 
@@ -27,7 +29,7 @@ class ModelCard(Frozen):
     model: str
     options: dict[str, JsonValue]
     data_schema: Schema = stored_as("agreed")
-    edition: int = added(1)
+    edition: Annotated[int, Field(le=LATEST_EDITION)] = added(1)
     """From edition 2, a module that ends in softmax is known to give probabilities."""
 
 
@@ -54,7 +56,10 @@ def load_state(network: Network, saved: Mapping[str, Tensor]) -> None:
 def open_model(path: Path, factory: Callable[..., Any] | None) -> tuple[Network, Schema]:
     """Load a model file. The factory that it names is not imported: the caller must supply it."""
     with safetensors.safe_open(path, "pt") as file:
-        card = ModelCard.model_validate_json(file.metadata()[_CARD])
+        try:
+            card = ModelCard.model_validate_json(file.metadata()[_CARD])
+        except ValidationError as error:
+            raise InputError(unreadable(path, error)) from error
     if not (factory := models.BUILT_IN.get(card.model, factory)):
         raise InputError(
             f'{path} holds a custom model, "{card.model}", and code is never imported on a file\'s word. '

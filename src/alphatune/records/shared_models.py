@@ -1,0 +1,49 @@
+"""The shared models in a run directory, which are read only if they have the hash that the ledger records."""
+
+from pathlib import Path
+
+from alphatune.errors import VerificationError
+from alphatune.records import files, ledger
+from alphatune.records.state import LedgerState
+
+
+def recorded_models(state: LedgerState) -> dict[str, str]:
+    """The hash of each model file that the ledger records so far."""
+    hashes = {
+        files.MODEL: state.settled.model if state.settled else None,
+        files.FEDAVG: state.appraised.fedavg if state.appraised else None,
+    }
+    return {name: digest for name, digest in hashes.items() if digest}
+
+
+def check_model(name: str, content: bytes, state: LedgerState) -> None:
+    if ledger.sha256(content) != recorded_models(state).get(name):
+        raise VerificationError(f"{name} is not the model whose hash the ledger records")
+
+
+def read_model(folder: Path, name: str, state: LedgerState) -> bytes:
+    path = folder / name
+    if not path.is_file():
+        raise VerificationError(f"{path} is missing. {way_to_restore(name, state)}")
+    content = path.read_bytes()
+    try:
+        check_model(name, content, state)
+    except VerificationError as error:
+        raise VerificationError(f"{folder}: {error}. {way_to_restore(name, state)}") from error
+    return content
+
+
+def require_models(folder: Path, state: LedgerState) -> None:
+    """Report a lost model before a run goes on, and before a finished one is said to be whole."""
+    for name in recorded_models(state):
+        read_model(folder, name, state)
+
+
+def way_to_restore(name: str, state: LedgerState) -> str:
+    if state.keys:
+        return "Put it back from a backup, or from the operator or a member that has received it"
+    command = "run" if name == files.MODEL else "appraise"
+    return (
+        f"Put it back from a backup, or make it again by `alphatune {command}` into a new directory, with "
+        f"the same {'market and bids' if name == files.MODEL else 'market'} on this machine, and copy it here"
+    )
