@@ -13,6 +13,8 @@ from safetensors import SafetensorError
 from alphatune.frozen import Frozen
 
 Arrays = Mapping[str, NDArray[Any]]
+Fingerprints = dict[int, tuple[str, NDArray[Any]]]
+"""Arrays with their fingerprints, by the arrays' identity."""
 Value = TypeVar("Value", bound=Frozen)
 
 _JSON = "json"
@@ -50,10 +52,16 @@ def fingerprint(array: NDArray[Any]) -> str:
     return f"{array.dtype} {list(array.shape)} {hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()}"
 
 
+def spell_out(value: Frozen, known: Fingerprints | None = None) -> tuple[str, dict[str, NDArray[Any]]]:
+    """Like `encode`, with each array named by its fingerprint. `known` spares hashing an array twice."""
+    known, arrays = {} if known is None else known, encode(value)[1].values()
+    known |= {id(array): (fingerprint(array), array) for array in arrays if id(array) not in known}
+    return value.model_dump_json(context=known), dict(known[id(array)] for array in arrays)
+
+
 def digest(value: Frozen) -> str:
     """The SHA-256 of the value's JSON, with each array's fingerprint in place of its name."""
-    seen = {id(array): (fingerprint(array), array) for array in encode(value)[1].values()}
-    return hashlib.sha256(value.model_dump_json(context=seen).encode()).hexdigest()
+    return hashlib.sha256(spell_out(value)[0].encode()).hexdigest()
 
 
 def pack(value: Frozen) -> bytes:

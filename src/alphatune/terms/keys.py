@@ -13,6 +13,7 @@ from alphatune.mechanism.fedex import Schedule
 from alphatune.mechanism.payment_ranges import MOST_PILOTS
 from alphatune.mechanism.rules import RULES, PaymentRule, rule_named
 from alphatune.mechanism.server_optimizers import SERVER_OPTIMIZERS
+from alphatune.terms.audit import AuditTerms
 from alphatune.terms.methods import APPRAISALS, CUSTOM_APPRAISAL, TUNINGS, AppraisalMethod, TuningMethod
 from alphatune.terms.task import Metric, TaskTerms
 from alphatune.terms.values import (
@@ -209,6 +210,7 @@ class Terms(Frozen):
     edition: Annotated[int, BeforeValidator(not_a_flag), AfterValidator(_known_edition)] = added(1)
     name: Annotated[Text, AfterValidator(_one_line)] | None = added(None)
     personal: PersonalTerms = added(PersonalTerms())
+    audit: AuditTerms = added(AuditTerms())
     asks: dict[str, str] = added({})
     """Each ask above zero. The market file gives them in the members' tables, and they are public."""
 
@@ -240,5 +242,5 @@ class Terms(Frozen):
 
     def appraisal_binding(self) -> dict[str, Any]:
         """The keys that an appraisal depends on. It serves any market that agrees on these."""
-        bound = {"seed", "rounds", "members", "task", "training", "appraisal", "personal"}
+        bound = {"seed", "rounds", "members", "task", "training", "appraisal", "personal", "audit"}
         return self.model_dump(mode="json", include=bound) | self.appraisal.facts.binding(self)

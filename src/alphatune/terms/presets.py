@@ -14,7 +14,7 @@ from alphatune.terms.task import BUILT_IN_MODELS, TASK_KINDS
 
 Tables = dict[str, dict[str, Any]]
 
-_TABLES = ("task", "rules", "training", "appraisal", "tuning", "personal")
+_TABLES = ("task", "rules", "training", "appraisal", "tuning", "personal", "audit")
 _BY_OPTIMIZER = {"adamw": {"lr": 0.001, "momentum": 0.9}}
 _FAST = {"lr": 0.2, "weight_decay": 0.002, "server": "nesterov", "server_momentum": 0.8}
 """Training that fits a hard table in 30 rounds. It would overfit an easy one without early stopping."""
@@ -49,6 +49,7 @@ def _edition_2(keys: Mapping[str, Any]) -> Tables:
         "appraisal": {"method": "in-run", "lr_factor": 0.3 if is_fast else 1.0},
         "tuning": {"method": "steer"},
         "personal": {"enabled": True},
+        "audit": {"keep": "requests"},
     }
 
 

@@ -28,3 +28,5 @@ class Format:
     cost_fields: frozenset[str]
     records_clearing: bool
     """Whether the rule's decision has an entry of its own, and the settlement a time."""
+    records_tasks: bool = False
+    """Whether each step records what every member was asked and answered, which an audit needs."""

@@ -59,4 +59,5 @@ FORMAT = Format(
     result_fields=v1.FORMAT.result_fields | {"asks", "trained", "took_part", "payment_ranges"},
     cost_fields=v1.FORMAT.cost_fields | {"personal"},
     records_clearing=True,
+    records_tasks=True,
 )
