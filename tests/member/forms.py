@@ -5,7 +5,7 @@ from torch import nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from tests.markets import market, seat
+from tests.markets import market, member_data
 
 
 class Ending(nn.Module):
@@ -112,9 +112,9 @@ def tokens(inputs, dtype=torch.int64):
 
 def two_classes(model, keys=None, inputs=lambda x: x, labels=lambda x, y: y):
     """A market of two members, of whom `a` bids. `inputs` and `labels` change what they hold."""
-    seats = {
-        name: {key: (inputs(x), labels(x, y)) for key, (x, y) in seat(i, 65, classes=(0, 1)).items()}
+    members = {
+        name: {key: (inputs(x), labels(x, y)) for key, (x, y) in member_data(i, 65, classes=(0, 1)).items()}
         for i, name in enumerate("ab")
     }
-    seats["a"]["bid"] = "10"
-    return market({"task.model": model, "rounds": 3} | (keys or {}), seats)
+    members["a"]["bid"] = "10"
+    return market({"task.model": model, "rounds": 3} | (keys or {}), members)

@@ -18,8 +18,8 @@ def on(*devices):
 
 def of_pictures(keys):
     """36 pixels a side pool down to 5, and the windows that average those to 4 overlap."""
-    seats = {name: {"data": pictures(seed, 96, side=36)} for seed, name in enumerate("abcd")}
-    return market({"task.model": "cnn", "training.lr": 0.01} | keys, seats)
+    members = {name: {"data": pictures(seed, 96, side=36)} for seed, name in enumerate("abcd")}
+    return market({"task.model": "cnn", "training.lr": 0.01} | keys, members)
 
 
 def normed():

@@ -1,4 +1,4 @@
-"""Any module works: the Models rows of the field's known faults."""
+"""Every part of a module travels, merges and is saved as the manual says."""
 
 from itertools import permutations
 
@@ -16,7 +16,7 @@ from alphatune.member.learning.network import Network
 from alphatune.member.learning.runtime import CPU, choose_device
 from alphatune.protocol.model import Model, Update
 from alphatune.terms import TrainingTerms
-from tests.markets import market, market_file, seat
+from tests.markets import market, market_file, member_data
 
 
 class Normed(nn.Module):
@@ -45,12 +45,12 @@ def test_counters_and_flags_keep_their_shapes_and_types_and_take_the_largest_val
 
 
 def test_running_statistics_are_merged_and_the_exported_model_gets_the_reported_score(tmp_path):
-    seats = {"a": seat(0, 320), "b": seat(1, 320, shift=10.0)}
-    result = alphatune.run(market({"task.model": Normed, "rounds": 6}, seats), tmp_path)
+    members = {"a": member_data(0, 320), "b": member_data(1, 320, shift=10.0)}
+    result = alphatune.run(market({"task.model": Normed, "rounds": 6}, members), tmp_path)
     assert saved(result, "fedavg")["norm.running_mean"].mean() == pytest.approx(5.5, abs=0.2)
     fresh = Normed().eval()
     fresh.load_state_dict(saved(result))
-    inputs, labels = seats["b"]["test"]
+    inputs, labels = members["b"]["test"]
     loss = nn.functional.cross_entropy(fresh(inputs), labels).item()
     assert loss == pytest.approx(result.scores["b"]["delivered"]["loss"], rel=1e-5)
 
@@ -62,7 +62,9 @@ def test_no_variance_turns_negative_under_a_server_optimiser_or_in_a_probed_shad
     def deep():
         return nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4, momentum=0.9), nn.Linear(4, 3))
 
-    seats = {f"m{i}": {k: (x * 10.0 ** (i - 3), y) for k, (x, y) in seat(i).items()} for i in range(5)}
+    members = {
+        f"m{i}": {k: (x * 10.0 ** (i - 3), y) for k, (x, y) in member_data(i).items()} for i in range(5)
+    }
     variances = []
 
     def watch(*arguments):
@@ -71,7 +73,9 @@ def test_no_variance_turns_negative_under_a_server_optimiser_or_in_a_probed_shad
         return server
 
     monkeypatch.setattr(retraining, "server_update", watch)
-    alphatune.appraise(market({"task.model": deep, "training.server": server, "rounds": 8}, seats), tmp_path)
+    alphatune.appraise(
+        market({"task.model": deep, "training.server": server, "rounds": 8}, members), tmp_path
+    )
     assert len(variances) == 8 * 6 and np.min(variances) > 0
 
 
@@ -145,7 +149,7 @@ def test_two_server_steps_worked_by_hand(server, expected):
 @pytest.mark.parametrize("length", [{"training.epochs": 1}, {"training.steps": 3}], ids=str)
 def test_members_of_7_and_33_rows_both_train_batchnorm_in_batches_of_32(length, tmp_path):
     result = alphatune.run(
-        market({"task.model": Normed} | length, {"a": seat(0, 7), "b": seat(1, 33)}), tmp_path
+        market({"task.model": Normed} | length, {"a": member_data(0, 7), "b": member_data(1, 33)}), tmp_path
     )
     assert result.cost["solo"] == result.cost["tuning"] == 1
     assert all(scores["solo"]["loss"] is not None for scores in result.scores.values())
@@ -163,8 +167,8 @@ def test_batchnorm_never_trains_on_a_scrap_of_a_batch(normalised, rows, expected
         net.register_forward_pre_hook(lambda net, batch: sizes.append(len(*batch)) if net.training else None)
         return net
 
-    seats = {"a": seat(0, rows), "b": seat(1, rows)}
-    alphatune.appraise(market({"task.model": watched, "rounds": 1}, seats), tmp_path)
+    members = {"a": member_data(0, rows), "b": member_data(1, rows)}
+    alphatune.appraise(market({"task.model": watched, "rounds": 1}, members), tmp_path)
     assert sizes and sizes == expected * (len(sizes) // len(expected))
 
 

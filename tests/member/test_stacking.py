@@ -59,10 +59,10 @@ def test_a_stacked_market_repeats_exactly_and_differs_from_a_plain_one_by_roundi
 
 
 def test_a_member_on_the_cpu_trains_convolutional_models_one_by_one(tmp_path):
-    seats = {name: {"data": pictures(seed, 20, side=8), "device": "cpu"} for seed, name in enumerate("ab")}
+    members = {name: {"data": pictures(seed, 20, side=8), "device": "cpu"} for seed, name in enumerate("ab")}
     keys = STACKED | {"task.model": "cnn", "rounds": 3}
-    alphatune.run(market(keys, seats), tmp_path / "asked")
-    alphatune.run(market(keys | {"training.stack": False}, seats), tmp_path / "plain")
+    alphatune.run(market(keys, members), tmp_path / "asked")
+    alphatune.run(market(keys | {"training.stack": False}, members), tmp_path / "plain")
     assert outcome(tmp_path / "asked")[1:] == outcome(tmp_path / "plain")[1:]
 
 

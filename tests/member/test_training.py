@@ -12,9 +12,9 @@ from alphatune.member.learning.loss import Loss
 from alphatune.member.learning.network import Network
 from alphatune.member.learning.runtime import CPU
 from alphatune.member.learning.training import Trainer, learning_rate
-from tests.markets import blobs, ledger_state, market, seat
+from tests.markets import blobs, ledger_state, market, member_data
 
-RECIPES = {
+HYPERPARAMETERS = {
     "momentum": {"momentum": 0.9, "weight_decay": 0.1},
     "adamw": {"optimizer": "adamw", "lr": 0.05, "weight_decay": 0.1},
     "fedprox": {"proximal": 0.7},
@@ -26,7 +26,7 @@ def dotted(training):
     return {f"training.{key}": value for key, value in training.items()}
 
 
-@pytest.mark.parametrize("training", RECIPES.values(), ids=RECIPES)
+@pytest.mark.parametrize("training", HYPERPARAMETERS.values(), ids=HYPERPARAMETERS)
 def test_a_round_is_what_plain_pytorch_does(training):
     terms = market(dotted(training | {"epochs": 5, "batch_size": 100})).terms
     hyperparameters, (inputs, labels) = terms.training.hyperparameters(), blobs(0)
@@ -80,9 +80,11 @@ def test_the_rate_decays_by_round(training, rates):
 
 @pytest.mark.parametrize("weights", ["balanced", {"1": 9}], ids=str)
 def test_class_weights_raise_the_recall_of_a_rare_class(weights, tmp_path):
-    seats = {name: seat(i, 200, held_out=200, classes=(0,) * 19 + (1,)) for i, name in enumerate("ab")}
+    members = {
+        name: member_data(i, 200, held_out=200, classes=(0,) * 19 + (1,)) for i, name in enumerate("ab")
+    }
     plain, weighted = (
-        alphatune.appraise(market({"training.class_weights": w, "rounds": 6}, seats), tmp_path / str(i))
+        alphatune.appraise(market({"training.class_weights": w, "rounds": 6}, members), tmp_path / str(i))
         for i, w in enumerate((None, weights))
     )
     assert weighted.scores["a"]["fedavg"]["recall"] > plain.scores["a"]["fedavg"]["recall"]
@@ -106,7 +108,7 @@ def test_class_weights_raise_the_recall_of_a_rare_class(weights, tmp_path):
     ],
     ids=lambda training: training["server"],
 )
-def test_every_recipe_learns_under_every_method(training, methods, tmp_path):
+def test_every_optimiser_learns_under_every_method(training, methods, tmp_path):
     keys = {"appraisal.method": methods[0], "tuning.method": methods[1], "tuning.candidates": 6, "rounds": 6}
     result = alphatune.run(market(dotted(training) | keys), tmp_path)
     assert np.mean([scores["delivered"]["accuracy"] for scores in result.scores.values()]) > 0.7
@@ -123,13 +125,13 @@ def test_fedex_searches_every_number_of_local_training(length, tmp_path):
 
 @pytest.mark.parametrize("loss", [None, nn.L1Loss(), lambda outputs, targets: (outputs - targets).abs()])
 def test_a_regression_predicts_in_the_labels_own_units_under_any_loss(loss, tmp_path):
-    seats = {
-        name: {key: (x, 1000 + 50 * x[:, 0]) for key, (x, _) in seat(i, 128).items()}
+    members = {
+        name: {key: (x, 1000 + 50 * x[:, 0]) for key, (x, _) in member_data(i, 128).items()}
         for i, name in enumerate("abc")
     }
     keys = {"task.kind": "regression", "task.loss": loss, "training.lr": 0.05, "rounds": 15}
-    result = alphatune.run(market(keys, seats), tmp_path)
-    inputs, labels = seats["a"]["test"]
+    result = alphatune.run(market(keys, members), tmp_path)
+    inputs, labels = members["a"]["test"]
     scores, errors = result.scores["a"]["delivered"], result.predict(inputs)["prediction"] - labels.numpy()
     assert scores["r2"] > 0.9 and scores["rmse"] == pytest.approx(np.sqrt(np.mean(errors**2)), rel=1e-3)
     scale = ledger_state(result).agreed.data_schema.target_scale
@@ -144,21 +146,21 @@ def test_a_regression_predicts_in_the_labels_own_units_under_any_loss(loss, tmp_
 )
 def test_steering_under_class_weights_does_not_favour_a_member_for_lacking_the_rare_class(weights, tmp_path):
     rare = {"rows": 200, "held_out": 200, "classes": (0,) * 9 + (1,)}
-    seats = {
-        "buyer": seat(0, **rare) | {"bid": "100"},
-        "alike": seat(1, **rare),
-        "lacking": seat(2, 200, classes=(0,)),
+    members = {
+        "buyer": member_data(0, **rare) | {"bid": "100"},
+        "alike": member_data(1, **rare),
+        "lacking": member_data(2, 200, classes=(0,)),
     }
-    result = alphatune.run(market(weights | {"rounds": 12}, seats), tmp_path)
+    result = alphatune.run(market(weights | {"rounds": 12}, members), tmp_path)
     scores, error = result.scores["buyer"], result.score_errors["buyer"]["fedavg"]["recall"]
     assert result.weights["lacking"] < 1 / 3
     assert scores["delivered"]["recall"] > scores["fedavg"]["recall"] - error
 
 
 def test_in_edition_2_the_loss_under_class_weights_is_that_of_the_probabilities_less_the_weights(tmp_path):
-    seats = {name: seat(i, 100, classes=(0, 0, 0, 1)) for i, name in enumerate("ab")}
+    members = {name: member_data(i, 100, classes=(0, 0, 0, 1)) for i, name in enumerate("ab")}
     keys = {"edition": 2, "training.class_weights": {"1": 4}, "appraisal.folds": 2}
-    result, (inputs, labels) = alphatune.run(market(keys, seats), tmp_path), seats["a"]["test"]
+    result, (inputs, labels) = alphatune.run(market(keys, members), tmp_path), members["a"]["test"]
     odds = result.predict(inputs, member="a").filter(like="probability").to_numpy() / [1, 4]
     expected = -np.log(odds[np.arange(len(labels)), labels] / odds.sum(axis=1)).mean()
     assert result.scores["a"]["personal"]["loss"] == pytest.approx(expected, rel=1e-4)

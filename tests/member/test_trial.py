@@ -6,7 +6,7 @@ from torch import nn
 from torch.nn import functional
 
 import alphatune
-from tests.markets import market, seat
+from tests.markets import market, member_data
 from tests.member import forms
 from tests.member.forms import Ending, two_classes
 
@@ -68,10 +68,10 @@ def test_a_step_that_the_market_never_takes_is_not_asked_of_the_model(tmp_path):
 
 
 def test_a_token_that_only_the_test_rows_hold_is_found_before_the_bids():
-    seats = {
-        name: {key: (forms.tokens(x), y) for key, (x, y) in seat(i, classes=(0, 1)).items()}
+    members = {
+        name: {key: (forms.tokens(x), y) for key, (x, y) in member_data(i, classes=(0, 1)).items()}
         for i, name in enumerate("ab")
     }
-    seats["b"]["test"][0][-1, 0] = 8
+    members["b"]["test"][0][-1, 0] = 8
     with pytest.raises(alphatune.InputError, match="b: the model fails on its rows"):
-        alphatune.check(market({"task.model": forms.embedded}, seats))
+        alphatune.check(market({"task.model": forms.embedded}, members))

@@ -21,6 +21,7 @@ from alphatune.member.learning.scoring import Scorer, outputs_for
 from alphatune.terms import Hyperparameters
 from alphatune.terms.values import is_import_path
 
+_EMBEDDING = nn.Embedding | nn.EmbeddingBag
 _FEW_ROWS = 8
 _CAUSE_LENGTH = 300
 
@@ -62,13 +63,9 @@ def _score(learner: Learner, scorer: Scorer) -> list[str]:
             if scorer.score(metric, predictions) is None:
                 undefined.append(f'{key}.metric: "{metric}" is undefined on its validation rows')
     if not outputs.isfinite().all():
-        return [
-            "the model's outputs are not finite before any training; check its layers and scale its inputs"
-        ]
+        return ["the model's outputs are not finite before any training; check its layers and inputs"]
     if undefined and not np.isfinite(predictions.losses).all():
-        return [
-            "task.loss: it is not finite for some rows on their own; use a loss that each row has a share of"
-        ]
+        return ["task.loss: it is not finite for some rows on their own; define it for a single row"]
     return [
         f"{what}, as AUC is with one class, so money cannot rest on it; choose another metric"
         for what in undefined
@@ -82,13 +79,9 @@ def _run_model(learner: Learner, scorer: Scorer) -> Tensor:
         f"{_shape(schema.input_shape)}, with any number of rows, and must derive all else from it, such as "
         "a mask or a first state"
     )
-    embeds = any(
-        isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in learner.network.module.modules()
-    )
+    embeds = any(isinstance(part, _EMBEDDING) for part in learner.network.module.modules())
     if embeds and getattr(torch, schema.input_dtype).is_floating_point:
-        remedy += (
-            ". Give token ids as a torch tensor of integers, since tables and NumPy arrays are standardised"
-        )
+        remedy += ". Give token ids as a torch tensor of integers, since other numbers are standardised"
     with _explained(learner, "the model fails on its rows", remedy):
         learner.network.load(learner.initial)
         outputs = outputs_for(learner.network, scorer.rows)
@@ -116,7 +109,8 @@ def _train(learner: Learner) -> None:
         if not outcome.update:
             raise InputError(
                 f"{learner.name}: the loss or its gradient is not finite in the first training step. "
-                "Look for a logarithm, root or division at zero, or a softmax in evaluation mode alone"
+                "Look for huge inputs, a logarithm, root or division at zero, or a softmax that the model "
+                "applies only in evaluation mode"
             )
 
 
