@@ -38,6 +38,8 @@ class RunContext:
     workloads: Workloads
     keys: Mapping[str, str] = field(default_factory=dict)
     """The public keys of members who sign their reports."""
+    untrained_loss: Mapping[str, float] = field(default_factory=dict)
+    """Each member's loss before training; see `coordinator.divergence`."""
     owner_warnings: tuple[str, ...] = ()
     """Warnings about the rows of members on this machine. They quote cells, and are never recorded."""
 
@@ -108,7 +110,8 @@ def agree_schema(
         warnings=tuple(dict.fromkeys([*agreement.warnings, *spec.warnings, *_copy_warnings(rows, counted)])),
         capped={name: count for name, count in counted.items() if count < rows[name]},
     )
-    return RunContext(terms, federation, profiles, agreed, spec, workloads)
+    losses = {a.member: loss for a in readiness if (loss := a.answer.untrained_loss) is not None}
+    return RunContext(terms, federation, profiles, agreed, spec, workloads, untrained_loss=losses)
 
 
 def _copy_warnings(rows: Mapping[str, int], counted: Mapping[str, int]) -> list[str]:

@@ -15,6 +15,7 @@ from alphatune.protocol.messages import (
     A,
     AnyRequest,
     Request,
+    Trained,
 )
 from alphatune.records.entries import Work
 from alphatune.records.ledger import Entry, first_reason
@@ -50,6 +51,8 @@ class Exchange:
         self._federation, self._phase, self._round = federation, phase.name, t
         self._slots: Counter[str] = Counter()
         self._totals: Counter[str] = Counter()
+        self.training_losses: dict[object, dict[str, float]] = {}
+        """By the label of the model, and then by member."""
 
     @property
     def work(self) -> Work:
@@ -71,7 +74,10 @@ class Exchange:
             asked += [(label, request, self._task(name, request)) for label, request in own]
         replies = self._federation.ask([task for _, _, task in asked])
         for label, request, task in asked:
-            yield label, self._receive(task.key, request, next(replies, None))
+            answered = self._receive(task.key, request, next(replies, None))
+            if isinstance(answered.answer, Trained) and answered.answer.loss is not None:
+                self.training_losses.setdefault(label, {})[answered.member] = answered.answer.loss
+            yield label, answered
         if (extra := next(replies, None)) is not None:
             raise RunError(f"{extra.key.member} sent a reply that nobody asked for")
 

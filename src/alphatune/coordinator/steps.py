@@ -1,10 +1,11 @@
 """The coordinator's step in each phase that opens, trains or settles a market."""
 
 import secrets
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from alphatune.coordinator import divergence
 from alphatune.coordinator.appraisal import appraiser_for
 from alphatune.coordinator.context import RunContext, Step
 from alphatune.coordinator.exchange import Exchange
@@ -71,8 +72,12 @@ def open_market(turn: Turn) -> Step:
 
 
 def appraise(turn: Turn) -> Step:
-    method, t = appraiser_for(turn.context.terms), turn.state.round
-    return method.step(turn.context, turn.exchange(), turn.checkpointed(method.state) if t > 1 else None, t)
+    context, terms, t, exchange = turn.context, turn.context.terms, turn.state.round, turn.exchange()
+    method = appraiser_for(terms)
+    step = method.step(context, exchange, turn.checkpointed(method.state) if t > 1 else None, t)
+    if t in terms.appraisal.facts.credited_rounds(terms):
+        divergence.require_stable_runs(context, exchange.training_losses.values(), t)
+    return step
 
 
 def preview(turn: Turn) -> Step:
@@ -84,10 +89,11 @@ def preview(turn: Turn) -> Step:
         requests.append(Personalise(models={"fedavg": reference}))
     _train_at_home(turn, exchange, [dict.fromkeys(members, request) for request in requests])
     request = ScoreAllMetrics(split="validation", models={"fedavg": reference})
-    entries = [answered.entry() for answered in exchange.ask_all(members, request)]
+    answers = list(exchange.ask_all(members, request))
+    divergence.require_sound_model(turn.context, "fedavg", answers, turn.context.rows, _curve(turn, "fedavg"))
     exported = spec.export(reference)
     record = Appraised(work=exchange.work, fedavg=sha256(exported))
-    return Step([*entries, record.entry()], outputs={files.FEDAVG: exported})
+    return Step([*(a.entry() for a in answers), record.entry()], outputs={files.FEDAVG: exported})
 
 
 def tune(turn: Turn) -> Step:
@@ -112,7 +118,13 @@ def personalise(turn: Turn) -> Step:
 def settle(turn: Turn) -> Step:
     state, exchange, held = turn.state, turn.exchange(), _shared_models(turn)
     requests = {name: {None: ScoreAllMetrics(split="test", models=held[name])} for name in turn.members}
-    entries = [answered.entry() for _, answered in exchange.ask(requests)]
+    answers = [answered for _, answered in exchange.ask(requests)]
+    if state.tuning_rounds:
+        # FedEx's curve includes settings that it tried and dropped, so a leap in it proves nothing.
+        curve = () if state.terms.training.searched else _curve(turn, "delivered")
+        divergence.require_sound_model(
+            turn.context, "delivered", answers, state.tuning_rounds[-1].weights, curve
+        )
     delivered = held[state.cleared.took_part[0]]["delivered"] if state.cleared.took_part else None
     outputs = {files.MODEL: turn.context.spec.export(delivered)} if delivered else {}
     record = Settled(
@@ -121,7 +133,7 @@ def settle(turn: Turn) -> Step:
         payments=state.payments,
         time=datetime.now(UTC).replace(microsecond=0) if state.format.records_clearing else None,
     )
-    return Step([*entries, record.entry()], outputs=outputs)
+    return Step([*(a.entry() for a in answers), record.entry()], outputs=outputs)
 
 
 def _train_at_home(turn: Turn, exchange: Exchange, passes: Sequence[Mapping[str, Request[Answer]]]) -> None:
@@ -132,6 +144,10 @@ def _train_at_home(turn: Turn, exchange: Exchange, passes: Sequence[Mapping[str,
     turn.progress(name, 0, total)
     for done, _ in enumerate(answers, start=1):
         turn.progress(name, done // len(passes), total)
+
+
+def _curve(turn: Turn, model: str) -> Iterable[float]:
+    return turn.state.curves.get(f"{model} training loss", {}).values()
 
 
 def _tuner(turn: Turn) -> Tuner:

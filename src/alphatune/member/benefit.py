@@ -13,13 +13,17 @@ from alphatune.protocol.messages import (
     PilotGradient,
 )
 
+_REMEDY = "The usual cause is that training diverged: lower training.lr, and run into a new directory"
+
 
 def measure(learner: Learner, request: MeasureBenefit) -> Benefit:
     """Eq. 4, signed so that positive means help."""
     scorer, metric = learner.scorer(), learner.terms.appraisal.objective
     measured = [found for found in scorer.measure_each(metric.name, request.models) if found]
     if len(measured) < len(request.models):
-        raise RunError(f"{learner.name} got no finite {metric.name} for a model, so nobody pays")
+        raise RunError(
+            f"a model has no finite {metric.name} on the rows of {learner.name}, so nobody pays. {_REMEDY}"
+        )
     contrasts = {
         name: metrics.contrast((-metric.as_loss(weight), measured[i]) for i, weight in terms.items())
         for name, terms in request.contrasts.items()
@@ -45,7 +49,7 @@ def pilot_gradient(learner: Learner, request: PilotGradient) -> Gradient:
 
 def _report(contrasts: dict[str, tuple[float, float]], scored: int) -> Benefit:
     if not all(abs(number) <= LARGEST_SCORE for pair in contrasts.values() for number in pair):
-        raise RunError("a benefit is not finite, so nobody pays")
+        raise RunError(f"a benefit is not finite, so nobody pays. {_REMEDY}")
     return Benefit(
         benefit={name: value for name, (value, _) in contrasts.items()},
         error={name: error for name, (_, error) in contrasts.items()},

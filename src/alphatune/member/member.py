@@ -6,7 +6,18 @@ from pathlib import Path
 from typing import assert_never
 
 from alphatune.errors import InputError
-from alphatune.member import assessment, benefit, bidding, copies, outgoing, personal, rounds, solo, trial
+from alphatune.member import (
+    assessment,
+    baseline,
+    benefit,
+    bidding,
+    copies,
+    outgoing,
+    personal,
+    rounds,
+    solo,
+    trial,
+)
 from alphatune.member.data import open_data
 from alphatune.member.learner import Learner
 from alphatune.member.learning import runtime, stacking
@@ -100,4 +111,5 @@ class Member:
         self._learner = learner
         problems = tuple(trial.problems(learner))
         repetition = copies.repetition(learner) if self._terms.training.cap_copies else 1.0
-        return m.Readiness(problems=problems, repetition=repetition)
+        untrained_loss = None if problems else baseline.untrained_loss(learner)
+        return m.Readiness(problems=problems, repetition=repetition, untrained_loss=untrained_loss)

@@ -92,6 +92,8 @@ class Readiness(Answer):
     problems: tuple[str, ...]
     repetition: Annotated[float, Field(ge=1)] = added(1.0)
     """Its rows over its distinct rows, under `training.cap_copies`."""
+    untrained_loss: Score | None = added(None)
+    """The initial model's loss on a few batches of its training rows."""
 
 
 class Agree(Request[Readiness]):

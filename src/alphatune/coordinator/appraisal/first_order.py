@@ -37,7 +37,7 @@ def appraise_round(context: RunContext, exchange: Exchange, state: AppraisalStat
     carried = {name: np.zeros(run.model.parameters.size) for name in everyone}
     for _, answered in exchange.ask(requests):
         name = answered.member
-        updates[name] = sound_update(answered, run.model)
+        updates[name] = sound_update(context, answered, run.model)
         merge.add(updates[name], rows[name])
         reference.note(answered)
         for absent, tangent in zip(without(everyone, name), answered.answer.tangents, strict=True):

@@ -16,9 +16,9 @@ from threadpoolctl import ThreadpoolController
 from alphatune.coordinator.aggregation import ServerState, WeightedMean, length, server_update
 from alphatune.coordinator.appraisal.reference import AppraisalState, ReferenceRound, sound_update
 from alphatune.coordinator.context import Cost, RunContext, Step
+from alphatune.coordinator.divergence import diverged
 from alphatune.coordinator.exchange import Exchange
 from alphatune.coordinator.stopping import Stopping, take_in
-from alphatune.errors import RunError
 from alphatune.mechanism import update_checks
 from alphatune.mechanism.simplex import Vector
 from alphatune.protocol.codec import Array
@@ -127,7 +127,7 @@ def _train(
     }
     updates: list[list[Update]] = [[] for _ in servers]
     for place, answered in exchange.ask(requests):
-        updates[place].append(sound_update(answered, servers[place].model))
+        updates[place].append(sound_update(context, answered, servers[place].model))
         if not place:
             reference.note(answered)
     return updates
@@ -155,10 +155,9 @@ def _gradients(
     gradients: list[list[Vector]] = [[] for _ in before]
     for pilot, answered in exchange.ask(dict.fromkeys(context.terms.members, requests)):
         if (gradient := answered.answer.gradient) is None:
-            raise RunError(
-                f"a pilot has no finite loss on the validation rows of {answered.member} in round {t}, "
-                "so nobody pays. Lower the first value of training.lr or set training.clip, and run into a "
-                "new directory"
+            where = f"on the validation rows of {answered.member} in round {t}"
+            raise diverged(
+                f"training diverged, and a pilot has no finite loss {where}", context.terms.training
             )
         gradients[pilot].append(gradient)
     return gradients

@@ -2,8 +2,8 @@
 
 from alphatune.coordinator.aggregation import ServerState, usable
 from alphatune.coordinator.context import RunContext
+from alphatune.coordinator.divergence import diverged
 from alphatune.coordinator.exchange import Answered, Exchange
-from alphatune.errors import RunError
 from alphatune.frozen import Frozen, stored_as
 from alphatune.protocol.codec import Array
 from alphatune.protocol.messages import Trained
@@ -26,14 +26,12 @@ class AppraisalState(Frozen):
     drifts: tuple[Drift, ...] = ()
 
 
-def sound_update(answered: Answered[Trained], start: Model) -> Update:
+def sound_update(context: RunContext, answered: Answered[Trained], start: Model) -> Update:
     """Appraisal cannot leave an update out, as that would change what is being valued."""
     if update := usable(answered.answer.update, start):
         return update
-    raise RunError(
-        f"training diverged at {answered.member} in round {answered.reply.key.round} of the appraisal, so "
-        "nobody pays. Lower the first value of training.lr or set training.clip, and run into a new directory"
-    )
+    where = f"at {answered.member} in round {answered.reply.key.round} of the appraisal"
+    raise diverged(f"training diverged {where}", context.terms.training)
 
 
 class ReferenceRound:

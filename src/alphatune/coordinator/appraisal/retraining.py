@@ -99,7 +99,7 @@ def _train(
     for name, answers in groupby(exchange.ask(requests), key=lambda pair: pair[1].member):
         lengths = {}
         for coalition, answered in answers:
-            update = sound_update(answered, runs[coalition].model)
+            update = sound_update(context, answered, runs[coalition].model)
             if len(coalition) >= len(everyone) - 1:
                 lengths[coalition] = length(update.delta)
             if coalition == everyone:

@@ -49,7 +49,7 @@ def tune_round(
         alive = {i: alive[i] for i in halving.best(losses, keep) if losses[i] is not None}
         leader = halving.best(losses, 1)[0]
     if not alive:
-        raise local_round.all_diverged(t)
+        raise local_round.all_diverged(terms, t)
     leader = leader if leader in alive else min(alive)
     series = local_round.training_loss(searched.losses[leader], context.rows)
     record = TuningRound(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from alphatune.coordinator.aggregation import usable
+from alphatune.coordinator.divergence import diverged
 from alphatune.coordinator.exchange import Exchange
 from alphatune.errors import RunError
 from alphatune.mechanism import fedex, report_clipping
@@ -59,11 +60,8 @@ def training_loss(losses: Mapping[str, float], rows: Mapping[str, int]) -> dict[
     return {"delivered training loss": sum(loss * rows[name] for name, loss in losses.items()) / total}
 
 
-def all_diverged(t: int) -> RunError:
-    return RunError(
-        f"every model diverged in round {t} of tuning, so nobody pays. "
-        "Lower training.lr or set training.clip, and run into a new directory"
-    )
+def all_diverged(terms: Terms, t: int) -> RunError:
+    return diverged(f"every model diverged in round {t} of tuning", terms.training)
 
 
 def train(

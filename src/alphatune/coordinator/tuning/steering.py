@@ -48,7 +48,7 @@ def tune_round(
         terms, exchange, t, runs, roles, lambda _, name, u: updates.update({name: u})
     )
     if not updates and not terms.training.searched:
-        raise local_round.all_diverged(t)
+        raise local_round.all_diverged(terms, t)
     weights = dict(zip(roles.trainers, state.weight_state.weights, strict=True))
     merge = WeightedMean()
     for name, update in updates.items():
@@ -61,7 +61,7 @@ def tune_round(
         server = server_update(server, merged, terms.training)
         slopes, scores, entries = _slopes(terms, exchange, roles, server.model, updates, merged)
         if not scores:
-            raise local_round.all_diverged(t)
+            raise local_round.all_diverged(terms, t)
         if terms.training.early_stopping:
             stopping, on_average = take_in(terms, exchange, stopping, server.model, influence)
             entries += on_average

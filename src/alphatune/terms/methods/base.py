@@ -73,6 +73,10 @@ class AppraisalMethod(ABC):
         count = 1 if terms.rules.rule.scores_every_round else min(5, max(1, terms.rounds // 5))
         return range(terms.rounds - count + 1, terms.rounds + 1)
 
+    def credited_rounds(self, terms: Terms) -> range:
+        """The rounds whose models the benefit comes from, in which no run may have exploded."""
+        return self.settled_rounds(terms)
+
     def scored_rounds(self, terms: Terms) -> range:
         """The rounds in which members report benefit."""
         return (

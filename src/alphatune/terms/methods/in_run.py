@@ -42,6 +42,9 @@ class InRun(AppraisalMethod):
         last = terms.appraisal.rounds or min(terms.rounds, max(_FEWEST_ROUNDS, math.ceil(terms.rounds / 4)))
         return range(last, last + 1)
 
+    def credited_rounds(self, terms: Terms) -> range:
+        return range(1, self.settled_rounds(terms).stop)
+
     def scored_rounds(self, terms: Terms) -> range:
         return range(0)
 
