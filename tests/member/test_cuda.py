@@ -8,6 +8,7 @@ from torch import nn
 import alphatune
 from alphatune.member.learning.training import Trainer
 from tests.markets import market, outcome, pictures
+from tests.member.forms import Recurrent, two_classes
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
@@ -58,3 +59,13 @@ def test_a_gpu_stacks_a_members_three_cnns_for_about_the_same_benefit(tmp_path):
     assert max(len(call.args[1]) for call in stacks.call_args_list) == 3
     plain = alphatune.appraise(of_pictures({}), tmp_path / "plain")
     assert np.array(stacked.benefit) == pytest.approx(np.array(plain.benefit), abs=1e-3)
+
+
+def test_an_lstm_steers_on_a_gpu_as_it_does_on_the_cpu(tmp_path):
+    cpu, cuda = (
+        alphatune.run(
+            two_classes(Recurrent, {f"members.{name}.device": device for name in "ab"}), tmp_path / device
+        )
+        for device in ("cpu", "cuda")
+    )
+    assert cuda.weights == pytest.approx(cpu.weights, abs=0.02)
