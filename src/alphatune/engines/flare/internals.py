@@ -159,15 +159,17 @@ class Pipe(f3.MessageReceiver, EndpointMonitor):  # type: ignore[misc]
             raise
 
     def _turn_away(self, endpoint: Any, login: Any) -> None:
-        """A node of release 0.1 logs in to FLARE's server, and stops with this error in its log."""
+        """Refuse the login of a node of release 0.1, which then stops and points to its log.
+
+        That node drops the text of an error, but logs the id of a request that it did not make.
+        """
+        reason = f"(none: the operator runs alphatune {RELEASE} and this node runs 0.1, so upgrade it)"
         headers = {
             MessageHeaderKey.MSG_TYPE: MessageType.REPLY,
             MessageHeaderKey.ORIGIN: SERVER,
             MessageHeaderKey.DESTINATION: endpoint.name,
-            MessageHeaderKey.REQ_ID: str(login.get_header(MessageHeaderKey.REQ_ID))[:64],
+            MessageHeaderKey.REQ_ID: [reason, str(login.get_header(MessageHeaderKey.REQ_ID))[:64]],
             MessageHeaderKey.RETURN_CODE: ReturnCode.INVALID_REQUEST,
-            MessageHeaderKey.ERROR: f"the operator runs alphatune {RELEASE} and this node runs 0.1; "
-            "upgrade it, and keep its directory of keys",
         }
         with suppress(CommError):
             self._communicator.send(endpoint, _CELLNET, f3.Message(headers, None))

@@ -43,8 +43,9 @@ class Server:
         self._signed = SignedCalls(self._exchange, kit.certificate, key)
         self._turns: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self._answers = WeakKeyDictionary[Peer, queue.Queue[Message]]()
+        self._releases: dict[str, str] = {}
         listener = sockets.bind(kit)
-        self._pipe = _pipe(kit, SERVER, lambda peer: None, self._on_answer)
+        self._pipe = _pipe(kit, SERVER, self._on_peer, self._on_answer)
         self._pipe.start(functools.partial(sockets.serve, listener, context, self._objection))
 
     def __call__(self, member: str, message: Message) -> Message | None:
@@ -61,20 +62,25 @@ class Server:
         return None if listed else sockets.NOT_IN_MARKET
 
     def _exchange(self, member: str, message: Message) -> Message | None:
-        if not (peer := self._pipe.peer(site := kits.site(member))):
-            return None
-        if peer.release != RELEASE:
+        peer = self._pipe.peer(site := kits.site(member))
+        # A node of another release may have left again already.
+        if (release := peer.release if peer else self._releases.get(site, RELEASE)) != RELEASE:
             time.sleep(_TELLING_SECONDS)
             raise InputError(
-                f"{member} runs alphatune {peer.release} and the operator runs {RELEASE}; "
+                f"{member} runs alphatune {release} and the operator runs {RELEASE}; "
                 "all parties need the same first two numbers"
             )
+        if not peer:
+            return None
         answers = self._answers[peer] = queue.Queue(1)
         self._pipe.send(site, peer, message)
         while not peer.closed:
             with suppress(queue.Empty):
                 return answers.get(timeout=0.1)
         return None
+
+    def _on_peer(self, peer: Peer) -> None:
+        self._releases[peer.holder] = peer.release
 
     def _on_answer(self, peer: Peer, message: Message) -> None:
         """Whatever a node sends unasked is dropped."""
