@@ -38,9 +38,9 @@ class Node(ExitStack):
             )
         self.state, handle = self.member.state, self.endpoint._handle
 
-        def one_at_a_time(packed):
+        def one_at_a_time(batch):
             with _TORCH:
-                return handle(packed)
+                return handle(batch)
 
         self.endpoint._handle = one_at_a_time
         self.thread = threading.Thread(target=self._serve, daemon=True)

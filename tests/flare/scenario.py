@@ -31,6 +31,7 @@ class Scenario:
     names: tuple = NAMES
     model: str = 'model = "tests.flare.tripwire:network"'
     training: str = "lr = [0.2, 0.05]"
+    more: str = ""
     edition: int | None = None
     asks: dict = field(default_factory=dict)
 
@@ -60,9 +61,9 @@ class Scenario:
 
     def text(self, table, first=0):
         """The market file, with the members listed from the `first`."""
-        more = "tuning = { candidates = 5 }" if self.preset == "paper" else ""
+        more = self.more + "\n" + ("tuning = { candidates = 5 }" if self.preset == "paper" else "")
         text = (f"edition = {self.edition}\n" if self.edition else "") + _TERMS.format(
-            **vars(self), more=more
+            **vars(self) | {"more": more}
         )
         for name in self.names[first:] + self.names[:first]:
             text += f'[members.{_quoted(name)}]\ndevice = "cpu"\n'

@@ -15,9 +15,9 @@ from tests.flare.scenario import Scenario
 pytestmark = pytest.mark.slow
 
 
-def with_hidden_layers(folder, width):
+def with_hidden_layers(folder, width, **terms):
     model = f"model_options.hidden = [{width}, {width}]"
-    return Scenario(folder, rounds=1, names=("a", "b"), model=model, training="lr = 0.01")
+    return Scenario(folder, rounds=1, names=("a", "b"), model=model, training="lr = 0.01", **terms)
 
 
 def settle(consortium, **variables):
@@ -76,8 +76,7 @@ def test_a_market_finishes_through_an_http_proxy_and_a_node_says_when_the_proxy_
 def test_a_600_mb_model_travels(tmp_path):
     if os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 22e9:
         pytest.skip("three parties with a 600 MB model need 22 GB of memory")
+    # A single pilot holds the fewest models, so that one machine has room for all three parties.
+    lean = 'appraisal = { method = "in-run", folds = 1 }'
     with Namespace() as namespace:
-        assert (
-            settle(Consortium(namespace, with_hidden_layers(tmp_path, int(os.environ.get("W", 12250)))))
-            > 600e6
-        )
+        assert settle(Consortium(namespace, with_hidden_layers(tmp_path, int(os.environ.get("W", 12250)), more=lean))) > 600e6

@@ -33,6 +33,7 @@ class NodeEndpoint:
         self._batch, self._said, self._received = "", "", 0
         self._arriving, self._inbox = io.BytesIO(), b""
         self._outbox: tuple[Status, bytes] | None = None
+        self._fault: VerificationError | None = None
         self._duplicate = False
         self.dismissed = False
         """Whether the operator has said that it needs nothing more of this node."""
@@ -70,24 +71,37 @@ class NodeEndpoint:
     def serve(self, watch: Callable[[], None]) -> None:
         """Work until the market has ended or the member has left it. `watch` may raise to stop it."""
         self._on_records()
-        active, fault = time.monotonic(), None
-        while not self._may_leave(bool(fault), active):
+        active = time.monotonic()
+        while not self._may_leave(active):
             watch()
-            batch, packed = self._take()
-            if not packed:
-                continue
-            try:
-                # After a fault the ledger state may hold half of what was refused, so nothing more is read.
-                outcome, replies = ("refused", ()) if fault else self._handle(packed)
-            except VerificationError as error:
-                outcome, replies, fault = "refused", (), error
-            self._post(batch, outcome, replies)
-            active = time.monotonic()
-        if fault:
-            raise VerificationError(f"the operator's ledger is refused, and this node has stopped: {fault}")
+            if self._work():
+                active = time.monotonic()
+        if self._fault:
+            raise VerificationError(
+                f"the operator's ledger is refused, and this node has stopped: {self._fault}"
+            )
 
-    def _may_leave(self, has_fault: bool, active: float) -> bool:
-        if has_fault or self._member.finished:
+    def _work(self) -> bool:
+        """Answer the batch that has arrived, if one has. Its models are freed on return."""
+        token, packed = self._take()
+        if not packed:
+            return False
+        try:
+            batch = codec.unpack(TaskBatch, packed)
+        except ValueError:
+            self._tell("Refused a message from the operator that is not of this protocol.")
+            batch = None
+        del packed
+        try:
+            # After a fault the ledger state may hold half of what was refused, so nothing more is read.
+            outcome, replies = self._handle(batch) if batch and not self._fault else ("refused", ())
+        except VerificationError as error:
+            outcome, replies, self._fault = "refused", (), error
+        self._post(token, outcome, replies)
+        return True
+
+    def _may_leave(self, active: float) -> bool:
+        if self._fault or self._member.finished:
             return self.dismissed or time.monotonic() - active > _LINGER_SECONDS
         return self.dismissed and self._member.has_withdrawn
 
@@ -99,13 +113,8 @@ class NodeEndpoint:
             packed, self._inbox = self._inbox, b""
             return self._batch, packed
 
-    def _handle(self, packed: bytes) -> tuple[Outcome, Sequence[Reply]]:
+    def _handle(self, batch: TaskBatch) -> tuple[Outcome, Sequence[Reply]]:
         member = self._member
-        try:
-            batch = codec.unpack(TaskBatch, packed)
-        except ValueError:
-            self._tell("Refused a message from the operator that is not of this protocol.")
-            return "refused", ()
         for key, ours, theirs in member.pinned.contract.departures(batch.contract):
             self._tell(f"Refused the operator's terms, which have {key} = {theirs} and not {ours}.")
             return "other-terms", ()

@@ -17,7 +17,7 @@ from alphatune.protocol.messages import Digest
 from alphatune.records.ledger import Head
 from alphatune.records.member_log import Contract
 
-MAX_PIECE_BYTES = 8 * 2**20
+MAX_PIECE_BYTES = 4 * 2**20
 MAX_MODEL_BYTES = 2 * 10**9
 """Each party holds several copies of the model in memory, though no message does."""
 

@@ -25,7 +25,7 @@ from alphatune.engines.flare.kits import Kit
 from alphatune.errors import InputError
 from alphatune.member import private_keys
 
-_M_MMAP_THRESHOLD = -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _TELLING_SECONDS = 3.0
 """How long a node of another release is given to learn so, before the operator's command ends."""
 
@@ -90,9 +90,11 @@ class Server:
 
 def listen(kit: Kit, members: Collection[str] | None = None) -> Server:
     """Start the server. With `members`, any other enrolled node is told that it is not in this market."""
-    # Messages pass through many threads, and glibc would keep their freed copies in each thread's heap.
+    # Batches are packed on many threads, and glibc would keep their freed copies in each thread's heap.
+    # Pieces are under this size, and are several times cheaper from a heap.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_M_MMAP_THRESHOLD, 2**19)
+        mallopt(_M_MMAP_THRESHOLD, 5 * 2**20)
+        mallopt(_M_TRIM_THRESHOLD, 32 * 2**20)
     return Server(kit, members)
 
 
