@@ -79,4 +79,4 @@ def test_a_600_mb_model_travels(tmp_path):
     # A single pilot holds the fewest models, so that one machine has room for all three parties.
     lean = 'appraisal = { method = "in-run", folds = 1 }'
     with Namespace() as namespace:
-        assert settle(Consortium(namespace, with_hidden_layers(tmp_path, int(os.environ.get("W", 12250)), more=lean))) > 600e6
+        assert settle(Consortium(namespace, with_hidden_layers(tmp_path, 12250, more=lean))) > 600e6
