@@ -27,13 +27,13 @@ def is_cheap(schema: Schema, rows: int) -> bool:
     """Whether the trees take a few seconds at most. Each output has its own, and each reads every input."""
     histograms = math.prod(schema.input_shape) * schema.outputs
     small = histograms <= _CHEAP_HISTOGRAMS and rows * histograms <= _CHEAP_CELLS
-    return schema.form == "table" and small
+    return bool(schema.features) and small
 
 
 def tree_outputs(schema: Schema, train: Rows, rows: Rows, seed: int) -> Tensor | None:
     """The trees' outputs for `rows`, shaped like the network's. None where trees do not suit the task."""
     fit = _FITS.get(schema.kind)
-    if fit is None or schema.form != "table" or len(train) < _FEWEST_ROWS:
+    if fit is None or not schema.features or len(train) < _FEWEST_ROWS:
         return None
     from threadpoolctl import threadpool_limits
 
