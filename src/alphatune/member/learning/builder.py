@@ -62,7 +62,7 @@ class ModelBuilder:
         task = self.terms.task
         return ModelCard(
             model=task.model_for(schema.form),
-            options=task.model_options,
+            options=task.options_for(schema.form),
             data_schema=schema,
             edition=self.terms.edition,
         )
