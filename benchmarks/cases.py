@@ -174,7 +174,9 @@ def label_noise(images: Callable[..., Source], seed: int) -> Case:
     def redraw(percent: int, labels: Labels) -> Labels:
         return np.where(100 * rng.random(len(labels)) < percent, rng.integers(10, size=len(labels)), labels)
 
-    sellers = {f"noise-{percent}": member(600, corrupt=partial(redraw, percent)) for percent in range(0, 100, 20)}
+    sellers = {
+        f"noise-{percent}": member(600, corrupt=partial(redraw, percent)) for percent in range(0, 100, 20)
+    }
     return Case(seed, {"buyer": member(100), **sellers}, "buyer", _keys(images))
 
 

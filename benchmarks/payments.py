@@ -48,7 +48,9 @@ def tripled(case: Case, rows: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([rows] * 3, ignore_index=True)
 
 
-def earned(case: Case, seller: str, alter: Callable[[Case, pd.DataFrame], pd.DataFrame], folder: Path) -> float:
+def earned(
+    case: Case, seller: str, alter: Callable[[Case, pd.DataFrame], pd.DataFrame], folder: Path
+) -> float:
     members = case.members | {seller: {"data": alter(case, case.members[seller]["data"])}}
     path = folder / str(case.seed) / f"pilots-{alter.__name__}-{seller}.json"
     return piloted(replace(case, members=members), path).earned_by(seller)
@@ -60,7 +62,9 @@ def measure(table: str, seeds: Sequence[int], out: Path) -> list[object]:
     by_size = sorted(cases[0].members, key=lambda name: -len(cases[0].members[name]["data"]))
     turns = list(zip(cases[:CHEATING_SEEDS], by_size, runs, strict=False))
     shuffling = [earned(case, seller, shuffled, folder) for case, seller, _ in turns]
-    copying = [earned(case, seller, tripled, folder) / run.earned_by(seller) - 1 for case, seller, run in turns]
+    copying = [
+        earned(case, seller, tripled, folder) / run.earned_by(seller) - 1 for case, seller, run in turns
+    ]
     by_bidder, (held, width) = moved(runs), coverage(runs)
     return [
         table,

@@ -25,7 +25,9 @@ from examples import heart as hospitals
 
 def birds(seed: int) -> Case:
     """Whether a bird strike disrupted the flight."""
-    members = {file.stem: {"data": pd.read_csv(file)} for file in sorted((DATA / "bird_strikes").glob("*.csv"))}
+    members = {
+        file.stem: {"data": pd.read_csv(file)} for file in sorted((DATA / "bird_strikes").glob("*.csv"))
+    }
     return Case(seed, members, "delta", {"task.label": "disrupted", "task.categorical": ["birds_struck"]})
 
 
@@ -33,7 +35,8 @@ def heart(seed: int) -> Case:
     """Whether a patient has heart disease."""
     read = partial(pd.read_csv, names=hospitals.COLUMNS.split(), na_values="?")
     members = {
-        name: {"data": read(DATA / "heart_disease" / f"processed.{name}.data")} for name in hospitals.HOSPITALS
+        name: {"data": read(DATA / "heart_disease" / f"processed.{name}.data")}
+        for name in hospitals.HOSPITALS
     }
     keys = {
         "task.label": "num",

@@ -50,7 +50,10 @@ def buyers_loss(local: LocalRun, buyer: str, sellers: Sequence[str]) -> float:
         state = tune_round(context, Exchange(context.federation, phases.TUNE, t), state, t, roles).state
     learner = local.engine.members[buyer].learner
     with runtime.repeatable(1):
-        personal, test = fine_tuning.fine_tune(learner.trainer(), learner.scorer(), state.model), learner.scorer("test")
+        personal, test = (
+            fine_tuning.fine_tune(learner.trainer(), learner.scorer(), state.model),
+            learner.scorer("test"),
+        )
         return test.score("loss", test.predict(personal.model))
 
 
@@ -59,7 +62,9 @@ def shapley_values(case: Case) -> dict[str, float]:
     contrasts = coalitions.shapley(coalitions.without(sorted(case.members), case.buyer))
     with open_local(case.market({"edition": 2})) as local:
         loss = {each: buyers_loss(local, case.buyer, each) for each in coalitions.involved(contrasts)}
-    return {name: -sum(weight * loss[each] for each, weight in own.items()) for name, own in contrasts.items()}
+    return {
+        name: -sum(weight * loss[each] for each, weight in own.items()) for name, own in contrasts.items()
+    }
 
 
 def probed(case: Case) -> dict[str, float]:
@@ -88,7 +93,9 @@ def measure(case: Case, folder: Path) -> tuple[float, float]:
 def main() -> None:
     args = harness.arguments(__doc__, CASES)
     found = {
-        name: np.mean([measure(CASES[name](seed), args.out / name / str(seed)) for seed in args.seeds], axis=0)
+        name: np.mean(
+            [measure(CASES[name](seed), args.out / name / str(seed)) for seed in args.seeds], axis=0
+        )
         for name in args.cases
     }
     found["mean"] = np.mean(list(found.values()), axis=0)

@@ -82,7 +82,9 @@ def test_an_unfinished_run_ends_in_its_own_format_with_the_released_payments_and
     ledger = (result.directory / "ledger.jsonl").read_bytes()
     assert ledger.startswith((FORMAT_1 / name / "ledger.jsonl").read_bytes())
     assert {json.loads(line)["version"] for line in ledger.splitlines()} == {result.format} == {1}
-    assert not alphatune.verify(result.directory).unchecked
+    # Only the pages that the release drew cannot be drawn again.
+    old_pages = sorted(f"previews/{page.name}" for page in (FORMAT_1 / name).glob("previews/*"))
+    assert [said.split(",")[0] for said in alphatune.verify(result.directory).unchecked] == old_pages
     for member, payment in expected["payments"].items():
         assert abs(result.payments[member] - Decimal(payment)) <= Decimal("0.01")
     for key, tensor in result.model().state_dict().items():

@@ -155,7 +155,7 @@ def test_a_file_whose_amount_was_edited_is_listed_as_not_checked(name, run, caps
 
 
 @pytest.mark.parametrize(
-    "name", ["netted.csv", "statements/e.html", "invoices/2027/a.pdf", "members/a/owed.txt"]
+    "name", ["owed.csv", "statements/e.html", "invoices/2027/a.pdf", "members/a/owed.txt"]
 )
 def test_any_file_that_the_ledger_does_not_give_is_listed_as_not_checked(name, run):
     (run / name).parent.mkdir(parents=True, exist_ok=True)
@@ -172,7 +172,7 @@ def test_transfers_under_a_rule_with_one_pot_fail(run, tmp_path):
 def test_previews_are_checked_against_the_appraisal_even_after_other_terms_have_settled(tmp_path):
     alphatune.appraise(market({"rounds": 2}), tmp_path)
     alphatune.run(market({"rounds": 2, "rules.reserve": "70"}), tmp_path)
-    assert "9 pages, drawn again from the ledger" in alphatune.verify(tmp_path).checked
+    assert "10 pages, drawn again from the ledger" in alphatune.verify(tmp_path).checked
     shutil.copy(tmp_path / "previews" / "a.html", tmp_path / "previews" / "b.html")
     assert [gap.split(",")[0] for gap in alphatune.verify(tmp_path).unchecked] == ["previews/b.html"]
 

@@ -45,11 +45,12 @@ class Tab:
         for domain in ("Page", "Network", "Log", "Runtime"):
             self.call(f"{domain}.enable")
 
-    def open(self, path, width=1000, media="screen"):
+    def open(self, path, width=1000, media="screen", scheme="light"):
         self.call(
             "Emulation.setDeviceMetricsOverride", width=width, height=800, deviceScaleFactor=1, mobile=False
         )
-        self.call("Emulation.setEmulatedMedia", media=media)
+        features = [{"name": "prefers-color-scheme", "value": scheme}]
+        self.call("Emulation.setEmulatedMedia", media=media, features=features)
         self._events = []
         self.call("Page.navigate", url=path.as_uri())
         while not self._heard("Page.loadEventFired"):

@@ -1,7 +1,7 @@
 import pytest
 
 import alphatune
-from tests.markets import market, seat
+from tests.markets import market, member_data
 from tests.report.reading import ODD_NAMES
 
 
@@ -21,8 +21,22 @@ def paper(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def sold_market():
+    """Edition 2, in which `a` bids, `b` asks little and `c` asks more than any bid here can meet."""
+    keys = {"edition": 2, "name": "Trials & <tests>, Q1", "appraisal.rounds": 2, "personal.trees": False}
+    return market(keys | {"members.b.ask": "10", "members.c.ask": "5000"})
+
+
+@pytest.fixture(scope="session")
+def sold(sold_market, tmp_path_factory):
+    out = tmp_path_factory.mktemp("sold") / "run"
+    alphatune.appraise(sold_market, out, workers=1)
+    return alphatune.run(sold_market, out, bids={"a": "100", "d": "40"}, workers=1)
+
+
+@pytest.fixture(scope="session")
 def odd_market():
-    return market({"rounds": 3}, {name: seat(i) | {"bid": "10"} for i, name in enumerate(ODD_NAMES)})
+    return market({"rounds": 3}, {name: member_data(i) | {"bid": "10"} for i, name in enumerate(ODD_NAMES)})
 
 
 @pytest.fixture(scope="session")

@@ -1,20 +1,25 @@
-"""Reading a page as a person would, and books with figures of a test's own choosing."""
+"""Reading a page as a person would, and ledger states with figures of a test's own choosing."""
 
 import re
+from copy import deepcopy
 from decimal import Decimal
 from html.parser import HTMLParser
-from itertools import dropwhile
 
-from alphatune.protocol.messages import Assessment
+import numpy as np
+
+from alphatune.protocol.messages import Assessment, Personal
 from alphatune.records import clearing
 from alphatune.records.benefit import Appraisal
-from alphatune.records.summary import summarise
+from alphatune.records.excerpts import Bookmark, excerpt
+from alphatune.records.reader import LedgerReader
 from alphatune.report import pages
+from alphatune.report.view import MarketView
 from tests.markets import ledger_state
 
 ODD_NAMES = ["<b>x</b>", "=1+1", "../up", "[red]a", "Zürich 医院"]
 
-_INLINE = {"a", "b", "bdi", "code", "small", "span", "strong"}
+_TOTALS = {"Spent", "Earned", "The pot"}
+_INLINE = {"a", "b", "bdi", "code", "small", "span", "strong", "time"}
 
 
 class Page(HTMLParser):
@@ -32,9 +37,9 @@ class Page(HTMLParser):
         return self._grids[table]
 
     def column(self, table, title):
-        """By each row's first cell, without the total."""
-        header, *rows = dropwhile(lambda row: title not in row, self.rows(table))
-        return {row[0]: row[header.index(title)] for row in rows if len(row) == len(header)}
+        """The column's cells by each row's first cell, without the total."""
+        header, *rows = self.rows(table)
+        return {row[0]: row[header.index(title)] for row in rows if row[0] not in _TOTALS}
 
     def handle_starttag(self, tag, attributes):
         attributes = dict(attributes)
@@ -60,32 +65,88 @@ def money(cell):
     return Decimal(cell.split()[0])
 
 
-def rewritten(result, benefit=None, error=0.01, bids=None, losses=None):
-    """A run's state with another benefit matrix, other bids in cents, or other test losses by member."""
+def rewritten(
+    result, benefit=None, error=0.01, bids=None, losses=None, *, asks=None, withdrawn=(), names=None
+):
+    """A run's state with another benefit matrix, bids in cents, asks, members, or test losses by member."""
     changed = ledger_state(result)
+    if names:
+        _rename(changed, names)
+    if asks is not None:
+        changed.recorded.terms = changed.terms.model_copy(update={"asks": asks})
     terms = changed.terms
     if benefit:
         errors = [[error] * len(benefit)] * len(benefit)
         changed.recorded.appraisal = Appraisal({1: benefit}, {1: errors}, range(1, 2))
     if bids:
         changed.bids = dict(zip(terms.members, bids, strict=True))
-    offers = clearing.offers(terms, changed.appraisal, changed.bids)
-    changed.recorded.cleared = clearing.as_entry(terms, terms.rules.rule.settle(offers))
+    offers = clearing.offers(terms, changed.appraisal, changed.bids, withdrawn)
+    changed.recorded.cleared = clearing.as_entry(terms, clearing.settle("rule", terms.rules.rule, offers))
+    changed.withdrawn = withdrawn
+    for name in terms.members:
+        if name in withdrawn:
+            del changed.assessments[name]
+        elif name not in changed.cleared.took_part:
+            changed.assessments[name].scores.pop("delivered", None)
+    if not changed.cleared.took_part:
+        changed.tuning_rounds = []
     for name, (solo, fedavg, delivered) in (losses or {}).items():
         changed.assessments[name] = assessment(solo=solo, fedavg=fedavg, delivered=delivered)
     return changed
+
+
+def _rename(state, names):
+    """Make every one of `names` a copy of member `a`."""
+
+    def copies(table):
+        return {name: deepcopy(table["a"]) for name in names}
+
+    state.recorded.terms = state.terms.model_copy(update={"members": tuple(names)})
+    state.recorded.agreed = state.agreed.model_copy(update={"rows": copies(state.agreed.rows)})
+    state.previews, state.assessments = copies(state.previews), copies(state.assessments)
+    state.appraisal_rounds = [r.model_copy(update={"lengths": {}}) for r in state.appraisal_rounds]
+    equal = dict.fromkeys(names, 1 / len(names))
+    state.tuning_rounds = [
+        r.model_copy(update={"influence": equal, "weights": equal}) for r in state.tuning_rounds
+    ]
+
+
+def crowd(result, names):
+    """A market of these members, of whom the first three bid and every other one asks a price."""
+    rng, n = np.random.default_rng(0), len(names)
+    asks = (
+        {name: f"{place}.00" for place, name in enumerate(names) if place % 2}
+        if any(result.asks.values())
+        else {}
+    )
+    bids = [987_654_321] * 3 + [0] * (n - 3)
+    return rewritten(result, rng.normal(0.1, 0.1, (n, n)).tolist(), bids=bids, asks=asks, names=names)
 
 
 def assessment(**losses):
     """Every gap has a standard error of 0.01, and accuracy tells no model from another."""
     errors = {model: {"loss": 0.01, "accuracy": 0.01} for model in losses}
     scores = {model: {"loss": loss, "accuracy": 0.5} for model, loss in losses.items()}
-    return Assessment(scores=scores, errors=errors, gap_errors=errors)
+    personal = (
+        Personal(origin="delivered", file="0" * 64, gap_errors=errors) if "personal" in losses else None
+    )
+    return Assessment(scores=scores, errors=errors, gap_errors=errors, personal=personal)
+
+
+def own_copy(result, name, lines=10**6):
+    """The state that a deployed member would hold: every line, and only its own scores."""
+    own, copy = LedgerReader(), excerpt(result.directory, name, Bookmark(), lines)
+    own.read(copy.lines.encode().splitlines(keepends=True), copy.openings.encode().splitlines(keepends=True))
+    return own.state
 
 
 def statement(state, name):
-    return Page(pages.statement(state, summarise(state), name))
+    return Page(pages.statement(MarketView(state), name))
+
+
+def preview(state, name):
+    return Page(pages.preview(MarketView(state), name))
 
 
 def report(state):
-    return Page(pages.report(state, summarise(state)))
+    return Page(pages.report(MarketView(state)))

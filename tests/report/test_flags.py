@@ -5,12 +5,11 @@ import pytest
 import alphatune
 from alphatune.records.summary import summarise
 from alphatune.report import notices, pages
-from tests.markets import ledger_state, market, seat
-from tests.report.reading import Page, report, rewritten, statement
+from alphatune.report.view import MarketView
+from tests.markets import ledger_state, market, member_data
+from tests.report.reading import Page, preview, report, rewritten, statement
 
-ALONE = "You do as well alone"
-NO_GAIN = "Your bid bought no measurable gain"
-NOT_HELPED = "Nobody measurably helped you"
+NOT_HELPED = "The help that you got is in doubt"
 NOISE = "Within noise"
 HARMFUL = "Your data harmed most of the others"
 ALARM = "treats-shadows-differently"
@@ -20,7 +19,7 @@ GAINS = dict.fromkeys("abcd", (0.9, 0.8, 0.5))
 
 
 def raised(page):
-    return {words for words in (ALONE, NO_GAIN, NOT_HELPED, NOISE, HARMFUL) if words in page.text}
+    return {words for words in (NOT_HELPED, NOISE, HARMFUL) if words in page.text}
 
 
 def test_a_clear_market_raises_no_flag(impartial):
@@ -28,28 +27,10 @@ def test_a_clear_market_raises_no_flag(impartial):
     assert [statement(changed, name).flags for name in "abcd"] == [[]] * 4 and report(changed).flags == []
 
 
-@pytest.mark.parametrize(
-    ("name", "solo", "fedavg", "expected"),
-    [
-        ("a", 0.521, 0.521, set()),
-        ("a", 0.519, 0.521, {ALONE}),
-        ("a", 0.521, 0.519, {NO_GAIN}),
-        ("a", 0.3, 0.3, {ALONE, NO_GAIN}),
-        ("b", 0.521, 0.3, set()),  # it did not bid
-        ("a", None, None, set()),
-    ],
-)
-def test_delivered_must_win_by_two_standard_errors(name, solo, fedavg, expected, impartial):
-    changed = rewritten(impartial, CLEAR, losses=GAINS | {name: (solo, fedavg, 0.5)})
-    assert raised(statement(changed, name)) == expected
-    assert report(changed).flags == statement(changed, name).flags
-    assert all(statement(changed, other).flags == [] for other in "abcd" if other != name)
-
-
 @pytest.mark.parametrize(("each", "expected"), [(0.0115, {NOT_HELPED}), (0.0116, set())])
 def test_help_counts_only_above_the_noise_floor(each, expected, impartial):
     changed = rewritten(impartial, [[each, *row[1:]] for row in CLEAR], losses=GAINS)
-    assert raised(statement(changed, "a")) == raised(Page(pages.preview(changed, "a"))) == expected
+    assert raised(statement(changed, "a")) == raised(preview(changed, "a")) == expected
     assert raised(statement(changed, "b")) == set()
 
 
@@ -69,21 +50,28 @@ def test_harm_takes_one_standard_error_for_most_of_the_others_and_two_in_sum(har
     assert raised(statement(changed, "d")) == expected and raised(statement(changed, "a")) == set()
 
 
-def test_a_preview_has_no_flag_that_needs_the_delivered_model(impartial):
-    changed = rewritten(impartial, CLEAR, losses=GAINS | {"a": (0.3, 0.3, 0.5)})
-    assert statement(changed, "a").flags and not Page(pages.preview(changed, "a")).flags
+def test_a_member_whom_all_harm_is_told_so_and_not_that_their_help_is_noise(impartial):
+    page = statement(rewritten(impartial, [[-0.5, *row[1:]] for row in CLEAR], losses=GAINS), "a")
+    assert "Nobody helped you" in page.text and "3 members made your score worse" in page.text
+    assert NOT_HELPED not in page.text and "within noise" not in page.text
 
 
 def test_a_buyer_whom_the_others_only_mislead_is_told_so(tmp_path):
-    members = {"a": seat(0, held_out=90) | {"bid": "1"}, "b": seat(1, relabel=1), "c": seat(2, relabel=1)}
+    members = {
+        "a": member_data(0, held_out=90) | {"bid": "1"},
+        "b": member_data(1, relabel=1),
+        "c": member_data(2, relabel=1),
+    }
     page = Page(alphatune.run(market({}, members), tmp_path, workers=1).directory / "statements/a.html")
-    assert raised(page) >= {ALONE, NOT_HELPED} and "Deploy the solo model" in page.text
+    assert (
+        "not-helped" in page.flags and "Worse than alone" in page.text and "Use your solo model" in page.text
+    )
 
 
-def test_a_flag_on_many_members_names_a_few_and_an_alarm_names_them_all(impartial):
+def test_a_flag_on_many_members_names_a_few_and_an_alarm_names_them_all():
     names = [f"m{i}" for i in range(9)]
     flags = [{"kind": kind, "member": name} for kind in ("harmful", ALARM) for name in names]
-    alarm, harmful = notices.for_operator(ledger_state(impartial).terms, flags)
+    alarm, harmful = notices.for_everyone(flags)
     assert "m3 and 5 others" in harmful.text and harmful.members == names
     assert alarm.is_alarm and "m7 and m8" in alarm.text
 
@@ -91,5 +79,5 @@ def test_a_flag_on_many_members_names_a_few_and_an_alarm_names_them_all(impartia
 def test_an_alarm_about_one_member_heads_everyones_statement(impartial):
     real = ledger_state(impartial)
     summary = summarise(real).model_copy(update={"flags": [{"kind": ALARM, "member": "d"}]})
-    text = Page(pages.statement(real, summary, "a")).text
+    text = Page(pages.statement(MarketView(real, summary), "a")).text
     assert text.index("Check before paying d trained") < text.index("a pays")

@@ -1,8 +1,12 @@
+import re
+
 import pytest
 
 from alphatune.records.files import slug
+from alphatune.report import pages
+from alphatune.report.view import MarketView
 from tests.report import browser
-from tests.report.reading import ODD_NAMES, rewritten, statement
+from tests.report.reading import ODD_NAMES, crowd
 
 pytestmark = pytest.mark.skipif(not browser.CHROMIUM, reason="neither Chromium nor Chrome is installed")
 
@@ -14,6 +18,24 @@ MARKS = {
     "#learning": "polyline",
     "#cost": ".bar span",
 }
+LONG_NAMES = [f"St Mary's University Hospital, Campus {number}" for number in range(10, 30)]
+
+OFF_SCREEN = """[...document.querySelectorAll('h1, pre, .verdict, .party, [data-label]')]
+    .filter(e => e.getBoundingClientRect().right > innerWidth).map(e => e.innerText)"""
+CUT_SHORT = """[...document.querySelectorAll('tbody th, .party, [data-label]')]
+    .filter(e => e.scrollWidth > e.clientWidth + 1).map(e => e.innerText)"""
+CONTRAST = """(() => {
+    const channels = colour => colour.match(/[\\d.]+/g).map(Number);
+    const light = colour => [.2126, .7152, .0722]
+        .reduce((sum, weight, i) => sum + weight * ((channels(colour)[i] / 255 + .055) / 1.055) ** 2.4, 0);
+    const behind = e => (colour => channels(colour)[3] === 0 ? behind(e.parentElement) : colour)
+        (getComputedStyle(e).backgroundColor);
+    const ratios = [...document.querySelectorAll('main :not(svg, svg *)')]
+        .filter(e => [...e.childNodes].some(node => node.nodeType === 3 && node.data.trim()))
+        .map(e => (light(getComputedStyle(e).color) + .05) / (light(behind(e)) + .05));
+    return [light(behind(document.body)), Math.min(...ratios.map(ratio => Math.max(ratio, 1 / ratio)))];
+})()"""
+"""The page's luminance, and the least contrast of any text with its background, as WCAG defines them."""
 
 
 @pytest.fixture(scope="module")
@@ -67,21 +89,45 @@ def test_odd_names_are_shown_as_written(tab, odd):
         assert tab.evaluate("document.querySelector('h1').innerText").startswith(name)
 
 
-@pytest.mark.parametrize(("width", "media"), [(400, "screen"), (680, "print")], ids=["phone", "A4"])
-def test_nothing_runs_off_the_page(width, media, tab, paper, odd):
-    for page in (paper.directory / "report.html", min((odd.directory / "statements").iterdir())):
-        tab.open(page, width, media)
+@pytest.fixture(scope="module")
+def every_kind(sold, paper, swept, tmp_path_factory):
+    """Each kind of page, for a small market and for 20 members with long names and amounts of millions."""
+    view, folder = MarketView(crowd(sold, LONG_NAMES)), tmp_path_factory.mktemp("crowd")
+    drawn = [pages.report(view), pages.shared_report(view)]
+    drawn += [pages.statement(view, LONG_NAMES[0]), pages.preview(view, LONG_NAMES[1])]
+    for place, page in enumerate(drawn):
+        (folder / f"{place}.html").write_text(page, encoding="utf-8")
+    small = [sold.directory / "report.html", paper.directory / "statements/a.html", swept[0] / "sweep.html"]
+    return [*sorted(folder.iterdir()), *small]
+
+
+@pytest.mark.parametrize(
+    ("width", "media", "scheme"),
+    [
+        (390, "screen", "light"),
+        (390, "screen", "dark"),
+        (1280, "screen", "light"),
+        (1280, "screen", "dark"),
+        (680, "print", "dark"),
+    ],
+)
+def test_amounts_and_verdicts_are_on_screen_and_legible(width, media, scheme, tab, every_kind):
+    for page in every_kind:
+        tab.open(page, width, media, scheme)
         assert tab.evaluate("document.documentElement.scrollWidth") <= width, page
+        assert tab.evaluate(OFF_SCREEN) == [] and tab.evaluate(CUT_SHORT) == [], page
+        paper, least_contrast = tab.evaluate(CONTRAST)
+        assert (paper < 0.1) == ((media, scheme) == ("screen", "dark")) and least_contrast >= 4.5, page
 
 
-def test_a_statement_of_millions_prints_with_no_word_broken(tab, impartial, tmp_path):
-    benefit = [[0.1 / 3] * 4, [0.1 / 7] * 4, [0.001 / 3] * 4, [0.001 / 7] * 4]
-    page = statement(rewritten(impartial, benefit, 0.015, [987_654_321] * 4), "a")
-    (path := tmp_path / "a.html").write_text(page.html, encoding="utf-8")
-    tab.open(path, 680, "print")
-    lines = """[...document.querySelectorAll('.standing')].map(cell => {
-        const range = document.createRange();
-        range.selectNodeContents(cell);
-        return range.getClientRects().length - cell.textContent.split(' ').length;
-    })"""
-    assert max(tab.evaluate(lines)) <= 0 and tab.evaluate("document.documentElement.scrollWidth") <= 680
+def test_a_statements_first_screen_on_a_phone_has_the_amount_and_the_verdict(tab, every_kind):
+    tab.open(every_kind[2], 390)
+    assert tab.evaluate("document.querySelector('.verdict').getBoundingClientRect().bottom") < 800
+    assert re.search(r"pays [\d.]+ USD", tab.evaluate("document.querySelector('h1').innerText"))
+
+
+def test_each_of_twenty_members_has_its_chief_helpers_named_in_text(tab, every_kind):
+    tab.open(every_kind[1], 390)
+    cells = """[...document.querySelectorAll('[data-label="helped most by"]')].map(cell => cell.innerText)"""
+    helpers = [cell.split("\n") for cell in tab.evaluate(cells)]
+    assert len(helpers) == 20 and all(len(three) == 3 and set(three) <= set(LONG_NAMES) for three in helpers)

@@ -1,10 +1,12 @@
 import csv
+import html
+import re
 
 import pytest
 
 import alphatune
 from alphatune.records.files import slug
-from alphatune.report import terminal
+from alphatune.report import notation, terminal
 from tests.markets import ledger_state
 from tests.report.reading import ODD_NAMES, Page
 
@@ -32,7 +34,7 @@ def test_the_terminal_prints_names_as_written(colour, odd, odd_market, swept, ca
 
 def test_pages_show_names_as_text(odd, swept):
     shown = [Page(path) for path in odd.directory.rglob("*.html")] + [Page(odd._repr_html_())]
-    assert len(shown) == 2 + 2 * len(ODD_NAMES)
+    assert len(shown) == 3 + 2 * len(ODD_NAMES)
     for page in shown:
         assert all(name in page.text for name in ODD_NAMES) and "<b>x</b>" not in page.html
     sweep = Page(swept[0] / "sweep.html")
@@ -52,6 +54,20 @@ def test_each_member_has_a_page_of_its_own(folder, odd):
     assert len(written) == len(ODD_NAMES)
     for name in ODD_NAMES:
         assert written[f"{slug(name)}.html"].startswith(f"{folder[:-1].capitalize()} for {name} ")
+
+
+def test_the_report_links_each_name_to_its_own_statement(odd):
+    page = Page(odd.directory / "report.html")
+    links = {
+        html.unescape(name): path for path, name in re.findall('href="(statements/.*?)">(.*?)</a>', page.html)
+    }
+    assert sorted(links) == sorted(ODD_NAMES) and "For the operator only" in page.text[:200]
+    for name, path in links.items():
+        assert Page(odd.directory / path).text.startswith(f"Statement for {name} ")
+
+
+def test_names_with_commas_do_not_run_together():
+    assert notation.named(["Smith, Jones", "R and D", "c"]) == '"Smith, Jones", "R and D" and c'
 
 
 def test_nothing_is_written_outside_the_run_directory(odd, swept):

@@ -20,6 +20,14 @@ def test_the_members_frame_holds_exact_money(impartial):
     assert frame["training_rows"].to_dict() == {"a": 12, "b": 48, "c": 64, "d": 48}
 
 
+def test_an_unspent_bid_is_not_counted_as_received(sold):
+    frame = sold.to_frame().set_index("member")
+    assert frame.loc["a", "spent"] < frame.loc["a", "bid"] and frame["spent"].sum() == frame["received"].sum()
+    assert (frame["spent"] - frame["received"]).equals(frame["payment"])
+    assert list(frame.index[frame["took_part"]]) == sold.took_part and frame.loc["c", "ask"] == 5000
+    assert tuple(frame.loc["b", ["payment_low", "payment_high"]]) == sold.payment_ranges["b"]
+
+
 def test_the_long_frames_pivot_back_to_the_results_fields(paper):
     benefit = paper.to_frame("benefit").pivot(index="helper", columns="helped")
     assert benefit["benefit"].to_numpy().tolist() == paper.benefit
@@ -46,7 +54,7 @@ def test_an_unknown_table_is_refused_with_the_choices(impartial, preview):
 def test_a_result_and_an_appraisal_display_as_fragments(odd, preview):
     for shown, table in ((odd, "payouts"), (preview, "appraisal")):
         page = Page(shown._repr_html_())
-        assert list(page.column(table, "solo")) == sorted(ODD_NAMES) and "benefit" in page.ids
+        assert list(page.column(table, "member")) == sorted(ODD_NAMES) and "benefit" in page.ids
         assert not re.search("<(html|body|script)", page.html)
 
 

@@ -10,12 +10,9 @@ from hypothesis import strategies as st
 import alphatune
 from alphatune.api.publishing import publish_own
 from alphatune.records import clearing
-from alphatune.records.excerpts import Bookmark, excerpt
-from alphatune.records.reader import LedgerReader
 from alphatune.records.summary import summarise
-from alphatune.report import pages
 from tests.markets import ledger_state
-from tests.report.reading import Page, assessment, money, rewritten, statement
+from tests.report.reading import Page, assessment, money, own_copy, preview, rewritten, statement
 
 CENT = Decimal("0.01")
 
@@ -25,41 +22,43 @@ matrices = st.lists(
 bid_lists = st.lists(st.sampled_from([0, 0, 1, 10_001, 987_654_321]), min_size=4, max_size=4)
 
 
-@pytest.fixture(params=["impartial", "paper"])
+@pytest.fixture(params=["impartial", "paper", "sold"])
 def result(request):
     return request.getfixturevalue(request.param)
 
 
 def fraction(cell):
-    return Decimal(cell.rstrip("%")) / 100
+    return Decimal(cell.split("%")[0]) / 100
 
 
 def amounts(page, table, share, bid_of, amount="amount"):
     """The column of amounts, once each is seen to be its printed share of a bid, to the rounding."""
     found = {name: money(cell) for name, cell in page.column(table, amount).items()}
     for name, cell in page.column(table, share).items():
-        assert abs(fraction(cell) * bid_of(name) - found[name]) < CENT * Decimal("1.5")
+        is_excused = not cell.endswith("%")
+        assert is_excused or abs(fraction(cell) * bid_of(name) - found[name]) < CENT * Decimal("1.5")
     return found
 
 
 def assert_adds_up(page, summary, name):
-    head = {label: money(cell) for label, cell in page.rows("amount")}
-    bid = head.get("Your bid", head.get("Less your bid"))
-    earned = head.get("What your data earned", head.get("Less what your data earned"))
-    due = head.get("You pay", 0) - head.get("You receive", 0)
-    assert bid == summary.bids[name] and bid - earned == due == summary.payments[name]
-    if "pot" in page.ids:
-        pot = sum(map(money, page.column("pot", "bid").values()))
-        parts = amounts(page, "pot", "share of the pot", lambda _: pot, "earned")
-        assert parts[name] == earned and sum(parts.values()) == pot == money(page.rows("pot")[-1][-1])
-        return
-    for table, share, bid_of, total in (
-        ("incoming", "your share", summary.bids.get, earned),
-        ("outgoing", "share", lambda _: bid, bid),
-    ):
-        if total or table in page.ids:
-            assert sum(amounts(page, table, share, bid_of).values()) == total
-            assert money(page.rows(table)[-1][-1]) == total
+    bid, payment = summary.bids[name], summary.payments[name]
+    totals = {table: money(page.rows(table)[-1][-1]) for table in page.ids & {"incoming", "outgoing", "pot"}}
+    if "pot" in totals:
+        parts = amounts(page, "pot", "share of the pot", lambda _: totals["pot"], "earned")
+        assert sum(parts.values()) == totals["pot"] == sum(summary.bids.values())
+        spent, earned = bid, parts[name]
+    else:
+        spent, earned = totals.get("outgoing", 0), totals.get("incoming", 0)
+        for table, share, bid_of in (
+            ("incoming", "your share", summary.bids.get),
+            ("outgoing", "share", lambda _: bid),
+        ):
+            assert table not in totals or sum(amounts(page, table, share, bid_of).values()) == totals[table]
+    assert spent - earned == payment
+    if bid:
+        assert [money(cell) for _, cell in page.rows("amount")[1:]] == [spent, earned, abs(payment)]
+    booked = page.rows("payments")[1:] if "payments" in page.ids else []
+    assert sum(money(cell) * (1 if payer == name else -1) for _, payer, _, cell in booked) == payment
 
 
 def test_the_written_statements_add_up_to_the_payments(result):
@@ -106,8 +105,8 @@ def test_a_worked_statement(impartial):
 
 def test_every_statement_and_the_report_carry_the_hash_of_the_last_ledger_line(result):
     final = sha256((result.directory / "ledger.jsonl").read_bytes().splitlines()[-1]).hexdigest()
-    written = [result.directory / "report.html", *(result.directory / "statements").iterdir()]
-    assert len(written) == 5 and all(final in Page(path).text for path in written)
+    written = [*result.directory.glob("*report.html"), *(result.directory / "statements").iterdir()]
+    assert len(written) == 6 and all(final in Page(path).text for path in written)
 
 
 def test_a_members_pages_do_not_depend_on_the_others_scores(result):
@@ -116,17 +115,11 @@ def test_a_members_pages_do_not_depend_on_the_others_scores(result):
     changed.curves.clear()
     for name, same in (("a", True), ("b", False)):
         assert (statement(changed, name).html == statement(real, name).html) is same
-        assert (pages.preview(changed, name) == pages.preview(real, name)) is same
-
-
-def own_books(result, name, lines=10**6):
-    own, copy = LedgerReader(), excerpt(result.directory, name, Bookmark(), lines)
-    own.read(copy.lines.encode().splitlines(keepends=True), copy.openings.encode().splitlines(keepends=True))
-    return own.state
+        assert (preview(changed, name).html == preview(real, name).html) is same
 
 
 def test_a_member_draws_the_operators_statement_from_its_own_copy(result, tmp_path):
-    publish_own(tmp_path, own_books(result, "a"), "a")
+    publish_own(tmp_path, own_copy(result, "a"), "a")
     assert (tmp_path / "statement.html").read_bytes() == (result.directory / "statements/a.html").read_bytes()
     assert (tmp_path / "payments.csv").read_bytes() == (result.directory / "payments.csv").read_bytes()
     assert json.loads((tmp_path / "result.json").read_bytes())["scores"] == {"a": result.scores["a"]}
@@ -136,29 +129,15 @@ def test_a_member_draws_the_operators_statement_from_its_own_copy(result, tmp_pa
 @pytest.mark.parametrize(("short_by", "written"), [(1, []), (0, ["preview.html"])])
 def test_a_member_gets_its_preview_when_the_appraisal_ends(short_by, written, impartial, tmp_path):
     publish_own(
-        tmp_path, own_books(impartial, "a", ledger_state(impartial).appraised_at.lines - short_by), "a"
+        tmp_path, own_copy(impartial, "a", ledger_state(impartial).appraised_at.lines - short_by), "a"
     )
     assert [path.name for path in tmp_path.iterdir()] == written
 
 
-@pytest.mark.parametrize(
-    ("losses", "advice"),
-    [
-        ((0.9, 0.8, 0.5), "Deploy the delivered model"),
-        ((0.9, 0.4, 0.5), "Deploy the FedAvg model"),
-        ((0.3, 0.4, 0.5), "Deploy the solo model"),
-        ((0.5, 0.5, 0.5), "Deploy the solo model"),
-        ((None, 0.6, 0.5), "Deploy the delivered model"),
-        ((None, None, None), "No model can be recommended"),
-    ],
-)
-def test_the_advice_is_the_model_with_the_best_score(losses, advice, impartial):
-    assert advice in statement(rewritten(impartial, losses={"a": losses}), "a").text
-
-
-def test_a_previews_quotes_are_what_the_rule_gives_for_a_lone_bid(result):
-    real = ledger_state(result)
-    page = Page(pages.preview(real, "b"))
+@pytest.mark.parametrize("run", ["impartial", "paper"])
+def test_a_previews_quotes_are_what_the_rule_gives_for_a_lone_bid(run, request):
+    real = ledger_state(request.getfixturevalue(run))
+    page = preview(real, "b")
     influences = page.column("quotes", "influence")
     assert len(influences) == 6
     for bid, said in page.column("quotes", "payment").items():

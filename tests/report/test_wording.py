@@ -6,7 +6,7 @@ from rich.cells import cell_len
 
 from alphatune.report import markup, notation, pages, terminal
 from tests.markets import ledger_state
-from tests.report.reading import Page, report, rewritten, statement
+from tests.report.reading import Page, preview, report, rewritten, statement
 
 EVEN = [[0.1] * 4] * 4
 
@@ -16,7 +16,7 @@ def test_macro_f1_is_never_called_plain_f1(paper, capsys, monkeypatch):
     real = ledger_state(paper)
     terminal.show_result(real, paper)
     texts = [capsys.readouterr().out, report(real).text, statement(real, "a").text]
-    texts += [Page(pages.preview(real, "a")).text, Page(paper._repr_html_()).text]
+    texts += [preview(real, "a").text, Page(paper._repr_html_()).text]
     for text in texts:
         assert "macro F1" in text and not re.search(r"(?<!macro )\b[Ff]1\b", text)
 
@@ -34,7 +34,16 @@ def test_macro_f1_is_never_called_plain_f1(paper, capsys, monkeypatch):
     ],
 )
 def test_the_report_opens_with_who_pays_and_who_receives(bids, opening, impartial):
-    assert opening in report(rewritten(impartial, EVEN, bids=bids)).text[:250]
+    assert opening in report(rewritten(impartial, EVEN, bids=bids)).text[:450]
+
+
+def test_the_free_model_is_called_the_pilot_where_a_member_asks_a_price(sold, capsys):
+    terminal.show_preview(ledger_state(sold))
+    terminal.show_result(ledger_state(sold), sold)
+    written = [Page(path).text for path in sold.directory.rglob("*.html")]
+    for text in (*written, Page(sold._repr_html_()).text, capsys.readouterr().out):
+        # The algorithm keeps its name where the pilot is defined, and as the unit of cost.
+        assert "pilot" in text and not re.search("(?<!short run of )FedAvg(?! run)", text)
 
 
 def test_without_bids_there_is_no_flow_of_money(impartial):
@@ -59,27 +68,16 @@ def test_a_name_cannot_reverse_the_digits_after_it(impartial, swept):
     assert "\u202e" not in page and r"a\u202e" in page
 
 
-def test_the_report_counts_those_who_gained_and_lost(impartial):
-    losses = {"a": (1, 0.9, 0.5), "b": (1, 0.51, 0.5), "c": (1, 0.4, 0.5), "d": (1, 0.6, 0.5)}
-    assert "for 2 of 4 members and worse for 1." in report(rewritten(impartial, losses=losses)).text
-
-
 @pytest.mark.parametrize("columns", [80, 50])
-def test_the_payouts_fit_a_terminal_with_no_figure_cut(columns, impartial, capsys, monkeypatch):
+@pytest.mark.parametrize("run", ["impartial", "sold"])
+def test_the_payouts_fit_a_terminal_with_no_figure_cut(columns, run, request, capsys, monkeypatch):
+    result = request.getfixturevalue(run)
     monkeypatch.setenv("COLUMNS", str(columns))
     monkeypatch.setenv("FORCE_COLOR", "1")
-    terminal.show_result(ledger_state(impartial), impartial)
+    terminal.show_result(ledger_state(result), result)
     printed = re.sub(r"\x1b\[[\d;]*m", "", capsys.readouterr().out)
     assert max(map(cell_len, printed.splitlines())) <= columns
-    assert all(notation.net(payment) in printed for payment in impartial.payments.values())
-
-
-def test_a_sweep_lists_each_bid_and_plots_score_payment_and_influence(swept):
-    page, points = Page(swept[0] / "sweep.html"), swept[1]
-    payments = page.column("bids", "payment")
-    assert [payments["0.00"], payments["500.00"]] == [notation.net(point.payment) for point in points]
-    assert all(title in page.text for title in ("Test accuracy", "Test loss", "Payment in USD", "Influence"))
-    assert (swept[0] / "sweep.csv").read_text().splitlines()[2].startswith(f"500.00,{points[1].payment},")
+    assert all(notation.net(payment) in printed for payment in result.payments.values())
 
 
 @pytest.mark.parametrize(

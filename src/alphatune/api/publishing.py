@@ -9,6 +9,7 @@ from alphatune.records.derived_files import Drafts
 from alphatune.records.state import LedgerState
 from alphatune.records.store import read_appraisal
 from alphatune.report.sweep_point import SweepPoint
+from alphatune.report.view import MarketView
 from alphatune.terms import Terms
 
 
@@ -40,8 +41,8 @@ def every_page(folder: Path, state: LedgerState, member: str | None) -> Drafts:
 def publish_sweep(folder: Path, terms: Terms, member: str, points: Sequence[SweepPoint]) -> None:
     from alphatune.report import pages
 
-    metrics = list(points[0].scores["delivered"])
-    rows = [(p.bid, p.payment, p.influence, *(p.scores["delivered"][m] for m in metrics)) for p in points]
+    metrics = list(points[0].scores["solo"])
+    rows = [(p.bid, p.payment, p.influence, *(p.scores[p.model][m] for m in metrics)) for p in points]
     table = summary.spreadsheet([("bid", "payment", "influence", *metrics), *rows])
     files.write_atomically(folder / "sweep.csv", table)
     files.write_atomically(folder / "sweep.html", pages.sweep(terms, member, points))
@@ -50,7 +51,7 @@ def publish_sweep(folder: Path, terms: Terms, member: str, points: Sequence[Swee
 def _previews(state: LedgerState, member: str | None) -> Drafts:
     from alphatune.report import pages
 
-    preview = partial(pages.preview, state)
+    preview = partial(pages.preview, MarketView(state))
     return {files.PREVIEW: partial(preview, member)} if member else _by_member(files.PREVIEWS, state, preview)
 
 
@@ -58,12 +59,13 @@ def _settled_pages(state: LedgerState, member: str | None) -> Drafts:
     """A page that is added here is both written and verified."""
     from alphatune.report import pages
 
-    result = summary.summarise(state)
-    statement = partial(pages.statement, state, result)
+    view = MarketView(state)
+    statement = partial(pages.statement, view)
     if member:
         return {files.STATEMENT: partial(statement, member)}
     return {
-        files.REPORT: partial(pages.report, state, result),
+        files.REPORT: partial(pages.report, view),
+        files.SHARED_REPORT: partial(pages.shared_report, view),
         **_by_member(files.STATEMENTS, state, statement),
     }
 

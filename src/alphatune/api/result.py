@@ -19,6 +19,7 @@ from alphatune.records.store import read_state
 from alphatune.records.summary import Cost, ScoreTable, Summary
 from alphatune.records.verification import Verification
 from alphatune.report.sweep_point import SweepPoint
+from alphatune.report.view import MarketView
 from alphatune.terms.plugins import Plugins
 
 if TYPE_CHECKING:
@@ -41,6 +42,11 @@ class Result(Summary):
     @property
     def directory(self) -> Path:
         return self._directory
+
+    @property
+    def is_trial(self) -> bool:
+        """Whether this is one of a sweep's runs, whose payments are not owed."""
+        return self._state.is_trial
 
     def model(
         self, which: Which | None = None, factory: Factory | None = None, *, member: str | None = None
@@ -80,11 +86,12 @@ class Result(Summary):
     def _repr_html_(self) -> str:
         from alphatune.report.pages import notebook_view
 
-        return notebook_view(self._state, self)
+        return notebook_view(MarketView(self._state, self))
 
     def __repr__(self) -> str:
         payments = {name: f"{payment:f}" for name, payment in self.payments.items()}
-        return f"Result(directory={str(self._directory)!r}, currency={self.currency!r}, payments={payments})"
+        place = f"directory={str(self._directory)!r}" + ", is_trial=True" * self.is_trial
+        return f"Result({place}, currency={self.currency!r}, payments={payments})"
 
     __str__ = __repr__
 
@@ -125,7 +132,7 @@ class Preview:
     def _repr_html_(self) -> str:
         from alphatune.report.pages import notebook_preview
 
-        return notebook_preview(self._state)
+        return notebook_preview(MarketView(self._state))
 
 
 def load(out: StrPath) -> Result:
@@ -186,6 +193,8 @@ def sweep_points(member: str, results: Sequence[Result]) -> list[SweepPoint]:
             r.scores[member],
             r.score_errors[member],
             r.directory,
+            r.trained,
+            member in r.took_part,
         )
         for r in results
     ]

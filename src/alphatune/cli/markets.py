@@ -74,4 +74,4 @@ def show_result(result: "Result", out: Path) -> None:
     from alphatune.report import terminal
 
     terminal.show_result(state_of(result), result)
-    print(f"\nThe report is {out / 'report.html'}, and each member's statement is in {out / 'statements'}")
+    print(f"\nThe operator's report is {out / 'report.html'}, and links to each member's statement.")

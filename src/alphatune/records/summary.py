@@ -15,7 +15,7 @@ from alphatune.errors import VerificationError
 from alphatune.frozen import Frozen
 from alphatune.mechanism import money
 from alphatune.protocol.messages import Assessment
-from alphatune.records import clearing, files
+from alphatune.records import clearing, files, netting
 from alphatune.records.flags import Flag
 from alphatune.records.formats import FORMATS
 from alphatune.records.ledger import Version
@@ -157,13 +157,26 @@ def transfers(state: LedgerState) -> list[tuple[str, str, Decimal]]:
 
 
 def payment_files(state: LedgerState, summary: Summary) -> dict[str, bytes]:
-    currency, bids, payments = summary.currency, summary.bids, summary.payments
-    rows = [(name, bids[name], bids[name] - payments[name], payments[name], currency) for name in bids]
-    written = {files.PAYMENTS: spreadsheet([("member", "bid", "received", "payment", "currency"), *rows])}
+    """The files that finance books, by name. A trial has none."""
+    if state.is_trial:
+        return {}
+    currency, time = summary.currency, state.settled and state.settled.time
+    members = [
+        (name, summary.bids[name], earned, summary.payments[name], currency, spent)
+        for name, (spent, earned) in netting.spent_and_earned(state).items()
+    ]
+    about = currency, state.terms.name, time.isoformat() if time else None
+    dues = [(due.reference, due.payer, due.payee, due.amount, *about) for due in netting.netted(state)]
+    tables: dict[str, Sequence[Sequence[object]]] = {
+        files.PAYMENTS: [("member", "bid", "received", "payment", "currency", "spent"), *members],
+        files.NETTED: [("reference", "payer", "payee", "amount", "currency", "market", "settled"), *dues],
+    }
+    if summary.format == 1:  # Every bid is spent in full there, and the file has no column to say so.
+        tables[files.PAYMENTS] = [row[:-1] for row in tables[files.PAYMENTS]]
     if state.cleared.transfers is not None:
         pairs = [(*transfer, currency) for transfer in transfers(state)]
-        written[files.TRANSFERS] = spreadsheet([("payer", "payee", "amount", "currency"), *pairs])
-    return written
+        tables[files.TRANSFERS] = [("payer", "payee", "amount", "currency"), *pairs]
+    return {name: spreadsheet(rows) for name, rows in tables.items()}
 
 
 def spreadsheet(rows: Iterable[Sequence[object]]) -> bytes:

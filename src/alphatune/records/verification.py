@@ -31,6 +31,7 @@ class Verification:
 
     ledger_hash: str
     payments: dict[str, Decimal]
+    """What is owed, which is nothing in a void market or a trial."""
     checked: tuple[str, ...]
     unchecked: tuple[str, ...]
     """What could not be checked from the files at hand."""
@@ -72,8 +73,11 @@ class _Checks:
             )
 
     def void(self) -> dict[str, Decimal]:
-        self._refuse_any("the market is void and nobody pays", files.RESULT, files.PAYMENTS, files.TRANSFERS)
+        self._refuse_any("the market is void and nobody pays", files.RESULT, *files.PAYMENT_FILES)
         self.checked.append("that the market is void, so nobody pays")
+        return self._nothing_owed()
+
+    def _nothing_owed(self) -> dict[str, Decimal]:
         return dict.fromkeys(self.state.terms.members, money.to_decimal(0, self.state.terms.rules.decimals))
 
     def settlement(self) -> dict[str, Decimal]:
@@ -92,8 +96,14 @@ class _Checks:
         if state.unopened:
             self.unchecked.append(self._sealed)
         self._file(files.RESULT, partial(derived_files.check_result, due=due))
+        if state.is_trial:
+            self._refuse_any("the run is a trial and nothing is owed", *files.PAYMENT_FILES)
+            self.checked.append("that the run is a sweep's trial, so nothing is owed")
+            return self._nothing_owed()
         for name, content in summary.payment_files(state, due).items():
-            self._file(name, partial(derived_files.check_lines, name, due=content))
+            # The release that wrote format 1 had no netted list, so there it is checked only if present.
+            if name != files.NETTED or state.format.version > 1 or (self.folder / name).exists():
+                self._file(name, partial(derived_files.check_lines, name, due=content))
         self._refuse_any(
             "the payment rule has one pot, and nobody pays another member directly", files.TRANSFERS
         )

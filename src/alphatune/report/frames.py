@@ -7,6 +7,7 @@ import pandas as pd
 
 from alphatune.errors import InputError
 from alphatune.protocol.messages import Assessment
+from alphatune.records import netting
 from alphatune.records.state import LedgerState
 from alphatune.records.summary import Summary
 from alphatune.wording import listing
@@ -35,13 +36,29 @@ def _chosen(table: str, /, **tables: Callable[[], pd.DataFrame]) -> pd.DataFrame
 
 
 def _members(state: LedgerState, summary: Summary) -> pd.DataFrame:
-    rows = []
-    for name in summary.members:
-        bid, payment = summary.bids[name], summary.payments[name]
-        tuned = summary.influence[name], summary.weights[name]
-        rows.append((name, bid, bid - payment, payment, *tuned, state.agreed.rows[name].train))
-    columns = ["member", "bid", "received", "payment", "influence", "weight", "training_rows"]
-    return pd.DataFrame(rows, columns=columns)
+    """A result in format 1 has only the columns that it was released with."""
+    rows, sides = [], netting.spent_and_earned(state)
+    for name, (spent, earned) in sides.items():
+        low, high = summary.payment_ranges.get(name, (None, None))
+        first = {
+            "member": name,
+            "bid": summary.bids[name],
+            "received": earned,
+            "payment": summary.payments[name],
+            "influence": summary.influence[name],
+            "weight": summary.weights[name],
+            "training_rows": state.agreed.rows[name].train,
+        }
+        later = {
+            "ask": summary.asks[name],
+            "spent": spent,
+            "payment_low": low,
+            "payment_high": high,
+            "trained": name in summary.trained,
+            "took_part": name in summary.took_part,
+        }
+        rows.append(first | later if summary.format > 1 else first)
+    return pd.DataFrame(rows)
 
 
 def _scores(assessments: Mapping[str, Assessment]) -> pd.DataFrame:

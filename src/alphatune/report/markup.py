@@ -4,8 +4,9 @@ import re
 
 from markupsafe import Markup, escape
 
+from alphatune.report.notation import visible
+
 _WHOLE_UNITS = re.compile(r"(?<!\S)\d{4,}(?=\.\d|$| [A-Z]{3}\b)")
-_DIRECTION_CONTROLS = re.compile("[\u202a-\u202e\u2066-\u2069]")
 
 
 def spaced(text: str) -> Markup:
@@ -15,9 +16,9 @@ def spaced(text: str) -> Markup:
         first, *rest = re.split(r"\B(?=(?:\d{3})+$)", units[0])
         return first + "".join(f'<span class="gap">{group}</span>' for group in rest)
 
-    return Markup(_WHOLE_UNITS.sub(part, str(escape(text))))
+    return Markup(_WHOLE_UNITS.sub(part, str(escape(visible(text)))))
 
 
-def in_reading_order(page: str) -> str:
-    """Spell out the controls by which a name could reverse the digits after it, as the terminal does."""
-    return _DIRECTION_CONTROLS.sub(lambda found: ascii(found[0])[1:-1], page)
+def shown(value: object) -> object:
+    """What a template prints for a value. All text that is not yet markup has its controls spelt out."""
+    return visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value

@@ -1,16 +1,23 @@
 """How numbers, amounts, metrics and lists are written, alike in the terminal and on pages."""
 
 import math
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
 from decimal import Decimal
 from fractions import Fraction
 
 from alphatune.mechanism.money import PRECISE, to_precise
 from alphatune.records.flags import tuning_metric
 from alphatune.terms import Metric, Terms
+from alphatune.wording import listing
 
-MODELS = {"solo": "solo", "fedavg": "FedAvg", "delivered": "delivered"}
+USABLE_MODELS = ("solo", "fedavg", "delivered", "personal")
+"""The models that `predict` can apply. A tie goes to the earlier, which owes less to the others."""
 UNDEFINED = "n/a"
 
+_MODELS = {"fedavg": "FedAvg", "unpaid": "pre-bid", "trees": "boosted trees"}
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _METRICS = {
     "f1": "macro F1",
     "precision": "macro precision",
@@ -22,8 +29,26 @@ _METRICS = {
 }
 
 
+def visible(text: str) -> str:
+    """Spell out the controls by which a name could command a terminal or reverse the digits after it."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def named(names: Sequence[str], most: int | None = None) -> str:
+    """Members in a sentence. A name that could be read as two is put in quotes."""
+    return listing([f'"{name}"' if re.search(r"[,;]| and ", name) else name for name in names], most)
+
+
+def model_name(terms: Terms, model: str) -> str:
+    return "pilot" if model == "fedavg" and terms.free_model_is_pilot else _MODELS.get(model, model)
+
+
+def moment(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
 def amount(money: Decimal) -> str:
-    """As in payments.csv, with no separator, so that it can be searched for or pasted as a bid."""
+    """An amount has no separator, as in payments.csv, so that it can be searched for or pasted as a bid."""
     return f"{money:f}"
 
 
@@ -35,7 +60,7 @@ def net(payment: Decimal) -> str:
 
 
 def number(value: float | None, digits: int = 3) -> str:
-    """So many decimals for an everyday size, and about so many significant digits for any other."""
+    """A number of everyday size gets `digits` decimals, and any other about as many significant digits."""
     if value is None:
         return UNDEFINED
     size = abs(value)
@@ -47,12 +72,12 @@ def number(value: float | None, digits: int = 3) -> str:
 
 
 def signed(value: float, digits: int = 3) -> str:
-    """With a true minus sign, since a hyphen is easily missed where there is no colour."""
+    """A number with a plus or a true minus sign, since a hyphen is easily missed where there is no colour."""
     return ("+" if value > 0 else "−" if value < 0 else "") + number(abs(value), digits)
 
 
 def factor_of(value: float | Fraction, whole: Decimal) -> str:
-    """With enough digits that multiplying `whole` by a ratio of two such misses by under a minor unit."""
+    """A number with enough digits that `whole` times a ratio of two of them is right to a minor unit."""
     digits = max(4, len(whole.as_tuple().digits) + 2)
     return f"{Decimal(f'{float(value):.{digits}g}'):f}".replace("-", "−")
 
@@ -106,5 +131,5 @@ def headline(terms: Terms) -> Metric:
 
 
 def leading_metrics(terms: Terms) -> list[Metric]:
-    """The headline, and the yardstick if that is another."""
+    """The headline metric, and then the tuned metric if that is another."""
     return list(dict.fromkeys([headline(terms), tuning_metric(terms)]))

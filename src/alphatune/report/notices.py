@@ -1,13 +1,13 @@
-"""Flags in words, for the operator or for the member concerned."""
+"""Flags in words, for everyone or for the member concerned. Those on scores are shown as verdicts instead."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from alphatune.records.flags import Flag, FlagKind, tuning_metric
-from alphatune.report.notation import metric_name
-from alphatune.terms import Terms
+from alphatune.records.flags import Flag, FlagKind
+from alphatune.report.benefit import Help
+from alphatune.report.notation import named
 from alphatune.terms.methods.first_order import FirstOrder
-from alphatune.wording import listing
+from alphatune.wording import counted
 
 _NAMED = 5
 _ALARMS: tuple[FlagKind, ...] = ("treats-shadows-differently", "scales-updates", "replays-updates")
@@ -20,8 +20,8 @@ _WORDS: dict[FlagKind, tuple[str, str]] = {
     ),
     "scales-updates": (
         "Check before paying",
-        "The updates of {who} were far longer than its rows account for. Longer updates earn more, so find "
-        "out why before anyone pays.",
+        "The updates of {who} were far longer than the number of rows accounts for. Longer updates earn "
+        "more, so find out why before anyone pays.",
     ),
     "replays-updates": (
         "Check before paying",
@@ -29,43 +29,20 @@ _WORDS: dict[FlagKind, tuple[str, str]] = {
         "out why before anyone pays.",
     ),
     "first-order": ("Estimated benefit", FirstOrder.caveat),
-    "all-benefit-negative": (
-        "Nobody helped anybody",
-        "Every member's data made every other member's score worse. Bids are still divided by the rule.",
-    ),
+    "all-benefit-negative": ("Nobody helped anybody", "Every member's benefit to every other is negative."),
     "within-noise": (
         "Within noise",
         "The differences between the members' help are within noise, so who earns more may be chance.",
     ),
     "harmful": ("Harmful data", "The data of {who} made the model worse for most of the others."),
     "not-helped": ("Not helped", "Taken together, the others' data gave {who} no measurable help."),
-    "no-gain": ("No gain", "Bidding bought {who} no measurable gain over FedAvg in test {metric}."),
-    "as-good-alone": (
-        "As good alone",
-        "For {who}, the delivered model does not measurably beat training alone on test {metric}.",
-    ),
 }
-"""The gravest first."""
+"""A title and a text for each kind, the gravest first."""
 
-_TO_THE_MEMBER: dict[FlagKind, tuple[str, str]] = {
-    "harmful": (
-        "Your data harmed most of the others",
-        "Their scores were better without it. Sound data of another kind can do that, but check that your "
-        "labels and units mean what theirs do.",
-    ),
-    "not-helped": (
-        "Nobody measurably helped you",
-        "Added up, the help that the others' data gave you is within the noise of your validation rows.",
-    ),
-    "no-gain": (
-        "Your bid bought no measurable gain",
-        "The delivered model does not measurably beat FedAvg, which needs no bid, on your test {metric}.",
-    ),
-    "as-good-alone": (
-        "You do as well alone",
-        "The delivered model does not measurably beat your solo model on your test {metric}.",
-    ),
-}
+_HARMFUL = (
+    "Your data harmed most of the others",
+    "Sound data of another kind can do that, but check that your labels and units mean what theirs do.",
+)
 
 
 @dataclass(frozen=True)
@@ -81,26 +58,29 @@ class Notice:
         return self.kind in _ALARMS
 
 
-def for_operator(terms: Terms, flags: Sequence[Flag]) -> list[Notice]:
+def for_everyone(flags: Sequence[Flag]) -> list[Notice]:
     """One notice for each kind. It names a few members, and an alarm names them all."""
     notices = []
     for kind, (title, text) in _WORDS.items():
         if raised := [flag["member"] or "" for flag in flags if flag["kind"] == kind]:
             is_cut = len(raised) > _NAMED and kind not in _ALARMS
-            said = text.format(who=listing(raised, _NAMED if is_cut else None), metric=_metric(terms))
+            said = text.format(who=named(raised, _NAMED if is_cut else None))
             notices.append(Notice(kind, title, said, raised if is_cut else ()))
     return notices
 
 
-def for_member(terms: Terms, flags: Sequence[Flag], name: str) -> list[Notice]:
+def for_member(flags: Sequence[Flag], name: str, helpers: Sequence[Help]) -> list[Notice]:
     """The member's own flags, after those that bear on everyone's money."""
     shared = [flag for flag in flags if flag["member"] is None or flag["kind"] in _ALARMS]
-    return for_operator(terms, shared) + [
-        Notice(kind, title, text.format(metric=_metric(terms)))
-        for kind, (title, text) in _TO_THE_MEMBER.items()
-        if Flag(kind=kind, member=name) in flags
+    own: dict[FlagKind, tuple[str, str]] = {"harmful": _HARMFUL, "not-helped": _not_helped(helpers)}
+    return for_everyone(shared) + [
+        Notice(kind, *words) for kind, words in own.items() if Flag(kind=kind, member=name) in flags
     ]
 
 
-def _metric(terms: Terms) -> str:
-    return metric_name(tuning_metric(terms).name)
+def _not_helped(helpers: Sequence[Help]) -> tuple[str, str]:
+    harming = sum(given.standing == "harms" for given in helpers)
+    harm = f" The data of {counted(harming, 'member')} made your score worse." * bool(harming)
+    if any(given.benefit > 0 for given in helpers):
+        return "The help that you got is in doubt", f"Added up, it is too small to tell from noise.{harm}"
+    return "Nobody helped you", f"No other member's benefit to you is positive.{harm}"

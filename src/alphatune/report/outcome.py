@@ -1,59 +1,107 @@
-"""The outcome in plain sentences: who pays, who receives, and what the money bought."""
+"""The outcome in plain sentences: who pays, who receives, who is better off, and what the bids bought."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
+from typing import get_args
 
 from alphatune.records.flags import tuning_metric
-from alphatune.records.state import LedgerState
-from alphatune.records.summary import Summary
-from alphatune.report.comparison import verdict
-from alphatune.report.notation import amount, headline, metric_name, score
+from alphatune.report.notation import amount, metric_name, model_name, named, percent
+from alphatune.report.verdicts import Verdict, baseline
+from alphatune.report.view import MarketView
 from alphatune.wording import counted, listing
 
-_NAMED = 2
+TRIAL = "Trial: nothing is owed."
+
+_WITH_AMOUNTS = 2
+_NAMED = 4
 
 
-def money_moved(summary: Summary) -> list[str]:
-    if not any(summary.bids.values()):
+def money_moved(view: MarketView) -> list[str]:
+    payments = view.summary.payments
+    if not view.state.cleared.took_part:
+        return ["There was no trade, so nobody pays."]
+    if not any(view.summary.bids.values()):
         return ["Nobody bid, so nobody pays."]
-    if not any(summary.payments.values()):
+    if not any(spent for spent, _ in view.spent_and_earned.values()):
+        return ["No bid was spent, so nobody pays."]
+    if not any(payments.values()):
         return ["The bids cancel out, so no money changes hands."]
-    payers = {name: paid for name, paid in summary.payments.items() if paid > 0}
-    payees = {name: -paid for name, paid in summary.payments.items() if paid < 0}
-    return [_side(payers, "pay", summary.currency), _side(payees, "receive", summary.currency)]
+    payers = {name: paid for name, paid in payments.items() if paid > 0}
+    payees = {name: -paid for name, paid in payments.items() if paid < 0}
+    return [_side(view, payers, "pay"), _side(view, payees, "receive")]
 
 
-def models_gained(state: LedgerState, summary: Summary) -> list[str]:
-    """What the largest bidders got, and then how everyone fared."""
-    return [*_bought(state, summary), *_fared(state)]
+def conjugated(view: MarketView, verb: str, *, plural: bool = False) -> str:
+    """The verb for a payment, which in a trial is only what would happen."""
+    return f"would {verb}" if view.state.is_trial else verb if plural else f"{verb}s"
 
 
-def _side(amounts: Mapping[str, Decimal], verb: str, currency: str) -> str:
-    ranked = sorted(amounts, key=lambda name: -amounts[name])
-    if len(ranked) <= _NAMED:
-        return listing([f"{name} {verb}s {amount(amounts[name])} {currency}" for name in ranked]) + "."
+def how_members_fared(view: MarketView) -> list[str]:
+    """The verdicts of the table of scores, counted. These rest on private scores."""
+    terms, free = view.terms, baseline(view.terms)
+    rows = f"test {metric_name(tuning_metric(terms).name)}"
+    alone = {name: own.against("solo") for name, own in view.scores.items()}
+    later = {
+        name: own.against(free) for name, own in view.scores.items() if "delivered" in own.assessment.scores
+    }
+    before = "the pre-bid model of those who took part" if terms.personal.enabled else model_name(terms, free)
+    return [
+        *([f"Against training alone, {rows} is {_tally(alone)}."] if alone else []),
+        *([f"Against {before}, it is {_tally(later)}."] if later else []),
+    ]
+
+
+def what_bids_bought(view: MarketView) -> list[str]:
+    """A bid is credited with the sellers whom it brought in, or with influence, and never with a score."""
+    spent = {name: spent for name, (spent, _) in view.spent_and_earned.items() if spent}
+    if hired := [name for name in view.state.cleared.trained if name in view.terms.asks]:
+        asks = "ask" if len(hired) == 1 else "asks"
+        return [f"The bids met the {asks} of {_some(hired)}, who would not otherwise have trained."]
+    if not spent:
+        return []
+    buyer = max(spent, key=spent.__getitem__)
+    influence = percent(view.summary.influence[buyer])
+    return [
+        f"The largest buyer, {named([buyer])}, had {influence} of the influence. "
+        "Tuning runs without bids too, so a gain need not be owed to a bid."
+    ]
+
+
+def who_was_absent(view: MarketView) -> list[str]:
+    left_out = [name for name, role in view.roles.items() if role == "left out"]
+    sentences = []
+    if view.state.withdrawn:
+        sentences.append(f"{named(view.state.withdrawn, _NAMED)} withdrew before the bids.")
+    if not view.state.cleared.took_part:
+        sentences.append("Nobody trained after the appraisal, so there is no delivered model.")
+    elif left_out:
+        sentences.append(f"{named(left_out, _NAMED)} took no part in tuning.")
+    return sentences
+
+
+def _side(view: MarketView, amounts: Mapping[str, Decimal], verb: str) -> str:
+    ranked, currency = sorted(amounts, key=lambda name: -amounts[name]), view.summary.currency
+    if len(ranked) <= _WITH_AMOUNTS:
+        each = [
+            f"{named([name])} {conjugated(view, verb)} {amount(amounts[name])} {currency}" for name in ranked
+        ]
+        return listing(each) + "."
     together = amount(sum(amounts.values(), Decimal()))
-    leader = f", {ranked[0]} the most" if amounts[ranked[0]] > amounts[ranked[1]] else ""
-    return f"{len(ranked)} members {verb} {together} {currency} in all{leader}."
+    return f"{len(ranked):,} members {conjugated(view, verb, plural=True)} {together} {currency} in all."
 
 
-def _bought(state: LedgerState, summary: Summary) -> Iterator[str]:
-    metric = headline(state.terms).name
-    bidders = sorted((name for name in summary.scores if summary.bids[name]), key=lambda n: -summary.bids[n])
-    for name in bidders[:_NAMED]:
-        scores = {model: score(row.get(metric), metric) for model, row in summary.scores[name].items()}
-        yield (
-            f"For {name}, test {metric_name(metric)} is {scores['delivered']} with the delivered model, "
-            f"against {scores['solo']} alone and {scores['fedavg']} with FedAvg."
-        )
+def _tally(verdicts: Mapping[str, Verdict]) -> str:
+    """Those who are worse off are always named, as far as a sentence can hold them."""
+    groups = {
+        verdict: [name for name in verdicts if verdicts[name] == verdict] for verdict in get_args(Verdict)
+    }
+    parts = [
+        f"{verdict} for {_some(names) if verdict == 'better' else counted(len(names), 'member')}"
+        for verdict, names in groups.items()
+        if names and verdict != "worse"
+    ]
+    return listing([*parts, f"worse for {named(groups['worse'], 2 * _NAMED) or 'nobody'}"])
 
 
-def _fared(state: LedgerState) -> Iterator[str]:
-    metric = tuning_metric(state.terms)
-    verdicts = [verdict(own, "delivered", "fedavg", metric) for own in state.assessments.values()]
-    if verdicts:
-        yield (
-            f"On test {metric_name(metric.name)}, the delivered model is measurably better than FedAvg for "
-            f"{verdicts.count('better')} of {counted(len(verdicts), 'member')} "
-            f"and worse for {verdicts.count('worse') or 'none'}."
-        )
+def _some(names: Sequence[str]) -> str:
+    return named(names) if len(names) <= _WITH_AMOUNTS else counted(len(names), "member")

@@ -5,109 +5,137 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from alphatune.records.flags import tuning_metric
-from alphatune.records.state import LedgerState
-from alphatune.records.summary import Summary
-from alphatune.report import accounts, comparison, markup, notation, notices, outcome, shares
+from alphatune.records import files
+from alphatune.report import benefit, invoice, markup, notation, notices, outcome, overview, sweeps, tables
 from alphatune.report.figures import bracket, flow, history, intervals, matrix
 from alphatune.report.figures import sweep as against_bid
 from alphatune.report.sweep_point import SweepPoint
-from alphatune.terms import Metric, Terms
-from alphatune.wording import counted, listing
+from alphatune.report.verdicts import baseline
+from alphatune.report.view import MarketView
+from alphatune.terms import Terms
+from alphatune.wording import counted
 
 
-def report(state: LedgerState, summary: Summary) -> str:
-    """For the operator: it holds every member's scores."""
+def report(view: MarketView) -> str:
+    """The operator's report, which holds every member's scores."""
+    state, columns = view.state, _public_columns(view)
     return _render(
         "report.html",
-        state.terms,
-        **_overview(state, summary),
-        flow=flow.flow(state, summary),
-        explained=accounts.explanation(state, summary.members[0]),
-        panels=intervals.panels(state.terms, state.assessments),
-        steering=state.tuning_rounds and history.steering(state),
+        view.terms,
+        **_settled(view),
+        **_course(view),
+        fared=outcome.how_members_fared(view),
+        payouts=overview.payouts(view, linked=True),
+        members=overview.table("members", view, columns),
+        panels=intervals.panels(view.terms, state.assessments),
         learning=history.learning(state),
-        bracket=state.tuning_rounds and bracket.bracket(state),
-        fedex=history.fedex(state),
-        diverged=sorted({name for record in state.tuning_rounds for name in record.diverged}),
     )
 
 
-def notebook_view(state: LedgerState, summary: Summary) -> str:
+def shared_report(view: MarketView) -> str:
+    """The report for all members or a board. It is drawn only from what every member's ledger shows."""
+    payouts = overview.table("payouts", view, overview.payment(view) | _public_columns(view))
+    return _render("shared_report.html", view.terms, **_settled(view), **_course(view), payouts=payouts)
+
+
+def notebook_view(view: MarketView) -> str:
     """A fragment. Every rule of its stylesheet is confined to the class `alphatune`."""
-    return _render("notebook.html", state.terms, **_overview(state, summary))
+    payouts, fared = overview.payouts(view, linked=False), outcome.how_members_fared(view)
+    return _render("notebook.html", view.terms, **_settled(view), payouts=payouts, fared=fared)
 
 
-def notebook_preview(state: LedgerState) -> str:
+def notebook_preview(view: MarketView) -> str:
     """A fragment that shows an appraisal."""
     return _render(
-        "notebook_preview.html",
-        state.terms,
-        state=state,
-        chief_helpers={name: shares.chief_helpers(state, name) for name in state.terms.members},
-        notices=notices.for_operator(state.terms, shares.division(state).appraisal_flags),
-        matrix=matrix.matrix(state),
+        "notebook_preview.html", view.terms, **_appraised(view), appraisal=overview.appraisal(view)
     )
 
 
-def statement(state: LedgerState, summary: Summary, name: str) -> str:
-    own = state.assessments.get(name)
+def statement(view: MarketView, name: str) -> str:
+    role, helpers = view.roles[name], benefit.helpers_of(view.state, name)
+    own = (view.previews if role == "withdrew" else view.scores).get(name)
     return _render(
         "statement.html",
-        state.terms,
-        **_dealings(state, name),
-        summary=summary,
+        view.terms,
+        state=view.state,
+        summary=view.summary,
+        name=name,
+        role=role,
+        heading=invoice.heading(view, name),
+        reasons=invoice.reasons(view, name),
+        luck=invoice.luck(view, name),
+        payments=invoice.payments(view, name),
+        balance=invoice.balance(view, name),
+        rule=view.rule.describe(),
+        working=view.rule.working(name) if invoice.is_explained(view, name) else [],
         own=own,
-        panels=own and intervals.panels(state.terms, {name: own}),
-        advice=own and comparison.advice(state.terms, own),
-        notices=notices.for_member(state.terms, summary.flags, name),
+        split="validation" if role == "withdrew" else "test",
+        panels=own and intervals.panels(view.terms, {name: own.assessment}),
+        notices=notices.for_member(view.flags, name, helpers),
     )
 
 
-def preview(state: LedgerState, name: str) -> str:
-    own = state.previews.get(name)
+def preview(view: MarketView, name: str) -> str:
+    own, helpers = view.previews.get(name), benefit.helpers_of(view.state, name)
     return _render(
         "preview.html",
-        state.terms,
-        **_dealings(state, name),
+        view.terms,
+        state=view.state,
+        name=name,
+        chief_helpers=benefit.chief_helpers(helpers),
+        prospects=view.rule_before_bids.prospects(name),
         own=own,
-        panels=own and intervals.panels(state.terms, {name: own}),
-        standing=own and comparison.compared(own, "fedavg", ["solo"], tuning_metric(state.terms)),
-        chief_helpers=shares.chief_helpers(state, name),
-        notices=notices.for_member(state.terms, shares.division(state).appraisal_flags, name),
+        panels=own and intervals.panels(view.terms, {name: own.assessment}),
+        notices=notices.for_member(view.flags, name, helpers),
     )
 
 
 def sweep(terms: Terms, member: str, points: Sequence[SweepPoint]) -> str:
-    return _render("sweep.html", terms, name=member, points=points, charts=against_bid.charts(terms, points))
+    return _render(
+        "sweep.html",
+        terms,
+        name=member,
+        conclusion=sweeps.conclusion(terms, points),
+        bids=sweeps.table(terms, points),
+        charts=against_bid.charts(terms, points),
+    )
 
 
-def _overview(state: LedgerState, summary: Summary) -> dict[str, object]:
+def _public_columns(view: MarketView) -> overview.Columns:
+    return overview.bids(view) | overview.influence(view) | overview.roles(view) | overview.helpers(view)
+
+
+def _appraised(view: MarketView) -> dict[str, object]:
     return {
-        "state": state,
-        "summary": summary,
-        "money_moved": outcome.money_moved(summary),
-        "models_gained": outcome.models_gained(state, summary),
-        "notices": notices.for_operator(state.terms, summary.flags),
-        "matrix": matrix.matrix(state),
+        "state": view.state,
+        "notices": notices.for_everyone(view.flags),
+        "matrix": matrix.matrix(view.state),
     }
 
 
-def _dealings(state: LedgerState, name: str) -> dict[str, object]:
-    explained = accounts.explanation(state, name)
+def _settled(view: MarketView) -> dict[str, object]:
+    return _appraised(view) | {
+        "summary": view.summary,
+        "money_moved": outcome.money_moved(view),
+        "trade": [*outcome.what_bids_bought(view), *outcome.who_was_absent(view)],
+    }
+
+
+def _course(view: MarketView) -> dict[str, object]:
+    """Where the money went, and how tuning ran."""
+    state = view.state
     return {
-        "state": state,
-        "name": name,
-        "helpers": shares.helpers_of(state, name),
-        "account": explained.account,
-        "pot": explained.pot,
-        "quoted": explained.quotes,
+        "rule": view.rule.describe(),
+        "flow": flow.flow(view),
+        "steering": history.steering(state),
+        "bracket": bracket.bracket(state),
+        "fedex": history.fedex(state),
+        "diverged": sorted({name for record in state.tuning_rounds for name in record.diverged}),
     }
 
 
 def _render(template: str, terms: Terms, **values: object) -> str:
-    page = _environment().get_template(template)
-    return markup.in_reading_order(page.render(terms=terms, currency=terms.rules.currency, **values))
+    return _environment().get_template(template).render(terms=terms, currency=terms.rules.currency, **values)
 
 
 @cache
@@ -115,6 +143,7 @@ def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("alphatune.report"),
         autoescape=True,
+        finalize=markup.shown,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -123,35 +152,27 @@ def _environment() -> Environment:
     environment.filters |= {
         write.__name__: write
         for write in (
-            markup.spaced,
             counted,
+            markup.spaced,
+            notation.amount,
             notation.direction,
-            notation.factor_of,
-            listing,
             notation.metric_name,
+            notation.moment,
+            notation.named,
             notation.number,
             notation.percent,
             notation.score,
-            notation.share_of,
             notation.signed,
             notation.size,
+            tables.as_cell,
         )
     }
-    environment.filters |= {
-        "amount": lambda money: markup.spaced(notation.amount(money)),
-        "net": lambda payment: markup.spaced(notation.net(payment)),
-    }
     environment.globals |= {
-        "MODELS": notation.MODELS,
+        "TRIAL": outcome.TRIAL,
+        "files": files,
+        "baseline": baseline,
+        "benefit_meaning": benefit.meaning,
         "headline": notation.headline,
-        "leading_metrics": notation.leading_metrics,
-        "verdict": comparison.verdict,
-        "metric_of": _metric_of,
+        "model_name": notation.model_name,
     }
     return environment
-
-
-def _metric_of(terms: Terms, name: str) -> Metric:
-    """A custom metric's direction is declared where the metric is named."""
-    declared = {keys.metric: keys.objective for keys in (terms.appraisal, terms.tuning)}
-    return declared.get(name) or Metric.named(name)

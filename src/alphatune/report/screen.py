@@ -1,6 +1,5 @@
 """Writing to a terminal or a pipe, so that users' text is never markup, a control code or cut short."""
 
-import re
 from collections.abc import Container, Iterator, Sequence
 
 from rich import box
@@ -9,10 +8,11 @@ from rich.console import Console, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
+from alphatune.report.notation import visible
+
 Row = Sequence[str]
 
 _GAP = 2
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 class Screen:
@@ -62,12 +62,11 @@ class Screen:
             self._print(table, sum(widths[i] + _GAP for i in places))
 
     def _text(self, words: str, style: str = "") -> Text:
-        visible = _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], words)
         encoding = self.console.encoding
-        return Text(visible.encode(encoding, "backslashreplace").decode(encoding), style)
+        return Text(visible(words).encode(encoding, "backslashreplace").decode(encoding), style)
 
     def _print(self, content: RenderableType, width: int) -> None:
-        """Line by line, because Rich would crop to the console's width and pad with spaces."""
+        """Print line by line, because Rich would crop to the console's width and pad with spaces."""
         for segments in self.console.render_lines(content, self.console.options.update(width=width)):
             line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
             line.rstrip()

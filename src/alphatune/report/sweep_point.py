@@ -1,5 +1,6 @@
-"""What one bid of a sweep bought and cost."""
+"""What one bid of a sweep would buy and cost."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
@@ -11,6 +12,14 @@ class SweepPoint:
     payment: Decimal
     influence: float
     scores: dict[str, dict[str, float | None]]
-    """The member's own, by `solo`, `fedavg` or `delivered` and then by metric, on its test rows."""
+    """The member's own scores on its test rows, by model and then by metric."""
     score_errors: dict[str, dict[str, float | None]]
     directory: Path
+    trained: Sequence[str] = ()
+    """The members who trained after the appraisal."""
+    took_part: bool = True
+
+    @property
+    def model(self) -> str:
+        """The model that the member ends with."""
+        return "personal" if "personal" in self.scores else "delivered" if self.took_part else "fedavg"

@@ -3,33 +3,24 @@
 from collections.abc import Sequence
 
 from alphatune.coordinator.plan import Plan
+from alphatune.records.flags import tuning_metric
 from alphatune.records.state import LedgerState
 from alphatune.records.summary import Summary
-from alphatune.report import notices, outcome, planning
-from alphatune.report.notation import (
-    MODELS,
-    amount,
-    direction,
-    headline,
-    leading_metrics,
-    metric_name,
-    net,
-    percent,
-    score,
-)
+from alphatune.report import notices, outcome, overview, planning, sweeps
+from alphatune.report.notation import direction, headline, metric_name
 from alphatune.report.screen import Screen
-from alphatune.report.shares import chief_helpers, division
 from alphatune.report.sweep_point import SweepPoint
-from alphatune.terms import Terms
-from alphatune.wording import listing
+from alphatune.report.tables import Table
+from alphatune.report.view import MarketView
+from alphatune.terms import Metric, Terms
 
 
 def show_plan(plan: Plan) -> None:
-    screen, overview = Screen(), plan.overview
+    screen, compared = Screen(), plan.overview
     # The counts and the targets are wide, and turned on their side they leave room for the inputs.
-    wide = [row.cells for row in (overview.rows, *overview.targets)]
-    by_member = list(zip(overview.header, *wide, strict=True))
-    for first, *rest in (by_member, [overview.header, *(row.cells for row in overview.inputs)]):
+    wide = [row.cells for row in (compared.rows, *compared.targets)]
+    by_member = list(zip(compared.header, *wide, strict=True))
+    for first, *rest in (by_member, [compared.header, *(row.cells for row in compared.inputs)]):
         screen.table(first, rest, numbers=(), split=True)
         screen.say()
     screen.labelled(planning.steps(plan))
@@ -37,45 +28,52 @@ def show_plan(plan: Plan) -> None:
 
 
 def show_preview(state: LedgerState) -> None:
-    screen, terms = Screen(), state.terms
-    metric, rows = headline(terms), []
-    for name in terms.members:
-        scores = state.previews[name].scores if name in state.previews else {}
-        shown = [score(scores.get(model, {}).get(metric.name), metric.name) for model in ("solo", "fedavg")]
-        rows.append([name, *shown, listing(chief_helpers(state, name)) or "nobody measurably"])
-    screen.table(["member", "solo", "FedAvg", "helped most by"], rows, numbers=(1, 2))
-    screen.say(f"Scores are validation {metric_name(metric.name)}; {direction(metric)}.", "dim")
-    _show_notices(screen, notices.for_operator(terms, division(state).appraisal_flags))
+    screen, view = Screen(), MarketView(state)
+    _show_table(screen, overview.appraisal(view), _scored("validation", headline(state.terms)))
+    _show_notices(screen, notices.for_everyone(view.flags))
 
 
 def show_result(state: LedgerState, summary: Summary) -> None:
-    screen, metric = Screen(), headline(state.terms)
-
-    def row(name: str) -> list[str]:
-        scores = summary.scores.get(name, {})
-        shown = [score(scores.get(model, {}).get(metric.name), metric.name) for model in MODELS]
-        bid, influence = amount(summary.bids[name]), percent(summary.influence[name])
-        return [name, bid, influence, *shown, net(summary.payments[name])]
-
-    header = ["member", "bid", "influence", *MODELS.values(), "payment"]
-    screen.table(header, [*map(row, summary.members)], parts=[(1, 2, 6), (3, 4, 5)])
-    scored = f"Scores are test {metric_name(metric.name)}; {direction(metric)}."
-    screen.say(f"Amounts are in {summary.currency}. {scored}", "dim")
+    screen, view, terms = Screen(), MarketView(state, summary), state.terms
+    if state.is_trial:
+        screen.say(outcome.TRIAL, "bold yellow")
+    # The asks take the place of influence, so that the table fits 80 columns.
+    offered = overview.bids(view) | ({} if terms.asks else overview.influence(view))
+    scores = overview.scores(
+        view, view.scores, ("solo", "fedavg", overview.final_model(view)), headline(terms)
+    )
+    payouts = overview.table("payouts", view, offered | scores | overview.payment(view))
+    note = f"Amounts are in {summary.currency}."
+    if view.scores:
+        _show_table(screen, payouts, f"{note} {_scored('test', headline(terms))}", [(1, 2, 6), (3, 4, 5)])
+        screen.say()
+        judged = overview.table("verdicts", view, overview.judged_scores(view) | overview.verdicts(view))
+        pre_bid = " Pre-bid is the best before any bid." * terms.personal.enabled
+        _show_table(screen, judged, _scored("test", tuning_metric(terms)) + pre_bid, [(1, 2, 3), (4, 5)])
+    else:
+        _show_table(screen, payouts, f"{note} The members' scores are private.")
     screen.say()
-    screen.say(" ".join([*outcome.money_moved(summary), *outcome.models_gained(state, summary)]))
-    _show_notices(screen, notices.for_operator(state.terms, summary.flags))
+    trade = [*outcome.money_moved(view), *outcome.what_bids_bought(view), *outcome.who_was_absent(view)]
+    screen.say(" ".join([*trade, *outcome.how_members_fared(view)]))
+    _show_notices(screen, notices.for_everyone(view.flags))
 
 
 def show_sweep(terms: Terms, member: str, points: Sequence[SweepPoint]) -> None:
-    screen, metrics = Screen(), [metric.name for metric in leading_metrics(terms)]
+    screen = Screen()
+    note = f"Amounts are in {terms.rules.currency}. Scores are on the test rows of {member}."
+    _show_table(screen, sweeps.table(terms, points), note)
+    screen.say()
+    screen.say(f"{sweeps.conclusion(terms, points)} {outcome.TRIAL}")
 
-    def scores(point: SweepPoint, model: str) -> list[str]:
-        return [score(point.scores[model].get(metric), metric) for metric in metrics]
 
-    rows = [[amount(p.bid), percent(p.influence), *scores(p, "delivered"), net(p.payment)] for p in points]
-    rows += [[MODELS[model], "", *scores(points[0], model), ""] for model in ("solo", "fedavg")]
-    screen.table(["bid", "influence", *map(metric_name, metrics), "payment"], rows)
-    screen.say(f"Amounts are in {terms.rules.currency}. Scores are on the test rows of {member}.", "dim")
+def _scored(rows: str, metric: Metric) -> str:
+    return f"Scores are {rows} {metric_name(metric.name)}; {direction(metric)}."
+
+
+def _show_table(screen: Screen, table: Table, note: str, parts: Sequence[Sequence[int]] = ()) -> None:
+    numbers = [i for i, title in enumerate(table.header) if i and title not in table.words]
+    screen.table(table.header, table.plain_rows, numbers=numbers, parts=parts)
+    screen.say(note, "dim")
 
 
 def _show_notices(screen: Screen, raised: Sequence[notices.Notice]) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from alphatune.records.state import LedgerState
-from alphatune.report.notation import percent
+from alphatune.report.notation import named, percent
 
 _MOST_LANES = 8
 """When more candidates than this drop out together, they share a lane."""
@@ -19,9 +19,9 @@ class Lane:
 
 
 def bracket(state: LedgerState) -> list[Lane]:
-    """The winner first. It is empty under steering."""
+    """The lanes, with the winner's first. There are none under steering, or without a trade."""
     rounds = state.tuning_rounds
-    if (winner := rounds[-1].leader) is None:
+    if not rounds or (winner := rounds[-1].leader) is None:
         return []
     dropped = sorted((-t, index) for t, record in enumerate(rounds, start=1) for index in record.eliminated)
     lanes = [Lane(f"#{winner + 1}", _describe(state, winner), len(rounds), won=True)]
@@ -41,5 +41,7 @@ def _describe(state: LedgerState, index: int) -> str:
     heaviest = sorted(weights, key=lambda pair: -pair[1])[:2]
     # A candidate that leans to one member has no second heaviest worth naming.
     even = 1 / len(state.terms.members)
-    named = [f"{name} {percent(weight, 0)}" for name, weight in heaviest if weight > even * (1 + 1e-9)]
-    return ", ".join(named) or "equal weights"
+    leaning = [
+        f"{percent(weight, 0)} {named([name])}" for name, weight in heaviest if weight > even * (1 + 1e-9)
+    ]
+    return ", ".join(leaning) or "equal weights"

@@ -1,18 +1,19 @@
-"""The flow of money: bids on the left, earnings on the right, and ribbons as wide as the amounts."""
+"""The flow of money: spending on the left, earnings on the right, and ribbons as wide as the amounts."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 
-from alphatune.records.state import LedgerState
-from alphatune.records.summary import Summary
-from alphatune.report.shares import division
+from alphatune.report.view import MarketView
 
 _MOST_NODES = 10
 _THICKNESS = 130
-"""Of all the money together, in pixels."""
-_LABEL, _GAP = 22, 6
+"""The thickness of all the money together, in pixels."""
+_GAP = 6
+_LINE, _LETTERS_IN_LINE = 18, 16
+"""The height of a line of a label, and about how many letters fit one on a phone."""
 
 Party = str | int
 """A member, or how many members are drawn as one."""
@@ -50,16 +51,16 @@ class Flow:
     pot: Node | None
 
 
-def flow(state: LedgerState, summary: Summary) -> Flow | None:
-    """None when nobody bid."""
-    if not (total := sum(summary.bids.values(), Decimal())):
+def flow(view: MarketView) -> Flow | None:
+    """There is no flow when nothing was spent."""
+    spent, earned = ({name: pair[side] for name, pair in view.spent_and_earned.items()} for side in (0, 1))
+    if not (total := sum(spent.values(), Decimal())):
         return None
-    received = {name: bid - summary.payments[name] for name, bid in summary.bids.items()}
-    payers, payees = _parties(summary.bids), _parties(received)
-    sides = _pooled(summary.bids, payers), _pooled(received, payees)
-    height = max(sum(_room(money, total) for money in side.values()) for side in sides)
+    payers, payees = _parties(spent), _parties(earned)
+    sides = _pooled(spent, payers), _pooled(earned, payees)
+    height = max(_height(side, total) for side in sides)
     left, right = (_stack(side, total, height) for side in sides)
-    if state.cleared.transfers is None:
+    if view.state.cleared.transfers is None:
         pot = Node("the pot", total, (height - _THICKNESS) / 2, _THICKNESS)
         ribbons = _ribbons({(k, 0): node.money for k, node in left.items()}, left, {0: pot}, total, 0, 50)
         ribbons += _ribbons(
@@ -67,7 +68,7 @@ def flow(state: LedgerState, summary: Summary) -> Flow | None:
         )
         return Flow([*left.values()], [*right.values()], ribbons, height, pot)
     paid: dict[tuple[Party, Party], Decimal] = defaultdict(Decimal)
-    for (payer, payee), money in division(state).transfers.items():
+    for (payer, payee), money in view.rule.transfers.items():
         paid[payers[payer], payees[payee]] += money
     return Flow([*left.values()], [*right.values()], _ribbons(paid, left, right, total, 0, 100), height, None)
 
@@ -90,14 +91,20 @@ def _thickness(money: Decimal, total: Decimal) -> float:
     return _THICKNESS * float(money / total)
 
 
-def _room(money: Decimal, total: Decimal) -> float:
-    return max(_thickness(money, total) + _GAP, _LABEL)
+def _room(party: Party, money: Decimal, total: Decimal) -> float:
+    """A label is never cut, so it needs a line for its amount and enough for its name."""
+    lines = 1 + math.ceil(len(str(party)) / _LETTERS_IN_LINE)
+    return max(_thickness(money, total), _LINE * lines) + _GAP
+
+
+def _height(amounts: Mapping[Party, Decimal], total: Decimal) -> float:
+    return sum(_room(party, money, total) for party, money in amounts.items())
 
 
 def _stack(amounts: Mapping[Party, Decimal], total: Decimal, height: float) -> dict[Party, Node]:
-    nodes, top = {}, (height - sum(_room(money, total) for money in amounts.values())) / 2
+    nodes, top = {}, (height - _height(amounts, total)) / 2
     for party, money in amounts.items():
-        thickness, room = _thickness(money, total), _room(money, total)
+        thickness, room = _thickness(money, total), _room(party, money, total)
         label = party if isinstance(party, str) else f"{party} others"
         nodes[party] = Node(label, money, top + (room - thickness) / 2, thickness)
         top += room

@@ -4,16 +4,19 @@ from collections.abc import Mapping, Sequence
 
 from alphatune.records.state import LedgerState
 from alphatune.report.figures.lines import STYLES, Chart, Series, by_round
-from alphatune.report.notation import MODELS, metric_name
+from alphatune.report.notation import metric_name, model_name
 
 
 def steering(state: LedgerState) -> list[Chart]:
     """The same few members stand out in both charts, taken in turn from the top of each."""
     terms, rounds = state.terms, state.tuning_rounds
+    if not rounds:
+        return []
     weights = "Weights" if rounds[-1].leader is None else "Weights of the leading candidate"
     tables = {"Influence": [r.influence for r in rounds], weights: [r.weights for r in rounds]}
     paths = {
-        title: {name: [row[name] for row in rows] for name in terms.members} for title, rows in tables.items()
+        title: {name: [row[name] for row in rows] for name in state.cleared.took_part}
+        for title, rows in tables.items()
     }
     leading = _leading(*paths.values())
     return [
@@ -24,7 +27,7 @@ def steering(state: LedgerState) -> list[Chart]:
 def learning(state: LedgerState) -> list[Chart]:
     terms, metric = state.terms, state.terms.tuning.objective
     losses = [
-        Series(MODELS[model], style, curve)
+        Series(model_name(terms, model), style, curve)
         for style, model in ((1, "fedavg"), (0, "delivered"))
         if (curve := state.curves.get(f"{model} training loss"))
     ]
@@ -37,7 +40,7 @@ def learning(state: LedgerState) -> list[Chart]:
 
 def fedex(state: LedgerState) -> list[Chart]:
     charts = []
-    for key, values in state.terms.training.searched.items():
+    for key, values in state.terms.training.searched.items() if state.tuning_rounds else ():
         paths = {f"{v:g}": [r.theta[key][j] for r in state.tuning_rounds] for j, v in enumerate(values)}
         series = _series(paths, _leading(paths))
         charts.append(by_round(f"training.{key}", series, state.terms.rounds, shares=True))

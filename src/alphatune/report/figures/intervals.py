@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from alphatune.protocol.messages import Assessment
 from alphatune.records.flags import MEASURABLE
 from alphatune.report.figures.axis import Axis, spanning
-from alphatune.report.notation import MODELS, leading_metrics
+from alphatune.report.notation import USABLE_MODELS, leading_metrics
 from alphatune.terms import Metric, Terms
 
 
@@ -24,6 +24,7 @@ class Intervals:
     axis: Axis
     rows: dict[str, list[Mark]]
     """An undefined score has no mark."""
+    models: list[str]
 
 
 def panels(terms: Terms, assessments: Mapping[str, Assessment]) -> list[Intervals]:
@@ -35,16 +36,17 @@ def _panel(assessments: Mapping[str, Assessment], metric: Metric) -> Intervals:
         name: [
             Mark(model, score, *interval(score, own.errors[model][metric.name], metric))
             for model, scores in own.scores.items()
-            if model in MODELS and (score := scores.get(metric.name)) is not None
+            if model in USABLE_MODELS and (score := scores.get(metric.name)) is not None
         ]
         for name, own in assessments.items()
     }
     ends = (end for marks in rows.values() for mark in marks for end in (mark.low, mark.high))
-    return Intervals(metric, spanning(ends, shares=metric.name == "accuracy"), rows)
+    models = [model for model in USABLE_MODELS if any(model in own.scores for own in assessments.values())]
+    return Intervals(metric, spanning(ends, shares=metric.name == "accuracy"), rows, models)
 
 
 def interval(score: float, error: float | None, metric: Metric) -> tuple[float, float]:
-    """Two standard errors each way, but not beyond what a built-in metric can be."""
+    """The interval reaches two standard errors each way, but not beyond what a built-in metric can be."""
     reach = MEASURABLE * (error or 0.0)
     low, high = score - reach, score + reach
     if ":" in metric.name:

@@ -22,7 +22,7 @@ class Series:
 
     @property
     def thinned(self) -> list[tuple[int, float]]:
-        """No more points than can be seen, the last one always among them."""
+        """As many of the points as can be seen, with the last always among them."""
         points = sorted(self.points.items())
         return points[:: -max(1, math.ceil(len(points) / _MOST_POINTS))][::-1]
 

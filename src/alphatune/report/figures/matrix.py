@@ -4,9 +4,10 @@ import math
 from dataclasses import dataclass
 
 from alphatune.records.state import LedgerState
-from alphatune.report.shares import Help, help_between
+from alphatune.report.benefit import Help, help_between
 
 _ROOM_FOR_NUMBERS = 10
+_MOST_MEMBERS = 40
 SHADES = 5
 
 
@@ -14,7 +15,7 @@ SHADES = 5
 class Matrix:
     rows: list[list[Help]]
     largest: float
-    """Off the diagonal, which would otherwise take the whole range of shades."""
+    """The largest benefit off the diagonal, since the diagonal would take the whole range of shades."""
 
     @property
     def is_dense(self) -> bool:
@@ -29,7 +30,10 @@ class Matrix:
         return f"{cell.standing}{math.ceil(SHADES * math.sqrt(abs(cell.benefit) / self.largest))}"
 
 
-def matrix(state: LedgerState) -> Matrix:
+def matrix(state: LedgerState) -> Matrix | None:
+    """A large market has none, because its cells would be too small to read."""
     places = range(len(state.terms.members))
+    if len(places) > _MOST_MEMBERS:
+        return None
     rows = [[help_between(state, i, k) for k in places] for i in places]
     return Matrix(rows, max(abs(rows[i][k].benefit) for i in places for k in places if i != k))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from alphatune.report.figures.axis import Axis
 from alphatune.report.figures.intervals import interval
 from alphatune.report.figures.lines import Chart, Series, vertical
-from alphatune.report.notation import MODELS, amount, direction, leading_metrics, metric_name
+from alphatune.report.notation import amount, direction, leading_metrics, metric_name, model_name
 from alphatune.report.sweep_point import SweepPoint
 from alphatune.terms import Metric, Terms
 
@@ -25,7 +25,7 @@ def charts(terms: Terms, points: Sequence[SweepPoint]) -> list[Chart]:
         *(
             chart(
                 f"Test {metric_name(metric.name)} ({direction(metric)})",
-                _scores(points, metric),
+                _scores(terms, points, metric),
                 shares=metric.name == "accuracy",
                 from_zero=False,
             )
@@ -37,19 +37,21 @@ def charts(terms: Terms, points: Sequence[SweepPoint]) -> list[Chart]:
 
 
 def _bids(points: Sequence[SweepPoint]) -> Axis:
-    """Evenly spaced, because bids worth trying run from zero over several powers of ten."""
+    """The bids are evenly spaced, because bids worth trying run from zero over several powers of ten."""
     labels = [amount(point.bid) for point in points]
     every = 1 + len(labels) * (1 + max(map(len, labels))) // _LETTERS_ACROSS
     ticks = {float(i): label for i, label in enumerate(labels) if i % every == 0}
     return Axis({-0.4: "", **ticks, len(labels) - 0.6: ""})
 
 
-def _scores(points: Sequence[SweepPoint], metric: Metric) -> list[Series]:
-    series = []
-    for style, model in ((2, "solo"), (1, "fedavg"), (0, "delivered")):
-        scores = {i: s for i, p in enumerate(points) if (s := p.scores[model].get(metric.name)) is not None}
-        varies = model == "delivered"
-        errors = {i: points[i].score_errors[model][metric.name] for i in scores if varies}
-        intervals = {i: interval(scores[i], error, metric) for i, error in errors.items()}
-        series.append(Series(MODELS[model], style, scores, intervals, marked=varies))
-    return series
+def _scores(terms: Terms, points: Sequence[SweepPoint], metric: Metric) -> list[Series]:
+    """The two models that need no bid, and then the model that each bid ends with."""
+    series = [
+        Series(model_name(terms, model), style, dict.fromkeys(range(len(points)), level))
+        for style, model in ((2, "solo"), (1, "fedavg"))
+        if (level := points[0].scores[model].get(metric.name)) is not None
+    ]
+    scores = {i: s for i, p in enumerate(points) if (s := p.scores[p.model].get(metric.name)) is not None}
+    errors = [point.score_errors[point.model].get(metric.name) for point in points]
+    intervals = {i: interval(score, errors[i], metric) for i, score in scores.items()}
+    return [*series, Series(model_name(terms, points[-1].model), 0, scores, intervals, marked=True)]

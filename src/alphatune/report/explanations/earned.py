@@ -1,0 +1,200 @@
+"""The earned rule in words: why a member spent and earned what it did, and what a bid would bring."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from functools import cached_property
+
+from alphatune.mechanism.rules import earned
+from alphatune.report.explanations.base import NO_PROMISE
+from alphatune.report.explanations.by_shares import ByShares
+from alphatune.report.notation import amount, factor_of, named, percent
+from alphatune.report.tables import Cell, Row, Section, Table, bid_cell, payment_cell
+from alphatune.wording import counted
+
+_MOST_QUOTES = 7
+_MOST_LINES = 4
+
+
+class Earned(ByShares):
+    def describe(self) -> str:
+        rule = (
+            "A bid is the most that a member pays. A helper's share of it is its benefit to the bidder, less "
+            "half a standard error, divided by the sum of the positive benefits. That sum includes the "
+            "bidder's own, so nobody pays for what its own rows taught."
+        )
+        asks = (
+            " A member trains only if the bids can meet its ask, and the shares of those who drop out go to "
+            "meeting the asks of the rest."
+        )
+        return rule + asks * any(self.offers.asks)
+
+    def reasons(self, name: str) -> list[str]:
+        k = self.place[name]
+        return [*([self._why_spent(k)] if self.offers.bids[k] else []), self._why_earned(k)]
+
+    def prospects(self, name: str) -> list[Section]:
+        k, asks = self.place[name], self.offers.asks
+        everyone = range(len(asks))
+        sellers = {
+            "its ask": [amount(self.decimal(ask)) for ask in asks],
+            "comes in at your bid of": [self._entry(k, i) if asks[i] else "asks nothing" for i in everyone],
+        }
+        buyers = {"its lone bid that meets your ask": [self._entry(j, k) for j in everyone]}
+        return [
+            self._quotes(k),
+            Section("Who helps you", [self.describe()], self.helpers_table(k, sellers if any(asks) else {})),
+            Section(
+                "What your data would earn", self._selling(k), self.buyers_table(k, buyers if asks[k] else {})
+            ),
+        ]
+
+    def shares_of(self, k: int) -> Sequence[Fraction]:
+        return earned.shares(self.offers.benefit, self.offers.error, k)
+
+    def calculation(self, k: int, i: int) -> str:
+        if not self.shares[k][i]:
+            return ""
+        figures = self.offers.benefit[i][k], self.offers.error[i][k], self._all_help[k]
+        given, error, whole = (factor_of(figure, self.decimal(self.offers.bids[k])) for figure in figures)
+        return f"({given} − {error} ÷ 2) ÷ {whole}"
+
+    def remark(self, k: int, i: int) -> str:
+        if not self.shares[k][i]:
+            return ""
+        if i in self.offers.withdrawn:
+            return "withdrew"
+        if not self._counted_bids[k]:
+            return "bid under the reserve"
+        if self.offers.asks[i] and not self._earnings[i]:
+            return "ask not met"
+        return "adjusted to meet the ask" if 0 < self.offers.asks[i] == self._earnings[i] else ""
+
+    # The statement.
+
+    @cached_property
+    def _all_help(self) -> list[Fraction]:
+        return [earned.all_help(self.offers.benefit, k) for k in range(len(self.names))]
+
+    @cached_property
+    def _counted_bids(self) -> list[int]:
+        return earned.counted_bids(self.offers)
+
+    @cached_property
+    def _earnings(self) -> list[int]:
+        totals = [0] * len(self.names)
+        for (_, payee), paid in self.transfers.items():
+            totals[self.place[payee]] += int(paid.scaleb(self.state.terms.rules.decimals))
+        return totals
+
+    def _why_spent(self, k: int) -> str:
+        bid, payees = self.written(self.offers.bids[k]), [i for i in self.others(k) if self.paid(k, i)]
+        if not self._counted_bids[k]:
+            reserve = self.written(self.offers.reserve)
+            return f"Your bid of {bid} is under the reserve of {reserve}, so it counts as 0."
+        if not any(self.shares[k][i] for i in self.others(k) if i not in self.offers.withdrawn):
+            return (
+                f"None of your bid of {bid} was spent, because nobody in the market helped you beyond doubt."
+            )
+        if not payees:
+            return f"None of your bid of {bid} was spent: it was too low to pay any member that helps you."
+        spent = self.written(sum((self.paid(k, i) for i in payees), self.decimal(0)))
+        for_asks = ", adjusted to meet an ask" * any(self.remark(k, i) for i in payees)
+        return (
+            f"You spent {spent} of your bid of {bid}, because you pay only for the measured help of the "
+            f"{counted(len(payees), 'member')} that trained for you{for_asks}."
+        )
+
+    def _why_earned(self, i: int) -> str:
+        ask, total = self.offers.asks[i], self._earnings[i]
+        bidders = [k for k in self.others(i) if self._counted_bids[k]]
+        if 0 < ask == total:
+            return (
+                f"You earned your ask of {self.written(ask)}, since your shares of the bids came to no more."
+            )
+        if total:
+            above = f", which is above your ask of {self.written(ask)}" * bool(ask)
+            return f"You earned {self.written(total)} as your share of the bids of those you helped{above}."
+        if not bidders:
+            enough = " as much as the reserve" * any(self.offers.bids[k] for k in self.others(i))
+            return f"No other member bid{enough}, so there was nothing to earn."
+        if not any(self.shares[k][i] for k in bidders):
+            return "You earned nothing, because your data helped no bidder beyond doubt."
+        if ask:
+            return f"You earned nothing, because the bids could not meet your ask of {self.written(ask)}."
+        return "You earned nothing, because your shares of the bids round to zero."
+
+    # The preview.
+
+    @cached_property
+    def _entries(self) -> list[dict[int, int]]:
+        """The lone bid of k at which seller i comes in, as `[k][i]`."""
+        return [earned.entry_bids(self.offers, k) for k in range(len(self.names))]
+
+    @cached_property
+    def _share_sums(self) -> list[float]:
+        return earned.share_sums(self.offers)
+
+    def _entry(self, k: int, i: int) -> str:
+        return amount(self.decimal(self._entries[k][i])) if i in self._entries[k] else "none"
+
+    def _quotes(self, k: int) -> Section:
+        offers, entries = self.offers, self._entries[k]
+        bids, reserve = self.sample_bids(), self.written(offers.reserve)
+        if steps := sorted(set(entries.values())):
+            last = len(steps) - 1
+            spread = {steps[last * j // (_MOST_QUOTES - 1)] for j in range(_MOST_QUOTES)}
+            bids = sorted({0, offers.reserve, *spread, 2 * steps[-1]})
+        rows, training = [], {k}
+        for bid in bids:
+            quote = earned.quote(offers, k, bid, entries, self._share_sums)
+            if bid != offers.reserve or any(quote.paid):
+                rows.append(self._quote_row(k, bid, quote, sorted(quote.training - training)))
+            training = {k, *quote.training}
+        if any(offers.asks):
+            opening = (
+                "A member that asks a price trains only if the bids meet it. A bid under the reserve of "
+                f"{reserve} counts as 0. If you neither spend nor earn, you may be left out of the tuning."
+            )
+        else:
+            opening = (
+                "Nobody asks a price, so you receive the delivered model whatever you bid. What you spend "
+                f"buys influence over it, against a reserve of {reserve} for each member."
+            )
+        if not any(self.shares[k]):
+            return Section(
+                "What a bid would bring",
+                [opening, "No bid of yours would be spent, since nobody helps you beyond doubt."],
+            )
+        alone = "These figures suppose that nobody else bids. You never pay more than you bid."
+        header = ("bid", "payment", "to whom", "who comes in", "influence")
+        table = Table("quotes", header, rows, words=("to whom", "who comes in"))
+        return Section("What a bid would bring", [opening, alone, NO_PROMISE], table)
+
+    def _quote_row(self, k: int, bid: int, quote: earned.Quote, newcomers: Sequence[int]) -> Row:
+        payees = sorted((i for i, paid in enumerate(quote.paid) if paid), key=lambda i: -quote.paid[i])
+        to_whom = [f"{amount(self.decimal(quote.paid[i]))} to {self.names[i]}" for i in payees[:_MOST_LINES]]
+        if rest := payees[_MOST_LINES:]:
+            together = amount(self.decimal(sum(quote.paid[i] for i in rest)))
+            to_whom.append(f"{together} to {counted(len(rest), 'other')}")
+        alone = "you train alone" if quote.training else "no trade"
+        return (
+            bid_cell(self.decimal(bid)),
+            payment_cell(self.decimal(sum(quote.paid))),
+            Cell(lines=to_whom),
+            named([self.names[i] for i in newcomers], _MOST_LINES),
+            percent(quote.influence) if quote.training - {k} else alone,
+        )
+
+    def _selling(self, i: int) -> list[str]:
+        ask = self.written(self.offers.asks[i])
+        meeting = {k: entries[i] for k, entries in enumerate(self._entries) if i in entries}
+        if not self.offers.asks[i]:
+            return ["You ask no price, so you earn your share of each other member's bid."]
+        if not meeting:
+            return [f"No bid can meet your ask of {ask}, because your data helps nobody beyond doubt."]
+        k = min(meeting, key=meeting.__getitem__)
+        return [
+            f"The lowest lone bid that meets your ask of {ask} is {self.written(meeting[k])}, by "
+            f"{named([self.names[k]])}. Smaller bids by several members can meet it together.",
+            "You then earn your share of each bid, or your ask if that is more. Otherwise you do not train.",
+        ]

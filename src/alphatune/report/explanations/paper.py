@@ -1,0 +1,87 @@
+"""The paper's rule in words."""
+
+from fractions import Fraction
+from functools import cached_property
+
+from alphatune.mechanism import money
+from alphatune.mechanism.rules import paper
+from alphatune.report.explanations.base import Explanation, amounts_table
+from alphatune.report.notation import amount, factor_of, percent, share_of, signed
+from alphatune.report.tables import MOST_ROWS, Section
+
+
+class Paper(Explanation):
+    def describe(self) -> str:
+        return (
+            f"All bids go into one pot. A member's share is exp(total benefit / {self.offers.tau_pay:g}), "
+            "divided by the sum of that over all members. Total benefit adds up a member's benefit to "
+            "everyone, itself included. Each member reports its own part of that, so this rule is safe only "
+            "among members who do not lie."
+        )
+
+    def reasons(self, name: str) -> list[str]:
+        k, bids = self.place[name], self.offers.bids
+        if not any(bids):
+            return ["Nobody bid, so there was nothing to earn."]
+        earned = (
+            f"You earned {self.written(self._received[k])}, because your total benefit gives you "
+            f"{percent(self._shares[k])} of the pot of {self.written(sum(bids))}."
+        )
+        return (
+            [f"Your whole bid of {self.written(bids[k])} went into the pot.", earned] if bids[k] else [earned]
+        )
+
+    def working(self, name: str) -> list[Section]:
+        k, offers, pot = self.place[name], self.offers, self.decimal(sum(self.offers.bids))
+        if not pot:
+            return [self.helpers(name)]
+        ranked = sorted(range(len(self.names)), key=lambda i: (i != k, -self._received[i]))
+        rows = [
+            (
+                self.names[i],
+                amount(self.decimal(offers.bids[i])),
+                factor_of(sum(offers.benefit[i]), pot),
+                share_of(self._shares[i], pot),
+            )
+            for i in ranked[:MOST_ROWS]
+        ]
+        header = ("member", "bid", "total benefit", "share of the pot", "earned")
+        table = amounts_table(
+            "pot", header, rows, [self.decimal(self._received[i]) for i in ranked], "The pot"
+        )
+        return [Section("How the pot was divided", [], table), self.helpers(name)]
+
+    def prospects(self, name: str) -> list[Section]:
+        k, offers = self.place[name], self.offers
+
+        def quote(bid: int) -> tuple[int, int, float]:
+            bids = [bid * (i == k) for i in range(len(self.names))]
+            influence = paper.influence_from_shares(bids, offers.reserve, self._influence_shares)[k]
+            return bid, bid - self._sample_pots[bid][k], influence
+
+        claim = (
+            f"Your total benefit is {signed(sum(offers.benefit[k]), 4)}, which earns you "
+            f"{percent(self._shares[k])} of every bid, your own included."
+        )
+        return [
+            self.influence_quotes(map(quote, self.sample_bids())),
+            self.helpers(name),
+            Section("What your data would earn", [claim, self.describe()]),
+        ]
+
+    @cached_property
+    def _shares(self) -> list[Fraction]:
+        return paper.pot_shares(self.offers.benefit, self.offers.tau_pay)
+
+    @cached_property
+    def _received(self) -> list[int]:
+        return money.apportion(sum(self.offers.bids), self._shares)
+
+    @cached_property
+    def _sample_pots(self) -> dict[int, list[int]]:
+        return {bid: money.apportion(bid, self._shares) for bid in self.sample_bids()}
+
+    @cached_property
+    def _influence_shares(self) -> list[Fraction]:
+        """The softmax in Eq. 5 at the last round."""
+        return paper.pot_shares(paper.benefit_before(self.offers, self.offers.rounds), self.offers.tau_alpha)

@@ -1,0 +1,71 @@
+"""The money on a statement: the amount, its reasons and range, and each payment with its reference."""
+
+from dataclasses import replace
+from decimal import Decimal
+
+from alphatune.records.netting import Due
+from alphatune.report import outcome
+from alphatune.report.notation import amount
+from alphatune.report.tables import MOST_ROWS, Cell, Row, Table
+from alphatune.report.view import MarketView
+
+
+def heading(view: MarketView, name: str) -> str:
+    """What follows the member's name at the top of its statement."""
+    if not (payment := view.summary.payments[name]):
+        return "would neither pay nor receive" if view.state.is_trial else "neither pays nor receives"
+    verb = outcome.conjugated(view, "pay" if payment > 0 else "receive")
+    return f"{verb} {amount(abs(payment))} {view.summary.currency}"
+
+
+def reasons(view: MarketView, name: str) -> list[str]:
+    if view.roles[name] == "withdrew":
+        return ["You withdrew before the bids, so you neither spend nor earn anything."]
+    if not is_explained(view, name):
+        return ["Every other member withdrew, so there was no trade."]
+    return view.rule.reasons(name)
+
+
+def is_explained(view: MarketView, name: str) -> bool:
+    """Whether the rule had anything to decide for this member."""
+    return view.roles[name] != "withdrew" and len(view.state.present) > 1
+
+
+def luck(view: MarketView, name: str) -> str:
+    """The payment's range and what it means, if it has one."""
+    low, high = view.summary.payment_ranges.get(name, (Decimal(), Decimal()))
+    if low == high:
+        return ""
+    least, most = (f"{amount(abs(end))} {view.summary.currency}" for end in sorted((low, high), key=abs))
+    span = f"{'pay' if high > 0 else 'receive'} between {least} and {most}"
+    if low < 0 < high:
+        span = f"end between receiving {amount(-low)} and paying {amount(high)} {view.summary.currency}"
+    return (
+        "Training has luck in it. Under another seed, with the same members willing to train, you would "
+        f"{span} about nine times in ten. That does not change the amount."
+    )
+
+
+def payments(view: MarketView, name: str) -> Table | None:
+    """The member's lines of the netted payment list. A trial has none."""
+    if view.state.is_trial or not (dues := view.dues[name]):
+        return None
+    rows = [_payment(view, due) for due in dues[:MOST_ROWS]]
+    table = Table("payments", ("reference", "payer", "payee", "amount"), rows, words=("payer", "payee"))
+    if len(dues) > MOST_ROWS:
+        return replace(table, note=f"These are the largest {MOST_ROWS} of your {len(dues):,} payments.")
+    return table
+
+
+def balance(view: MarketView, name: str) -> Table:
+    bid, payment = view.summary.bids[name], view.summary.payments[name]
+    spent, earned = view.spent_and_earned[name]
+    rows = [(f"Spent, of your bid of {amount(bid)}", amount(spent)), ("Earned by your data", amount(earned))]
+    verb = ("would " if view.state.is_trial else "") + ("receive" if payment < 0 else "pay")
+    return Table("amount", ("", view.summary.currency), rows, total=(f"You {verb}", amount(abs(payment))))
+
+
+def _payment(view: MarketView, due: Due) -> Row:
+    back = view.rule.transfers.get((due.payee, due.payer))
+    netted = f"{amount(due.amount + back)} less {amount(back)} owed the other way" if back else ""
+    return due.reference, due.payer, due.payee, Cell(f"{amount(due.amount)} {view.summary.currency}", netted)

@@ -1,0 +1,61 @@
+"""A sweep's table, and the conclusion that can be drawn from it."""
+
+from collections.abc import Sequence
+
+from alphatune.records.flags import tuning_metric
+from alphatune.report.notation import amount, leading_metrics, metric_name, model_name, percent, score
+from alphatune.report.sweep_point import SweepPoint
+from alphatune.report.tables import Cell, Row, Table, bid_cell, payment_cell
+from alphatune.terms import Terms
+
+
+def table(terms: Terms, points: Sequence[SweepPoint]) -> Table:
+    """A row for each bid, and then one for each model that needs no bid."""
+    metrics = [metric.name for metric in leading_metrics(terms)]
+
+    def scores(point: SweepPoint, model: str) -> Row:
+        errors = {metric: point.score_errors[model].get(metric) for metric in metrics}
+        return [
+            Cell(
+                score(point.scores[model].get(name), name), "" if error is None else f"± {score(error, name)}"
+            )
+            for name, error in errors.items()
+        ]
+
+    rows: list[Row] = [
+        [
+            bid_cell(p.bid),
+            payment_cell(p.payment),
+            *scores(p, p.model),
+            percent(p.influence),
+            str(len(p.trained)),
+        ]
+        for p in points
+    ]
+    rows += [
+        [model_name(terms, model), "", *scores(points[0], model), "", ""] for model in ("solo", "fedavg")
+    ]
+    return Table(
+        "bids", ["bid", "payment", *map(metric_name, metrics), "influence", "members training"], rows
+    )
+
+
+def conclusion(terms: Terms, points: Sequence[SweepPoint]) -> str:
+    """It names the lowest bid whose score is within one standard error of the best."""
+    metric, currency = tuning_metric(terms), terms.rules.currency
+    scores = {p.bid: value for p in points if (value := p.scores[p.model].get(metric.name)) is not None}
+    if len(scores) < 2:
+        return "It takes two bids with a score to show where a higher bid stops paying."
+    best = min((p for p in points if p.bid in scores), key=lambda p: metric.as_loss(scores[p.bid]))
+    good_enough = metric.as_loss(scores[best.bid]) + (best.score_errors[best.model].get(metric.name) or 0.0)
+    enough = min(bid for bid in scores if metric.as_loss(scores[bid]) <= good_enough)
+    bid, reached = (
+        f"{amount(enough)} {currency}",
+        f"test {metric_name(metric.name)} of {score(scores[enough], metric.name)}",
+    )
+    if enough == max(scores):
+        return f"The highest bid tried, {bid}, still pays: its {reached} leads by over a standard error."
+    verdict = (
+        f"Bidding over {bid} does not pay" if enough == min(scores) else f"A higher bid stops paying at {bid}"
+    )
+    return f"{verdict}: no higher bid tried improves on its {reached} by more than a standard error."

@@ -1,0 +1,65 @@
+"""Tables and sections as plain data, which a page, a notebook and the terminal each know how to draw."""
+
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+
+from alphatune.report.notation import amount, named, net
+
+MOST_ROWS = 25
+"""A member's own pages list no more than this many others, so that they stay small in any market."""
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str = ""
+    note: str = ""
+    """Smaller words under the text."""
+    style: str = ""
+    """A class of the stylesheet."""
+    link: str = ""
+    lines: Sequence[str] = ()
+    """Names or phrases, each on a line of its own so that none runs into the next."""
+
+
+Row = Sequence[str | Cell]
+
+
+@dataclass(frozen=True)
+class Table:
+    id: str
+    header: Sequence[str]
+    rows: Sequence[Row]
+    words: Container[str] = ()
+    """The titles of the columns that hold words and not figures."""
+    total: Row = ()
+    note: str = ""
+
+    @property
+    def plain_rows(self) -> list[list[str]]:
+        return [[cell.text or named(cell.lines) for cell in map(as_cell, row)] for row in self.rows]
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    sentences: Sequence[str]
+    table: Table | None = None
+
+
+def as_cell(value: str | Cell) -> Cell:
+    return value if isinstance(value, Cell) else Cell(value)
+
+
+def bid_cell(bid: Decimal) -> Cell:
+    """A bid that heads its row."""
+    return Cell(amount(bid), style="bid")
+
+
+def payment_cell(payment: Decimal, note: str = "") -> Cell:
+    return Cell(net(payment), note, "pays" if payment > 0 else "receives" if payment < 0 else "")
+
+
+def not_listed(count: int) -> str:
+    """The note under a table that shows only the first `MOST_ROWS` of `count` members."""
+    return f"The first {MOST_ROWS} of {count:,} members are listed." if count > MOST_ROWS else ""

@@ -1,0 +1,71 @@
+"""What all the pages of one market have in common, so that it is worked out once however many are drawn."""
+
+from collections import defaultdict
+from decimal import Decimal
+from functools import cached_property
+
+from alphatune.records import clearing, netting
+from alphatune.records.flags import Flag
+from alphatune.records.netting import Due
+from alphatune.records.state import LedgerState
+from alphatune.records.summary import Summary, summarise
+from alphatune.report.explanations import Explanation, explanation
+from alphatune.report.verdicts import Scores
+
+
+class MarketView:
+    """A view of a ledger that is at least appraised. Make a new one when the ledger has grown."""
+
+    def __init__(self, state: LedgerState, summary: Summary | None = None) -> None:
+        self.state, self.terms, self._summary = state, state.terms, summary
+
+    @cached_property
+    def summary(self) -> Summary:
+        return self._summary or summarise(self.state)
+
+    @cached_property
+    def flags(self) -> list[Flag]:
+        return self.summary.flags if self.state.settled else self.state.format.flags(self.state)
+
+    @cached_property
+    def rule(self) -> Explanation:
+        """The rule's explanation of the bids that were made."""
+        state = self.state
+        return explanation(state, clearing.offers(self.terms, state.appraisal, state.bids, state.withdrawn))
+
+    @cached_property
+    def rule_before_bids(self) -> Explanation:
+        return explanation(self.state, clearing.offers(self.terms, self.state.appraisal, {}))
+
+    @cached_property
+    def scores(self) -> dict[str, Scores]:
+        """The test scores of each member, but for those that withdrew or whose scores are sealed."""
+        return {name: Scores(self.terms, own) for name, own in self.state.assessments.items()}
+
+    @cached_property
+    def previews(self) -> dict[str, Scores]:
+        return {name: Scores(self.terms, own) for name, own in self.state.previews.items()}
+
+    @cached_property
+    def spent_and_earned(self) -> dict[str, tuple[Decimal, Decimal]]:
+        return netting.spent_and_earned(self.state)
+
+    @cached_property
+    def dues(self) -> dict[str, list[Due]]:
+        """The netted payments that each member makes or receives, the largest first."""
+        found = defaultdict(list)
+        for due in sorted(netting.netted(self.state), key=lambda due: -due.amount):
+            found[due.payer].append(due)
+            found[due.payee].append(due)
+        return found
+
+    @cached_property
+    def roles(self) -> dict[str, str]:
+        """What each member did after the bids."""
+        cleared = self.state.cleared
+        return (
+            dict.fromkeys(self.terms.members, "left out")
+            | dict.fromkeys(cleared.took_part, "bought only")
+            | dict.fromkeys(cleared.trained, "trained")
+            | dict.fromkeys(self.state.withdrawn, "withdrew")
+        )

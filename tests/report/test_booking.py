@@ -1,0 +1,114 @@
+"""The netted payment list, and the trials of a sweep, which must never be booked."""
+
+import csv
+import shutil
+from collections import Counter
+from dataclasses import replace
+from decimal import Decimal
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import alphatune
+from alphatune.records import netting
+from alphatune.report import notation, sweeps
+from tests.markets import ledger_state
+from tests.report.reading import Page, rewritten, statement
+
+
+def rows(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.mark.parametrize("run", ["impartial", "paper"])
+@settings(max_examples=15)
+@given(bids=st.lists(st.integers(0, 3) | st.integers(0, 10**9), min_size=4, max_size=4))
+def test_netted_payments_give_each_member_its_payment_with_one_line_a_pair(run, request, bids):
+    state, balance = rewritten(request.getfixturevalue(run), bids=bids), Counter()
+    dues = netting.netted(state)
+    for due in dues:
+        balance.update({due.payer: due.amount, due.payee: -due.amount})
+    assert all(balance[name] == Decimal(payment) for name, payment in state.payments.items())
+    assert len({frozenset((due.payer, due.payee)) for due in dues if due.amount > 0}) == len(dues)
+    assert len({due.reference for due in dues}) == len(dues)
+
+
+def test_opposite_flows_are_netted_and_the_statement_shows_both(impartial):
+    page = statement(rewritten(impartial, [[0.1] * 4] * 4, bids=[900, 300, 0, 0]), "b")
+    assert page.rows("payments")[1][1:] == ["a", "b", "2.00 USD 3.00 less 1.00 owed the other way"]
+
+
+@pytest.mark.parametrize("run", ["impartial", "paper", "sold"])
+def test_each_line_of_the_list_is_on_the_statements_of_both_its_parties(run, request):
+    folder = request.getfixturevalue(run).directory
+    lines = rows(folder / "netted.csv")
+    assert len(lines) > 1
+    for line in lines:
+        for name in (line["payer"], line["payee"]):
+            page = Page(folder / f"statements/{name}.html")
+            assert f"{line['reference']} {line['payer']} {line['payee']} {line['amount']} USD" in page.text
+
+
+def test_documents_carry_the_markets_name_and_the_time_of_settlement(sold):
+    time = ledger_state(sold).settled.time
+    for name in ("statements/a.html", "report.html", "shared-report.html"):
+        text = Page(sold.directory / name).text[:250]
+        assert "Trials & <tests>, Q1" in text and f"Settled {time:%Y-%m-%d %H:%M} UTC" in text
+    line = rows(sold.directory / "netted.csv")[0]
+    assert (line["market"], line["settled"]) == ("Trials & <tests>, Q1", time.isoformat())
+
+
+def test_payments_csv_does_not_count_an_unspent_bid_as_received(sold):
+    paid = rows(sold.directory / "transfers.csv")
+    for line in rows(sold.directory / "payments.csv"):
+        for column, side in (("spent", "payer"), ("received", "payee")):
+            assert Decimal(line[column]) == sum(
+                Decimal(p["amount"]) for p in paid if p[side] == line["member"]
+            )
+
+
+def test_verify_checks_the_netted_list(sold, tmp_path):
+    path = shutil.copytree(sold.directory, tmp_path / "run") / "netted.csv"
+    path.write_text(path.read_text().replace(",a,b,", ",b,a,"))
+    with pytest.raises(alphatune.VerificationError, match=r"netted\.csv: line 2"):
+        alphatune.verify(path.parent)
+
+
+def test_a_real_run_may_reuse_the_appraisal_of_a_trial(swept, odd_market, tmp_path):
+    alphatune.run(odd_market, tmp_path, appraisal=swept[1][0].directory, workers=1)
+    assert (tmp_path / "netted.csv").is_file()
+
+
+def test_a_sweep_lists_each_bid_and_plots_score_payment_and_influence(swept):
+    page, points = Page(swept[0] / "sweep.html"), swept[1]
+    payments = page.column("bids", "payment")
+    assert [payments["0.00"], payments["500.00"]] == [notation.net(point.payment) for point in points]
+    assert all(title in page.text for title in ("Test accuracy", "Test loss", "Payment in USD", "Influence"))
+    assert (swept[0] / "sweep.csv").read_text().splitlines()[2].startswith(f"500.00,{points[1].payment},")
+
+
+def test_a_sweep_in_edition_2_follows_the_personal_model(sold, sold_market, tmp_path):
+    points = alphatune.sweep(
+        sold_market.replace({"members.a.ask": "9999"}), tmp_path, "a", [0, 100], sold.directory
+    )
+    assert [point.took_part for point in points] == [False, True]
+    assert [float(row["loss"]) for row in rows(tmp_path / "sweep.csv")] == [
+        p.scores["personal"]["loss"] for p in points
+    ]
+
+
+@pytest.mark.parametrize(
+    ("losses", "conclusion"),
+    [
+        ((0.9, 0.505, 0.5), "A higher bid stops paying at 1 USD"),
+        ((0.9, 0.6, 0.5), "The highest bid tried, 2 USD, still pays"),
+        ((0.5, 0.495, 0.7), "Bidding over 0 USD does not pay"),
+        ((None, 0.5), "It takes two bids"),
+    ],
+)
+def test_a_sweep_says_where_a_higher_bid_stops_paying(losses, conclusion, swept, odd_market):
+    known = replace(swept[1][0], score_errors={"delivered": {"loss": 0.01}})
+    points = [replace(known, bid=Decimal(i), scores={"delivered": {"loss": x}}) for i, x in enumerate(losses)]
+    assert sweeps.conclusion(odd_market.terms, points).startswith(conclusion)

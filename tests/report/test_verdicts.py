@@ -1,0 +1,128 @@
+"""What a page says of a member's models. Every gap here has a standard error of 0.01."""
+
+import html
+import io
+import re
+import shlex
+
+import pandas as pd
+import pytest
+
+import alphatune
+from alphatune.report import pages, terminal
+from alphatune.report.view import MarketView
+from tests.markets import command, ledger_state, market_file
+from tests.report.reading import Page, assessment, own_copy, report, rewritten, statement
+
+
+def judged(result, **losses):
+    state = ledger_state(result)
+    state.assessments["a"] = assessment(**losses)
+    return statement(state, "a").text
+
+
+@pytest.mark.parametrize(
+    ("rival", "alone", "gain"),
+    [
+        (0.521, "Better than alone", "Taking part brought a gain"),
+        (0.519, "No different from alone", "Taking part made no difference"),
+        (0.481, "No different from alone", "Taking part made no difference"),
+        (0.479, "Worse than alone", "Taking part made it worse"),
+        (None, "No verdict", "No verdict"),
+    ],
+)
+def test_a_gap_of_two_standard_errors_either_way_divides_three_verdicts(rival, alone, gain, impartial, sold):
+    assert alone in judged(impartial, solo=rival, fedavg=9, delivered=0.5)
+    assert gain in judged(impartial, solo=9, fedavg=rival, delivered=0.5)
+    assert alone in judged(sold, solo=rival, fedavg=9, unpaid=9, delivered=9, personal=0.5)
+    assert gain in judged(sold, solo=9, fedavg=9, unpaid=rival, delivered=9, personal=0.5)
+
+
+@pytest.mark.parametrize(
+    ("losses", "advice"),
+    [
+        ((0.9, 0.8, 0.5), "Use your delivered model"),
+        ((0.9, 0.4, 0.5), "Use your FedAvg model"),
+        ((0.3, 0.4, 0.5), "Use your solo model"),
+        ((0.5, 0.5, 0.5), "Use your solo model"),
+        ((None, 0.6, 0.5), "Use your delivered model"),
+        ((None, None, None), "No model can be recommended"),
+    ],
+)
+def test_without_personal_models_the_one_recommendation_is_the_best_score(losses, advice, impartial):
+    text = statement(rewritten(impartial, losses={"a": losses}), "a").text
+    assert re.findall(r"Use your \w+ model|No model can be recommended", text) == [advice]
+
+
+@pytest.mark.parametrize(
+    ("others", "model"),
+    [
+        ({"solo": 0.49}, "personal"),
+        ({"solo": 0.4}, "solo"),
+        ({"fedavg": 0.3}, "fedavg"),
+        ({"trees": 0.1}, "personal"),
+    ],
+)
+def test_only_a_usable_and_measurably_better_model_displaces_the_personal_one(others, model, sold):
+    text = judged(sold, **{"solo": 1, "fedavg": 1, "unpaid": 1, "delivered": 1, "personal": 0.5} | others)
+    assert re.findall(r"--model (\w+)", text) == [model]
+    assert ("only a yardstick" in text) == ("trees" in others)
+
+
+@pytest.mark.parametrize("edition", [1, 2])
+def test_the_command_on_each_statement_works_as_a_shell_would_read_it(edition, tmp_path, capsys):
+    path, name = market_file(tmp_path, f"edition = {edition}"), "-St Mary's  $HOME"
+    path.write_text(path.read_text().replace("members.a", f'members."{name}"'))
+    keys = {"personal.trees": False, "members.c.ask": "9999", "appraisal.rounds": 2} if edition == 2 else {}
+    run = alphatune.run(alphatune.Market.from_toml(path, keys), tmp_path / "run", workers=1).directory
+    for page in (run / "statements").iterdir():
+        written = re.search('<code id="command">(.*?)</code>', page.read_text(encoding="utf-8"))[1]
+        words = shlex.split(html.unescape(re.sub("</?span>", "", written)))
+        status, out, err = command(
+            capsys, *({"DIR": run, "FILE": tmp_path / "a.csv"}.get(w, w) for w in words[1:])
+        )
+        assert status == 0 and len(pd.read_csv(io.StringIO(out))) == 90, err
+
+
+def test_the_lead_counts_the_verdicts_of_the_table_and_names_who_is_worse_off(impartial):
+    losses = {"a": (1, 0.9, 0.5), "b": (0.51, 0.51, 0.5), "c": (0.2, 0.4, 0.5), "d": (0.3, 0.6, 0.5)}
+    page = report(rewritten(impartial, losses=losses))
+    assert (
+        "training alone, test loss is better for a, no different for 1 member and worse for c and d."
+        in page.text
+    )
+    assert list(page.column("payouts", "against solo").values()) == [
+        "better",
+        "no different",
+        "worse",
+        "worse",
+    ]
+    assert "Against FedAvg, it is better for a and d, no different for 1 member and worse for c." in page.text
+    assert page.column("payouts", "against FedAvg")["c"] == "worse"
+    assert page.column("payouts", "solo loss")["c"] == "0.200"
+
+
+def test_a_bid_is_credited_with_influence_or_with_the_sellers_that_it_brought_in(impartial, sold):
+    assert "a gain need not be owed to a bid" in report(ledger_state(impartial)).text
+    text = report(ledger_state(sold)).text
+    assert (
+        "The bids met the ask of b, who would not otherwise have trained. c took no part in tuning." in text
+    )
+
+
+@pytest.mark.parametrize("run", ["impartial", "paper", "sold"])
+def test_the_shared_report_can_be_drawn_without_any_sealed_score(run, request):
+    result = request.getfixturevalue(run)
+    blind = own_copy(result, "nobody")
+    assert not blind.assessments and not blind.curves
+    shared = Page(result.directory / "shared-report.html")
+    assert pages.shared_report(MarketView(blind)) == shared.html and "statements/" not in shared.html
+    assert list(shared.column("payouts", "payment")) == result.members
+
+
+def test_an_operator_without_scores_gives_no_verdict(sold, capsys):
+    blind = own_copy(sold, "nobody")
+    terminal.show_preview(blind)
+    terminal.show_result(blind, MarketView(blind).summary)
+    for text in (capsys.readouterr().out, report(blind).text, statement(blind, "a").text):
+        assert "private" in text and not re.search("n/a|Use your|no different", text)
