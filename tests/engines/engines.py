@@ -4,11 +4,8 @@ Each is a context manager that takes a scenario, and gives a federation, the ope
 and the members' public keys if they sign.
 """
 
-import json
 import os
-import tempfile
 from contextlib import contextmanager
-from multiprocessing.connection import Client
 
 from alphatune.api.market import resolved
 from alphatune.coordinator.context import agree_schema
@@ -44,21 +41,13 @@ def pool(scenario):
 @contextmanager
 def flare(scenario):
     """A real server and nodes. The coordinator is outside their namespace, so it calls through a relay."""
-    with Namespace() as namespace, tempfile.TemporaryDirectory() as short:
-        consortium, address = Consortium(namespace, scenario), f"{short}/relay"
-        server = namespace.prop(consortium.office, "relay", "consortium", address)
+    with Namespace() as namespace:
+        consortium = Consortium(namespace, scenario)
         nodes = consortium.nodes()
         for name in scenario.names:
             (scenario.home(name) / "fail").symlink_to(f"{os.environ['TRIPWIRE']}/fail")
             consortium.bid(name)
-        server.says("listening")
-
-        def send(member, message):
-            with Client(address) as relay:
-                relay.send_bytes(json.dumps([member, message[0]]).encode())
-                relay.send_bytes(message[1])
-                text, content = relay.recv_bytes().decode(), relay.recv_bytes()
-            return (text, content) if text else None
+        server = namespace.relay(consortium.office)
 
         def watch(awaited):
             for process in (server, *nodes.values()):
@@ -66,7 +55,11 @@ def flare(scenario):
 
         contract = Contract(terms=scenario.market().terms, keys=consortium.keys)
         with open_store(scenario.folder / "run") as store:
-            yield FlareFederation(contract, store, send, Deadlines(600, 600), watch), store, contract.keys
+            yield (
+                FlareFederation(contract, store, server.send, Deadlines(600, 600), watch),
+                store,
+                contract.keys,
+            )
 
 
 ENGINES = [local, pool, flare]

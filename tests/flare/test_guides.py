@@ -39,7 +39,7 @@ class Guides:
         """The first line in the guide that starts with this command, with its placeholders filled in."""
         guide = page("member.md" if command.startswith("member") else "operator.md")
         line = re.search(rf"^alphatune ({command}\b[^#\n]*)", guide, re.M)[1]
-        return [meanings.get(word, word) for word in shlex.split(line)]
+        return [*command.split(), *(meanings.get(word, word) for word in shlex.split(line)[2:])]
 
     def type(self, folder, command, meanings=None, **variables):
         return self.namespace.command(folder, *self.words(command, **meanings or {}), **variables)
@@ -71,8 +71,8 @@ class Guides:
 
 
 @pytest.mark.slow
-def test_three_members_need_nine_exchanges_and_the_next_market_no_new_enrolment(tmp_path):
-    """The second market gains `east` and loses `west`. `south` withdraws, and `north` has a passphrase."""
+def test_three_members_need_twelve_exchanges_and_the_next_market_no_new_enrolment(tmp_path):
+    """The second market gains `east` and loses `west`. `south` withdraws, and two have a passphrase."""
     scenario = Scenario(tmp_path, names=("north", "south", "west", "east"))
     first, second, home = scenario.names[:3], ("north", "south", "east"), scenario.home
     with Namespace() as namespace:
@@ -100,7 +100,8 @@ def test_three_members_need_nine_exchanges_and_the_next_market_no_new_enrolment(
             decide(name, "member bid")
         for party in (operator, *nodes):
             party.ends()
-        assert guides.exchanges == 9
+        assert len({guides.tell(alphatune.verify(home(name) / "out").ledger_hash) for name in first}) == 1
+        assert guides.exchanges == 12
 
         (home("north") / "out" / files.MODEL).unlink()
         node = guides.start(home("north"), "member run")
@@ -114,14 +115,15 @@ def test_three_members_need_nine_exchanges_and_the_next_market_no_new_enrolment(
         publish(second, guides.enrol("east"))
         assert "has settled with the final hash" in guides.start(home("north"), "member run").ends(2)
         guides.type(home("north"), "member passphrase", **{private_keys.NEW_PASSPHRASE: "secret"})
-        again = {"meanings": {"out": "out2"}, private_keys.PASSPHRASE: "secret"}
-        operator = guides.start(office, "consortium run", "--out", "run2")
+        guides.type(office, "consortium passphrase", **{private_keys.NEW_PASSPHRASE: "secret"})
+        again = {"meanings": {"out": "out2", "run": "run2"}, private_keys.PASSPHRASE: "secret"}
+        operator = guides.start(office, "consortium run", **again)
         nodes = {name: guides.start(home(name), "member run", **again) for name in second}
         decide("south", "member withdraw", "out2")
         assert "south has withdrawn" in nodes.pop("south").ends()
         wait_until(lambda: status.read(office / "run2").withdrawn == ("south",), operator)
         operator.stop()
-        operator = guides.start(office, "consortium run", "--out", "run2")
+        operator = guides.start(office, "consortium run", **again)
         for name in nodes:
             decide(name, "member bid", "out2")
         for party in (operator, *nodes.values()):

@@ -99,12 +99,14 @@ def test_a_second_node_under_one_name_is_stopped_and_changes_nothing(consortium)
     assert ends_as_the_unbroken_market(consortium, operator, nodes)
 
 
-def test_the_operator_voids_a_market_that_a_member_has_left(consortium):
+def test_the_operator_voids_a_market_that_a_member_has_left_even_with_a_damaged_checkpoint(consortium):
     operator, nodes, _ = stalled_in_round_3(consortium)
     nodes.pop("clinic").stop()
     command = ["consortium", "void", "consortium", "--out", "run", "--reason", "clinic has left"]
+    command += ["--deadline", "15"]
     assert "another process is running" in consortium.namespace.alphatune(consortium.office, *command).ends(1)
     operator.stop()
+    (consortium.run / files.CHECKPOINT).write_bytes(b"damaged")
     said = consortium.namespace.alphatune(consortium.office, *command).ends()
     assert "The market is void, and nobody pays. Not yet told: clinic." in said
     for name, node in nodes.items():

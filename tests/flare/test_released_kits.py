@@ -13,7 +13,7 @@ from alphatune.protocol import codec
 from alphatune.records import files
 from alphatune.records.store import read_state
 from alphatune.terms.plugins import Plugins
-from tests.flare.processes import Consortium, Namespace
+from tests.flare.processes import Consortium, Namespace, wait_until
 from tests.flare.scenario import Scenario
 from tests.markets import command, outcome
 from tests.release import released_source
@@ -120,18 +120,45 @@ def test_released_members_come_onto_a_roster_with_the_certificates_that_they_hav
     assert not admission.is_admitted(copy.office / "consortium", before)
 
 
-@pytest.mark.slow
-def test_parties_of_the_released_version_and_of_this_one_say_why_they_cannot_work_together(
-    consortium, tmp_path
-):
-    copy, released = consortium.copied_to(tmp_path), {"PYTHONPATH": str(consortium.source)}
-    for folder in (copy.office, copy.scenario.home("buyer")):
+@pytest.fixture
+def of_edition_1(consortium, tmp_path):
+    """The same parties with terms that the released code reads, and the variable that makes it run."""
+    copy = consortium.copied_to(tmp_path)
+    for folder in (copy.office, *map(copy.scenario.home, copy.scenario.names)):
         terms = (folder / "market.toml").read_text()
         (folder / "market.toml").write_text(terms.replace("edition = 2", "").replace('ask = "5000"', ""))
+    return copy, {"PYTHONPATH": str(consortium.source)}
+
+
+@pytest.mark.slow
+def test_parties_of_the_released_version_and_of_this_one_say_why_they_cannot_work_together(of_edition_1):
+    copy, released = of_edition_1
     old_node, operator = copy.node("buyer", out="second", **released), copy.operator(out="second")
     assert f"buyer runs alphatune 0.1 and the operator runs {RELEASE}" in operator.ends(2)
     log = copy.scenario.home("buyer") / "node/kit/log.txt"
     assert f"its log is {log}" in old_node.ends(1)
     assert f"the operator runs alphatune {RELEASE} and this node runs 0.1" in log.read_text()
-    copy.operator(out="third", **released)
-    copy.node("buyer", out="third").says(f"Refused the operator, who runs alphatune 0.1 and not {RELEASE}.")
+    old_operator, node = copy.operator(out="third", **released), copy.node("buyer", out="third")
+    node.says(f"Refused the operator, who runs alphatune 0.1 and not {RELEASE}.")
+    for process in (old_operator, node):
+        process.stop()
+
+
+@pytest.mark.slow
+def test_a_market_that_the_released_code_began_is_finished_once_all_have_upgraded(of_edition_1):
+    copy, released = of_edition_1
+    names, outs = copy.scenario.names, [copy.scenario.home(name) / "begun" for name in copy.scenario.names]
+    parties = [
+        copy.operator(out="begun", **released),
+        *(copy.node(n, out="begun", **released) for n in names),
+    ]
+    wait_until(lambda: all((out / files.PREVIEW).exists() for out in outs), *parties)
+    for party in parties:
+        party.stop()
+    assert "cannot record a withdrawal" in copy.as_member("dear", "withdraw", "begun", status=2)
+    parties = [copy.operator(out="begun"), *(copy.node(name, out="begun") for name in names)]
+    for name in names:
+        copy.bid(name, "begun")
+    for party in parties:
+        party.ends()
+    assert alphatune.verify(outs[0]).payments == alphatune.load(copy.office / "begun").payments

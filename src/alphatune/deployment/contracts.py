@@ -3,18 +3,14 @@
 import importlib.metadata
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from alphatune.deployment import wire
+from alphatune.deployment import live_ledger, wire
 from alphatune.engines.flare import rosters
-from alphatune.errors import InputError, VerificationError
+from alphatune.errors import InputError
 from alphatune.protocol.model import ModelSpec
-from alphatune.records import files
 from alphatune.records.member_log import Contract
-from alphatune.records.reader import LedgerReader
 from alphatune.terms import MemberConfig, Terms, market_file, validation
 
 _PUBLIC = ("key", "ask")
@@ -29,7 +25,7 @@ def contract_of(
     A market that has begun in `out` keeps its keys, whatever has become of the roster since.
     """
     stated = {name: config.key.strip().lower() for name, config in configs.items() if config.key}
-    begun = recorded_keys(out) if out else {}
+    begun = live_ledger.read(out, 1).keys if out else {}
     known = rosters.keys_in(party) | {name: stated.get(name, key) for name, key in begun.items()}
     keys = {name: known.get(name) or stated.get(name, "") for name in terms.members}
     if problems := list(_key_problems(keys, stated)):
@@ -42,14 +38,6 @@ def roster_warnings(contract: Contract, party: Path) -> Iterator[str]:
     confirmed = rosters.keys_in(party)
     for name in (name for name in contract.keys if confirmed and name not in confirmed):
         yield f"{name} is not on the roster that you confirmed, so check its key with it directly"
-
-
-def recorded_keys(out: Path) -> dict[str, str]:
-    """The keys with which a deployed market opened. Any damage is left for the store to report."""
-    reader = LedgerReader()
-    with suppress(OSError, VerificationError), (out / files.LEDGER).open("rb") as lines:
-        reader.read(islice(lines, 2))
-    return reader.state.keys
 
 
 def read_terms(

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
+from alphatune.deployment import live_ledger
 from alphatune.errors import InputError
 from alphatune.member import bidding
-from alphatune.records import files, member_log
+from alphatune.records import member_log
 from alphatune.records.member_log import PinnedContract
 from alphatune.records.state import LedgerState
-from alphatune.records.store import read_state
 from alphatune.terms import validation
 from alphatune.wording import listing
 
@@ -42,7 +42,7 @@ def ended_market(out: Path, state: LedgerState) -> InputError:
 def _open_market(out: Path) -> tuple[PinnedContract, LedgerState]:
     if not (pinned := member_log.read_pinned(out)):
         raise InputError(f"{out} is not the --out of a node; start `alphatune member run` first")
-    state = read_state(out) if (out / files.LEDGER).is_file() else LedgerState()
+    state = live_ledger.read(out)
     if not state.phase:
         raise ended_market(out, state)
     return pinned, state

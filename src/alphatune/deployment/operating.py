@@ -10,8 +10,8 @@ from alphatune.api.publishing import publish
 from alphatune.coordinator import loop
 from alphatune.coordinator.context import agree_schema, require_match
 from alphatune.coordinator.plan import plan
-from alphatune.deployment import status
-from alphatune.deployment.contracts import recorded_keys, require_portable, require_unchanged
+from alphatune.deployment import live_ledger, status
+from alphatune.deployment.contracts import require_portable, require_unchanged
 from alphatune.deployment.federation import Deadlines, FlareFederation, Watch
 from alphatune.deployment.status import MarketStatus
 from alphatune.engines.flare import admission, kits
@@ -20,9 +20,9 @@ from alphatune.errors import InputError, RunError
 from alphatune.records import phases
 from alphatune.records.clearing import custom_rule
 from alphatune.records.member_log import Contract
+from alphatune.records.shared_models import read_model
 from alphatune.records.state import LedgerState
 from alphatune.records.store import RunStore, open_store
-from alphatune.records.verification import check_model
 from alphatune.report.display import Display
 from alphatune.terms.plugins import Plugins
 
@@ -65,7 +65,7 @@ def operate(
 def void(consortium: Path, out: Path, reason: str, deadline: float) -> list[str]:
     """Record that nobody pays and tell the members. Returns those who could not be told in time."""
     kit = kits.inspect(consortium, "server")
-    if not recorded_keys(out):
+    if not live_ledger.read(out, 1).keys:
         raise InputError(f"{out} does not hold a deployed market that has begun, so there is nothing to void")
     with open_store(out.absolute()) as store:
         if store.state.settled:
@@ -136,7 +136,7 @@ def _conduct(contract: Contract, plugins: Plugins, store: RunStore, federation: 
 
 def _hand_over(federation: FlareFederation, store: RunStore, patience: Mapping[str, float | None]) -> None:
     for name in {name for member in patience for name in store.state.model_files(member)}:
-        check_model(name, (store.folder / name).read_bytes(), store.state)
+        read_model(store.folder, name, store.state)
     for member in federation.hand_over(patience):
         status.record_told(store.folder, member)
 

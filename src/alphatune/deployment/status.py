@@ -9,11 +9,11 @@ from typing import Literal
 
 import filelock
 
+from alphatune.deployment import live_ledger
 from alphatune.errors import InputError
 from alphatune.frozen import Frozen
 from alphatune.records import files, phases
 from alphatune.records.state import LedgerState
-from alphatune.records.store import read_state
 
 Reason = Literal["working", "away", "late", "no-bid", "revoked", "not-told"]
 
@@ -74,9 +74,9 @@ def reporting(run: Path, current: Callable[[], MarketStatus]) -> Iterator[None]:
     def report() -> None:
         written, said = None, None
         while True:
-            # A full disk is reported by the market's own next write.
-            with suppress(OSError):
-                if (status := current()) != written:
+            if (status := current()) != written:
+                # A full disk is reported by the market's own next write.
+                with suppress(OSError):
                     files.write_atomically(run / _FILE, status.model_dump_json())
                     written = status
             held_up = {name: why for name, why in status.waiting_for.items() if why != "working"}
@@ -103,7 +103,7 @@ def read(run: Path) -> MarketStatus:
     last = MarketStatus.model_validate_json((run / _FILE).read_bytes()) if (run / _FILE).is_file() else None
     if last and _is_locked(run):
         return last
-    state = read_state(run) if (run / files.LEDGER).is_file() else LedgerState()
+    state = live_ledger.read(run)
     if state.keys:
         status = MarketStatus.of(state, state.terms.members)
         untold = [] if state.phase else [name for name in state.present if not is_told(run, name)]

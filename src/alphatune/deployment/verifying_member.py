@@ -18,8 +18,8 @@ from alphatune.protocol.federation import Key, Reply, Task
 from alphatune.protocol.model import Model
 from alphatune.records import files, member_log
 from alphatune.records.member_log import PinnedContract, SentReply
+from alphatune.records.shared_models import check_model, read_model
 from alphatune.records.store import RunStore
-from alphatune.records.verification import check_model
 from alphatune.terms.methods import Workloads
 
 
@@ -125,8 +125,8 @@ class VerifyingMember:
 
     def _is_intact(self, model: str) -> bool:
         try:
-            check_model(model, (self.folder / model).read_bytes(), self.state)
-        except (FileNotFoundError, VerificationError):
+            read_model(self.folder, model, self.state)
+        except VerificationError:
             return False
         return True
 

@@ -70,7 +70,7 @@ class Server:
                 f"{member} runs alphatune {release} and the operator runs {RELEASE}; "
                 "all parties need the same first two numbers"
             )
-        if not peer:
+        if not peer or peer.holder != site:
             return None
         answers = self._answers[peer] = queue.Queue(1)
         self._pipe.send(site, peer, message)
