@@ -25,35 +25,40 @@ from tests.engines.engines import ENGINES, flare
 from tests.flare.scenario import NAMES, Scenario
 from tests.markets import outcome
 
+MARKETS = {
+    "recommended": {},
+    "paper": {"preset": "paper"},
+    "edition-2": {"edition": 2, "asks": {NAMES[1]: "0.50", NAMES[2]: "5000.00"}},
+}
 CASES = [
     pytest.param(
         engine,
-        preset,
-        id=f"{engine.__name__}-{preset}",
-        marks=[pytest.mark.slow] if (engine, preset) == (flare, "paper") else [],
+        keys,
+        id=f"{engine.__name__}-{name}",
+        marks=[pytest.mark.slow] if (engine, name) == (flare, "paper") else [],
     )
-    for engine, preset in product(ENGINES, ("recommended", "paper"))
+    for engine, (name, keys) in product(ENGINES, MARKETS.items())
 ]
 
 
 @contextmanager
-def opened_market(engine, preset, folder):
+def opened_market(engine, keys, folder):
     """The members on an engine, with the first round of the appraisal due."""
-    scenario = Scenario(folder, preset)
+    scenario = Scenario(folder, **keys)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TRIPWIRE", str(scenario.folder))
-        with engine(scenario) as (federation, store, keys):
+        with engine(scenario) as (federation, store, public_keys):
             terms = scenario.market().terms
             plugins = Plugins(scenario.folder)
             context = agree_schema(terms, federation, ModelBuilder(terms, plugins).spec, plugins)
-            context = replace(context, keys=keys)
+            context = replace(context, keys=public_keys)
             loop.run(context, store, lambda *_: None, before=phases.APPRAISE)
             yield SimpleNamespace(scenario=scenario, context=context, store=store, ask=federation.ask)
 
 
 @pytest.fixture(scope="module", params=ENGINES)
 def opened(request, tmp_path_factory):
-    with opened_market(request.param, "recommended", tmp_path_factory.mktemp("engine")) as market:
+    with opened_market(request.param, {}, tmp_path_factory.mktemp("engine")) as market:
         yield market
 
 
@@ -112,11 +117,12 @@ def test_a_members_failure_is_an_error_that_names_it_and_never_a_reply(opened):
     assert len(list(opened.ask([training(opened, "clinic")]))) == 1
 
 
-@pytest.mark.parametrize(("engine", "preset"), CASES)
-def test_the_market_gives_the_plain_runs_models_and_payments_bit_for_bit(engine, preset, tmp_path):
-    with opened_market(engine, preset, tmp_path) as opened:
+@pytest.mark.parametrize(("engine", "keys"), CASES)
+def test_the_market_gives_the_plain_runs_models_and_payments_bit_for_bit(engine, keys, tmp_path):
+    with opened_market(engine, keys, tmp_path) as opened:
         loop.run(opened.context, opened.store, lambda *_: None)
         publish(opened.store.folder, opened.store.state)
         result, *_ = settled = outcome(opened.store.folder)
         assert settled == opened.scenario.plain_outcome()
     assert result["payments"][NAMES[0]] > 0
+    assert (NAMES[2] in result["trained"]) == ("asks" not in keys)

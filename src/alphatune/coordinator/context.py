@@ -153,4 +153,7 @@ def require_match(context: RunContext, state: LedgerState, where: str, *, whole_
     ):
         changes = ["the schema, the network or its initial weights have changed"]
     if changes:
-        raise InputError(*(f"{where} was made for another market: {change}" for change in changes))
+        raise InputError(
+            *(f"{where} was made for another market: {change}" for change in changes),
+            "undo that change, or start afresh in a new directory",
+        )

@@ -23,21 +23,25 @@ class FirstOrder(AppraisalMethod):
     def problems(self, terms: Terms) -> Iterator[str]:
         appraisal, training = terms.appraisal, terms.training
         if appraisal.metric != "loss":
-            yield f'appraisal.metric: this appraisal needs the gradient of "loss", not {appraisal.metric}'
+            yield (
+                f'appraisal.metric: this appraisal needs the gradient of "loss", not {appraisal.metric}; '
+                'remove this key or set appraisal.method = "probe"'
+            )
         hyperparameters = training.hyperparameters()
         plain = not SERVER_OPTIMIZERS[training.server].moments
         uncovered = {
-            "optimizer": training.optimizer != "sgd",
-            "server": not plain,
-            "server_lr": plain and training.server_lr != 1,
-            "momentum": training.optimizer == "sgd" and hyperparameters.momentum,
-            "proximal": hyperparameters.proximal,
-            "clip": hyperparameters.clip,
+            'optimizer = "sgd"': training.optimizer != "sgd",
+            'server = "fedavg"': not plain,
+            "server_lr = 1": plain and training.server_lr != 1,
+            "momentum = 0": training.optimizer == "sgd" and hyperparameters.momentum,
+            "proximal = 0": hyperparameters.proximal,
+            "clip = 0": hyperparameters.clip,
         }
-        for key in filter(uncovered.get, uncovered):
+        # The value may be a default, which cannot be removed, so the advice gives the one to set.
+        for setting in filter(uncovered.get, uncovered):
             yield (
-                f"training.{key}: the first-order recursion follows plain SGD steps merged by plain FedAvg; "
-                'remove this key or set appraisal.method = "probe"'
+                f"training.{setting.split()[0]}: the first-order recursion follows plain SGD steps merged by "
+                f'plain FedAvg; set training.{setting} or appraisal.method = "probe"'
             )
 
     def workload(self, terms: Terms, plugins: Plugins) -> Workload:

@@ -1,0 +1,83 @@
+"""Outside the tables of names and the frozen formats, no code tests the name of a method."""
+
+import ast
+import re
+from pathlib import Path
+
+import pytest
+
+import alphatune
+from alphatune.mechanism.rules import RULES
+from alphatune.mechanism.server_optimizers import SERVER_OPTIMIZERS
+from alphatune.schema.forms import INPUT_FORMS
+from alphatune.terms.methods import APPRAISALS, TUNINGS
+from alphatune.terms.task import TASK_KINDS
+
+SOURCE = Path(alphatune.__file__).parent
+NAMES = {*RULES, *APPRAISALS, *TUNINGS, *SERVER_OPTIMIZERS, *INPUT_FORMS, *TASK_KINDS}
+ALSO_OTHER_THINGS = {"fedavg": "server", "paper": "payment|rule"}
+"""A model is called "fedavg" too, and a preset "paper". These count only beside a word for the method."""
+
+
+def names_in(node):
+    return {part.value for part in ast.walk(node) if isinstance(part, ast.Constant)} & NAMES
+
+
+def literals(node):
+    """The names that an operand is or lists, and not those that it looks something up by."""
+    parts = node.keys if isinstance(node, ast.Dict) else getattr(node, "elts", [node])
+    return {part.value for part in parts if isinstance(part, ast.Constant)} & NAMES
+
+
+def comparisons(code):
+    for node in ast.walk(ast.parse(code)):
+        if isinstance(node, ast.Compare):
+            yield node, node, set().union(*map(literals, [node.left, *node.comparators]))
+        elif isinstance(node, ast.Match):
+            yield node, node.subject, set().union(*(names_in(case.pattern) for case in node.cases))
+        elif isinstance(node, ast.Call) and getattr(node.func, "attr", "") in ("startswith", "endswith"):
+            yield node, node, set().union(*map(literals, node.args))
+
+
+def is_method(name, context):
+    return bool(re.search(ALSO_OTHER_THINGS.get(name, ""), context))
+
+
+def offending_lines(code):
+    found = comparisons(code)
+    return [
+        node.lineno for node, about, names in found if any(is_method(n, ast.unparse(about)) for n in names)
+    ]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        'terms.rules.payment == "paper"',
+        '"steer" != method',
+        'schema.form in ("table", "images")',
+        'training.server not in {"fedavg"}',
+        'match task.kind:\n    case "regression" | "other": pass',
+        'method.startswith("first-order")',
+    ],
+)
+def test_each_way_to_compare_a_name_is_seen(code):
+    assert offending_lines(code) == [1]
+
+
+def test_no_module_compares_a_methods_name():
+    modules = [path for path in SOURCE.rglob("*.py") if path.parent != SOURCE / "records" / "formats"]
+    assert len(modules) > 100
+    found = [f"{path}:{line}" for path in modules for line in offending_lines(path.read_text("utf-8"))]
+    assert not found
+
+
+def test_no_template_compares_a_methods_name():
+    found = [
+        f"{path}: {tag}"
+        for path in SOURCE.rglob("*.html")
+        for tag in re.findall(r"\{[%{].*?[%}]\}", path.read_text("utf-8"), re.DOTALL)
+        for operand in re.findall(r"""(?:[=!]=|\bin)\s*([(\[][^)\]]*|["'][^"']*["'])""", tag)
+        if any(is_method(name, tag) for name in NAMES & set(re.findall(r"[\w-]+", operand)))
+    ]
+    assert not found
