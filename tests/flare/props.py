@@ -110,12 +110,15 @@ def echo(node, address=None):
         say("stopped:", error)
 
 
-def proxy(port):
-    """An HTTP proxy that tunnels to this machine only, and prints each request and what it has carried."""
+def proxy(port, most="inf"):
+    """An HTTP proxy that tunnels to this machine only, and prints each request and what it has carried.
+
+    It breaks a tunnel once that has carried `most` bytes in one direction.
+    """
 
     async def pump(reader, writer):
         carried = 0
-        while data := await reader.read(2**16):
+        while carried < float(most) and (data := await reader.read(2**12)):
             writer.write(data)
             carried += len(data)
             await writer.drain()

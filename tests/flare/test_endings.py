@@ -46,7 +46,7 @@ def test_a_member_that_withdraws_can_leave_at_once_and_the_rest_settle_even_afte
         assert state.settled and state.withdrawn == ("clinic",) and "clinic" not in state.cleared.took_part
         assert sorted(bench.federation.hand_over(dict.fromkeys(NAMES) | {"clinic": 0.1})) == sorted(NAMES[:2])
         payments = alphatune.verify(bench.run).payments
-        assert payments["clinic"] == 0 if edition else payments["clinic"] <= 0
+        assert payments["clinic"] == 0
         returned = bench.start("clinic")
         bench.hand_over(["clinic"])
         assert alphatune.verify(returned.out).payments == payments

@@ -14,6 +14,9 @@ from tests.flare.scenario import Scenario
 
 pytestmark = pytest.mark.slow
 
+ONE_PILOT = 'appraisal = { method = "in-run", folds = 1 }'
+"""The appraisal that moves and holds the fewest models."""
+
 
 def with_hidden_layers(folder, width, **terms):
     model = f"model_options.hidden = [{width}, {width}]"
@@ -73,10 +76,16 @@ def test_a_market_finishes_through_an_http_proxy_and_a_node_says_when_the_proxy_
     assert carried > 20 * model
 
 
+def test_a_market_finishes_though_no_connection_lasts_for_one_model(tmp_path):
+    with Namespace() as namespace:
+        consortium = Consortium(namespace, with_hidden_layers(tmp_path, 150, more=ONE_PILOT))
+        proxy = namespace.prop(tmp_path, "proxy", 3128, 80_000)
+        assert settle(consortium, HTTPS_PROXY="127.0.0.1:3128") > 80_000
+    assert proxy.output.count("carried") > 20
+
+
 def test_a_600_mb_model_travels(tmp_path):
     if os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 22e9:
         pytest.skip("three parties with a 600 MB model need 22 GB of memory")
-    # A single pilot holds the fewest models, so that one machine has room for all three parties.
-    lean = 'appraisal = { method = "in-run", folds = 1 }'
     with Namespace() as namespace:
-        assert settle(Consortium(namespace, with_hidden_layers(tmp_path, 12250, more=lean))) > 600e6
+        assert settle(Consortium(namespace, with_hidden_layers(tmp_path, 12250, more=ONE_PILOT))) > 600e6

@@ -90,6 +90,18 @@ def test_a_node_that_restarts_in_the_middle_is_sent_the_batch_again(call):
     assert deliver(restarting) == BATCH
 
 
+def test_a_link_that_drops_every_long_message_still_gets_all_through(monkeypatch):
+    node, calls = Mirror(), iter(range(1000))
+    monkeypatch.setattr(transfer, "MAX_PIECE_BYTES", wire.MAX_PIECE_BYTES)
+
+    def fragile(_, message):
+        next(calls)
+        answer = node.receive(message) if len(message[1]) <= PIECE else None
+        return answer if answer and len(answer[1]) <= PIECE else None
+
+    assert deliver(fragile) == BATCH
+
+
 def test_a_piece_that_was_changed_on_its_way_is_refused():
     node = Mirror()
 

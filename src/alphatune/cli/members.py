@@ -123,7 +123,7 @@ def withdraw(out: NodeOut) -> None:
     from alphatune.deployment import decisions
 
     decisions.withdraw(out)
-    print("You pay nothing. Keep your node running: it says so when bids are due, and then ends by itself.")
+    print("You will pay and earn nothing. Keep your node running: it ends once it has told the operator.")
 
 
 def renew(node: Node) -> None:

@@ -139,6 +139,8 @@ class _NodeProgress:
         state, folder = self._member.state, self._member.folder
         if state.phase and self._member.has_withdrawn:
             return _WITHDRAWN[any(sent.request == "commit" for sent in member_log.read_log(folder))]
+        if self._member.lacks:
+            return "The market has settled. Waiting for the operator to send the models that you lack."
         if state.phase is phases.APPRAISE:
             return "The appraisal is under way."
         if state.phase is phases.COMMIT:

@@ -14,6 +14,7 @@ from alphatune.deployment import live_ledger, status
 from alphatune.deployment.contracts import require_portable, require_unchanged
 from alphatune.deployment.federation import Deadlines, FlareFederation, Watch
 from alphatune.deployment.status import MarketStatus
+from alphatune.deployment.withdrawals import Withdrawal
 from alphatune.engines.flare import admission, kits
 from alphatune.engines.flare.kits import Kit
 from alphatune.errors import InputError, RunError
@@ -83,7 +84,8 @@ def _require_contract(kit: Kit, state: LedgerState, contract: Contract, out: Pat
         raise InputError(f"{out} holds a run made on one machine; a deployed market needs its own directory")
     if state.head.lines:
         require_unchanged(Contract.of(state), contract, out)
-    needed = [name for name in contract.terms.members if state.phase and name not in state.withdrawn]
+    gone = {*state.withdrawn, *(name for name in contract.keys if Withdrawal(out, name).is_made)}
+    needed = [name for name in contract.terms.members if state.phase and name not in gone]
     remedy = "void this market" if state.head.lines else "remove its table from the market file"
     if revoked := [name for name in needed if admission.is_revoked(kit.folder.parent, name)]:
         raise InputError(*(f"members.{name}: has been revoked, so {remedy}" for name in revoked))

@@ -86,7 +86,8 @@ class Transfer:
         began, answer = time.monotonic(), self._send(self._member, (call.model_dump_json(), piece))
         status = self._read(answer[0]) if answer else None
         if not (answer and status):
-            self._resize(1 if self.away else 0.5)
+            # A link that drops after so many bytes must still get a piece through.
+            self._resize(0.5)
             self.away = True
             return None
         if (moved := len(piece) + len(answer[1])) >= self._piece:
