@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from alphatune.api.result import Preview, Result, load, verify
     from alphatune.api.running import appraise, check, run, sweep
     from alphatune.api.split import split
+    from alphatune.auditing.running import audit
     from alphatune.mechanism.rules import Offers, Settlement
 
 # Imported on first use, so that `--help` and `verify` start at once.
@@ -22,6 +23,7 @@ _HOMES = {
     "Preview": "api.result",
     "Result": "api.result",
     "appraise": "api.running",
+    "audit": "auditing.running",
     "check": "api.running",
     "demo": "api.demo",
     "init": "api.init",
@@ -43,6 +45,7 @@ __all__ = [
     "Settlement",
     "VerificationError",
     "appraise",
+    "audit",
     "check",
     "demo",
     "init",

@@ -16,7 +16,7 @@ from alphatune.coordinator.plan import plan
 from alphatune.errors import InputError
 from alphatune.mechanism.rules import Settle
 from alphatune.protocol.federation import Federation
-from alphatune.records import checksums, files, phases
+from alphatune.records import archive, checksums, files, phases
 from alphatune.records.clearing import custom_rule
 from alphatune.records.intent import hold_to_intent
 from alphatune.records.shared_models import read_model, require_models, way_to_restore
@@ -63,6 +63,7 @@ class LocalRun:
             )
             if source and not state.head.lines:
                 _copy_own_models(source, folder)
+                archive.share_appraisal(source, folder, lines)
                 store.adopt_appraisal(source, lines)
             loop.run(self.context, store, display.advance)
             publish(folder, state)

@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 import typer
 
-from alphatune.cli import consortia, files, markets, members
+from alphatune.cli import audits, consortia, files, markets, members
 from alphatune.cli.stderr import say
 from alphatune.errors import OUT_OF_MEMORY, AlphatuneError, InputError
 
@@ -39,6 +39,8 @@ app = _group(
     sweep=markets.sweep,
     rehearse=consortia.rehearse,
     verify=files.verify,
+    audit=audits.audit,
+    finding=audits.finding,
     predict=files.predict,
     split=files.split,
 )

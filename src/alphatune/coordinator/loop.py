@@ -4,6 +4,7 @@ The ledger says what comes next and the checkpoint holds the models, so starting
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from alphatune.coordinator import bidding, steps
 from alphatune.coordinator.context import RunContext, Step
@@ -12,6 +13,7 @@ from alphatune.errors import RunError
 from alphatune.records import phases
 from alphatune.records.entries import Voided
 from alphatune.records.phases import Phase
+from alphatune.records.recorder import RecordedFederation, Recorder
 from alphatune.records.state import LedgerState
 from alphatune.records.store import RunStore
 
@@ -32,13 +34,16 @@ STEPS: Mapping[Phase, Callable[[Turn], Step]] = {
 
 def run(context: RunContext, store: RunStore, progress: Progress, before: Phase | None = None) -> None:
     """Take every step that is left, or only those before a phase. Raises `RunError` if the market is void."""
-    state = store.state
+    state, recorder = store.state, Recorder(store.folder, store.state)
+    context = replace(context, federation=RecordedFederation(context.federation, recorder))
     while state.phase and phases.between(state.phase, before):
         phase, t = state.phase, state.round
         if phase.has_rounds:
             progress(phase.name, t - 1, phase.steps(state))
-        step = STEPS[phase](Turn(context, store, progress))
-        store.commit(step.entries, step.state, step.outputs, step.format)
+        with recorder.step():
+            step = STEPS[phase](Turn(context, store, progress))
+            entries = recorder.conclude(step.entries)
+        store.commit(entries, step.state, step.outputs, step.format)
         if phase.has_rounds:
             progress(phase.name, t, phase.steps(state))
     require_not_void(state)

@@ -1,7 +1,7 @@
 """A member on its own machine, which takes nothing on the coordinator's word.
 
-It keeps a copy of the ledger as that grows, answers only what the copy shows to be due, signs what is meant
-for the ledger, and logs every reply before it leaves.
+It keeps a copy of the ledger as that grows, answers only what the copy shows to be due, signs its answers,
+and logs every reply and keeps its request before the reply leaves.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,6 +18,7 @@ from alphatune.protocol.federation import Key, Reply, Task
 from alphatune.protocol.model import Model
 from alphatune.records import files, member_log
 from alphatune.records.member_log import PinnedContract, SentReply
+from alphatune.records.recorder import Recorder
 from alphatune.records.shared_models import check_model, read_model
 from alphatune.records.store import RunStore
 from alphatune.terms.methods import Workloads
@@ -38,6 +39,7 @@ class VerifyingMember:
         self._policy = RequestPolicy(
             builder.terms, Workloads.of(builder.terms, builder.plugins), self._profile, self.state
         )
+        self._recorder = Recorder(self.folder, self.state)
         self._like: Model | None = None
         self._intact = set(filter(self._is_intact, self.state.model_files(pinned.member)))
         if not self._has_the_recorded_data():
@@ -89,7 +91,7 @@ class VerifyingMember:
         if log:
             member_log.write_log(self.folder, log)
             self._this_step += log
-        return replies
+        return self._recorder.sending(tasks, replies, self.signer.sign)
 
     def _admit(self, task: Task) -> str:
         """Returns the request's digest."""

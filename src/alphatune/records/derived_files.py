@@ -19,7 +19,7 @@ from alphatune.terms.difference import differences
 Drafts = Mapping[str, Callable[[], bytes | str]]
 """How to draw each file, by its path within the run directory."""
 
-_SOURCES = (files.LEDGER, files.OPENINGS, files.PINNED, files.SENT)
+_SOURCES = (files.AUDIT, files.LEDGER, files.OPENINGS, files.PINNED, files.SENT)
 
 
 def check_result(content: bytes, due: Summary) -> None:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 LEDGER = "ledger.jsonl"
 OPENINGS = "openings.jsonl"
@@ -24,6 +25,7 @@ SHARED_REPORT = "shared-report.html"
 STATEMENTS = "statements"
 PREVIEWS = "previews"
 MEMBERS = "members"
+AUDIT = "audit"
 PREVIEW = "preview.html"
 STATEMENT = "statement.html"
 PINNED = "pinned.json"
@@ -45,12 +47,19 @@ def home_of(folder: Path, member: str) -> Path:
 
 def write_atomically(path: Path, content: bytes | str) -> None:
     """After a crash or a power cut the file is either as it was or whole."""
+    with replacing(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A draft to write piece by piece, which takes the file's place only once it is whole and on disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.draft")
     with naming(path):
         try:
             with draft.open("wb") as file:
-                file.write(content.encode() if isinstance(content, str) else content)
+                yield file
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)

@@ -9,7 +9,7 @@ from typing import Literal
 from pydantic import ValidationError
 
 from alphatune.errors import VerificationError
-from alphatune.frozen import Frozen, upgrade_advice
+from alphatune.frozen import Frozen, added, upgrade_advice
 from alphatune.records.phases import SEALED
 
 GENESIS = "0" * 64
@@ -32,6 +32,8 @@ class _Content(Frozen):
     """The digest of the request that a signed line answers."""
     signature: str | None = None
     """The author's signature, in a deployed market; see `records.signatures`."""
+    transcripts: dict[str, str] = added({})
+    """On the line that ends a step, the digest of each member's tasks; see `records.transcripts`."""
 
 
 class Entry(_Content):

@@ -16,6 +16,7 @@ from alphatune.records.bodies import BodyReader, require
 from alphatune.records.ledger import Line, Opening
 from alphatune.records.phases import Phase
 from alphatune.records.state import LedgerState
+from alphatune.records.transcripts import is_due
 
 
 class LedgerReader:
@@ -54,6 +55,8 @@ class LedgerReader:
             require(phase.has_rounds or line.author not in self._authors, f"{line.author} wrote it twice")
             self._authors.add(line.author)
         is_last = line.kind in phase.by_coordinator[-1:]
+        may_record = set(phase.members(state)) if line.transcripts and is_last and is_due(state) else set()
+        require(line.transcripts.keys() <= may_record, "it has a transcript that does not belong here")
         if is_last and phase.by_members and not phase.has_rounds:
             for name in sorted(set(phase.members(state)) - self._authors):
                 raise ValueError(f"the {phase.by_members[0]} of {name} is missing")

@@ -1,0 +1,1 @@
+"""Replaying a market's tasks and merges, and comparing them with what its ledger records."""

@@ -1,0 +1,67 @@
+"""Checking a finding that somebody else made, against one's own copy of the ledger."""
+
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from alphatune.auditing import draw, members
+from alphatune.auditing.finding import Differs, Finding, MemberFinding
+from alphatune.auditing.history import History
+from alphatune.errors import InputError, VerificationError
+from alphatune.records import ledger, member_log
+
+
+def read_finding(path: Path) -> Finding:
+    try:
+        return Finding.model_validate_json(path.read_bytes())
+    except FileNotFoundError as error:
+        raise InputError(f"there is no file {path}") from error
+    except ValidationError as error:
+        raise InputError(ledger.unreadable(f"the finding {path}", error)) from error
+
+
+def check_finding(folder: Path, finding: Finding) -> list[str]:
+    """Returns what was checked, or raises VerificationError. That the replay took place cannot be checked."""
+    history, pinned = History(folder), member_log.read_pinned(folder)
+    heads = {step.lines[-1].number: ledger.sha256(step.raw_lines[-1][:-1]) for step in history.steps}
+    heads[history.state.head.lines] = history.state.head.digest
+    if heads.get(finding.ledger_lines) != finding.ledger_hash:
+        raise VerificationError(f"the finding is about another ledger than the one in {folder}")
+    history.steps = [step for step in history.steps if step.lines[-1].number <= finding.ledger_lines]
+    checked = ["that the finding is about this ledger"]
+    for name, found in finding.members.items():
+        if found.difference:
+            continue
+        _require_draw(finding, name, found)
+        checked.append(f"that the draw of {name} and its chance of escape follow from the challenge")
+        if not pinned or pinned.member == name:
+            _require_tasks(history, name, found)
+            checked.append(f"that the tasks replayed for {name} are the drawn ones of its transcripts")
+    history.archive.close()
+    return checked
+
+
+def _require_draw(finding: Finding, name: str, found: MemberFinding) -> None:
+    sizes, stated = [s.tasks for s in found.strata], [list(s.drawn) for s in found.strata]
+    count = sum(map(len, stated))
+    if (
+        min(sizes, default=0) < 1
+        or count not in (finding.tasks, found.tasks)
+        or stated != draw.draw(finding.challenge, finding.ledger_hash, name, sizes, count)
+        or len(found.replayed) != count
+        or found.escape != draw.escape(sizes, [*map(len, stated)], finding.share)
+    ):
+        raise VerificationError(f"the finding's draw of {name} does not follow from its challenge")
+
+
+def _require_tasks(history: History, name: str, found: MemberFinding) -> None:
+    try:
+        strata = list(members.strata(history, name, len(found.replayed)).values())
+    except Differs as error:
+        raise VerificationError(str(error.difference)) from error
+    if [len(own) for own in strata] != [stratum.tasks for stratum in found.strata]:
+        raise VerificationError(f"the finding does not count the tasks of {name} as its transcripts do")
+    due = [own[place] for own, stratum in zip(strata, found.strata, strict=True) for place in stratum.drawn]
+    stated = sorted((task.phase, task.round, task.asked) for task in found.replayed)
+    if stated != sorted((step.phase.name, step.round, task.asked) for step, task in due):
+        raise VerificationError(f"the finding lists other tasks of {name} than were drawn")

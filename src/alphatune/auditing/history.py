@@ -1,0 +1,131 @@
+"""A run directory read step by step, with the transcripts and the requests to which its ledger leads."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from alphatune.auditing.finding import Difference, Differs
+from alphatune.errors import InputError, VerificationError
+from alphatune.mechanism.rules import Settle
+from alphatune.protocol import codec
+from alphatune.protocol.messages import AnyRequest
+from alphatune.records import files, formats, ledger
+from alphatune.records.archive import Archive
+from alphatune.records.ledger import Line, Opening, sha256
+from alphatune.records.phases import Phase
+from alphatune.records.reader import LedgerReader
+from alphatune.records.transcripts import LoggedBatch, SentAnswer, TaskRecord, Transcript
+
+_REQUEST: TypeAdapter[AnyRequest] = TypeAdapter(AnyRequest)
+
+
+@dataclass(eq=False)
+class RecordedStep:
+    phase: Phase
+    round: int
+    anchor: str
+    lines: list[Line] = field(default_factory=list)
+    openings: dict[int, Opening] = field(default_factory=dict)
+    raw_lines: list[bytes] = field(default_factory=list)
+
+    def differs(self, member: str | None, reason: str, task: TaskRecord | None = None) -> Differs:
+        kind, asked = (task.kind, task.asked) if task else (None, None)
+        where = {"member": member, "phase": self.phase.name, "round": self.round}
+        return Differs(Difference(**where, kind=kind, asked=asked, reason=reason))
+
+
+class History:
+    """It writes nothing and takes no lock. Whatever it gives has been checked against the ledger."""
+
+    def __init__(self, folder: Path, rule: Settle | None = None) -> None:
+        reader = LedgerReader(rule)
+        self.folder, self.rule, self.state, self.archive = folder, rule, reader.state, Archive(folder)
+        self.steps = [step for step in _read_steps(folder, reader) if step.lines[-1].kind != "voided"]
+
+    def tasks(self, step: RecordedStep, member: str) -> tuple[TaskRecord, ...]:
+        """What the ledger says that the member was asked and answered. Raises `Differs`."""
+        digest, logged = step.lines[-1].transcripts.get(member), self._logged.get(step.anchor)
+        if logged and not (digest and digest in self.archive):
+            transcript = Transcript.of(member, logged.values())
+            if sha256(transcript.model_dump_json().encode()) != digest:
+                raise step.differs(
+                    member,
+                    "the node's own record of this step is not the one in the ledger. The signed transcript "
+                    "in the operator's directory shows which of the two is at fault",
+                )
+        elif digest:
+            transcript = codec.decode(Transcript, self.archive[digest], {})
+        else:
+            transcript = Transcript.of(member, ())
+        self._require_sound(step, member, transcript.tasks)
+        return transcript.tasks
+
+    def request(self, task: TaskRecord) -> AnyRequest:
+        try:
+            return _REQUEST.validate_json(self.archive[task.asked], context=self.archive.arrays)
+        except ValidationError as error:
+            raise VerificationError(ledger.unreadable(f"request {task.asked[:12]}", error)) from error
+
+    def answer(self, task: TaskRecord) -> SentAnswer:
+        try:
+            return codec.decode(SentAnswer, self.archive[task.answered], self.archive.arrays)
+        except ValidationError as error:
+            raise VerificationError(ledger.unreadable(f"answer {task.answered[:12]}", error)) from error
+
+    def _require_sound(self, step: RecordedStep, member: str, tasks: tuple[TaskRecord, ...]) -> None:
+        if key := self.state.keys.get(member):
+            for task in (task for task in tasks if not task.is_signed(step.anchor, member, key)):
+                raise step.differs(None, f"it recorded a task that {member} did not sign", task)
+        # A report in the open ledger is what money rests on, so it must be an answer that can be drawn.
+        answers = {task.answered for task in tasks}
+        for line in step.lines:
+            is_report = line.author == member and line.kind not in step.phase.sealed
+            if is_report and step.phase.by_coordinator and _digest_of(line.body) not in answers:
+                raise step.differs(None, f"ledger line {line.number} is not an answer that {member} gave")
+
+    @cached_property
+    def _logged(self) -> dict[str, dict[int, TaskRecord]]:
+        """A node's tasks by step and slot. A step that was begun again fills the same slots again."""
+        logged: dict[str, dict[int, TaskRecord]] = defaultdict(dict)
+        for note in self.archive.notes():
+            try:
+                batch = LoggedBatch.model_validate_json(note)
+            except ValidationError as error:
+                raise VerificationError(ledger.unreadable(self.archive.folder, error)) from error
+            for each in batch.tasks:
+                logged[each.anchor][each.slot] = each.task
+        return logged
+
+
+def _digest_of(body: str) -> str:
+    return codec.digest(SentAnswer(body=body, arrays={}))
+
+
+def _read_steps(folder: Path, reader: LedgerReader) -> Iterator[RecordedStep]:
+    if not (folder / files.LEDGER).is_file():
+        raise InputError(f"{folder} is not a run directory: it has no {files.LEDGER}")
+    opened = (folder / files.OPENINGS).read_bytes() if (folder / files.OPENINGS).is_file() else b""
+    openings = {opening.number: opening for opening in ledger.read_openings(opened.splitlines())}
+    state, step = reader.state, None
+    for number, raw in enumerate((folder / files.LEDGER).read_bytes().splitlines(True), start=1):
+        phase, t, anchor, opening = state.phase, state.round, state.anchor, openings.get(number)
+        reader.read([raw], [opening.model_dump_json().encode()] if opening else [])
+        assert phase, "the reader refuses a line after the end"
+        line = Line.model_validate_json(raw)
+        if not formats.FORMATS[line.version].records_tasks:
+            raise InputError(
+                f"{folder} cannot be audited: it, or the appraisal that it reuses, has format "
+                f"{line.version}, which does not record what members were asked. `alphatune verify` still "
+                "checks its payments. To audit this market, run it into a new directory"
+            )
+        step = step or RecordedStep(phase, t, anchor)
+        step.lines.append(line)
+        step.raw_lines.append(raw)
+        step.openings |= {number: opening} if opening else {}
+        if state.anchor != anchor or state.voided:
+            yield step
+            step = None

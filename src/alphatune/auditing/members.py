@@ -1,0 +1,147 @@
+"""The audit of one member: some of its tasks are drawn, and replayed on its data."""
+
+import math
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from alphatune.auditing import comparison, draw
+from alphatune.auditing.finding import Differs, MemberFinding, ReplayedTask, Stratum
+from alphatune.auditing.history import History, RecordedStep
+from alphatune.auditing.stand_in import NOT_THE_SAME, StandIn, is_same
+from alphatune.records.transcripts import SentAnswer, TaskRecord
+from alphatune.terms.methods import Workloads
+
+OWN_MODELS = "own models"
+"""The stratum of all tasks outside rounds. They make and score the member's solo and personal models."""
+ANY = "any"
+"""The one stratum of a draw that is too small to have a task for each kind."""
+
+
+class Asked(NamedTuple):
+    step: RecordedStep
+    task: TaskRecord
+
+
+@dataclass(frozen=True)
+class Settings:
+    challenge: str
+    tasks: int
+    share: float
+    tolerance: float | None
+
+
+def strata(history: History, member: str, tasks: int) -> dict[tuple[str, ...], list[Asked]]:
+    """The member's tasks by phase and kind. Rounds that ask for other kinds, as pilots' do, are apart."""
+    found: dict[tuple[str, ...], list[Asked]] = defaultdict(list)
+    for step in history.steps:
+        own = history.tasks(step, member)
+        beside = sorted({task.kind for task in own})
+        for task in own:
+            key = (step.phase.name, task.kind, *beside) if step.phase.has_rounds else (ANY, OWN_MODELS)
+            found[key].append(Asked(step, task))
+    return found if len(found) <= tasks else {(ANY, ANY): [each for own in found.values() for each in own]}
+
+
+def describe(
+    found: dict[tuple[str, ...], list[Asked]], drawn: Sequence[Sequence[int]]
+) -> tuple[Stratum, ...]:
+    return tuple(
+        Stratum(
+            phase=phase,
+            kind=kind,
+            rounds=(0, 0) if phase == ANY else (own[0].step.round, own[-1].step.round),
+            tasks=len(own),
+            drawn=tuple(places),
+        )
+        for ((phase, kind, *_), own), places in zip(found.items(), drawn, strict=True)
+    )
+
+
+def audit(
+    history: History, member: str, settings: Settings, workloads: Workloads, stand_in: Callable[[], StandIn]
+) -> MemberFinding:
+    described, replayed, copies = tuple[Stratum, ...](), list[ReplayedTask](), None
+    try:
+        found = strata(history, member, settings.tasks)
+        sizes = [len(own) for own in found.values()]
+        places = draw.draw(settings.challenge, history.state.head.digest, member, sizes, settings.tasks)
+        described = describe(found, places)
+        drawn = [own[place] for own, chosen in zip(found.values(), places, strict=True) for place in chosen]
+        replay = _Replay(history, stand_in(), workloads, settings.tolerance)
+        copies = replay.member.copies()
+        replayed.extend(replay.of([each for own in found.values() for each in own], drawn))
+    except Differs as error:
+        return MemberFinding(
+            strata=described, replayed=tuple(replayed), difference=error.difference, copies=copies
+        )
+    escape = draw.escape(sizes, [*map(len, places)], settings.share)
+    return MemberFinding(strata=described, replayed=tuple(replayed), escape=escape, copies=copies)
+
+
+def replayed_whole(history: History, member: StandIn) -> MemberFinding:
+    """The finding on a member all of whose tasks agreed when the market was run again."""
+    found = strata(history, member.name, sys.maxsize)
+    everything = sorted(
+        (each for own in found.values() for each in own), key=lambda a: a.step.lines[0].number
+    )
+    return MemberFinding(
+        strata=describe(found, [range(len(own)) for own in found.values()]),
+        replayed=tuple(_replayed(step, task, None) for step, task in everything),
+        escape=0.0,
+        copies=member.copies(),
+    )
+
+
+def _by_step(tasks: Sequence[Asked]) -> dict[RecordedStep, list[TaskRecord]]:
+    grouped = defaultdict(list)
+    for step, task in tasks:
+        grouped[step].append(task)
+    return grouped
+
+
+def _replayed(step: RecordedStep, task: TaskRecord, gap: float | None) -> ReplayedTask:
+    return ReplayedTask(phase=step.phase.name, round=step.round, kind=task.kind, asked=task.asked, gap=gap)
+
+
+@dataclass(frozen=True)
+class _Replay:
+    history: History
+    member: StandIn
+    workloads: Workloads
+    tolerance: float | None
+
+    def of(self, everything: Sequence[Asked], drawn: Sequence[Asked]) -> Iterator[ReplayedTask]:
+        """Replay the drawn tasks in the market's order, with the others that their answers depend on."""
+        own, chosen = _by_step(everything), _by_step(drawn)
+        last = max((step.lines[0].number for step in chosen if not step.phase.has_rounds), default=0)
+        for step in self.history.steps:
+            if not step.phase.has_rounds:
+                # Each of these builds on the files that those before it left.
+                order = [*step.phase.requests(self.workloads, step.round)]
+                needed = sorted(own[step], key=lambda task: order.index(task.kind))
+                needed = needed if step.lines[0].number <= last else []
+            elif self.history.state.terms.training.stack:
+                # Models that were trained together were rounded together.
+                needed = [task for task in own[step] if task.kind in {t.kind for t in chosen[step]}]
+            else:
+                needed = chosen[step]
+            gaps = dict(zip(needed, self._gaps(step, needed), strict=True))
+            yield from (_replayed(step, task, gaps[task]) for task in chosen[step])
+
+    def _gaps(self, step: RecordedStep, tasks: Sequence[TaskRecord]) -> Iterator[float | None]:
+        name, requests = self.member.name, [self.history.request(task) for task in tasks]
+        replies = self.member.replies(step.phase, step.round, requests)
+        for task, request, reply in zip(tasks, requests, replies, strict=True):
+            if is_same(step.phase, task, request, reply):
+                yield None
+                continue
+            if self.tolerance is None:
+                raise step.differs(name, NOT_THE_SAME, task)
+            gap = comparison.gap(self.history.answer(task), SentAnswer.of(reply))
+            if not gap <= self.tolerance:
+                size = f", and is off by {gap:.3g} times that one's length" if gap < math.inf else ""
+                raise step.differs(name, NOT_THE_SAME + size, task)
+            yield gap

@@ -1,0 +1,199 @@
+"""The public call, which audits whatever can be audited from a directory and the data that is at hand."""
+
+import math
+import secrets
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from alphatune.api.market import Market, Resolved, StrPath, resolved
+from alphatune.auditing import members, merges
+from alphatune.auditing.finding import Differs, Finding, MemberFinding, OperatorFinding
+from alphatune.auditing.history import History
+from alphatune.auditing.stand_in import StandIn
+from alphatune.deployment.contracts import read_terms
+from alphatune.errors import InputError
+from alphatune.member.learning.builder import ModelBuilder
+from alphatune.records import files, member_log
+from alphatune.records.clearing import custom_rule
+from alphatune.records.state import LedgerState
+from alphatune.terms.difference import differences
+from alphatune.terms.methods import Workloads
+from alphatune.terms.plugins import Plugins
+from alphatune.terms.spelling import suggestion
+
+_KEEP = 'set audit.keep = "{}" before the next market begins'
+
+
+def audit(
+    out: StrPath,
+    market: Market | StrPath,
+    member: str | None = None,
+    tasks: int = 20,
+    *,
+    challenge: str | None = None,
+    share: float = 0.1,
+    tolerance: float = 1e-3,
+    overrides: Mapping[str, Any] | None = None,
+    data: StrPath | None = None,
+) -> Finding:
+    """Replay `tasks` drawn tasks of each member whose data is here, and the operator's merges where it can.
+
+    `out` is a run directory or a node's own, and is only read. A difference is in the finding that is
+    returned, and damaged records raise `VerificationError`. `challenge` decides the draw, and is random by
+    default. The chance of escape is given for a cheat in `share` of the tasks. Where answers were kept, a
+    replay may be off by `tolerance` times its length. `overrides` and `data` change a market file as `--set`
+    and `--data` do.
+    """
+    _require_settings(tasks, share, tolerance, challenge)
+    folder, history = Path(out), History(Path(out))
+    state, pinned = history.state, member_log.read_pinned(folder)
+    if not any(step.lines[-1].transcripts for step in history.steps):
+        raise InputError(f"the market in {folder} has not finished a round, so there is nothing to audit")
+    if pinned:
+        member_log.require_contract(state, pinned)
+    names = _whom(state, member, pinned.member if pinned else None, folder)
+    given = _read_market(market, state, names, overrides or {}, data)
+    _require_terms(given, state, folder)
+    history.rule = custom_rule(given.terms, given.plugins)
+    keys = state.terms.audit
+    settings = members.Settings(
+        challenge or secrets.token_hex(16), tasks, share, tolerance if keys.keeps_answers else None
+    )
+    with closing(history.archive), tempfile.TemporaryDirectory(prefix="alphatune-audit-") as scratch:
+        site = _Site(history, given, ModelBuilder(given.terms, given.plugins), Path(scratch), bool(pinned))
+        if keys.keeps_requests or not names:
+            found = {name: site.audit_member(name, settings) for name in names}
+            operator = None if pinned or member else site.audit_operator()
+        else:
+            found, operator = site.audit_everything()
+    return Finding(
+        ledger_hash=state.head.digest,
+        ledger_lines=state.head.lines,
+        challenge=settings.challenge,
+        challenge_was_given=challenge is not None,
+        tasks=tasks,
+        share=share,
+        tolerance=settings.tolerance,
+        members=found,
+        operator=operator,
+        unchecked=tuple(_unchecked(state, found, operator)),
+    )
+
+
+@dataclass(frozen=True)
+class _Site:
+    history: History
+    market: Resolved
+    builder: ModelBuilder
+    scratch: Path
+    is_node: bool
+
+    def audit_member(self, name: str, settings: members.Settings) -> MemberFinding:
+        workloads = Workloads.of(self.market.terms, self.market.plugins)
+        return members.audit(self.history, name, settings, workloads, lambda: self._stand_in(name))
+
+    def audit_operator(self) -> OperatorFinding | None:
+        if self.history.state.terms.audit.keeps_answers:
+            return merges.audit(
+                self.history, self.builder, merges.kept_answers(self.history), self.scratch / "run"
+            )
+        return merges.check_signatures(self.history) if self.history.state.keys else None
+
+    def audit_everything(self) -> tuple[dict[str, MemberFinding], OperatorFinding | None]:
+        """Without kept requests, the only way to have one is to run the whole market again up to it."""
+        history, names = self.history, self.history.state.terms.members
+        try:
+            stand_ins = {name: self._stand_in(name) for name in names}
+        except Differs as error:
+            return {str(error.difference.member): MemberFinding(difference=error.difference)}, None
+        operator = merges.audit(history, self.builder, merges.fresh_answers(stand_ins), self.scratch / "run")
+        if difference := operator.difference:
+            blamed = {difference.member: MemberFinding(difference=difference)} if difference.member else {}
+            return blamed, operator.model_copy(update={"difference": None}) if blamed else operator
+        return {name: members.replayed_whole(history, stand_ins[name]) for name in names}, operator
+
+    def _stand_in(self, name: str) -> StandIn:
+        folder, agreed = self.history.folder, self.history.state.agreed
+        home = folder if self.is_node else files.home_of(folder, name)
+        return StandIn(
+            name, self.market.configs[name], self.builder, agreed, home, files.home_of(self.scratch, name)
+        )
+
+
+def _require_settings(tasks: int, share: float, tolerance: float, challenge: str | None) -> None:
+    checks: dict[str, Callable[[], bool]] = {
+        f"tasks is {tasks}; give a whole number of 1 or more": lambda: isinstance(tasks, int) and tasks > 0,
+        f"share is {share}; give a share of the tasks above 0 and up to 1, such as 0.1": lambda: (
+            0 < share <= 1
+        ),
+        f"tolerance is {tolerance}; give 0 or more, such as 0.001": lambda: 0 <= tolerance < math.inf,
+        "challenge is empty; give some text that the member could not foresee": lambda: challenge != "",
+    }
+    if problems := [problem for problem, holds in checks.items() if not holds()]:
+        raise InputError(*problems)
+
+
+def _whom(state: LedgerState, member: str | None, owner: str | None, folder: Path) -> tuple[str, ...]:
+    """The members whose tasks are replayed. A deployed operator has nobody's data."""
+    everyone = state.terms.members
+    if member is not None and member not in everyone:
+        raise InputError(f'there is no member "{member}" in {folder}; {suggestion(member, everyone)}')
+    if owner and member not in (None, owner):
+        raise InputError(f"{folder} belongs to {owner}; audit {member} in its own directory")
+    names = (name,) if (name := owner or member) else () if state.keys else everyone
+    if state.terms.audit.keeps_requests or not names:
+        return names
+    if state.keys:
+        raise InputError(f"this market kept no requests, so none can be replayed; {_KEEP.format('requests')}")
+    return everyone
+
+
+def _read_market(
+    market: Market | StrPath,
+    state: LedgerState,
+    names: tuple[str, ...],
+    overrides: Mapping[str, Any],
+    data: StrPath | None,
+) -> Resolved:
+    """Of a market file, only the tables of the members who are audited are read."""
+    if data is not None and len(names) != 1:
+        raise InputError("--data is one member's data; name that member with --member")
+    if isinstance(market, Market):
+        own = {f"members.{names[0]}.data": Path(data).absolute()} if data is not None else {}
+        return resolved(market.replace({**overrides, **own}) if overrides or own else market)
+    if len(names) > 1:
+        return resolved(Market.from_toml(market, overrides))
+    path = Path(market)
+    terms, configs = read_terms(
+        path, overrides, next(iter(names), None), None if data is None else Path(data)
+    )
+    return Resolved(terms, configs, Plugins(path.absolute().parent))
+
+
+def _require_terms(market: Resolved, state: LedgerState, folder: Path) -> None:
+    """Code is never imported on a ledger's word, and other terms would make an honest member differ."""
+    was, now = (
+        terms.model_dump(mode="json") if state.market else terms.appraisal_binding()
+        for terms in (state.terms, market.terms)
+    )
+    if changes := [f"{key} was {old} and is now {new}" for key, old, new in differences(was, now)]:
+        raise InputError(*(f"{folder} was made for another market: {change}" for change in changes))
+
+
+def _unchecked(
+    state: LedgerState, found: Mapping[str, MemberFinding], operator: OperatorFinding | None
+) -> Iterator[str]:
+    if state.phase:
+        yield "the rest of the market, which has not ended"
+    if len(found) < len(state.terms.members):
+        whose = "the other members' answers" if found else "the members' answers"
+        yield whose + (", which are audited where their data is" if state.keys else "")
+    if not (operator and operator.steps):
+        remedy = "which are audited in the operator's directory, without --member"
+        if not state.terms.audit.keeps_answers:
+            remedy = f"since no answers were kept; {_KEEP.format('all')}"
+        yield f"the operator's merges, benefit and steering, {remedy}"

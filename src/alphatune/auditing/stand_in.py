@@ -1,0 +1,72 @@
+"""A member as an audit meets it: its own data and code, with a scratch copy of its folder."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from alphatune.auditing.finding import Copies, Difference, Differs
+from alphatune.member import near_copies
+from alphatune.member.learning.builder import ModelBuilder
+from alphatune.member.member import Home, Member
+from alphatune.protocol import codec
+from alphatune.protocol.federation import Key, Reply, Task
+from alphatune.protocol.messages import Agree, AnyRequest, Readiness
+from alphatune.records import files, phases
+from alphatune.records.entries import Agreed
+from alphatune.records.transcripts import SentAnswer, TaskRecord
+from alphatune.terms import MemberConfig
+
+NOT_THE_SAME = "the recorded answer is not the one that its data gives"
+
+_LEFT_BEHIND = shutil.ignore_patterns("*.safetensors", files.AUDIT, files.LEDGER, files.OPENINGS, files.SENT)
+"""The member's own models are trained again and not taken on trust, and its records are not needed."""
+
+
+class StandIn:
+    """Whatever a replay writes or spends goes to `scratch`, so the member's real folder is only read."""
+
+    def __init__(
+        self,
+        name: str,
+        config: MemberConfig,
+        builder: ModelBuilder,
+        agreed: Agreed,
+        home: Path,
+        scratch: Path,
+    ) -> None:
+        """Raises `Differs` unless the data and the network are those that the ledger records."""
+        if home.is_dir():
+            shutil.copytree(home, scratch, ignore=_LEFT_BEHIND, symlinks=False, ignore_dangling_symlinks=True)
+        self.name, self._home = name, Home(scratch)
+        self._member = Member(name, config, builder, agreed.fingerprints[name])
+        profile = self._member.profile
+        if (profile.fingerprint, profile.rows) != (agreed.fingerprints[name], agreed.rows[name]):
+            raise self._unfit("the data here is not the data whose fingerprint the ledger records")
+        (reply,) = self.replies(
+            phases.AGREE, 0, [Agree(data_schema=agreed.data_schema, network=agreed.network)]
+        )
+        if Readiness.model_validate_json(reply.body).problems:
+            raise self._unfit("the network that its code builds here is not the agreed one, or does not run")
+
+    def replies(self, phase: phases.Phase, t: int, requests: Sequence[AnyRequest]) -> Iterator[Reply]:
+        keys = (Key(member=self.name, phase=phase.name, round=t, slot=slot) for slot in range(len(requests)))
+        tasks = [Task(key=key, request=request) for key, request in zip(keys, requests, strict=True)]
+        return self._member.replies(tasks, self._home)
+
+    def copies(self) -> Copies:
+        return Copies(**near_copies.survey(self._member.learner)._asdict())
+
+    def _unfit(self, reason: str) -> Differs:
+        return Differs(Difference(member=self.name, phase=phases.AGREE.name, reason=reason))
+
+
+def is_same(phase: phases.Phase, task: TaskRecord, request: AnyRequest, reply: Reply) -> bool:
+    """Whether the reply is the recorded answer, byte for byte.
+
+    Outside rounds the work that is reported may differ, since a member makes a lost model again.
+    """
+    if not phase.has_rounds:
+        answer = codec.decode(request.answer_type, reply.body, reply.arrays)
+        body, _ = codec.encode(answer.model_copy(update={"trained": task.trained, "scored": task.scored}))
+        reply = reply.model_copy(update={"body": body})
+    return codec.digest(SentAnswer.of(reply)) == task.answered

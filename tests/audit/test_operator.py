@@ -1,0 +1,44 @@
+"""Taking the coordinator's steps again from the answers that it kept."""
+
+import pytest
+
+import alphatune
+from benchmarks import audit_cheats
+from tests.audit.staging import market, older_market
+
+ALL = {"audit.keep": "all"}
+METHODS = {
+    "in-run with asks": lambda: market(ALL | {"members.b.ask": "5000", "members.c.ask": "1"}),
+    "probe and FedEx": lambda: older_market(ALL | {"appraisal.probes": 1, "training.lr": [0.05, 0.2]}),
+    "first-order": lambda: older_market(ALL | {"appraisal.method": "first-order"}),
+    "shapley": lambda: older_market(ALL | {"appraisal.method": "shapley", "training.server": "fedadam"}),
+    "the paper's": lambda: older_market(
+        ALL | {"preset": "paper", "tuning.candidates": 5, "training.lr": [0.05, 0.2]}
+    ),
+}
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_an_honest_market_passes_under_every_method(name, tmp_path):
+    kept = METHODS[name]()
+    alphatune.run(kept, tmp_path, workers=1)
+    finding = alphatune.audit(tmp_path, kept, tolerance=0)
+    assert finding.differences == [] and finding.unchecked == ()
+    assert finding.operator.steps >= 8 and all(found.replayed for found in finding.members.values())
+
+
+@pytest.mark.parametrize("t", [2, 4])
+def test_one_altered_merge_is_found_in_its_round(t, tmp_path):
+    with audit_cheats.tilting_a_merge(t):
+        alphatune.run(market(ALL), tmp_path, workers=1)
+    alphatune.verify(tmp_path)
+    (difference,) = alphatune.audit(tmp_path, market(ALL), tasks=1).differences
+    assert (difference.member, difference.phase, difference.round) == (None, "tune", t)
+
+
+def test_an_altered_benefit_is_found_and_its_cell_is_named(tmp_path):
+    with audit_cheats.favouring_in_benefit(2):
+        alphatune.run(market(ALL), tmp_path, workers=1)
+    alphatune.verify(tmp_path)
+    (difference,) = alphatune.audit(tmp_path, market(ALL), tasks=1).differences
+    assert difference.member is None and "benefit.0.2.0 is" in difference.reason
