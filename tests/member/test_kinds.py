@@ -7,8 +7,10 @@ import pytest
 import torch
 
 from alphatune.member.learning.kinds import KINDS
+from alphatune.member.learning.kinds.base import Batch
 from alphatune.member.learning.local_optimizer import OPTIMIZERS
-from alphatune.member.learning.metrics import METRICS, Predictions, measure
+from alphatune.member.learning.metrics import Predictions, measure
+from alphatune.schema import Schema
 from alphatune.terms import TrainingTerms
 from alphatune.terms.task import TASK_KINDS, Metric
 
@@ -17,21 +19,33 @@ def test_members_can_learn_every_kind_and_score_every_metric_that_the_terms_acce
     assert {name: {"loss", *kind.metrics} for name, kind in KINDS.items()} == {
         name: set(facts.metrics) for name, facts in TASK_KINDS.items()
     }
-    assert len(METRICS) == 1 + sum(len(kind.metrics) for kind in KINDS.values())
 
 
 def test_members_have_every_optimiser_that_the_terms_accept():
     assert set(OPTIMIZERS) == set(get_args(TrainingTerms.model_fields["optimizer"].annotation))
 
 
+def made_up(kind):
+    """Outputs and targets of sixty rows, and the positive class."""
+    generator = torch.Generator().manual_seed(0)
+    draws = torch.rand(60, 2, generator=generator)
+    width, targets, positive = {
+        "classification": (2, (draws[:, 0] < 0.3).long(), 1),
+        "regression": (1, draws[:, 0], None),
+        "multilabel": (2, (draws < 0.3).float(), None),
+        "survival": (2, torch.stack([draws[:, 0], draws[:, 1].round()], dim=1), None),
+    }[kind]
+    return torch.randn(60, width, generator=generator, requires_grad=True), targets, positive
+
+
 @pytest.mark.parametrize(("kind", "name"), [(kind, name) for kind in KINDS for name in KINDS[kind].metrics])
 def test_descending_a_metrics_stand_in_improves_the_metric(kind, name):
-    generator, width = torch.Generator().manual_seed(0), 3 if TASK_KINDS[kind].has_classes else 1
-    targets = torch.arange(30) % 3 if width > 1 else torch.randn(30, generator=generator)
-    before = torch.randn(30, width, generator=generator, requires_grad=True)
-    KINDS[kind].metrics[name].surrogate(before, targets).backward()
-    was, now = (
-        measure(name, Predictions(outputs.detach().squeeze(1).numpy(), targets.numpy(), np.zeros(30))).value
-        for outputs in (before, before - 0.5 * before.grad / before.grad.abs().max())
-    )
-    assert Metric.named(name).as_loss(now) < Metric.named(name).as_loss(was)
+    before, targets, positive = made_up(kind)
+    KINDS[kind].metrics[name].surrogate(Batch(before, targets, torch.ones(60), positive)).backward()
+
+    def score(outputs):
+        rows = KINDS[kind].in_label_units(outputs.detach(), targets, Schema(kind=kind, input_shape=(1,)))
+        measured = measure(name, Predictions(*rows, np.zeros(60), positive=positive), kind=KINDS[kind])
+        return Metric.named(name).as_loss(measured.value)
+
+    assert score(before - 0.5 * before.grad / before.grad.abs().max()) < score(before)

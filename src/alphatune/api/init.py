@@ -69,7 +69,7 @@ def _examine(proposal: Proposal, keep_kind: bool) -> None:
     task = proposal.task
     covered = {fold(word) for name, words in (task.classes or {}).items() for word in (name, *words)}
     how: dict[str, Any] = dict(proposal.reading)
-    found = survey(proposal.members, Reading(task.label, task.columns, **how))
+    found = survey(proposal.members, Reading(task.label_columns[0], task.columns, **how))
     proposal.ignored = {found.titles[name]: reason for name, reason in found.uneven.items()}
     proposal.group = next((found.titles[name] for name in found.repeating), None)
     proposal.unlabelled = sum(rows for word, rows in found.unlabelled.items() if word not in covered)

@@ -1,5 +1,6 @@
 """Scoring a member's models by every metric, for its preview and its statement."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from alphatune.mechanism.randomness import derive_seed
@@ -37,7 +38,7 @@ def _scores(learner: Learner, scorer: Scorer, model: Model | None) -> Row:
 
 
 def _measured(learner: Learner, scorer: Scorer, predictions: Predictions | None) -> Row:
-    names = learner.terms.metrics
+    names = learner.terms.metrics_for(learner.schema)
     return {name: scorer.measure(name, predictions) if predictions else None for name in names}
 
 
@@ -46,7 +47,9 @@ def _trees(learner: Learner, scorer: Scorer) -> dict[str, Row]:
     wanted, train = learner.terms.personal.trees, learner.trainer().rows
     if not (trees.is_cheap(learner.schema, len(train)) if wanted is None else wanted):
         return {}
-    outputs = trees.tree_outputs(learner.schema, train, scorer.rows, derive_seed(learner.terms.seed, "trees"))
+    targets, weights = learner.loss.take_apart(train.targets)
+    seed = derive_seed(learner.terms.seed, "trees")
+    outputs = trees.tree_outputs(learner.schema, replace(train, targets=targets), scorer.rows, seed, weights)
     if outputs is None:
         return {}
     return {

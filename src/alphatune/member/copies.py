@@ -21,6 +21,7 @@ def repetition(learner: Learner) -> float:
         count += len(rows)
         with seeded(0):
             for part in (slice(start, start + _AT_ONCE) for start in range(0, len(rows), _AT_ONCE)):
-                pairs = zip(rows.take(part).cpu().numpy(), rows.targets[part].cpu().numpy(), strict=True)
+                targets, _ = learner.loss.take_apart(rows.targets[part])
+                pairs = zip(rows.take(part).cpu().numpy(), targets.cpu().numpy(), strict=True)
                 seen |= {hashlib.sha256(x.tobytes() + y.tobytes()).digest() for x, y in pairs}
     return count / len(seen)

@@ -21,8 +21,10 @@ def predict(network: Network, schema: Schema, data: Any, edition: int = 1, **rea
     """The kind's columns for each row. From edition 2, a predicted class has the type of the labels."""
     inputs = prepare_inputs(Path(data) if isinstance(data, str | os.PathLike) else data, schema, **reading)
     outputs = outputs_for(network, inputs)
-    if broken := (~outputs.isfinite()).any(dim=1).nonzero().flatten().tolist():
+    if broken := (~outputs.isfinite()).flatten(1).any(dim=1).nonzero().flatten().tolist():
         raise InputError(f"the model gives no finite output for data row {broken[0] + 1}; check its values")
+    if network.convention.any_shape:
+        outputs = network.convention.from_logits(outputs)
     columns: dict[str, Any] = {"file": inputs.names} if inputs.names else {}
     columns |= KINDS[schema.kind].columns(outputs, schema)
     if edition > 1 and schema.classes and "prediction" in columns:

@@ -85,7 +85,9 @@ def _run_model(learner: Learner, scorer: Scorer) -> Tensor:
     with _explained(learner, "the model fails on its rows", remedy):
         learner.network.load(learner.initial)
         outputs = outputs_for(learner.network, scorer.rows)
-    if outputs.shape != (len(scorer.rows), schema.outputs):
+    if len(outputs) != len(scorer.rows) or not (
+        schema.target_array or outputs.shape[1:] == (schema.outputs,)
+    ):
         raise InputError(
             f"{learner.name}: the model gives outputs of shape {tuple(outputs.shape)} for {len(scorer.rows)} "
             f"rows, and the task needs {schema.outputs} for each row. Give the factory a parameter `outputs` "

@@ -1,6 +1,6 @@
 """What members disclose about their data, and the one schema that they agree from it."""
 
-from alphatune.schema.agreed import DATE_CYCLES, Feature, Kind, Schema
+from alphatune.schema.agreed import DATE_CYCLES, Feature, Kind, Schema, Target
 from alphatune.schema.forms import INPUT_FORMS
 from alphatune.schema.limits import (
     COMMON,
@@ -8,12 +8,13 @@ from alphatune.schema.limits import (
     MAX_CLASSES,
     MAX_COLUMNS,
     MAX_FEATURES,
+    MAX_HORIZONS,
     MAX_IMAGE_PIXELS,
     MAX_IMAGE_SIZE,
     MAX_PREPARED_BYTES,
 )
 from alphatune.schema.profile import ColumnProfile, ImageProfile, Moments, Profile, RowCounts, TensorProfile
-from alphatune.schema.spelling import fold, is_number, natural
+from alphatune.schema.spelling import NO, YES, fold, is_number, natural
 
 __all__ = [
     "COMMON",
@@ -23,9 +24,12 @@ __all__ = [
     "MAX_CLASSES",
     "MAX_COLUMNS",
     "MAX_FEATURES",
+    "MAX_HORIZONS",
     "MAX_IMAGE_PIXELS",
     "MAX_IMAGE_SIZE",
     "MAX_PREPARED_BYTES",
+    "NO",
+    "YES",
     "ColumnProfile",
     "Feature",
     "ImageProfile",
@@ -34,6 +38,7 @@ __all__ = [
     "Profile",
     "RowCounts",
     "Schema",
+    "Target",
     "TensorProfile",
     "fold",
     "is_number",

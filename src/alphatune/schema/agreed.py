@@ -7,15 +7,18 @@ from pydantic import Field, model_validator
 
 from alphatune.frozen import Frozen, added
 from alphatune.schema.forms import INPUT_FORMS
-from alphatune.schema.limits import MAX_CLASSES
-from alphatune.schema.profile import Profile, Size
+from alphatune.schema.limits import MAX_CLASSES, MAX_HORIZONS
+from alphatune.schema.profile import Profile, Size, TensorProfile
+from alphatune.schema.spelling import YES, fold
 
 DATE_CYCLES = (365.2425, 7.0, 1.0)
 """The periods, in days, whose sine and cosine a date contributes beside its trend."""
 
-Kind = Literal["classification", "regression"]
+Kind = Literal["classification", "regression", "multilabel", "survival", "custom"]
 """The task kinds that a stored schema may name."""
 Scale = Annotated[float, Field(gt=0)]
+RARE = 0.2
+"""A class is rare when it has less than this share of the training rows."""
 
 
 class Feature(Frozen):
@@ -46,6 +49,14 @@ class Feature(Frozen):
         return self
 
 
+class Target(Frozen):
+    """One of several labels. A number is standardised by its mean and scale."""
+
+    name: str
+    mean: float = 0.0
+    scale: Scale = 1.0
+
+
 class Schema(Frozen):
     """How any member's rows become the model's inputs and targets."""
 
@@ -65,10 +76,54 @@ class Schema(Frozen):
     features: tuple[Feature, ...] = ()
     channel_means: tuple[float, ...] = ()
     channel_scales: tuple[Scale, ...] = ()
+    labels: tuple[Target, ...] = added(())
+    """The labels in the order of the outputs, where a row has several."""
+    target_array: TensorProfile | None = added(None)
+    """The shape and type of one row's target, where targets are arrays that reach the loss as they are."""
+    event: str | None = added(None)
+    """For survival, the column that says whether the event was seen. Times are divided by `target_scale`."""
+    horizons: Annotated[tuple[Scale, ...], Field(max_length=MAX_HORIZONS)] = added(())
+    """The times at which survival is predicted."""
+    positive_class: str | None = added(None)
+    """The class that `task.positive` names."""
 
     @property
     def outputs(self) -> int:
-        return len(self.classes) or 1
+        return len(self.classes) or math.prod(self.target_shape)
+
+    @property
+    def target_shape(self) -> tuple[int, ...]:
+        """The shape of one row's target. That of survival is a time and an event."""
+        if self.target_array:
+            return self.target_array.shape
+        return (len(self.labels),) if self.labels else (2,) if self.event else ()
+
+    @property
+    def has_whole_targets(self) -> bool:
+        """Whether the loss receives integers, such as classes or tokens."""
+        return self.target_array.dtype == "int64" if self.target_array else bool(self.classes)
+
+    @property
+    def label_columns(self) -> tuple[str, ...]:
+        """The columns from which the targets were made."""
+        return tuple(label.name for label in self.labels) or (self.label, *filter(None, [self.event]))
+
+    @property
+    def positive(self) -> int | None:
+        """Which of two classes is flagged: the one named, else a rare one, else a yes, else the smaller."""
+        if len(self.classes) != 2:
+            return None
+        if self.positive_class:
+            return self.classes.index(self.positive_class)
+        says_yes = [fold(name) in YES for name in self.classes]
+        if sum(says_yes) == 1 and not self.has_rare_class:
+            return says_yes.index(True)
+        return int(self.class_counts[1:] <= self.class_counts[:1])
+
+    @property
+    def has_rare_class(self) -> bool:
+        """Whether one of two classes is rare, so that a model which never predicts it is still accurate."""
+        return len(self.class_counts) == 2 and min(self.class_counts) < RARE * sum(self.class_counts)
 
     @property
     def form(self) -> str:
@@ -84,6 +139,8 @@ class Schema(Frozen):
         return (
             self.form == profile.form
             and len(self.classes) <= MAX_CLASSES
+            and sorted(fold(label.name) for label in self.labels) == sorted(map(fold, profile.targets))
+            and self.target_array == profile.target_array
             and INPUT_FORMS[self.form].allows_shape(self.input_shape, profile)
         )
 
@@ -94,4 +151,6 @@ class Schema(Frozen):
             raise ValueError(f"the features make {width} inputs, but input_shape is {self.input_shape}")
         if self.is_image and (len(self.input_shape) != 3 or self.input_shape[0] not in (1, 3)):
             raise ValueError("the input_shape of images is 1 or 3 channels, then height and width")
+        if self.positive_class and self.positive_class not in self.classes:
+            raise ValueError(f"positive_class {self.positive_class!r} is not among the classes")
         return self

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from alphatune.frozen import Frozen
+from alphatune.frozen import Frozen, added
 from alphatune.schema.forms import INPUT_FORMS
 
 Size = Annotated[int, Field(ge=0)]
@@ -63,6 +63,10 @@ class Profile(Frozen):
     target: Moments | None = None
     guessed_encoding: str | None = None
     """Set when a file was not Unicode, so that its accents rest on an assumption."""
+    targets: dict[str, Moments | None] = added({})
+    """The moments of each of several labels. The mean of a yes or no is the share of yes."""
+    target_array: TensorProfile | None = added(None)
+    """The shape and type of one row's target, where targets are arrays."""
 
     @property
     def form(self) -> str:

@@ -4,6 +4,9 @@ import math
 import re
 import unicodedata
 
+YES = frozenset({"1", "true", "t", "yes", "y", "positive", "pos", "ja", "oui"})
+NO = frozenset({"0", "false", "f", "no", "n", "negative", "neg", "nein", "non"})
+
 
 def fold(text: str) -> str:
     """The spelling under which names and values are compared: letter case and stray spaces do not count."""

@@ -3,9 +3,10 @@
 import unicodedata
 from collections.abc import Iterator, Sequence
 
+from alphatune.schema import fold
 from alphatune.terms.keys import MAX_MEMBERS, Terms
 from alphatune.terms.spelling import suggestion
-from alphatune.terms.task import BUILT_IN_MODELS
+from alphatune.terms.task import BUILT_IN_MODELS, TaskTerms
 from alphatune.terms.values import is_import_path
 
 MAX_NAME_LENGTH = 100
@@ -44,6 +45,27 @@ def _task(terms: Terms) -> Iterator[str]:
         yield f'task.loss: "{task.loss}" is not an import path such as "package.module:function"'
     if task.classes and not task.facts.has_classes:
         yield f"task.classes: a {task.kind} has no classes; remove them or change task.kind"
+    yield from _targets(task)
+
+
+def _targets(task: TaskTerms) -> Iterator[str]:
+    facts, names = task.facts, [fold(name) for name in task.label_columns]
+    if not isinstance(task.label, str) and not facts.several_labels:
+        yield (
+            f'task.label: {task.kind} takes one column; for several, set task.kind = "multilabel" if each '
+            'is a yes or no, or "regression" if each is a number'
+        )
+    if len(set(names)) < len(names):
+        yield f"task.{'event' if facts.has_event else 'label'}: a column is named twice among the labels"
+    if task.weight and fold(task.weight) in names:
+        yield "task.weight: it names a label; to weight the classes, set training.class_weights"
+    for key in ("event", "horizons"):
+        if getattr(task, key) and not facts.has_event:
+            yield f'task.{key}: only survival has this key; set task.kind = "survival", or remove it'
+    if task.positive and not facts.has_classes:
+        yield f"task.positive: {task.kind} has no classes; remove this key"
+    if facts.needs_loss and not task.loss:
+        yield f'task.loss: the kind "{task.kind}" has no loss of its own; name one, as in "torch.nn:MSELoss"'
 
 
 def _metrics(terms: Terms) -> Iterator[str]:

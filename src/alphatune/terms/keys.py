@@ -13,9 +13,10 @@ from alphatune.mechanism.fedex import Schedule
 from alphatune.mechanism.payment_ranges import MOST_PILOTS
 from alphatune.mechanism.rules import RULES, PaymentRule, rule_named
 from alphatune.mechanism.server_optimizers import SERVER_OPTIMIZERS
+from alphatune.schema import Schema
 from alphatune.terms.audit import AuditTerms
 from alphatune.terms.methods import APPRAISALS, CUSTOM_APPRAISAL, TUNINGS, AppraisalMethod, TuningMethod
-from alphatune.terms.task import Metric, TaskTerms
+from alphatune.terms.task import OF_THE_POSITIVE_CLASS, SINCE_EDITION_2, TASK_KINDS, Metric, TaskTerms
 from alphatune.terms.values import (
     BelowOne,
     Choices,
@@ -220,8 +221,23 @@ class Terms(Frozen):
 
     @property
     def metrics(self) -> tuple[str, ...]:
-        """Every metric that a member's models are scored by."""
-        return tuple(dict.fromkeys([*self.task.metrics, self.appraisal.metric, self.tuning.metric]))
+        """Every metric that a member's models may be scored by, whatever the schema."""
+        is_released = self.edition == 1 and self.task.facts.has_classes
+        usual = (name for name in self.task.metrics if not (is_released and name in SINCE_EDITION_2))
+        return tuple(dict.fromkeys([*usual, self.appraisal.metric, self.tuning.metric]))
+
+    def metrics_for(self, schema: Schema) -> tuple[str, ...]:
+        """The metrics that a member's models are scored by, once the schema is agreed."""
+        suited = {*TASK_KINDS[schema.kind].metrics} - {
+            *(OF_THE_POSITIVE_CLASS if schema.positive is None else ())
+        }
+        return tuple(m for m in self.metrics if m in {*suited, self.appraisal.metric, self.tuning.metric})
+
+    def headline(self, schema: Schema) -> str:
+        """The metric that suits the task best, among those that are scored."""
+        facts = TASK_KINDS[schema.kind]
+        better = facts.better_headline(schema)
+        return better if better and better in self.metrics else facts.headline
 
     @property
     def free_model_is_pilot(self) -> bool:

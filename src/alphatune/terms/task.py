@@ -1,13 +1,14 @@
 """The keys under `[task]`, and the table of task kinds."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, JsonValue
 
 from alphatune.frozen import Frozen, added
-from alphatune.schema import INPUT_FORMS, Schema
-from alphatune.terms.values import Choices, Count, Several, Text, Word, not_a_flag, one_of
+from alphatune.schema import INPUT_FORMS, MAX_HORIZONS, Schema
+from alphatune.terms.values import Choices, Count, Positive, Several, Text, Word, not_a_flag, one_of
 
 BUILT_IN_MODELS = ("linear", "mlp", "cnn")
 
@@ -22,19 +23,51 @@ class TaskKind:
     has_classes: bool
     loss_meaning: str
     """A sentence that tells a reader of a page what the built-in loss is."""
+    better_headline: Callable[[Schema], str | None] = lambda _: None
+    """The metric that takes the headline's place for some schemas."""
+    several_labels: bool = False
+    """Whether `task.label` may list several columns."""
+    is_standardised: bool = False
+    """Whether the model predicts the labels less their means, over their scales."""
+    has_event: bool = False
+    has_thresholds: bool = False
+    needs_loss: bool = False
 
 
 ANY_LOSS = "Loss measures how wrong a model's predictions are, and is not an amount of money."
+OF_THE_POSITIVE_CLASS = ("positive_recall", "positive_precision")
+SINCE_EDITION_2 = ("average_precision", *OF_THE_POSITIVE_CLASS, "calibration_error")
+"""The metrics of classification that edition 1 scores only where a key names them."""
+_LOWER_IS_BETTER = ("loss", "rmse", "mae", "calibration_error")
+
 TASK_KINDS = {
     "classification": TaskKind(
-        ("loss", "accuracy", "f1", "precision", "recall", "auc"), "accuracy", True, ANY_LOSS
+        ("loss", "accuracy", "f1", "precision", "recall", "auc", *SINCE_EDITION_2),
+        "accuracy",
+        True,
+        ANY_LOSS,
+        better_headline=lambda schema: "average_precision" if schema.has_rare_class else None,
+        has_thresholds=True,
     ),
     "regression": TaskKind(
         ("loss", "rmse", "mae", "r2"),
         "rmse",
         False,
         "Loss is the squared error of the standardised label, and not an amount of money.",
+        better_headline=lambda schema: "r2" if schema.labels else None,  # The labels may differ in unit.
+        several_labels=True,
+        is_standardised=True,
     ),
+    "multilabel": TaskKind(
+        ("loss", "accuracy", "f1", "precision", "recall", "auc", "average_precision", "calibration_error"),
+        "average_precision",
+        False,
+        ANY_LOSS,
+        several_labels=True,
+        has_thresholds=True,
+    ),
+    "survival": TaskKind(("loss", "c_index"), "c_index", False, ANY_LOSS, has_event=True),
+    "custom": TaskKind(("loss",), "loss", False, ANY_LOSS, needs_loss=True),
 }
 
 
@@ -46,7 +79,7 @@ class Metric(Frozen):
 
     @staticmethod
     def named(name: str, direction: str | None = None) -> "Metric":
-        higher_is_better = direction == "maximize" if ":" in name else name not in ("loss", "rmse", "mae")
+        higher_is_better = direction == "maximize" if ":" in name else name not in _LOWER_IS_BETTER
         return Metric(name=name, maximize=higher_is_better)
 
     def as_loss(self, score: float) -> float:
@@ -54,8 +87,15 @@ class Metric(Frozen):
         return -score if self.maximize else score
 
 
+def _one_or_several(value: object) -> object:
+    """A list of one name is that name."""
+    return value[0] if isinstance(value, list | tuple) and len(value) == 1 else value
+
+
 class TaskTerms(Frozen):
-    label: Text = "label"
+    label: Annotated[
+        Text | Annotated[tuple[Text, ...], Field(min_length=1)], BeforeValidator(_one_or_several)
+    ] = "label"
     kind: Annotated[Word[str], one_of(TASK_KINDS)] = "classification"
     model: Word[str] | None = None
     model_options: dict[str, JsonValue] = Field(default_factory=dict)
@@ -73,6 +113,13 @@ class TaskTerms(Frozen):
     scaling: Word[Literal["standard", "robust"]] = added("standard")
     """Under "robust", wild cells count as the nearest of the other values wherever they could do harm."""
     missing_labels: Word[Literal["refuse", "skip"]] = added("refuse")
+    event: Text | None = added(None)
+    horizons: Annotated[Several[Positive], Field(max_length=MAX_HORIZONS)] = added(())
+    """The times at which survival is predicted."""
+    positive: Text | None = added(None)
+    """Which of two classes is to be flagged."""
+    weight: Text | None = added(None)
+    """The column that says how much each row counts."""
     pinned_schema: Schema | None = None
     """The content of the file that `task.schema` names."""
 
@@ -83,7 +130,17 @@ class TaskTerms(Frozen):
     @property
     def label_columns(self) -> tuple[str, ...]:
         """The columns from which the targets are made."""
-        return (self.label,)
+        labels = (self.label,) if isinstance(self.label, str) else self.label
+        return (*labels, self.event or "event") if self.facts.has_event else labels
+
+    @property
+    def set_apart(self) -> tuple[str, ...]:
+        """The columns that have a part to play and are not inputs."""
+        return (*self.label_columns, *filter(None, [self.group, self.weight]))
+
+    def kind_for(self, has_arrays: bool) -> str:
+        """The kind that the schema names. Arrays that go to the user's own loss make a task "custom"."""
+        return "custom" if has_arrays and self.loss else self.kind
 
     @property
     def tames_outliers(self) -> bool:

@@ -26,12 +26,13 @@ def agree(profiles: Profiles, task: TaskTerms) -> Agreement:
     profiles = dict(sorted(profiles.items()))
     problems = Problems()
     check_named_columns(profiles, task, problems)
+    kind = task.kind_for(any(profile.target_array for profile in profiles.values()))
     if schema := task.pinned_schema:
-        _check_pinned(profiles, task, schema, problems)
+        _check_pinned(profiles, kind, schema, problems)
     else:
-        fields = _inputs(profiles, task, problems) | KINDS[task.kind].agree(profiles, task, problems)
+        fields = _inputs(profiles, task, problems) | KINDS[kind].agree(profiles, task, problems)
         problems.refuse()
-        schema = Schema(kind=task.kind, label=task.label, columns=task.columns, **fields)
+        schema = Schema(kind=kind, label=task.label_columns[0], columns=task.columns, **fields)
     _check_sizes(profiles, schema, problems)
     problems.refuse()
     return Agreement(schema, (*problems.warnings, *_cautions(profiles)))
@@ -46,11 +47,9 @@ def _inputs(profiles: Profiles, task: TaskTerms, problems: Problems) -> dict[str
     return FORMS[form].agree(profiles, task, problems)
 
 
-def _check_pinned(profiles: Profiles, task: TaskTerms, schema: Schema, problems: Problems) -> None:
-    if schema.kind != task.kind:
-        problems.add(
-            f"task.schema: it is for {schema.kind}, but `task.kind` is {task.kind}. Change one of them."
-        )
+def _check_pinned(profiles: Profiles, kind: str, schema: Schema, problems: Problems) -> None:
+    if schema.kind != kind:
+        problems.add(f"task.schema: it is for {schema.kind}, but `task.kind` is {kind}. Change one of them.")
         return
     for member, profile in profiles.items():
         for mismatch in _mismatches(profile, schema):

@@ -26,7 +26,7 @@ class Inputs:
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Inputs with their targets: class indices, or a standardised number."""
+    """Inputs with their targets, as the task's kind makes them. Any row weight is their last column."""
 
     take: Take
     targets: torch.Tensor

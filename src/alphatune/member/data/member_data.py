@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from alphatune.errors import InputError
 from alphatune.mechanism.randomness import stream
 from alphatune.member.data import sources
+from alphatune.member.data.array_labels import unpack_array_labels
 from alphatune.member.data.batches import Rows
 from alphatune.member.data.cells import read_cells
 from alphatune.member.data.columns import Column
@@ -23,6 +24,7 @@ from alphatune.member.data.kinds import KINDS
 from alphatune.member.data.kinds.base import Labels
 from alphatune.member.data.splits import FEWEST_HELD_OUT, SHARES, Split, divide
 from alphatune.member.data.table import Reading, Table
+from alphatune.member.data.weights import WeightedLabels
 from alphatune.member.learning.runtime import CPU
 from alphatune.problems import Problems
 from alphatune.schema import Profile, RowCounts, Schema, fold
@@ -118,6 +120,7 @@ def _open(
 ) -> MemberData:
     problems = Problems()
     given = sources.read_sources(name, config, how)
+    given, task = unpack_array_labels(given, task)
     form, names = sources.layout(list(given.values()), task)
     if task.missing_labels == "skip":
         given = {
@@ -126,7 +129,7 @@ def _open(
         }
     tables = list(given.values())
     labelled, group = [fold(label) for label in task.label_columns], task.group and fold(task.group)
-    wanted = [*labelled, *([group] if group else []), *(names if form.reads_cells else [])]
+    wanted = [*map(fold, task.set_apart), *(names if form.reads_cells else [])]
     cells = read_cells(tables, list(dict.fromkeys(wanted)), config.decimal)
     columns = {name: Column(name, cells[name], tables) for name in cells}
     groups = read_groups(columns[group]) if group else None
@@ -135,6 +138,8 @@ def _open(
     train = np.arange(len(tables[0]))
     with problems.gathering():
         labels = KINDS[task.kind].read([columns[label] for label in labelled], task)
+        if task.weight:
+            labels = WeightedLabels.read(labels, columns[fold(task.weight)])
         splits = _split(given, labels, groups, stream(seed, "split", name))
         train = splits["train"]
     with problems.gathering():

@@ -24,13 +24,15 @@ _KEYS: dict[Split, str] = {"train": "data", "validation": "validation", "test": 
 def readings(config: MemberConfig, task: TaskTerms) -> dict[Split, Reading]:
     """How to read the source of each split for which the member gives one."""
     reading = Reading(
-        task.label,
+        task.label_columns[0],
         task.columns,
         config.encoding,
         config.delimiter,
         config.decimal,
         config.sheet,
         ignored=tuple(map(fold, task.ignore)),
+        other_labels=task.label_columns[1:],
+        weight=task.weight,
     )
     return {
         split: reading for split, key in _KEYS.items() if split == "train" or getattr(config, key) is not None
@@ -56,12 +58,16 @@ def layout(tables: Sequence[Table], task: TaskTerms) -> tuple[InputForm, list[st
     ignored = [fold(name) for name in task.ignore]
     first, problems = tables[0], Problems()
     form = form_of(first, ignored)
-    set_apart = {*map(fold, task.label_columns), task.group and fold(task.group), *ignored}
+    set_apart = {*map(fold, task.set_apart), *ignored}
     names = [name for name in first.titles if name not in set_apart]
     for table in tables:
         if absent := [label for label in task.label_columns if fold(label) not in table.titles]:
-            remedy = "Check `task.label`, or name the columns in `task.columns` if there is no header."
-            problems.add(table.lacks(absent[0], "the label", remedy))
+            is_event = task.facts.has_event and absent[0] == task.label_columns[-1]
+            key = "event" if is_event else "label"
+            remedy = f"Check `task.{key}`, or name the columns in `task.columns` if there is no header."
+            problems.add(table.lacks(absent[0], f"the {key}", remedy))
+        elif task.weight and fold(task.weight) not in table.titles:
+            problems.add(table.lacks(task.weight, "`task.weight`"))
         elif task.group and fold(task.group) not in table.titles:
             problems.add(table.lacks(task.group, "`task.group`"))
         elif form_of(table, ignored) != form:

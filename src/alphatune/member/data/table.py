@@ -34,6 +34,13 @@ class Reading:
     """The folded names in `task.ignore`."""
     format_1: bool = False
     """Whether to misread typed columns and 16-bit images as format 1 did, to finish one of its runs."""
+    other_labels: tuple[str, ...] = ()
+    """The columns after `label` from which the targets are made."""
+    weight: str | None = None
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return (self.label, *self.other_labels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +59,8 @@ class Table:
     """The same rows by split, if the source names its own splits."""
     format_1: bool = False
     """As in `Reading`."""
+    target_arrays: Any = None
+    """Targets that are arrays, stacked. The label's column then holds each row's place among them."""
 
     @staticmethod
     def of(origin: str, frame: pd.DataFrame, **details: Any) -> "Table":

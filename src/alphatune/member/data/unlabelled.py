@@ -21,9 +21,8 @@ def prepare_inputs(
 ) -> Inputs:
     """The rows of `source` in order, as the members' rows were prepared. A label, if any, is not read."""
     names = tuple(feature.name for feature in schema.features)
-    reading = Reading(
-        schema.label, schema.columns, encoding, delimiter, decimal, sheet, names, labelled=False
-    )
+    how = (schema.columns, encoding, delimiter, decimal, sheet)
+    reading = Reading(schema.label, *how, names, labelled=False, other_labels=schema.label_columns[1:])
     table, features = FORMS[schema.form].read_new(source, reading, schema)
     take = features.prepare(schema, np.arange(len(table)))
     index = table.frame.index

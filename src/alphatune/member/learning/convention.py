@@ -1,6 +1,7 @@
 """How a user's module takes its inputs and gives its outputs, found by running a copy of it once.
 
-All else in a member sees logits of shape (rows, outputs), however the module was written.
+All else in a member sees logits of shape (rows, outputs), however the module was written. Where the
+targets are arrays, the outputs may have any shape with the rows on the first axis.
 """
 
 import copy
@@ -8,6 +9,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields, is_dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -15,6 +17,7 @@ from torch import Tensor, nn
 
 from alphatune.member.learning import runtime
 from alphatune.schema import Schema
+from alphatune.terms.task import TASK_KINDS
 
 _TINY = 1e-30
 _PASSING_ON = (
@@ -59,6 +62,8 @@ class Convention:
     """The last operation again, if it is undone to get logits."""
     one_output: bool = False
     """Whether the module gives one logit z for two classes, which counts as the logits (0, z)."""
+    any_shape: bool = False
+    """Whether the outputs keep whatever shape the module gives them, as they do for arrays of targets."""
 
     def to_logits(self, outputs: Tensor) -> Tensor:
         logits = self.activation.undo(outputs) if self.activation else outputs
@@ -78,7 +83,7 @@ def cautions(convention: Convention, schema: Schema) -> Iterator[str]:
             f"The model ends in {last}, and edition 1 takes its probabilities for logits, so that it can "
             f"never be confident. Remove the {last}, or set edition = 2, which reads them as probabilities."
         )
-    if not schema.classes and last in ("Sigmoid", "Relu", "Softplus", "Exp"):
+    if TASK_KINDS[schema.kind].is_standardised and last in ("Sigmoid", "Relu", "Softplus", "Exp"):
         yield (
             f"The model ends in {last}, so it cannot predict below the mean of the label, which is "
             f"standardised for training. Remove the {last}."
@@ -87,17 +92,22 @@ def cautions(convention: Convention, schema: Schema) -> Iterator[str]:
 
 def discover(module: nn.Module, schema: Schema, undo_activations: bool) -> Convention:
     """The module's convention. One that fails on every try gets the plain one, and the trial says why."""
-    given = getattr(torch, schema.input_dtype)
+    given, any_shape = getattr(torch, schema.input_dtype), schema.target_array is not None
     for integers_as in (None,) if given.is_floating_point else (None, torch.int64, float_type(module)):
         with suppress(Exception), runtime.seeded(0), torch.enable_grad(), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             inputs = example(module, schema, integers_as)
-            outputs = outputs_in(copy_of(module).eval()(inputs), len(inputs))
+            outputs = outputs_in(copy_of(module).eval()(inputs), len(inputs), any_shape)
             ends_in = _last_operation(outputs)
+            if any_shape:
+                return Convention(integers_as, ends_in, _activation_of(outputs, ends_in), any_shape=True)
             one_output = schema.outputs == 2 and outputs.shape[1:] == (1,) and bool(schema.classes)
             undone = bool(schema.classes) and (undo_activations or one_output)
+            undone |= (
+                bool(schema.labels) and ends_in == "Sigmoid" and not TASK_KINDS[schema.kind].is_standardised
+            )
             return Convention(integers_as, ends_in, ACTIVATIONS.get(ends_in) if undone else None, one_output)
-    return Convention()
+    return Convention(any_shape=any_shape)
 
 
 def example(module: nn.Module, schema: Schema, integers_as: torch.dtype | None) -> Tensor:
@@ -119,12 +129,17 @@ def copy_of(module: nn.Module) -> nn.Module:
     return copy.deepcopy(module, computed)
 
 
-def outputs_in(returned: Any, rows: int) -> Tensor:
+def outputs_in(returned: Any, rows: int, any_shape: bool = False) -> Tensor:
     """The outputs among what a module returns, with one row for each row of its input."""
     outputs = _unwrapped(returned)
     if outputs.ndim < 2 and not outputs.numel() % rows:  # `squeeze()` also drops a batch of one row
         return outputs.reshape(rows, -1)
-    if outputs.ndim > 2 and len(outputs) == rows and outputs.numel() == rows * max(outputs.shape[1:]):
+    if (
+        not any_shape
+        and outputs.ndim > 2
+        and len(outputs) == rows
+        and outputs.numel() == rows * max(outputs.shape[1:])
+    ):
         return outputs.flatten(1)
     return outputs
 
@@ -145,6 +160,19 @@ def _unwrapped(returned: Any) -> Tensor:
         f"the model returns a {type(returned).__name__}{entries}. It must return its logits: as a tensor, "
         'first in a tuple, or under the name "logits". A bare encoder needs a head that gives them'
     )
+
+
+def _activation_of(outputs: Tensor, ends_in: str) -> Activation | None:
+    """The last operation of outputs of any shape, among which a softmax may lie along any axis."""
+    if ends_in not in ("Softmax", "LogSoftmax"):
+        return ACTIVATIONS.get(ends_in)
+    probabilities, apply = (
+        (outputs, torch.softmax) if ends_in == "Softmax" else (outputs.exp(), torch.log_softmax)
+    )
+    for axis in range(1, outputs.ndim):
+        if _sum_to_one(probabilities.movedim(axis, -1).flatten(0, -2)):
+            return Activation(partial(apply, dim=axis), ACTIVATIONS[ends_in].undo)
+    return None
 
 
 def _sum_to_one(outputs: Tensor) -> bool:

@@ -41,15 +41,17 @@ class CustomLoss:
         function = _instance(function)
         if isinstance(function, nn.Module):
             function = copy_of(function).to(device, precision)
+        if schema.target_array:
+            return CustomLoss(function, _any_shape(function, convention))
         with runtime.seeded(0), torch.no_grad(), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             logits = torch.randn(_TRIAL_ROWS, schema.outputs).to(device, precision)
             classes = torch.arange(_TRIAL_ROWS) % schema.outputs
-            rows = logits, (classes if schema.classes else torch.randn(_TRIAL_ROWS)).to(device)
+            rows = logits, (classes if schema.classes else _made_up(schema.target_shape)).to(device)
             if found := _fitting(function, schema, convention, *rows):
                 return found
             with_sigmoid = replace(convention, activation=ACTIVATIONS["Sigmoid"])
-            if convention.one_output and _fitting(function, schema, with_sigmoid, *rows):
+            if (convention.one_output or schema.labels) and _fitting(function, schema, with_sigmoid, *rows):
                 raise InputError(
                     "task.loss: it takes probabilities, and the model does not end in a sigmoid. Add "
                     "`nn.Sigmoid` as its last layer, or use `nn.BCEWithLogitsLoss`"
@@ -92,6 +94,11 @@ class CustomLoss:
                 "one number, or one for each row"
             )
         return losses
+
+
+def _made_up(shape: tuple[int, ...]) -> Tensor:
+    """Several labels lie between 0 and 1, which a loss for yes or no needs and one for numbers allows."""
+    return torch.rand(_TRIAL_ROWS, *shape) if shape else torch.randn(_TRIAL_ROWS)
 
 
 def _instance(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -141,6 +148,26 @@ def _arrangements(function: object, schema: Schema, convention: Convention) -> I
     else:
         yield lambda logits, targets: (convention.from_logits(logits), targets)
         yield lambda logits, targets: (convention.from_logits(logits), _one_hot(targets, logits))
+
+
+def _any_shape(function: object, convention: Convention) -> Arrangement:
+    """The user's own function gets what the module gave. One of torch's gets the layout that it needs."""
+    is_of_torch = (getattr(function, "__module__", None) or "").startswith("torch.nn.")
+    takes_classes = isinstance(function, nn.CrossEntropyLoss | nn.NLLLoss) or function in (
+        functional.cross_entropy,
+        functional.nll_loss,
+    )
+
+    def arrange(logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        outputs = convention.from_logits(logits)
+        if is_of_torch and takes_classes and not targets.is_floating_point():
+            classes_last = outputs.shape[2:] != targets.shape[1:] and outputs.shape[:-1] == targets.shape
+            return outputs.movedim(-1, 1) if classes_last else outputs, targets
+        if is_of_torch and outputs.numel() == targets.numel():
+            return outputs.reshape(targets.shape), targets.to(outputs.dtype)
+        return outputs, targets
+
+    return arrange
 
 
 def _needs_log_softmax(function: object, convention: Convention) -> bool:

@@ -1,19 +1,26 @@
 """The task's loss: its kind's built-in one, or the user's own."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from torch import Tensor
 
+from alphatune.member.data.weights import detach
 from alphatune.member.learning.convention import Convention
 from alphatune.member.learning.custom_loss import CustomLoss
 from alphatune.member.learning.kinds import KINDS
-from alphatune.member.learning.kinds.base import Kind, Objective
+from alphatune.member.learning.kinds.base import Batch, Kind, Objective
+from alphatune.member.learning.measurement import Predictions
 from alphatune.member.learning.network import Network
 from alphatune.schema import Schema
 from alphatune.terms import Terms
 from alphatune.terms.plugins import Plugins
+
+
+def _unweighted(targets: Tensor) -> tuple[Tensor, None]:
+    return targets, None
 
 
 @dataclass(frozen=True)
@@ -23,6 +30,9 @@ class Loss:
     class_weights: Tensor | None = None
     shift: Tensor | None = None
     """What is taken from each class's logit before a row is scored. See `without_class_weights`."""
+    positive: int | None = None
+    take_apart: Callable[[Tensor], tuple[Tensor, Tensor | None]] = _unweighted
+    """A function from targets as rows hold them to the targets proper and any row weights."""
 
     @staticmethod
     def of(
@@ -39,7 +49,8 @@ class Loss:
         if terms.task.loss:
             form = (network.convention, network.precision) if network else (Convention(), torch.float32)
             custom = CustomLoss.of(plugins.find(terms.task.loss), schema, device, *form)
-        loss = Loss(KINDS[schema.kind], custom, weights)
+        take_apart = partial(detach, schema=schema) if terms.task.weight else _unweighted
+        loss = Loss(KINDS[schema.kind], custom, weights, None, schema.positive, take_apart)
         # Markets that the first release could run keep the benefit and the scores that it gave them.
         return loss.without_class_weights() if terms.edition > 1 or terms.personal.enabled else loss
 
@@ -58,21 +69,45 @@ class Loss:
         return outputs if self.shift is None else outputs + self.shift
 
     def per_row(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        """Each row's loss as it is scored, in which every row counts the same."""
-        return self._per_row(outputs if self.shift is None else outputs - self.shift, targets)
+        """Each row's loss as it is scored, times its row weight. Class weights do not count."""
+        targets, weights = self.take_apart(targets)
+        losses = self._scored(outputs, targets)
+        return losses if weights is None else losses * weights
 
     def for_training(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        targets, weights = self.take_apart(targets)
         if self.class_weights is not None:
-            return (self._per_row(outputs, targets) * self.class_weights[targets]).mean()
+            weights = self.class_weights[targets] * (1 if weights is None else weights)
+        if weights is not None:
+            return (self._per_row(outputs, targets) * weights).mean()
         if self.custom:
             return self.custom.mean(outputs, targets)
         return self.kind.loss(outputs, targets, "mean")
 
+    def predictions(self, outputs: Tensor, targets: Tensor, schema: Schema) -> Predictions:
+        """The rows as metrics take them."""
+        targets, weights = self.take_apart(targets)
+        return Predictions(
+            *self.kind.in_label_units(outputs, targets, schema),
+            self._scored(outputs, targets).detach().double().cpu().numpy(),
+            None if weights is None else weights.double().cpu().numpy(),
+            self.positive,
+        )
+
     def surrogate(self, metric: str) -> Objective:
         """The smooth stand-in for a built-in metric."""
-        if own := self.kind.metrics.get(metric):
-            return own.surrogate
-        return lambda outputs, targets: self.per_row(outputs, targets).mean()
+        if not (own := self.kind.metrics.get(metric)):
+            return lambda outputs, targets: self.per_row(outputs, targets).mean()
+
+        def objective(outputs: Tensor, targets: Tensor) -> Tensor:
+            targets, weights = self.take_apart(targets)
+            weights = outputs.new_ones(len(outputs)) if weights is None else weights
+            return own.surrogate(Batch(outputs, targets, weights, self.positive))
+
+        return objective
+
+    def _scored(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return self._per_row(outputs if self.shift is None else outputs - self.shift, targets)
 
     def _per_row(self, outputs: Tensor, targets: Tensor) -> Tensor:
         if self.custom:

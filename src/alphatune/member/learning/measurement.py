@@ -17,6 +17,7 @@ from alphatune.mechanism.simplex import Vector
 _RESAMPLES = 200
 _FEWER_RESAMPLES, _FROM_ROWS = 50, 10_000
 _CELLS_AT_ONCE = 2**22
+_GRID = 2.0**24
 
 Statistic = Callable[[Vector], Vector]
 """A function from a matrix, with one weight for each row in each sample, to each sample's score."""
@@ -25,9 +26,15 @@ Statistic = Callable[[Vector], Vector]
 @dataclass(frozen=True)
 class Predictions:
     outputs: Vector
-    """Logits of shape (rows, classes), or for a regression one value a row in the label's own units."""
+    """Logits of shape (rows, classes), or for a regression its values in the labels' own units."""
     targets: NDArray[Any]
     losses: Vector
+    weights: Vector | None = None
+    """How much each row counts, under `task.weight`."""
+    positive: int | None = None
+    """The class that is flagged, where there are two."""
+    thresholds: tuple[float, ...] | None = None
+    """The probability from which the positive class, or each label, is predicted, if it is not a half."""
 
 
 @dataclass(frozen=True)
@@ -48,22 +55,59 @@ def contrast(terms: Iterable[tuple[float, Measurement]]) -> tuple[float, float]:
     return math.fsum(weight * m.value for weight, m in weighted), math.sqrt(np.square(spread).sum())
 
 
-def of_rows(values: Vector) -> Measurement:
+def of_rows(values: Vector, weights: Vector | None = None) -> Measurement:
     """A mean over rows, whose standard error needs no bootstrap."""
-    n, mean = len(values), float(values.mean())
-    return Measurement(mean, (values - mean) / math.sqrt(n * max(n - 1, 1)))
+    n, mean = len(values), float(np.average(values, weights=weights))
+    deviations = values - mean if weights is None else (values - mean) * weights / weights.mean()
+    return Measurement(mean, deviations / math.sqrt(n * max(n - 1, 1)))
 
 
-def by_row(values: Callable[[Vector, NDArray[Any]], Vector]) -> Measure:
-    """The score that is the mean of `values(outputs, targets)`."""
-    return lambda predictions, _: of_rows(values(predictions.outputs, predictions.targets))
+def by_row(values: Callable[[Predictions], Vector]) -> Measure:
+    """The score that is the mean of each row's value."""
+    return lambda predictions, _: of_rows(values(predictions), predictions.weights)
 
 
-def by_bootstrap(statistic: Callable[[Vector, NDArray[Any]], Statistic]) -> Measure:
-    """The score that `statistic(outputs, targets)` gives when every row counts once."""
-    return lambda predictions, seed: _bootstrap(
-        statistic(predictions.outputs, predictions.targets), predictions, seed
-    )
+def by_bootstrap(statistic: Callable[[Predictions], Statistic]) -> Measure:
+    """The score that the statistic gives when every row counts once, or as much as its weight says."""
+
+    def measure(predictions: Predictions, seed: int | None) -> Measurement:
+        of_counts = statistic(predictions)
+        if predictions.weights is None:
+            return _bootstrap(of_counts, predictions, seed)
+        # On this grid every sum is exact, so that BLAS gives the same on any number of threads.
+        weights = np.round(predictions.weights * _GRID) / _GRID
+        return _bootstrap(lambda counts: of_counts(counts * weights), predictions, seed)
+
+    return measure
+
+
+def over_labels(statistic: Callable[[Predictions], Statistic]) -> Callable[[Predictions], Statistic]:
+    """The statistic's mean over the labels for which it is defined, each on the rows that have that label."""
+
+    def for_each(predictions: Predictions) -> Statistic:
+        if predictions.targets.ndim == 1:
+            return statistic(predictions)
+        parts = [(rows, statistic(one)) for rows, one in _by_label(predictions) if len(rows)]
+
+        def mean(weights: Vector) -> Vector:
+            scores = np.ma.masked_invalid([part(weights[:, rows]) for rows, part in parts])
+            return np.asarray(scores.mean(axis=0).filled(np.nan))
+
+        return mean
+
+    return for_each
+
+
+def weighted_mean(weights: Vector, values: Vector) -> Vector:
+    mean: Vector = (weights * values).sum(axis=1) / weights.sum(axis=1)
+    return mean
+
+
+def _by_label(predictions: Predictions) -> Iterator[tuple[NDArray[Any], Predictions]]:
+    for label, targets in enumerate(predictions.targets.T):
+        rows, thresholds = np.flatnonzero(~np.isnan(targets)), predictions.thresholds
+        own = predictions.outputs[rows, label], targets[rows], predictions.losses[rows]
+        yield rows, Predictions(*own, thresholds=thresholds and thresholds[label : label + 1])
 
 
 def _bootstrap(statistic: Statistic, predictions: Predictions, seed: int | None) -> Measurement:

@@ -1,42 +1,49 @@
 """Scoring a model's predictions by a metric's name, or by the user's own function."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from alphatune.mechanism.simplex import Vector
 from alphatune.member.learning.kinds import KINDS
+from alphatune.member.learning.kinds.base import Kind
 from alphatune.member.learning.measurement import (
     Measure,
     Measurement,
     Predictions,
     Statistic,
     by_bootstrap,
+    by_row,
     contrast,
     of_rows,
 )
 from alphatune.protocol.messages import LARGEST_SCORE, Assessment
 
-__all__ = ["METRICS", "Measurement", "Predictions", "assessment", "contrast", "measure", "of_rows"]
-
-METRICS: dict[str, Measure] = {
-    "loss": lambda predictions, _: of_rows(predictions.losses),
-    **{name: metric.measure for kind in KINDS.values() for name, metric in kind.metrics.items()},
-}
-"""Every built-in metric. Kinds that share a metric's name must share its definition."""
+__all__ = ["Measurement", "Predictions", "assessment", "contrast", "measure", "of_rows"]
 
 
 def measure(
-    metric: str | Callable[..., Any], predictions: Predictions, seed: int | None = None
+    metric: str | Callable[..., Any],
+    predictions: Predictions,
+    seed: int | None = None,
+    kind: Kind | None = None,
 ) -> Measurement | None:
-    """The score, or None where it is undefined. `seed` fixes the bootstrap; without one there is no error."""
+    """The score, or None where it is undefined. `seed` fixes the bootstrap; without one there is no error.
+
+    Without a `kind`, a name means the metric of the first kind that has one so named.
+    """
     if not np.isfinite(predictions.outputs).all():
         return None
-    method = METRICS[metric] if isinstance(metric, str) else by_bootstrap(partial(_custom, metric))
+    if isinstance(metric, str):
+        method = _built_in(metric, [kind] if kind else KINDS.values())
+    else:  # The user's own metric has no argument for row weights.
+        method, predictions = by_bootstrap(partial(_custom, metric)), replace(predictions, weights=None)
+    if method is None:
+        return None
     with np.errstate(all="ignore"):
         measured = method(predictions, seed)
     finite = abs(measured.value) <= LARGEST_SCORE and np.isfinite(measured.spread).all()
@@ -61,7 +68,15 @@ def assessment(measured: Mapping[str, Mapping[str, Measurement | None]]) -> Asse
     )
 
 
-def _custom(metric: Callable[..., Any], outputs: Vector, targets: NDArray[Any]) -> Statistic:
+def _built_in(name: str, kinds: Iterable[Kind]) -> Measure | None:
+    if name == "loss":
+        return by_row(lambda predictions: predictions.losses)
+    return next((kind.metrics[name].measure for kind in kinds if name in kind.metrics), None)
+
+
+def _custom(metric: Callable[..., Any], predictions: Predictions) -> Statistic:
+    outputs, targets = predictions.outputs, predictions.targets
+
     def statistic(weights: Vector) -> Vector:
         samples = (np.repeat(np.arange(len(targets)), counts.astype(int)) for counts in weights)
         return np.array(

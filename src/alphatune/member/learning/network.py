@@ -98,7 +98,8 @@ class Network:
             outputs = self.module(inputs)
         else:
             outputs = torch.func.functional_call(self.module, dict(parameters), (inputs,))
-        return self.convention.to_logits(outputs_in(outputs, len(inputs)).to(self.precision))
+        outputs = outputs_in(outputs, len(inputs), self.convention.any_shape)
+        return self.convention.to_logits(outputs.to(self.precision))
 
     def _tensors(self, names: Sequence[str]) -> list[Tensor]:
         # Looked up afresh, since a module may replace a buffer instead of changing it in place.

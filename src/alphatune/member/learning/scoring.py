@@ -61,11 +61,11 @@ class Scorer:
         return measured
 
     def measure(self, metric: str, predictions: Predictions) -> Measurement | None:
-        return metrics.measure(self._resolved(metric), predictions, self.seed)
+        return metrics.measure(self._resolved(metric), predictions, self.seed, self.loss.kind)
 
     def score(self, metric: str, predictions: Predictions) -> float | None:
         """The metric's value alone, with no bootstrap."""
-        measured = metrics.measure(self._resolved(metric), predictions)
+        measured = metrics.measure(self._resolved(metric), predictions, kind=self.loss.kind)
         return measured.value if measured else None
 
     def gradient(self, model: Model, metric: str) -> tuple[Predictions, NDArray[Any]]:
@@ -122,9 +122,7 @@ class Scorer:
         return self.rows.targets.to(self.network.device)
 
     def predictions_from(self, outputs: Tensor) -> Predictions:
-        targets = self._targets
-        losses = self.loss.per_row(outputs, targets).detach().double().cpu().numpy()
-        return Predictions(*self.loss.kind.in_label_units(outputs, targets, self.schema), losses)
+        return self.loss.predictions(outputs, self._targets, self.schema)
 
 
 def _batches(rows: Rows | Inputs) -> Iterator[tuple[slice, Tensor]]:

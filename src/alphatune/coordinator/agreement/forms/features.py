@@ -48,7 +48,7 @@ def check_named_columns(profiles: Mapping[str, Profile], task: TaskTerms, proble
     """A misspelt name in `task.ignore` would hand the model a column that it must not see."""
     names = column_names(profiles)
     ignored = [name for profile in profiles.values() for name in profile.ignored]
-    known = {*names, *ignored, *map(fold, task.label_columns), fold(task.group or "")}
+    known = {*names, *ignored, *map(fold, task.set_apart)}
     for key, given in (("ignore", task.ignore), ("categorical", task.categorical)):
         for name in given:
             if fold(name) not in known:

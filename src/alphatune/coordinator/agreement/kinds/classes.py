@@ -21,7 +21,8 @@ _REMEDY = "Say which labels make each class in `task.classes`, such as { no = [0
 class ClassTargets:
     def agree(self, profiles: Profiles, task: TaskTerms, problems: Problems) -> dict[str, Any]:
         classes = _agree_classes(profiles, task, problems)
-        return {"classes": tuple(classes), "class_counts": tuple(classes.values())}
+        fields = {"classes": tuple(classes), "class_counts": tuple(classes.values())}
+        return fields | {"positive_class": _positive(list(classes), task, problems)}
 
     def mismatches(self, profile: Profile, schema: Schema) -> Iterator[str]:
         known = set(map(fold, schema.classes))
@@ -33,6 +34,18 @@ class ClassTargets:
             return listed((f"{name}: {rows:,}" for name, rows in profile.classes.items()), 4)
 
         return [Comparison.of(schema.label, f"label: {listed(schema.classes, 10)}", profiles, counts)]
+
+
+def _positive(classes: list[str], task: TaskTerms, problems: Problems) -> str | None:
+    if task.positive is None:
+        return None
+    found = next((name for name in classes if fold(name) == fold(task.positive)), None)
+    if found is None or len(classes) > 2:
+        problems.add(
+            f"task.positive: it must name one of two classes, and they are {listed(map(repr, classes))}. "
+            "Correct it, or merge the classes into two in `task.classes`."
+        )
+    return found
 
 
 def _agree_classes(profiles: Mapping[str, Profile], task: TaskTerms, problems: Problems) -> dict[str, int]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 
@@ -42,6 +43,17 @@ class LabelKind(Protocol):
 
     def read(self, columns: Sequence[Column], task: TaskTerms) -> Labels:
         """The labels, or an `InputError` that names each row whose label cannot be used."""
+
+
+def without_labels(columns: Sequence[Column], task: TaskTerms) -> NDArray[Any]:
+    """The rows that have none of their labels. The user's own loss needs them all."""
+    missing = np.stack([column.cells.missing for column in columns])
+    return np.asarray(missing.any(axis=0) if task.loss else missing.all(axis=0))
+
+
+def bands_of(values: NDArray[Any], count: int) -> NDArray[Any]:
+    """Which of so many equally full bands each value lies in."""
+    return np.searchsorted(np.quantile(values, np.arange(1, count) / count), values)
 
 
 def no_label_message(column: Column, row: int) -> str:

@@ -1,4 +1,4 @@
-"""A label that is a number."""
+"""A label that is a number, or several such labels."""
 
 import hashlib
 from collections.abc import Sequence
@@ -11,20 +11,24 @@ from numpy.typing import NDArray
 
 from alphatune.member.data import disclosure
 from alphatune.member.data.columns import CLIP, Column
-from alphatune.member.data.kinds.base import Labels, no_label_message
+from alphatune.member.data.kinds.base import Labels, bands_of, no_label_message, without_labels
 from alphatune.member.data.outliers import tamed
 from alphatune.member.data.table import cell_at
-from alphatune.problems import Problems
-from alphatune.schema import COMMON, Schema
+from alphatune.problems import Problems, each
+from alphatune.schema import COMMON, Schema, fold
 from alphatune.terms import TaskTerms
 
 
 class Regression:
     def lacking(self, columns: Sequence[Column], task: TaskTerms) -> NDArray[Any]:
-        return columns[0].cells.missing
+        return without_labels(columns, task)
 
     def read(self, columns: Sequence[Column], task: TaskTerms) -> Labels:
-        return Numbers.read(columns[0], task.tames_outliers)
+        if len(columns) == 1:
+            return Numbers.read(columns[0], task.tames_outliers)
+        gaps = task.missing_labels == "skip"
+        read = each(lambda column: Numbers.read(column, task.tames_outliers, gaps), columns)
+        return SeveralNumbers(dict(zip(task.label_columns, read, strict=True)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +42,11 @@ class Numbers:
     """The warnings about wild labels."""
 
     @staticmethod
-    def read(column: Column, robust: bool) -> "Numbers":
+    def read(column: Column, robust: bool, gaps: bool = False) -> "Numbers":
+        """With `gaps`, a missing label is NaN and not an error."""
         problems = Problems()
-        problems.add_rows(np.flatnonzero(column.cells.missing), lambda row: no_label_message(column, row))
+        if not gaps:
+            problems.add_rows(np.flatnonzero(column.cells.missing), lambda row: no_label_message(column, row))
         problems.add_rows(
             np.flatnonzero(column.cells.worded),
             lambda row: (
@@ -51,17 +57,16 @@ class Numbers:
         problems.refuse()
         values = column.values("number")
         warnings = column.wild_cell_warnings("number", robust)
-        if not robust:
+        if not robust or column.cells.missing.all():
             return Numbers(values, values, np.inf, warnings)
         # A few exceptions to a constant are not disclosed, so the agreed scale makes no room for them.
-        has_few_exceptions = np.count_nonzero(values != np.median(values)) < COMMON
+        has_few_exceptions = np.count_nonzero(np.abs(values - np.nanmedian(values)) > 0) < COMMON
         return Numbers(values, tamed(values), CLIP if has_few_exceptions else np.inf, warnings)
 
     @property
     def strata(self) -> NDArray[Any]:
         """Bands of the label, at most ten, so that each split sees its whole range."""
-        bands = min(10, 1 + len(self.values) // 20)
-        return np.searchsorted(np.quantile(self.values, np.arange(1, bands) / bands), self.values)
+        return bands_of(np.nan_to_num(self.values), min(10, 1 + len(self.values) // 20))
 
     @property
     def digest(self) -> bytes:
@@ -74,8 +79,35 @@ class Numbers:
         return self.wild
 
     def targets(self, schema: Schema, rows: NDArray[Any], tested: NDArray[Any]) -> torch.Tensor:
+        return self.standardised(schema.target_mean, schema.target_scale, rows, tested)
+
+    def standardised(
+        self, mean: float, scale: float, rows: NDArray[Any], tested: NDArray[Any]
+    ) -> torch.Tensor:
         """A test row keeps its label as written, so that no reported score is flattered."""
-        written, learnt = (
-            (values[rows] - schema.target_mean) / schema.target_scale for values in (self.values, self.learnt)
-        )
+        written, learnt = ((values[rows] - mean) / scale for values in (self.values, self.learnt))
         return torch.from_numpy(np.where(tested, written, learnt.clip(-self.limit, self.limit))).float()
+
+
+@dataclass(frozen=True, eq=False)
+class SeveralNumbers:
+    by_name: dict[str, Numbers]
+
+    @property
+    def strata(self) -> NDArray[Any]:
+        return next(iter(self.by_name.values())).strata
+
+    @property
+    def digest(self) -> bytes:
+        return hashlib.sha256(b"".join(label.digest for label in self.by_name.values())).digest()
+
+    def disclose(self, train: NDArray[Any]) -> dict[str, Any]:
+        return {"targets": {name: label.disclose(train)["target"] for name, label in self.by_name.items()}}
+
+    def warnings(self) -> list[str]:
+        return [warning for label in self.by_name.values() for warning in label.wild]
+
+    def targets(self, schema: Schema, rows: NDArray[Any], tested: NDArray[Any]) -> torch.Tensor:
+        held = {fold(name): label for name, label in self.by_name.items()}
+        columns = [held[fold(t.name)].standardised(t.mean, t.scale, rows, tested) for t in schema.labels]
+        return torch.stack(columns, dim=1)

@@ -70,6 +70,10 @@ def read_items(
         if first is None
         else Lazy(dataset, reading, tensor_profile(first.shape, first.dtype), digest.digest())
     )
+    if len(shapes := {np.shape(label) for label in labels}) > 1:
+        raise InputError(
+            f"{origin}: its labels have the shapes {listed(map(str, sorted(shapes)))}. Pad them to one."
+        )
     frame = pd.DataFrame(cells, index=range(len(cells)), dtype=object)
     return frame, None if all(label is None for label in labels) else labels, inputs
 
@@ -91,12 +95,16 @@ def _check_input(value: torch.Tensor | None, first: torch.Tensor | None) -> None
 def _understand(item: Any, reading: Reading) -> _Item:
     if isinstance(item, Mapping):
         return _from_mapping(item, reading)
+    if reading.weight and isinstance(item, tuple | list) and len(item) == 3:
+        pair = _from_pair(item[0], item[1], reading)
+        return _Item(pair.input, pair.label, pair.cells | {reading.weight: _plain(item[2])})
     if not isinstance(item, tuple | list) or (len(item) > 2 and _are_alike(item)):
         return _from_pair(item, None, reading)
     if len(item) > 2:
         raise InputError(
             f"it has {len(item)} parts, and an item is an input and a label. "
-            "Leave out any weight, length or index, and join several inputs into one tensor."
+            "Set `task.weight` if the third is a weight, leave out any length or index, and join several "
+            "inputs into one tensor."
         )
     return _from_pair(item[0], item[1] if item[1:] else None, reading)
 
@@ -148,7 +156,7 @@ def _tensor(value: Any) -> torch.Tensor:
 
 def _label(value: Any) -> Any:
     if _is_array(value) and np.prod(np.shape(value)) != 1:
-        raise InputError(f"its label has the shape {tuple(np.shape(value))}. Give one class or one number.")
+        return value.numpy(force=True) if isinstance(value, torch.Tensor) else np.asarray(value)
     return _plain(value)
 
 

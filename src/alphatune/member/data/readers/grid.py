@@ -76,8 +76,8 @@ def _first_full_row(filled: pd.DataFrame) -> int:
 def _given_names(origin: str, body: pd.DataFrame, filled: pd.DataFrame, reading: Reading) -> dict[Any, str]:
     names = list(reading.columns or ())
     width = int(body.notna().sum(axis=1).mode().iloc[-1])
-    if not reading.labelled and width == len(names) - 1:
-        names = [name for name in names if fold(name) != fold(reading.label)]
+    if not reading.labelled and width == len(names) - len(reading.labels):
+        names = [name for name in names if fold(name) not in map(fold, reading.labels)]
     if width < len(names) or filled.iloc[:, len(names) :].any(axis=1).mean() > 0.5:
         raise InputError(
             f"{origin}: its rows have {width} cells, but `task.columns` names {len(names)}. "

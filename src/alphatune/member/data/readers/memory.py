@@ -12,7 +12,7 @@ from alphatune.errors import InputError
 from alphatune.member.data.readers.data_sets import read_items
 from alphatune.member.data.readers.prepared import Stacked
 from alphatune.member.data.table import Reading, Table
-from alphatune.problems import gist
+from alphatune.problems import gist, listed, quoted
 from alphatune.schema import fold
 
 
@@ -21,6 +21,8 @@ def read_object(origin: str, source: Any, reading: Reading) -> Table:
         return from_frame(origin, source, reading)
     if _is_pair(source):
         return from_arrays(origin, source[0], source[1], reading)
+    if reading.weight and isinstance(source, tuple) and len(source) == 3:
+        return _with_weights(from_arrays(origin, source[0], source[1], reading), source[2], reading.weight)
     if isinstance(source, np.ndarray | torch.Tensor) or hasattr(source, "toarray"):
         return from_arrays(origin, source, None, reading)
     if hasattr(source, "__getitem__") and hasattr(source, "__len__") and not isinstance(source, dict):
@@ -91,7 +93,7 @@ def _as_pandas(source: Any, reading: Reading) -> pd.DataFrame:
 def _named(frame: pd.DataFrame, reading: Reading) -> pd.DataFrame:
     """Columns that have only positions take their names from `task.columns`, with or without the label."""
     if reading.columns and frame.columns.equals(pd.RangeIndex(frame.shape[1])):
-        features = [name for name in reading.columns if fold(name) != fold(reading.label)]
+        features = [name for name in reading.columns if fold(name) not in map(fold, reading.labels)]
         for names in (list(reading.columns), features):
             if len(names) == frame.shape[1]:
                 return frame.set_axis(names, axis=1)
@@ -121,11 +123,41 @@ def _with_labels(
 ) -> Table:
     frame = frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
     if labels is not None:
-        values = _as_array(origin, labels)
-        if values.shape not in ((len(frame),), (len(frame), 1)):
-            raise InputError(
-                f"{origin}: {len(frame)} inputs have labels of shape {values.shape}. "
-                "Give one class or number for each input."
-            )
-        frame = pd.concat([frame, pd.Series(values.ravel(), frame.index, name=reading.label)], axis=1)
+        columns = _label_columns(origin, labels, len(frame), reading)
+        frame = pd.concat([frame, columns.set_axis(frame.index)], axis=1)
     return Table.of(origin, frame, tensors=tensors)
+
+
+def _label_columns(origin: str, labels: Any, rows: int, reading: Reading) -> pd.DataFrame:
+    """One column for each label that the task names, or else one column whose cells are arrays."""
+    if reading.other_labels and _is_frame(labels) and len(labels) == rows:
+        named = _as_pandas(labels, reading)
+        if {fold(str(name)) for name in named} == set(map(fold, reading.labels)):
+            return named
+    values = _as_array(origin, labels)
+    if values.shape[:1] != (rows,):
+        raise InputError(
+            f"{origin}: {rows} inputs have labels of shape {values.shape}. Give one target for each input."
+        )
+    if values.shape[1:] in ((), (1,)):
+        return pd.DataFrame({reading.label: values.ravel()})
+    if not reading.labelled:
+        return pd.DataFrame(index=range(rows))
+    if not reading.other_labels:
+        return pd.DataFrame({reading.label: pd.Series(list(values), dtype=object)})
+    if values.shape[1:] != (len(reading.labels),):
+        raise InputError(
+            f"{origin}: the labels have the shape {values.shape}, and the task names {len(reading.labels)} "
+            f"for each row: {listed(map(quoted, reading.labels))}. Give them in that order."
+        )
+    return pd.DataFrame(values, columns=list(reading.labels))
+
+
+def _with_weights(table: Table, weights: Any, name: str) -> Table:
+    values = _as_array(table.origin, weights)
+    if values.shape not in ((len(table),), (len(table), 1)):
+        raise InputError(
+            f"{table.origin}: {len(table)} inputs have weights of shape {values.shape}. Give one for each."
+        )
+    frame = table.frame.rename(columns=table.titles).assign(**{name: values.ravel()})
+    return Table.of(table.origin, frame, tensors=table.tensors)

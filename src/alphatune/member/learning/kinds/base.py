@@ -1,6 +1,6 @@
 """What a kind of task must say for members to train on it, score it and predict with it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
@@ -16,10 +16,33 @@ Objective = Callable[[Tensor, Tensor], Tensor]
 Reduction = Literal["none", "mean"]
 
 
+Thresholds = tuple[float, ...] | None
+"""The probability from which the positive class, or each label, is predicted, if it is not a half."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """All the rows that a metric's stand-in is taken over."""
+
+    outputs: Tensor
+    targets: Tensor
+    weights: Tensor
+    positive: int | None = None
+    """The class that is flagged, where there are two."""
+
+    def by_label(self) -> Iterator["Batch"]:
+        """Each label's own outputs and targets, on the rows that have it."""
+        for outputs, targets in zip(
+            self.outputs.T, self.targets.reshape(len(self.targets), -1).T, strict=True
+        ):
+            if (held := ~targets.isnan()).any():
+                yield Batch(outputs[held], targets[held], self.weights[held])
+
+
 @dataclass(frozen=True)
 class BuiltInMetric:
     measure: Measure
-    surrogate: Objective
+    surrogate: Callable[[Batch], Tensor]
     """The metric's smooth stand-in, whose gradient steering follows."""
 
 
@@ -38,5 +61,23 @@ class Kind(Protocol):
     ) -> tuple[NDArray[Any], NDArray[Any]]:
         """The outputs and targets as metrics take them."""
 
-    def columns(self, outputs: Tensor, schema: Schema) -> dict[str, NDArray[Any]]:
-        """The columns that `predict` gives, by name."""
+    def values(self, outputs: Tensor, schema: Schema) -> dict[str, Tensor]:
+        """The columns that are smooth functions of the outputs, by name. They are computed by torch alone."""
+
+    def columns(
+        self, outputs: Tensor, schema: Schema, thresholds: Thresholds = None
+    ) -> dict[str, NDArray[Any]]:
+        """The columns that `predict` gives, by name: any decisions, and then the values."""
+
+
+def reduced(losses: Tensor, reduction: Reduction) -> Tensor:
+    return losses.mean() if reduction == "mean" else losses
+
+
+def mean_over_labels(loss: Callable[[Tensor, Tensor], Tensor], outputs: Tensor, targets: Tensor) -> Tensor:
+    """Each row's loss over its several labels. A label that it lacks, which is NaN, adds nothing."""
+    return (loss(outputs, targets.nan_to_num()) * ~targets.isnan()).mean(dim=1)
+
+
+def as_arrays(columns: Mapping[str, Tensor]) -> dict[str, NDArray[Any]]:
+    return {name: column.cpu().numpy() for name, column in columns.items()}

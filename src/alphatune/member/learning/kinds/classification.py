@@ -1,7 +1,8 @@
 """Classification: one logit for each class, trained by cross-entropy.
 
 Precision, recall and F1 are means over the classes among the member's own rows, and so is AUC, one class
-against the rest.
+against the rest. With two classes, average precision and calibration are those of the positive class. With
+more, average precision is a mean like AUC, and calibration is that of each row's most probable class.
 """
 
 from collections.abc import Callable, Mapping
@@ -15,14 +16,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from alphatune.mechanism.simplex import Vector
-from alphatune.member.learning.kinds.base import BuiltInMetric, Reduction
-from alphatune.member.learning.measurement import Statistic, by_bootstrap, by_row
+from alphatune.member.learning.kinds import binary
+from alphatune.member.learning.kinds.base import Batch, BuiltInMetric, Reduction, Thresholds, as_arrays
+from alphatune.member.learning.kinds.binary import DENOMINATORS, Denominator, Mask
+from alphatune.member.learning.measurement import Predictions, Statistic, by_bootstrap, by_row
 from alphatune.schema import Schema
-
-_AUC_ROWS = 2000
-
-_Denominator = Callable[[Any, Any], Any]
-"""What a class's hits are divided by, given its rows and the rows that are predicted to be in it."""
 
 
 class Classification:
@@ -30,10 +28,12 @@ class Classification:
     def metrics(self) -> Mapping[str, BuiltInMetric]:
         return {
             "accuracy": BuiltInMetric(by_row(_is_right), _soft_accuracy),
-            "f1": _share_of_hits(lambda actual, claimed: (actual + claimed) / 2),
-            "precision": _share_of_hits(lambda _, claimed: claimed),
-            "recall": _share_of_hits(lambda actual, _: actual),
+            **{name: _mean_of_classes(denominator) for name, denominator in DENOMINATORS.items()},
             "auc": BuiltInMetric(by_bootstrap(_auc), _soft_auc),
+            "average_precision": BuiltInMetric(by_bootstrap(_average_precision), _soft_average_precision),
+            "positive_recall": _of_positive_class(DENOMINATORS["recall"]),
+            "positive_precision": _of_positive_class(DENOMINATORS["precision"]),
+            "calibration_error": BuiltInMetric(by_bootstrap(_calibration_error), _soft_calibration_error),
         }
 
     def loss(self, outputs: Tensor, targets: Tensor, reduction: Reduction) -> Tensor:
@@ -42,82 +42,131 @@ class Classification:
     def in_label_units(self, outputs: Tensor, targets: Tensor, schema: Schema) -> tuple[Vector, NDArray[Any]]:
         return outputs.double().cpu().numpy(), targets.cpu().numpy()
 
-    def columns(self, outputs: Tensor, schema: Schema) -> dict[str, NDArray[Any]]:
-        probabilities = outputs.double().softmax(dim=1).cpu().numpy()
+    def values(self, outputs: Tensor, schema: Schema) -> dict[str, Tensor]:
+        probabilities = outputs.softmax(dim=1)
+        return {f"probability_{name}": probabilities[:, i] for i, name in enumerate(schema.classes)}
+
+    def columns(
+        self, outputs: Tensor, schema: Schema, thresholds: Thresholds = None
+    ) -> dict[str, NDArray[Any]]:
+        said = _decided(outputs.double().cpu().numpy(), schema.positive, thresholds)
         return {
-            "prediction": np.array(schema.classes)[probabilities.argmax(axis=1)],
-            **{f"probability_{name}": probabilities[:, i] for i, name in enumerate(schema.classes)},
+            "prediction": np.array(schema.classes)[said],
+            **as_arrays(self.values(outputs.double(), schema)),
         }
 
 
-def _is_right(logits: Vector, targets: NDArray[Any]) -> Vector:
-    right: Vector = (logits.argmax(axis=1) == targets).astype(np.float64)
+def probabilities_of(logits: Vector) -> Vector:
+    return torch.from_numpy(logits).softmax(dim=1).numpy()
+
+
+def _decided(logits: Vector, positive: int | None, thresholds: Thresholds) -> NDArray[Any]:
+    """The class that `predict` gives and that the scores count."""
+    if positive is None or not thresholds:
+        return np.asarray(logits.argmax(axis=1))
+    return np.where(probabilities_of(logits)[:, positive] >= thresholds[0], positive, 1 - positive)
+
+
+def _said(predictions: Predictions) -> NDArray[Any]:
+    return _decided(predictions.outputs, predictions.positive, predictions.thresholds)
+
+
+def _is_right(predictions: Predictions) -> Vector:
+    right: Vector = (_said(predictions) == predictions.targets).astype(np.float64)
     return right
 
 
-def _share_of_hits(denominator: _Denominator) -> BuiltInMetric:
-    return BuiltInMetric(by_bootstrap(partial(_by_class, denominator)), partial(_soft_by_class, denominator))
+def _mean_of_classes(denominator: Denominator) -> BuiltInMetric:
+    def statistic(predictions: Predictions) -> Statistic:
+        present = np.unique(predictions.targets)
+        said, truly = _said(predictions)[:, None] == present, predictions.targets[:, None] == present
+        by_class = binary.share_of_hits(denominator, said, truly)
+        return lambda weights: np.nan_to_num(by_class(weights)).mean(axis=1)
+
+    def surrogate(batch: Batch) -> Tensor:
+        truly = _one_hot(batch)
+        return -_soft_by_class(denominator, batch)[truly.sum(dim=0) > 0].mean()
+
+    return BuiltInMetric(by_bootstrap(statistic), surrogate)
 
 
-def _by_class(denominator: _Denominator, logits: Vector, targets: NDArray[Any]) -> Statistic:
-    present = np.unique(targets)
-    truly, said = targets[:, None] == present, logits.argmax(axis=1)[:, None] == present
+def _of_positive_class(denominator: Denominator) -> BuiltInMetric:
+    """It is undefined with more than two classes, as no row is then positive."""
 
-    def statistic(weights: Vector) -> Vector:
-        # These are sums of whole numbers, so BLAS gives them exactly on any number of threads.
-        hits, actual, claimed = weights @ (truly & said), weights @ truly, weights @ said
-        score: Vector = (hits / np.maximum(denominator(actual, claimed), 0.5)).mean(axis=1)
-        return score
+    def statistic(predictions: Predictions) -> Statistic:
+        positive = predictions.positive
+        return binary.share_of_hits(
+            denominator, _said(predictions) == positive, predictions.targets == positive
+        )
 
-    return statistic
-
-
-def _auc(logits: Vector, targets: NDArray[Any]) -> Statistic:
-    log_probabilities = torch.from_numpy(logits).log_softmax(dim=1).numpy()
-
-    def against_the_rest(counts: Vector, label: int) -> Vector:
-        scores, is_positive = log_probabilities[:, label], targets == label
-        others = np.flatnonzero(~is_positive)
-        others = others[np.argsort(scores[others], kind="stable")]
-        lowest = np.zeros((len(others) + 1, counts.shape[1]))
-        np.cumsum(counts[others], axis=0, out=lowest[1:])
-        # A positive outranks the others below it, and half of those that it ties with.
-        below = np.searchsorted(scores[others], scores[is_positive], side="left")
-        up_to = np.searchsorted(scores[others], scores[is_positive], side="right")
-        positives = counts[is_positive]
-        outranked = (positives * (lowest[below] + lowest[up_to])).sum(axis=0) / 2
-        area: Vector = outranked / (positives.sum(axis=0) * lowest[-1])
-        return area
-
-    def statistic(weights: Vector) -> Vector:
-        counts = np.ascontiguousarray(weights.T)
-        area: Vector = np.mean([against_the_rest(counts, label) for label in np.unique(targets)], axis=0)
-        return area
-
-    return statistic
+    return BuiltInMetric(
+        by_bootstrap(statistic), lambda batch: -_soft_by_class(denominator, batch)[batch.positive]
+    )
 
 
-def _expected_counts(logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Each class's hits, rows and predicted rows, as expectations under the predicted probabilities."""
-    probabilities = logits.softmax(dim=1)
-    truly = functional.one_hot(targets, logits.shape[1]).to(logits.dtype)
-    return (probabilities * truly).sum(dim=0), truly.sum(dim=0), probabilities.sum(dim=0)
+def _against_the_rest(
+    score: Callable[[Vector, Mask], Statistic], predictions: Predictions, only: int | None = None
+) -> Statistic:
+    logs, targets = torch.from_numpy(predictions.outputs).log_softmax(dim=1).numpy(), predictions.targets
+    parts = [
+        score(logs[:, label], targets == label) for label in (np.unique(targets) if only is None else [only])
+    ]
+    return lambda weights: np.mean([part(weights) for part in parts], axis=0)
 
 
-def _soft_accuracy(logits: Tensor, targets: Tensor) -> Tensor:
-    return -_expected_counts(logits, targets)[0].sum() / len(targets)
+_auc = partial(_against_the_rest, binary.auc)
 
 
-def _soft_by_class(denominator: _Denominator, logits: Tensor, targets: Tensor) -> Tensor:
-    hits, actual, claimed = _expected_counts(logits, targets)
-    whole: Tensor = denominator(actual, claimed)
-    return -(hits / whole.clamp(min=1e-6))[actual > 0].mean()
+def _average_precision(predictions: Predictions) -> Statistic:
+    return _against_the_rest(binary.average_precision, predictions, predictions.positive)
 
 
-def _soft_auc(logits: Tensor, targets: Tensor) -> Tensor:
-    """The step "this positive outranks that negative" becomes a sigmoid, over a bounded number of pairs."""
-    scores, areas = logits.log_softmax(dim=1), []
-    for label in targets.unique():  # type: ignore[no-untyped-call]
-        positives, negatives = scores[targets == label, label], scores[targets != label, label]
-        areas.append(torch.sigmoid(positives[:_AUC_ROWS, None] - negatives[:_AUC_ROWS]).mean())
-    return -torch.stack(areas).mean()
+def _calibration_error(predictions: Predictions) -> Statistic:
+    outputs, targets = torch.from_numpy(predictions.outputs), torch.from_numpy(predictions.targets)
+    claimed, truly = _claims(outputs, targets, predictions.positive)
+    return binary.calibration_error(claimed.numpy(), truly.numpy())
+
+
+def _claims(logits: Tensor, targets: Tensor, positive: int | None) -> tuple[Tensor, Tensor]:
+    """Each row's probability of the positive class, or else of its likeliest, and whether that is right."""
+    if positive is None:
+        highest, classes = logits.softmax(dim=1).max(dim=1)
+        return highest, targets == classes
+    return logits.softmax(dim=1)[:, positive], targets == positive
+
+
+def _one_hot(batch: Batch) -> Tensor:
+    return functional.one_hot(batch.targets, batch.outputs.shape[1]).to(batch.outputs.dtype)
+
+
+def _soft_accuracy(batch: Batch) -> Tensor:
+    hits = batch.outputs.softmax(dim=1) * _one_hot(batch) * batch.weights[:, None]
+    return -hits.sum(dim=0).sum() / len(hits)
+
+
+def _soft_by_class(denominator: Denominator, batch: Batch) -> Tensor:
+    probabilities = batch.outputs.softmax(dim=1)
+    return binary.soft_share_of_hits(denominator, probabilities, _one_hot(batch), batch.weights[:, None])
+
+
+def _soft_against_the_rest(
+    score: Callable[[Tensor, Tensor, Tensor], Tensor], batch: Batch, only: int | None = None
+) -> Tensor:
+    logs = batch.outputs.log_softmax(dim=1)
+    labels = sorted(set(batch.targets.tolist())) if only is None else [only]
+    return -torch.stack(
+        [score(logs[:, label], batch.targets == label, batch.weights) for label in labels]
+    ).mean()
+
+
+_soft_auc = partial(_soft_against_the_rest, binary.soft_auc)
+
+
+def _soft_average_precision(batch: Batch) -> Tensor:
+    return _soft_against_the_rest(binary.soft_average_precision, batch, batch.positive)
+
+
+def _soft_calibration_error(batch: Batch) -> Tensor:
+    return binary.soft_calibration_error(
+        *_claims(batch.outputs, batch.targets, batch.positive), batch.weights
+    )
