@@ -118,8 +118,9 @@ def test_each_seller_comes_in_at_its_entry_bid_and_not_a_cent_below(offers):
 def test_a_quote_is_what_the_rule_gives_for_a_lone_bid(offers, any_bid):
     offers = replace(offers, withdrawn=offers.withdrawn - {0})
     entries, sums = earned.entry_bids(offers, 0), earned.share_sums(offers)
+    own = earned.shares(offers.benefit, offers.error, 0)
     for bid in (any_bid, *entries.values()):
-        settled, quoted = earned.settle(alone(offers, bid)), earned.quote(offers, 0, bid, entries, sums)
+        settled, quoted = earned.settle(alone(offers, bid)), earned.quote(offers, 0, bid, own, entries, sums)
         assert (quoted.paid, quoted.influence) == (settled.transfers[0], settled.influence[0])
         assert quoted.training == set(range(len(offers.members))) - settled.not_training
 

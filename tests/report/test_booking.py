@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 import alphatune
 from alphatune.records import netting
 from alphatune.report import notation, sweeps
-from tests.markets import ledger_state
-from tests.report.reading import Page, rewritten, statement
+from tests.markets import command, ledger_state
+from tests.report.reading import ODD_NAMES, Page, rewritten, statement
 
 
 def rows(path):
@@ -74,6 +74,25 @@ def test_verify_checks_the_netted_list(sold, tmp_path):
     path.write_text(path.read_text().replace(",a,b,", ",b,a,"))
     with pytest.raises(alphatune.VerificationError, match=r"netted\.csv: line 2"):
         alphatune.verify(path.parent)
+
+
+def test_a_sweeps_runs_are_trials_with_no_payment_files(swept):
+    trial = swept[1][-1].directory
+    assert not list(trial.glob("*.csv")) and alphatune.load(trial).payments[ODD_NAMES[0]] > 0
+    for path in (*trial.rglob("*.html"), swept[0] / "sweep.html"):
+        page = Page(path)
+        assert "Trial: nothing is owed." in page.text[:300] and "payments" not in page.ids
+    assert "Trial: nothing is owed." in Page(alphatune.load(trial)._repr_html_()).text
+
+
+def test_verify_says_that_a_trial_owes_nothing_and_refuses_a_payment_file_in_it(swept, odd, tmp_path, capsys):
+    trial = shutil.copytree(swept[1][-1].directory, tmp_path / "trial")
+    verified = alphatune.verify(trial)
+    assert not any(verified.payments.values()) and not verified.unchecked
+    assert "nothing is owed" in command(capsys, "verify", trial)[1]
+    shutil.copy(odd.directory / "payments.csv", trial)
+    with pytest.raises(alphatune.VerificationError, match=r"trial.*payments\.csv"):
+        alphatune.verify(trial)
 
 
 def test_a_real_run_may_reuse_the_appraisal_of_a_trial(swept, odd_market, tmp_path):

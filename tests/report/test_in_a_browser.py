@@ -24,6 +24,11 @@ OFF_SCREEN = """[...document.querySelectorAll('h1, pre, .verdict, .party, [data-
     .filter(e => e.getBoundingClientRect().right > innerWidth).map(e => e.innerText)"""
 CUT_SHORT = """[...document.querySelectorAll('tbody th, .party, [data-label]')]
     .filter(e => e.scrollWidth > e.clientWidth + 1).map(e => e.innerText)"""
+BROKEN = """[...document.querySelectorAll('th.bid, [data-label="role"], .better, .worse')].filter(e => {
+    const range = document.createRange();
+    range.selectNodeContents(e);
+    return e.matches('th, td') && range.getBoundingClientRect().height > 30;
+}).map(e => e.innerText)"""
 CONTRAST = """(() => {
     const channels = colour => colour.match(/[\\d.]+/g).map(Number);
     const light = colour => [.2126, .7152, .0722]
@@ -115,7 +120,7 @@ def test_amounts_and_verdicts_are_on_screen_and_legible(width, media, scheme, ta
     for page in every_kind:
         tab.open(page, width, media, scheme)
         assert tab.evaluate("document.documentElement.scrollWidth") <= width, page
-        assert tab.evaluate(OFF_SCREEN) == [] and tab.evaluate(CUT_SHORT) == [], page
+        assert [tab.evaluate(faults) for faults in (OFF_SCREEN, CUT_SHORT, BROKEN)] == [[], [], []], page
         paper, least_contrast = tab.evaluate(CONTRAST)
         assert (paper < 0.1) == ((media, scheme) == ("screen", "dark")) and least_contrast >= 4.5, page
 

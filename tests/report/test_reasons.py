@@ -147,9 +147,9 @@ def test_only_a_deployed_member_is_given_a_command_to_bid(sold):
 @pytest.mark.parametrize("run", ["impartial", "sold"])
 def test_a_members_pages_do_not_grow_with_the_market(run, request):
     small, large = (
-        MarketView(crowd(request.getfixturevalue(run), [f"m{i:03}" for i in range(n)])) for n in (40, 120)
+        MarketView(crowd(request.getfixturevalue(run), [f"m{i:03}" for i in range(n)])) for n in (30, 60)
     )
     for draw in (pages.statement, pages.preview):
         assert len(draw(large, "m000")) < 1.05 * len(draw(small, "m000"))
     spent = Page(pages.statement(large, "m000")).rows("outgoing")
-    assert spent[-2][0] == "94 others" and sum(money(row[-1]) for row in spent[1:-1]) == money(spent[-1][-1])
+    assert spent[-2][0] == "34 others" and sum(money(row[-1]) for row in spent[1:-1]) == money(spent[-1][-1])

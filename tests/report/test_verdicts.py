@@ -25,8 +25,8 @@ def judged(result, **losses):
     ("rival", "alone", "gain"),
     [
         (0.521, "Better than alone", "Taking part brought a gain"),
-        (0.519, "No different from alone", "Taking part made no difference"),
-        (0.481, "No different from alone", "Taking part made no difference"),
+        (0.519, "No different from alone", "Taking part made no measurable difference"),
+        (0.481, "No different from alone", "Taking part made no measurable difference"),
         (0.479, "Worse than alone", "Taking part made it worse"),
         (None, "No verdict", "No verdict"),
     ],
@@ -88,7 +88,7 @@ def test_the_lead_counts_the_verdicts_of_the_table_and_names_who_is_worse_off(im
     losses = {"a": (1, 0.9, 0.5), "b": (0.51, 0.51, 0.5), "c": (0.2, 0.4, 0.5), "d": (0.3, 0.6, 0.5)}
     page = report(rewritten(impartial, losses=losses))
     assert (
-        "training alone, test loss is better for a, no different for 1 member and worse for c and d."
+        "training alone, test loss is better for a, no different for 1 member, and worse for c and d."
         in page.text
     )
     assert list(page.column("payouts", "against solo").values()) == [
@@ -97,7 +97,9 @@ def test_the_lead_counts_the_verdicts_of_the_table_and_names_who_is_worse_off(im
         "worse",
         "worse",
     ]
-    assert "Against FedAvg, it is better for a and d, no different for 1 member and worse for c." in page.text
+    assert (
+        "Against FedAvg, it is better for a and d, no different for 1 member, and worse for c." in page.text
+    )
     assert page.column("payouts", "against FedAvg")["c"] == "worse"
     assert page.column("payouts", "solo loss")["c"] == "0.200"
 

@@ -1,6 +1,7 @@
 """Checking, appraising and running a market on this machine."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 
@@ -63,7 +64,10 @@ def sweep(
     progress: bool | Progress = False,
     workers: int | None = None,
 ) -> list[SweepPoint]:
-    """Run each of one member's bids over a single appraisal. The others bid as the market says."""
+    """Run each of one member's bids over a single appraisal. The others bid as the market says.
+
+    Each run is a trial: its ledger and its pages say that nothing is owed, and it has no payment files.
+    """
     if not amounts:
         raise InputError("a sweep needs at least one amount")
     placed = {bids[member]: bids for bids in (resolved(market).bids({member: amount}) for amount in amounts)}
@@ -74,8 +78,9 @@ def sweep(
     with open_local(market, workers, source) as local, Display(progress) as display:
         if appraisal is None:
             local.appraise(source, display)
+        trial = replace(local, context=replace(local.context, is_trial=True))
         results = [
-            local.run(folder / f"bid-{amount}", placed[amount], source, display)
+            trial.run(folder / f"bid-{amount}", placed[amount], source, display)
             for amount in sorted(placed, key=Decimal)
         ]
     points = sweep_points(member, results)

@@ -10,11 +10,10 @@ from alphatune.records.entries import Bidding, Voided
 
 
 def offer(turn: Turn) -> Step:
-    """An appraisal in an older format goes on in it, unless the market's terms need a newer one."""
-    terms = turn.context.terms
-    return Step(
-        [Bidding(terms=terms).entry()], format=None if turn.state.format.holds(terms) else formats.LATEST
-    )
+    """An appraisal in an older format goes on in it, unless the terms or a trial need a newer one."""
+    terms, is_trial = turn.context.terms, turn.context.is_trial
+    stays = turn.state.format.holds(terms) and not is_trial
+    return Step([Bidding(terms=terms, trial=is_trial).entry()], format=None if stays else formats.LATEST)
 
 
 def commit(turn: Turn) -> Step:

@@ -42,6 +42,8 @@ class RunContext:
     """Each member's loss before training; see `coordinator.divergence`."""
     owner_warnings: tuple[str, ...] = ()
     """Warnings about the rows of members on this machine. They quote cells, and are never recorded."""
+    is_trial: bool = False
+    """Whether the bids are only being tried, as in a sweep, so that nothing will be owed."""
 
     @property
     def rows(self) -> dict[str, int]:

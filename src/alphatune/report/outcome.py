@@ -100,7 +100,8 @@ def _tally(verdicts: Mapping[str, Verdict]) -> str:
         for verdict, names in groups.items()
         if names and verdict != "worse"
     ]
-    return listing([*parts, f"worse for {named(groups['worse'], 2 * _NAMED) or 'nobody'}"])
+    worse = f"worse for {named(groups['worse'], 2 * _NAMED) or 'nobody'}"
+    return ", ".join([*parts, f"and {worse}"]) if parts else worse
 
 
 def _some(names: Sequence[str]) -> str:

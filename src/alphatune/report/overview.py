@@ -15,7 +15,7 @@ from alphatune.terms import Metric
 Columns = dict[str, Callable[[str], str | Cell]]
 """By title, what gives a member's cell."""
 
-HELPERS = "helped most by"
+_HELPERS = "helped most by"
 
 
 def table(id: str, view: MarketView, columns: Columns, *, linked: bool = False) -> Table:
@@ -27,7 +27,7 @@ def table(id: str, view: MarketView, columns: Columns, *, linked: bool = False) 
         ]
         for name in view.terms.members
     ]
-    return Table(id, ["member", *columns], rows, words=(HELPERS, "role"))
+    return Table(id, ["member", *columns], rows, words=(_HELPERS,))
 
 
 def payment(view: MarketView) -> Columns:
@@ -71,7 +71,7 @@ def helpers(view: MarketView) -> Columns:
             lines=benefit.chief_helpers(benefit.helpers_of(view.state, name)) or ["nobody measurably"]
         )
 
-    return {HELPERS: cell}
+    return {_HELPERS: cell}
 
 
 def verdicts(view: MarketView) -> Columns:

@@ -79,7 +79,7 @@ class Scores:
         A personal model was chosen on validation rows already, so only a measurably better one displaces it.
         """
         metric, usable = tuning_metric(self.terms), [m for m in USABLE_MODELS if self._loss(m) < math.inf]
-        reason = f"It has the best test {metric_name(metric.name)} of your models."
+        reason = f"It has the best {metric_name(metric.name)} of your models."
         if "personal" in usable:
             usable = [model for model in usable if self.against(model) == "worse"] or ["personal"]
         if not usable:

@@ -81,7 +81,7 @@ def willing_members(offers: Offers) -> set[int]:
 
 def transfers(offers: Offers, willing: Set[int]) -> list[list[int]]:
     """What k pays i, as `[k][i]`, for every pair of members."""
-    n, paid = len(offers.members), _spending(offers, willing)
+    n, paid = len(offers.members), _spending(offers, _offered(offers), willing)
     return [paid.get(k) or [0] * n for k in range(n)]
 
 
@@ -116,12 +116,22 @@ def entry_bids(offers: Offers, k: int) -> dict[int, int]:
     return bids
 
 
-def quote(offers: Offers, k: int, bid: int, entries: Mapping[int, int], sums: Sequence[float]) -> Quote:
-    """What `settle` gives k for a lone bid, in time linear in N, given `entry_bids` and `share_sums`."""
+def quote(
+    offers: Offers,
+    k: int,
+    bid: int,
+    own: Sequence[Fraction],
+    entries: Mapping[int, int],
+    sums: Sequence[float],
+) -> Quote:
+    """What `settle` gives k for a lone bid, in time linear in N, from parts that are worked out once.
+
+    `own` are the `shares` of k, `entries` its `entry_bids`, and `sums` the `share_sums`.
+    """
     places = range(len(offers.members))
     lone = replace(offers, bids=[bid * (i == k) for i in places])
     willing = {i for i in places if not offers.asks[i] or entries.get(i, math.inf) <= bid} - offers.withdrawn
-    paid = _spending(lone, willing)
+    paid = _spending(lone, {k: own} if counted_bids(lone)[k] else {}, willing)
     taking_part = _taking_part(lone, willing, paid)
     influence = _influence(lone, paid, taking_part, sums)[k]
     return Quote(paid.get(k) or [0] * len(places), taking_part & willing, influence)
@@ -141,9 +151,8 @@ def _reach(offers: Offers, offered: Shares, willing: Set[int]) -> Shares:
     return reach
 
 
-def _spending(offers: Offers, willing: Set[int]) -> dict[int, list[int]]:
+def _spending(offers: Offers, offered: Shares, willing: Set[int]) -> dict[int, list[int]]:
     """A willing member gets its parts, or its ask if that is more, which the bidders divide by reach."""
-    offered = _offered(offers)
     reach, paid = _reach(offers, offered, willing), {k: [0] * len(offers.members) for k in offered}
     for i in willing:
         parts = [math.floor(offers.bids[k] * row[i]) for k, row in offered.items()]

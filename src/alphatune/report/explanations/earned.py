@@ -12,7 +12,7 @@ from alphatune.report.tables import Cell, Row, Section, Table, bid_cell, payment
 from alphatune.wording import counted
 
 _MOST_QUOTES = 7
-_MOST_LINES = 4
+_MOST_LINES = 5
 
 
 class Earned(ByShares):
@@ -146,7 +146,7 @@ class Earned(ByShares):
             bids = sorted({0, offers.reserve, *spread, 2 * steps[-1]})
         rows, training = [], {k}
         for bid in bids:
-            quote = earned.quote(offers, k, bid, entries, self._share_sums)
+            quote = earned.quote(offers, k, bid, self.shares[k], entries, self._share_sums)
             if bid != offers.reserve or any(quote.paid):
                 rows.append(self._quote_row(k, bid, quote, sorted(quote.training - training)))
             training = {k, *quote.training}
@@ -172,18 +172,28 @@ class Earned(ByShares):
 
     def _quote_row(self, k: int, bid: int, quote: earned.Quote, newcomers: Sequence[int]) -> Row:
         payees = sorted((i for i, paid in enumerate(quote.paid) if paid), key=lambda i: -quote.paid[i])
-        to_whom = [f"{amount(self.decimal(quote.paid[i]))} to {self.names[i]}" for i in payees[:_MOST_LINES]]
-        if rest := payees[_MOST_LINES:]:
-            together = amount(self.decimal(sum(quote.paid[i] for i in rest)))
-            to_whom.append(f"{together} to {counted(len(rest), 'other')}")
-        alone = "you train alone" if quote.training else "no trade"
+        to_whom = [
+            f"{amount(self.decimal(sum(quote.paid[i] for i in group)))} to {label}"
+            for label, group in self._few(payees)
+        ]
+        influence = percent(quote.influence)
+        if not payees and k not in quote.training:
+            influence = "you are left out"
+        elif quote.training == {k}:
+            influence = "you train alone"
         return (
             bid_cell(self.decimal(bid)),
             payment_cell(self.decimal(sum(quote.paid))),
-            Cell(lines=to_whom),
-            named([self.names[i] for i in newcomers], _MOST_LINES),
-            percent(quote.influence) if quote.training - {k} else alone,
+            Cell(lines=to_whom, style="amounts"),
+            Cell(lines=[label for label, _ in self._few(newcomers)]),
+            influence,
         )
+
+    def _few(self, places: Sequence[int]) -> list[tuple[str, Sequence[int]]]:
+        """A label for each of the first few members, and one for all the rest together."""
+        cut = len(places) if len(places) <= _MOST_LINES else _MOST_LINES - 1
+        rest = [(counted(len(places) - cut, "other"), places[cut:])] if places[cut:] else []
+        return [*((self.names[i], [i]) for i in places[:cut]), *rest]
 
     def _selling(self, i: int) -> list[str]:
         ask = self.written(self.offers.asks[i])
