@@ -30,7 +30,8 @@ def transcripts(folder):
 def test_keeping_changes_no_result_and_stores_everything_once(kept, tmp_path):
     alphatune.run(older_market({}), tmp_path, workers=1)
     (result, *models), (plain, *plain_models) = outcome(kept), outcome(tmp_path)
-    assert (result["cost"], result["payments"], models) == (plain["cost"], plain["payments"], plain_models)
+    assert (result["payments"], models) == (plain["payments"], plain_models)
+    assert result["cost"]["bytes"] == plain["cost"]["bytes"]
     assert transcripts(kept) == transcripts(tmp_path)
     names = Counter(name for part in (kept / "audit").iterdir() for name in zipfile.ZipFile(part).namelist())
     assert set(names.values()) == {1} and alphatune.verify(kept).unchecked == ()

@@ -21,6 +21,7 @@ from alphatune.protocol.codec import Arrays
 from alphatune.records import files
 from alphatune.records.ledger import sha256
 
+_MOST_OPEN = 128
 _NOTE = "batch.json"
 """The one entry that is not named by its digest."""
 
@@ -35,7 +36,7 @@ class Archive:
         self._writing: zipfile.ZipFile | None = None
         self._added: set[str] = set()
         self._places: dict[str, Path] = {}
-        self._reading: tuple[Path, zipfile.ZipFile] | None = None
+        self._reading: dict[Path, zipfile.ZipFile] = {}
         parts = _parts(run)
         self._count = max((int(part.stem[9:]) for part in parts), default=0)
         self._noted: list[Path] = []
@@ -100,9 +101,8 @@ class Archive:
         return _StoredArrays(self)
 
     def close(self) -> None:
-        if self._reading:
-            self._reading[1].close()
-            self._reading = None
+        while self._reading:
+            self._reading.popitem()[1].close()
 
     def _write(self, name: str, content: bytes | memoryview) -> None:
         if name in self._places or name in self._added:
@@ -115,11 +115,12 @@ class Archive:
         self._added.add(name)
 
     def _read(self, part: Path, name: str) -> bytes:
-        if not self._reading or self._reading[0] != part:
-            self.close()
-            self._reading = part, zipfile.ZipFile(part)
+        if part not in self._reading:
+            if len(self._reading) == _MOST_OPEN:
+                self.close()
+            self._reading[part] = zipfile.ZipFile(part)
         try:
-            return self._reading[1].read(name)
+            return self._reading[part].read(name)
         except (zipfile.BadZipFile, EOFError) as error:
             raise VerificationError(f"{part} is damaged: {error}. Restore it from a backup") from error
 
