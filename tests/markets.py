@@ -38,9 +38,6 @@ def member_data(seed, rows=48, held_out=30, **kind):
     return {key: blobs([seed, i], size, **kind) for i, (key, size) in enumerate(sizes.items())}
 
 
-seat = member_data
-
-
 def market(overrides=None, members=None):
     """Four members, of whom `a` is small and bids. `overrides` are dotted keys."""
     members = members or {

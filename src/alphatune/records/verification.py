@@ -17,8 +17,6 @@ from alphatune.records.state import LedgerState
 from alphatune.records.store import read_state
 from alphatune.wording import counted, listing
 
-__all__ = ["Pages", "Verification", "check_model", "verify"]
-
 Pages = Callable[[Path, LedgerState, str | None], Drafts]
 """Gives the pages of a directory with this ledger: the operator's, or the named member's."""
 
