@@ -24,7 +24,7 @@ class Display:
 
     def __init__(self, progress: bool | Callback = False) -> None:
         self._callback = progress if callable(progress) else None
-        enabled = bool(progress) and not self._callback
+        enabled = self._callback is None and bool(progress)
         self._enabled, self._screen = enabled, Screen(stderr=True)
         self._live = enabled and self._screen.console.is_interactive
         self._bars = Progress(
@@ -70,7 +70,7 @@ class Display:
             self._screen.say()
 
     def advance(self, name: str, done: int, total: int) -> None:
-        if self._callback:
+        if self._callback is not None:
             self._callback(name, done, total)
         if not self._enabled:
             return
