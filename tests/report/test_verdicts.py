@@ -11,7 +11,7 @@ import pytest
 import alphatune
 from alphatune.report import pages, terminal
 from alphatune.report.view import MarketView
-from tests.markets import command, ledger_state, market_file
+from tests.markets import command, ledger_state, market, market_file, member_data
 from tests.report.reading import Page, assessment, own_copy, report, rewritten, statement
 
 
@@ -82,6 +82,17 @@ def test_the_command_on_each_statement_works_as_a_shell_would_read_it(edition, t
             capsys, *({"DIR": run, "FILE": tmp_path / "a.csv"}.get(w, w) for w in words[1:])
         )
         assert status == 0 and len(pd.read_csv(io.StringIO(out))) == 90, err
+
+
+def test_a_rare_class_is_judged_by_average_precision_and_its_statement_says_how_much_is_found(tmp_path):
+    members = {name: member_data(seed, 60, 40, classes=(0,) * 19 + (1,)) for seed, name in enumerate("ab")}
+    result = alphatune.run(
+        market({"edition": 2, "rounds": 2, "personal.trees": False}, members), tmp_path, workers=1
+    )
+    assert "personal average precision" in Page(tmp_path / "report.html").rows("payouts")[0]
+    text = Page(tmp_path / "statements/a.html").text
+    found = result.scores["a"][re.search(r"--model (\w+)", text)[1]]["positive_recall"]
+    assert f"finds {found:.1%} of those of class 1" in text
 
 
 def test_the_lead_counts_the_verdicts_of_the_table_and_names_who_is_worse_off(impartial):

@@ -123,7 +123,7 @@ def _by_member(
 ) -> ScoreTable:
     """A member whose assessment is sealed is left out."""
     known = {name: table(assessment) for name, assessment in state.assessments.items()}
-    models, metrics = scored_models(state), state.terms.metrics
+    models, metrics = scored_models(state), state.terms.metrics_for(state.agreed.data_schema)
     return {
         name: {model: known.get(name, {}).get(model) or dict.fromkeys(metrics) for model in models}
         for name in state.terms.members

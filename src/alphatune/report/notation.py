@@ -26,6 +26,11 @@ _METRICS = {
     "rmse": "RMSE",
     "mae": "MAE",
     "r2": "R²",
+    "average_precision": "average precision",
+    "positive_recall": "recall of the positive class",
+    "positive_precision": "precision of the positive class",
+    "calibration_error": "calibration error",
+    "c_index": "C-index",
 }
 
 
@@ -123,13 +128,10 @@ def direction(metric: Metric) -> str:
     return f"{'higher' if metric.maximize else 'lower'} is better"
 
 
-def headline(terms: Terms) -> Metric:
-    """The one metric to show where there is room for one. A loss means little to most readers."""
-    if (pursued := tuning_metric(terms)).name != "loss":
-        return pursued
-    return Metric.named(terms.task.facts.headline)
+def leading_metrics(terms: Terms, suited: str) -> list[Metric]:
+    """The metrics to show first, which end with the tuned one.
 
-
-def leading_metrics(terms: Terms) -> list[Metric]:
-    """The headline metric, and then the tuned metric if that is another."""
-    return list(dict.fromkeys([headline(terms), tuning_metric(terms)]))
+    A loss means little to most readers, so it is preceded by the metric that is `suited` to the task.
+    """
+    tuned = tuning_metric(terms)
+    return [Metric.named(suited), tuned] if tuned.name == "loss" != suited else [tuned]

@@ -6,7 +6,7 @@ from decimal import Decimal
 from alphatune.records import files
 from alphatune.records.flags import tuning_metric
 from alphatune.report import benefit
-from alphatune.report.notation import UNDEFINED, amount, headline, metric_name, model_name, net, percent
+from alphatune.report.notation import UNDEFINED, amount, metric_name, model_name, net, percent
 from alphatune.report.tables import Cell, Table, payment_cell
 from alphatune.report.verdicts import Scores, baseline, verdict_cell
 from alphatune.report.view import MarketView
@@ -120,12 +120,12 @@ def scores(
 
 def payouts(view: MarketView, *, linked: bool) -> Table:
     """The operator's first table. Amounts and verdicts lead, so that a phone shows them first."""
-    plain = scores(view, view.scores, ("solo", final_model(view)), headline(view.terms), titled=True)
+    plain = scores(view, view.scores, ("solo", final_model(view)), view.headline, titled=True)
     columns = payment(view) | verdicts(view) | judged_scores(view, titled=True) | plain
     return table("payouts", view, columns, linked=linked)
 
 
 def appraisal(view: MarketView) -> Table:
     models = ("solo", "fedavg", *["personal"] * view.terms.personal.enabled)
-    columns = asks(view) | scores(view, view.previews, models, headline(view.terms)) | helpers(view)
+    columns = asks(view) | scores(view, view.previews, models, view.headline) | helpers(view)
     return table("appraisal", view, columns)

@@ -27,7 +27,7 @@ def report(view: MarketView) -> str:
         fared=outcome.how_members_fared(view),
         payouts=overview.payouts(view, linked=True),
         members=overview.table("members", view, columns),
-        panels=intervals.panels(view.terms, state.assessments),
+        panels=intervals.panels(view.metrics, state.assessments),
         learning=history.learning(state),
     )
 
@@ -47,7 +47,11 @@ def notebook_view(view: MarketView) -> str:
 def notebook_preview(view: MarketView) -> str:
     """A fragment that shows an appraisal."""
     return _render(
-        "notebook_preview.html", view.terms, **_appraised(view), appraisal=overview.appraisal(view)
+        "notebook_preview.html",
+        view.terms,
+        **_appraised(view),
+        appraisal=overview.appraisal(view),
+        metric=view.headline,
     )
 
 
@@ -70,7 +74,7 @@ def statement(view: MarketView, name: str) -> str:
         working=view.rule.working(name) if invoice.is_explained(view, name) else [],
         own=own,
         split="validation" if role == "withdrew" else "test",
-        panels=own and intervals.panels(view.terms, {name: own.assessment}),
+        panels=own and intervals.panels(view.metrics, {name: own.assessment}),
         notices=notices.for_member(view.flags, name, helpers),
     )
 
@@ -85,7 +89,7 @@ def preview(view: MarketView, name: str) -> str:
         chief_helpers=benefit.chief_helpers(helpers),
         prospects=view.rule_before_bids.prospects(name),
         own=own,
-        panels=own and intervals.panels(view.terms, {name: own.assessment}),
+        panels=own and intervals.panels(view.metrics, {name: own.assessment}),
         notices=notices.for_member(view.flags, name, helpers),
     )
 
@@ -172,7 +176,6 @@ def _environment() -> Environment:
         "files": files,
         "baseline": baseline,
         "benefit_meaning": benefit.meaning,
-        "headline": notation.headline,
         "model_name": notation.model_name,
     }
     return environment

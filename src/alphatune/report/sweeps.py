@@ -3,15 +3,23 @@
 from collections.abc import Sequence
 
 from alphatune.records.flags import tuning_metric
+from alphatune.records.store import read_agreement
 from alphatune.report.notation import amount, leading_metrics, metric_name, model_name, percent, score
 from alphatune.report.sweep_point import SweepPoint
 from alphatune.report.tables import Cell, Row, Table, bid_cell, payment_cell
-from alphatune.terms import Terms
+from alphatune.terms import Metric, Terms
+
+
+def shown_metrics(terms: Terms, points: Sequence[SweepPoint]) -> list[Metric]:
+    """The leading metrics, which depend on the schema that the runs recorded."""
+    recorded = read_agreement(points[0].directory)
+    assert recorded and recorded.agreed
+    return leading_metrics(terms, terms.headline(recorded.agreed.data_schema))
 
 
 def table(terms: Terms, points: Sequence[SweepPoint]) -> Table:
     """A row for each bid, and then one for each model that needs no bid."""
-    metrics = [metric.name for metric in leading_metrics(terms)]
+    metrics = [metric.name for metric in shown_metrics(terms, points)]
 
     def scores(point: SweepPoint, model: str) -> Row:
         errors = {metric: point.score_errors[model].get(metric) for metric in metrics}

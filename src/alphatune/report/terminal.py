@@ -7,7 +7,7 @@ from alphatune.records.flags import tuning_metric
 from alphatune.records.state import LedgerState
 from alphatune.records.summary import Summary
 from alphatune.report import notices, outcome, overview, planning, sweeps
-from alphatune.report.notation import direction, headline, metric_name
+from alphatune.report.notation import direction, metric_name
 from alphatune.report.screen import Screen
 from alphatune.report.sweep_point import SweepPoint
 from alphatune.report.tables import Table
@@ -29,7 +29,7 @@ def show_plan(plan: Plan) -> None:
 
 def show_preview(state: LedgerState) -> None:
     screen, view = Screen(), MarketView(state)
-    _show_table(screen, overview.appraisal(view), _scored("validation", headline(state.terms)))
+    _show_table(screen, overview.appraisal(view), _scored("validation", view.headline))
     _show_notices(screen, notices.for_everyone(view.flags))
 
 
@@ -39,13 +39,11 @@ def show_result(state: LedgerState, summary: Summary) -> None:
         screen.say(outcome.TRIAL, "bold yellow")
     # The asks take the place of influence, so that the table fits 80 columns.
     offered = overview.bids(view) | ({} if terms.asks else overview.influence(view))
-    scores = overview.scores(
-        view, view.scores, ("solo", "fedavg", overview.final_model(view)), headline(terms)
-    )
+    scores = overview.scores(view, view.scores, ("solo", "fedavg", overview.final_model(view)), view.headline)
     payouts = overview.table("payouts", view, offered | scores | overview.payment(view))
     note = f"Amounts are in {summary.currency}."
     if view.scores:
-        _show_table(screen, payouts, f"{note} {_scored('test', headline(terms))}", [(1, 2, 6), (3, 4, 5)])
+        _show_table(screen, payouts, f"{note} {_scored('test', view.headline)}", [(1, 2, 6), (3, 4, 5)])
         screen.say()
         judged = overview.table("verdicts", view, overview.judged_scores(view) | overview.verdicts(view))
         pre_bid = " Pre-bid is the best before any bid." * terms.personal.enabled

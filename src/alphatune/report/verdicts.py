@@ -2,12 +2,13 @@
 
 import math
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from alphatune.protocol.messages import Assessment
 from alphatune.records.flags import measurably_beats, tuning_metric
-from alphatune.report.notation import USABLE_MODELS, leading_metrics, metric_name, model_name, score
+from alphatune.report.notation import USABLE_MODELS, metric_name, model_name, score
 from alphatune.report.tables import Cell, Table
 from alphatune.terms import Metric, Terms
 
@@ -38,6 +39,8 @@ class Scores:
     """One member's assessment, on validation rows in a preview and on test rows at the end."""
 
     terms: Terms
+    metrics: Sequence[Metric]
+    """The leading metrics, which end with the tuned one."""
     assessment: Assessment
 
     @property
@@ -60,7 +63,7 @@ class Scores:
 
     def sentence(self, rival: str, rows: str) -> str:
         """The verdict with its figures. `rows` is "test" or "validation"."""
-        terms, (*others, tuned) = self.terms, leading_metrics(self.terms)
+        terms, (*others, tuned) = self.terms, self.metrics
         if (made := self.assessment.personal) and made.origin == rival == "solo":
             return "Your personal model is your solo model, since no shared one beat it on validation rows."
 

@@ -10,6 +10,7 @@ from alphatune.records.netting import Due
 from alphatune.records.state import LedgerState
 from alphatune.records.summary import Summary, summarise
 from alphatune.report.explanations import Explanation, explanation
+from alphatune.report.notation import leading_metrics
 from alphatune.report.verdicts import Scores
 
 
@@ -18,6 +19,8 @@ class MarketView:
 
     def __init__(self, state: LedgerState, summary: Summary | None = None) -> None:
         self.state, self.terms, self._summary = state, state.terms, summary
+        self.metrics = leading_metrics(state.terms, state.terms.headline(state.agreed.data_schema))
+        self.headline = self.metrics[0]
 
     @cached_property
     def summary(self) -> Summary:
@@ -40,11 +43,11 @@ class MarketView:
     @cached_property
     def scores(self) -> dict[str, Scores]:
         """The test scores of each member, but for those that withdrew or whose scores are sealed."""
-        return {name: Scores(self.terms, own) for name, own in self.state.assessments.items()}
+        return {name: Scores(self.terms, self.metrics, own) for name, own in self.state.assessments.items()}
 
     @cached_property
     def previews(self) -> dict[str, Scores]:
-        return {name: Scores(self.terms, own) for name, own in self.state.previews.items()}
+        return {name: Scores(self.terms, self.metrics, own) for name, own in self.state.previews.items()}
 
     @cached_property
     def spent_and_earned(self) -> dict[str, tuple[Decimal, Decimal]]:

@@ -1,13 +1,13 @@
 """Scores with their intervals, a row for each member and a mark for each model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from alphatune.protocol.messages import Assessment
 from alphatune.records.flags import MEASURABLE
 from alphatune.report.figures.axis import Axis, spanning
-from alphatune.report.notation import USABLE_MODELS, leading_metrics
-from alphatune.terms import Metric, Terms
+from alphatune.report.notation import USABLE_MODELS
+from alphatune.terms import Metric
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,8 @@ class Intervals:
     models: list[str]
 
 
-def panels(terms: Terms, assessments: Mapping[str, Assessment]) -> list[Intervals]:
-    return [_panel(assessments, metric) for metric in leading_metrics(terms)]
+def panels(metrics: Sequence[Metric], assessments: Mapping[str, Assessment]) -> list[Intervals]:
+    return [_panel(assessments, metric) for metric in metrics]
 
 
 def _panel(assessments: Mapping[str, Assessment], metric: Metric) -> Intervals:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from alphatune.report.figures.axis import Axis
 from alphatune.report.figures.intervals import interval
 from alphatune.report.figures.lines import Chart, Series, vertical
-from alphatune.report.notation import amount, direction, leading_metrics, metric_name, model_name
+from alphatune.report.notation import amount, direction, metric_name, model_name
 from alphatune.report.sweep_point import SweepPoint
+from alphatune.report.sweeps import shown_metrics
 from alphatune.terms import Metric, Terms
 
 _LETTERS_ACROSS = 52
@@ -29,7 +30,7 @@ def charts(terms: Terms, points: Sequence[SweepPoint]) -> list[Chart]:
                 shares=metric.name == "accuracy",
                 from_zero=False,
             )
-            for metric in leading_metrics(terms)
+            for metric in shown_metrics(terms, points)
         ),
         chart(f"Payment in {currency} (below zero, you receive)", [payment]),
         chart("Influence", [influence], shares=True),
