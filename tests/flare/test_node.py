@@ -54,7 +54,7 @@ def opened(tmp_path_factory):
             "does not fit the terms",
         ),
     ],
-    ids=["test rows", "gradient", "early bid", "other network", "other recipe", "raw score"],
+    ids=["test rows", "gradient", "early bid", "other network", "other settings", "raw score"],
 )
 def test_a_request_that_the_terms_do_not_provide_for_gets_no_answer(opened, asking, reason):
     bench, model = opened

@@ -4,6 +4,7 @@ A member cannot tell whether a model is the one that the protocol calls for. It 
 is in its place, has the right size, and is not asked more often than the market needs.
 """
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -46,8 +47,7 @@ class RequestPolicy:
 
     def recall(self, sent: SentReply) -> None:
         """Count what was answered in the present step before the node restarted."""
-        is_report = sent.request in ("compare", "project")
-        helpers = m.Benefit.model_validate_json(sent.body).benefit if is_report else {}
+        helpers = json.loads(sent.body).get("benefit", {})
         self._count(sent.request, sent.asked, helpers)
 
     def _count(self, kind: str, asked: str, helpers: Iterable[str]) -> None:

@@ -79,7 +79,11 @@ def payment_ranges(terms: Terms, appraisal: Appraisal, offered: Offers) -> list[
         return settle(terms.rules.payment, rule, replace(offered, benefit=benefit)).payments
 
     pay = rule.repricer(offered) if rule.repricer else settled_again
-    return ranges(pay, appraisal.benefit, appraisal.pilots, offered.bids)
+    found = ranges(pay, appraisal.benefit, appraisal.pilots, offered.bids)
+    # A member that trains receives its ask under any seed.
+    out = rule.settle(offered).not_training if any(offered.asks) else frozenset()
+    most = [bid - offered.asks[i] * (i not in out) for i, bid in enumerate(offered.bids)]
+    return [(low, min(high, limit)) for (low, high), limit in zip(found, most, strict=True)]
 
 
 def as_entry(terms: Terms, settlement: Settlement) -> Cleared:

@@ -157,7 +157,7 @@ def transfers(state: LedgerState) -> list[tuple[str, str, Decimal]]:
 
 
 def payment_files(state: LedgerState, summary: Summary) -> dict[str, bytes]:
-    """The files that finance books, by name. A trial has none."""
+    """The payment files, by name. A trial has none."""
     if state.is_trial:
         return {}
     currency, time = summary.currency, state.settled and state.settled.time

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from itertools import combinations
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from alphatune.mechanism import guard
@@ -26,8 +27,15 @@ _KEYS = {
     "appraisal": "metric direction method probes permutations curvature",
     "tuning": "metric direction method candidates weights rate eliminate_after fedex",
 }
-_RULES = ("paper", "impartial")
-_APPRAISALS = ("exact", "probe", "first-order", "shapley")
+_METRICS = "loss accuracy f1 precision recall auc rmse mae r2"
+_NAMES = {
+    "task.kind": "classification regression",
+    "rules.payment": "paper impartial",
+    "training.optimizer": "sgd adamw",
+    "training.server": "fedavg fedavgm fedadam fedyogi",
+    "appraisal.method": "exact probe first-order shapley",
+    "tuning.method": "halving steer",
+}
 _RESULT = (
     "format members currency bids payments benefit benefit_error influence weights scores score_errors rows "
     "cost flags ledger_hash"
@@ -39,7 +47,12 @@ _LONGER, _SHORTER = math.log(1.13), math.log(1.5)
 def holds(terms: Terms) -> bool:
     keys = terms.model_dump(mode="json")
     known = all(keys.get(table, keys).keys() <= set(names.split()) for table, names in _KEYS.items())
-    return known and terms.rules.payment in _RULES and terms.appraisal.method in _APPRAISALS
+    metrics = (scored.metric for scored in (terms.appraisal, terms.tuning, terms.tuning.fedex))
+    return (
+        known
+        and all(attrgetter(key)(terms) in names.split() for key, names in _NAMES.items())
+        and all(":" in metric or metric in _METRICS.split() for metric in metrics)
+    )
 
 
 def flags(state: LedgerState) -> list[Flag]:

@@ -49,7 +49,11 @@ class InRun(AppraisalMethod):
         return range(0)
 
     def binding(self, terms: Terms) -> dict[str, str]:
-        return {"the free model": "the pilot, as a member asks" if terms.asks else "FedAvg, as nobody asks"}
+        bound = {"the free model": "the pilot, as a member asks" if terms.asks else "FedAvg, as nobody asks"}
+        if terms.training.early_stopping and self.rounds(terms) > self.settled_rounds(terms)[-1]:
+            reports = "bounded" if terms.rules.rule.clips_reports else "unbounded"
+            bound["FedAvg's early stopping"] = f"on {reports} reports of {terms.tuning.metric}"
+        return bound
 
     def workload(self, terms: Terms, plugins: Plugins) -> Workload:
         pilots, last = self.pilots(terms), self.settled_rounds(terms)[-1]

@@ -1,0 +1,32 @@
+"""What an edition-2 appraisal is bound to, and what a payment's range cannot hold."""
+
+import pytest
+
+from alphatune.mechanism.rules import RULES
+from alphatune.records import clearing
+from alphatune.records.benefit import Appraisal
+from alphatune.records.formats import v1
+from tests.markets import market
+
+
+def test_an_appraisal_whose_fedavg_stopped_early_is_bound_to_the_metric_that_stopped_it():
+    def binding(keys):
+        return market({"edition": 2, "appraisal.rounds": 2} | keys).terms.appraisal_binding()
+
+    assert binding({}) != binding({"tuning.metric": "accuracy"})
+    asking = {"members.b.ask": "1"}
+    assert binding(asking) == binding(asking | {"tuning.metric": "accuracy"})
+
+
+def test_the_range_of_a_seller_that_trains_never_falls_below_its_ask():
+    terms = market({"edition": 2, "members.b.ask": "30"}).terms
+    pilots = [[[0.1] * 4, [help, 0, 0, 0], [0.5] * 4, [0.1] * 4] for help in (0.1, 0.3, 0.5, 0.9)]
+    appraisal = Appraisal.of_pilots(pilots, 1)
+    offers = clearing.offers(terms, appraisal, {"a": 10_000})
+    low, high = clearing.payment_ranges(terms, appraisal, offers)[1]
+    assert low < RULES["earned"].settle(offers).payments[1] < high == -3_000
+
+
+@pytest.mark.parametrize("keys", [{"training.server": "nesterov"}, {"tuning.metric": "average_precision"}])
+def test_format_1_holds_no_name_that_the_release_did_not_know(keys):
+    assert v1.holds(market().terms) and not v1.holds(market(keys).terms)
