@@ -15,9 +15,6 @@ from tests.markets import outcome
 
 pytestmark = pytest.mark.slow
 
-STEPS_BEFORE_ROUND_3 = 6
-"""Each member trains three models in a round of appraisal, and each takes one step."""
-
 
 @pytest.fixture
 def consortium(tmp_path):
@@ -35,7 +32,7 @@ def kinds(folder):
 def stalled_in_round_3(consortium, *options):
     """Everyone has bid, and clinic is in the middle of its training until the file `stall` is removed."""
     home = consortium.scenario.home("clinic")
-    (home / "stall").write_text(str(STEPS_BEFORE_ROUND_3 + 1))
+    (home / "stall").write_text("2")
     nodes, operator = consortium.nodes(), consortium.operator(*options)
     for name in NAMES:
         consortium.bid(name)

@@ -13,29 +13,29 @@ from tests.markets import command, outcome
 
 @pytest.mark.slow
 def test_a_rehearsal_cleans_up_however_it_ends_and_gives_the_plain_runs_result(tmp_path):
-    scenario, endpoint = Scenario(tmp_path, "paper", rounds=2), tmp_path / "desk"
-    endpoint.mkdir()
+    scenario, work = Scenario(tmp_path, "paper", rounds=2), tmp_path / "work"
+    work.mkdir()
 
     def left_behind():
-        kept = [path.name for path in endpoint.iterdir() if path.suffix != ".log"]
+        kept = [path.name for path in work.iterdir() if path.suffix != ".log"]
         return sorted(set(kept) - {"run", "stall", "stalled"}), namespace.processes()
 
     with Namespace() as namespace:
-        (endpoint / "stall").write_text("0")
-        stopped = namespace.alphatune(endpoint, "rehearse", scenario.file, "--out", "run")
-        wait_until((endpoint / "stalled").exists, stopped)
+        (work / "stall").write_text("0")
+        stopped = namespace.alphatune(work, "rehearse", scenario.file, "--out", "run")
+        wait_until((work / "stalled").exists, stopped)
         assert len(namespace.processes()) == 4
         stopped.send_signal(signal.SIGTERM)
         stopped.ends(130)
         assert left_behind() == ([], [])
-        (endpoint / "stall").unlink()
-        namespace.alphatune(endpoint, "rehearse", scenario.file, "--out", "run").ends()
+        (work / "stall").unlink()
+        namespace.alphatune(work, "rehearse", scenario.file, "--out", "run").ends()
         assert left_behind() == ([], [])
-    assert not list(endpoint.rglob("*.key"))
-    assert outcome(endpoint / "run") == scenario.plain_outcome()
+    assert not list(work.rglob("*.key"))
+    assert outcome(work / "run") == scenario.plain_outcome()
     assert (
-        alphatune.verify(endpoint / "run" / files.MEMBERS / "clinic").payments
-        == alphatune.load(endpoint / "run").payments
+        alphatune.verify(work / "run" / files.MEMBERS / "clinic").payments
+        == alphatune.load(work / "run").payments
     )
 
 

@@ -10,25 +10,25 @@ MARKER = "xq7-private-marker"
 
 
 class Network(nn.Sequential):
-    steps = 0
-
     def forward(self, inputs):
         folder = Path(os.environ.get("TRIPWIRE", "nowhere"))
         if self.training:
-            self.steps += 1
             if (folder / "fail").exists():
                 raise RuntimeError(f"row 17 is {MARKER}")
-            while self._stalls(folder):
+            while _stalls(folder):
                 (folder / "stalled").touch()
                 time.sleep(0.05)
         return super().forward(inputs)
 
-    def _stalls(self, folder):
-        """`stall` holds the number of training steps to let through."""
-        try:
-            return self.steps > int((folder / "stall").read_text())
-        except FileNotFoundError:
-            return False
+
+def _stalls(folder):
+    """`stall` holds the number of appraisal rounds to let through, once the market has opened."""
+    try:
+        rounds = int((folder / "stall").read_text())
+    except FileNotFoundError:
+        return False
+    ledgers = [path.read_text("utf-8", "replace") for path in folder.glob("*/ledger.jsonl")]
+    return any(text and text.count('"kind":"appraisal-round"') >= rounds for text in ledgers)
 
 
 def network(input_shape, outputs):
