@@ -62,7 +62,7 @@ def dishonest(case: Case, folder: Path) -> dict[str, str]:
     }
 
     def blamed(
-        title: str, terms: alphatune.Market, cheat: cheats.Cheat, patch: AbstractContextManager[None]
+        title: str, terms: alphatune.Market, cheat: cheats.Cheat, patch: AbstractContextManager[Any]
     ) -> str:
         with patch:
             cheats.run(terms, folder / title, cheat, case.bids())

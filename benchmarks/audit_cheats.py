@@ -1,7 +1,8 @@
 """The careful cheats that an audit must catch, by members and by the operator."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+import itertools
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -83,19 +84,19 @@ def only_in(rounds: Collection[tuple[str, int]], cheat: Cheat) -> Cheat:
     return cheats.wrapping(ask)
 
 
-def tilting_a_merge(t: int) -> AbstractContextManager[None]:
+def tilting_a_merge(t: int) -> AbstractContextManager[Any]:
     """While this holds, the operator makes the step of one round of steering 1% longer."""
-    calls = iter(range(1, 10**6))
+    calls = itertools.count(1)
 
     def tilt(server: Any, merged: Any, terms: Any) -> Any:
         longer = merged.model_copy(update={"delta": merged.delta * 1.01})
         return honest(server, longer if next(calls) == t else merged, terms)
 
     honest = steering.server_update
-    return _patched(steering, "server_update", tilt)
+    return mock.patch.object(steering, "server_update", tilt)
 
 
-def favouring_in_benefit(place: int) -> AbstractContextManager[None]:
+def favouring_in_benefit(place: int) -> AbstractContextManager[Any]:
     """While this holds, the operator credits the member at this place in name order with 1% too much."""
 
     def favour(**fields: Any) -> Any:
@@ -104,13 +105,7 @@ def favouring_in_benefit(place: int) -> AbstractContextManager[None]:
         return honest(**fields)
 
     honest = in_run.Pilots
-    return _patched(in_run, "Pilots", favour)
-
-
-@contextmanager
-def _patched(module: object, name: str, value: Callable[..., Any]) -> Iterator[None]:
-    with mock.patch.object(module, name, value):
-        yield
+    return mock.patch.object(in_run, "Pilots", favour)
 
 
 def _is_appraisal_training(task: Task) -> bool:

@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from zipfile import ZipFile
 
 import pytest
 
@@ -14,6 +15,7 @@ from benchmarks import cheats
 from tests.audit.staging import contents
 from tests.flare.bench import Bench
 from tests.flare.scenario import Scenario
+from tests.markets import command
 
 NAMES = ("buyer", "cheat", "dear")
 KEYS = 'audit.keep = "all"\nappraisal.folds = 2\npersonal.trees = false\n'
@@ -71,12 +73,20 @@ def test_a_member_that_was_left_out_holds_no_model_of_the_tuning(settled):
     assert scoring and not any(task.asked in node.archive for task in scoring)
 
 
-def test_a_node_that_dropped_part_of_its_record_does_not_pass(settled, tmp_path):
-    made, _ = settled
-    out = shutil.copytree(made.home("cheat") / "out", tmp_path / "out")
+def test_a_node_that_lost_part_of_its_record_passes_only_with_the_operators_export(settled, tmp_path, capsys):
+    made, run = settled
+    out = shutil.copytree(made.home("dear") / "out", tmp_path / "out")
     min((out / files.AUDIT).iterdir()).unlink()
     (difference,) = alphatune.audit(out, made.file).differences
     assert "not the one in the ledger" in difference.reason
+    assert command(capsys, "audit", run, made.file, "--member", "dear", "--export", tmp_path / "sent")[0] == 0
+    (bundle,) = (tmp_path / "sent" / files.AUDIT).iterdir()
+    sent, own = set(ZipFile(bundle).namelist()), History(made.home("dear") / "out")
+    assert {name for name in sent if name not in own.archive} == {
+        step.lines[-1].transcripts["dear"] for step in own.steps if "dear" in step.lines[-1].transcripts
+    }
+    shutil.copy(bundle, out / files.AUDIT)
+    assert alphatune.audit(out, made.file, tasks=100)
 
 
 def test_the_operator_refuses_an_answer_that_its_member_did_not_sign(tmp_path):

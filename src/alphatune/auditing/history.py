@@ -49,13 +49,15 @@ class History:
     def tasks(self, step: RecordedStep, member: str) -> tuple[TaskRecord, ...]:
         """What the ledger says that the member was asked and answered. Raises `Differs`."""
         digest, logged = step.lines[-1].transcripts.get(member), self._logged.get(step.anchor)
-        if logged and not (digest and digest in self.archive):
+        if logged and not digest:
+            raise step.differs(None, f"the ledger leaves out the tasks that {member} answered")
+        if logged and digest and digest not in self.archive:
             transcript = Transcript.of(member, logged.values())
             if sha256(transcript.model_dump_json().encode()) != digest:
                 raise step.differs(
                     member,
-                    "the node's own record of this step is not the one in the ledger. The signed transcript "
-                    "in the operator's directory shows which of the two is at fault",
+                    "the node's own record of this step is not the one in the ledger. Ask the operator for "
+                    "the signed one, which `alphatune audit --export` writes, and audit again with that",
                 )
         elif digest:
             transcript = codec.decode(Transcript, self.archive[digest], {})

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby, zip_longest
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -80,7 +80,7 @@ def audit(history: History, builder: ModelBuilder, answers: Answers, scratch: Pa
             if recorded.phase is phases.AGREE:
                 _require_start(history, recorded, spec)
             if recorded.phase.requests(workloads, recorded.round) and recorded.phase.by_coordinator:
-                federation = _Recording(history, recorded, answers)
+                federation = _Playback(history, recorded, answers)
                 context = RunContext(store.state.terms, federation, {}, store.state.agreed, spec, workloads)
                 step = _take_again(recorded, partial(STEPS[recorded.phase], Turn(context, store, _quiet)))
                 federation.require_all_asked()
@@ -111,7 +111,7 @@ def _take_again(recorded: RecordedStep, take: Callable[[], Step]) -> Step:
 
 
 @dataclass
-class _Recording:
+class _Playback:
     """A federation that has an answer only for the requests that the step's transcripts hold."""
 
     history: History
@@ -164,25 +164,21 @@ def _require_entries(step: RecordedStep, entries: Sequence[Entry]) -> None:
         subject = f'the "{kind}" entry' + (f" of {author}" if author else "")
         if len(ours) != len(theirs):
             raise step.differs(None, f"{subject} is missing from the ledger, or is there once too often")
-        if None in theirs:
-            continue
-        for said, right in zip(
-            sorted(map(_contents, theirs), key=str), sorted(map(_contents, ours), key=str), strict=True
-        ):
-            for (path, value), (_, wanted) in filter(
-                _is_unequal, zip_longest(said, right, fillvalue=((), None))
-            ):
-                values = (
-                    "" if kind in step.phase.sealed else f": {'.'.join(path)} is {value}, and not {wanted}"
-                )
-                raise step.differs(None, f"{subject} does not follow from the members' answers{values}")
+        if None not in theirs and (found := _first_difference(theirs, ours)):
+            values = "" if kind in step.phase.sealed else f": {found}"
+            raise step.differs(None, f"{subject} does not follow from the members' answers{values}")
 
 
-def _is_unequal(pair: tuple[object, object]) -> bool:
-    return pair[0] != pair[1]
+def _first_difference(stated: Sequence[str | None], due: Sequence[str]) -> str | None:
+    theirs, ours = (sorted(map(_contents, bodies), key=str) for bodies in (stated, due))
+    for said, right in zip(theirs, ours, strict=True):
+        for path in right | said:
+            if said.get(path) != right.get(path):
+                return f"{'.'.join(path)} is {said.get(path)}, and they give {right.get(path)}"
+    return None
 
 
-def _contents(body: str | None) -> list[tuple[tuple[str, ...], Any]]:
+def _contents(body: str | None) -> dict[tuple[str, ...], Any]:
     """An entry's values, less the time of day and the counts of work, on which no money rests."""
-    passed_over = ("time", "work", "trained", "scored")
-    return [leaf for leaf in comparison.leaves(json.loads(body or "")) if leaf[0][0] not in passed_over]
+    leaves = comparison.leaves(json.loads(body or ""))
+    return {path: value for path, value in leaves if path[0] not in ("time", "work", "trained", "scored")}

@@ -27,8 +27,17 @@ def audit(
     out: Annotated[Path | None, Option(metavar="FILE", help="Write the finding here, as JSON.")] = None,
     data: Annotated[Path | None, Option(metavar="PATH", help="The member's data on this machine.")] = None,
     settings: Settings = None,
+    export: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Only write the member's tasks here, for its node.")
+    ] = None,
 ) -> None:
     """Replay drawn tasks and the operator's merges, and compare them with the ledger."""
+    if export:
+        from alphatune.auditing import bundles
+
+        written = bundles.export(folder, member, export)
+        print(f"Send {member} the file in {written}, to put in the folder `audit` of its own directory.")
+        return
     if out and (out.exists() or not out.absolute().parent.is_dir()):
         raise InputError(f"--out {out}: give the name of a new file in a folder that exists")
     finding = alphatune.audit(

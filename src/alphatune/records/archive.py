@@ -8,6 +8,7 @@ import json
 import os
 import shutil
 import zipfile
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -22,6 +23,8 @@ from alphatune.records import files
 from alphatune.records.ledger import sha256
 
 _MOST_OPEN = 128
+_DAMAGE = (zipfile.BadZipFile, EOFError, RuntimeError, ValueError, zlib.error)
+"""What `zipfile` raises for a damaged file, depending on where the damage is."""
 _NOTE = "batch.json"
 """The one entry that is not named by its digest."""
 
@@ -42,7 +45,7 @@ class Archive:
         self._noted: list[Path] = []
         for part in parts:
             # What a damaged file held counts as lost, which an audit reports if it needs any of it.
-            with suppress(zipfile.BadZipFile), zipfile.ZipFile(part) as held:
+            with suppress(*_DAMAGE), zipfile.ZipFile(part) as held:
                 self._places |= dict.fromkeys(held.namelist(), part)
             if self._places.pop(_NOTE, None):
                 self._noted.append(part)
@@ -121,7 +124,7 @@ class Archive:
             self._reading[part] = zipfile.ZipFile(part)
         try:
             return self._reading[part].read(name)
-        except (zipfile.BadZipFile, EOFError) as error:
+        except _DAMAGE as error:
             raise VerificationError(f"{part} is damaged: {error}. Restore it from a backup") from error
 
 
