@@ -7,6 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from alphatune.api import private_runs
 from alphatune.api.market import Market, resolved
 from alphatune.api.publishing import publish, publish_previews
 from alphatune.api.result import Preview, Result, preview_of, result_of
@@ -44,6 +45,7 @@ class LocalRun:
         with open_store(folder, self.rule) as store:
             require_match(self.context, store.state, str(folder), whole_terms=True)
             require_models(folder, store.state)
+            private_runs.open_accounts(self.engine.members, folder)
             display.plan(plan(self.context), phases.between(phases.OPEN, phases.OFFER))
             loop.run(self.context, store, display.advance, before=phases.OFFER)
             publish_previews(folder, store.state)
@@ -61,6 +63,7 @@ class LocalRun:
             display.plan(
                 plan(self.context), phases.between(phases.OFFER if source or state.appraised else phases.OPEN)
             )
+            private_runs.open_accounts(self.engine.members, folder, None if state.head.lines else source)
             if source and not state.head.lines:
                 _copy_own_models(source, folder)
                 archive.share_appraisal(source, folder, lines)
@@ -84,7 +87,10 @@ def open_local(market: Market, workers: int | None = 1, *continued: Path | None)
     earlier = next(filter(None, map(read_agreement, filter(None, continued))), None)
     # Agreeing writes nothing, so the members need no directory yet.
     members = open_members(
-        configs, builder, earlier.agreed.fingerprints if earlier and earlier.agreed else None
+        configs,
+        builder,
+        earlier.agreed.fingerprints if earlier and earlier.agreed else None,
+        private_runs.kept_secrets(terms, continued, earlier),
     )
     engine = LocalFederation(members, Path())
     context = agree_schema(terms, engine, builder.spec, plugins, earlier)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from alphatune.api.local_run import open_local
 from alphatune.api.market import Market, StrPath, resolved
+from alphatune.api.private_runs import refuse_sweep
 from alphatune.api.publishing import publish_sweep
 from alphatune.api.result import Preview, Result, sweep_points
 from alphatune.coordinator.plan import Plan, plan
@@ -68,6 +69,7 @@ def sweep(
 
     Each run is a trial: its ledger and its pages say that nothing is owed, and it has no payment files.
     """
+    refuse_sweep(market.terms)
     if not amounts:
         raise InputError("a sweep needs at least one amount")
     placed = {bids[member]: bids for bids in (resolved(market).bids({member: amount}) for amount in amounts)}

@@ -8,6 +8,7 @@ from alphatune.auditing.finding import Copies, Difference, Differs
 from alphatune.member import near_copies
 from alphatune.member.learning.builder import ModelBuilder
 from alphatune.member.member import Home, Member
+from alphatune.member.privacy.account import AnotherAnswer, read_secret
 from alphatune.protocol import codec
 from alphatune.protocol.federation import Key, Reply, Task
 from alphatune.protocol.messages import Agree, AnyRequest, Readiness
@@ -38,7 +39,7 @@ class StandIn:
         if home.is_dir():
             shutil.copytree(home, scratch, ignore=_LEFT_BEHIND, symlinks=False, ignore_dangling_symlinks=True)
         self.name, self._home = name, Home(scratch)
-        self._member = Member(name, config, builder, agreed.fingerprints[name])
+        self._member = Member(name, config, builder, agreed.fingerprints[name], read_secret(home))
         profile = self._member.profile
         if (profile.fingerprint, profile.rows) != (agreed.fingerprints[name], agreed.rows[name]):
             raise self._unfit("the data here is not the data whose fingerprint the ledger records")
@@ -51,9 +52,16 @@ class StandIn:
     def replies(self, phase: phases.Phase, t: int, requests: Sequence[AnyRequest]) -> Iterator[Reply]:
         keys = (Key(member=self.name, phase=phase.name, round=t, slot=slot) for slot in range(len(requests)))
         tasks = [Task(key=key, request=request) for key, request in zip(keys, requests, strict=True)]
-        return self._member.replies(tasks, self._home)
+        try:
+            yield from self._member.replies(tasks, self._home)
+        except AnotherAnswer as error:
+            reason = "the answer in its privacy log is not the one that its data gives"
+            raise Differs(Difference(member=self.name, phase=phase.name, round=t, reason=reason)) from error
 
-    def copies(self) -> Copies:
+    def copies(self) -> Copies | None:
+        """A finding is handed to others, so it holds no count of a private member's rows."""
+        if self._member.private:
+            return None
         return Copies(**near_copies.survey(self._member.learner)._asdict())
 
     def _unfit(self, reason: str) -> Differs:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from alphatune.coordinator.agreement import Agreement, agree
+from alphatune.coordinator.agreement.private import agree_privately, noise_warnings
 from alphatune.coordinator.exchange import Exchange
 from alphatune.errors import InputError
 from alphatune.frozen import Frozen
@@ -94,7 +95,10 @@ def agree_schema(
     profiles = {a.member: a.answer.profile for a in exchange.ask_all(terms.members, Describe())}
     fingerprints = {name: profile.fingerprint for name, profile in profiles.items()}
     kept = _still_holding(earlier, terms, fingerprints)
-    agreement = Agreement(kept.data_schema, kept.warnings) if kept else agree(profiles, terms.task)
+    if kept:
+        agreement = Agreement(kept.data_schema, kept.warnings)
+    else:
+        agreement = agree_privately(profiles, terms) if terms.privacy else agree(profiles, terms.task)
     spec = build_model_spec(agreement.schema)
     readiness = list(
         exchange.ask_all(terms.members, Agree(data_schema=agreement.schema, network=spec.digest))
@@ -103,13 +107,14 @@ def agree_schema(
         raise InputError(*problems)
     rows = {name: profile.rows.train for name, profile in profiles.items()}
     counted = copies.counted_rows(rows, {a.member: a.answer.repetition for a in readiness})
+    warnings = [*agreement.warnings, *spec.warnings, *noise_warnings(profiles, terms, sum(spec.sizes))]
     agreed = Agreed(
         data_schema=agreement.schema,
         fingerprints=fingerprints,
         rows={name: profile.rows for name, profile in profiles.items()},
         network=spec.digest,
         initial=sha256(codec.pack(spec.initial)),
-        warnings=tuple(dict.fromkeys([*agreement.warnings, *spec.warnings, *_copy_warnings(rows, counted)])),
+        warnings=tuple(dict.fromkeys([*warnings, *_copy_warnings(rows, counted)])),
         capped={name: count for name, count in counted.items() if count < rows[name]},
     )
     losses = {a.member: loss for a in readiness if (loss := a.answer.untrained_loss) is not None}

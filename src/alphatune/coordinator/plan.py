@@ -7,6 +7,7 @@ from alphatune.coordinator.appraisal import appraiser_for
 from alphatune.coordinator.context import RunContext
 from alphatune.coordinator.tuning import TUNERS
 from alphatune.records.entries import Agreed
+from alphatune.schema.privacy import Noise
 from alphatune.terms import Terms
 from alphatune.terms.methods import Workloads
 
@@ -30,6 +31,8 @@ class Plan:
     workloads: Workloads = field(repr=False, compare=False)
     owner_warnings: tuple[str, ...] = ()
     """Warnings about single rows of the members on this machine, which the ledger does not hold."""
+    noise: dict[str, Noise] = field(default_factory=dict)
+    """Each member's budget and noise, under `[privacy]`."""
 
     @property
     def columns(self) -> tuple[list[str], list[list[str]]]:
@@ -60,4 +63,5 @@ def plan(context: RunContext) -> Plan:
         memory=round(max(appraisal.models_held, tuning.models_held) * spec.initial.nbytes),
         workloads=workloads,
         owner_warnings=context.owner_warnings,
+        noise={name: profile.noise for name, profile in context.profiles.items() if profile.noise},
     )

@@ -131,6 +131,7 @@ def settle(turn: Turn) -> Step:
         work=exchange.work,
         model=sha256(outputs[files.MODEL]) if outputs else None,
         payments=state.payments,
+        privacy=state.spent | {a.member: a.answer.spent for a in answers if a.answer.spent},
         time=datetime.now(UTC).replace(microsecond=0) if state.format.records_clearing else None,
     )
     return Step([*(a.entry() for a in answers), record.entry()], outputs=outputs)

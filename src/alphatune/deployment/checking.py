@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from alphatune.coordinator.agreement import agree
+from alphatune.coordinator.agreement.private import agree_privately, noise_warnings
 from alphatune.deployment.contracts import require_portable
 from alphatune.errors import InputError
 from alphatune.member.learning.builder import ModelBuilder
@@ -37,14 +38,15 @@ def check(name: str, terms: Terms, config: MemberConfig, code: Path) -> OwnCheck
             return next(member.replies([task], Home(Path(scratch)))).body
 
         disclosure = ask(m.Describe())
+        profiles = {name: m.Description.model_validate_json(disclosure).profile}
         try:
-            agreement = agree({name: m.Description.model_validate_json(disclosure).profile}, terms.task)
+            agreement = agree_privately(profiles, terms) if terms.privacy else agree(profiles, terms.task)
         except InputError as error:
             return OwnCheck(disclosure, tuple(warnings), tuple(_judged_alone(error, terms)))
         warnings += agreement.warnings
         try:
             spec = require_portable(builder.spec(agreement.schema))
-            warnings += spec.warnings
+            warnings += [*spec.warnings, *noise_warnings(profiles, terms, sum(spec.sizes))]
             readiness = ask(m.Agree(data_schema=agreement.schema, network=spec.digest))
             problems += m.Readiness.model_validate_json(readiness).problems
         except InputError as error:

@@ -86,16 +86,22 @@ def open_endpoint(
     from alphatune.deployment.verifying_member import VerifyingMember
     from alphatune.member.learning.builder import ModelBuilder
     from alphatune.member.member import Member
+    from alphatune.member.privacy.account import read_secret
 
     builder = ModelBuilder(pinned.contract.terms, Plugins(code))
     agreed = earlier.agreed if (earlier := read_agreement(out)) else None
     member = Member(
-        pinned.member, config, builder, agreed.fingerprints.get(pinned.member) if agreed else None
+        pinned.member,
+        config,
+        builder,
+        agreed.fingerprints.get(pinned.member) if agreed else None,
+        read_secret(out),
     )
     for warning in member.warnings:
         say(f"warning: {warning}")
     with open_store(out, custom_rule(builder.terms, builder.plugins)) as store:
         _require_pinned(store, pinned)
+        member.open_account(out)
         try:
             verifying = VerifyingMember(member, builder, pinned, signer, store)
         except InputError as error:

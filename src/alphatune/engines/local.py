@@ -14,17 +14,22 @@ from alphatune.terms import MemberConfig
 
 
 def open_members(
-    configs: Mapping[str, MemberConfig], builder: ModelBuilder, fingerprints: Mapping[str, str] | None = None
+    configs: Mapping[str, MemberConfig],
+    builder: ModelBuilder,
+    fingerprints: Mapping[str, str] | None = None,
+    secrets: Mapping[str, bytes] | None = None,
 ) -> dict[str, Member]:
     """Read everyone's data, and report everyone's problems together."""
     members, problems = {}, list[str]()
     for name, config in configs.items():
         try:
-            members[name] = Member(name, config, builder, (fingerprints or {}).get(name))
+            members[name] = Member(
+                name, config, builder, (fingerprints or {}).get(name), (secrets or {}).get(name)
+            )
         except InputError as error:
             problems += error.problems
     if problems:
-        raise InputError(*problems)
+        raise InputError(*dict.fromkeys(problems))
     return members
 
 

@@ -112,7 +112,10 @@ class Pool(ExitStack):
             configs = {name: self._configs[name].model_copy(update={"bid": "0"}) for name in names}
             worker = Worker()
             self.callback(worker.stop)
-            setup = WorkerSetup(terms=self._context.terms, plugins=self._plugins.folder, configs=configs)
+            secrets = {name: own.secret.hex() for name in names if (own := self._local.members[name].private)}
+            setup = WorkerSetup(
+                terms=self._context.terms, plugins=self._plugins.folder, configs=configs, secrets=secrets
+            )
             self._workers[names] = waiting.submit(self._prepare, worker, setup)
 
     def _prepare(self, worker: Worker, setup: WorkerSetup) -> Worker | None:

@@ -29,6 +29,8 @@ class WorkerSetup(Frozen):
     terms: Terms
     plugins: Path
     configs: Mapping[str, MemberConfig]
+    secrets: Mapping[str, str]
+    """Each private member's secret, in hexadecimal."""
 
 
 class _Batch(Frozen):
@@ -101,7 +103,8 @@ def _serve() -> None:
         name: config.model_copy(update={key: Path(path) for key in SOURCES if (path := getattr(config, key))})
         for name, config in setup.configs.items()
     }
-    members = open_members(configs, ModelBuilder(setup.terms, Plugins(setup.plugins)))
+    secrets = {name: bytes.fromhex(secret) for name, secret in setup.secrets.items()}
+    members = open_members(configs, ModelBuilder(setup.terms, Plugins(setup.plugins)), secrets=secrets)
     while True:
         batch = codec.unpack(_Batch, inbox.get())
         _write(replies, _Replies(replies=list(LocalFederation(members, batch.folder).ask(batch.tasks))))

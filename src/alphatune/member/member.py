@@ -23,6 +23,9 @@ from alphatune.member.learner import Learner
 from alphatune.member.learning import runtime, stacking
 from alphatune.member.learning.builder import ModelBuilder
 from alphatune.member.learning.training import Outcome
+from alphatune.member.privacy.account import LOST_SECRET, Account, new_secret
+from alphatune.member.privacy.answers import PrivateAnswers
+from alphatune.member.privacy.opening import open_private
 from alphatune.protocol import messages as m
 from alphatune.protocol.federation import Key, Reply, Task
 from alphatune.terms import MemberConfig
@@ -41,13 +44,30 @@ class Member:
     """Between tasks a member keeps only its data and the agreed network. All else is in its home."""
 
     def __init__(
-        self, name: str, config: MemberConfig, builder: ModelBuilder, recorded: str | None = None
+        self,
+        name: str,
+        config: MemberConfig,
+        builder: ModelBuilder,
+        recorded: str | None = None,
+        secret: bytes | None = None,
     ) -> None:
-        """`recorded` is the fingerprint of the member's data in a run that is being continued."""
+        """`recorded` is the fingerprint of the member's data in a run that is being continued.
+
+        A private member then also needs the `secret` that it began with.
+        """
         self.name, self._builder, self._terms = name, builder, builder.terms
+        self._learner: Learner | None = None
+        self.private: PrivateAnswers | None = None
+        if self._terms.privacy:
+            if recorded and not secret:
+                raise InputError(LOST_SECRET.format(name))
+            opened = open_private(name, config, builder)
+            self.private = PrivateAnswers(opened, config, secret or new_secret())
+            self.profile, self.warnings = self.private.profile, opened.warnings
+            self._learner, self.device = opened.learner, opened.learner.network.device
+            return
         self._data = open_data(name, config, self._terms.task, self._terms.seed, recorded)
         self.profile, self.warnings = self._data.profile, self._data.warnings
-        self._learner: Learner | None = None
         try:
             self.device = runtime.choose_device(config.device, self._terms.task.model_for(self.profile.form))
         except InputError as error:
@@ -59,6 +79,11 @@ class Member:
             raise RuntimeError("the schema has not been agreed")
         return self._learner
 
+    def open_account(self, folder: Path) -> None:
+        """A private member puts its secret in its folder, before any record rests on it."""
+        if self.private:
+            self.private.account(folder)
+
     def replies(self, tasks: Sequence[Task], home: Home) -> Iterator[Reply]:
         """Each reply is worked out when it is asked for, except that stacked models train with the first."""
         threads = self._terms.training.threads
@@ -69,9 +94,11 @@ class Member:
         for task in tasks:
             with runtime.repeatable(threads):
                 answer = self.answer(task.request, task.key.round, home, stacked.get(task.key))
-            yield outgoing.release(task, answer)
+            yield outgoing.release(task, answer, Account(self.name, home.folder) if self.private else None)
 
     def answer(self, request: m.AnyRequest, t: int, home: Home, stacked: Outcome | None = None) -> m.Answer:
+        if self.private and not isinstance(request, m.Commit | m.Reveal):
+            return self.private.answer(request, t, home.folder)
         match request:
             case m.Describe():
                 return m.Description(profile=self.profile)

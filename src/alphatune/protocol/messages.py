@@ -13,6 +13,7 @@ from alphatune.frozen import Frozen, added, stored_as
 from alphatune.protocol.codec import Array
 from alphatune.protocol.model import Model, Update
 from alphatune.schema import Profile, Schema
+from alphatune.schema.privacy import Budget
 
 LARGEST_SCORE = 1e30
 """Beyond this a score counts as not finite, so that sums and squares of scores always are."""
@@ -236,7 +237,7 @@ class TrainAlone(_AboutModel[Answer]):
 
 class Evaluation(Answer):
     score: Score | None
-    """None if the model's outputs are not finite."""
+    """None if the model's outputs are not finite, and from a private member."""
     gradient: Array | None = None
 
 
@@ -252,7 +253,7 @@ class ScoreForTuning(_AboutModel[Evaluation]):
         return "score"
 
     def check(self, answer: Evaluation) -> None:
-        if self.gradient and answer.score is not None:
+        if answer.gradient is not None or (self.gradient and answer.score is not None):
             _check_arrays([answer.gradient], [self.model.parameters])
 
 
@@ -279,6 +280,8 @@ class Assessment(Answer):
     gap_errors: dict[str, dict[str, Error | None]]
     """The paired standard error of the gap between this model and the last shared one that was sent."""
     personal: Personal | None = added(None)
+    spent: Budget | None = added(None)
+    """What a private member has spent so far. It sends nothing else here."""
 
     def gap_error(self, model: str, rival: str, metric: str) -> float | None:
         """The paired standard error of a gap. `model` is `personal` or the last shared one that was sent."""

@@ -113,7 +113,18 @@ class BodyReader:
             recorded.appraisal = Appraisal(self._benefit, self._error, terms.settled_rounds)
 
     def _preview(self, line: Line, body: str) -> None:
-        self._state.previews[str(line.author)] = Assessment.model_validate_json(body)
+        self._take_scores(line, body, self._state.previews)
+
+    def _take_scores(self, line: Line, body: str, into: dict[str, Assessment]) -> None:
+        """A private member says only what it has spent. `records.own_scores` has its scores."""
+        name, assessment = str(line.author), Assessment.model_validate_json(body)
+        if not (budget := self._state.terms.privacy):
+            into[name] = assessment
+            return
+        spent = assessment.spent
+        if not (spent and spent.epsilon <= budget.epsilon and spent.delta <= budget.delta):
+            raise ValueError(f"{name} does not say that it has kept within the privacy budget")
+        self._state.spent[name] = spent
 
     def _appraised(self, line: Line, body: str) -> None:
         self._state.appraised = entries.Appraised.model_validate_json(body)
@@ -183,7 +194,7 @@ class BodyReader:
         self._state.personalised = entries.Personalised.model_validate_json(body)
 
     def _assessment(self, line: Line, body: str) -> None:
-        self._state.assessments[str(line.author)] = Assessment.model_validate_json(body)
+        self._take_scores(line, body, self._state.assessments)
 
     def _settled(self, line: Line, body: str) -> None:
         state, settled = self._state, entries.Settled.model_validate_json(body)
@@ -191,6 +202,9 @@ class BodyReader:
         require(
             bool(settled.model) == bool(state.cleared.took_part), "there is a model only if someone took part"
         )
+        spenders = set(state.terms.members if state.terms.privacy else ())
+        is_as_said = settled.privacy.keys() == spenders and state.spent.items() <= settled.privacy.items()
+        require(is_as_said, "the privacy spent is not what the members said")
         state.settled = settled
 
     def _voided(self, line: Line, body: str) -> None:

@@ -81,7 +81,8 @@ def other_files(folder: Path, known: Collection[str]) -> Iterator[str]:
         name = (path := pending.pop()).relative_to(folder).as_posix()
         if name in known or name in _SOURCES or path.name.startswith(".") or path.suffix == ".safetensors":
             continue
-        if path.is_dir() and not path.is_symlink() and not (path / files.LEDGER).is_file():
+        is_whole = path.name == files.PRIVACY or (path / files.LEDGER).is_file()
+        if path.is_dir() and not path.is_symlink() and not is_whole:
             pending += sorted(path.iterdir(), reverse=True)
         else:
             yield name

@@ -8,6 +8,7 @@ from alphatune.frozen import Frozen, added, stored_as
 from alphatune.protocol.messages import Digest, Error, Score
 from alphatune.records.ledger import Entry
 from alphatune.schema import RowCounts, Schema
+from alphatune.schema.privacy import Budget
 from alphatune.terms import Terms
 
 
@@ -149,6 +150,8 @@ class Settled(Body):
     payments: dict[str, str]
     time: AwareDatetime | None = added(None)
     """When the market settled, by the coordinator's clock."""
+    privacy: dict[str, Budget] = added({})
+    """What each private member last said that it had spent."""
 
 
 class Voided(Body):

@@ -30,6 +30,7 @@ PREVIEW = "preview.html"
 STATEMENT = "statement.html"
 PINNED = "pinned.json"
 SENT = "sent.jsonl"
+PRIVACY = "privacy"
 
 
 def slug(name: str) -> str:

@@ -20,6 +20,7 @@ from alphatune.records.entries import (
 from alphatune.records.formats import Format
 from alphatune.records.ledger import GENESIS, Head
 from alphatune.records.phases import Phase
+from alphatune.schema.privacy import Budget
 from alphatune.terms import Terms
 
 T = TypeVar("T")
@@ -74,6 +75,8 @@ class LedgerState:
     tuning_rounds: list[TuningRound] = field(default_factory=list)
     personalised: Personalised | None = None
     assessments: dict[str, Assessment] = field(default_factory=dict)
+    spent: dict[str, Budget] = field(default_factory=dict)
+    """Under `[privacy]`, what each member has spent, as far as the opened lines say."""
     settled: Settled | None = None
     voided: Voided | None = None
 

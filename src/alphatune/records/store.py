@@ -17,7 +17,7 @@ from alphatune.frozen import Frozen
 from alphatune.mechanism.rules import Settle
 from alphatune.protocol import codec
 from alphatune.protocol.codec import Value
-from alphatune.records import files, ledger
+from alphatune.records import files, ledger, own_scores
 from alphatune.records.checkpoint import Checkpoint, Tail
 from alphatune.records.formats import Format
 from alphatune.records.ledger import Entry, Opening, TornLine
@@ -93,6 +93,7 @@ class RunStore:
         self._checkpoint.write(self.folder / files.CHECKPOINT)
         self._is_lost = False
         self._write_tails()
+        own_scores.fill_in(self.folder, self.state)
 
     def _write_tails(self) -> None:
         tails = {files.LEDGER: self._checkpoint.ledger, files.OPENINGS: self._checkpoint.openings}
@@ -152,6 +153,7 @@ def read_appraisal(folder: Path, state: LedgerState) -> LedgerState:
     """The ledger of `state` as it stood when the appraisal ended."""
     reader, count = LedgerReader(), state.appraised_at.lines
     reader.read(*(text.splitlines(True) for text in _first_lines(folder, count)))
+    own_scores.fill_in(folder, reader.state)
     return reader.state
 
 
@@ -168,6 +170,7 @@ def _read(folder: Path, rule: Settle | None) -> LedgerReader:
     reader = LedgerReader(rule)
     with (folder / files.LEDGER).open("rb") as lines, _lines_of(folder / files.OPENINGS) as openings:
         reader.read(lines, openings)
+    own_scores.fill_in(folder, reader.state)
     return reader
 
 

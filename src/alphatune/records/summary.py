@@ -68,6 +68,8 @@ class Summary(Frozen):
     """The members who trained after the appraisal."""
     took_part: list[str] = Field(default_factory=list)
     """The members who steered the delivered model and received it."""
+    privacy: dict[str, dict[str, float]] = Field(default_factory=dict)
+    """By member, the `epsilon` and `delta` that it has spent. It is empty without `[privacy]`."""
 
     def stored(self) -> str:
         """The content of result.json, which has only the fields of its format."""
@@ -107,6 +109,7 @@ def summarise(state: LedgerState) -> Summary:
         },
         trained=list(cleared.trained),
         took_part=list(cleared.took_part),
+        privacy={name: spent.model_dump() for name, spent in sorted(state.settled.privacy.items())},
     )
 
 

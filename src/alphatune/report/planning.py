@@ -37,6 +37,7 @@ def steps(plan: Plan, ahead: Sequence[Phase] = phases.PHASES) -> list[tuple[str,
         ("Payment", f"{rules.payment} rule, reserve {rules.reserve} {rules.currency}"),
         *((phase.capitalize(), described[phase]) for phase in labels),
         *(_fedex(plan) if phases.TUNE in ahead else []),
+        *_privacy(plan),
         ("Cost", f"{total} ({parts})"),
         ("Needs", needs if len(labels) == len(plan.cost) else f"{needs}, for the whole market"),
     ]
@@ -54,6 +55,25 @@ def warnings(plan: Plan) -> list[str]:
 
 def _method(keys: AppraisalTerms | TuningTerms, workload: Workload) -> str:
     return f"{keys.method}, on {metric_name(keys.metric)}: {workload.description}"
+
+
+def _privacy(plan: Plan) -> list[tuple[str, str]]:
+    """The budget, and each member's noise as a multiple of the most that one unit adds to a sum."""
+    if not (keys := plan.terms.privacy):
+        return []
+    unit = "group" if plan.terms.task.group else "row"
+    lines = [
+        (
+            "Privacy",
+            f"epsilon {keys.epsilon:g} and delta {keys.delta:g} for each {unit}, over the whole market",
+        )
+    ]
+    for name, noise in plan.noise.items():
+        own = f"epsilon {noise.budget.epsilon:g}, delta {noise.budget.delta:g}"
+        uses = {"training": noise.training, "appraisal": noise.appraisal, "steering": noise.steering}
+        multiples = ", ".join(f"{multiple:.3g} in {use}" for use, multiple in uses.items())
+        lines.append(("Noise" if len(lines) == 1 else "", f"{name} ({own}): the clip times {multiples}"))
+    return lines
 
 
 def _fedex(plan: Plan) -> list[tuple[str, str]]:

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from alphatune.frozen import Frozen, added
 from alphatune.schema.forms import INPUT_FORMS
+from alphatune.schema.privacy import Noise
 
 Size = Annotated[int, Field(ge=0)]
 
@@ -63,6 +64,8 @@ class Profile(Frozen):
     target: Moments | None = None
     guessed_encoding: str | None = None
     """Set when a file was not Unicode, so that its accents rest on an assumption."""
+    noise: Noise | None = added(None)
+    """Set by a private member, whose other fields hold only declarations and expected row counts."""
     targets: dict[str, Moments | None] = added({})
     """The moments of each of several labels. The mean of a yes or no is the share of yes."""
     target_array: TensorProfile | None = added(None)

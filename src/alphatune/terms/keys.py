@@ -16,6 +16,7 @@ from alphatune.mechanism.server_optimizers import SERVER_OPTIMIZERS
 from alphatune.schema import Schema
 from alphatune.terms.audit import AuditTerms
 from alphatune.terms.methods import APPRAISALS, CUSTOM_APPRAISAL, TUNINGS, AppraisalMethod, TuningMethod
+from alphatune.terms.privacy.keys import PrivacyTerms
 from alphatune.terms.task import OF_THE_POSITIVE_CLASS, SINCE_EDITION_2, TASK_KINDS, Metric, TaskTerms
 from alphatune.terms.values import (
     BelowOne,
@@ -212,6 +213,7 @@ class Terms(Frozen):
     name: Annotated[Text, AfterValidator(_one_line)] | None = added(None)
     personal: PersonalTerms = added(PersonalTerms())
     audit: AuditTerms = added(AuditTerms())
+    privacy: PrivacyTerms | None = added(None)
     asks: dict[str, str] = added({})
     """Each ask above zero. The market file gives them in the members' tables, and they are public."""
 
@@ -258,5 +260,5 @@ class Terms(Frozen):
 
     def appraisal_binding(self) -> dict[str, Any]:
         """The keys that an appraisal depends on. It serves any market that agrees on these."""
-        bound = {"seed", "rounds", "members", "task", "training", "appraisal", "personal", "audit"}
+        bound = {"seed", "rounds", "members", "task", "training", "appraisal", "personal", "privacy", "audit"}
         return self.model_dump(mode="json", include=bound) | self.appraisal.facts.binding(self)

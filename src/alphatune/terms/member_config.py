@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from alphatune.frozen import Frozen
+from alphatune.terms.privacy.keys import Delta, Epsilon
 
 SOURCES = ("data", "validation", "test")
 
@@ -21,5 +22,8 @@ class MemberConfig(Frozen):
     bid: Any = "0"
     ask: Any = "0"
     """The least that it must earn to train beyond the pilot. It is public, and becomes one of the terms."""
+    epsilon: Epsilon | None = None
+    delta: Delta | None = None
+    """The member's own budget under `[privacy]`, if it is stricter than the market's."""
     key: str | None = None
     """The member's public key. It is shared too, and only a deployed market reads it."""

@@ -10,6 +10,7 @@ import iso4217
 
 from alphatune.mechanism.server_optimizers import SERVER_OPTIMIZERS
 from alphatune.terms.methods import APPRAISALS, TUNINGS
+from alphatune.terms.privacy.keys import private_defaults
 from alphatune.terms.task import BUILT_IN_MODELS, TASK_KINDS
 
 Tables = dict[str, dict[str, Any]]
@@ -69,6 +70,8 @@ def with_defaults(keys: Mapping[str, Any]) -> dict[str, Any]:
     editions = _PRESETS.get(str(keys.get("preset", "")).strip().lower(), _PRESETS["recommended"])
     edition = str(keys.get("edition", 1)).strip().removesuffix(".0")
     defaults: Tables = {table: {} for table in _TABLES} | editions.get(edition, editions["1"])(keys)
+    if keys.get("privacy") is not None:
+        defaults |= private_defaults(keys, _word(keys, "task", "model") in ("", *BUILT_IN_MODELS))
     defaults["training"] |= _BY_OPTIMIZER.get(_word(keys, "training", "optimizer"), {})
     if server := SERVER_OPTIMIZERS.get(_word(keys, "training", "server")):
         defaults["training"]["server_lr"] = server.default_lr

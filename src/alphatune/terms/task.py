@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, JsonValue
 
 from alphatune.frozen import Frozen, added
 from alphatune.schema import INPUT_FORMS, MAX_HORIZONS, Schema
+from alphatune.terms.privacy.keys import Range
 from alphatune.terms.values import Choices, Count, Positive, Several, Text, Word, not_a_flag, one_of
 
 BUILT_IN_MODELS = ("linear", "mlp", "cnn")
@@ -120,6 +121,9 @@ class TaskTerms(Frozen):
     """Which of two classes is to be flagged."""
     weight: Text | None = added(None)
     """The column that says how much each row counts."""
+    ranges: dict[str, Range] = added({})
+    categories: dict[str, Choices[Text]] = added({})
+    """The public bounds of each number and values of each category. Only a private market reads them."""
     pinned_schema: Schema | None = None
     """The content of the file that `task.schema` names."""
 

@@ -17,6 +17,8 @@ from alphatune.schema import Schema
 from alphatune.terms import consistency, presets
 from alphatune.terms.keys import Rules, Terms
 from alphatune.terms.member_config import SOURCES, MemberConfig
+from alphatune.terms.privacy.keys import PrivacyTerms
+from alphatune.terms.privacy.requirements import budget_problems
 from alphatune.terms.spelling import suggestion
 
 Place = tuple[str | int, ...]
@@ -35,6 +37,8 @@ def resolve(keys: Mapping[str, Any], folder: Path) -> tuple[Terms, dict[str, Mem
     problems += consistency.problems(terms)
     configs = {name: _config(name, tables[name], folder, rules, problems) for name in terms.members}
     asks = {name: config.ask for name, config in configs.items() if config and Decimal(config.ask)}
+    problems += budget_problems(terms, configs)
+    problems += ["privacy: this release cannot run a private market"] * bool(terms.privacy)
     problems += _ask_problems(asks, rules, "asks" in keys)
     if problems:
         raise InputError(*dict.fromkeys(problems))
@@ -87,6 +91,8 @@ def _plain(value: Any, in_options: bool = False) -> Any:
 def _section(kind: type[BaseModel], key: str | int) -> type[BaseModel] | None:
     field = kind.model_fields.get(str(key))
     inner = field.annotation if field else None
+    if inner == PrivacyTerms | None:
+        return PrivacyTerms
     return inner if isinstance(inner, type) and issubclass(inner, BaseModel) else None
 
 

@@ -50,4 +50,5 @@ class ReferenceRound:
     def entries(self, exchange: Exchange, t: int, **seen: dict[str, float]) -> list[Entry]:
         """The entries that end a round. `seen` is what the method's checks saw of each member."""
         record = AppraisalRound(work=exchange.work, reference_examples=self._examples, **seen)
-        return [Curve(series={"fedavg training loss": self._loss}).entry(t), record.entry(t)]
+        series = {} if self._context.terms.privacy else {"fedavg training loss": self._loss}
+        return [Curve(series=series).entry(t), record.entry(t)]

@@ -96,7 +96,8 @@ def train(
             searched.diverged[index].append(name)
             continue
         collect(index, name, update)
-        searched.losses[index][name] = trained.loss or 0.0
+        if not terms.privacy:
+            searched.losses[index][name] = trained.loss or 0.0
         if keys:
             scores[index][name] = _score(terms, trained)
             searched.reports.append(answered.entry())

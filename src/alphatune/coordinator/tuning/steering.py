@@ -60,7 +60,7 @@ def tune_round(
         merged = merge.mean()
         server = server_update(server, merged, terms.training)
         slopes, scores, entries = _slopes(terms, exchange, roles, server.model, updates, merged)
-        if not scores:
+        if not (scores or terms.privacy):
             raise local_round.all_diverged(terms, t)
         if terms.training.early_stopping:
             stopping, on_average = take_in(terms, exchange, stopping, server.model, influence)
@@ -112,6 +112,7 @@ def _slopes(
         score, gradient = answered.answer.score, answered.answer.gradient
         if score is not None and gradient is not None:
             scores[answered.member] = score
+        if gradient is not None and (score is not None or terms.privacy):
             along = dot(gradient, merged.delta)
             slopes[c] = [
                 dot(gradient, updates[i].delta) - along if i in updates else 0 for i in roles.trainers

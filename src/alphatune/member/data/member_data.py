@@ -47,6 +47,8 @@ class MemberData:
     """A number for each row's group, under `task.group`."""
     own_validation: bool
     """Whether the member named its validation rows itself."""
+    given: dict[Split, int]
+    """The number of rows in each of the member's sources."""
     warnings: tuple[str, ...] = ()
     """Doubts about single rows. They quote cells, so they are for the owner, and never sent or recorded."""
     _prepared: dict[Split, tuple[Schema, Rows]] = field(default_factory=dict)
@@ -159,8 +161,9 @@ def _open(
     problems.warn(*doubts[:_MOST_DOUBTS])
     if len(doubts) > _MOST_DOUBTS:
         problems.warn(f"member {name}: {len(doubts) - _MOST_DOUBTS:,} more such warnings are not shown.")
+    sizes = {split: len(table) for split, table in given.items()}
     return MemberData(
-        profile, features, labels, splits, groups, "validation" in given, tuple(problems.warnings)
+        profile, features, labels, splits, groups, "validation" in given, sizes, tuple(problems.warnings)
     )
 
 

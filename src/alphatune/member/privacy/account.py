@@ -1,0 +1,124 @@
+"""A private member's secret, and its log of what it has spent. Both stay on its own disk."""
+
+import math
+import os
+import secrets
+from pathlib import Path
+
+from filelock import FileLock
+from pydantic import ValidationError
+
+from alphatune.errors import InputError, RunError
+from alphatune.frozen import Frozen
+from alphatune.member.privacy.accounting import Sums, epsilon_of
+from alphatune.protocol import codec
+from alphatune.protocol.messages import Answer, Digest
+from alphatune.records import files
+from alphatune.schema.privacy import Budget, Noise
+
+SECRET, NOISE, LOG = "secret", "noise.json", "spent.jsonl"
+LOST_SECRET = (
+    "{} has lost the secret that it began this market with. Restore the folder `privacy` in its own folder, "
+    "or start a new market, which spends its budget again"
+)
+_SECRET_BYTES = 32
+
+
+class AnotherAnswer(RunError):
+    """A request that is in the log now gets an answer that is not."""
+
+
+class Spending(Frozen):
+    """A line of the log: the noisy sums behind one answer, written before the answer left."""
+
+    use: str
+    round: int
+    asked: Digest
+    answer: Digest
+    """The digests of the request and of the answer."""
+    sums: tuple[Sums, ...]
+
+
+def new_secret() -> bytes:
+    return secrets.token_bytes(_SECRET_BYTES)
+
+
+def read_secret(home: Path) -> bytes | None:
+    """The secret that a member keeps in its folder, if it has one."""
+    path = home / files.PRIVACY / SECRET
+    if not path.is_file():
+        return None
+    if len(secret := path.read_bytes()) != _SECRET_BYTES:
+        raise InputError(f"{path} is damaged; restore it from your backup, or start a new market")
+    return secret
+
+
+class Account:
+    def __init__(self, member: str, home: Path) -> None:
+        self._member, self._folder = member, home / files.PRIVACY
+
+    def open(self, secret: bytes, noise: Noise) -> None:
+        """Start the account, or see that it is still this member's. The secret is written last."""
+        if not (kept := read_secret(self._folder.parent)):
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            (self._folder / LOG).touch()
+            files.write_atomically(self._folder / NOISE, noise.model_dump_json(indent=2))
+            files.write_atomically(self._folder / SECRET, secret)
+            (self._folder / SECRET).chmod(0o600)
+        elif kept != secret:
+            raise InputError(f"{self._folder} holds another secret than {self._member} began with; run again")
+        elif not self.lines():
+            files.write_atomically(self._folder / NOISE, noise.model_dump_json(indent=2))
+        elif (self._folder / NOISE).read_text() != noise.model_dump_json(indent=2):
+            raise InputError(
+                f"{self._member} began with the budget and noise in {self._folder / NOISE}, and its budget, "
+                "its rows or the terms have changed since; put them back, or start a new market"
+            )
+
+    def lines(self) -> list[Spending]:
+        """A torn last line is passed over, as the answer that it began to record never left."""
+        path = self._folder / LOG
+        try:
+            return [Spending.model_validate_json(line) for line in path.read_bytes().split(b"\n")[:-1]]
+        except (FileNotFoundError, ValidationError) as error:
+            raise RunError(
+                f"{path} is missing or damaged, so {self._member} cannot tell what it has spent and will "
+                "send nothing more; restore the file as it last was"
+            ) from error
+
+    def charge(self, spending: Spending, most: int) -> None:
+        """Log an answer that is about to leave, unless it is one of that use too many. A repeat is free."""
+        with FileLock(self._folder / ".lock"):
+            same_use = [line for line in self.lines() if line.use == spending.use]
+            if earlier := next(
+                (line for line in same_use if (line.round, line.asked) == (spending.round, spending.asked)),
+                None,
+            ):
+                if earlier.answer != spending.answer:
+                    raise AnotherAnswer(
+                        f"{self._member} now gets another answer to a request that it has answered, and the "
+                        "two together could give rows away. Go on with the machine, the packages and the "
+                        "model's code that it began with"
+                    )
+                return
+            if len(same_use) >= most:
+                raise RunError(
+                    f"{self._member} has spent its privacy budget for {spending.use}, which provides for "
+                    f"{most} answers, and refuses another"
+                )
+            with (self._folder / LOG).open("r+b") as file:
+                file.seek(file.read().rfind(b"\n") + 1)
+                file.write(spending.model_dump_json().encode() + b"\n")
+                file.truncate()
+                file.flush()
+                os.fsync(file.fileno())
+
+    def has_logged(self, answer: Answer) -> bool:
+        return codec.digest(answer) in {line.answer for line in self.lines()}
+
+    def spent(self, budget: Budget, first: int | None = None) -> Budget:
+        """What the log adds up to, or its `first` lines, rounded up."""
+        released = [sums for line in self.lines()[:first] for sums in line.sums]
+        exact = epsilon_of(released, budget)
+        rounded = math.ceil(1e4 * exact) / 1e4
+        return Budget(epsilon=rounded if rounded <= budget.epsilon else exact, delta=budget.delta)

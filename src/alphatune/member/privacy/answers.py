@@ -1,0 +1,147 @@
+"""A private member's answer to each request. A request that is not listed here is refused."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+from alphatune.errors import RunError
+from alphatune.member import assessment, personal, solo
+from alphatune.member.learning.training import learning_rate
+from alphatune.member.privacy import gradients, schedule
+from alphatune.member.privacy.account import Account, Spending
+from alphatune.member.privacy.opening import Opened
+from alphatune.member.privacy.randomness import SecretStream, keyed
+from alphatune.member.privacy.schedule import Purpose
+from alphatune.member.privacy.sums import NoisySums
+from alphatune.protocol import codec
+from alphatune.protocol import messages as m
+from alphatune.records import own_scores
+from alphatune.schema.privacy import Budget
+from alphatune.terms import MemberConfig
+
+
+class PrivateAnswers:
+    def __init__(self, opened: Opened, config: MemberConfig, secret: bytes) -> None:
+        self.learner, self.secret, self._opened = opened.learner, secret, opened
+        self._terms = terms = opened.learner.terms
+        assert terms.privacy
+        self._keys = keys = terms.privacy
+        self._budget = Budget(epsilon=config.epsilon or keys.epsilon, delta=config.delta or keys.delta)
+        self._uses = schedule.schedule(terms, opened.layout, self._budget)
+        self.noise = schedule.noise_of(self._uses, terms, self._budget)
+        commitment = keyed(secret, "commitment", self.learner.data.profile.fingerprint).hex()
+        self.profile = opened.profile.model_copy(update={"fingerprint": commitment, "noise": self.noise})
+
+    def account(self, home: Path) -> Account:
+        account = Account(self.learner.name, home)
+        account.open(self.secret, self.noise)
+        return account
+
+    def answer(self, request: m.AnyRequest, t: int, home: Path) -> m.Answer:
+        learner, terms = self.learner, self._terms
+        an_epoch = terms.training.hyperparameters().examples(self.profile.rows.train)
+        match request:
+            case m.Describe():
+                return m.Description(profile=self.profile)
+            case m.Agree():
+                is_same = (request.data_schema, request.network) == (learner.schema, learner.network.digest)
+                differs = "the schema or the network is not the one that the terms declare"
+                return m.Readiness(problems=() if is_same else (differs,))
+            case m.Train(share=1.0) if not (request.choice or request.tangents):
+                return self._train(request, t, home)
+            case m.PilotGradient():
+                return self._pilot_gradient(request, t, home)
+            case m.ScoreForTuning(gradient=True):
+                return self._steering_gradient(request, t, home)
+            case m.TrainAlone():
+                self._at_home(lambda: solo.train(learner, request.model, home))
+                return m.Answer(
+                    trained=an_epoch * (terms.rounds + terms.personal.enabled * terms.fine_tuning_rounds)
+                )
+            case m.Personalise():
+                self._at_home(lambda: personal.candidates(learner, request.models, home))
+                return m.Answer(trained=an_epoch * terms.fine_tuning_rounds)
+            case m.ScoreAllMetrics():
+                return self._assess(request, home)
+        raise RunError(f'{learner.name} refuses this "{request.kind}", which has no private form')
+
+    def _train(self, request: m.Train, t: int, home: Path) -> m.Trained:
+        terms, sums = self._terms, self._sums("training", request.pilot, request, t)
+        lr = learning_rate(terms, terms.training.hyperparameters(), t)
+        lr *= 1.0 if request.pilot is None else terms.appraisal.lr_factor
+        update = gradients.train(self.learner, request.model, lr, sums, self._keys.clip)
+        answer = m.Trained(update=update, trained=round(sums.use.count * sums.use.rate * sums.use.rows))
+        return self._charged(answer, request, t, home, request.pilot, "training")
+
+    def _pilot_gradient(self, request: m.PilotGradient, t: int, home: Path) -> m.Gradient:
+        learner, model, pilot = self.learner, request.model, request.pilot
+        objective = gradients.with_offsets(learner, model, self._sums("offsets", pilot, request, t))
+        sums = self._sums("appraisal", pilot, request, t)
+        gradient = gradients.validation_gradient(
+            learner.network, model, objective, sums, self._keys.validation_clip
+        )
+        answer = m.Gradient(gradient=gradient, scored=(2 + schedule.OFFSET_STEPS) * sums.use.rows)
+        return self._charged(answer, request, t, home, pilot, "appraisal", "offsets")
+
+    def _steering_gradient(self, request: m.ScoreForTuning, t: int, home: Path) -> m.Evaluation:
+        network, sums = self.learner.network, self._sums("steering", None, request, t)
+        objective = self.learner.scorer().for_tuning().loss.surrogate("loss")
+        gradient = gradients.validation_gradient(
+            network, request.model, objective, sums, self._keys.validation_clip
+        )
+        answer = m.Evaluation(score=None, gradient=gradient, scored=2 * sums.use.rows)
+        return self._charged(answer, request, t, home, None, "steering")
+
+    def _assess(self, request: m.ScoreAllMetrics, home: Path) -> m.Assessment:
+        """The scores go into the member's folder, and the answer says only what has been spent."""
+        account = self.account(home)
+        self._at_home(
+            lambda: own_scores.write(home, request.split, assessment.assess(self.learner, request, home))
+        )
+        appraisal, terms = self._terms.appraisal.facts, self._terms
+        asked = sum(
+            sum(appraisal.workload(terms, self.learner.builder.plugins).requests(t).values())
+            for t in range(1, appraisal.rounds(terms) + 1)
+        )
+        # A preview counts the appraisal alone, so that it stays the same when it is asked for again.
+        spent = account.spent(self._budget, asked if request.split == "validation" else None)
+        return m.Assessment(scores={}, errors={}, gap_errors={}, spent=spent)
+
+    def _sums(self, purpose: Purpose, pilot: int | None, request: m.AnyRequest, t: int) -> NoisySums:
+        """The key covers all that the answer depends on, so two different answers never share their noise."""
+        if not (use := self._uses.get((purpose, pilot))):
+            raise RunError(
+                f"{self.learner.name} refuses a request for pilot {pilot}, which the terms do not have"
+            )
+        context = self.profile.model_dump_json(), self._terms.appraisal_binding(), t, codec.digest(request)
+        sample = self._terms.appraisal.sample if purpose == "training" and pilot is not None else 1.0
+        return NoisySums(
+            self._opened.units(use.parts, sample), use, SecretStream(keyed(self.secret, purpose, *context))
+        )
+
+    def _charged(
+        self, answer: m.A, request: m.AnyRequest, t: int, home: Path, pilot: int | None, *purposes: Purpose
+    ) -> m.A:
+        uses = [self._uses[purpose, pilot] for purpose in purposes]
+        spending = Spending(
+            use=purposes[0] + ("" if pilot is None else f" in pilot {pilot + 1}"),
+            round=t,
+            asked=codec.digest(request),
+            answer=codec.digest(answer),
+            sums=tuple(use.sums() for use in uses),
+        )
+        self.account(home).charge(spending, uses[0].rounds)
+        return answer
+
+    def _at_home(self, work: Callable[[], object]) -> None:
+        """Work without noise. Whether it fails depends on the rows, so only the owner is told."""
+        try:
+            work()
+        except OSError:
+            raise
+        except Exception as error:
+            logging.getLogger("alphatune").warning(
+                "%s lacks some of its own models or scores. The market goes on, and is not told: %s",
+                self.learner.name,
+                error,
+            )

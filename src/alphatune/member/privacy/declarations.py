@@ -1,0 +1,119 @@
+"""Reading a private member's data against what the terms declare, and the profile that says no more."""
+
+from collections.abc import Iterator
+
+from alphatune.errors import InputError
+from alphatune.member.data import MemberData, Rows, open_data
+from alphatune.member.data.cells import canonical
+from alphatune.member.data.forms import FORMS
+from alphatune.problems import Problems, listed, quoted
+from alphatune.schema import ColumnProfile, ImageProfile, Profile, RowCounts, Schema, fold
+from alphatune.terms import MemberConfig, TaskTerms, Terms
+from alphatune.terms.privacy.declared import PRIVATE_FORMS, SPAN, declared_ranges
+from alphatune.wording import counted
+
+_NOTICEABLE = 0.1
+"""The owner is told when more than this share of a column's cells are in no declared category."""
+
+
+def read(name: str, config: MemberConfig, terms: Terms, problems: Problems) -> MemberData:
+    """The data as any member reads it. Its profile describes the rows, and must not leave."""
+    task, pinned = terms.task, terms.task.pinned_schema
+    classes = task.classes or ({name: (name,) for name in pinned.classes} if pinned else None)
+    task = task.model_copy(update={"categorical": (*task.categorical, *task.categories), "classes": classes})
+    data = open_data(name, config, task, terms.seed)
+    problems.add(*_undeclared(name, data.profile, task))
+    if guess := data.profile.guessed_encoding:
+        problems.add(
+            f"members.{name}.encoding: under [privacy] no row may decide how the others are read; set it to "
+            f'"{guess}" if that is right'
+        )
+    if not config.decimal and FORMS[data.profile.form].reads_cells:
+        try:
+            plain = open_data(name, config.model_copy(update={"decimal": "."}), task, terms.seed).profile
+        except InputError:
+            plain = None
+        if not plain or plain.fingerprint != data.profile.fingerprint:
+            problems.add(
+                f"members.{name}.decimal: under [privacy] no row may decide how the others are read; set it "
+                'to "," if that is the decimal mark'
+            )
+    return data
+
+
+def declared_profile(found: Profile, task: TaskTerms) -> Profile:
+    """Of what was `found`, only the form and the shape of tensors are kept. The caller adds the rest."""
+    columns = {
+        name: ColumnProfile(kind="number")
+        for name in declared_ranges(task)
+        if name != fold(task.label_columns[0])
+    }
+    for name, values in task.categories.items():
+        columns[fold(name)] = ColumnProfile(
+            kind="category", categories=tuple(dict.fromkeys(map(canonical, values)))
+        )
+    if schema := task.pinned_schema:
+        columns = {f.name: ColumnProfile(kind=f.kind, categories=f.categories) for f in schema.features}
+    side = task.image_size or 1
+    return Profile(
+        fingerprint="",
+        rows=RowCounts(train=0, validation=0, test=0),
+        columns=columns if FORMS[found.form].reads_cells else {},
+        ignored=tuple(sorted(map(fold, task.ignore))),
+        images=ImageProfile(height=side, width=side, colour=True) if found.images else None,
+        tensors=found.tensors,
+    )
+
+
+def doubts(name: str, rows: Rows, schema: Schema, task: TaskTerms) -> Iterator[str]:
+    """Warnings for the owner alone, of columns that fit their declarations badly."""
+    inputs, start = rows.take(slice(None)) if schema.features else None, 0
+    for feature in schema.features:
+        assert inputs is not None
+        own, start = inputs[:, start : start + feature.width], start + feature.width
+        about = f"member {name}: column {quoted(feature.name)}"
+        if feature.categories and (count := int((own.sum(dim=1) == 0).sum())) > _NOTICEABLE * len(rows):
+            yield f"{about} has no declared category in {counted(count, 'row')}, which count as missing."
+        is_ranged = feature.name in declared_ranges(task) and not task.pinned_schema
+        if is_ranged and (count := int((own[:, 0].abs() > 0.50001 * SPAN).sum())):
+            yield (
+                f"{about} is outside its range in {counted(count, 'row')}. Privacy holds all the same, but "
+                "the model learns less from them."
+            )
+
+
+def _undeclared(name: str, found: Profile, task: TaskTerms) -> Iterator[str]:
+    declared, schema = declared_profile(found, task).columns, task.pinned_schema
+    if found.target_array or found.targets:
+        yield f"member {name}: only one class or number for each row has a private form; remove [privacy]"
+    elif found.form not in PRIVATE_FORMS:
+        yield f"member {name}: {found.form} have no private form; remove [privacy]"
+    elif schema and schema.form != found.form:
+        yield f"member {name}: its data is {found.form}, and task.schema is for {schema.form}"
+    elif found.images and not (task.image_size or schema):
+        yield "task.image_size: a private market declares the size of its images, such as 32"
+    elif FORMS[found.form].reads_cells:
+        if lacking := [column for column in declared if column not in found.columns]:
+            yield (
+                f"member {name}: it has no column {listed(map(quoted, lacking))} as an input. Correct "
+                "`task.ranges` or `task.categories`, or take the column out of `task.ignore`"
+            )
+        others = (
+            {}
+            if schema
+            else {column: view.kind for column, view in found.columns.items() if column not in declared}
+        )
+        for column, kind in others.items():
+            yield _how_to_declare(column, kind)
+        if not (declared or others):
+            yield "task.ranges: no column is left for the model to learn from"
+
+
+def _how_to_declare(column: str, kind: str) -> str:
+    remedies = {
+        "number": f"task.ranges: declare the public bounds of {quoted(column)}, as [LOW, HIGH]",
+        "category": f"task.categories: declare the public values of {quoted(column)}, as a list",
+        "date": f"task.ranges: {quoted(column)} holds dates; write them as numbers and declare their bounds",
+    }
+    other = f"task.ignore: {quoted(column)} is not declared; give its range or its categories"
+    return f"{remedies.get(kind, other)}, or list it in task.ignore"

@@ -1,0 +1,146 @@
+"""Making a private member ready. Whatever its rows can make fail fails here, before it answers anything."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from alphatune.errors import InputError
+from alphatune.member import trial
+from alphatune.member.data import MemberData, Rows
+from alphatune.member.data.batches import copy_rows
+from alphatune.member.data.splits import FEWEST_HELD_OUT, SHARES, Split
+from alphatune.member.learner import Learner
+from alphatune.member.learning import runtime
+from alphatune.member.learning.builder import ModelBuilder
+from alphatune.member.learning.scoring import outputs_for
+from alphatune.member.privacy import accounting, declarations, gradients, parts
+from alphatune.member.privacy.parts import Layout, Parts
+from alphatune.member.privacy.sums import Units
+from alphatune.problems import Problems, gist
+from alphatune.schema import Profile, RowCounts, Schema
+from alphatune.terms import MemberConfig
+from alphatune.terms.privacy import requirements
+from alphatune.terms.privacy.declared import declared_schema
+
+
+@dataclass(frozen=True)
+class _Source:
+    """One source's rows, with the part, the unit and the lot for `appraisal.sample` of each."""
+
+    rows: Rows
+    places: NDArray[Any]
+    part_of: NDArray[Any]
+    unit_of: NDArray[Any]
+    sample_lots: NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Opened:
+    learner: Learner
+    """Its rows are split by part. It serves the work that stays at home."""
+    layout: Layout
+    profile: Profile
+    """The declarations and the expected row counts."""
+    warnings: tuple[str, ...]
+    _sources: Mapping[Split, _Source]
+
+    def units(self, wanted: Parts, sample: float = 1.0) -> Units:
+        """The rows of some parts, which all lie in one source."""
+        source = next(each for split, each in self._sources.items() if wanted[0] in self.layout.shares(split))
+        chosen = np.flatnonzero(np.isin(source.part_of, wanted) & (source.sample_lots < sample))
+        chosen = chosen[np.argsort(source.unit_of[chosen], kind="stable")]
+        rows = Rows(lambda batch: source.rows.take(chosen[batch]), copy_rows(source.rows.targets, chosen))
+        return Units(rows, np.unique(source.unit_of[chosen], return_inverse=True)[1])
+
+
+def open_private(name: str, config: MemberConfig, builder: ModelBuilder) -> Opened:
+    """Raises `InputError` with all that must be declared or changed, in the terms, the data or the model."""
+    terms, problems, data = builder.terms, Problems(), None
+    problems.add(*requirements.problems(terms))
+    with problems.gathering():
+        accounting.require_accountant()
+    with problems.gathering():
+        data = declarations.read(name, config, terms, problems)
+        profile = declarations.declared_profile(data.profile, terms.task)
+        problems.add(*_mixes_rows(builder, profile))
+    problems.refuse()
+    assert data
+    schema, layout = declared_schema(terms.task, profile), Layout(data.given, terms.appraisal.folds)
+    sources = _deal(name, data, schema, layout, terms.seed)
+    splits = {split: _places(name, sources, layout, split) for split in SHARES}
+    try:
+        device = runtime.choose_device(config.device, terms.task.model_for(profile.form))
+    except InputError as error:
+        raise InputError(f"members.{name}: {error}") from error
+    learner = Learner.of(name, replace(data, splits=splits), builder, schema, device)
+    with runtime.repeatable(terms.training.threads):
+        _rehearse(learner, [source.rows for source in sources.values()])
+    counts = RowCounts(**{split: layout.expected_rows(layout.of_split(split)) for split in SHARES})
+    # The rows do not set the scale here, so the usual warnings about that would mislead.
+    warnings = [warning for warning in data.warnings if "task.scaling" not in warning]
+    warnings += declarations.doubts(name, sources["train"].rows, schema, terms.task)
+    return Opened(learner, layout, profile.model_copy(update={"rows": counts}), tuple(warnings), sources)
+
+
+def _mixes_rows(builder: ModelBuilder, profile: Profile) -> list[str]:
+    """The model is looked at even if declarations are missing, where it can be built without them."""
+    with suppress(InputError, KeyError, ValueError):
+        schema = declared_schema(builder.terms.task, profile)
+        if builder.network(schema, runtime.CPU)[0].normalises_batches:
+            return ["task.model: BatchNorm mixes rows, which [privacy] forbids; use GroupNorm or LayerNorm"]
+    return []
+
+
+def _deal(name: str, data: MemberData, schema: Schema, layout: Layout, seed: int) -> dict[Split, _Source]:
+    """The key is public. The guarantee holds even against someone who knows every row's part."""
+    sources, start = {}, 0
+    for split, count in data.given.items():
+        places, start = np.arange(start, start + count), start + count
+        rows = data.prepare(schema, places)
+        if rows.lazy:
+            raise InputError(
+                f"member {name}: its data set may give other inputs each time, which [privacy] cannot count; "
+                "give the inputs as tensors"
+            )
+        units = places if data.groups is None else data.groups[places]
+        lots = parts.lots(parts.row_hashes(rows), units, f"{seed} {name}".encode())
+        sources[split] = _Source(
+            rows, places, parts.deal(lots[:, 0], layout.shares(split)), units, lots[:, 1]
+        )
+    return sources
+
+
+def _places(name: str, sources: Mapping[Split, _Source], layout: Layout, split: Split) -> NDArray[Any]:
+    source = sources.get(split, sources["train"])
+    places = source.places[np.isin(source.part_of, layout.of_split(split))]
+    if len(places) < (1 if split in sources and split == "test" else FEWEST_HELD_OUT):
+        raise InputError(
+            f"member {name}: its rows are too few to leave {FEWEST_HELD_OUT} {split} rows under [privacy]. "
+            "Add rows, or give the member `validation` and `test` data."
+        )
+    return np.asarray(places)
+
+
+def _rehearse(learner: Learner, sources: list[Rows]) -> None:
+    """Every row goes through the model, so that none can make it fail later, when a failure would be seen."""
+    if found := trial.problems(learner):
+        raise InputError(*(f"{learner.name}: {problem}" for problem in found))
+    network, few = learner.network, slice(0, 2)
+    network.load(learner.initial)
+    try:
+        for rows in sources:
+            learner.loss.for_training(
+                outputs_for(network, rows).to(network.device), rows.targets.to(network.device)
+            )
+        for objective in (learner.loss.for_training, learner.loss.surrogate("loss")):
+            gradients.row_gradients(network, objective)(sources[0].take(few), sources[0].targets[few])
+    except Exception as error:
+        raise InputError(
+            f"{learner.name}: [privacy] takes the gradient of each row alone with `torch.func.vmap`, which "
+            f"fails ({gist(error)}). The model and the loss must take one row, draw no random numbers in "
+            "evaluation mode, and never branch on a tensor's value"
+        ) from error

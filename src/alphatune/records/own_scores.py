@@ -1,0 +1,40 @@
+"""A private member's scores, which stay in its own folder and never enter the ledger."""
+
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from alphatune.errors import VerificationError
+from alphatune.protocol.messages import Assessment
+from alphatune.records import files, ledger, member_log
+from alphatune.records.state import LedgerState
+
+
+def write(home: Path, split: str, assessment: Assessment) -> None:
+    files.write_atomically(_path(home, split), assessment.model_dump_json(indent=2))
+
+
+def fill_in(folder: Path, state: LedgerState) -> None:
+    """Give the state the scores of each member whose folder is here. A deployed operator has none."""
+    if not (state.appraised and state.terms.privacy):
+        return
+    if state.keys:
+        homes = {pinned.member: folder} if (pinned := member_log.read_pinned(folder)) else {}
+    else:
+        homes = {name: files.home_of(folder, name) for name in state.terms.members}
+    for name, home in homes.items():
+        _read(_path(home, "validation"), name, state.previews)
+        if state.settled:
+            _read(_path(home, "test"), name, state.assessments)
+
+
+def _read(path: Path, name: str, into: dict[str, Assessment]) -> None:
+    try:
+        if name not in into and path.is_file():
+            into[name] = Assessment.model_validate_json(path.read_bytes())
+    except ValidationError as error:
+        raise VerificationError(ledger.unreadable(path, error)) from error
+
+
+def _path(home: Path, split: str) -> Path:
+    return home / files.PRIVACY / f"{split}-scores.json"
