@@ -159,15 +159,15 @@ def dirichlet(images: Callable[..., Source], count: int, seed: int) -> Case:
 
 
 def sizes(images: Callable[..., Source], seed: int) -> Case:
-    """A buyer with 100 rows, and five sellers like it with 60 to 1,800."""
+    """A buyer with 100 rows, and four sellers like it with 60 to 1,800."""
     rng = np.random.default_rng(seed)
     member = partial(_member, images(rng), rng, mix=_evenly(range(10)))
-    sellers = {f"rows-{rows}": member(rows) for rows in (60, 150, 400, 900, 1800)}
+    sellers = {f"rows-{rows}": member(rows) for rows in (60, 200, 600, 1800)}
     return Case(seed, {"buyer": member(100), **sellers}, "buyer", _keys(images))
 
 
 def label_noise(images: Callable[..., Source], seed: int) -> Case:
-    """A buyer with 100 rows, and five sellers of 600 with none to four fifths of their labels redrawn."""
+    """A buyer with 100 rows, and four sellers of 600 with none to three quarters of their labels redrawn."""
     rng = np.random.default_rng(seed)
     member = partial(_member, images(rng), rng, mix=_evenly(range(10)))
 
@@ -175,7 +175,7 @@ def label_noise(images: Callable[..., Source], seed: int) -> Case:
         return np.where(100 * rng.random(len(labels)) < percent, rng.integers(10, size=len(labels)), labels)
 
     sellers = {
-        f"noise-{percent}": member(600, corrupt=partial(redraw, percent)) for percent in range(0, 100, 20)
+        f"noise-{percent}": member(600, corrupt=partial(redraw, percent)) for percent in range(0, 100, 25)
     }
     return Case(seed, {"buyer": member(100), **sellers}, "buyer", _keys(images))
 

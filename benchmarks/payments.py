@@ -56,11 +56,18 @@ def earned(
     return piloted(replace(case, members=members), path).earned_by(seller)
 
 
+def with_seed(table: str, seed: int) -> Case:
+    return replace(TABLES[table](0), seed=seed)
+
+
+def by_size(case: Case) -> list[str]:
+    return sorted(case.members, key=lambda name: -len(case.members[name]["data"]))
+
+
 def measure(table: str, seeds: Sequence[int], out: Path) -> list[object]:
-    folder, cases = out / f"table-{table}", [replace(TABLES[table](0), seed=seed) for seed in seeds]
+    folder, cases = out / f"table-{table}", [with_seed(table, seed) for seed in seeds]
     runs = [piloted(case, folder / str(case.seed) / "pilots.json") for case in cases]
-    by_size = sorted(cases[0].members, key=lambda name: -len(cases[0].members[name]["data"]))
-    turns = list(zip(cases[:CHEATING_SEEDS], by_size, runs, strict=False))
+    turns = list(zip(cases[:CHEATING_SEEDS], by_size(cases[0]), runs, strict=False))
     shuffling = [earned(case, seller, shuffled, folder) for case, seller, _ in turns]
     copying = [
         earned(case, seller, tripled, folder) / run.earned_by(seller) - 1 for case, seller, run in turns
@@ -72,6 +79,7 @@ def measure(table: str, seeds: Sequence[int], out: Path) -> list[object]:
         f"{by_bidder.max():.2f}",
         f"{held:.0%}",
         f"{width:.2f}",
+        sum(len(run.flags) for run in runs),
         ", ".join(f"{abs(share):.1%}" for share in shuffling),
         ", ".join(f"{gain:+.0%}" for gain in copying),
     ]
@@ -80,6 +88,15 @@ def measure(table: str, seeds: Sequence[int], out: Path) -> list[object]:
 if __name__ == "__main__":
     args = harness.arguments(__doc__, TABLES)
     harness.print_table(
-        ["Table", "Moved", "Worst bidder", "In range", "Width", "Shuffled labels earn", "Copies gain"],
+        [
+            "Table",
+            "Moved",
+            "Worst bidder",
+            "In range",
+            "Width",
+            "Flags",
+            "Shuffled labels earn",
+            "Copies gain",
+        ],
         (measure(table, args.seeds, args.out) for table in args.cases),
     )

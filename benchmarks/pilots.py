@@ -10,6 +10,9 @@ import numpy as np
 from alphatune.api.result import state_of
 from alphatune.records import clearing
 from alphatune.records.benefit import Appraisal
+from alphatune.records.entries import AppraisalRound
+from alphatune.records.flags import Flag
+from alphatune.records.formats import v2
 from alphatune.terms import Terms
 from benchmarks import cheats, harness
 from benchmarks.cases import Case
@@ -23,7 +26,7 @@ PILOTS_ONLY = {"edition": 2, "rounds": 8, "personal.enabled": False}
 class Piloted:
     terms: Terms
     appraisal: Appraisal
-    flags: list[dict[str, Any]]
+    flags: list[Flag]
 
     @property
     def shares(self) -> np.ndarray:
@@ -53,7 +56,9 @@ def piloted(case: Case, path: Path, cheat: cheats.Cheat = cheats.honest) -> Pilo
         state = state_of(preview)
         seen = [each.model_dump(include={"lengths", "novelty"}) for each in state.appraisal_rounds]
         rows = {name: state.agreed.counted_rows(name) for name in preview.members}
-        return {"pilots": state.appraisal.pilots, "flags": preview.flags, "seen": seen, "rows": rows}
+        return {"pilots": state.appraisal.pilots, "seen": seen, "rows": rows}
 
     found = harness.remembered(path, job)
-    return Piloted(market.terms, Appraisal.of_pilots(found["pilots"], market.terms.rounds), found["flags"])
+    rounds = [AppraisalRound.model_construct(**each) for each in found["seen"]]
+    flags = list(v2.update_flags(market.terms, found["rows"], rounds))
+    return Piloted(market.terms, Appraisal.of_pilots(found["pilots"], market.terms.rounds), flags)

@@ -28,17 +28,19 @@ from benchmarks import cases, harness, pilots
 from benchmarks.cases import Case
 
 
-def five_sellers(seed: int) -> Case:
-    """The small buyer's market without its two narrowest sellers, which leaves 32 coalitions of 128."""
+def four_sellers(seed: int) -> Case:
+    """The small buyer with four of its sellers, which leaves 16 coalitions of 128."""
     case = cases.CASES["small-buyer"](seed)
-    return replace(case, members=dict(list(case.members.items())[:6]))
+    return replace(
+        case, members={name: case.members[name] for name in ("buyer", "same", "all", "noisy", "flipped")}
+    )
 
 
 CASES: dict[str, Callable[[int], Case]] = {
     "sizes": partial(cases.sizes, cases.warped_digits),
     "label-noise": partial(cases.label_noise, cases.warped_digits),
-    "dirichlet-6": cases.CASES["dirichlet-6"],
-    "five-sellers": five_sellers,
+    "dirichlet-5": partial(cases.dirichlet, cases.warped_digits, 5),
+    "four-sellers": four_sellers,
 }
 
 

@@ -8,6 +8,7 @@ from torch.nn.functional import cross_entropy
 
 import alphatune
 from alphatune.coordinator.stopping import improves
+from alphatune.member import base_rates
 from alphatune.member.learning.offsets import with_offsets
 
 
@@ -83,3 +84,23 @@ def test_making_an_overconfident_model_less_so_earns_nothing_and_more_confidence
         cross_entropy, 2
     )
     assert slope_along_confidence(with_offsets(cross_entropy), 0.5) < -0.05
+
+
+def test_base_rate_offsets_compare_shares_among_the_classes_that_a_member_has():
+    pooled = torch.tensor([600, 200, 200])
+    assert base_rates.offsets(torch.tensor([10, 10, 0]), pooled).exp().tolist() == pytest.approx(
+        [2 / 3, 2, 1]
+    )
+    assert base_rates.offsets(torch.tensor([0, 7, 0]), pooled).tolist() == [0, 0, 0]
+
+
+def test_a_seller_earns_nothing_for_teaching_that_rows_like_its_own_have_its_base_rate(tmp_path):
+    def rows(seed, count, lean):
+        rng = np.random.default_rng(seed)
+        frame = pd.DataFrame(rng.normal(size=(count, 2)) + lean, columns=["p", "q"])
+        return frame.assign(label=rng.random(count) < 1 / (1 + np.exp(-2 * frame["p"])))
+
+    shuffled = rows(2, 600, -1.5).assign(label=lambda frame: frame["label"].to_numpy()[::-1])
+    preview = alphatune.appraise(market([rows(0, 300, 0), rows(1, 300, 0), shuffled], rounds=8), tmp_path)
+    (_, honest, cheat) = (row[0] for row in preview.benefit)
+    assert cheat < 0.03 * honest

@@ -206,7 +206,9 @@ def test_when_everyone_asks_and_nobody_bids_there_is_no_trade_and_each_keeps_a_p
 
 
 def test_without_asks_the_first_pilot_goes_on_to_be_the_plain_fedavg_model(sold, tmp_path):
+    """It is so bit for bit where the members' base rates are equal, and nothing stops or slows it."""
     plain = {"personal.enabled": False, "training.early_stopping": False}
+    plain |= {f"members.{name}.data": table(i, 60) for i, name in enumerate(market().terms.members)}
     alphatune.appraise(market(plain), tmp_path / "unstopped")
     alphatune.appraise(market(plain | {"appraisal.method": "exact"}), tmp_path / "plain")
     piloted = alphatune.appraise(market({"personal.enabled": False}), tmp_path / "piloted")

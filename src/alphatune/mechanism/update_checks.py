@@ -24,15 +24,22 @@ def replaying(novelties: Mapping[str, Sequence[float]], least: float) -> list[st
     return [name for name, rounds in novelties.items() if rounds and median(rounds) < least]
 
 
-def scaling(lengths: Mapping[str, Sequence[float]], steps: Mapping[str, float], most: float) -> list[str]:
+def scaling(
+    lengths: Mapping[str, Sequence[float]], steps: Mapping[str, float], lr: float, most: float
+) -> list[str]:
     """The members whose updates are usually over `most` times as long as the others' would be at their size.
 
-    An update grows with the steps at most, and with their root at least, so the kinder of the two is taken.
+    An update's drift grows with the steps until `lr` times their number reaches 1, and then with their root.
+    Its noise always grows with their root. Of the two, the one that is kinder to the member is taken.
     """
+    drift = {name: min(lr * count, math.sqrt(lr * count)) for name, count in steps.items()}
 
     def excess(name: str, t: int) -> float:
-        ratios = {other: steps[name] / steps[other] for other in lengths if other != name}
-        expected = median(lengths[other][t] * max(r, math.sqrt(r)) for other, r in ratios.items())
+        expected = median(
+            lengths[other][t] * max(drift[name] / drift[other], math.sqrt(steps[name] / steps[other]))
+            for other in lengths
+            if other != name
+        )
         return lengths[name][t] / max(expected, _TINY)
 
     return [

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from alphatune.member.base_rates import without_base_rates
 from alphatune.member.learner import Learner
 from alphatune.member.learning.curvature import Tangents
 from alphatune.member.learning.training import Outcome, Trainer
@@ -30,7 +31,9 @@ def train(learner: Learner, request: Train, t: int, stacked: Outcome | None) -> 
 
 
 def _trainer(learner: Learner, request: Train) -> Trainer:
-    trainer = learner.trainer() if request.pilot is None else learner.pilot_trainer(request.pilot)
+    if request.pilot is None:
+        return replace(learner.trainer(), share=request.share)
+    trainer = without_base_rates(learner.pilot_trainer(request.pilot), learner.data.profile, learner.schema)
     return replace(trainer, share=request.share)
 
 

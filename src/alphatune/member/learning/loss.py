@@ -33,6 +33,8 @@ class Loss:
     positive: int | None = None
     take_apart: Callable[[Tensor], tuple[Tensor, Tensor | None]] = _unweighted
     """A function from targets as rows hold them to the targets proper and any row weights."""
+    training_offsets: Tensor | None = None
+    """What is added to each class's logit before a row is trained on."""
 
     @staticmethod
     def of(
@@ -75,6 +77,8 @@ class Loss:
         return losses if weights is None else losses * weights
 
     def for_training(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        if self.training_offsets is not None:
+            outputs = outputs + self.training_offsets
         targets, weights = self.take_apart(targets)
         if self.class_weights is not None:
             weights = self.class_weights[targets] * (1 if weights is None else weights)

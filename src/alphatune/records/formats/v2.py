@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from alphatune.mechanism import update_checks
@@ -12,10 +12,12 @@ from alphatune.records.formats import v1
 from alphatune.records.formats.base import Format
 
 if TYPE_CHECKING:
+    from alphatune.records.entries import AppraisalRound
     from alphatune.records.state import LedgerState
+    from alphatune.terms import Terms
 
-_LONGEST_UPDATE = 2.5
-_LEAST_NOVELTY = 0.05
+_LONGEST_UPDATE = 3.0
+_LEAST_NOVELTY = 0.3
 
 
 def flags(state: LedgerState) -> list[Flag]:
@@ -26,19 +28,26 @@ def flags(state: LedgerState) -> list[Flag]:
     return [*_update_flags(state), *of_appraisal, *_personal_flags(state)]
 
 
-def _update_flags(state: LedgerState) -> Iterator[Flag]:
-    rounds, members = state.appraisal_rounds, state.terms.members
-    settings = state.terms.training.hyperparameters()
+def update_flags(terms: Terms, rows: Mapping[str, float], rounds: Sequence[AppraisalRound]) -> Iterator[Flag]:
+    """The checks on the pilots' updates. `rows` are those that count at each member."""
+    settings = terms.training.hyperparameters()
     steps = {
-        name: settings.steps or math.ceil(state.agreed.counted_rows(name) / settings.batch_size)
-        for name in members
+        name: settings.steps or settings.epochs * math.ceil(count / settings.batch_size)
+        for name, count in rows.items()
     }
-    lengths = {name: [r.lengths[name] for r in rounds if r.lengths] for name in members}
-    for name in update_checks.scaling(lengths, steps, _LONGEST_UPDATE):
+    lengths = {name: [r.lengths[name] for r in rounds if r.lengths] for name in rows}
+    for name in update_checks.scaling(
+        lengths, steps, settings.lr * terms.appraisal.lr_factor, _LONGEST_UPDATE
+    ):
         yield Flag(kind="scales-updates", member=name)
-    novelties = {name: [r.novelty[name] for r in rounds if name in r.novelty] for name in members}
+    novelties = {name: [r.novelty[name] for r in rounds if name in r.novelty] for name in rows}
     for name in update_checks.replaying(novelties, _LEAST_NOVELTY):
         yield Flag(kind="replays-updates", member=name)
+
+
+def _update_flags(state: LedgerState) -> Iterator[Flag]:
+    rows = {name: state.agreed.counted_rows(name) for name in state.terms.members}
+    return update_flags(state.terms, rows, state.appraisal_rounds)
 
 
 def _personal_flags(state: LedgerState) -> Iterator[Flag]:
@@ -56,7 +65,7 @@ FORMAT = Format(
     version=2,
     holds=lambda terms: True,
     flags=flags,
-    result_fields=v1.FORMAT.result_fields | {"asks", "trained", "took_part", "payment_ranges"},
+    result_fields=v1.FORMAT.result_fields | {"asks", "trained", "took_part", "payment_ranges", "privacy"},
     cost_fields=v1.FORMAT.cost_fields | {"personal"},
     records_clearing=True,
     records_tasks=True,
