@@ -52,12 +52,12 @@ def appraise_round(context: RunContext, exchange: Exchange, state: PilotState | 
         return _fedavg_round(context, exchange, reference, servers[0], state.stopping, t)
     gradients = _gradients(context, exchange, state.servers, servers, t)
     credit = np.stack([_credit(context, *pair) for pair in zip(updates, gradients, strict=True)])
-    entries = reference.entries(
-        exchange,
-        t,
-        lengths=_lengths(terms.members, updates),
-        novelty=_novelty(terms.members, updates[0], merged[0], state.replayable),
-    )
+    seen = {
+        "lengths": _lengths(terms.members, updates),
+        "novelty": _novelty(terms.members, updates[0], merged[0], state.replayable),
+    }
+    # Under privacy noise sets an update's length and direction, so neither would show a cheat.
+    entries = reference.entries(exchange, t, **({} if terms.privacy else seen))
     benefit, step = state.benefit + credit, servers[0].model.parameters - state.servers[0].model.parameters
     if t < last:
         return Step(
