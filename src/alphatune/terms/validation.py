@@ -38,7 +38,6 @@ def resolve(keys: Mapping[str, Any], folder: Path) -> tuple[Terms, dict[str, Mem
     configs = {name: _config(name, tables[name], folder, rules, problems) for name in terms.members}
     asks = {name: config.ask for name, config in configs.items() if config and Decimal(config.ask)}
     problems += budget_problems(terms, configs)
-    problems += ["privacy: this release cannot run a private market"] * bool(terms.privacy)
     problems += _ask_problems(asks, rules, "asks" in keys)
     if problems:
         raise InputError(*dict.fromkeys(problems))

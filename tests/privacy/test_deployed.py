@@ -1,0 +1,25 @@
+"""A private market between real nodes and an operator, in one process."""
+
+from types import SimpleNamespace
+
+import alphatune
+from tests.flare.bench import Bench
+from tests.privacy.private_markets import market
+
+
+def test_the_operator_gets_no_scores_and_a_restarted_node_spends_nothing_more(tmp_path):
+    bids = {"a": "100", "b": "0"}
+    scenario = SimpleNamespace(market=market, folder=tmp_path, names="ab", home=tmp_path.joinpath, bids=bids)
+    with Bench(scenario) as bench:
+        context = bench.appraise()
+        log = (spent := bench.nodes["a"].out / "privacy/spent.jsonl").read_bytes()
+        bench.stop("a")
+        bench.start("a")
+        assert spent.read_bytes() == log
+        bench.trade(context)
+        bench.hand_over("ab")
+    operators, own = alphatune.load(bench.run), alphatune.load(tmp_path / "a/out")
+    assert (operators.scores, [*own.scores]) == ({}, ["a"])
+    assert operators.privacy == own.privacy and 7.5 < own.privacy["a"]["epsilon"] <= 8
+    assert alphatune.verify(bench.run).payments == alphatune.verify(own.directory).payments
+    assert not [*bench.run.rglob("secret")]

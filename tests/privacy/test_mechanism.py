@@ -1,0 +1,113 @@
+"""What the accountant assumes of each sum, and of the parts that it is taken over."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch import nn
+
+from alphatune.member.data import Rows
+from alphatune.member.privacy import parts
+from alphatune.member.privacy.randomness import SecretStream
+from alphatune.member.privacy.schedule import Use
+from alphatune.member.privacy.sums import NoisySums, Units
+from alphatune.protocol.messages import PilotGradient, ScoreForTuning, Train
+from benchmarks import canaries
+from tests.privacy.private_markets import SECRET, ask, market, member, rows
+
+seeded = settings(max_examples=40, derandomize=True, deadline=None)
+
+
+def noisy_sum(vectors, unit_of, rate=1.0, noise=0.0, clip=1.0, key=SECRET):
+    units = Units(Rows(vectors.__getitem__, torch.zeros(len(vectors))), np.array(unit_of))
+    sums = NoisySums(units, Use(("all",), rows=1, rounds=1, rate=rate, noise=noise), SecretStream(key))
+    return rate * sums.mean(lambda inputs, _: inputs.split(3, dim=1), vectors.shape[1], clip)
+
+
+@seeded
+@given(
+    st.lists(st.integers(1, 7), min_size=1, max_size=6),
+    st.sampled_from([0.01, 1e9, np.inf, np.nan]),
+    st.data(),
+)
+def test_a_row_or_a_group_moves_a_sum_by_at_most_the_clip(sizes, wildness, data):
+    unit_of = np.repeat(range(len(sizes)), sizes)
+    vectors = torch.tensor(np.random.default_rng(0).normal(size=(len(unit_of), 5)), dtype=torch.float32)
+    chosen = torch.tensor(unit_of == data.draw(st.integers(0, len(sizes) - 1)))[:, None]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("alphatune.member.privacy.sums._NUMBERS_AT_ONCE", 15)  # so that groups span batches
+        blank, wild = (
+            noisy_sum(torch.where(chosen, value, vectors), unit_of, noise=3) for value in (0, wildness)
+        )
+    assert (wild - blank).norm() <= 1.0001
+
+
+def test_the_noise_has_the_deviation_that_is_counted():
+    noise = noisy_sum(torch.zeros(1, 30_000), [0], noise=3, clip=2)
+    assert (noise.mean(), noise.std()) == pytest.approx((0, 6), abs=0.1)
+
+
+def test_each_row_is_sampled_on_its_own_so_that_batches_vary_in_size():
+    sizes = [
+        noisy_sum(torch.ones(400, 1), range(400), rate=0.25, key=bytes([k]) * 32).item() for k in range(200)
+    ]
+    assert np.mean(sizes) == pytest.approx(100, abs=2)
+    assert np.var(sizes) == pytest.approx(75, rel=0.3)
+
+
+@seeded
+@given(st.lists(st.integers(0, 5), min_size=2, max_size=30), st.data())
+def test_taking_a_row_away_moves_no_other_row_even_among_copies(contents, data):
+    def dealt(values):
+        drawn = parts.lots([bytes([value]) for value in values], np.arange(len(values)), b"key")
+        return set(zip(values, map(tuple, drawn), strict=True))
+
+    gone = data.draw(st.integers(0, len(contents) - 1))
+    assert dealt(contents[:gone] + contents[gone + 1 :]) < dealt(contents)
+
+
+def test_a_group_stays_whole_and_another_group_does_not_move_it():
+    frame = rows(0).assign(patient=np.arange(200) // 4)
+    whole, fewer = (
+        member(market({"task.group": "patient"}, a={"data": data})).learner.data.splits
+        for data in (frame, frame[4:])
+    )
+    for split, places in whole.items():
+        assert set(np.bincount(places // 4)) == {0, 4}
+        assert set(places[places >= 4] - 4) == set(fewer[split])
+
+
+def with_dropout(input_shape, outputs):
+    return nn.Sequential(nn.Linear(input_shape[0], 4), nn.Dropout(0.5), nn.Linear(4, outputs))
+
+
+def test_every_message_carries_the_noise_of_its_line_in_the_log(tmp_path):
+    """The model's weights for a column that is always zero get noise and nothing else."""
+    width, still = 2000, {"lr": 1, "clip": 0, "weight_decay": 0}
+    data = {"data": (torch.zeros(200, width), torch.arange(200) % 2)}
+    one = member(market({"training": still, "task.classes": {"no": 0, "yes": 1}}, a=data))
+    model, keys = one.learner.initial, one.learner.terms.privacy
+    sent = [
+        ask(one, Train(model=model), tmp_path).update.delta,
+        ask(one, PilotGradient(model=model, pilot=1), tmp_path).gradient,
+        ask(one, ScoreForTuning(model=model, gradient=True), tmp_path).gradient,
+    ]
+    logged = [line.sums[0] for line in one.private.account(tmp_path).lines()]
+    clips = [keys.clip, keys.validation_clip, keys.validation_clip]
+    for vector, sums, clip, expected_rows in zip(sent, logged, clips, [120, 40, 40], strict=True):
+        deviation = sums.noise * clip * sums.count**0.5 / (sums.rate * expected_rows)
+        assert vector[: 2 * width].std() == pytest.approx(deviation, rel=0.05)
+
+
+def test_dropout_is_off_so_that_no_gradient_depends_on_a_rows_place(tmp_path):
+    one = member(market({"task.model": with_dropout}))
+    first = ask(one, Train(model=one.learner.initial), tmp_path).update.delta
+    torch.manual_seed(1)
+    assert np.array_equal(first, ask(one, Train(model=one.learner.initial), tmp_path).update.delta)
+
+
+def test_canaries_are_found_without_privacy_and_hidden_with_it():
+    plain, private = (canaries.measure(epsilon, seed=0, count=300, rounds=2) for epsilon in (None, 1))
+    assert plain["bound"] > 1.5 and plain["auc"] > 0.85
+    assert private["bound"] < 1 and private["auc"] < 0.65
