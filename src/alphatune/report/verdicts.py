@@ -70,10 +70,12 @@ class Scores:
         def pair(metric: Metric) -> str:
             return f"{self.written(self.final, metric)} against {self.written(rival, metric)}"
 
+        gloss = ", the best that you had before any bid" * (rival == "unpaid")
         also = "".join(f" Its {metric_name(metric.name)} is {pair(metric)}." for metric in others)
         return (
             f"On {rows} {metric_name(tuned.name)}, your {model_name(terms, self.final)} model "
-            f"{_RELATIONS[self.against(rival)]} your {model_name(terms, rival)} model: {pair(tuned)}.{also}"
+            f"{_RELATIONS[self.against(rival)]} your {model_name(terms, rival)} model{gloss}: "
+            f"{pair(tuned)}.{also}"
         )
 
     def advice(self, name: str) -> Advice | None:

@@ -1,5 +1,6 @@
 """The impartial rule in words."""
 
+import math
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import cached_property
@@ -28,7 +29,7 @@ class Impartial(ByShares):
 
     def prospects(self, name: str) -> list[Section]:
         k, reserve = self.place[name], self.offers.reserve
-        share_sum = sum((row[k] for row in self.shares), Fraction())
+        share_sum = Fraction(math.fsum(row[k] for row in self.shares))  # An exact sum grows with N.
 
         def influence(bid: int) -> float:
             return impartial.influence_of(
