@@ -11,8 +11,9 @@ from alphatune.api.proposal import Proposal
 from alphatune.errors import InputError
 from alphatune.schema import Kind, Profile, Schema, fold
 from alphatune.terms import MemberConfig, TaskTerms
-from alphatune.terms.consistency import roster_problems
+from alphatune.terms.consistency import roster_problems, target_problems
 from alphatune.terms.keys import MAX_MEMBERS
+from alphatune.terms.task import TASK_KINDS
 
 _REASONS = {"identifier": "names or record numbers", "text": "free text or rare values", "empty": "empty"}
 
@@ -21,10 +22,12 @@ _DRAFT = "# A draft with problems, which `alphatune check` lists. `init` replace
 
 def init(
     files: Iterable[str | os.PathLike[str]],
-    label: str = "label",
+    label: str | Sequence[str] = "label",
     out: str | os.PathLike[str] = Path("market.toml"),
     *,
     kind: Kind | None = None,
+    event: str | None = None,
+    weight: str | None = None,
     columns: Sequence[str] | None = None,
     classes: Mapping[str, Sequence[object]] | None = None,
     encoding: str | None = None,
@@ -42,9 +45,9 @@ def init(
     if absent := [path for path in members.values() if not os.path.lexists(path)]:
         raise InputError(*(f"{path}: there is no such file or folder. Check the path." for path in absent))
     how = {"encoding": encoding, "delimiter": delimiter, "decimal": decimal, "sheet": sheet}
-    given = {"label": label, "columns": columns or None, "classes": classes} | (
-        {"kind": kind} if kind else {}
-    )
+    given = {"label": label, "columns": columns or None, "classes": classes, "event": event, "weight": weight}
+    kind = kind or ("survival" if event else None)
+    given |= {"kind": kind} if kind else {}
     proposal = Proposal(TaskTerms.model_validate(given), members, how)
     try:
         _examine(proposal, keep_kind=bool(kind or classes))
@@ -69,18 +72,23 @@ def _examine(proposal: Proposal, keep_kind: bool) -> None:
     task = proposal.task
     covered = {fold(word) for name, words in (task.classes or {}).items() for word in (name, *words)}
     how: dict[str, Any] = dict(proposal.reading)
-    found = survey(proposal.members, Reading(task.label_columns[0], task.columns, **how))
+    first, *others = task.label_columns if task.event or not task.facts.has_event else task.label_columns[:-1]
+    found = survey(proposal.members, Reading(first, task.columns, other_labels=tuple(others), **how))
+    kind = task.kind if keep_kind else "survival" if found.event else found.kind
     proposal.ignored = {found.titles[name]: reason for name, reason in found.uneven.items()}
     proposal.group = next((found.titles[name] for name in found.repeating), None)
     proposal.unlabelled = sum(rows for word, rows in found.unlabelled.items() if word not in covered)
     proposal.task = task.model_copy(
         update={
-            "kind": task.kind if keep_kind else found.kind,
+            "kind": kind,
+            "event": task.event or (found.event if TASK_KINDS[kind].has_event else None),
             "categorical": tuple(found.titles[name] for name in found.coded),
             "ignore": tuple(proposal.ignored),
             "missing_labels": "skip" if proposal.unlabelled else "refuse",
         }
     )
+    if problems := list(target_problems(proposal.task)):
+        raise InputError(*problems)
     configs = {name: MemberConfig(data=path, **how) for name, path in proposal.members.items()}
     profiles, proposal.schema = _rehearse(configs, proposal.task)
     proposal.ignored |= {

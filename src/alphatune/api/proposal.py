@@ -63,8 +63,15 @@ class Proposal:
 
     def _label_lines(self) -> list[str]:
         task, schema = self.task, self.schema
-        others = " or ".join(_toml(kind) for kind in TASK_KINDS if kind != task.kind)
+        others = ", ".join(_toml(kind) for kind in TASK_KINDS if kind != task.kind)
         lines = [f"label = {_toml(task.label)}", f'kind = "{task.kind}"  # or {others}']
+        if task.event:
+            lines.append(f"event = {_toml(task.event)}  # 1 where it was seen, 0 where the time is censored")
+        if schema and schema.horizons:
+            times = ", ".join(f"{time:.10g}" for time in schema.horizons)
+            lines.append(f"horizons = [{times}]  # the times at which survival is predicted")
+        if task.weight:
+            lines.append(f"weight = {_toml(task.weight)}  # how much each row counts")
         if schema:
             lines.append(
                 f'model = "{task.model_for(schema.form)}"  # linear, mlp, cnn, or "package.module:factory"'
@@ -74,6 +81,12 @@ class Proposal:
             lines.append(f"classes = {{ {pairs} }}")
         elif schema and 0 < len(schema.classes) <= 20:
             lines.append(f"# The classes are {_toml(schema.classes)}. To merge some, set `classes`.")
+        if schema and schema.has_rare_class and schema.positive is not None:
+            share, name = min(schema.class_counts) / sum(schema.class_counts), schema.classes[schema.positive]
+            lines += [
+                f"positive = {_toml(name)}  # the class to flag, which {share:.1%} of the rows have",
+                "# A member flags by its best F1, unless its table sets a `recall` or a `precision`.",
+            ]
         if self.unlabelled:
             lines.append(f'missing_labels = "skip"  # leaves out the rows with no label: {self.unlabelled:,}')
         return lines

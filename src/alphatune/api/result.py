@@ -64,17 +64,25 @@ class Result(Summary):
         factory: Factory | None = None,
         *,
         member: str | None = None,
+        recall: float | None = None,
+        precision: float | None = None,
+        threshold: float | None = None,
         **reading: Any,
     ) -> "pd.DataFrame":
-        """A `prediction` column, and for classes a `probability_CLASS` column each.
+        """A `prediction` column, and for classes a `probability_CLASS` column each, or the kind's own.
 
-        The model is chosen as by `model`.
+        The model is chosen as by `model`. `recall`, `precision` or `threshold` moves its threshold.
         `data` is anything that a member's data may be, with or without the label. `reading` takes a
         member's `encoding`, `delimiter`, `decimal` and `sheet`.
         """
-        from alphatune.member.prediction import predict
+        from alphatune.member.learning.model_file import read_card
+        from alphatune.member.prediction import predict, thresholds_for
 
-        return predict(*self._open(which, factory, member), data, self._state.terms.edition, **reading)
+        card = read_card(model_path(self._directory, self._state, which, member))
+        thresholds = thresholds_for(card.data_schema, card.decision, recall, precision, threshold)
+        return predict(
+            *self._open(which, factory, member), data, self._state.terms.edition, thresholds, **reading
+        )
 
     def to_frame(
         self, table: Literal["members", "scores", "benefit", "rounds"] = "members"

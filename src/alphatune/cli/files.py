@@ -17,11 +17,19 @@ File = Annotated[Path, Argument(metavar="FILE", help="A data file, or a folder o
 
 def init(
     files: Annotated[list[Path], Argument(metavar="FILE...", help="A file or image folder for each member.")],
-    label: Label = "label",
+    label: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="The column to predict. Give it again for each of several."),
+    ] = None,
     out: Annotated[Path, Option(metavar="FILE", help="The market file to write.")] = Path("market.toml"),
     kind: Annotated[
-        Literal["classification", "regression"] | None, Option(help="If not as proposed.")
+        Literal["classification", "regression", "multilabel", "survival"] | None,
+        Option(help="If not as proposed."),
     ] = None,
+    event: Annotated[
+        str | None, Option(metavar="COLUMN", help="For survival: 1 if seen, 0 if censored.")
+    ] = None,
+    weight: Annotated[str | None, Option(metavar="COLUMN", help="How much each row counts.")] = None,
     columns: Columns = None,
     classes: Annotated[
         list[str] | None,
@@ -38,7 +46,15 @@ def init(
     }
     reading = _reading(encoding, delimiter, decimal, sheet)
     path = alphatune.init(
-        files, label, out, kind=kind, columns=names(columns), classes=meanings or None, **reading
+        files,
+        label or "label",
+        out,
+        kind=kind,
+        event=event,
+        weight=weight,
+        columns=names(columns),
+        classes=meanings or None,
+        **reading,
     )
     print(f"Wrote {path}. Read it, and then: alphatune run {path} --out run")
 
@@ -68,6 +84,13 @@ def predict(
     ] = None,
     member: Annotated[str | None, Option(metavar="NAME", help="Whose personal or solo model.")] = None,
     factory: Annotated[str | None, Option(metavar="MODULE:NAME", help="A custom model's factory.")] = None,
+    recall: Annotated[
+        float | None, Option(help="Flag enough rows to find this share of the positives.")
+    ] = None,
+    precision: Annotated[
+        float | None, Option(help="Flag as many rows as keep this share of flags right.")
+    ] = None,
+    threshold: Annotated[float | None, Option(help="Flag the rows with at least this probability.")] = None,
     encoding: Encoding = None,
     delimiter: Delimiter = None,
     decimal: DecimalMark = None,
@@ -77,7 +100,16 @@ def predict(
     from alphatune.records.summary import spreadsheet
 
     reading = _reading(encoding, delimiter, decimal, sheet)
-    frame = alphatune.load(folder).predict(file, model, factory, member=member, **reading)
+    frame = alphatune.load(folder).predict(
+        file,
+        model,
+        factory,
+        member=member,
+        recall=recall,
+        precision=precision,
+        threshold=threshold,
+        **reading,
+    )
     if isinstance(sys.stdout, io.TextIOWrapper):  # The locale's encoding may lack a class's letters.
         sys.stdout.reconfigure(encoding="utf-8")
     sys.stdout.write(spreadsheet([tuple(frame), *frame.itertuples(index=False)]).decode("utf-8-sig"))

@@ -1,16 +1,21 @@
 """Scoring a member's models by every metric, for its preview and its statement."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+
+import torch
 
 from alphatune.mechanism.randomness import derive_seed
 from alphatune.member import personal, solo
+from alphatune.member.data.batches import Rows, copy_rows
 from alphatune.member.learner import Learner
-from alphatune.member.learning import metrics, trees
+from alphatune.member.learning import metrics, thresholds, trees
 from alphatune.member.learning.metrics import Measurement, Predictions
 from alphatune.member.learning.scoring import Scorer
 from alphatune.protocol.messages import Assessment, Personal, ScoreAllMetrics
 from alphatune.protocol.model import Model
+from alphatune.schema.decision import Decision
 
 Row = dict[str, Measurement | None]
 
@@ -18,26 +23,42 @@ Row = dict[str, Measurement | None]
 def assess(learner: Learner, request: ScoreAllMetrics, folder: Path) -> Assessment:
     scorer, alone = learner.scorer(request.split), solo.load(learner, folder)
     shared: dict[str, Row] = {name: _scores(learner, scorer, model) for name, model in request.models.items()}
-    own, trained, about = {"solo": _scores(learner, scorer, alone.model)}, alone.trained, None
+    decision = _decision(learner, alone.model)
+    if alone.model and decision:
+        solo.record(learner, alone.model, decision, folder)
+    own, trained, about = {"solo": _scores(learner, scorer, alone.model, decision)}, alone.trained, None
     if learner.terms.personal.enabled:
         candidates = personal.candidates(learner, request.models, folder)
         origin, model = candidates.best(learner)
         if request.split == "test":
-            own["unpaid"] = _scores(learner, scorer, candidates.best(learner, without="delivered")[1])
+            _, unpaid = candidates.best(learner, without="delivered")
+            own["unpaid"] = _scores(learner, scorer, unpaid, _decision(learner, unpaid))
             own |= _trees(learner, scorer)
-        kept = {"personal": _scores(learner, scorer, model)}
+        decision = _decision(learner, model)
+        kept = {"personal": _scores(learner, scorer, model, decision)}
         gaps = metrics.assessment(own | shared | kept).gap_errors
-        about = Personal(origin=origin, file=personal.save(learner, model, folder), gap_errors=gaps)
+        about = Personal(origin=origin, file=personal.save(learner, model, decision, folder), gap_errors=gaps)
         own, trained = own | kept, trained + candidates.work["trained"]
     more = {"trained": trained, "scored": len(own | shared) * len(scorer.rows), "personal": about}
     return metrics.assessment(own | shared).model_copy(update=more)
 
 
-def _scores(learner: Learner, scorer: Scorer, model: Model | None) -> Row:
-    return _measured(learner, scorer, scorer.predict(model) if model else None)
+def _decision(learner: Learner, model: Model | None) -> Decision | None:
+    """Every model that the member makes itself gets thresholds, or sharing would be credited with them."""
+    if not (model and learner.terms.personal.enabled and thresholds.applies_to(learner.schema)):
+        return None
+    return thresholds.decide(learner.scorer().predict(model), learner.schema, learner.aim)
 
 
-def _measured(learner: Learner, scorer: Scorer, predictions: Predictions | None) -> Row:
+def _scores(learner: Learner, scorer: Scorer, model: Model | None, decision: Decision | None = None) -> Row:
+    return _measured(learner, scorer, scorer.predict(model) if model else None, decision)
+
+
+def _measured(
+    learner: Learner, scorer: Scorer, predictions: Predictions | None, decision: Decision | None
+) -> Row:
+    if predictions and decision:
+        predictions = replace(predictions, thresholds=decision.thresholds)
     names = learner.terms.metrics_for(learner.schema)
     return {name: scorer.measure(name, predictions) if predictions else None for name in names}
 
@@ -49,9 +70,13 @@ def _trees(learner: Learner, scorer: Scorer) -> dict[str, Row]:
         return {}
     targets, weights = learner.loss.take_apart(train.targets)
     seed = derive_seed(learner.terms.seed, "trees")
-    outputs = trees.tree_outputs(learner.schema, replace(train, targets=targets), scorer.rows, seed, weights)
+    validation = learner.scorer()
+    asked = [validation.rows, scorer.rows]
+    inputs = torch.cat([rows.take(slice(None)) for rows in asked])
+    both = Rows(partial(copy_rows, inputs), torch.cat([rows.targets for rows in asked]))
+    outputs = trees.tree_outputs(learner.schema, replace(train, targets=targets), both, seed, weights)
     if outputs is None:
         return {}
-    return {
-        "trees": _measured(learner, scorer, scorer.predictions_from(learner.loss.as_if_weighted(outputs)))
-    }
+    outputs, cut = learner.loss.as_if_weighted(outputs.to(learner.network.device)), len(validation.rows)
+    decision = thresholds.decide(validation.predictions_from(outputs[:cut]), learner.schema, learner.aim)
+    return {"trees": _measured(learner, scorer, scorer.predictions_from(outputs[cut:]), decision)}

@@ -15,6 +15,7 @@ from alphatune.member.learning.scoring import Scorer
 from alphatune.member.learning.training import Trainer
 from alphatune.protocol.model import Model, ModelSpec
 from alphatune.schema import Schema
+from alphatune.schema.decision import Aim
 from alphatune.terms import Terms
 
 
@@ -27,15 +28,22 @@ class Learner:
     network: Network
     initial: Model
     loss: Loss
+    aim: Aim
+    """What the member wants of its own models' thresholds."""
     _folds: list[tuple[Rows, Rows]] = field(default_factory=list)
 
     @staticmethod
     def of(
-        name: str, data: MemberData, builder: ModelBuilder, schema: Schema, device: torch.device
+        name: str,
+        data: MemberData,
+        builder: ModelBuilder,
+        schema: Schema,
+        device: torch.device,
+        aim: Aim | None = None,
     ) -> "Learner":
         network, initial = builder.network(schema, device)
         loss = Loss.of(builder.terms, schema, builder.plugins, device, network)
-        return Learner(name, data, builder, schema, network, initial, loss)
+        return Learner(name, data, builder, schema, network, initial, loss, aim or Aim())
 
     @property
     def terms(self) -> Terms:

@@ -66,6 +66,7 @@ class Member:
             self.profile, self.warnings = self.private.profile, opened.warnings
             self._learner, self.device = opened.learner, opened.learner.network.device
             return
+        self._aim = config.aim
         self._data = open_data(name, config, self._terms.task, self._terms.seed, recorded)
         self.profile, self.warnings = self._data.profile, self._data.warnings
         try:
@@ -131,7 +132,9 @@ class Member:
                 assert_never(request)
 
     def _agree(self, request: m.Agree) -> m.Readiness:
-        learner = Learner.of(self.name, self._data, self._builder, request.data_schema, self.device)
+        learner = Learner.of(
+            self.name, self._data, self._builder, request.data_schema, self.device, self._aim
+        )
         if learner.network.digest != request.network:
             differs = "its network differs from the coordinator's in its tensors or their frozen values"
             return m.Readiness(problems=(differs,))

@@ -14,6 +14,7 @@ from alphatune.protocol.messages import Origin, SharedModels
 from alphatune.protocol.model import Model
 from alphatune.records import files
 from alphatune.records.ledger import sha256
+from alphatune.schema.decision import Decision
 
 
 @dataclass(frozen=True)
@@ -48,9 +49,9 @@ def candidates(learner: Learner, shared: SharedModels, folder: Path, *, afresh: 
     return Candidates(made)
 
 
-def save(learner: Learner, model: Model, folder: Path) -> str:
+def save(learner: Learner, model: Model, decision: Decision | None, folder: Path) -> str:
     """Write the personal model's file, and return its SHA-256."""
-    content = learner.spec.export(model)
+    content = learner.builder.export(learner.schema, model, decision)
     files.write_atomically(folder / files.PERSONAL, content)
     return sha256(content)
 

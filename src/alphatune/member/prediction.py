@@ -1,5 +1,6 @@
 """Applying a finished model to new rows."""
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,14 +11,25 @@ import pandas as pd
 from alphatune.errors import InputError
 from alphatune.member.data import prepare_inputs
 from alphatune.member.learning.kinds import KINDS
+from alphatune.member.learning.kinds.base import Thresholds
 from alphatune.member.learning.network import Network
 from alphatune.member.learning.runtime import reporting_memory
 from alphatune.member.learning.scoring import outputs_for
+from alphatune.member.learning.thresholds import applies_to
+from alphatune.problems import quoted
 from alphatune.schema import Schema, fold, is_number
+from alphatune.schema.decision import Aim, Decision
 
 
 @reporting_memory()
-def predict(network: Network, schema: Schema, data: Any, edition: int = 1, **reading: Any) -> pd.DataFrame:
+def predict(
+    network: Network,
+    schema: Schema,
+    data: Any,
+    edition: int = 1,
+    thresholds: Thresholds = None,
+    **reading: Any,
+) -> pd.DataFrame:
     """The kind's columns for each row. From edition 2, a predicted class has the type of the labels."""
     inputs = prepare_inputs(Path(data) if isinstance(data, str | os.PathLike) else data, schema, **reading)
     outputs = outputs_for(network, inputs)
@@ -26,12 +38,54 @@ def predict(network: Network, schema: Schema, data: Any, edition: int = 1, **rea
     if network.convention.any_shape:
         outputs = network.convention.from_logits(outputs)
     columns: dict[str, Any] = {"file": inputs.names} if inputs.names else {}
-    columns |= KINDS[schema.kind].columns(outputs, schema)
+    columns |= KINDS[schema.kind].columns(outputs, schema, thresholds)
     if edition > 1 and schema.classes and "prediction" in columns:
         columns["prediction"] = pd.Series(columns["prediction"]).map(_typed(schema.classes)).to_numpy()
     return pd.DataFrame(
         columns, index=data.index if isinstance(data, pd.DataFrame) and len(data) == len(inputs) else None
     )
+
+
+def thresholds_for(
+    schema: Schema,
+    decision: Decision | None,
+    recall: float | None = None,
+    precision: float | None = None,
+    threshold: float | None = None,
+) -> Thresholds:
+    """The thresholds in a model's file, or those that one of the three options asks for."""
+    given = {"recall": recall, "precision": precision, "threshold": threshold}
+    asked = {name: value for name, value in given.items() if value is not None}
+    if len(asked) > 1:
+        raise InputError(f"give only one of {' and '.join(asked)}, since each sets the threshold")
+    for name, value in asked.items():
+        if not applies_to(schema):
+            raise InputError(
+                f"{name}: only a model of two classes or of several yes-or-no labels has a threshold"
+            )
+        if not 0 <= value <= 1:
+            raise InputError(f"{name}: it should be between 0 and 1, such as 0.8, not {value}")
+        if name != "threshold" and not decision:
+            raise InputError(
+                f"{name}: only a member's personal or solo model of edition 2 knows its {name}; name the "
+                "member, or give a threshold"
+            )
+    if threshold is not None:
+        return (threshold,) * (len(schema.labels) or 1)
+    if not decision:
+        return None
+    aim = Aim(**asked) if asked else decision.aim
+    points = [aim.point_on(curve) for curve in decision.curves]
+    for name, point in zip(schema.label_columns, points, strict=False):
+        if not aim.is_met_by(point):
+            logging.getLogger("alphatune").warning(
+                "No threshold for %s reached a precision of %g on the validation rows. The most precise, "
+                "with %.2f, is used.",
+                quoted(name),
+                aim.precision,
+                point.precision,
+            )
+    return tuple(point.threshold for point in points) if asked else decision.thresholds
 
 
 def _typed(classes: Sequence[str]) -> Mapping[str, object]:

@@ -7,6 +7,8 @@ from alphatune.member.learner import Learner
 from alphatune.member.learning import fine_tuning
 from alphatune.member.own_models import Made
 from alphatune.protocol.model import Model
+from alphatune.records import checksums
+from alphatune.schema.decision import Decision
 
 
 def train(learner: Learner, initial: Model, folder: Path) -> Made:
@@ -15,6 +17,11 @@ def train(learner: Learner, initial: Model, folder: Path) -> Made:
 
 def load(learner: Learner, folder: Path) -> Made:
     return own_models.kept(learner, _path(learner, folder), lambda: _make(learner, learner.initial))
+
+
+def record(learner: Learner, model: Model, decision: Decision, folder: Path) -> None:
+    """Write the solo model's file again, with its thresholds."""
+    checksums.write(_path(learner, folder), learner.builder.export(learner.schema, model, decision))
 
 
 def _path(learner: Learner, folder: Path) -> Path:

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from alphatune.errors import AlphatuneError, InputError
 from alphatune.member.data import Rows
 from alphatune.member.learner import Learner
-from alphatune.member.learning import model_file, runtime
+from alphatune.member.learning import model_file, runtime, thresholds
 from alphatune.member.learning.convention import ConventionError
 from alphatune.member.learning.curvature import Tangents
 from alphatune.member.learning.scoring import Scorer, outputs_for
@@ -28,6 +28,11 @@ _CAUSE_LENGTH = 300
 
 def problems(learner: Learner) -> list[str]:
     """Why the member cannot meet the terms. A failure of the user's own code raises `InputError`."""
+    if learner.aim.is_set and not (learner.terms.personal.enabled and thresholds.applies_to(learner.schema)):
+        return [
+            "its `recall` or `precision` sets the threshold of a personal model, which needs edition = 2 and "
+            "two classes or several yes-or-no labels; remove the key"
+        ]
     validation = learner.scorer()
     if undefined := _score(learner, validation):
         return undefined

@@ -45,10 +45,10 @@ def _task(terms: Terms) -> Iterator[str]:
         yield f'task.loss: "{task.loss}" is not an import path such as "package.module:function"'
     if task.classes and not task.facts.has_classes:
         yield f"task.classes: a {task.kind} has no classes; remove them or change task.kind"
-    yield from _targets(task)
+    yield from target_problems(task)
 
 
-def _targets(task: TaskTerms) -> Iterator[str]:
+def target_problems(task: TaskTerms) -> Iterator[str]:
     facts, names = task.facts, [fold(name) for name in task.label_columns]
     if not isinstance(task.label, str) and not facts.several_labels:
         yield (

@@ -2,7 +2,10 @@
 
 from typing import Any, Literal
 
+from pydantic import ValidationInfo, field_validator
+
 from alphatune.frozen import Frozen
+from alphatune.schema.decision import Aim, Share
 from alphatune.terms.privacy.keys import Delta, Epsilon
 
 SOURCES = ("data", "validation", "test")
@@ -25,5 +28,19 @@ class MemberConfig(Frozen):
     epsilon: Epsilon | None = None
     delta: Delta | None = None
     """The member's own budget under `[privacy]`, if it is stricter than the market's."""
+    recall: Share | None = None
+    precision: Share | None = None
+    """Either sets the threshold of the member's own models."""
     key: str | None = None
     """The member's public key. It is shared too, and only a deployed market reads it."""
+
+    @property
+    def aim(self) -> Aim:
+        return Aim(recall=self.recall, precision=self.precision)
+
+    @field_validator("precision")
+    @classmethod
+    def _has_one_aim(cls, precision: float | None, info: ValidationInfo) -> float | None:
+        if precision is not None and info.data.get("recall") is not None:
+            raise ValueError("a threshold can be set by a recall or by a precision, not both")
+        return precision

@@ -1,25 +1,22 @@
 """A first look at members' files, to propose a task for them."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from alphatune.errors import InputError
-from alphatune.member.data.cells import MISSING, Cells, read_cells
+from alphatune.member.data.cells import MISSING, read_cells
 from alphatune.member.data.columns import Column
 from alphatune.member.data.forms import FORMS, form_of
+from alphatune.member.data.guessing import FEW, event_among, is_time, kind_of
 from alphatune.member.data.identifiers import names_subject
 from alphatune.member.data.kinds.classes import NO_LABEL
 from alphatune.member.data.readers import read_source
 from alphatune.member.data.table import Reading, Table
 from alphatune.problems import each
 from alphatune.schema import Kind, fold
-
-FEW = 20
-"""A label or a column of codes with at most this many values is taken for classes."""
 
 
 @dataclass(frozen=True)
@@ -34,16 +31,18 @@ class Survey:
     """Identifiers that recur, and so may name a group. Those that name people come first."""
     unlabelled: dict[str, int]
     """How many rows have each word that stands for no label."""
+    event: str | None
+    """The column that seems to say whether an event was seen, if the label is a time."""
 
 
 def survey(files: Mapping[str, Path], reading: Reading) -> Survey:
     tables = each(lambda name: _labelled(read_source(files[name], reading, f"member {name}"), reading), files)
     is_table = all(FORMS[form_of(table)].reads_cells for table in tables)
     titles = {name: title for table in reversed(tables) for name, title in table.titles.items()}
-    label = fold(reading.label)
-    shared = [name for name in titles if name != label and all(name in table.titles for table in tables)]
-    cells = read_cells(tables, [label, *(shared if is_table else [])], reading.decimal)
-    columns = [Column(name, cells[name], tables) for name in cells if name != label]
+    labels = [fold(label) for label in reading.labels]
+    shared = [name for name in titles if name not in labels and all(name in table.titles for table in tables)]
+    cells = read_cells(tables, [*labels, *(shared if is_table else [])], reading.decimal)
+    columns = [Column(name, cells[name], tables) for name in cells if name not in labels]
     mixed = [column for column in columns if _is_mixed(column)]
     coded = [column.name for column in mixed if len(column.cells.categories()[1]) <= FEW]
     coded += [column.name for column in columns if column.name not in coded and _is_coded(column)]
@@ -51,27 +50,21 @@ def survey(files: Mapping[str, Path], reading: Reading) -> Survey:
     uneven |= {column.name: "mixes numbers and words" for column in mixed if column.name not in coded}
     repeating = [column.name for column in columns if _is_repeating_identifier(column)]
     repeating.sort(key=lambda name: not names_subject(titles[name]))
-    kind = _kind(cells[label], is_table)
-    unlabelled = {
-        word: int((cells[label].codes == code).sum())
-        for code, word in enumerate(cells[label].words)
-        if word in NO_LABEL
-    }
-    return Survey(kind, titles, uneven, tuple(coded), tuple(repeating), unlabelled)
+    unlabelled: Counter[str] = Counter()
+    for label in (cells[name] for name in labels):
+        blanks = {word: code for code, word in enumerate(label.words) if word in NO_LABEL}
+        unlabelled.update({word: int((label.codes == code).sum()) for word, code in blanks.items()})
+    event = event_among({titles[column.name]: column.cells for column in columns})
+    event = event if len(labels) == 1 and is_time(titles[labels[0]], cells[labels[0]]) else None
+    kind = kind_of([cells[name] for name in labels], is_table)
+    return Survey(kind, titles, uneven, tuple(coded), tuple(repeating), unlabelled, event)
 
 
 def _labelled(table: Table, reading: Reading) -> Table:
-    if fold(reading.label) not in table.titles:
+    if absent := [label for label in reading.labels if fold(label) not in table.titles]:
         remedy = "Check the label, or give the names of the columns if there is no header."
-        raise InputError(table.lacks(reading.label, "the label", remedy))
+        raise InputError(table.lacks(absent[0], "the label", remedy))
     return table
-
-
-def _kind(label: Cells, is_table: bool) -> Kind:
-    numbers = label.numbers[~np.isnan(label.numbers)]
-    distinct = np.unique(numbers)
-    is_code = not (distinct % 1).any() and (not is_table or len(distinct) <= min(FEW, len(numbers) / 2))
-    return "classification" if label.worded.sum() > len(numbers) or is_code else "regression"
 
 
 def _is_mixed(column: Column) -> bool:

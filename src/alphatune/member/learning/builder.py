@@ -1,6 +1,7 @@
 """Building the network that the terms describe."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import safetensors.torch
 import torch
@@ -12,6 +13,7 @@ from alphatune.member.learning.model_file import ModelCard
 from alphatune.member.learning.network import Network
 from alphatune.protocol.model import Model, ModelSpec
 from alphatune.schema import Schema
+from alphatune.schema.decision import Decision
 from alphatune.terms import Terms
 from alphatune.terms.plugins import Plugins
 
@@ -36,9 +38,7 @@ class ModelBuilder:
         network, initial = self.network(schema, runtime.CPU)
         self._require_fit(schema, network, initial)
 
-        def export(model: Model) -> bytes:
-            network.load(model)
-            return model_file.export(network, self._card(schema))
+        export = partial(self.export, schema)
 
         def restore(content: bytes) -> Model:
             network.load(initial)
@@ -51,6 +51,12 @@ class ModelBuilder:
 
         warnings = (*self._batch_warnings(network), *convention.cautions(network.convention, schema))
         return ModelSpec(initial, initial_for, network.sizes, network.digest, export, restore, warnings)
+
+    def export(self, schema: Schema, model: Model, decision: Decision | None = None) -> bytes:
+        """The content of the model's file."""
+        network, _ = self.network(schema, runtime.CPU)
+        network.load(model)
+        return model_file.export(network, self._card(schema).model_copy(update={"decision": decision}))
 
     def _build(self, schema: Schema, seed: int, device: torch.device) -> Network:
         card = self._card(schema)

@@ -17,6 +17,7 @@ from alphatune.member.learning import convention, models, runtime
 from alphatune.member.learning.network import Network
 from alphatune.records.ledger import unreadable
 from alphatune.schema import Schema
+from alphatune.schema.decision import Decision
 from alphatune.terms.keys import LATEST_EDITION
 
 _CARD = "alphatune"
@@ -31,6 +32,8 @@ class ModelCard(Frozen):
     data_schema: Schema = stored_as("agreed")
     edition: Annotated[int, Field(le=LATEST_EDITION)] = added(1)
     """From edition 2, a module that ends in softmax is known to give probabilities."""
+    decision: Decision | None = added(None)
+    """The thresholds of a member's own model."""
 
 
 def export(network: Network, card: ModelCard) -> bytes:
@@ -52,14 +55,18 @@ def load_state(network: Network, saved: Mapping[str, Tensor]) -> None:
     network.module.load_state_dict(state)
 
 
+def read_card(path: Path) -> ModelCard:
+    with safetensors.safe_open(path, "pt") as file:
+        try:
+            return ModelCard.model_validate_json(file.metadata()[_CARD])
+        except ValidationError as error:
+            raise InputError(unreadable(path, error)) from error
+
+
 @runtime.reporting_memory()
 def open_model(path: Path, factory: Callable[..., Any] | None) -> tuple[Network, Schema]:
     """Load a model file. The factory that it names is not imported: the caller must supply it."""
-    with safetensors.safe_open(path, "pt") as file:
-        try:
-            card = ModelCard.model_validate_json(file.metadata()[_CARD])
-        except ValidationError as error:
-            raise InputError(unreadable(path, error)) from error
+    card = read_card(path)
     if not (factory := models.BUILT_IN.get(card.model, factory)):
         raise InputError(
             f'{path} holds a custom model, "{card.model}", and code is never imported on a file\'s word. '

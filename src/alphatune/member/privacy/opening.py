@@ -76,7 +76,7 @@ def open_private(name: str, config: MemberConfig, builder: ModelBuilder) -> Open
         device = runtime.choose_device(config.device, terms.task.model_for(profile.form))
     except InputError as error:
         raise InputError(f"members.{name}: {error}") from error
-    learner = Learner.of(name, replace(data, splits=splits), builder, schema, device)
+    learner = Learner.of(name, replace(data, splits=splits), builder, schema, device, config.aim)
     with runtime.repeatable(terms.training.threads):
         _rehearse(learner, [source.rows for source in sources.values()])
     counts = RowCounts(**{split: layout.expected_rows(layout.of_split(split)) for split in SHARES})

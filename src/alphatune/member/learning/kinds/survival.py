@@ -124,5 +124,6 @@ def _soft_c_index(batch: Batch) -> Tensor:
     risks, (times, seen), weights = batch.outputs[:, 0], batch.targets.T, batch.weights
     events, others = seen.nonzero()[:PAIRED_ROWS, 0], slice(PAIRED_ROWS)
     pairs = (times[events, None] < times[others]) * weights[events, None] * weights[others]
-    right: Tensor = torch.sigmoid(risks[events, None] - risks[others]) * pairs
-    return -right.sum() / pairs.sum().clamp(min=1e-30)
+    right = torch.sigmoid(risks[events, None] - risks[others]) * pairs
+    share: Tensor = right.sum() / pairs.sum().clamp(min=1e-30)
+    return -share
