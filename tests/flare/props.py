@@ -17,7 +17,7 @@ from unittest import mock
 from alphatune import cli
 from alphatune.engines.flare import kits, transport
 from alphatune.errors import AlphatuneError
-from alphatune.records import store
+from alphatune.records.checkpoint import Tail
 
 say = lambda *words: print(*words, flush=True)  # noqa: E731
 
@@ -40,16 +40,16 @@ def shell():
 
 def dying(kind, *args):
     """A command that is killed a few bytes into writing the step that has a line of this kind."""
-    complete = store._complete
+    complete = Tail.complete
 
-    def torn(path, tail):
+    def torn(tail, path):
         if f'"kind":"{kind}"' in tail.text:
             with path.open("a") as ledger:
                 ledger.write(tail.text[:20])
             os.kill(os.getpid(), signal.SIGKILL)
-        complete(path, tail)
+        return complete(tail, path)
 
-    store._complete = torn
+    Tail.complete = torn
     cli.main(list(args))
 
 

@@ -70,7 +70,7 @@ def test_a_server_that_is_killed_mid_round_in_a_save_and_in_settlement_changes_n
     stall.unlink()
     assert "rules.reserve was" in consortium.operator("--set", "rules.reserve=6").ends(2)
     consortium.operator(dying_at="tuning-round").ends(-signal.SIGKILL)
-    assert kinds(consortium.run)[-1] == "bid"
+    assert kinds(consortium.run)[-1] == "cleared"
     consortium.operator(dying_at="settled").ends(-signal.SIGKILL)
     assert kinds(consortium.run)[-1] == "tuning-round"
     assert ends_as_the_unbroken_market(consortium, consortium.operator(), nodes)
