@@ -22,9 +22,17 @@ METHODS = {
 def test_an_honest_market_passes_under_every_method(name, tmp_path):
     kept = METHODS[name]()
     alphatune.run(kept, tmp_path, workers=1)
-    finding = alphatune.audit(tmp_path, kept, tolerance=0)
+    finding = alphatune.audit(tmp_path, kept, tasks=8, tolerance=0)
     assert finding.differences == [] and finding.unchecked == ()
     assert finding.operator.steps >= 8 and all(found.replayed for found in finding.members.values())
+
+
+@pytest.mark.parametrize("keep", ["requests", "all"])
+def test_the_plan_states_the_disk_that_is_taken(keep, tmp_path):
+    kept = market({"audit.keep": keep, "task.model": "mlp"})
+    alphatune.run(kept, tmp_path, workers=1)
+    taken = sum(part.stat().st_size for part in (tmp_path / "audit").iterdir())
+    assert alphatune.check(kept).disk == pytest.approx(taken, rel=0.2)
 
 
 @pytest.mark.parametrize("t", [2, 4])

@@ -42,7 +42,7 @@ def test_a_run_stopped_at_every_few_writes_ends_as_the_unbroken_one_and_its_ledg
     ledger, stops = tmp_path / "broken" / files.LEDGER, 0
     while not (tmp_path / "broken" / files.RESULT).exists():
         before = ledger.read_bytes() if ledger.exists() else b""
-        fail_at(monkeypatch, 1 + 5 * stops % 13, KeyboardInterrupt())
+        fail_at(monkeypatch, 1 + 5 * stops % 17, KeyboardInterrupt())
         try:
             alphatune.run(market(keys), tmp_path / "broken")
         except KeyboardInterrupt:

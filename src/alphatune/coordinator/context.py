@@ -78,6 +78,10 @@ class Cost:
     """Models' worth of traffic, both ways and over all members."""
     models_held: float
     """Models' worth of memory at the coordinator."""
+    models_sent: float
+    """How many different models are sent, which `audit.keep = "requests"` stores."""
+    models_returned: float
+    """Models' worth of answers, which `audit.keep = "all"` stores too."""
 
 
 def agree_schema(

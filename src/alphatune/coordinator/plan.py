@@ -33,6 +33,8 @@ class Plan:
     """Warnings about single rows of the members on this machine, which the ledger does not hold."""
     noise: dict[str, Noise] = field(default_factory=dict)
     """Each member's budget and noise, under `[privacy]`."""
+    disk: int = 0
+    """Bytes of models that the coordinator keeps for audits, roughly."""
 
     @property
     def columns(self) -> tuple[list[str], list[list[str]]]:
@@ -50,6 +52,10 @@ def plan(context: RunContext) -> Plan:
         fine_tuning = terms.fine_tuning_rounds / terms.rounds
         cost |= {"solo": 1 + 2 * fine_tuning, "personal": fine_tuning}
         models_moved += 3 * len(terms.members)
+    models_kept = sum(
+        terms.audit.keeps_requests * each.models_sent + terms.audit.keeps_answers * each.models_returned
+        for each in (appraisal, tuning)
+    )
     return Plan(
         terms=terms,
         agreed=context.agreed,
@@ -64,4 +70,5 @@ def plan(context: RunContext) -> Plan:
         workloads=workloads,
         owner_warnings=context.owner_warnings,
         noise={name: profile.noise for name, profile in context.profiles.items() if profile.noise},
+        disk=round(models_kept * spec.initial.nbytes),
     )

@@ -38,6 +38,7 @@ def steps(plan: Plan, ahead: Sequence[Phase] = phases.PHASES) -> list[tuple[str,
         *((phase.capitalize(), described[phase]) for phase in labels),
         *(_fedex(plan) if phases.TUNE in ahead else []),
         *_privacy(plan),
+        *_audit(plan),
         ("Cost", f"{total} ({parts})"),
         ("Needs", needs if len(labels) == len(plan.cost) else f"{needs}, for the whole market"),
     ]
@@ -74,6 +75,11 @@ def _privacy(plan: Plan) -> list[tuple[str, str]]:
         multiples = ", ".join(f"{multiple:.3g} in {use}" for use, multiple in uses.items())
         lines.append(("Noise" if len(lines) == 1 else "", f"{name} ({own}): the clip times {multiples}"))
     return lines
+
+
+def _audit(plan: Plan) -> list[tuple[str, str]]:
+    kept = "every request and answer" if plan.terms.audit.keeps_answers else "every request"
+    return [("Audit", f"keeps {kept}, in about {size(plan.disk)} of disk")] if plan.disk else []
 
 
 def _fedex(plan: Plan) -> list[tuple[str, str]]:

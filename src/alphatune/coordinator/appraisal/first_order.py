@@ -59,7 +59,8 @@ def appraise_round(context: RunContext, exchange: Exchange, state: AppraisalStat
 def cost(context: RunContext) -> Cost:
     terms, n = context.terms, len(context.terms.members)
     moved = 2 * terms.rounds * n * n + len(terms.scored_rounds) * n * (n + 1)
-    return Cost(2 if terms.appraisal.curvature == "outer-product" else n, moved, 7 * n)
+    runs = 2 if terms.appraisal.curvature == "outer-product" else n
+    return Cost(runs, moved, 7 * n, models_sent=terms.rounds * (1 + n), models_returned=terms.rounds * n * n)
 
 
 def _start(context: RunContext) -> AppraisalState:

@@ -81,6 +81,8 @@ def cost(context: RunContext) -> Cost:
         runs,
         n * (4 * pilots * last + (2 + terms.training.early_stopping) * later),
         pilots * (2 * n + 4 * context.server_state_size) + 4 * n,
+        models_sent=2 * pilots * last + (1 + terms.training.early_stopping) * later,
+        models_returned=n * (2 * pilots * last + later),
     )
 
 

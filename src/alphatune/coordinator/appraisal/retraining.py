@@ -48,12 +48,15 @@ def cost(context: RunContext) -> Cost:
     scorings = len(terms.scored_rounds) * n * len(trained)
     # The old state, the new, and a checkpoint's two copies of it while it is written.
     held = 4 * context.server_state_size * len(trained)
+    sent = terms.rounds * len(trained)
     if workload.probes:
         runs = 1 + workload.probes
-        return Cost(runs, 2 * terms.rounds * runs * n + scorings, held + runs * n)
+        updates = terms.rounds * runs * n
+        return Cost(runs, 2 * updates + scorings, held + runs * n, sent, updates)
     examples = {name: terms.training.hyperparameters().examples(rows) for name, rows in context.rows.items()}
     work = sum(examples[name] for coalition in trained for name in coalition) / sum(examples.values())
-    return Cost(work, 2 * terms.rounds * sum(map(len, trained)) + scorings, held + 2 * len(trained))
+    updates = terms.rounds * sum(map(len, trained))
+    return Cost(work, 2 * updates + scorings, held + 2 * len(trained), sent, updates)
 
 
 class _Probed(NamedTuple):

@@ -92,6 +92,8 @@ def cost(context: RunContext) -> Cost:
         1,
         (4 + stops) * n * context.terms.rounds,
         n + 4 * context.server_state_size + 4 + 2 * stops,
+        models_sent=(1 + stops) * context.terms.rounds,
+        models_returned=2 * n * context.terms.rounds,
     )
 
 
