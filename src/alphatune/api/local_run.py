@@ -49,7 +49,7 @@ class LocalRun:
             display.plan(plan(self.context), phases.between(phases.OPEN, phases.OFFER))
             loop.run(self.context, store, display.advance, before=phases.OFFER)
             publish_previews(folder, store.state)
-            return preview_of(folder, store.state)
+            return preview_of(folder, store.state, self.market)
 
     def run(self, folder: Path, bids: Mapping[str, str], source: Path | None, display: Display) -> Result:
         """`source` is the directory of an appraisal to reuse."""

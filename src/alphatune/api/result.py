@@ -1,16 +1,16 @@
 """What a run or an appraisal gives back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import PrivateAttr
 
-from alphatune.api.market import Market, StrPath, resolved
+from alphatune.api.market import Market, StrPath
+from alphatune.api.models import HasModels
 from alphatune.api.publishing import every_page
-from alphatune.api.stored_models import Which, model_path
-from alphatune.errors import InputError
+from alphatune.api.stored_models import require_settled
 from alphatune.mechanism.rules import Settle
 from alphatune.records import summary, verification
 from alphatune.records.flags import Flag
@@ -24,15 +24,9 @@ from alphatune.terms.plugins import Plugins
 
 if TYPE_CHECKING:
     import pandas as pd
-    from torch import nn
-
-    from alphatune.member.learning.network import Network
-    from alphatune.schema import Schema
-
-Factory = str | Callable[..., Any]
 
 
-class Result(Summary):
+class Result(Summary, HasModels):
     """The fields of result.json, with money as `Decimal`, and the models beside them."""
 
     _directory: Path = PrivateAttr()
@@ -47,42 +41,6 @@ class Result(Summary):
     def is_trial(self) -> bool:
         """Whether this is one of a sweep's runs, whose payments are not owed."""
         return self._state.is_trial
-
-    def model(
-        self, which: Which | None = None, factory: Factory | None = None, *, member: str | None = None
-    ) -> "nn.Module":
-        """A model in evaluation mode: by default the `member`'s personal one, and otherwise the delivered.
-
-        A custom model that was loaded from a directory needs its `factory`.
-        """
-        return self._open(which, factory, member)[0].module
-
-    def predict(
-        self,
-        data: Any,
-        which: Which | None = None,
-        factory: Factory | None = None,
-        *,
-        member: str | None = None,
-        recall: float | None = None,
-        precision: float | None = None,
-        threshold: float | None = None,
-        **reading: Any,
-    ) -> "pd.DataFrame":
-        """A `prediction` column, and for classes a `probability_CLASS` column each, or the kind's own.
-
-        The model is chosen as by `model`. `recall`, `precision` or `threshold` moves its threshold.
-        `data` is anything that a member's data may be, with or without the label. `reading` takes a
-        member's `encoding`, `delimiter`, `decimal` and `sheet`.
-        """
-        from alphatune.member.learning.model_file import read_card
-        from alphatune.member.prediction import predict, thresholds_for
-
-        card = read_card(model_path(self._directory, self._state, which, member))
-        thresholds = thresholds_for(card.data_schema, card.decision, recall, precision, threshold)
-        return predict(
-            *self._open(which, factory, member), data, self._state.terms.edition, thresholds, **reading
-        )
 
     def to_frame(
         self, table: Literal["members", "scores", "benefit", "rounds"] = "members"
@@ -106,22 +64,10 @@ class Result(Summary):
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Result) and dict(self) == dict(other)
 
-    def _open(
-        self, which: Which | None, factory: Factory | None, member: str | None
-    ) -> "tuple[Network, Schema]":
-        from alphatune.member.learning.model_file import open_model
-
-        path, market = model_path(self._directory, self._state, which, member), self._market
-        if isinstance(factory, str):
-            factory = Plugins(Path.cwd()).find(factory)
-        elif factory is None and market and ":" in (model := market.terms.task.model or ""):
-            factory = resolved(market).plugins.find(model)
-        return open_model(path, factory)
-
 
 @dataclass(frozen=True)
-class Preview:
-    """An appraisal. Its scores are on validation rows."""
+class Preview(HasModels):
+    """An appraisal. Its scores are on validation rows, and its models are those made before the bids."""
 
     directory: Path
     members: list[str]
@@ -131,6 +77,7 @@ class Preview:
     cost: Cost
     flags: list[Flag]
     _state: LedgerState = field(repr=False, compare=False)
+    _market: Market | None = field(default=None, repr=False, compare=False)
 
     def to_frame(self, table: Literal["benefit", "scores"] = "benefit") -> "pd.DataFrame":
         from alphatune.report.frames import of_appraisal
@@ -146,15 +93,7 @@ class Preview:
 def load(out: StrPath) -> Result:
     """The result of a finished run, worked out afresh from its ledger."""
     state = read_state(Path(out))
-    if state.voided:
-        raise InputError(
-            f"the market in {out} is void, so it has no result and delivered no model: {state.voided.reason}"
-        )
-    if not state.settled:
-        way_on = (
-            "repeat the command that started it" if state.keys else "`alphatune run` into it continues it"
-        )
-        raise InputError(f"the run in {out} has not settled; {way_on}")
+    require_settled(out, state)
     return result_of(Path(out), state)
 
 
@@ -178,7 +117,7 @@ def result_of(folder: Path, state: LedgerState, market: Market | None = None) ->
     return result
 
 
-def preview_of(folder: Path, state: LedgerState) -> Preview:
+def preview_of(folder: Path, state: LedgerState, market: Market | None = None) -> Preview:
     appraisal, scores = state.appraisal, {name: preview.scores for name, preview in state.previews.items()}
     return Preview(
         folder.absolute(),
@@ -189,6 +128,7 @@ def preview_of(folder: Path, state: LedgerState) -> Preview:
         summary.cost(state),
         state.format.flags(state),
         state,
+        market,
     )
 
 

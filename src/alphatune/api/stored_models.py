@@ -17,9 +17,23 @@ _SHARED = {"delivered": files.MODEL, "fedavg": files.FEDAVG}
 _RESTORE = "Put it back from a backup, or run the same market into a new directory, which makes it again"
 
 
+def require_settled(out: object, state: LedgerState) -> None:
+    if state.voided:
+        raise InputError(
+            f"the market in {out} is void, so it has no result and delivered no model: {state.voided.reason}"
+        )
+    if not state.settled:
+        way_on = (
+            "repeat the command that started it" if state.keys else "`alphatune run` into it continues it"
+        )
+        raise InputError(f"the run in {out} has not settled; {way_on}")
+
+
 def model_path(folder: Path, state: LedgerState, which: str | None, member: str | None) -> Path:
     """By default it is the member's personal model if one is named, and otherwise the delivered model."""
     which = which or ("delivered" if member is None else "personal")
+    if which == "delivered" or not state.appraised:
+        require_settled(folder, state)
     if which not in get_args(Which):
         choices = listing([f'"{name}"' for name in get_args(Which)])
         raise InputError(f'there is no model "{which}"; the choices are {choices}')
@@ -44,7 +58,9 @@ def model_path(folder: Path, state: LedgerState, which: str | None, member: str 
 
 
 def _shared(folder: Path, state: LedgerState, name: str, member: str | None) -> Path:
-    if not any(name in state.model_files(each) for each in ([member] if member else state.terms.members)):
+    if name == files.MODEL and not any(
+        name in state.model_files(each) for each in ([member] if member else state.terms.members)
+    ):
         others = '"personal", "solo" or "fedavg"' if state.terms.personal.enabled else '"solo" or "fedavg"'
         who = f"{member} did not take" if member else "nobody took"
         raise InputError(f"{who} part in tuning, so it has no delivered model; choose {others}")

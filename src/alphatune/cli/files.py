@@ -97,10 +97,12 @@ def predict(
     sheet: Sheet = None,
 ) -> None:
     """Write predictions for new rows as CSV on standard output."""
+    from alphatune.api.models import StoredModels
+    from alphatune.records.store import read_state
     from alphatune.records.summary import spreadsheet
 
     reading = _reading(encoding, delimiter, decimal, sheet)
-    frame = alphatune.load(folder).predict(
+    frame = StoredModels(folder, read_state(folder)).predict(
         file,
         model,
         factory,
