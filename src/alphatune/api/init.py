@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+from alphatune.api import private_proposal
 from alphatune.api.proposal import Proposal
 from alphatune.errors import InputError
 from alphatune.schema import Kind, Profile, Schema, fold
@@ -34,10 +35,12 @@ def init(
     delimiter: str | None = None,
     decimal: Literal[".", ","] | None = None,
     sheet: str | None = None,
+    epsilon: float | None = None,
 ) -> Path:
     """Write a market with a member for each file, and see that they can agree a schema.
 
     If they cannot, the file is still written, as a draft in which to follow the advice of the `InputError`.
+    With `epsilon` the market is private, and its declarations are proposed too.
     """
     out, members = Path(out), _name_members([Path(file) for file in files])
     if os.path.lexists(out) and not _is_unedited_draft(out):
@@ -49,6 +52,7 @@ def init(
     kind = kind or ("survival" if event else None)
     given |= {"kind": kind} if kind else {}
     proposal = Proposal(TaskTerms.model_validate(given), members, how)
+    proposal.privacy = None if epsilon is None else private_proposal.budget(epsilon)
     try:
         _examine(proposal, keep_kind=bool(kind or classes))
     except InputError as error:
@@ -57,6 +61,8 @@ def init(
         advice = f"{out} was written as a draft. Mend it or the data, and then `alphatune check` it."
         raise InputError(*error.problems, advice) from None
     _write(out, proposal.text(out))
+    if proposal.privacy:
+        logging.getLogger("alphatune").warning("%s: %s", out, private_proposal.CAUTION)
     if proposal.unlabelled:
         logging.getLogger("alphatune").warning(
             "%s leaves out the rows with no label: %s.", out, f"{proposal.unlabelled:,}"
@@ -94,6 +100,9 @@ def _examine(proposal: Proposal, keep_kind: bool) -> None:
     proposal.ignored |= {
         found.titles[name]: why for name, why in _left_out(profiles, proposal.schema).items()
     }
+    if proposal.privacy:
+        unfit = private_proposal.propose(proposal.schema).left_out
+        proposal.ignored |= {found.titles[name]: "no private form; give it as a number" for name in unfit}
 
 
 def _name_members(paths: list[Path]) -> dict[str, Path]:

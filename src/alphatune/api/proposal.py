@@ -2,12 +2,15 @@
 
 import json
 import os
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from alphatune.api import private_proposal
 from alphatune.schema import Schema
 from alphatune.terms import TaskTerms
+from alphatune.terms.privacy.keys import PrivacyTerms
 from alphatune.terms.task import TASK_KINDS
 
 RESERVE = 100
@@ -23,7 +26,7 @@ rounds = 30
 
 [task]
 {task}
-
+{privacy}
 [rules]
 currency = "USD"
 # The price of influence. With {count} members, spending {halfway} alone goes about halfway to full control
@@ -49,10 +52,12 @@ class Proposal:
     group: str | None = None
     unlabelled: int = 0
     schema: Schema | None = None
+    privacy: PrivacyTerms | None = None
 
     def text(self, out: Path) -> str:
         return _TEMPLATE.format(
             task="\n".join([*self._label_lines(), *self._column_lines()]),
+            privacy="".join(f"{line}\n" for line in self._privacy_lines()),
             count=len(self.members),
             halfway=f"{RESERVE * len(self.members):,}",
             reserve=RESERVE,
@@ -60,6 +65,27 @@ class Proposal:
                 _member_table(name, path, out, self.reading) for name, path in self.members.items()
             ),
         )
+
+    def _privacy_lines(self) -> list[str]:
+        """The end of `[task]`, its declarations, and `[privacy]`."""
+        if not self.privacy:
+            return []
+        lines = ["", *(f"# {line}" for line in textwrap.wrap(private_proposal.CAUTION, 100))]
+        if schema := self.schema:
+            found = private_proposal.propose(schema)
+            if schema.is_image:
+                lines.append(f"image_size = {max(schema.input_shape[1:])}")
+            if schema.classes and not self.task.classes:
+                lines += ["[task.classes]", *(f"{_toml(name)} = {_toml(name)}" for name in schema.classes)]
+            lines += ["[task.ranges]", *(f"{_toml(n)} = {[*bounds]}" for n, bounds in found.ranges.items())]
+            lines += ["[task.categories]", *(f"{_toml(n)} = {_toml(v)}" for n, v in found.categories.items())]
+        return [
+            *lines,
+            "",
+            "[privacy]  # for each row over the whole market; a member's table may set a lower epsilon",
+            f"epsilon = {self.privacy.epsilon}",
+            f"delta = {self.privacy.delta}  # keep it well under one over a member's rows",
+        ]
 
     def _label_lines(self) -> list[str]:
         task, schema = self.task, self.schema
@@ -79,7 +105,7 @@ class Proposal:
         if task.classes:
             pairs = ", ".join(f"{_toml(name)} = {_toml(labels)}" for name, labels in task.classes.items())
             lines.append(f"classes = {{ {pairs} }}")
-        elif schema and 0 < len(schema.classes) <= 20:
+        elif schema and not self.privacy and 0 < len(schema.classes) <= 20:
             lines.append(f"# The classes are {_toml(schema.classes)}. To merge some, set `classes`.")
         if schema and schema.has_rare_class and schema.positive is not None:
             share, name = min(schema.class_counts) / sum(schema.class_counts), schema.classes[schema.positive]

@@ -39,6 +39,7 @@ def init(
     delimiter: Delimiter = None,
     decimal: DecimalMark = None,
     sheet: Sheet = None,
+    epsilon: Annotated[float | None, Option(help="Make the market private, with this budget.")] = None,
 ) -> None:
     """Look at the members' files and write a commented market file."""
     meanings = {
@@ -54,6 +55,7 @@ def init(
         weight=weight,
         columns=names(columns),
         classes=meanings or None,
+        epsilon=epsilon,
         **reading,
     )
     print(f"Wrote {path}. Read it, and then: alphatune run {path} --out run")
