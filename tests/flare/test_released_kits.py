@@ -148,10 +148,12 @@ def test_parties_of_the_released_version_and_of_this_one_say_why_they_cannot_wor
 def test_a_market_that_the_released_code_began_is_finished_once_all_have_upgraded(of_edition_1):
     copy, released = of_edition_1
     names, outs = copy.scenario.names, [copy.scenario.home(name) / "begun" for name in copy.scenario.names]
-    parties = [
-        copy.operator(out="begun", **released),
-        *(copy.node(n, out="begun", **released) for n in names),
-    ]
+    (operator := copy.operator(out="begun", **released)).says("Listening")
+    parties = [operator]
+    # One at a time, since on a busy machine FLARE's client gives up if it is slow to start.
+    for count, name in enumerate(names, start=1):
+        parties.append(copy.node(name, out="begun", **released))
+        operator.says(f"{count} of 3 members connected")
     wait_until(lambda: all((out / files.PREVIEW).exists() for out in outs), *parties)
     for party in parties:
         party.stop()
