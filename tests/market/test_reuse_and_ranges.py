@@ -1,7 +1,10 @@
 """What an edition-2 appraisal is bound to, and what a payment's range cannot hold."""
 
+from pathlib import Path
+
 import pytest
 
+import alphatune
 from alphatune.mechanism.rules import RULES
 from alphatune.records import clearing
 from alphatune.records.benefit import Appraisal
@@ -30,3 +33,12 @@ def test_the_range_of_a_seller_that_trains_never_falls_below_its_ask():
 @pytest.mark.parametrize("keys", [{"training.server": "nesterov"}, {"tuning.metric": "average_precision"}])
 def test_format_1_holds_no_name_that_the_release_did_not_know(keys):
     assert v1.holds(market().terms) and not v1.holds(market(keys).terms)
+
+
+def test_a_ledger_that_ends_before_its_schema_is_refused_in_words(tmp_path):
+    first = (
+        (Path(__file__).parents[1] / "records/format-1/appraisal/ledger.jsonl").read_text().splitlines()[0]
+    )
+    (tmp_path / "ledger.jsonl").write_text(first + "\n")
+    with pytest.raises(alphatune.VerificationError, match="ends before its schema"):
+        alphatune.run(market(), tmp_path)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from alphatune.coordinator.agreement import Agreement, agree
 from alphatune.coordinator.agreement.private import agree_privately, noise_warnings
 from alphatune.coordinator.exchange import Exchange
-from alphatune.errors import InputError
+from alphatune.errors import InputError, VerificationError
 from alphatune.frozen import Frozen
 from alphatune.mechanism import copies
 from alphatune.mechanism.server_optimizers import SERVER_OPTIMIZERS
@@ -146,6 +146,8 @@ def require_match(context: RunContext, state: LedgerState, where: str, *, whole_
     """Refuse records that were made with other data, or with terms that differ where they must not."""
     if not state.head.lines:
         return
+    if not state.recorded.agreed:
+        raise VerificationError(f"the ledger of {where} ends before its schema; run into a new directory")
     was, now = (
         terms.model_dump(mode="json") if whole_terms else terms.appraisal_binding()
         for terms in (state.terms, context.terms)
