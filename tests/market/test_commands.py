@@ -10,14 +10,20 @@ import alphatune
 from tests.markets import command, flagged, market_file
 
 
-def test_the_demo_tells_its_story(capsys, tmp_path):
+def test_the_demo_tells_its_story_and_the_clinics_score_rises_with_its_bid(capsys, tmp_path):
     status, out, _ = command(capsys, "demo", tmp_path)
     result = alphatune.load(tmp_path / "run")
-    accuracy = {model: scores["accuracy"] for model, scores in result.scores["clinic"].items()}
     assert status == 0 and all(name in out for name in result.members)
-    assert accuracy["delivered"] > max(accuracy["solo"], accuracy["fedavg"])
+    assert result.trained == ["clinic", "library", "post-office"]
+    assert all(-result.payments[name] >= result.asks[name] > 0 for name in ("library", "post-office"))
     assert result.payments["typo-inc"] == 0 and "typo-inc" in flagged(result, "harmful")
-    assert result.payments["library"] + result.payments["post-office"] == -1000
+    market = alphatune.Market.from_toml(tmp_path / "market.toml")
+    nothing, some = alphatune.sweep(
+        market, tmp_path / "sweep", "clinic", ["0", "250"], tmp_path / "run", workers=1
+    )
+    scores = [nothing.scores, some.scores, result.scores["clinic"]]
+    assert nothing.payment == 0 < some.payment < result.payments["clinic"] <= 1000
+    assert scores[0]["personal"]["loss"] > scores[1]["personal"]["loss"] > scores[2]["personal"]["loss"]
 
 
 def test_the_demo_overwrites_nothing(capsys, tmp_path):

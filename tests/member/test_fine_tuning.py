@@ -1,4 +1,5 @@
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from alphatune.member.data import open_data
 from alphatune.member.learning.builder import ModelBuilder
 from alphatune.member.learning.fine_tuning import choose, fine_tune, train_alone
 from alphatune.member.learning.loss import Loss
+from alphatune.member.learning.measurement import of_rows
 from alphatune.member.learning.runtime import CPU, repeatable
 from alphatune.member.learning.scoring import Scorer
 from alphatune.member.learning.training import Trainer
@@ -71,6 +73,16 @@ def test_a_clear_lead_wins_and_a_tie_goes_to_the_later_model():
     assert choose(scorer, {"solo": good, "fedavg": bad, "delivered": bad}) == "solo"
     assert choose(scorer, {"solo": good, "fedavg": good, "delivered": bad}) == "fedavg"
     assert choose(scorer, {"solo": bad}) == "solo"
+
+
+def test_a_modest_lead_keeps_the_solo_model_over_a_pilot_but_not_over_a_finished_model():
+    noise = np.resize([1.0, -1.0], 100)
+    losses = {"own": 2 + noise, "shared": np.full(100, 2.2)}
+    scorer = SimpleNamespace(predict=losses.get, measure=lambda _, by_row: of_rows(by_row))
+    scorer.for_tuning = lambda: scorer
+    assert choose(scorer, {"solo": "own", "fedavg": "shared"}, free_is_pilot=True) == "solo"
+    assert choose(scorer, {"solo": "own", "fedavg": "shared"}) == "fedavg"
+    assert choose(scorer, {"solo": "own", "delivered": "shared"}, free_is_pilot=True) == "delivered"
 
 
 @pytest.mark.parametrize(

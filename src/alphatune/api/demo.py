@@ -19,24 +19,35 @@ _MEMBERS = {
     "typo-inc": (_EVERY_DIGIT, (300, 60, 60)),
 }
 _MISLABELLED = "typo-inc"
+_ASKS = {"library": "120.00", "post-office": "150.00", "school": "150.00", "typo-inc": "50.00"}
+_BY_PRESET = {
+    # the rest of [task], of [rules] and of [training], and the sellers' asks
+    "recommended": (
+        "ramps = 0  # pixels need no thresholds\n",
+        'reserve = "20.00"  # the least bid that counts\n',
+        "",
+        _ASKS,
+    ),
+    "paper": ("", "", "lr = [0.05, 0.02, 0.1]\n", {}),
+}
 
 _MARKET = """\
 # Five members hold 8x8 images of handwritten digits (UCI Optical Recognition, bundled with scikit-learn).
 # The clinic has 25 training rows of five digits, and bids for a model that suits it. The library and the
 # post office have rows that it needs, the school has other digits, and every label at typo-inc is wrong.
+edition = 2
 preset = "{preset}"
 seed = 0
 rounds = 30
 
 [task]
 label = "digit"
-
+{task}
 [rules]
 currency = "USD"
-{reserve}
+{rules}
 [training]
-lr = {lr}
-batch_size = 16
+{training}batch_size = 16
 """
 
 
@@ -50,12 +61,12 @@ def demo(
 def write_market(folder: StrPath, preset: str) -> Path:
     from sklearn.datasets import load_digits
 
-    if preset not in ("paper", "recommended"):
+    if preset not in _BY_PRESET:
         raise InputError(f'there is no preset "{preset}"; the choices are "recommended" and "paper"')
     remaining = load_digits(as_frame=True).frame.astype(int).rename(columns={"target": "digit"})
     rng = stream(0, "demo")
-    reserve = 'reserve = "20.00"  # the price of influence\n' if preset == "recommended" else ""
-    market = _MARKET.format(preset=preset, reserve=reserve, lr="[0.05, 0.02, 0.1]")
+    task, rules, training, asks = _BY_PRESET[preset]
+    market = _MARKET.format(preset=preset, task=task, rules=rules, training=training)
     contents = {}
     for name, (held, sizes) in _MEMBERS.items():
         market += f"\n[members.{name}]\n"
@@ -68,6 +79,7 @@ def write_market(folder: StrPath, preset: str) -> Path:
             contents[file] = rows.to_csv(index=False, lineterminator="\n")
             market += f'{key} = "{file}"\n'
         market += 'bid = "1000.00"\n' if name == "clinic" else ""
+        market += f'ask = "{asks[name]}"\n' if name in asks else ""
     _write_new(Path(folder), {"market.toml": market, **contents})
     return Path(folder) / "market.toml"
 

@@ -31,7 +31,7 @@ class Candidates:
         models = {name: made.model for name, made in self.by_origin.items() if made.model and name != without}
         if not models:
             raise RunError(f"{learner.name} has no model that it could keep, so nobody pays")
-        choice = fine_tuning.choose(learner.scorer(), models)
+        choice = fine_tuning.choose(learner.scorer(), models, learner.terms.free_model_is_pilot)
         return choice, models[choice]
 
 

@@ -24,6 +24,8 @@ _FINE_RATE = 0.15
 """Fine-tuning's learning rate, as a share of the market's."""
 _DOUBT = 0.5
 """The lead, in standard errors, that a model needs to be chosen over one that comes after it."""
+_DOUBT_OF_SOLO = 3.0
+"""The lead that the solo model needs over a finished shared one. It was stopped on these very rows."""
 
 
 @dataclass(frozen=True)
@@ -69,10 +71,10 @@ def fine_tune(trainer: Trainer, scorer: Scorer, start: Model) -> Candidate | Non
     return _best_average(replace(trainer, terms=gentle), scorer, start, hyperparameters)
 
 
-def choose(scorer: Scorer, candidates: Mapping[Name, Model]) -> Name:
+def choose(scorer: Scorer, candidates: Mapping[Name, Model], free_is_pilot: bool = False) -> Name:
     """The name of the candidate to keep. Later ones have learnt from more rows, so they win a close call.
 
-    A lead on a few validation rows is mostly luck, and luckiest for the model that was stopped on those rows.
+    A lead on a few validation rows is mostly luck.
     """
     measured = {name: _validation_loss(scorer, model) for name, model in candidates.items()}
     *earlier, chosen = candidates
@@ -80,7 +82,9 @@ def choose(scorer: Scorer, candidates: Mapping[Name, Model]) -> Name:
         ours, theirs = measured[name], measured[chosen]
         if ours and theirs:
             lead, error = contrast([(1.0, theirs), (-1.0, ours)])
-            chosen = name if lead > _DOUBT * error else chosen
+            is_finished = chosen != "fedavg" or not free_is_pilot
+            doubt = _DOUBT_OF_SOLO if name == "solo" and is_finished else _DOUBT
+            chosen = name if lead > doubt * error else chosen
         elif ours:
             chosen = name
     return chosen
