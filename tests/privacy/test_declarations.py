@@ -44,6 +44,7 @@ def test_check_lists_at_once_all_that_must_be_declared_or_changed():
         ({"privacy.epsilon": 0}, "privacy.epsilon: should be greater than or equal to 0.1"),
         ({"privacy.epsilom": 1}, 'did you mean "epsilon"'),
         ({"task.ranges.x": [3, 1]}, "the lowest value comes first"),
+        ({"task.missing_labels": "skip"}, "would show how many have a label"),
         ({"task.ranges.x": 3}, "give each number its lowest and highest value"),
         ({"task.ranges.z": [0, 1]}, "it has no column 'z'"),
         ({"members.a.epsilon": 9}, "members.a.epsilon: 9 is looser than privacy.epsilon = 8"),

@@ -43,6 +43,19 @@ def test_a_row_or_a_group_moves_a_sum_by_at_most_the_clip(sizes, wildness, data)
     assert (wild - blank).norm() <= 1.0001
 
 
+@pytest.mark.parametrize(("unit_of", "left"), [([0, 1, 2, 3], 3), ([0, 0, 1, 1], 2)])
+def test_a_row_that_makes_the_users_code_raise_counts_as_zero_with_its_group(unit_of, left):
+    def fails_on_a_large_row(inputs, targets):
+        if inputs.max() > 1:
+            raise RuntimeError("out of range")
+        return inputs.split(3, dim=1)
+
+    vectors = torch.full((4, 6), 0.1).index_fill(0, torch.tensor([1]), 12.0)
+    units = Units(Rows(vectors.__getitem__, torch.zeros(4)), np.array(unit_of))
+    sums = NoisySums(units, Use(("all",), rows=1, rounds=1, rate=1.0, noise=0.0), SecretStream(SECRET))
+    assert sums.mean(fails_on_a_large_row, 6, 1.0).tolist() == pytest.approx([0.1 * left] * 6)
+
+
 def test_the_noise_has_the_deviation_that_is_counted():
     noise = noisy_sum(torch.zeros(1, 30_000), [0], noise=3, clip=2)
     assert (noise.mean(), noise.std()) == pytest.approx((0, 6), abs=0.1)

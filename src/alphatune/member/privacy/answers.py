@@ -54,7 +54,7 @@ class PrivateAnswers:
             case m.ScoreForTuning(gradient=True):
                 return self._steering_gradient(request, t, home)
             case m.TrainAlone():
-                self._at_home(lambda: solo.train(learner, request.model, home))
+                self._at_home(lambda: solo.train(learner, learner.initial, home))
                 return m.Answer(
                     trained=an_epoch * (terms.rounds + terms.personal.enabled * terms.fine_tuning_rounds)
                 )

@@ -126,7 +126,7 @@ def _places(name: str, sources: Mapping[Split, _Source], layout: Layout, split: 
 
 
 def _rehearse(learner: Learner, sources: list[Rows]) -> None:
-    """Every row goes through the model, so that none can make it fail later, when a failure would be seen."""
+    """Every row goes through the model, so that a mistake in the user's code shows before any answer."""
     if found := trial.problems(learner):
         raise InputError(*(f"{learner.name}: {problem}" for problem in found))
     network, few = learner.network, slice(0, 2)

@@ -1,5 +1,6 @@
 """The one way in which rows reach anything that leaves a private member: a sum, clipped and noised."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -41,7 +42,8 @@ class NoisySums:
     def mean(self, by_row: ByRow, size: int, clip: float) -> Tensor:
         """The noisy sum of a Poisson sample's vectors of `size` numbers, over the expected rows in a sample.
 
-        The sum and its noise are in double precision, and the caller rounds away their lowest bits.
+        A few rows are summed at a time. Those sums and the noise are added in double precision, and the
+        caller rounds away their lowest bits.
         """
         if not self._left:
             raise RuntimeError("this sum is not in the schedule")
@@ -59,15 +61,30 @@ class NoisySums:
         begun: list[Tensor] = []
         for start in range(0, len(drawn), at_once):
             batch = drawn[start : start + at_once]
-            pieces = [p.reshape(len(batch), -1) for p in by_row(rows.take(batch), rows.targets[batch])]
+            pieces = _vectors(by_row, rows, batch, size)
             if self._units.count < len(rows):
-                pieces = _by_group(pieces, unit_of[batch])
+                pieces = _by_group([torch.cat([piece.float() for piece in pieces], dim=1)], unit_of[batch])
                 for piece, earlier in zip(pieces, begun, strict=False):
                     piece[0] += earlier
                 goes_on = unit_of[batch[-1]] in unit_of[drawn[start + at_once : start + at_once + 1]]
                 begun = [piece[-1] for piece in pieces] if goes_on else []
                 pieces = [piece[:-1] for piece in pieces] if goes_on else pieces
             yield pieces
+
+
+def _vectors(by_row: ByRow, rows: Rows, batch: NDArray[Any], size: int) -> list[Tensor]:
+    """A row on which the user's model or loss raises gets a vector that is not finite, and so counts as zero.
+
+    The operator chooses the weights, so an error that it could see would let it test for one row.
+    """
+    try:
+        return [piece.reshape(len(batch), -1) for piece in by_row(rows.take(batch), rows.targets[batch])]
+    except Exception as error:
+        if len(batch) == 1:
+            logging.getLogger("alphatune").warning("A row is left out of a sum, as it raised: %s", error)
+            return [torch.full((1, size), torch.nan)]
+    alone = (_vectors(by_row, rows, row, size) for row in np.split(batch, len(batch)))
+    return [torch.cat([torch.cat([piece.float().cpu() for piece in pieces], dim=1) for pieces in alone])]
 
 
 def _by_group(pieces: list[Tensor], unit_of: NDArray[Any]) -> list[Tensor]:

@@ -15,7 +15,7 @@ _APPRAISALS = ("in-run",)
 _TUNINGS = ("steer",)
 _FREE_KEYS = {
     "task": "label kind model model_options hidden loss columns ignore categorical classes group image_size "
-    "ramps missing_labels ranges categories positive pinned_schema",
+    "ramps ranges categories positive pinned_schema",
     "training": "optimizer lr lr_decay schedule momentum weight_decay proximal clip epochs steps batch_size "
     "class_weights server server_lr server_momentum server_beta2 server_epsilon threads",
     "appraisal": "metric direction method probes permutations curvature rounds folds sample lr_factor",
@@ -23,6 +23,7 @@ _FREE_KEYS = {
 """The keys that may be set. Any other in these tables must keep the value that turns it off."""
 _REASONS = {
     "task.scaling": "robust scaling lets one row move the others, and `task.ranges` sets the scale instead",
+    "task.missing_labels": "the number of rows would show how many have a label; delete the others first",
     "task.weight": "weights are scaled by their mean over the rows",
     "training.stack": "stacked models would share their batches",
     "training.cap_copies": "the count of copies is read from the rows",
