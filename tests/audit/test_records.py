@@ -11,7 +11,7 @@ import alphatune
 from alphatune.auditing.history import History
 from tests.audit.staging import older_market
 from tests.markets import command, outcome
-from tests.records.stopping import flip_a_bit, stop_at
+from tests.records.stopping import stop_at
 
 KEPT = {"audit.keep": "all"}
 FORMAT_1 = Path(__file__).parents[1] / "records" / "format-1"
@@ -55,10 +55,13 @@ def test_a_run_that_reuses_an_appraisal_is_audited_whole_once_that_is_gone(kept,
     assert finding and finding.operator.steps == 8
 
 
-@pytest.mark.parametrize(
-    "damage", [Path.unlink, lambda path: path.write_bytes(b""), lambda path: flip_a_bit(path, 100)]
-)
-def test_a_lost_or_altered_file_never_passes(damage, kept, tmp_path):
+def alter_a_transcript(path):
+    """The entries of a file are in shuffled order, so a fixed place might hit one that is not drawn."""
+    path.write_bytes(path.read_bytes().replace(b'"member":"a"', b'"member":"e"', 1))
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(b""), alter_a_transcript])
+def test_a_lost_file_or_an_altered_transcript_never_passes(damage, kept, tmp_path):
     run = shutil.copytree(kept, tmp_path / "run")
     damage(min((run / "audit").iterdir()))
     with pytest.raises(alphatune.VerificationError, match=r"Restore .* from a backup"):

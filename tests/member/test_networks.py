@@ -168,7 +168,13 @@ def test_batchnorm_never_trains_on_a_scrap_of_a_batch(normalised, rows, expected
         return net
 
     members = {"a": member_data(0, rows), "b": member_data(1, rows)}
-    alphatune.appraise(market({"task.model": watched, "rounds": 1}, members), tmp_path)
+
+    def forget_the_rehearsal(phase, done, total):
+        if (phase, done) == ("appraise", 0):
+            sizes.clear()
+
+    watching = market({"task.model": watched, "rounds": 1}, members)
+    alphatune.appraise(watching, tmp_path, progress=forget_the_rehearsal)
     assert sizes and sizes == expected * (len(sizes) // len(expected))
 
 
