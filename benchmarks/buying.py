@@ -25,12 +25,10 @@ def buy(case: Case) -> dict[str, Any]:
     asks = {f"members.{name}.ask": ASK for name in case.members if name != case.buyer}
     with tempfile.TemporaryDirectory() as out:
         result = alphatune.run(case.market({"edition": 2, "rounds": 30} | asks), out, {case.buyer: BID})
-    state = state_of(result)
+    scores = state_of(result).assessments[case.buyer].scores
     return {
-        "loss": {model: row["loss"] for model, row in state.assessments[case.buyer].scores.items()},
-        "previewed": {model: row["loss"] for model, row in state.previews[case.buyer].scores.items()},
+        "loss": {model: row["loss"] for model, row in scores.items()},
         "payments": {name: float(paid) for name, paid in result.payments.items()},
-        "benefit": result.benefit,
         "trained": result.trained,
         "cost": result.cost["appraisal"],
     }
