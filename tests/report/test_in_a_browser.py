@@ -136,3 +136,10 @@ def test_each_of_twenty_members_has_its_chief_helpers_named_in_text(tab, every_k
     cells = """[...document.querySelectorAll('[data-label="helped most by"]')].map(cell => cell.innerText)"""
     helpers = [cell.split("\n") for cell in tab.evaluate(cells)]
     assert len(helpers) == 20 and all(len(three) == 3 and set(three) <= set(LONG_NAMES) for three in helpers)
+
+
+def test_a_small_markets_matrix_and_bracket_fit_a_phone(tab, paper):
+    tab.open(paper.directory / "report.html", 390)
+    tables = "[...document.querySelectorAll('.matrix, #bracket table')]"
+    edges = f"{tables}.map(table => table.getBoundingClientRect().right)"
+    assert [edge <= 390 for edge in tab.evaluate(edges)] == [True, True]

@@ -31,7 +31,7 @@ def test_every_built_in_rule_has_an_explanation():
         (BID, {}, "d", "your data helped no bidder beyond doubt"),
         (BID, {"b": "50", "c": "90"}, "b", "You earned your ask of 50.00 USD"),
         (BID, {"b": "50", "c": "90"}, "c", "the bids could not meet your ask of 90.00 USD. You took no part"),
-        (BID, {"b": "50", "c": "90"}, "a", "the 1 member that trained for you, adjusted to meet an ask"),
+        (BID, {"b": "50", "c": "90"}, "a", "help of 1 member that trained for you, adjusted to meet an ask"),
         (BID, {"b": "70", "c": "90"}, "a", "too low to pay any member that helps you"),
         (BID, {"a": "1"}, "a", "You steered the model and received it, but did not train it."),
         ([400, 0, 0, 0], {"b": "1"}, "a", "under the reserve of 5.00 USD, so it counts as 0"),

@@ -24,10 +24,10 @@ def judged(result, **losses):
 @pytest.mark.parametrize(
     ("rival", "alone", "gain"),
     [
-        (0.521, "Better than alone", "Taking part brought a gain"),
-        (0.519, "No different from alone", "Taking part made no measurable difference"),
-        (0.481, "No different from alone", "Taking part made no measurable difference"),
-        (0.479, "Worse than alone", "Taking part made it worse"),
+        (0.521, "Better than alone", "Tuning brought a gain"),
+        (0.519, "No different from alone", "Tuning made no measurable difference"),
+        (0.481, "No different from alone", "Tuning made no measurable difference"),
+        (0.479, "Worse than alone", "Tuning made it worse"),
         (None, "No verdict", "No verdict"),
     ],
 )
@@ -35,6 +35,7 @@ def test_a_gap_of_two_standard_errors_either_way_divides_three_verdicts(rival, a
     assert alone in judged(impartial, solo=rival, fedavg=9, delivered=0.5)
     assert gain in judged(impartial, solo=9, fedavg=rival, delivered=0.5)
     assert alone in judged(sold, solo=rival, fedavg=9, unpaid=9, delivered=9, personal=0.5)
+    gain = gain.replace("Tuning", "Taking part")
     assert gain in judged(sold, solo=9, fedavg=9, unpaid=rival, delivered=9, personal=0.5)
 
 

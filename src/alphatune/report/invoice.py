@@ -54,6 +54,8 @@ def payments(view: MarketView, name: str) -> Table | None:
     table = Table("payments", ("reference", "payer", "payee", "amount"), rows, words=("payer", "payee"))
     if len(dues) > MOST_ROWS:
         return replace(table, note=f"These are the largest {MOST_ROWS} of your {len(dues):,} payments.")
+    if len({due.payer == name for due in dues}) > 1:
+        return replace(table, note="You both pay and receive. The amount at the top is the difference.")
     return table
 
 

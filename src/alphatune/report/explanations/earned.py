@@ -100,7 +100,7 @@ class Earned(ByShares):
         spent = self.written(sum((self.paid(k, i) for i in payees), self.decimal(0)))
         for_asks = ", adjusted to meet an ask" * any(self.remark(k, i) for i in payees)
         return (
-            f"You spent {spent} of your bid of {bid}, because you pay only for the measured help of the "
+            f"You spent {spent} of your bid of {bid}, because you pay only for the measured help of "
             f"{counted(len(payees), 'member')} that trained for you{for_asks}."
         )
 
