@@ -138,13 +138,13 @@ def test_items_that_hold_pictures_are_images():
     ("shape", "advice"),
     [
         (lambda x, y, row: ((x, 3), y), "item 0: its input has 2 parts of different shapes"),
-        (lambda x, y, row: (x, y, 1.5), "Leave out any weight"),
+        (lambda x, y, row: (x, y, 1.5), "Set `task.weight` if the third is a weight"),
         (
             lambda x, y, row: (x[: 2 + row % 3], y),
             "item 1: its input has the shape (3,), and item 0's has (2,). Pad",
         ),
         (lambda x, y, row: {"ids": x, "mask": x, "label": y}, "list all but one in `task.ignore`"),
-        (lambda x, y, row: (x, torch.eye(2)[y]), "its label has the shape (2,)"),
+        (lambda x, y, row: (x, torch.eye(2)[y]), "label has the shape (2,). Give one class"),
         (lambda x, y, row: ("a sentence", y), "its input, a str, is not numbers"),
     ],
 )
