@@ -88,6 +88,17 @@ def test_a_market_that_all_but_one_left_has_its_pages(run, request):
 def test_a_market_without_a_trade_says_so_and_draws_no_tuning(sold):
     page = report(rewritten(sold, bids=[0] * 4, asks=dict.fromkeys("abcd", "1")))
     assert "There was no trade, so nobody pays." in page.text and not page.ids & {"steering", "flow"}
+    assert "Nobody bid to meet an ask." in page.text
+    too_low = rewritten(sold, bids=BID, asks=dict.fromkeys("abcd", "1000000"))
+    assert "The bids met no member's ask." in report(too_low).text
+
+
+@pytest.mark.parametrize(("rows", "is_warned"), [(29, True), (30, False)])
+def test_a_buyer_with_few_validation_rows_is_warned_before_and_after_its_bid(sold, rows, is_warned):
+    state = rewritten(sold, bids=BID)
+    state.agreed.rows["a"] = state.agreed.rows["a"].model_copy(update={"validation": rows})
+    for page in (preview(state, "a"), statement(state, "a")):
+        assert ("few-rows" in page.ids) == is_warned
 
 
 def test_a_custom_rule_gets_a_plain_explanation_and_its_payments(impartial):

@@ -19,7 +19,7 @@ _NAMED = 4
 def money_moved(view: MarketView) -> list[str]:
     payments = view.summary.payments
     if not view.state.cleared.took_part:
-        return ["There was no trade, so nobody pays."]
+        return ["There was no trade, so nobody pays.", *_why_no_trade(view)]
     if not any(view.summary.bids.values()):
         return ["Nobody bid, so nobody pays."]
     if not any(spent for spent, _ in view.spent_and_earned.values()):
@@ -77,6 +77,14 @@ def who_was_absent(view: MarketView) -> list[str]:
     elif left_out:
         sentences.append(f"{named(left_out, _NAMED)} took no part in tuning.")
     return sentences
+
+
+def _why_no_trade(view: MarketView) -> list[str]:
+    if len(view.state.present) < 2 or not view.terms.asks:
+        return []
+    return [
+        "The bids met no member's ask." if any(view.summary.bids.values()) else "Nobody bid to meet an ask."
+    ]
 
 
 def _side(view: MarketView, amounts: Mapping[str, Decimal], verb: str) -> str:

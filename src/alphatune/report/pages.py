@@ -12,6 +12,7 @@ from alphatune.report.figures import sweep as against_bid
 from alphatune.report.sweep_point import SweepPoint
 from alphatune.report.verdicts import baseline
 from alphatune.report.view import MarketView
+from alphatune.schema import SMALL_VALIDATION
 from alphatune.terms import Terms
 from alphatune.wording import counted
 
@@ -172,6 +173,7 @@ def _environment() -> Environment:
         )
     }
     environment.globals |= {
+        "SMALL_VALIDATION": SMALL_VALIDATION,
         "TRIAL": outcome.TRIAL,
         "files": files,
         "baseline": baseline,

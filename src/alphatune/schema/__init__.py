@@ -12,6 +12,7 @@ from alphatune.schema.limits import (
     MAX_IMAGE_PIXELS,
     MAX_IMAGE_SIZE,
     MAX_PREPARED_BYTES,
+    SMALL_VALIDATION,
 )
 from alphatune.schema.profile import ColumnProfile, ImageProfile, Moments, Profile, RowCounts, TensorProfile
 from alphatune.schema.spelling import NO, YES, fold, is_number, natural
@@ -29,6 +30,7 @@ __all__ = [
     "MAX_IMAGE_SIZE",
     "MAX_PREPARED_BYTES",
     "NO",
+    "SMALL_VALIDATION",
     "YES",
     "ColumnProfile",
     "Feature",

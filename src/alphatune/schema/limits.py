@@ -11,3 +11,6 @@ MAX_HORIZONS = 100
 MAX_IMAGE_SIZE = 1_024
 MAX_IMAGE_PIXELS = 80_000_000
 MAX_PREPARED_BYTES = 2**35
+
+SMALL_VALIDATION = 30
+"""A member with fewer validation rows is warned, and not refused."""

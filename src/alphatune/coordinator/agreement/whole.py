@@ -9,10 +9,8 @@ from alphatune.coordinator.agreement.forms import FORMS
 from alphatune.coordinator.agreement.forms.features import check_named_columns
 from alphatune.coordinator.agreement.kinds import KINDS
 from alphatune.problems import Problems, by_member, listed
-from alphatune.schema import MAX_PREPARED_BYTES, Profile, Schema
+from alphatune.schema import MAX_PREPARED_BYTES, SMALL_VALIDATION, Profile, Schema
 from alphatune.terms import TaskTerms
-
-SMALL_VALIDATION = 30
 
 
 @dataclass(frozen=True)
