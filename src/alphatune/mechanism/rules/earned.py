@@ -153,7 +153,8 @@ def _reach(offers: Offers, offered: Shares, willing: Set[int]) -> Shares:
 
 def _spending(offers: Offers, offered: Shares, willing: Set[int]) -> dict[int, list[int]]:
     """A willing member gets its parts, or its ask if that is more, which the bidders divide by reach."""
-    reach, paid = _reach(offers, offered, willing), {k: [0] * len(offers.members) for k in offered}
+    reach = _reach(offers, offered, willing) if any(offers.asks) else {}
+    paid = {k: [0] * len(offers.members) for k in offered}
     for i in willing:
         parts = [math.floor(offers.bids[k] * row[i]) for k, row in offered.items()]
         most = [math.floor(row[i]) for row in reach.values()]
