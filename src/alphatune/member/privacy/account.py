@@ -59,19 +59,20 @@ class Account:
 
     def open(self, secret: bytes, noise: Noise) -> None:
         """Start the account, or see that it is still this member's. The secret is written last."""
+        path, written = self._folder / NOISE, noise.model_dump_json(indent=2)
         if not (kept := read_secret(self._folder.parent)):
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             (self._folder / LOG).touch()
-            files.write_atomically(self._folder / NOISE, noise.model_dump_json(indent=2))
+            files.write_atomically(path, written)
             files.write_atomically(self._folder / SECRET, secret)
             (self._folder / SECRET).chmod(0o600)
         elif kept != secret:
             raise InputError(f"{self._folder} holds another secret than {self._member} began with; run again")
         elif not self.lines():
-            files.write_atomically(self._folder / NOISE, noise.model_dump_json(indent=2))
-        elif (self._folder / NOISE).read_text() != noise.model_dump_json(indent=2):
+            files.write_atomically(path, written)
+        elif path.read_text() != written:
             raise InputError(
-                f"{self._member} began with the budget and noise in {self._folder / NOISE}, and its budget, "
+                f"{self._member} began with the budget and noise in {path}, and its budget, "
                 "its rows or the terms have changed since; put them back, or start a new market"
             )
 
