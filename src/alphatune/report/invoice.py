@@ -28,7 +28,7 @@ def reasons(view: MarketView, name: str) -> list[str]:
 
 def is_explained(view: MarketView, name: str) -> bool:
     """Whether the rule had anything to decide for this member."""
-    return view.roles[name] != "withdrew" and len(view.state.present) > 1
+    return view.roles[name] != "withdrew" and view.has_two_sides
 
 
 def luck(view: MarketView, name: str) -> str:

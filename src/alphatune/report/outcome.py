@@ -80,7 +80,7 @@ def who_was_absent(view: MarketView) -> list[str]:
 
 
 def _why_no_trade(view: MarketView) -> list[str]:
-    if len(view.state.present) < 2 or not view.terms.asks:
+    if not (view.has_two_sides and view.terms.asks):
         return []
     return [
         "The bids met no member's ask." if any(view.summary.bids.values()) else "Nobody bid to meet an ask."

@@ -22,6 +22,11 @@ class MarketView:
         self.metrics = leading_metrics(state.terms, state.terms.headline(state.agreed.data_schema))
         self.headline = self.metrics[0]
 
+    @property
+    def has_two_sides(self) -> bool:
+        """Whether enough members stayed for there to be a trade."""
+        return len(self.state.present) > 1
+
     @cached_property
     def summary(self) -> Summary:
         return self._summary or summarise(self.state)
