@@ -90,8 +90,8 @@ def test_a_market_file_that_is_not_toml_names_the_cause(resave, cause, tmp_path)
 @pytest.mark.parametrize(
     ("keys", "reason"),
     [
-        ({"members": {"a": member_data(0)}}, "from 2 to 500 members"),
-        ({"members": dict.fromkeys(map(str, range(501)), member_data(0))}, "from 2 to 500 members"),
+        ({"members": {"a": member_data(0)}}, "from 2 to 1000 members"),
+        ({"members": dict.fromkeys(map(str, range(1001)), member_data(0))}, "from 2 to 1000 members"),
         ({"members.A": member_data(0)}, "confused"),
         ({"rules.reserve": 0}, "above zero"),
         ({"rules.currency": "dollars"}, "ISO 4217"),

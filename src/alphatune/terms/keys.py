@@ -32,7 +32,7 @@ from alphatune.terms.values import (
     one_of,
 )
 
-MAX_MEMBERS = 500
+MAX_MEMBERS = 1_000
 MAX_ROUNDS = 100_000
 MAX_CANDIDATES = 1_000
 LATEST_EDITION = 2
