@@ -8,7 +8,7 @@ setup: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,flare,privacy]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,flare,pretrained,privacy]"
 	touch $@
 
 demo: setup
@@ -31,8 +31,8 @@ $(LOWEST)/versions.txt: pyproject.toml
 	$(PYTHON) -m venv $(LOWEST)
 	$(LOWEST)/bin/pip install --quiet uv
 	$(LOWEST)/bin/uv pip compile --quiet --python $(LOWEST) --resolution lowest-direct --upgrade --extra flare --extra privacy \
-		--output-file $@.new pyproject.toml
-	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --constraint $@.new --editable ".[dev,flare,privacy]"
+		--extra pretrained --output-file $@.new pyproject.toml
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --constraint $@.new --editable ".[dev,flare,pretrained,privacy]"
 	mv $@.new $@
 
 test-lowest: $(LOWEST)/versions.txt

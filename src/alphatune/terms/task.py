@@ -121,6 +121,10 @@ class TaskTerms(Frozen):
     """Which of two classes is to be flagged."""
     weight: Text | None = added(None)
     """The column that says how much each row counts."""
+    text: Several[Text] = added(())
+    """The columns that are read as free text."""
+    encoder: Annotated[str, Field(min_length=1)] | None = added(None)
+    """The hub name or folder of the frozen model that embeds the text. Without one, words are hashed."""
     ranges: dict[str, Range] = added({})
     categories: dict[str, Choices[Text]] = added({})
     """The public bounds of each number and values of each category. Only a private market reads them."""

@@ -1,0 +1,20 @@
+"""The heavy libraries that only some markets need, each of which an extra of the package installs."""
+
+import importlib
+from types import ModuleType
+
+from alphatune.errors import InputError
+from alphatune.problems import gist
+
+
+def import_extra(module: str, extra: str, needed_by: str) -> ModuleType:
+    """The module, or a refusal with the command that installs it. `needed_by` is a key or a command."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        package = module.partition(".")[0]
+        is_absent = isinstance(error, ModuleNotFoundError) and error.name in (package, module)
+        fault = "" if is_absent else f", which cannot be imported ({gist(error)})"
+        raise InputError(
+            f'{needed_by} needs the package {package}{fault}; from a checkout, pip install ".[{extra}]"'
+        ) from error

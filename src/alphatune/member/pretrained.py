@@ -1,0 +1,119 @@
+"""A Hugging Face model's files: finding them, and the digest by which members know that they hold the same.
+
+Only safetensors, JSON and vocabularies are fetched or read, so no model brings code or a pickle with it.
+"""
+
+import hashlib
+import json
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+import safetensors
+import torch
+
+from alphatune.errors import InputError
+from alphatune.extras import import_extra
+from alphatune.problems import gist
+
+_WEIGHTS = ("model.safetensors", "model-*.safetensors")
+_SETTINGS = (
+    "config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "vocab.json",
+    "vocab.txt",
+    "merges.txt",
+    "*.model",
+    "modules.json",
+    "sentence_bert_config.json",
+    "config_sentence_transformers.json",
+    "[0-9]_*/config.json",
+)
+"""The files besides the weights that decide what the model makes of a text."""
+_LAYERS = "[0-9]_*/model.safetensors"
+"""The weights of the layers that a sentence-transformers model adds after its pooling."""
+_PROVENANCE = ("transformers_version", "_name_or_path", "name_or_path", "__version__")
+"""Keys that say how a copy was saved, and not what it computes."""
+_HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
+
+
+def find_model(name: str, base: Path, key: str, download: bool = True) -> Path:
+    """The folder of a model: `name` as a path from `base` if that is one, and otherwise the hub's copy.
+
+    A copy in the hub's cache is used without asking the hub, so a market does not change as the hub does.
+    `key` is the key or option that gave the name.
+    """
+    folder = base / os.path.expanduser(name)  # noqa: PTH111, which never raises
+    if not os.path.isdir(folder):  # noqa: PTH112, likewise
+        if not _HUB_NAME.fullmatch(name):
+            raise InputError(f"{key}: there is no folder {folder}. Check the path.")
+        folder = _from_hub(name, folder, key, download)
+    if lacking := _lacking(folder):
+        raise InputError(
+            f"{key}: {name} has no {lacking}. Give a Hugging Face model with safetensors weights, as "
+            "`save_pretrained` writes it. A pickle such as pytorch_model.bin is never opened."
+        )
+    return folder
+
+
+def model_digest(folder: Path) -> str:
+    """A hash of the model's tensors, tokenizer and settings, whatever the shards and the line endings."""
+    parts: dict[str, str] = {}
+    try:
+        for path in _files(folder, *_WEIGHTS, _LAYERS):
+            layer = path.parent.relative_to(folder).as_posix()
+            with safetensors.safe_open(path, "pt") as file:
+                parts |= {f"{layer}:{name}": _tensor_digest(file.get_tensor(name)) for name in file.keys()}  # noqa: SIM118
+        for path in _files(folder, *_SETTINGS):
+            parts[path.relative_to(folder).as_posix()] = hashlib.sha256(_meaning(path)).hexdigest()
+    except (OSError, ValueError, safetensors.SafetensorError) as error:
+        raise InputError(f"{path}: it cannot be read ({gist(error)}). Get the model again.") from None
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def _from_hub(name: str, absent: Path, key: str, download: bool) -> Path:
+    hub = import_extra("huggingface_hub", "pretrained", key)
+    wanted = [*_WEIGHTS, "model.safetensors.index.json", _LAYERS, *_SETTINGS]
+    with suppress(OSError, ValueError):
+        cached = Path(hub.snapshot_download(name, allow_patterns=wanted, local_files_only=True))
+        if not _lacking(cached):
+            return cached
+    if not download:
+        raise InputError(f"{key}: there is no folder {absent}, and {name} has not been downloaded here.")
+    try:
+        return Path(hub.snapshot_download(name, allow_patterns=wanted))
+    except Exception as error:  # The hub's client passes on the errors of its HTTP library.
+        raise InputError(
+            f"{key}: there is no folder {absent}, and the Hugging Face hub did not give {name} "
+            f"({gist(error)}). Check the name, or copy the model into that folder."
+        ) from None
+
+
+def _lacking(folder: Path) -> str | None:
+    if not _files(folder, *_WEIGHTS):
+        return _WEIGHTS[0]
+    return None if (folder / "config.json").is_file() else "config.json"
+
+
+def _files(folder: Path, *patterns: str) -> list[Path]:
+    return sorted(path for pattern in patterns for path in folder.glob(pattern))
+
+
+def _tensor_digest(tensor: torch.Tensor) -> str:
+    digest = hashlib.sha256(f"{tensor.dtype}{tuple(tensor.shape)}".encode())
+    digest.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
+
+
+def _meaning(path: Path) -> bytes:
+    content = path.read_bytes()
+    if path.suffix != ".json":
+        return content.replace(b"\r\n", b"\n") if path.suffix == ".txt" else content
+    value = json.loads(content)
+    if isinstance(value, dict) and "config" in path.name:
+        value = {name: each for name, each in value.items() if name not in _PROVENANCE}
+    return json.dumps(value, sort_keys=True).encode()
