@@ -29,7 +29,7 @@ def test_every_layer_knows_the_same_kinds():
     assert set(TASK_KINDS) == set(kinds.KINDS) == set(agreed_kinds.KINDS) == set(get_args(Kind))
 
 
-@pytest.mark.parametrize("form", INPUT_FORMS)
+@pytest.mark.parametrize("form", EXAMPLES)
 def test_a_schema_is_plausible_only_for_its_own_form_and_within_the_limits(form):
     market = agreed(EXAMPLES[form])
     schema, profile = market.schema, market.profiles["a"]

@@ -32,6 +32,7 @@ def made_up(kind):
     width, targets, positive = {
         "classification": (2, (draws[:, 0] < 0.3).long(), 1),
         "regression": (1, draws[:, 0], None),
+        "language": (2, draws[:, 0], None),
         "multilabel": (2, (draws < 0.3).float(), None),
         "survival": (2, torch.stack([draws[:, 0], draws[:, 1].round()], dim=1), None),
     }[kind]

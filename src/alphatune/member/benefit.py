@@ -3,7 +3,6 @@
 from alphatune.errors import RunError
 from alphatune.member.learner import Learner
 from alphatune.member.learning import metrics
-from alphatune.member.learning.offsets import with_offsets
 from alphatune.protocol.messages import (
     LARGEST_SCORE,
     Benefit,
@@ -41,7 +40,7 @@ def estimate(learner: Learner, request: EstimateBenefit) -> Benefit:
 
 def pilot_gradient(learner: Learner, request: PilotGradient) -> Gradient:
     scorer = learner.pilot_scorer(request.pilot)
-    _, gradient = scorer.gradient_of(request.model, with_offsets(learner.loss.surrogate("loss")))
+    gradient = scorer.gradient_with_offsets(request.model)
     return Gradient(
         gradient=gradient if abs(gradient).max() <= LARGEST_SCORE else None, scored=2 * len(scorer.rows)
     )

@@ -8,6 +8,7 @@ import torch
 from alphatune.mechanism.randomness import derive_seed
 from alphatune.member import folds
 from alphatune.member.data import MemberData, Rows
+from alphatune.member.language.scoring import LanguageScorer
 from alphatune.member.learning.builder import ModelBuilder
 from alphatune.member.learning.loss import Loss
 from alphatune.member.learning.network import Network
@@ -60,7 +61,8 @@ class Learner:
     def scorer(self, split: Literal["validation", "test"] = "validation") -> Scorer:
         seed = derive_seed(self.terms.seed, "bootstrap", split, self.name)
         rows = self.data.rows(self.schema, split, self.network.device)
-        return Scorer(self.network, self.loss, self.schema, self.builder.plugins, rows, seed)
+        scorer: type[Scorer] = LanguageScorer if self.schema.tokens else Scorer
+        return scorer(self.network, self.loss, self.schema, self.builder.plugins, rows, seed)
 
     def pilot_trainer(self, pilot: int) -> Trainer:
         training = self.terms.training

@@ -67,7 +67,9 @@ class Member:
             self._learner, self.device = opened.learner, opened.learner.network.device
             return
         self._aim = config.aim
-        self._data = open_data(name, config, self._terms.task, self._terms.seed, recorded)
+        self._data = open_data(
+            name, config, self._terms.task, self._terms.seed, recorded, builder.plugins.folder
+        )
         self.profile, self.warnings = self._data.profile, self._data.warnings
         try:
             self.device = runtime.choose_device(config.device, self._terms.task.model_for(self.profile.form))

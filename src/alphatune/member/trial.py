@@ -156,7 +156,7 @@ def _save_and_reopen(learner: Learner, scorer: Scorer) -> None:
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, "model.safetensors")).write_bytes(content)
             factory = learner.builder.plugins.find(name) if is_import_path(name) else None
-            reopened, _ = model_file.open_model(path, factory)
+            reopened, _ = model_file.open_model(path, factory, learner.builder.plugins.folder)
         before, after = outputs_for(network, rows), outputs_for(reopened, rows)
     if not torch.allclose(before, after, rtol=1e-3, atol=1e-4):
         raise InputError(

@@ -14,7 +14,15 @@ from alphatune.schema.limits import (
     MAX_PREPARED_BYTES,
     SMALL_VALIDATION,
 )
-from alphatune.schema.profile import ColumnProfile, ImageProfile, Moments, Profile, RowCounts, TensorProfile
+from alphatune.schema.profile import (
+    ColumnProfile,
+    ImageProfile,
+    Moments,
+    Profile,
+    RowCounts,
+    TensorProfile,
+    TokenProfile,
+)
 from alphatune.schema.spelling import NO, YES, fold, is_number, natural
 
 __all__ = [
@@ -42,6 +50,7 @@ __all__ = [
     "Schema",
     "Target",
     "TensorProfile",
+    "TokenProfile",
     "fold",
     "is_number",
     "natural",

@@ -8,13 +8,13 @@ from pydantic import Field, model_validator
 from alphatune.frozen import Frozen, added
 from alphatune.schema.forms import INPUT_FORMS
 from alphatune.schema.limits import MAX_CLASSES, MAX_HORIZONS
-from alphatune.schema.profile import Profile, Size, TensorProfile
+from alphatune.schema.profile import Profile, Size, TensorProfile, TokenProfile
 from alphatune.schema.spelling import YES, fold
 
 DATE_CYCLES = (365.2425, 7.0, 1.0)
 """The periods, in days, whose sine and cosine a date contributes beside its trend."""
 
-Kind = Literal["classification", "regression", "multilabel", "survival", "custom"]
+Kind = Literal["classification", "regression", "multilabel", "survival", "language", "custom"]
 """The task kinds that a stored schema may name."""
 Scale = Annotated[float, Field(gt=0)]
 RARE = 0.2
@@ -86,10 +86,13 @@ class Schema(Frozen):
     """The times at which survival is predicted."""
     positive_class: str | None = added(None)
     """The class that `task.positive` names."""
+    tokens: TokenProfile | None = added(None)
+    """For a language model, the base that reads the column `label`."""
 
     @property
     def outputs(self) -> int:
-        return len(self.classes) or math.prod(self.target_shape)
+        """A language model's two are a row's loss per token and its number of tokens."""
+        return 2 if self.tokens else len(self.classes) or math.prod(self.target_shape)
 
     @property
     def target_shape(self) -> tuple[int, ...]:
@@ -141,6 +144,7 @@ class Schema(Frozen):
             and len(self.classes) <= MAX_CLASSES
             and sorted(fold(label.name) for label in self.labels) == sorted(map(fold, profile.targets))
             and self.target_array == profile.target_array
+            and self.tokens == profile.tokens
             and INPUT_FORMS[self.form].allows_shape(self.input_shape, profile)
         )
 

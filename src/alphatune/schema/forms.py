@@ -26,6 +26,15 @@ class FormFacts:
 
 # The first form that recognises a profile or a schema is its form, so a new one goes at the top.
 INPUT_FORMS = {
+    "tokens": FormFacts(
+        is_profiled=lambda profile: profile.tokens is not None,
+        is_agreed=lambda schema: schema.tokens is not None,
+        allows_shape=lambda shape, profile: bool(
+            profile.tokens and shape == (profile.tokens.max_tokens + 1,)
+        ),
+        default_model="lora",
+        bytes_per_input=0,  # Rows are padded a batch at a time.
+    ),
     "images": FormFacts(
         is_profiled=lambda profile: profile.images is not None,
         is_agreed=lambda schema: schema.is_image,

@@ -49,6 +49,16 @@ class TensorProfile(Frozen):
     dtype: str
 
 
+class TokenProfile(Frozen):
+    """The language model whose tokens are the inputs."""
+
+    base_model: str
+    digest: str
+    """A hash of its weights, tokenizer and settings."""
+    max_tokens: Annotated[int, Field(ge=1)]
+    """The most tokens that it predicts in one row."""
+
+
 class Profile(Frozen):
     """All that a member discloses about its data."""
 
@@ -70,6 +80,7 @@ class Profile(Frozen):
     """The moments of each of several labels. The mean of a yes or no is the share of yes."""
     target_array: TensorProfile | None = added(None)
     """The shape and type of one row's target, where targets are arrays."""
+    tokens: TokenProfile | None = added(None)
 
     @property
     def form(self) -> str:

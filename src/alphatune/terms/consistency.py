@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from alphatune.schema import fold
 from alphatune.terms.keys import MAX_MEMBERS, Terms
 from alphatune.terms.spelling import suggestion
-from alphatune.terms.task import BUILT_IN_MODELS, TaskTerms
+from alphatune.terms.task import BUILT_IN_ADAPTERS, BUILT_IN_MODELS, TaskTerms
 from alphatune.terms.values import is_import_path
 
 MAX_NAME_LENGTH = 100
@@ -38,8 +38,9 @@ def problems(terms: Terms) -> Iterator[str]:
 
 def _task(terms: Terms) -> Iterator[str]:
     task = terms.task
-    if task.model and task.model not in BUILT_IN_MODELS and not is_import_path(task.model):
-        hint = suggestion(task.model, [*BUILT_IN_MODELS, "package.module:factory"])
+    built_in = BUILT_IN_ADAPTERS if task.facts.is_language_model else BUILT_IN_MODELS
+    if task.model and task.model not in built_in and not is_import_path(task.model):
+        hint = suggestion(task.model, [*built_in, "package.module:factory"])
         yield f'task.model: there is no model "{task.model}"; {hint}'
     if task.loss and not is_import_path(task.loss):
         yield f'task.loss: "{task.loss}" is not an import path such as "package.module:function"'
@@ -66,6 +67,22 @@ def target_problems(task: TaskTerms) -> Iterator[str]:
         yield f"task.positive: {task.kind} has no classes; remove this key"
     if facts.needs_loss and not task.loss:
         yield f'task.loss: the kind "{task.kind}" has no loss of its own; name one, as in "torch.nn:MSELoss"'
+    yield from _language_problems(task)
+
+
+def _language_problems(task: TaskTerms) -> Iterator[str]:
+    if not task.facts.is_language_model:
+        for key in (key for key in ("base_model", "max_tokens") if getattr(task, key)):
+            yield f'task.{key}: only a language model has this key; set task.kind = "language", or remove it'
+        return
+    if not task.base_model:
+        yield 'task.base_model: name the folder or the hub model to adapt, such as "distilbert/distilgpt2"'
+    if len(task.text) > 1:
+        yield "task.text: a language model reads one column; join the texts, or choose one"
+    if task.label != "label":
+        yield "task.label: a language model has no label; name its column in task.text"
+    for key in (key for key in ("loss", "encoder") if getattr(task, key)):
+        yield f"task.{key}: a language model has its own; remove this key"
 
 
 def _metrics(terms: Terms) -> Iterator[str]:

@@ -19,6 +19,19 @@ _TABLES = ("task", "rules", "training", "appraisal", "tuning", "personal", "audi
 _BY_OPTIMIZER = {"adamw": {"lr": 0.001, "momentum": 0.9}}
 _FAST = {"lr": 0.2, "weight_decay": 0.002, "server": "nesterov", "server_momentum": 0.8}
 """Training that fits a hard table in 30 rounds. It would overfit an easy one without early stopping."""
+_LANGUAGE_ROUNDS, _LANGUAGE_PILOT_ROUNDS = 8, 4
+
+
+def _language_model(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys with the defaults of adapters, which learn in a few costly passes and then overfit."""
+    rounds = keys.get("rounds", _LANGUAGE_ROUNDS)
+    has_long_pilots = isinstance(rounds, int) and rounds > _LANGUAGE_PILOT_ROUNDS
+    defaults: Tables = {
+        "task": {"missing_labels": "skip"},
+        "training": {"optimizer": "adamw", "batch_size": 8, "clip": 1.0},
+        "appraisal": {"rounds": _LANGUAGE_PILOT_ROUNDS} if has_long_pilots else {},
+    }
+    return _filled({**keys, "rounds": rounds}, defaults)
 
 
 def _paper(keys: Mapping[str, Any]) -> Tables:
@@ -41,7 +54,7 @@ def _edition_1(keys: Mapping[str, Any]) -> Tables:
 
 def _edition_2(keys: Mapping[str, Any]) -> Tables:
     """A model of the user's own gets no ramps, since it may expect one input for each number."""
-    is_built_in = _word(keys, "task", "model") in ("", *BUILT_IN_MODELS)
+    is_built_in = _word(keys, "task", "model") in ("", *BUILT_IN_MODELS) and not _is_language_model(keys)
     is_fast = is_built_in and _stops_early(keys)
     return {
         "task": {"scaling": "robust"} | ({"ramps": 10, "hidden": [64, 64]} if is_built_in else {}),
@@ -52,6 +65,11 @@ def _edition_2(keys: Mapping[str, Any]) -> Tables:
         "personal": {"enabled": True},
         "audit": {"keep": "requests"},
     }
+
+
+def _is_language_model(keys: Mapping[str, Any]) -> bool:
+    kind = TASK_KINDS.get(_word(keys, "task", "kind"))
+    return bool(kind and kind.is_language_model)
 
 
 def _stops_early(keys: Mapping[str, Any]) -> bool:
@@ -67,6 +85,7 @@ _PRESETS = {"paper": {"1": _paper, "2": _paper}, "recommended": {"1": _edition_1
 
 def with_defaults(keys: Mapping[str, Any]) -> dict[str, Any]:
     """The keys with their defaults. An unknown preset or edition is refused later, with the other keys."""
+    keys = _language_model(keys) if _is_language_model(keys) else keys
     editions = _PRESETS.get(str(keys.get("preset", "")).strip().lower(), _PRESETS["recommended"])
     edition = str(keys.get("edition", 1)).strip().removesuffix(".0")
     defaults: Tables = {table: {} for table in _TABLES} | editions.get(edition, editions["1"])(keys)
@@ -77,6 +96,10 @@ def with_defaults(keys: Mapping[str, Any]) -> dict[str, Any]:
         defaults["training"]["server_lr"] = server.default_lr
     if (decimals := currency_decimals(_word(keys, "rules", "currency"))) is not None:
         defaults["rules"]["decimals"] = decimals
+    return _filled(keys, defaults)
+
+
+def _filled(keys: Mapping[str, Any], defaults: Tables) -> dict[str, Any]:
     given = {section: keys.get(section, {}) for section in defaults}
     return dict(keys) | {
         section: defaults[section] | dict(table) if isinstance(table, Mapping) else table

@@ -12,6 +12,7 @@ from alphatune.terms.privacy.keys import Range
 from alphatune.terms.values import Choices, Count, Positive, Several, Text, Word, not_a_flag, one_of
 
 BUILT_IN_MODELS = ("linear", "mlp", "cnn")
+BUILT_IN_ADAPTERS = ("lora",)
 
 
 @dataclass(frozen=True)
@@ -33,13 +34,15 @@ class TaskKind:
     has_event: bool = False
     has_thresholds: bool = False
     needs_loss: bool = False
+    is_language_model: bool = False
+    """Whether adapters on `task.base_model` learn to continue `task.text`, which is its own label."""
 
 
 ANY_LOSS = "Loss measures how wrong a model's predictions are, and is not an amount of money."
 OF_THE_POSITIVE_CLASS = ("positive_recall", "positive_precision")
 SINCE_EDITION_2 = ("average_precision", *OF_THE_POSITIVE_CLASS, "calibration_error")
 """The metrics of classification that edition 1 scores only where a key names them."""
-_LOWER_IS_BETTER = ("loss", "rmse", "mae", "calibration_error")
+_LOWER_IS_BETTER = ("loss", "rmse", "mae", "calibration_error", "perplexity")
 
 TASK_KINDS = {
     "classification": TaskKind(
@@ -68,6 +71,13 @@ TASK_KINDS = {
         has_thresholds=True,
     ),
     "survival": TaskKind(("loss", "c_index"), "c_index", False, ANY_LOSS, has_event=True),
+    "language": TaskKind(
+        ("loss", "perplexity"),
+        "perplexity",
+        False,
+        "Loss measures how surprised a model is by each token of a text, and is not an amount of money.",
+        is_language_model=True,
+    ),
     "custom": TaskKind(("loss",), "loss", False, ANY_LOSS, needs_loss=True),
 }
 
@@ -125,6 +135,10 @@ class TaskTerms(Frozen):
     """The columns that are read as free text."""
     encoder: Annotated[str, Field(min_length=1)] | None = added(None)
     """The hub name or folder of the frozen model that embeds the text. Without one, words are hashed."""
+    base_model: Annotated[str, Field(min_length=1)] | None = added(None)
+    """The hub name or folder of the frozen language model into which adapters are put."""
+    max_tokens: Count | None = added(None)
+    """The length of the passages into which a language model's texts are cut."""
     ranges: dict[str, Range] = added({})
     categories: dict[str, Choices[Text]] = added({})
     """The public bounds of each number and values of each category. Only a private market reads them."""
@@ -138,6 +152,8 @@ class TaskTerms(Frozen):
     @property
     def label_columns(self) -> tuple[str, ...]:
         """The columns from which the targets are made."""
+        if self.facts.is_language_model:
+            return self.text[:1] or ("text",)
         labels = (self.label,) if isinstance(self.label, str) else self.label
         return (*labels, self.event or "event") if self.facts.has_event else labels
 

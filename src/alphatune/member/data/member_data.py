@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from alphatune.member.data.forms.base import Features, Sources
 from alphatune.member.data.groups import read_groups
 from alphatune.member.data.kinds import KINDS
 from alphatune.member.data.kinds.base import Labels
+from alphatune.member.data.passages import cut_into_passages
 from alphatune.member.data.splits import FEWEST_HELD_OUT, SHARES, Split, divide
 from alphatune.member.data.table import Reading, Table
 from alphatune.member.data.weights import WeightedLabels
@@ -75,14 +77,20 @@ class MemberData:
 
 
 def open_data(
-    name: str, config: MemberConfig, task: TaskTerms, seed: int, recorded: str | None = None
+    name: str,
+    config: MemberConfig,
+    task: TaskTerms,
+    seed: int,
+    recorded: str | None = None,
+    folder: Path = Path(),
 ) -> MemberData:
     """Read a member's sources. The split depends on the seed and the name, never on the other members.
 
-    `recorded` is the data's fingerprint in a run that is being continued.
+    `recorded` is the data's fingerprint in a run that is being continued. The path of a pretrained
+    model starts from `folder`.
     """
     try:
-        data = _open(name, config, task, seed, sources.readings(config, task))
+        data = _open(name, config, task, seed, sources.readings(config, task, folder))
     except InputError:
         if recorded and (former := _as_format_1_read(name, config, task, seed, recorded)):
             return former
@@ -122,6 +130,7 @@ def _open(
 ) -> MemberData:
     problems = Problems()
     given = sources.read_sources(name, config, how)
+    given, task = cut_into_passages(given, task, how["train"], problems)
     given, task = unpack_array_labels(given, task)
     form, names = sources.layout(list(given.values()), task)
     if task.missing_labels == "skip":

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from alphatune.terms import MemberConfig, TaskTerms
 _KEYS: dict[Split, str] = {"train": "data", "validation": "validation", "test": "test"}
 
 
-def readings(config: MemberConfig, task: TaskTerms) -> dict[Split, Reading]:
+def readings(config: MemberConfig, task: TaskTerms, folder: Path = Path()) -> dict[Split, Reading]:
     """How to read the source of each split for which the member gives one."""
     reading = Reading(
         task.label_columns[0],
@@ -30,9 +31,11 @@ def readings(config: MemberConfig, task: TaskTerms) -> dict[Split, Reading]:
         config.delimiter,
         config.decimal,
         config.sheet,
+        features=task.label_columns if task.facts.is_language_model else (),
         ignored=tuple(map(fold, task.ignore)),
         other_labels=task.label_columns[1:],
         weight=task.weight,
+        folder=folder,
     )
     return {
         split: reading for split, key in _KEYS.items() if split == "train" or getattr(config, key) is not None

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
@@ -37,6 +38,8 @@ class Reading:
     other_labels: tuple[str, ...] = ()
     """The columns after `label` from which the targets are made."""
     weight: str | None = None
+    folder: Path = Path()
+    """The folder from which the path of a pretrained model starts, which is that of the market file."""
 
     @property
     def labels(self) -> tuple[str, ...]:

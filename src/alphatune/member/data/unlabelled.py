@@ -1,5 +1,6 @@
 """New data for a finished model, prepared from the schema alone."""
 
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -18,11 +19,14 @@ def prepare_inputs(
     delimiter: str | None = None,
     decimal: Literal[".", ","] | None = None,
     sheet: str | None = None,
+    folder: Path = Path(),
 ) -> Inputs:
     """The rows of `source` in order, as the members' rows were prepared. A label, if any, is not read."""
     names = tuple(feature.name for feature in schema.features)
     how = (schema.columns, encoding, delimiter, decimal, sheet)
-    reading = Reading(schema.label, *how, names, labelled=False, other_labels=schema.label_columns[1:])
+    reading = Reading(
+        schema.label, *how, names, labelled=False, other_labels=schema.label_columns[1:], folder=folder
+    )
     table, features = FORMS[schema.form].read_new(source, reading, schema)
     take = features.prepare(schema, np.arange(len(table)))
     index = table.frame.index

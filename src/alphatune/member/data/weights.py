@@ -33,6 +33,19 @@ def detach(weighted: Tensor, schema: Schema) -> tuple[Tensor, Tensor]:
     return targets.long() if schema.has_whole_targets else targets, weighted[:, -1]
 
 
+def read_weights(column: Column) -> NDArray[Any]:
+    problems = Problems()
+    problems.add_rows(
+        np.flatnonzero(~(column.cells.numbers >= 0)),
+        lambda row: (
+            f"{cell_at(column.tables, row, column.name)}, which is not a weight. "
+            "Give every row a number that is not negative."
+        ),
+    )
+    problems.refuse()
+    return column.cells.numbers
+
+
 @dataclass(frozen=True, eq=False)
 class WeightedLabels:
     """Only the ratios of a member's weights count, so large ones raise neither its updates nor its pay."""
@@ -43,16 +56,7 @@ class WeightedLabels:
 
     @staticmethod
     def read(labels: Labels, column: Column) -> "WeightedLabels":
-        problems = Problems()
-        problems.add_rows(
-            np.flatnonzero(~(column.cells.numbers >= 0)),
-            lambda row: (
-                f"{cell_at(column.tables, row, column.name)}, which is not a weight. "
-                "Give every row a number that is not negative."
-            ),
-        )
-        problems.refuse()
-        return WeightedLabels(labels, column.cells.numbers, column.about)
+        return WeightedLabels(labels, read_weights(column), column.about)
 
     @property
     def strata(self) -> NDArray[Any]:

@@ -62,7 +62,7 @@ class ModelBuilder:
         card = self._card(schema)
         factory = models.BUILT_IN.get(card.model) or self.plugins.find(card.model)
         with runtime.seeded(seed), runtime.repeatable(self.terms.training.threads):
-            return model_file.build(card, factory, device)
+            return model_file.build(card, factory, device, self.plugins.folder)
 
     def _card(self, schema: Schema) -> ModelCard:
         task = self.terms.task

@@ -51,7 +51,7 @@ class Loss:
         if terms.task.loss:
             form = (network.convention, network.precision) if network else (Convention(), torch.float32)
             custom = CustomLoss.of(plugins.find(terms.task.loss), schema, device, *form)
-        take_apart = partial(detach, schema=schema) if terms.task.weight else _unweighted
+        take_apart = partial(detach, schema=schema) if terms.task.weight or schema.tokens else _unweighted
         loss = Loss(KINDS[schema.kind], custom, weights, None, schema.positive, take_apart)
         # Markets that the first release could run keep the benefit and the scores that it gave them.
         return loss.without_class_weights() if terms.edition > 1 or terms.personal.enabled else loss

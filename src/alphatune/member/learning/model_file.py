@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from alphatune.errors import InputError
 from alphatune.frozen import Frozen, added, stored_as
+from alphatune.member.language import adapters
 from alphatune.member.learning import convention, models, runtime
 from alphatune.member.learning.network import Network
 from alphatune.records.ledger import unreadable
@@ -39,7 +40,7 @@ class ModelCard(Frozen):
 def export(network: Network, card: ModelCard) -> bytes:
     """The content of a model file for the network as it stands."""
     # A tied tensor is saved under each of its names, so that `load_state_dict` takes the file.
-    tensors = {name: t for name, t in network.module.state_dict().items() if isinstance(t, Tensor)}
+    tensors = {name: t for name, t in network.state_dict().items() if isinstance(t, Tensor)}
     state = {name: t.detach().to_dense().contiguous().clone() for name, t in tensors.items()}
     return safetensors.torch.save(state, metadata={_CARD: card.model_dump_json()})
 
@@ -47,12 +48,12 @@ def export(network: Network, card: ModelCard) -> bytes:
 def load_state(network: Network, saved: Mapping[str, Tensor]) -> None:
     """Load a file's tensors. Extra state that is no tensor is not saved, and stays as the factory made it."""
     state: dict[str, Any] = dict(saved)
-    for name, own in network.module.state_dict().items():
+    for name, own in network.state_dict().items():
         if not isinstance(own, Tensor):
             state[name] = own
         elif own.layout != torch.strided and name in saved:
             state[name] = saved[name].to_sparse(layout=own.layout)
-    network.module.load_state_dict(state)
+    network.load_state_dict(state)
 
 
 def read_card(path: Path) -> ModelCard:
@@ -64,8 +65,13 @@ def read_card(path: Path) -> ModelCard:
 
 
 @runtime.reporting_memory()
-def open_model(path: Path, factory: Callable[..., Any] | None) -> tuple[Network, Schema]:
-    """Load a model file. The factory that it names is not imported: the caller must supply it."""
+def open_model(
+    path: Path, factory: Callable[..., Any] | None, folder: Path = Path()
+) -> tuple[Network, Schema]:
+    """Load a model file. The factory that it names is not imported: the caller must supply it.
+
+    The path of a base model starts from `folder`.
+    """
     card = read_card(path)
     if not (factory := models.BUILT_IN.get(card.model, factory)):
         raise InputError(
@@ -73,7 +79,7 @@ def open_model(path: Path, factory: Callable[..., Any] | None) -> tuple[Network,
             "If you trust it, name it yourself, with --factory or the factory argument"
         )
     with runtime.seeded(0):
-        network = build(card, factory, runtime.CPU)
+        network = build(card, factory, runtime.CPU, folder)
     try:
         load_state(network, safetensors.torch.load_file(path))
     except RuntimeError as error:
@@ -82,8 +88,12 @@ def open_model(path: Path, factory: Callable[..., Any] | None) -> tuple[Network,
     return network, card.data_schema
 
 
-def build(card: ModelCard, factory: Callable[..., Any], device: torch.device) -> Network:
+def build(
+    card: ModelCard, factory: Callable[..., Any], device: torch.device, folder: Path = Path()
+) -> Network:
     try:
+        if tokens := card.data_schema.tokens:
+            return adapters.build(tokens, factory, card.options, device, folder)
         module = convention.copy_of(factory) if isinstance(factory, nn.Module) else _call(factory, card)
         if not isinstance(module, nn.Module):
             raise TypeError(f"the factory returned {type(module).__name__}, not a torch.nn.Module")
@@ -93,6 +103,8 @@ def build(card: ModelCard, factory: Callable[..., Any], device: torch.device) ->
         if any(map(nn.parameter.is_lazy, module.parameters())):
             module.eval()(convention.example(module, card.data_schema, found.integers_as))
         return Network(module, device, found)
+    except InputError:
+        raise
     except Exception as error:
         raise InputError(f'task.model: cannot build "{card.model}": {error}') from error
 

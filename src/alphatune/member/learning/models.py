@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from alphatune.member.language.adapters import lora
+
 
 def linear(input_shape: Sequence[int], outputs: int) -> nn.Module:
     return mlp(input_shape, outputs, hidden=())
@@ -62,4 +64,4 @@ class _AverageTo(nn.Module):
         return down.T @ maps @ across
 
 
-BUILT_IN: dict[str, Callable[..., nn.Module]] = {"linear": linear, "mlp": mlp, "cnn": cnn}
+BUILT_IN: dict[str, Callable[..., nn.Module]] = {"linear": linear, "mlp": mlp, "cnn": cnn, "lora": lora}

@@ -34,7 +34,7 @@ class Network:
             )
         self._frozen = list(_frozen_parts(module))
         still = {id(buffer) for part in self._frozen for buffer in part.buffers()}
-        live = {n: b for n, b in module.named_buffers() if id(b) not in still and not _is_constant(b)}
+        live = {n: b for n, b in self._named_buffers() if id(b) not in still and not _is_constant(b)}
         self._buffers = [name for name, buffer in live.items() if buffer.is_floating_point()]
         self._counters = [name for name in live if name not in self._buffers]
         floats = [*self.parameters.values(), *self._tensors(self._buffers)]
@@ -51,7 +51,7 @@ class Network:
             id(t) for t in (*self.parameters.values(), *self._tensors(self._buffers + self._counters))
         }
         digest = hashlib.sha256()
-        for name, tensor in (*self.module.named_parameters(), *self.module.named_buffers()):
+        for name, tensor in (*self.module.named_parameters(), *self._named_buffers()):
             digest.update(f"{name} {tuple(tensor.shape)} {tensor.dtype} {id(tensor) in travelling}".encode())
             if id(tensor) not in travelling:
                 values = tensor.detach().cpu().to_dense().contiguous()
@@ -100,6 +100,16 @@ class Network:
             outputs = torch.func.functional_call(self.module, dict(parameters), (inputs,))
         outputs = outputs_in(outputs, len(inputs), self.convention.any_shape)
         return self.convention.to_logits(outputs.to(self.precision))
+
+    def state_dict(self) -> dict[str, Any]:
+        """What a model file holds."""
+        return self.module.state_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.module.load_state_dict(state)
+
+    def _named_buffers(self) -> Iterator[tuple[str, Tensor]]:
+        return self.module.named_buffers()
 
     def _tensors(self, names: Sequence[str]) -> list[Tensor]:
         # Looked up afresh, since a module may replace a buffer instead of changing it in place.

@@ -5,6 +5,8 @@ before it takes the gradient by which others are paid, so nobody is paid for tea
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -15,23 +17,28 @@ _STEPS = 6
 _DAMPING = 0.01
 _FACTORS = (1.0, 0.9, 0.8, 0.65, 0.5, 0.3, 0.1)
 
+Fit = Callable[[Tensor, Tensor], Tensor]
+"""A function from outputs and targets to the offsets that suit them."""
 
-def with_offsets(objective: Objective) -> Objective:
+
+def with_offsets(objective: Objective, own_fit: Fit | None = None) -> Objective:
     """The objective at the outputs once they are shrunk and shifted, by amounts that are held fixed."""
 
     def calibrated(outputs: Tensor, targets: Tensor) -> Tensor:
-        factor, offsets = _calibrate(objective, outputs.detach(), targets)
+        factor, offsets = _calibrate(objective, own_fit or partial(fit, objective), outputs.detach(), targets)
         return objective(factor * outputs + offsets, targets)
 
     return calibrated
 
 
-def _calibrate(objective: Objective, outputs: Tensor, targets: Tensor) -> tuple[float, Tensor]:
+def _calibrate(
+    objective: Objective, offsets_for: Fit, outputs: Tensor, targets: Tensor
+) -> tuple[float, Tensor]:
     """The outputs shrink towards their mean for as long as that lowers the loss."""
     lowest, kept, offsets, mean = math.inf, 1.0, torch.zeros_like(outputs[0]), outputs.mean(dim=0)
     for factor in _FACTORS:
         start = offsets + (kept - factor) * mean
-        fitted = start + fit(objective, factor * outputs + start, targets)
+        fitted = start + offsets_for(factor * outputs + start, targets)
         loss = objective(factor * outputs + fitted, targets).item()
         if not loss < lowest:
             break

@@ -15,6 +15,7 @@ from alphatune.member.learning.kinds.base import Objective
 from alphatune.member.learning.loss import Loss
 from alphatune.member.learning.metrics import Measurement, Predictions
 from alphatune.member.learning.network import Network, gradients_of
+from alphatune.member.learning.offsets import with_offsets
 from alphatune.member.learning.runtime import differentiable, seeded, unfused
 from alphatune.protocol.model import Model
 from alphatune.schema import Schema
@@ -71,6 +72,10 @@ class Scorer:
     def gradient(self, model: Model, metric: str) -> tuple[Predictions, NDArray[Any]]:
         """The gradient of the metric's smooth stand-in."""
         return self.gradient_of(model, self.loss.surrogate(metric))
+
+    def gradient_with_offsets(self, model: Model) -> NDArray[Any]:
+        """The gradient of the loss once the member has calibrated the outputs, by which others are paid."""
+        return self.gradient_of(model, with_offsets(self.loss.surrogate("loss")))[1]
 
     def gradient_of(self, model: Model, objective: Objective) -> tuple[Predictions, NDArray[Any]]:
         """The model's predictions, and the gradient of `objective(outputs, targets)` in its parameters.

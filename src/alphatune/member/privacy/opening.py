@@ -61,6 +61,8 @@ def open_private(name: str, config: MemberConfig, builder: ModelBuilder) -> Open
     """Raises `InputError` with all that must be declared or changed, in the terms, the data or the model."""
     terms, problems, data = builder.terms, Problems(), None
     problems.add(*requirements.problems(terms))
+    if terms.task.facts.is_language_model:  # No declaration would help, so the data is not read.
+        raise InputError(*problems.found[:1])
     with problems.gathering():
         accounting.require_accountant()
     with problems.gathering():

@@ -4,6 +4,7 @@ from alphatune.coordinator.agreement.base import SchemaPart
 from alphatune.coordinator.agreement.kinds.arrays import ArrayTargets
 from alphatune.coordinator.agreement.kinds.classes import ClassTargets
 from alphatune.coordinator.agreement.kinds.flags import FlagTargets
+from alphatune.coordinator.agreement.kinds.language import NextTokens
 from alphatune.coordinator.agreement.kinds.numbers import NumberTargets
 from alphatune.coordinator.agreement.kinds.times import TimeTargets
 
@@ -12,5 +13,6 @@ KINDS: dict[str, SchemaPart] = {
     "regression": NumberTargets(),
     "multilabel": FlagTargets(),
     "survival": TimeTargets(),
+    "language": NextTokens(),
     "custom": ArrayTargets(),
 }

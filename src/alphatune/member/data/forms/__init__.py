@@ -6,9 +6,15 @@ from alphatune.member.data.forms.base import InputForm
 from alphatune.member.data.forms.images import ImageForm
 from alphatune.member.data.forms.table import TableForm
 from alphatune.member.data.forms.tensors import TensorForm
+from alphatune.member.data.forms.tokens import TokenForm
 from alphatune.member.data.table import Table
 
-FORMS: dict[str, InputForm] = {"images": ImageForm(), "tensors": TensorForm(), "table": TableForm()}
+FORMS: dict[str, InputForm] = {
+    "tokens": TokenForm(),
+    "images": ImageForm(),
+    "tensors": TensorForm(),
+    "table": TableForm(),
+}
 
 
 def form_of(table: Table, ignored: Collection[str] = ()) -> str:

@@ -3,6 +3,7 @@
 from alphatune.member.learning.kinds.arrays import Custom
 from alphatune.member.learning.kinds.base import Kind
 from alphatune.member.learning.kinds.classification import Classification
+from alphatune.member.learning.kinds.language import Language
 from alphatune.member.learning.kinds.multilabel import MultiLabel
 from alphatune.member.learning.kinds.regression import Regression
 from alphatune.member.learning.kinds.survival import Survival
@@ -12,5 +13,6 @@ KINDS: dict[str, Kind] = {
     "regression": Regression(),
     "multilabel": MultiLabel(),
     "survival": Survival(),
+    "language": Language(),
     "custom": Custom(),
 }
