@@ -48,7 +48,7 @@ class Language:
 
 def _perplexity(predictions: Predictions, seed: int | None) -> Measurement:
     """The exponential of the loss per token, with its error by the delta method."""
-    loss = of_rows(predictions.losses, predictions.weights)
+    loss = of_rows(predictions.outputs, predictions.weights)
     perplexity = float(np.exp(loss.value))
     return Measurement(perplexity, perplexity * loss.spread)
 
