@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from alphatune.api.result import Preview, Result, load, verify
     from alphatune.api.running import appraise, check, run, sweep
     from alphatune.api.split import split
+    from alphatune.api.trained_model import TrainedModel, load_model
     from alphatune.auditing.running import audit
     from alphatune.mechanism.rules import Offers, Settlement
 
@@ -22,12 +23,14 @@ _HOMES = {
     "Settlement": "mechanism.rules",
     "Preview": "api.result",
     "Result": "api.result",
+    "TrainedModel": "api.trained_model",
     "appraise": "api.running",
     "audit": "auditing.running",
     "check": "api.running",
     "demo": "api.demo",
     "init": "api.init",
     "load": "api.result",
+    "load_model": "api.trained_model",
     "run": "api.running",
     "split": "api.split",
     "sweep": "api.running",
@@ -43,6 +46,7 @@ __all__ = [
     "Result",
     "RunError",
     "Settlement",
+    "TrainedModel",
     "VerificationError",
     "appraise",
     "audit",
@@ -50,6 +54,7 @@ __all__ = [
     "demo",
     "init",
     "load",
+    "load_model",
     "run",
     "split",
     "sweep",

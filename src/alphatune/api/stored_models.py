@@ -4,10 +4,11 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from alphatune.errors import InputError, VerificationError
-from alphatune.records import checksums, files, member_log
+from alphatune.records import checksums, files, lookup, member_log
 from alphatune.records.ledger import sha256
 from alphatune.records.shared_models import read_model, way_to_restore
 from alphatune.records.state import LedgerState
+from alphatune.records.store import read_state
 from alphatune.terms.spelling import suggestion
 from alphatune.wording import listing
 
@@ -29,9 +30,48 @@ def require_settled(out: object, state: LedgerState) -> None:
         raise InputError(f"the run in {out} has not settled; {way_on}")
 
 
+def find_model(source: Path, which: str | None, member: str | None) -> Path:
+    """A model file is itself. In a directory, the whole ledger is read only if a search leaves a doubt."""
+    if not source.exists():
+        raise InputError(f"there is no run directory or model file {source}")
+    if source.is_dir():
+        return _confirmed(source, which, member) or model_path(source, read_state(source), which, member)
+    if which or member:
+        raise InputError(
+            f"{source} is a file, which holds one model; choose a model or a member only in a run directory"
+        )
+    return source
+
+
+def _confirmed(folder: Path, which: str | None, member: str | None) -> Path | None:
+    """The file that `model_path` would give, if a search of the ledger confirms it."""
+    which, pinned = _or_default(which, member), member_log.read_pinned(folder)
+    if pinned and member not in (None, pinned.member):
+        return None
+    member = pinned.member if pinned else member
+    if member is not None and not lookup.is_appraised(folder, member):
+        return None
+    if which == "delivered" and member and not lookup.took_part(folder, member):
+        return None
+    if which in _SHARED:
+        path, recorded = folder / _SHARED[which], lookup.shared_hash(folder, _SHARED[which])
+    elif member and which in get_args(Which):
+        home = folder if pinned else files.home_of(folder, member)
+        if which == "solo":
+            return _solo(home, member) if home.is_dir() else None
+        path, recorded = home / files.PERSONAL, lookup.personal_hash(folder, home, member)
+    else:
+        return None
+    return path if path.is_file() and sha256(path.read_bytes()) == recorded else None
+
+
+def _or_default(which: str | None, member: str | None) -> str:
+    return which or ("delivered" if member is None else "personal")
+
+
 def model_path(folder: Path, state: LedgerState, which: str | None, member: str | None) -> Path:
     """By default it is the member's personal model if one is named, and otherwise the delivered model."""
-    which = which or ("delivered" if member is None else "personal")
+    which = _or_default(which, member)
     if which == "delivered" or not state.appraised:
         require_settled(folder, state)
     if which not in get_args(Which):

@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 import typer
 
-from alphatune.cli import audits, consortia, files, markets, members
+from alphatune.cli import audits, consortia, files, markets, members, models
 from alphatune.cli.stderr import say
 from alphatune.errors import OUT_OF_MEMORY, AlphatuneError, InputError
 
@@ -41,7 +41,7 @@ app = _group(
     verify=files.verify,
     audit=audits.audit,
     finding=audits.finding,
-    predict=files.predict,
+    predict=models.predict,
     split=files.split,
 )
 app.add_typer(

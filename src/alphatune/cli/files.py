@@ -1,18 +1,25 @@
 """The commands that work on data files and finished runs."""
 
-import io
 import sys
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
 import alphatune
-from alphatune.cli.options import Columns, DecimalMark, Delimiter, Encoding, RunDirectory, Sheet, names
-from alphatune.errors import InputError
+from alphatune.cli.options import (
+    Columns,
+    DecimalMark,
+    Delimiter,
+    Encoding,
+    File,
+    RunDirectory,
+    Sheet,
+    names,
+    reading_options,
+)
 
 Label = Annotated[str, Option(metavar="COLUMN", help="The column to predict.")]
-File = Annotated[Path, Argument(metavar="FILE", help="A data file, or a folder of images.")]
 
 
 def init(
@@ -45,7 +52,7 @@ def init(
     meanings = {
         name: names(labels) or [name] for name, _, labels in (c.partition("=") for c in classes or [])
     }
-    reading = _reading(encoding, delimiter, decimal, sheet)
+    reading = reading_options(encoding, delimiter, decimal, sheet)
     path = alphatune.init(
         files,
         label or "label",
@@ -75,48 +82,6 @@ def verify(
         print(f"not checked  {subject}")
     print(f"\nThe records agree with each other. The ledger's final hash is\n{verification.ledger_hash}")
     print("Compare it with your statement's. This does not show that members trained or scored honestly.")
-
-
-def predict(
-    folder: RunDirectory,
-    file: File,
-    model: Annotated[
-        Literal["personal", "solo", "delivered", "fedavg"] | None,
-        Option(help="Which model to apply: by default personal with --member, and otherwise delivered."),
-    ] = None,
-    member: Annotated[str | None, Option(metavar="NAME", help="Whose personal or solo model.")] = None,
-    factory: Annotated[str | None, Option(metavar="MODULE:NAME", help="A custom model's factory.")] = None,
-    recall: Annotated[
-        float | None, Option(help="Flag enough rows to find this share of the positives.")
-    ] = None,
-    precision: Annotated[
-        float | None, Option(help="Flag as many rows as keep this share of flags right.")
-    ] = None,
-    threshold: Annotated[float | None, Option(help="Flag the rows with at least this probability.")] = None,
-    encoding: Encoding = None,
-    delimiter: Delimiter = None,
-    decimal: DecimalMark = None,
-    sheet: Sheet = None,
-) -> None:
-    """Write predictions for new rows as CSV on standard output."""
-    from alphatune.api.models import StoredModels
-    from alphatune.records.store import read_state
-    from alphatune.records.summary import spreadsheet
-
-    reading = _reading(encoding, delimiter, decimal, sheet)
-    frame = StoredModels(folder, read_state(folder)).predict(
-        file,
-        model,
-        factory,
-        member=member,
-        recall=recall,
-        precision=precision,
-        threshold=threshold,
-        **reading,
-    )
-    if isinstance(sys.stdout, io.TextIOWrapper):  # The locale's encoding may lack a class's letters.
-        sys.stdout.reconfigure(encoding="utf-8")
-    sys.stdout.write(spreadsheet([tuple(frame), *frame.itertuples(index=False)]).decode("utf-8-sig"))
 
 
 def split(
@@ -155,17 +120,9 @@ def split(
         rows=rows,
         min_rows=min_rows,
         columns=names(columns),
-        **_reading(encoding, delimiter, decimal, sheet),
+        **reading_options(encoding, delimiter, decimal, sheet),
     )
     for name, path in division.files.items():
         print(f"{path}: {division.rows[name]:,} rows")
     for owner, count in division.left_out.items():
         print(f"left out {count:,} rows of {owner!r}", file=sys.stderr)
-
-
-def _reading(
-    encoding: str | None, delimiter: str | None, decimal: str | None, sheet: str | None
-) -> dict[str, Any]:
-    if decimal not in (None, ".", ","):
-        raise InputError(f'--decimal {decimal}: the decimal mark is "." or ","')
-    return {"encoding": encoding, "delimiter": delimiter, "decimal": decimal, "sheet": sheet}

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 MarketFile = Annotated[Path, Argument(metavar="MARKET", help="The market file.")]
 RunDirectory = Annotated[Path, Argument(metavar="DIR", help="A run directory.")]
+File = Annotated[Path, Argument(metavar="FILE", help="A data file, or a folder of images.")]
 Out = Annotated[Path, Option(metavar="DIR", help="Where to write. The same command continues there.")]
 Settings = Annotated[
     list[str] | None,
@@ -52,3 +53,11 @@ def parse_bids(bids: list[str] | None) -> dict[str, str]:
 
 def names(listed: str | None) -> list[str] | None:
     return [name.strip() for name in listed.split(",")] if listed else None
+
+
+def reading_options(
+    encoding: str | None, delimiter: str | None, decimal: str | None, sheet: str | None
+) -> dict[str, Any]:
+    if decimal not in (None, ".", ","):
+        raise InputError(f'--decimal {decimal}: the decimal mark is "." or ","')
+    return {"encoding": encoding, "delimiter": delimiter, "decimal": decimal, "sheet": sheet}

@@ -11,6 +11,7 @@ import safetensors.torch
 from alphatune.member.learner import Learner
 from alphatune.protocol.model import Model
 from alphatune.records import checksums
+from alphatune.schema.decision import Decision
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,13 @@ def kept(learner: Learner, path: Path, make: Callable[[], Made], *, afresh: bool
     made = Made(None)
     if afresh or (content := checksums.read(path)) is None or not _is_whole(content):
         made = make()
-        checksums.write(path, content := learner.spec.export(made.model) if made.model else b"")
+        checksums.write(path, content := export(learner, made.model) if made.model else b"")
     return Made(learner.spec.restore(content) if content else None, made.trained, made.scored)
+
+
+def export(learner: Learner, model: Model, decision: Decision | None = None) -> bytes:
+    """The content of the model's file, which names its owner so that it is not shared unawares."""
+    return learner.builder.export(learner.schema, model, decision, learner.name)
 
 
 def _is_whole(content: bytes) -> bool:

@@ -51,7 +51,7 @@ def candidates(learner: Learner, shared: SharedModels, folder: Path, *, afresh: 
 
 def save(learner: Learner, model: Model, decision: Decision | None, folder: Path) -> str:
     """Write the personal model's file, and return its SHA-256."""
-    content = learner.builder.export(learner.schema, model, decision)
+    content = own_models.export(learner, model, decision)
     files.write_atomically(folder / files.PERSONAL, content)
     return sha256(content)
 

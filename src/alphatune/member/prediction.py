@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from alphatune.errors import InputError
-from alphatune.member.data import prepare_inputs
+from alphatune.member.data import Inputs, prepare_inputs
 from alphatune.member.learning.kinds import KINDS
 from alphatune.member.learning.kinds.base import Thresholds
 from alphatune.member.learning.network import Network
@@ -19,6 +19,10 @@ from alphatune.member.learning.thresholds import applies_to
 from alphatune.problems import quoted
 from alphatune.schema import Schema, fold, is_number
 from alphatune.schema.decision import Aim, Decision
+
+
+def prepared(schema: Schema, data: Any, **reading: Any) -> Inputs:
+    return prepare_inputs(Path(data) if isinstance(data, str | os.PathLike) else data, schema, **reading)
 
 
 @reporting_memory()
@@ -31,7 +35,7 @@ def predict(
     **reading: Any,
 ) -> pd.DataFrame:
     """The kind's columns for each row. From edition 2, a predicted class has the type of the labels."""
-    inputs = prepare_inputs(Path(data) if isinstance(data, str | os.PathLike) else data, schema, **reading)
+    inputs = prepared(schema, data, **reading)
     outputs = outputs_for(network, inputs)
     if broken := (~outputs.isfinite()).flatten(1).any(dim=1).nonzero().flatten().tolist():
         raise InputError(f"the model gives no finite output for data row {broken[0] + 1}; check its values")
@@ -40,7 +44,7 @@ def predict(
     columns: dict[str, Any] = {"file": inputs.names} if inputs.names else {}
     columns |= KINDS[schema.kind].columns(outputs, schema, thresholds)
     if edition > 1 and schema.classes and "prediction" in columns:
-        columns["prediction"] = pd.Series(columns["prediction"]).map(_typed(schema.classes)).to_numpy()
+        columns["prediction"] = pd.Series(columns["prediction"]).map(typed_classes(schema.classes)).to_numpy()
     return pd.DataFrame(
         columns, index=data.index if isinstance(data, pd.DataFrame) and len(data) == len(inputs) else None
     )
@@ -88,7 +92,7 @@ def thresholds_for(
     return tuple(point.threshold for point in points) if asked else decision.thresholds
 
 
-def _typed(classes: Sequence[str]) -> Mapping[str, object]:
+def typed_classes(classes: Sequence[str]) -> Mapping[str, object]:
     """Each class as a Boolean or a number, if all of them are written as one, and otherwise as text."""
     if all(fold(name) in ("false", "true") for name in classes):
         return {name: fold(name) == "true" for name in classes}

@@ -21,7 +21,7 @@ def load(learner: Learner, folder: Path) -> Made:
 
 def record(learner: Learner, model: Model, decision: Decision, folder: Path) -> None:
     """Write the solo model's file again, with its thresholds."""
-    checksums.write(_path(learner, folder), learner.builder.export(learner.schema, model, decision))
+    checksums.write(_path(learner, folder), own_models.export(learner, model, decision))
 
 
 def _path(learner: Learner, folder: Path) -> Path:

@@ -14,6 +14,14 @@ def write(home: Path, split: str, assessment: Assessment) -> None:
     files.write_atomically(_path(home, split), assessment.model_dump_json(indent=2))
 
 
+def read(home: Path, split: str) -> Assessment | None:
+    path = _path(home, split)
+    try:
+        return Assessment.model_validate_json(path.read_bytes()) if path.is_file() else None
+    except ValidationError as error:
+        raise VerificationError(ledger.unreadable(path, error)) from error
+
+
 def fill_in(folder: Path, state: LedgerState) -> None:
     """Give the state the scores of each member whose folder is here. A deployed operator has none."""
     if not (state.appraised and state.terms.privacy):
@@ -23,17 +31,14 @@ def fill_in(folder: Path, state: LedgerState) -> None:
     else:
         homes = {name: files.home_of(folder, name) for name in state.terms.members}
     for name, home in homes.items():
-        _read(_path(home, "validation"), name, state.previews)
+        _add(home, "validation", name, state.previews)
         if state.settled:
-            _read(_path(home, "test"), name, state.assessments)
+            _add(home, "test", name, state.assessments)
 
 
-def _read(path: Path, name: str, into: dict[str, Assessment]) -> None:
-    try:
-        if name not in into and path.is_file():
-            into[name] = Assessment.model_validate_json(path.read_bytes())
-    except ValidationError as error:
-        raise VerificationError(ledger.unreadable(path, error)) from error
+def _add(home: Path, split: str, name: str, into: dict[str, Assessment]) -> None:
+    if name not in into and (assessment := read(home, split)):
+        into[name] = assessment
 
 
 def _path(home: Path, split: str) -> Path:

@@ -52,11 +52,15 @@ class ModelBuilder:
         warnings = (*self._batch_warnings(network), *convention.cautions(network.convention, schema))
         return ModelSpec(initial, initial_for, network.sizes, network.digest, export, restore, warnings)
 
-    def export(self, schema: Schema, model: Model, decision: Decision | None = None) -> bytes:
-        """The content of the model's file."""
+    def export(
+        self, schema: Schema, model: Model, decision: Decision | None = None, owner: str | None = None
+    ) -> bytes:
+        """The content of the model's file. A member's own model has an `owner`, and may have thresholds."""
         network, _ = self.network(schema, runtime.CPU)
         network.load(model)
-        return model_file.export(network, self._card(schema).model_copy(update={"decision": decision}))
+        is_released = self.terms.edition == 1 and not self.terms.personal.enabled
+        own = {"decision": decision, "owner": None if is_released else owner}
+        return model_file.export(network, self._card(schema).model_copy(update=own))
 
     def _build(self, schema: Schema, seed: int, device: torch.device) -> Network:
         card = self._card(schema)

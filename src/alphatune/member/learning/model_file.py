@@ -1,5 +1,6 @@
 """A model file: a `state_dict`, and a card that says how to build the network and prepare its inputs."""
 
+import hashlib
 import inspect
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -22,6 +23,7 @@ from alphatune.schema.decision import Decision
 from alphatune.terms.keys import LATEST_EDITION
 
 _CARD = "alphatune"
+_WHICH_FILES = "Give a run directory, or a model file from one, such as model.safetensors"
 
 
 class ModelCard(Frozen):
@@ -35,6 +37,10 @@ class ModelCard(Frozen):
     """From edition 2, a module that ends in softmax is known to give probabilities."""
     decision: Decision | None = added(None)
     """The thresholds of a member's own model."""
+    owner: str | None = added(None)
+    """The member whose personal or solo model this is. Edition 1's solo models do not say."""
+    checksum: str | None = added(None)
+    """From edition 2, a SHA-256 of the tensors and the rest of the card, to show damage to a lone file."""
 
 
 def export(network: Network, card: ModelCard) -> bytes:
@@ -42,7 +48,17 @@ def export(network: Network, card: ModelCard) -> bytes:
     # A tied tensor is saved under each of its names, so that `load_state_dict` takes the file.
     tensors = {name: t for name, t in network.state_dict().items() if isinstance(t, Tensor)}
     state = {name: t.detach().to_dense().contiguous().clone() for name, t in tensors.items()}
+    if card.edition > 1:
+        card = card.model_copy(update={"checksum": _checksum(state, card)})
     return safetensors.torch.save(state, metadata={_CARD: card.model_dump_json()})
+
+
+def _checksum(state: Mapping[str, Tensor], card: ModelCard) -> str:
+    digest = hashlib.sha256(card.model_dump_json(exclude={"checksum"}).encode())
+    for name, tensor in sorted(state.items()):
+        digest.update(f"{name} {tuple(tensor.shape)} {tensor.dtype}".encode())
+        digest.update(tensor.cpu().reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
 
 
 def load_state(network: Network, saved: Mapping[str, Tensor]) -> None:
@@ -57,11 +73,24 @@ def load_state(network: Network, saved: Mapping[str, Tensor]) -> None:
 
 
 def read_card(path: Path) -> ModelCard:
-    with safetensors.safe_open(path, "pt") as file:
-        try:
-            return ModelCard.model_validate_json(file.metadata()[_CARD])
-        except ValidationError as error:
-            raise InputError(unreadable(path, error)) from error
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            text = (file.metadata() or {}).get(_CARD)
+    except safetensors.SafetensorError as error:
+        raise InputError(f"{path} is not a model file, or is cut short or damaged. {_WHICH_FILES}") from error
+    if text is None:
+        raise InputError(f"{path} holds tensors, but no schema to prepare its inputs by. {_WHICH_FILES}")
+    try:
+        return ModelCard.model_validate_json(text)
+    except ValidationError as error:
+        raise InputError(unreadable(path, error)) from error
+
+
+def read_tensors(path: Path, card: ModelCard) -> dict[str, Tensor]:
+    state = safetensors.torch.load_file(path)
+    if card.checksum and card.checksum != _checksum(state, card):
+        raise InputError(f"{path} is damaged or was altered: it does not match its checksum. Copy it again")
+    return state
 
 
 @runtime.reporting_memory()
@@ -81,7 +110,7 @@ def open_model(
     with runtime.seeded(0):
         network = build(card, factory, runtime.CPU, folder)
     try:
-        load_state(network, safetensors.torch.load_file(path))
+        load_state(network, read_tensors(path, card))
     except RuntimeError as error:
         raise InputError(f"the factory's model does not fit {path}: {error}") from error
     network.set_mode(training=False)

@@ -1,0 +1,81 @@
+"""A model file, open for use. The file holds all that is needed, so it serves without its run directory."""
+
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from alphatune.api.market import StrPath
+from alphatune.api.stored_models import Which, find_model
+from alphatune.terms.plugins import Plugins
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from torch import Tensor, nn
+
+    from alphatune.member.learning.network import Network
+
+Factory = str | Callable[..., Any]
+
+
+class TrainedModel:
+    """A network together with the preparation of its inputs, its classes and its thresholds."""
+
+    def __init__(self, path: Path, factory: Factory | None = None) -> None:
+        from alphatune.member.learning.model_file import read_card
+
+        self.path, self._factory, self._card = path.absolute(), factory, read_card(path)
+
+    def __repr__(self) -> str:
+        kind = self._card.data_schema.kind
+        return f"TrainedModel(path={str(self.path)!r}, model={self._card.model!r}, kind={kind!r})"
+
+    @property
+    def module(self) -> "nn.Module":
+        """The network in evaluation mode. It takes what `prepare` gives."""
+        return self._network.module
+
+    def prepare(self, data: Any, **reading: Any) -> "Tensor":
+        """The rows of `data` as the network receives them, in order. The arguments are those of `predict`."""
+        from alphatune.member.prediction import prepared
+
+        return prepared(self._card.data_schema, data, **reading).take(slice(None))
+
+    def predict(
+        self,
+        data: Any,
+        *,
+        recall: float | None = None,
+        precision: float | None = None,
+        threshold: float | None = None,
+        **reading: Any,
+    ) -> "pd.DataFrame":
+        """A `prediction` column, and for classes a `probability_CLASS` column each, or the kind's own.
+
+        `data` is anything that a member's data may be, with or without the label. `recall`, `precision` or
+        `threshold` moves the model's threshold. `reading` takes a member's `encoding`, `delimiter`,
+        `decimal` and `sheet`.
+        """
+        from alphatune.member.prediction import predict, thresholds_for
+
+        card = self._card
+        thresholds = thresholds_for(card.data_schema, card.decision, recall, precision, threshold)
+        return predict(self._network, card.data_schema, data, card.edition, thresholds, **reading)
+
+    @cached_property
+    def _network(self) -> "Network":
+        from alphatune.member.learning.model_file import open_model
+
+        factory = Plugins(Path.cwd()).find(self._factory) if isinstance(self._factory, str) else self._factory
+        return open_model(self.path, factory)[0]
+
+
+def load_model(
+    source: StrPath, which: Which | None = None, factory: Factory | None = None, *, member: str | None = None
+) -> TrainedModel:
+    """The model in a model file, or one of those in a run directory or a deployed member's directory.
+
+    In a directory it is by default the `member`'s personal model, and otherwise the delivered one. A custom
+    model needs its `factory`, since a file never causes an import.
+    """
+    return TrainedModel(find_model(Path(source), which, member), factory)

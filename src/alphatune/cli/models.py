@@ -1,0 +1,47 @@
+"""The commands that use a finished model."""
+
+import io
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+import alphatune
+from alphatune.cli.options import DecimalMark, Delimiter, Encoding, File, Sheet, reading_options
+
+ModelSource = Annotated[Path, Argument(metavar="DIR", help="A run directory, or a model file.")]
+WhichModel = Annotated[
+    Literal["personal", "solo", "delivered", "fedavg"] | None,
+    Option(help="Which model: by default personal with --member, and otherwise delivered."),
+]
+Owner = Annotated[str | None, Option(metavar="NAME", help="Whose personal or solo model.")]
+Factory = Annotated[str | None, Option(metavar="MODULE:NAME", help="A custom model's factory.")]
+Recall = Annotated[float | None, Option(help="Flag enough rows to find this share of the positives.")]
+Precision = Annotated[float | None, Option(help="Flag as many rows as keep this share of flags right.")]
+Threshold = Annotated[float | None, Option(help="Flag the rows with at least this probability.")]
+
+
+def predict(
+    source: ModelSource,
+    file: File,
+    model: WhichModel = None,
+    member: Owner = None,
+    factory: Factory = None,
+    recall: Recall = None,
+    precision: Precision = None,
+    threshold: Threshold = None,
+    encoding: Encoding = None,
+    delimiter: Delimiter = None,
+    decimal: DecimalMark = None,
+    sheet: Sheet = None,
+) -> None:
+    """Write predictions for new rows as CSV on standard output."""
+    from alphatune.records.summary import spreadsheet
+
+    reading = reading_options(encoding, delimiter, decimal, sheet)
+    trained = alphatune.load_model(source, model, factory, member=member)
+    frame = trained.predict(file, recall=recall, precision=precision, threshold=threshold, **reading)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The locale's encoding may lack a class's letters.
+        sys.stdout.reconfigure(encoding="utf-8")
+    sys.stdout.write(spreadsheet([tuple(frame), *frame.itertuples(index=False)]).decode("utf-8-sig"))
