@@ -28,12 +28,17 @@ def moved(runs: Sequence[Piloted]) -> np.ndarray:
     return np.mean([abs(a.shares - b.shares).sum(axis=1) / 2 for a, b in combinations(runs, 2)], axis=0)
 
 
+def lone_ranges(run: Piloted, bidder: str) -> list[tuple[int, int]]:
+    terms, offers = run.terms, clearing.offers(run.terms, run.appraisal, {bidder: BID})
+    cleared = clearing.as_entry(terms, clearing.settle(terms.rules.payment, terms.rules.rule, offers))
+    return clearing.payment_ranges(terms, run.appraisal, offers, cleared)
+
+
 def coverage(runs: Sequence[Piloted]) -> tuple[float, float]:
     """How often a payment falls in the range that another seed gave, and the ranges' mean width."""
     held, widths = [], []
     for ours, other in permutations(runs, 2):
-        offers = (clearing.offers(ours.terms, ours.appraisal, {name: BID}) for name in ours.terms.members)
-        ranges = np.array([clearing.payment_ranges(ours.terms, ours.appraisal, o) for o in offers]) / BID
+        ranges = np.array([lone_ranges(ours, name) for name in ours.terms.members]) / BID
         held.append((ranges[..., 0] <= other.shares) & (other.shares <= ranges[..., 1]))
         widths.append(np.ptp(ranges, axis=-1))
     return float(np.mean(held)), float(np.mean(widths))

@@ -56,7 +56,7 @@ def piloted(case: Case, path: Path, cheat: cheats.Cheat = cheats.honest) -> Pilo
         state = state_of(preview)
         seen = [each.model_dump(include={"lengths", "novelty"}) for each in state.appraisal_rounds]
         rows = {name: state.agreed.counted_rows(name) for name in preview.members}
-        return {"pilots": state.appraisal.pilots, "seen": seen, "rows": rows}
+        return {"pilots": state.appraisal.pilots.tolist(), "seen": seen, "rows": rows}
 
     found = harness.remembered(path, job)
     rounds = [AppraisalRound.model_construct(**each) for each in found["seen"]]

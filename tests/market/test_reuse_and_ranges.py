@@ -26,8 +26,9 @@ def test_the_range_of_a_seller_that_trains_never_falls_below_its_ask():
     pilots = [[[0.1] * 4, [help, 0, 0, 0], [0.5] * 4, [0.1] * 4] for help in (0.1, 0.3, 0.5, 0.9)]
     appraisal = Appraisal.of_pilots(pilots, 1)
     offers = clearing.offers(terms, appraisal, {"a": 10_000})
-    low, high = clearing.payment_ranges(terms, appraisal, offers)[1]
-    assert low < RULES["earned"].settle(offers).payments[1] < high == -3_000
+    settlement = RULES["earned"].settle(offers)
+    low, high = clearing.payment_ranges(terms, appraisal, offers, clearing.as_entry(terms, settlement))[1]
+    assert low < settlement.payments[1] < high == -3_000
 
 
 @pytest.mark.parametrize("keys", [{"training.server": "nesterov"}, {"tuning.metric": "average_precision"}])

@@ -105,7 +105,7 @@ def test_a_higher_lone_bid_loses_no_seller(offers, bid, more):
 @thorough
 @given(markets())
 def test_each_seller_comes_in_at_its_entry_bid_and_not_a_cent_below(offers):
-    entries = earned.entry_bids(alone(offers, 0), 0)
+    entries = earned.entry_bids(alone(offers, 0), earned.shares(offers.benefit, offers.error, 0))
     for seller, bid in entries.items():
         assert seller in earned.willing_members(alone(offers, bid)) - earned.willing_members(
             alone(offers, bid - 1)
@@ -117,8 +117,8 @@ def test_each_seller_comes_in_at_its_entry_bid_and_not_a_cent_below(offers):
 @given(markets(), MONEY)
 def test_a_quote_is_what_the_rule_gives_for_a_lone_bid(offers, any_bid):
     offers = replace(offers, withdrawn=offers.withdrawn - {0})
-    entries, sums = earned.entry_bids(offers, 0), earned.share_sums(offers)
     own = earned.shares(offers.benefit, offers.error, 0)
+    entries, sums = earned.entry_bids(offers, own), earned.share_sums(offers)
     for bid in (any_bid, *entries.values()):
         settled, quoted = earned.settle(alone(offers, bid)), earned.quote(offers, 0, bid, own, entries, sums)
         assert (quoted.paid, quoted.influence) == (settled.transfers[0], settled.influence[0])
@@ -133,8 +133,8 @@ def test_the_range_of_a_payment_that_is_linear_in_benefit_holds_nine_times_in_te
 
     for _ in range(2000):
         pilots, others = rng.normal(size=(2, 4, 1, 1))
-        (low, high), _ = payment_ranges.ranges(pay, pilots.mean(axis=0), pilots, [10**6, 10**7])
-        held.append(low <= pay(others.mean(axis=0))[0] <= high)
+        (down, up), _ = payment_ranges.moves(pay, pilots.mean(axis=0), pilots)
+        held.append(-down <= pay(others.mean(axis=0))[0] - pay(pilots.mean(axis=0))[0] <= up)
     assert np.mean(held) == pytest.approx(0.9, abs=0.02)
 
 

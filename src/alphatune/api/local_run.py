@@ -69,8 +69,8 @@ class LocalRun:
                 archive.share_appraisal(source, folder, lines)
                 store.adopt_appraisal(source, lines)
             loop.run(self.context, store, display.advance)
-            publish(folder, state)
-            return result_of(folder, state, self.market)
+            publish(folder, state, result := result_of(folder, state, self.market))
+            return result
 
 
 @contextmanager

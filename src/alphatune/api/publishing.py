@@ -8,14 +8,15 @@ from alphatune.records import files, summary
 from alphatune.records.derived_files import Drafts
 from alphatune.records.state import LedgerState
 from alphatune.records.store import read_appraisal
+from alphatune.records.summary import Summary
 from alphatune.report.sweep_point import SweepPoint
 from alphatune.report.view import MarketView
 from alphatune.terms import Terms
 
 
-def publish(folder: Path, state: LedgerState) -> None:
+def publish(folder: Path, state: LedgerState, result: Summary | None = None) -> None:
     """Write whatever a settled run lacks, and result.json last. Nothing is ever overwritten."""
-    _write_settled(folder, state, _settled_pages(state, None))
+    _write_settled(folder, MarketView(state, result), None)
 
 
 def publish_previews(folder: Path, state: LedgerState) -> None:
@@ -27,12 +28,12 @@ def publish_own(folder: Path, state: LedgerState, member: str) -> None:
     if state.appraised:
         _write_missing(folder, _previews(state, member))
     if state.settled:
-        _write_settled(folder, state, _settled_pages(state, member))
+        _write_settled(folder, MarketView(state), member)
 
 
-def every_page(folder: Path, state: LedgerState, member: str | None) -> Drafts:
+def every_page(folder: Path, state: LedgerState, result: Summary | None, member: str | None) -> Drafts:
     """The pages that the operator's directory, or a member's, may hold. `verify` draws each again."""
-    pages = dict(_settled_pages(state, member)) if state.settled else {}
+    pages = dict(_settled_pages(MarketView(state, result), member)) if state.settled else {}
     if state.appraised and (folder / (files.PREVIEW if member else files.PREVIEWS)).exists():
         pages |= _previews(read_appraisal(folder, state), member)
     return pages
@@ -55,18 +56,17 @@ def _previews(state: LedgerState, member: str | None) -> Drafts:
     return {files.PREVIEW: partial(preview, member)} if member else _by_member(files.PREVIEWS, state, preview)
 
 
-def _settled_pages(state: LedgerState, member: str | None) -> Drafts:
+def _settled_pages(view: MarketView, member: str | None) -> Drafts:
     """A page that is added here is both written and verified."""
     from alphatune.report import pages
 
-    view = MarketView(state)
     statement = partial(pages.statement, view)
     if member:
         return {files.STATEMENT: partial(statement, member)}
     return {
         files.REPORT: partial(pages.report, view),
         files.SHARED_REPORT: partial(pages.shared_report, view),
-        **_by_member(files.STATEMENTS, state, statement),
+        **_by_member(files.STATEMENTS, view.state, statement),
     }
 
 
@@ -74,8 +74,9 @@ def _by_member(subfolder: str, state: LedgerState, page: Callable[[str], str]) -
     return {f"{subfolder}/{files.slug(name)}.html": partial(page, name) for name in state.terms.members}
 
 
-def _write_settled(folder: Path, state: LedgerState, pages: Drafts) -> None:
-    result, schema = summary.summarise(state), partial(state.agreed.data_schema.model_dump_json, indent=2)
+def _write_settled(folder: Path, view: MarketView, member: str | None) -> None:
+    state, result, pages = view.state, view.summary, _settled_pages(view, member)
+    schema = partial(state.agreed.data_schema.model_dump_json, indent=2)
     payments = {name: partial(bytes, text) for name, text in summary.payment_files(state, result).items()}
     _write_missing(folder, {files.SCHEMA: schema, **payments, **pages, files.RESULT: result.stored})
 

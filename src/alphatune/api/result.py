@@ -37,11 +37,6 @@ class Result(Summary, HasModels):
     def directory(self) -> Path:
         return self._directory
 
-    @property
-    def is_trial(self) -> bool:
-        """Whether this is one of a sweep's runs, whose payments are not owed."""
-        return self._state.is_trial
-
     def to_frame(
         self, table: Literal["members", "scores", "benefit", "rounds"] = "members"
     ) -> "pd.DataFrame":

@@ -68,8 +68,13 @@ class Exchange:
         that order, since each task's answer goes to a different model.
         """
         asked: list[tuple[Label, Request[A], Task]] = []
+        sizes: dict[int, int] = {}  # By identity, since many members are sent one request.
         for name in sorted(requests):
             own = list(requests[name].items())
+            for _, request in own:
+                if id(request) not in sizes:
+                    sizes[id(request)] = _size(*codec.encode(request))
+                self._totals["sent"] += sizes[id(request)]
             random.SystemRandom().shuffle(own)
             asked += [(label, request, self._task(name, request)) for label, request in own]
         replies = self._federation.ask([task for _, _, task in asked])
@@ -84,7 +89,6 @@ class Exchange:
     def _task(self, name: str, request: Request[A]) -> Task:
         key = Key(member=name, phase=self._phase, round=self._round, slot=self._slots[name])
         self._slots[name] += 1
-        self._totals["sent"] += _size(*codec.encode(request))
         return Task(key=key, request=cast(AnyRequest, request))
 
     def _receive(self, key: Key, request: Request[A], reply: Reply | None) -> Answered[A]:

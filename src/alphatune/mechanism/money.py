@@ -5,10 +5,19 @@ import re
 from collections.abc import Sequence
 from decimal import Context, Decimal
 from fractions import Fraction
+from itertools import filterfalse
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 MAX_DIGITS = 15
+_FLOAT_DIGITS = 17
 PRECISE = Context(prec=50)
 """For `exp` and roots, the only steps of a settlement that a fraction cannot hold."""
+
+Amounts = NDArray[Any]
+"""An array of Python's integers, which no size overflows. Only an estimate of a payment holds floats."""
 
 
 def parse(amount: object, decimals: int) -> int:
@@ -35,21 +44,38 @@ def format_units(units: int, decimals: int) -> str:
     return f"{to_decimal(units, decimals):f}"
 
 
-def apportion(total: int, shares: Sequence[Fraction]) -> list[int]:
-    """Split `total` by shares that sum to 1: largest remainder first, ties to the earlier place."""
-    exact = [total * share for share in shares]
-    parts = [math.floor(amount) for amount in exact]
-    by_remainder = sorted(range(len(parts)), key=lambda i: parts[i] - exact[i])
-    for i in by_remainder[: total - sum(parts)]:
-        parts[i] += 1
+def units_in(written: str) -> int:
+    """The inverse of `format_units`."""
+    return int(written.replace(".", ""))
+
+
+def apportion(total: int, weights: Sequence[int | Fraction]) -> list[int]:
+    """Split `total` in proportion to the weights: largest remainder first, ties to the earlier place."""
+    return list(apportioned(total, np.array(weights, object)))
+
+
+def apportioned(total: int, weights: Amounts) -> Amounts:
+    """`apportion`, from one array to another."""
+    scaled, whole = total * weights, weights.sum()
+    parts: Amounts = scaled // whole
+    parts[np.argsort(parts * whole - scaled, kind="stable")[: max(0, int(total - parts.sum()))]] += 1
     return parts
 
 
 def as_recorded(number: float) -> Fraction:
     """The exact value of the shortest decimal that denotes `number`, which is what the ledger shows."""
-    if not math.isfinite(number):
+    (whole,), unit = as_whole_numbers([number])
+    return Fraction(whole, unit)
+
+
+def as_whole_numbers(numbers: Sequence[float]) -> tuple[list[int], int]:
+    """The values that `as_recorded` gives, as numerators and the power of ten that is their denominator."""
+    for number in filterfalse(math.isfinite, numbers):
         raise ValueError(f"a benefit of {number} cannot be settled on")
-    return Fraction(repr(float(number)))
+    smallest = Decimal(float(min(filter(None, map(abs, numbers)), default=1)))
+    places = max(0, _FLOAT_DIGITS - smallest.adjusted())
+    shift = Decimal(places)
+    return [int(Decimal(repr(float(x))).scaleb(shift, PRECISE)) if x else 0 for x in numbers], 10**places
 
 
 def to_precise(number: Fraction) -> Decimal:

@@ -8,30 +8,21 @@ For a payment that is linear in benefit, adding those moves in squares gives the
 import math
 from collections.abc import Callable, Sequence
 
-from alphatune.mechanism.rules.base import Matrix
+from alphatune.mechanism.simplex import Vector
 
 MOST_PILOTS = 10
 _T_95 = (6.314, 2.920, 2.353, 2.132, 2.015, 1.943, 1.895, 1.860, 1.833)
 """The 95th percentile of Student's t, from 1 degree of freedom."""
 
 
-def ranges(
-    pay: Callable[[Matrix], Sequence[int]], mean: Matrix, pilots: Sequence[Matrix], bids: Sequence[int]
-) -> list[tuple[int, int]]:
-    """Each member's lowest and highest payment, which should hold nine times in ten. It needs two pilots."""
+def moves(pay: Callable[[Vector], Sequence[int]], mean: Vector, pilots: Vector) -> list[tuple[int, int]]:
+    """How far each payment could fall and rise. It should hold nine times in ten, and needs two pilots."""
     count = len(pilots)
     reach = _T_95[count - 2] * math.sqrt(2 / (count * (count - 1)))
-    sides = [[pay(_moved(mean, pilot, way * reach)) for way in (1, -1)] for pilot in pilots]
+    sides = [[pay(mean + way * reach * (pilot - mean)) for way in (1, -1)] for pilot in pilots]
     found = []
     for i, payment in enumerate(pay(mean)):
-        moves = [(one[i] - payment, other[i] - payment) for one, other in sides]
-        down, up = (math.isqrt(sum(pick(0, *pair) ** 2 for pair in moves)) for pick in (min, max))
-        found.append((max(payment - down, bids[i] - sum(bids)), min(payment + up, bids[i])))
+        pairs = [(one[i] - payment, other[i] - payment) for one, other in sides]
+        down, up = (math.isqrt(sum(pick(0, *pair) ** 2 for pair in pairs)) for pick in (min, max))
+        found.append((down, up))
     return found
-
-
-def _moved(mean: Matrix, pilot: Matrix, by: float) -> Matrix:
-    return [
-        [middle + by * (own - middle) for middle, own in zip(*rows, strict=True)]
-        for rows in zip(mean, pilot, strict=True)
-    ]

@@ -3,9 +3,10 @@
 Both raise a flag and move no money. A careful cheat can pass them.
 """
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import median
+
+import numpy as np
 
 _TINY = 1e-9
 
@@ -32,18 +33,12 @@ def scaling(
     An update's drift grows with the steps until `lr` times their number reaches 1, and then with their root.
     Its noise always grows with their root. Of the two, the one that is kinder to the member is taken.
     """
-    drift = {name: min(lr * count, math.sqrt(lr * count)) for name, count in steps.items()}
+    counts, by_round = np.array([steps[name] for name in lengths], float), np.array([*lengths.values()]).T
+    drift = np.minimum(lr * counts, np.sqrt(lr * counts))
 
-    def excess(name: str, t: int) -> float:
-        expected = median(
-            lengths[other][t] * max(drift[name] / drift[other], math.sqrt(steps[name] / steps[other]))
-            for other in lengths
-            if other != name
-        )
-        return lengths[name][t] / max(expected, _TINY)
+    def excess(i: int) -> float:
+        at_its_size = by_round * np.maximum(drift[i] / drift, np.sqrt(counts[i] / counts))
+        expected = np.median(np.delete(at_its_size, i, axis=1), axis=1)
+        return float(np.median(by_round[:, i] / np.maximum(expected, _TINY)))
 
-    return [
-        name
-        for name, own in lengths.items()
-        if own and median(excess(name, t) for t in range(len(own))) > most
-    ]
+    return [name for i, name in enumerate(lengths) if by_round.size and excess(i) > most]

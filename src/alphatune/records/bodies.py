@@ -24,7 +24,7 @@ class BodyReader:
         """Benefit and its error in the present round, by helper and reporter."""
         self._benefit: dict[int, Matrix] = {}
         self._error: dict[int, Matrix] = {}
-        self._pilots: list[Matrix] = []
+        self._of_pilots: Appraisal | None = None
         self._by_kind: Mapping[str, Callable[[Line, str], None]] = {
             "opened": self._opened,
             "agreed": self._agreed,
@@ -79,10 +79,11 @@ class BodyReader:
     def _pilot_benefit(self, line: Line, body: str) -> None:
         terms, pilots = self._state.terms, entries.Pilots.model_validate_json(body).benefit
         count, n = terms.appraisal.facts.pilots(terms), len(terms.members)
-        require(bool(count) and line.round in terms.settled_rounds and not self._pilots, "no pilots end here")
+        is_due = bool(count) and line.round in terms.settled_rounds and not self._of_pilots
+        require(is_due, "no pilots end here")
         shape = [[len(row) for row in matrix] for matrix in pilots]
         require(shape == [[n] * n] * count, "it does not have a matrix of all members for each pilot")
-        self._pilots = pilots
+        self._of_pilots = Appraisal.of_pilots(pilots, line.round)
 
     def _curve(self, line: Line, body: str) -> None:
         for series, value in entries.Curve.model_validate_json(body).series.items():
@@ -105,10 +106,8 @@ class BodyReader:
     def _settle_benefit(self) -> None:
         recorded, terms = self._state.recorded, self._state.terms
         if terms.appraisal.facts.pilots(terms):
-            require(bool(self._pilots), "the pilots' benefit is missing")
-            recorded.appraisal = recorded.appraisal or Appraisal.of_pilots(
-                self._pilots, terms.settled_rounds[-1]
-            )
+            require(bool(self._of_pilots), "the pilots' benefit is missing")
+            recorded.appraisal = self._of_pilots
         else:
             recorded.appraisal = Appraisal(self._benefit, self._error, terms.settled_rounds)
 

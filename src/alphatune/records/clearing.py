@@ -3,14 +3,17 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from alphatune.errors import InputError, RunError
 from alphatune.mechanism import money
-from alphatune.mechanism.payment_ranges import ranges
+from alphatune.mechanism.payment_ranges import moves
 from alphatune.mechanism.rules import Offers, PaymentRule, Settle, Settlement, rule_named
-from alphatune.mechanism.rules.base import Matrix, faults
+from alphatune.mechanism.rules.base import faults
 from alphatune.mechanism.rules.withdrawal import among_those_who_stay
+from alphatune.mechanism.simplex import Vector
 from alphatune.records.benefit import Appraisal
-from alphatune.records.entries import Cleared, Transfer
+from alphatune.records.entries import Cleared
 from alphatune.terms import Terms
 from alphatune.terms.plugins import Plugins
 
@@ -69,21 +72,28 @@ def custom_rule(terms: Terms, plugins: Plugins) -> Settle | None:
     return function
 
 
-def payment_ranges(terms: Terms, appraisal: Appraisal, offered: Offers) -> list[tuple[int, int]]:
+def payment_ranges(
+    terms: Terms, appraisal: Appraisal, offered: Offers, cleared: Cleared
+) -> list[tuple[int, int]]:
     """Each payment's range under another seed. There is none without two pilots, or for a custom rule."""
     rule = terms.rules.rule
     if len(appraisal.pilots) < 2 or not rule.settle:
         return []
 
-    def settled_again(benefit: Matrix) -> Sequence[int]:
-        return settle(terms.rules.payment, rule, replace(offered, benefit=benefit)).payments
+    def settled_again(benefit: Vector) -> Sequence[int]:
+        return settle(terms.rules.payment, rule, replace(offered, benefit=benefit.tolist())).payments
 
-    pay = rule.repricer(offered) if rule.repricer else settled_again
-    found = ranges(pay, appraisal.benefit, appraisal.pilots, offered.bids)
-    # A member that trains receives its ask under any seed.
-    out = rule.settle(offered).not_training if any(offered.asks) else frozenset()
-    most = [bid - offered.asks[i] * (i not in out) for i, bid in enumerate(offered.bids)]
-    return [(low, min(high, limit)) for (low, high), limit in zip(found, most, strict=True)]
+    trained, bids = set(map(terms.members.index, cleared.trained)), offered.bids
+    pay = rule.repricer(offered, trained) if rule.repricer else settled_again
+    payments = [*map(money.units_in, cleared.payments.values())]
+    # Nobody can receive more than the others' bids, and a member that trains receives its ask under any seed.
+    return [
+        (
+            max(payments[i] - down, bids[i] - sum(bids)),
+            min(payments[i] + up, bids[i] - offered.asks[i] * (i in trained)),
+        )
+        for i, (down, up) in enumerate(moves(pay, np.array(appraisal.benefit), appraisal.pilots))
+    ]
 
 
 def as_entry(terms: Terms, settlement: Settlement) -> Cleared:
@@ -92,12 +102,11 @@ def as_entry(terms: Terms, settlement: Settlement) -> Cleared:
     def written(units: int) -> str:
         return money.format_units(units, terms.rules.decimals)
 
-    transfers = tuple(
-        Transfer(payer=payer, payee=payee, amount=written(units))
+    transfers = {
+        payer: {payee: written(units) for payee, units in zip(names, row, strict=True) if units}
         for payer, row in zip(names, matrix or (), strict=False)
-        for payee, units in zip(names, row, strict=True)
-        if units
-    )
+        if any(row)
+    }
     return Cleared(
         payments=dict(zip(names, map(written, settlement.payments), strict=True)),
         transfers=None if matrix is None else transfers,
@@ -116,13 +125,14 @@ def from_entry(terms: Terms, cleared: Cleared) -> Settlement:
     def units(amount: str) -> int:
         return money.parse(amount.removeprefix("-"), decimals) * (-1 if amount.startswith("-") else 1)
 
-    paid = {(transfer.payer, transfer.payee): units(transfer.amount) for transfer in cleared.transfers or ()}
+    def paid_by(payees: Mapping[str, str]) -> list[int]:
+        return [units(payees[name]) if name in payees else 0 for name in names]
+
+    paid = cleared.transfers
     return Settlement(
         payments=[*map(units, cleared.payments.values())],
         influence=[*cleared.influence.values()],
-        transfers=None
-        if cleared.transfers is None
-        else [[paid.get((k, i), 0) for i in names] for k in names],
+        transfers=None if paid is None else [paid_by(paid.get(name, {})) for name in names],
         not_training=frozenset(i for i, name in enumerate(names) if name not in cleared.trained),
         left_out=frozenset(i for i, name in enumerate(names) if name not in cleared.took_part),
     )

@@ -23,6 +23,9 @@ _SOURCES = (files.AUDIT, files.LEDGER, files.OPENINGS, files.PINNED, files.SENT)
 
 
 def check_result(content: bytes, due: Summary) -> None:
+    """Only a file that is not the very one due is parsed, to pass over its layout and any sealed scores."""
+    if content == (stored := due.stored().encode()):
+        return
     try:
         Summary.model_validate_json(content)
     except ValidationError as error:
@@ -36,11 +39,13 @@ def check_result(content: bytes, due: Summary) -> None:
         for flag in stated["flags"]
         if flag["member"] not in sealed or flag["kind"] not in flags.SCORE_FLAGS
     ]
-    for key, said, right in differences(stated, json.loads(due.stored())):
+    for key, said, right in differences(stated, json.loads(stored)):
         raise VerificationError(f"{files.RESULT}: {key} is {said}, but the ledger gives {right}")
 
 
 def check_lines(name: str, content: bytes, due: bytes) -> None:
+    if content == due:
+        return
     for number, (said, right) in enumerate(zip_longest(_lines(content), _lines(due), fillvalue=""), start=1):
         if said != right:
             raise VerificationError(f"{name}: line {number} is {said!r}, but the ledger gives {right!r}")

@@ -100,19 +100,13 @@ class Bidding(Body):
     """The bids are a sweep's, which only tries them, so nothing will be owed."""
 
 
-class Transfer(Frozen):
-    payer: str
-    payee: str
-    amount: str
-
-
 class Cleared(Body):
     """What the payment rule decides from the bids. It is owed only once the market settles."""
 
     kind = "cleared"
     payments: dict[str, str]
-    transfers: tuple[Transfer, ...] | None
-    """Who pays whom, or None under a rule with one pot."""
+    transfers: dict[str, dict[str, str]] | None
+    """Each amount above zero, by payer and then payee, or None under a rule with one pot."""
     influence: dict[str, float]
     """The influence in the last round of tuning."""
     trained: tuple[str, ...]

@@ -12,7 +12,7 @@ from pydantic import Field, PlainSerializer
 from typing_extensions import TypedDict
 
 from alphatune.errors import VerificationError
-from alphatune.frozen import Frozen
+from alphatune.frozen import Frozen, added
 from alphatune.mechanism import money
 from alphatune.protocol.messages import Assessment
 from alphatune.records import clearing, files, netting
@@ -70,10 +70,14 @@ class Summary(Frozen):
     """The members who steered the delivered model and received it."""
     privacy: dict[str, dict[str, float]] = Field(default_factory=dict)
     """By member, the `epsilon` and `delta` that it has spent. It is empty without `[privacy]`."""
+    is_trial: bool = added(False)
+    """Whether a sweep only tried these bids, so that no payment is owed. Only a trial's file has it."""
 
     def stored(self) -> str:
         """The content of result.json, which has only the fields of its format."""
-        return self.model_dump_json(indent=2, include=set(FORMATS[self.format].result_fields)) + "\n"
+        return (
+            self.model_dump_json(indent=2, include={*FORMATS[self.format].result_fields, "is_trial"}) + "\n"
+        )
 
 
 def summarise(state: LedgerState) -> Summary:
@@ -85,7 +89,7 @@ def summarise(state: LedgerState) -> Summary:
     terms, cleared, rounds = state.terms, state.cleared, state.tuning_rounds
     amount = partial(money.to_decimal, decimals=terms.rules.decimals)
     offered = clearing.offers(terms, state.appraisal, state.bids, state.withdrawn)
-    ranges = clearing.payment_ranges(terms, state.appraisal, offered)
+    ranges = clearing.payment_ranges(terms, state.appraisal, offered, cleared)
     return Summary(
         format=state.result_format.version,
         members=list(terms.members),
@@ -110,6 +114,7 @@ def summarise(state: LedgerState) -> Summary:
         trained=list(cleared.trained),
         took_part=list(cleared.took_part),
         privacy={name: spent.model_dump() for name, spent in sorted(state.settled.privacy.items())},
+        is_trial=state.is_trial,
     )
 
 
@@ -154,11 +159,6 @@ def cost(state: LedgerState) -> Cost:
     return cast(Cost, {key: value for key, value in fields.items() if key in state.result_format.cost_fields})
 
 
-def transfers(state: LedgerState) -> list[tuple[str, str, Decimal]]:
-    """Each payer, payee and amount. A rule with one pot has none."""
-    return [(paid.payer, paid.payee, Decimal(paid.amount)) for paid in state.cleared.transfers or ()]
-
-
 def payment_files(state: LedgerState, summary: Summary) -> dict[str, bytes]:
     """The payment files, by name. A trial has none."""
     if state.is_trial:
@@ -169,23 +169,25 @@ def payment_files(state: LedgerState, summary: Summary) -> dict[str, bytes]:
         for name, (spent, earned) in netting.spent_and_earned(state).items()
     ]
     about = currency, state.terms.name, time.isoformat() if time else None
-    dues = [(due.reference, due.payer, due.payee, due.amount, *about) for due in netting.netted(state)]
-    tables: dict[str, Sequence[Sequence[object]]] = {
+    dues = (due + about for due in netting.netted(state))
+    tables: dict[str, Iterable[Sequence[object]]] = {
         files.PAYMENTS: [("member", "bid", "received", "payment", "currency", "spent"), *members],
-        files.NETTED: [("reference", "payer", "payee", "amount", "currency", "market", "settled"), *dues],
+        files.NETTED: chain(
+            [("reference", "payer", "payee", "amount", "currency", "market", "settled")], dues
+        ),
     }
     if summary.format == 1:  # Every bid is spent in full there, and the file has no column to say so.
         tables[files.PAYMENTS] = [row[:-1] for row in tables[files.PAYMENTS]]
     if state.cleared.transfers is not None:
-        pairs = [(*transfer, currency) for transfer in transfers(state)]
-        tables[files.TRANSFERS] = [("payer", "payee", "amount", "currency"), *pairs]
+        pairs = ((*transfer, currency) for transfer in netting.transfers(state.cleared))
+        tables[files.TRANSFERS] = chain([("payer", "payee", "amount", "currency")], pairs)
     return {name: spreadsheet(rows) for name, rows in tables.items()}
 
 
 def spreadsheet(rows: Iterable[Sequence[object]]) -> bytes:
     """CSV in which no text can run as a formula."""
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([_cell(value) for value in row] for row in rows)
+    csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in rows)
     # Excel reads UTF-8 only after a byte-order mark, which ASCII does not need and programs trip over.
     return text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig")
 

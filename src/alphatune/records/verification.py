@@ -15,10 +15,11 @@ from alphatune.records.member_log import PinnedContract
 from alphatune.records.shared_models import check_model, recorded_models
 from alphatune.records.state import LedgerState
 from alphatune.records.store import read_state
+from alphatune.records.summary import Summary
 from alphatune.wording import counted, listing
 
-Pages = Callable[[Path, LedgerState, str | None], Drafts]
-"""Gives the pages of a directory with this ledger: the operator's, or the named member's."""
+Pages = Callable[[Path, LedgerState, Summary | None, str | None], Drafts]
+"""Gives the pages of a directory with this ledger and result: the operator's, or the named member's."""
 
 _MOST_NAMED = 8
 
@@ -54,6 +55,8 @@ class _Checks:
     unchecked: list[str] = field(default_factory=list)
     seen: set[str] = field(default_factory=set)
     """The files that are in one of the two lists."""
+    result: Summary | None = None
+    """What the ledger gives, once the settlement has been checked."""
 
     def authorship(self, pinned: PinnedContract | None) -> None:
         state = self.state
@@ -79,7 +82,8 @@ class _Checks:
         return dict.fromkeys(self.state.terms.members, money.to_decimal(0, self.state.terms.rules.decimals))
 
     def settlement(self) -> dict[str, Decimal]:
-        state, due = self.state, summary.summarise(self.state)
+        state = self.state
+        due = self.result = summary.summarise(state)
         self.checked.append("each bid against its commitment")
         if state.influence:
             self.checked.append(
@@ -119,7 +123,7 @@ class _Checks:
     def remaining_files(self, pages: Pages, owner: str | None) -> None:
         """Pages change from one release to the next, so one that differs is listed and is not an error."""
         folder, state = self.folder, self.state
-        same = derived_files.compare_pages(folder, pages(folder, state, owner))
+        same = derived_files.compare_pages(folder, pages(folder, state, self.result, owner))
         if agreeing := [name for name in same if same[name]]:
             self.checked.append(f"{counted(len(agreeing), 'page')}, drawn again from the ledger")
         differing = [name for name in same if not same[name]]

@@ -1,8 +1,9 @@
 """Who helps whom, by the benefit matrix."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
+
+import numpy as np
 
 from alphatune.mechanism.rules import impartial
 from alphatune.records.flags import MEASURABLE
@@ -41,21 +42,35 @@ def help_between(state: LedgerState, i: int, k: int) -> Help:
     return Help(names[i], names[k], appraisal.benefit[i][k], appraisal.error[i][k])
 
 
-def helpers_of(state: LedgerState, name: str) -> list[Help]:
-    """What each of the others does for this member, the most helpful first."""
-    names = state.terms.members
-    k = names.index(name)
-    return sorted((help_between(state, i, k) for i in range(len(names)) if i != k), key=lambda h: -h.benefit)
+class Helpers:
+    """What the others do for one member. Only the few cells that a page shows are made into `Help`."""
 
+    def __init__(self, state: LedgerState, name: str) -> None:
+        self._state, self._k = state, state.terms.members.index(name)
+        benefit, error = (matrix[self._k] for matrix in state.appraisal.by_member_helped)
+        ranked = np.argsort(-benefit, kind="stable")
+        self._ranked = ranked[ranked != self._k]
+        self._benefit, self._error = benefit[self._ranked], error[self._ranked]
 
-def chief_helpers(helpers: Sequence[Help]) -> list[str]:
-    """The few who help most, among those whose help is measurable."""
-    return [given.helper for given in helpers if given.standing == "helps"][:_CHIEF]
+    @property
+    def chief(self) -> list[str]:
+        """The few who help most, among those whose help is measurable."""
+        measurable = self._ranked[self._benefit > MEASURABLE * self._error]
+        return [self._state.terms.members[i] for i in measurable[:_CHIEF]]
 
+    @property
+    def harming(self) -> int:
+        return sum(map(impartial.shown_harmful, self._benefit.tolist(), self._error.tolist()))
 
-def helpers_table(helpers: Sequence[Help]) -> Table:
-    rows = [(given.helper, given.cell) for given in helpers[:MOST_ROWS]]
-    return Table("helpers", ("member", "its benefit to you"), rows, note=not_listed(len(helpers)))
+    @property
+    def is_any_positive(self) -> bool:
+        return bool(self._benefit[0] > 0)
+
+    def table(self) -> Table:
+        """The most helpful come first."""
+        listed = (help_between(self._state, i, self._k) for i in self._ranked[:MOST_ROWS])
+        rows = [(given.helper, given.cell) for given in listed]
+        return Table("helpers", ("member", "its benefit to you"), rows, note=not_listed(len(self._ranked)))
 
 
 def meaning(terms: Terms) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from decimal import Decimal
 
-from alphatune.records.netting import Due
+from alphatune.records.netting import Due, transferred
 from alphatune.report import outcome
 from alphatune.report.notation import amount
 from alphatune.report.tables import MOST_ROWS, Cell, Row, Table
@@ -68,6 +68,6 @@ def balance(view: MarketView, name: str) -> Table:
 
 
 def _payment(view: MarketView, due: Due) -> Row:
-    back = view.rule.transfers.get((due.payee, due.payer))
+    back = transferred(view.state.cleared, due.payee, due.payer)
     netted = f"{amount(due.amount + back)} less {amount(back)} owed the other way" if back else ""
     return due.reference, due.payer, due.payee, Cell(f"{amount(due.amount)} {view.summary.currency}", netted)

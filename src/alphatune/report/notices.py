@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from alphatune.records.flags import Flag, FlagKind
-from alphatune.report.benefit import Help
+from alphatune.report.benefit import Helpers
 from alphatune.report.notation import named
 from alphatune.terms.methods.first_order import FirstOrder
 from alphatune.wording import counted
@@ -69,7 +69,7 @@ def for_everyone(flags: Sequence[Flag]) -> list[Notice]:
     return notices
 
 
-def for_member(flags: Sequence[Flag], name: str, helpers: Sequence[Help]) -> list[Notice]:
+def for_member(flags: Sequence[Flag], name: str, helpers: Helpers) -> list[Notice]:
     """The member's own flags, after those that bear on everyone's money."""
     shared = [flag for flag in flags if flag["member"] is None or flag["kind"] in _ALARMS]
     own: dict[FlagKind, tuple[str, str]] = {"harmful": _HARMFUL, "not-helped": _not_helped(helpers)}
@@ -78,9 +78,9 @@ def for_member(flags: Sequence[Flag], name: str, helpers: Sequence[Help]) -> lis
     ]
 
 
-def _not_helped(helpers: Sequence[Help]) -> tuple[str, str]:
-    harming = sum(given.standing == "harms" for given in helpers)
+def _not_helped(helpers: Helpers) -> tuple[str, str]:
+    harming = helpers.harming
     harm = f" The data of {counted(harming, 'member')} made your score worse." * bool(harming)
-    if any(given.benefit > 0 for given in helpers):
+    if helpers.is_any_positive:
         return "The help that you got is in doubt", f"Added up, it is too small to tell from noise.{harm}"
     return "Nobody helped you", f"No other member's benefit to you is positive.{harm}"

@@ -67,9 +67,7 @@ def roles(view: MarketView) -> Columns:
 
 def helpers(view: MarketView) -> Columns:
     def cell(name: str) -> Cell:
-        return Cell(
-            lines=benefit.chief_helpers(benefit.helpers_of(view.state, name)) or ["nobody measurably"]
-        )
+        return Cell(lines=benefit.Helpers(view.state, name).chief or ["nobody measurably"])
 
     return {_HELPERS: cell}
 

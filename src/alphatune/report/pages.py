@@ -57,7 +57,7 @@ def notebook_preview(view: MarketView) -> str:
 
 
 def statement(view: MarketView, name: str) -> str:
-    role, helpers = view.roles[name], benefit.helpers_of(view.state, name)
+    role, helpers = view.roles[name], benefit.Helpers(view.state, name)
     own = (view.previews if role == "withdrew" else view.scores).get(name)
     return _render(
         "statement.html",
@@ -81,13 +81,13 @@ def statement(view: MarketView, name: str) -> str:
 
 
 def preview(view: MarketView, name: str) -> str:
-    own, helpers = view.previews.get(name), benefit.helpers_of(view.state, name)
+    own, helpers = view.previews.get(name), benefit.Helpers(view.state, name)
     return _render(
         "preview.html",
         view.terms,
         state=view.state,
         name=name,
-        chief_helpers=benefit.chief_helpers(helpers),
+        chief_helpers=helpers.chief,
         prospects=view.rule_before_bids.prospects(name),
         own=own,
         panels=own and intervals.panels(view.metrics, {name: own.assessment}),

@@ -63,9 +63,8 @@ def appraise_round(context: RunContext, exchange: Exchange, state: PilotState | 
         return Step(
             entries, PilotState(servers=tuple(servers), benefit=benefit, replayable=(merged[0].delta, step))
         )
-    rounded = [
-        [[float(f"{cell:.{_DIGITS}g}") for cell in row] for row in matrix] for matrix in benefit.tolist()
-    ]
+    written = f"{{:.{_DIGITS}g}}".format
+    rounded = [[[*map(float, map(written, row.tolist()))] for row in matrix] for matrix in benefit]
     return Step(
         [Pilots(benefit=rounded).entry(t), *entries], PilotState(servers=(servers[0],), benefit=np.zeros(0))
     )

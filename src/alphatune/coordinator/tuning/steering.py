@@ -14,6 +14,7 @@ from alphatune.coordinator.tuning.local_round import Roles
 from alphatune.frozen import Frozen, added, stored_as
 from alphatune.mechanism import report_clipping, steering
 from alphatune.mechanism.fedex import Policy
+from alphatune.mechanism.inner_products import inner_products
 from alphatune.mechanism.simplex import Vector
 from alphatune.mechanism.steering import WeightState
 from alphatune.protocol.messages import ScoreForTuning
@@ -21,6 +22,8 @@ from alphatune.protocol.model import Model, Update, blend, dot
 from alphatune.records.entries import Curve, TuningRound
 from alphatune.records.ledger import Entry
 from alphatune.terms import Terms
+
+_MANY_MEMBERS = 64
 
 
 class SteeringState(Frozen):
@@ -91,10 +94,15 @@ def cost(context: RunContext) -> Cost:
     return Cost(
         1,
         (4 + stops) * n * context.terms.rounds,
-        n + 4 * context.server_state_size + 4 + 2 * stops,
+        n * (1 + _is_large(context.terms)) + 4 * context.server_state_size + 4 + 2 * stops,
         models_sent=(1 + stops) * context.terms.rounds,
         models_returned=2 * n * context.terms.rounds,
     )
+
+
+def _is_large(terms: Terms) -> bool:
+    """Whether to hold all the gradients and take the N² slopes at once. Edition 1 keeps its own rounding."""
+    return terms.edition > 1 and len(terms.members) > _MANY_MEMBERS
 
 
 def _slopes(
@@ -107,6 +115,8 @@ def _slopes(
 ) -> tuple[Vector, dict[str, float], list[Entry]]:
     """slope[c][i] = ⟨∇_c, Δ_i − d⟩, which is zero where member i's update was left out."""
     slopes, scores, entries = np.zeros((len(roles.influence), len(roles.trainers))), {}, []
+    deltas = [updates.get(name, merged).delta for name in roles.trainers]
+    held: dict[int, Vector] = {}
     for c, answered in enumerate(
         exchange.ask_all([*roles.influence], ScoreForTuning(model=model, gradient=True))
     ):
@@ -114,11 +124,16 @@ def _slopes(
         score, gradient = answered.answer.score, answered.answer.gradient
         if score is not None and gradient is not None:
             scores[answered.member] = score
-        if gradient is not None and (score is not None or terms.privacy):
+        if gradient is None or (score is None and not terms.privacy):
+            continue
+        if _is_large(terms):
+            held[c] = gradient
+        else:
             along = dot(gradient, merged.delta)
-            slopes[c] = [
-                dot(gradient, updates[i].delta) - along if i in updates else 0 for i in roles.trainers
-            ]
+            slopes[c] = [dot(gradient, delta) - along for delta in deltas]
+    if held:
+        products = inner_products([*held.values()], [*deltas, merged.delta])
+        slopes[[*held]] = products[:, :-1] - products[:, -1:]
     return (
         (report_clipping.bound_vectors(slopes) if terms.rules.rule.clips_reports else slopes),
         scores,

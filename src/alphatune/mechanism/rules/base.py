@@ -1,9 +1,11 @@
 """What a payment rule is given, what it returns, and what must hold of any rule's answer."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any, Self
+
+from alphatune.mechanism.simplex import Vector
 
 Matrix = Sequence[Sequence[float]]
 
@@ -68,8 +70,8 @@ class PaymentRule:
     """Whether tuning bounds each member's reports, so that inflating one buys no control."""
     needs_reserve: bool = False
     takes_asks: bool = False
-    repricer: Callable[[Offers], Callable[[Matrix], Sequence[int]]] | None = None
-    """How it pays for another benefit matrix, if not simply by settling again."""
+    repricer: Callable[[Offers, Set[int]], Callable[[Vector], Sequence[int]]] | None = None
+    """Given who trained, how it pays for another benefit matrix, if not simply by settling again."""
 
 
 def net_payments(transfers: Sequence[Sequence[int]]) -> list[int]:
@@ -89,7 +91,7 @@ def faults(offers: Offers, settlement: Settlement) -> Iterator[str]:
         return
     if len(settlement.influence_by_round) not in (0, offers.rounds):
         yield "it does not have an influence for each round"
-    if not all(type(amount) is int for row in amounts for amount in row):
+    if any(set(map(type, row)) != {int} for row in amounts):
         yield "an amount is not an int, which counts minor units such as cents"
     if sum(settlement.payments):
         yield "the payments do not sum to zero"

@@ -10,16 +10,17 @@ A member whose ask cannot be met does not train, and its shares go to meeting th
 
 import math
 from collections.abc import Callable, Mapping, Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 
-from alphatune.mechanism.money import apportion, as_recorded
-from alphatune.mechanism.rules.base import Matrix, Offers, Settlement, net_payments
+import numpy as np
 
-Shares = Mapping[int, Sequence[Fraction]]
-"""S_ik as `[k][i]`, for each member k whose bid counts."""
-Spending = Mapping[int, Sequence[int]]
-"""What k pays i, as `[k][i]`. A member that pays nobody may be missing."""
+from alphatune.mechanism.money import Amounts, as_whole_numbers
+from alphatune.mechanism.rules import asks
+from alphatune.mechanism.rules.asks import Bids, row_sums
+from alphatune.mechanism.rules.base import Matrix, Offers, Settlement
+from alphatune.mechanism.rules.shares import Shares, column
+from alphatune.mechanism.simplex import Vector
 
 
 @dataclass(frozen=True)
@@ -34,148 +35,133 @@ class Quote:
 
 def all_help(benefit: Matrix, k: int) -> Fraction:
     """Σ_j max(B[j][k], 0), which includes what k's own rows taught."""
-    return sum((as_recorded(row[k]) for row in benefit if row[k] > 0), Fraction())
+    helped, unit = as_whole_numbers([row[k] for row in benefit if row[k] > 0])
+    return Fraction(sum(helped), unit)
 
 
-def shares(benefit: Matrix, error: Matrix, k: int) -> list[Fraction]:
+def shares(benefit: Matrix, error: Matrix, k: int) -> Shares:
     """S_ik for every i. It is 0 for k itself, and for everyone if nothing helped k."""
-    whole, nothing = all_help(benefit, k), Fraction()
-    return [
-        max(as_recorded(row[k]) - as_recorded(error[i][k]) / 2, nothing) / whole
-        if row[k] > 0 and i != k
-        else nothing
-        for i, row in enumerate(benefit)
-    ]
+    given, parts = column(benefit, k), [0] * len(benefit)
+    helpers = [i for i, each in enumerate(given) if each > 0]
+    both, _ = as_whole_numbers([given[i] for i in helpers] + [error[i][k] for i in helpers])
+    helped, doubt = both[: len(helpers)], both[len(helpers) :]
+    for i, help, noise in zip(helpers, helped, doubt, strict=True):
+        parts[i] = max(2 * help - noise, 0) * (i != k)
+    return Shares(parts, 2 * sum(helped) or 1)
 
 
-def share_sums(offers: Offers) -> list[float]:
-    """Σ_k S_ik for every i: how many members' reserves its help earns."""
-    columns = [map(float, shares(offers.benefit, offers.error, k)) for k in range(len(offers.members))]
-    return [math.fsum(row) for row in zip(*columns, strict=True)]
+def share_sums(offers: Offers) -> Vector:
+    """Σ_k S_ik for every i: how many members' reserves its help earns. It is not money, so floats will do."""
+    benefit, error = np.array(offers.benefit, float), np.array(offers.error, float)
+    return row_sums(_rounded_shares(benefit, error, range(len(offers.members))).T)
 
 
 def counted_bids(offers: Offers) -> list[int]:
     """Where anyone asks, a bid under the reserve counts as 0, so that a token bid buys no entry."""
-    least = offers.reserve if any(offers.asks) else 0
+    least = _least_bid(offers)
     return [bid if bid >= least else 0 for bid in offers.bids]
 
 
 def willing_members(offers: Offers) -> set[int]:
-    """Those left once each member whose ask is out of reach has dropped out, the furthest from it first.
-
-    That order goes by the reach before rounding, so that a higher lone bid can never lose a seller.
-    """
-    offered, willing = _offered(offers), set(range(len(offers.members))) - offers.withdrawn
-    while True:
-        reach = _reach(offers, offered, willing)
-        short = {
-            i: sum((row[i] for row in reach.values()), Fraction()) / offers.asks[i]
-            for i in willing
-            if offers.asks[i] and sum(math.floor(row[i]) for row in reach.values()) < offers.asks[i]
-        }
-        if not short:
-            return willing
-        # Those whom no bid reaches would go one by one, and their going changes nobody's reach.
-        willing -= {i for i in short if not short[i]} or {min(short, key=lambda i: (short[i], -i))}
-
-
-def transfers(offers: Offers, willing: Set[int]) -> list[list[int]]:
-    """What k pays i, as `[k][i]`, for every pair of members."""
-    n, paid = len(offers.members), _spending(offers, _offered(offers), willing)
-    return [paid.get(k) or [0] * n for k in range(n)]
+    """Those who would train, since they ask nothing or the bids can meet their ask."""
+    return _willing(offers, _exact_bids(offers))
 
 
 def settle(offers: Offers) -> Settlement:
-    everyone, willing = frozenset(range(len(offers.members))), willing_members(offers)
-    paid = transfers(offers, willing)
-    taking_part = _taking_part(offers, willing, dict(enumerate(paid)))
-    influence = _influence(offers, dict(enumerate(paid)), taking_part, share_sums(offers))
-    return Settlement.of_transfers(
-        paid, influence, not_training=everyone - (taking_part & willing), left_out=everyone - taking_part
+    n, bids = len(offers.members), _exact_bids(offers)
+    everyone, willing = frozenset(range(n)), _willing(offers, bids)
+    paid = np.zeros((n, n), object)
+    paid[_bidders(offers)] = asks.spending(bids, offers.asks, willing)
+    spent, earned = paid.sum(axis=1), paid.sum(axis=0)
+    taking_part = _taking_part(offers, willing, spent, earned)
+    return Settlement(
+        payments=(spent - earned).tolist(),
+        influence=_influence(offers, spent, taking_part, share_sums(offers)),
+        transfers=paid.tolist(),
+        not_training=everyone - (taking_part & willing),
+        left_out=everyone - taking_part,
     )
 
 
-def repricer(offers: Offers) -> Callable[[Matrix], Sequence[int]]:
-    """The payments for another benefit matrix, with the same members willing."""
-    willing = willing_members(offers)
-    return lambda benefit: net_payments(transfers(replace(offers, benefit=benefit), willing))
+def repricer(offers: Offers, trained: Set[int]) -> Callable[[Vector], Sequence[int]]:
+    """An estimate in floats of the payments for another benefit matrix, with the same members willing."""
+    willing = {i for i, ask in enumerate(offers.asks) if i in trained or not ask} - offers.withdrawn
+    bidders, error = _bidders(offers), np.array(offers.error, float)
+    amounts = np.array([offers.bids[k] for k in bidders], float)
+
+    def payments(benefit: Vector) -> list[int]:
+        bids = Bids(amounts, _rounded_shares(benefit, error, bidders), np.ones(len(bidders)))
+        paid = asks.spending(bids, offers.asks, willing)
+        net = -paid.sum(axis=0)
+        net[bidders] += paid.sum(axis=1)
+        return [*map(int, net)]
+
+    return payments
 
 
-def entry_bids(offers: Offers, k: int) -> dict[int, int]:
-    """For each seller with an ask that member k can bring in alone, the least bid that does, lowest first."""
-    offered, asks = shares(offers.benefit, offers.error, k), offers.asks
-    sellers = [i for i, share in enumerate(offered) if share and i not in offers.withdrawn]
-    whole, in_already = (
-        sum(offered, Fraction()),
-        sum((offered[i] for i in sellers if not asks[i]), Fraction()),
-    )
-    bids = {}
-    for i in sorted((i for i in sellers if asks[i]), key=lambda i: (asks[i] / offered[i], i)):
-        in_already += offered[i]
-        bids[i] = max(offers.reserve, math.ceil(asks[i] * in_already / (offered[i] * whole)))
+def entry_bids(offers: Offers, own: Shares) -> dict[int, int]:
+    """The least lone bid that brings in each seller with an ask, lowest first. `own` are its `shares`."""
+    parts, asked = own.parts, offers.asks
+    sellers = [i for i, part in enumerate(parts) if part and i not in offers.withdrawn]
+    on_offer, in_already, bids = sum(parts), sum(parts[i] for i in sellers if not asked[i]), {}
+    # Scaled by this, two unequal ratios of ask to share are still unequal after rounding down.
+    scale = own.whole**2
+    for i in sorted((i for i in sellers if asked[i]), key=lambda i: asked[i] * scale // parts[i]):
+        in_already += parts[i]
+        bids[i] = max(offers.reserve, -(-asked[i] * in_already * own.whole // (parts[i] * on_offer)))
     return bids
 
 
-def quote(
-    offers: Offers,
-    k: int,
-    bid: int,
-    own: Sequence[Fraction],
-    entries: Mapping[int, int],
-    sums: Sequence[float],
-) -> Quote:
+def quote(offers: Offers, k: int, bid: int, own: Shares, entries: Mapping[int, int], sums: Vector) -> Quote:
     """What `settle` gives k for a lone bid, in time linear in N, from parts that are worked out once.
 
     `own` are the `shares` of k, `entries` its `entry_bids`, and `sums` the `share_sums`.
     """
-    places = range(len(offers.members))
-    lone = replace(offers, bids=[bid * (i == k) for i in places])
-    willing = {i for i in places if not offers.asks[i] or entries.get(i, math.inf) <= bid} - offers.withdrawn
-    paid = _spending(lone, {k: own} if counted_bids(lone)[k] else {}, willing)
-    taking_part = _taking_part(lone, willing, paid)
-    influence = _influence(lone, paid, taking_part, sums)[k]
-    return Quote(paid.get(k) or [0] * len(places), taking_part & willing, influence)
+    n, asked = len(offers.members), offers.asks
+    willing = {i for i in range(n) if not asked[i] or entries.get(i, math.inf) <= bid} - offers.withdrawn
+    lone = Bids.exact([bid if bid >= _least_bid(offers) else 0], [own], n)
+    (paid,), spent = asks.spending(lone, asked, willing), np.zeros(n, object)
+    spent[k] = paid.sum()
+    taking_part = _taking_part(offers, willing, spent, paid)
+    return Quote(paid.tolist(), taking_part & willing, _influence(offers, spent, taking_part, sums)[k])
 
 
-def _offered(offers: Offers) -> Shares:
-    return {k: shares(offers.benefit, offers.error, k) for k, bid in enumerate(counted_bids(offers)) if bid}
+def _least_bid(offers: Offers) -> int:
+    return offers.reserve if any(offers.asks) else 0
 
 
-def _reach(offers: Offers, offered: Shares, willing: Set[int]) -> Shares:
-    """What k could pay i, before rounding: bid_k · S_ik · Σ_j S_jk / Σ_{j willing} S_jk."""
-    reach = {}
-    for k, row in offered.items():
-        left = sum((row[j] for j in willing), Fraction())
-        per_share = offers.bids[k] * sum(row, Fraction()) / left if left else 0
-        reach[k] = [share * per_share for share in row]
-    return reach
+def _bidders(offers: Offers) -> list[int]:
+    return [k for k, bid in enumerate(counted_bids(offers)) if bid]
 
 
-def _spending(offers: Offers, offered: Shares, willing: Set[int]) -> dict[int, list[int]]:
-    """A willing member gets its parts, or its ask if that is more, which the bidders divide by reach."""
-    reach = _reach(offers, offered, willing) if any(offers.asks) else {}
-    paid = {k: [0] * len(offers.members) for k in offered}
-    for i in willing:
-        parts = [math.floor(offers.bids[k] * row[i]) for k, row in offered.items()]
-        most = [math.floor(row[i]) for row in reach.values()]
-        if sum(parts) < offers.asks[i] and (whole := sum(most)):
-            parts = apportion(offers.asks[i], [Fraction(each, whole) for each in most])
-        for k, part in zip(offered, parts, strict=True):
-            paid[k][i] = part
-    return paid
+def _exact_bids(offers: Offers) -> Bids:
+    bidders = _bidders(offers)
+    offered = [shares(offers.benefit, offers.error, k) for k in bidders]
+    return Bids.exact([offers.bids[k] for k in bidders], offered, len(offers.members))
 
 
-def _taking_part(offers: Offers, willing: Set[int], paid: Spending) -> set[int]:
+def _rounded_shares(benefit: Vector, error: Vector, bidders: Sequence[int]) -> Vector:
+    """S_ik in floats, with a row for each of these bidders."""
+    given = benefit.T[bidders]
+    parts, wholes = np.maximum(given - error.T[bidders] / 2, 0), row_sums(np.maximum(given, 0))
+    parts[range(len(bidders)), bidders] = 0
+    return np.divide(parts, np.where(wholes, wholes, 1.0)[:, None])
+
+
+def _willing(offers: Offers, bids: Bids) -> set[int]:
+    return asks.willing(bids, offers.asks, set(range(len(offers.members))) - offers.withdrawn)
+
+
+def _taking_part(offers: Offers, willing: Set[int], spent: Amounts, earned: Amounts) -> set[int]:
     """Those who spend, and the willing who earn. If none of the willing has an ask, all of them take part."""
     is_free = not any(offers.asks[i] for i in willing)
-    sellers = {i for i in willing if is_free or any(row[i] for row in paid.values())}
-    return sellers | {k for k, row in paid.items() if any(row)}
+    return {*(willing if is_free else np.flatnonzero(earned).tolist()), *np.flatnonzero(spent).tolist()}
 
 
-def _influence(offers: Offers, paid: Spending, taking_part: Set[int], sums: Sequence[float]) -> list[float]:
+def _influence(offers: Offers, spent: Amounts, taking_part: Set[int], sums: Vector) -> list[float]:
     """Influence follows spent_i + reserve·Σ_k S_ik among those who take part, or is equal if that is 0."""
-    places = range(len(offers.members))
-    stakes = [(sum(paid.get(i, ())) + offers.reserve * sums[i]) * (i in taking_part) for i in places]
-    stakes = stakes if any(stakes) else [float(i in taking_part) for i in places]
-    whole = math.fsum(stakes) or 1.0
-    return [stake / whole for stake in stakes]
+    is_in = np.zeros(len(offers.members))
+    is_in[list(taking_part)] = 1
+    stakes = (spent.astype(float) + float(offers.reserve) * sums) * is_in
+    stakes = stakes if stakes.any() else is_in
+    return [*map(float, stakes / (math.fsum(stakes) or 1.0))]

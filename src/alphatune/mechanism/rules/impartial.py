@@ -4,11 +4,16 @@ Member k reports column k of the benefit, and that column only divides k's bid a
 others. So no report changes its author's payment or influence.
 """
 
+import math
 from collections.abc import Sequence
 from fractions import Fraction
 
-from alphatune.mechanism.money import PRECISE, apportion, as_recorded, to_precise
+from alphatune.mechanism.money import PRECISE, apportion, as_whole_numbers, to_precise
 from alphatune.mechanism.rules.base import Matrix, Offers, Settlement
+from alphatune.mechanism.rules.shares import Shares, column
+
+_BITS = 192
+"""The binary places to which a sum of shares is first taken."""
 
 
 def shown_harmful(benefit: float, error: float) -> bool:
@@ -17,48 +22,67 @@ def shown_harmful(benefit: float, error: float) -> bool:
 
 def eligible(benefit: Matrix, error: Matrix, k: int) -> list[int]:
     """E: the others whom k's report does not show harmful, or all of them if none qualifies."""
-    others = [i for i in range(len(benefit)) if i != k]
-    return [i for i in others if not shown_harmful(benefit[i][k], error[i][k])] or others
+    cells = enumerate(map(shown_harmful, column(benefit, k), column(error, k)))
+    return [i for i, is_harmful in cells if not is_harmful and i != k] or [
+        i for i in range(len(benefit)) if i != k
+    ]
 
 
-def help_given(benefit: Matrix, k: int) -> list[Fraction]:
+def help_given(benefit: Matrix, k: int) -> list[float]:
     """h_i = max(benefit[i][k], 0), and nothing from k to itself."""
-    return [max(as_recorded(row[k]), Fraction()) if i != k else Fraction() for i, row in enumerate(benefit)]
+    helped = [0.0 if given <= 0 else given for given in column(benefit, k)]
+    helped[k] = 0.0
+    return helped
+
+
+def all_help(benefit: Matrix, k: int) -> Fraction:
+    """Σ_i h_i."""
+    helped, unit = as_whole_numbers(help_given(benefit, k))
+    return Fraction(sum(helped), unit)
 
 
 def noise_floor(benefit: Matrix, error: Matrix, k: int) -> Fraction:
     """Twice the standard error of the help that k received: 2·√Σ_E error[i][k]²."""
-    variance = sum((as_recorded(error[i][k]) ** 2 for i in eligible(benefit, error, k)), Fraction())
+    errors, unit = as_whole_numbers([error[i][k] for i in eligible(benefit, error, k)])
+    variance = Fraction(sum(each * each for each in errors), unit * unit)
     return 2 * Fraction(PRECISE.sqrt(to_precise(variance)))
 
 
-def divisor(helped: Sequence[Fraction], floor: Fraction) -> Fraction:
-    """D: all the help that a bidder received, or its noise floor if that is more."""
-    return max(sum(helped, Fraction()), floor)
+def is_within_noise(benefit: Matrix, error: Matrix, k: int) -> bool:
+    """Whether all the help that k received is at most its noise floor. Floats decide unless it is close."""
+    helped = math.fsum(help_given(benefit, k))
+    floor = 2 * math.hypot(*(error[i][k] for i in eligible(benefit, error, k)))
+    if math.isclose(helped, floor, abs_tol=1e-300):
+        return all_help(benefit, k) <= noise_floor(benefit, error, k)
+    return helped < floor
 
 
-def shares(benefit: Matrix, error: Matrix, k: int) -> list[Fraction]:
+def divisor(benefit: Matrix, error: Matrix, k: int) -> Fraction:
+    """D: all the help that k received, or its noise floor if that is more."""
+    return noise_floor(benefit, error, k) if is_within_noise(benefit, error, k) else all_help(benefit, k)
+
+
+def shares(benefit: Matrix, error: Matrix, k: int) -> Shares:
     """S_ik for every i: k's bid goes by help, and what falls short of the noise floor is split equally."""
-    helped = help_given(benefit, k)
-    among = set(eligible(benefit, error, k))
-    whole = divisor(helped, noise_floor(benefit, error, k)) or Fraction(1)
-    equal_part = Fraction(whole - sum(helped)) / len(among)
-    return [(h + equal_part * (i in among)) / whole for i, h in enumerate(helped)]
+    helped, unit = as_whole_numbers(help_given(benefit, k))
+    if not is_within_noise(benefit, error, k):
+        return Shares(helped, sum(helped))
+    among, floor = set(eligible(benefit, error, k)), noise_floor(benefit, error, k) or Fraction(1)
+    whole = floor.numerator * unit
+    rest, scale = whole - sum(helped) * floor.denominator, floor.denominator * len(among)
+    return Shares([h * scale + rest * (i in among) for i, h in enumerate(helped)], whole * len(among))
 
 
 def transfers(bids: Sequence[int], benefit: Matrix, error: Matrix) -> list[list[int]]:
     """What bidder k pays member i, as `[k][i]`. Each bid is rounded on its own."""
-    return [apportion(bid, shares(benefit, error, k)) for k, bid in enumerate(bids)]
+    return [
+        apportion(bid, shares(benefit, error, k).parts) if bid else [0] * len(bids)
+        for k, bid in enumerate(bids)
+    ]
 
 
 def received(bids: Sequence[int], benefit: Matrix, error: Matrix) -> list[int]:
     return [sum(column) for column in zip(*transfers(bids, benefit, error), strict=True)]
-
-
-def share_sums(benefit: Matrix, error: Matrix) -> list[Fraction]:
-    """Σ_k S_ik for every i: how many members' reserves its help earns."""
-    columns = [shares(benefit, error, k) for k in range(len(benefit))]
-    return [sum(row, Fraction()) for row in zip(*columns, strict=True)]
 
 
 def influence_of(i: int, bids: Sequence[int], reserve: int, share_sum: Fraction) -> float:
@@ -67,7 +91,22 @@ def influence_of(i: int, bids: Sequence[int], reserve: int, share_sum: Fraction)
 
 
 def influence(bids: Sequence[int], reserve: int, benefit: Matrix, error: Matrix) -> list[float]:
-    return [influence_of(i, bids, reserve, total) for i, total in enumerate(share_sums(benefit, error))]
+    """Format 1 records the float that is nearest to the exact influence.
+
+    An exact Σ_k S_ik has N denominators in it. So it is first bounded from both sides, and is worked out only
+    if the bounds round to different floats.
+    """
+    columns = [shares(benefit, error, k) for k in range(len(bids))]
+
+    def of(i: int) -> float:
+        terms = [(each.parts[i] << _BITS) // each.whole for each in columns if each.parts[i]]
+        bounds = (Fraction(sum(terms) + slack, 1 << _BITS) for slack in (0, len(terms)))
+        low, high = (influence_of(i, bids, reserve, bound) for bound in bounds)
+        if low == high:
+            return low
+        return influence_of(i, bids, reserve, sum((each.of(i) for each in columns), Fraction()))
+
+    return [*map(of, range(len(bids)))]
 
 
 def settle(offers: Offers) -> Settlement:

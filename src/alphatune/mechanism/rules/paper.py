@@ -7,7 +7,7 @@ so this rule is unsafe among parties who may lie.
 from collections.abc import Sequence
 from fractions import Fraction
 
-from alphatune.mechanism.money import PRECISE, apportion, as_recorded, to_precise
+from alphatune.mechanism.money import PRECISE, apportion, as_recorded, as_whole_numbers, to_precise
 from alphatune.mechanism.rules.base import Matrix, Offers, Settlement
 
 _NEGLIGIBLE = -2000
@@ -16,7 +16,8 @@ _NEGLIGIBLE = -2000
 
 def pot_shares(benefit: Matrix, temperature: float) -> list[Fraction]:
     """The softmax of Σ_k benefit[i][k] / τ, which Eq. 5 and Eq. 7 have in common."""
-    totals = [sum(map(as_recorded, row)) / as_recorded(temperature) for row in benefit]
+    rows = map(as_whole_numbers, benefit)
+    totals = [Fraction(sum(row), unit) / as_recorded(temperature) for row, unit in rows]
     top = max(totals)
     powers = [Fraction(PRECISE.exp(to_precise(max(t - top, Fraction(_NEGLIGIBLE))))) for t in totals]
     whole = sum(powers)

@@ -95,7 +95,7 @@ def _member_flags(state: LedgerState, k: int, name: str) -> Iterator[FlagKind]:
     noise = MEASURABLE * math.hypot(*(error[k][i] for i in others))
     if 2 * harmed > len(others) and sum(benefit[k][i] for i in others) < -noise:
         yield "harmful"
-    if sum(impartial.help_given(benefit, k)) <= impartial.noise_floor(benefit, error, k):
+    if impartial.is_within_noise(benefit, error, k):
         yield "not-helped"
     if assessment := state.assessments.get(name):
         metric = tuning_metric(state.terms)

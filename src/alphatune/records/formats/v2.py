@@ -55,8 +55,7 @@ def _personal_flags(state: LedgerState) -> Iterator[Flag]:
     for name, assessment in state.assessments.items():
         if measurably_beats(assessment, "personal", "solo", metric) is False:
             yield Flag(kind="as-good-alone", member=name)
-        has_spent = any(paid.payer == name for paid in state.cleared.transfers or ())
-        is_buyer = state.bids[name] if state.cleared.transfers is None else has_spent
+        is_buyer = state.bids[name] if state.cleared.transfers is None else name in state.cleared.transfers
         if is_buyer and measurably_beats(assessment, "personal", "unpaid", metric) is False:
             yield Flag(kind="no-gain", member=name)
 

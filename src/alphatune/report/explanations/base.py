@@ -2,11 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
-from functools import cached_property
 
 from alphatune.mechanism import money
 from alphatune.mechanism.rules import Offers
-from alphatune.records import summary
 from alphatune.records.state import LedgerState
 from alphatune.report import benefit
 from alphatune.report.notation import amount, percent
@@ -40,20 +38,18 @@ class Explanation:
 
     # The rest serves the rules' own explanations.
 
-    @cached_property
-    def transfers(self) -> dict[tuple[str, str], Decimal]:
-        return {(payer, payee): paid for payer, payee, paid in summary.transfers(self.state)}
-
     def decimal(self, units: int) -> Decimal:
         return money.to_decimal(units, self.state.terms.rules.decimals)
 
-    def written(self, units: int | Decimal) -> str:
+    def amount(self, units: int) -> str:
+        return amount(self.decimal(units))
+
+    def written(self, units: int) -> str:
         """An amount with its currency, for a sentence."""
-        value = units if isinstance(units, Decimal) else self.decimal(units)
-        return f"{amount(value)} {self.state.terms.rules.currency}"
+        return f"{self.amount(units)} {self.state.terms.rules.currency}"
 
     def helpers(self, name: str) -> Section:
-        return Section("Who helps you", [], benefit.helpers_table(benefit.helpers_of(self.state, name)))
+        return Section("Who helps you", [], benefit.Helpers(self.state, name).table())
 
     def sample_bids(self) -> list[int]:
         """Bids around N reserves, which is the scale at which a bid starts to rule."""
@@ -77,15 +73,12 @@ class Explanation:
             "What a bid would bring", sentences, Table("quotes", ("bid", "payment", "influence"), rows)
         )
 
-
-def amounts_table(
-    id: str, header: Sequence[str], rows: Sequence[Row], amounts: Sequence[Decimal], total: str
-) -> Table:
-    """A table whose last column adds up. `rows` lack that column, and need only cover `MOST_ROWS` amounts."""
-    blank, shown = (
-        [""] * (len(header) - 2),
-        [(*row, amount(paid)) for row, paid in zip(rows, amounts, strict=False)],
-    )
-    if rest := amounts[MOST_ROWS:]:
-        shown[MOST_ROWS:] = [(counted(len(rest), "other"), *blank, amount(sum(rest, Decimal())))]
-    return Table(id, header, shown, total=(total, *blank, amount(sum(amounts, Decimal()))))
+    def amounts_table(
+        self, id: str, header: Sequence[str], rows: Sequence[Row], units: Sequence[int], total: str
+    ) -> Table:
+        """A table whose last column adds up. `rows` lack that column, and need only cover `MOST_ROWS`."""
+        blank = [""] * (len(header) - 2)
+        shown = [(*row, self.amount(paid)) for row, paid in zip(rows, units, strict=False)]
+        if rest := units[MOST_ROWS:]:
+            shown[MOST_ROWS:] = [(counted(len(rest), "other"), *blank, self.amount(sum(rest)))]
+        return Table(id, header, shown, total=(total, *blank, self.amount(sum(units))))

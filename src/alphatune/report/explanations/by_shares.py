@@ -1,22 +1,35 @@
 """What the explanations have in common when a rule gives each helper a share of each bid."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from decimal import Decimal
-from fractions import Fraction
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, cached_property
+from itertools import islice
 
+import numpy as np
+
+from alphatune.mechanism import money
+from alphatune.mechanism.rules import Offers
+from alphatune.mechanism.rules.shares import Shares, column
+from alphatune.mechanism.simplex import Vector
+from alphatune.records.state import LedgerState
 from alphatune.report.benefit import Help
-from alphatune.report.explanations.base import Explanation, amounts_table
-from alphatune.report.notation import amount, percent, share_of
+from alphatune.report.explanations.base import Explanation
+from alphatune.report.notation import percent, share_of
 from alphatune.report.tables import MOST_ROWS, Cell, Row, Section, Table, not_listed
+
+Columns = Mapping[str, Callable[[int], str]]
+"""Further columns of a table: by title, what gives the cell of the member at a place."""
 
 
 class ByShares(Explanation, ABC):
     """Throughout, k is the place of a bidder and i that of a helper."""
 
+    def __init__(self, state: LedgerState, offers: Offers) -> None:
+        super().__init__(state, offers)
+        self.shares = cache(self.shares_of)
+
     @abstractmethod
-    def shares_of(self, k: int) -> Sequence[Fraction]:
+    def shares_of(self, k: int) -> Shares:
         """Each member's share of k's bid."""
 
     @abstractmethod
@@ -34,54 +47,74 @@ class ByShares(Explanation, ABC):
         return [self._earning(k, bidders), spending] if bidders else [spending]
 
     @cached_property
-    def shares(self) -> list[Sequence[Fraction]]:
-        return [self.shares_of(k) for k in range(len(self.names))]
+    def paid(self) -> list[list[int]]:
+        """What k pays i in minor units, as `[k][i]`."""
+        matrix = [[0] * len(self.names) for _ in self.names]
+        for payer, amounts in (self.state.cleared.transfers or {}).items():
+            row = matrix[self.place[payer]]
+            for payee, written in amounts.items():
+                row[self.place[payee]] = money.units_in(written)
+        return matrix
 
-    def paid(self, k: int, i: int) -> Decimal:
-        return self.transfers.get((self.names[k], self.names[i]), self.decimal(0))
+    @cached_property
+    def earnings(self) -> list[int]:
+        return [*map(sum, zip(*self.paid, strict=True))]
+
+    @cached_property
+    def rounded_shares(self) -> Vector:
+        """Every share as `[k, i]`, which only a preview needs."""
+        return np.array([self.shares(k).rounded() for k in range(len(self.names))])
 
     def others(self, k: int) -> list[int]:
-        return [i for i in range(len(self.names)) if i != k]
+        return [*range(k), *range(k + 1, len(self.names))]
 
-    def helpers_table(self, k: int, more: Mapping[str, Sequence[str]]) -> Table:
-        """Each helper's share of a bid by k. `more` gives further columns, with a cell for every member."""
-        ranked = sorted(self.others(k), key=lambda i: (-float(self.shares[k][i]), -self.offers.benefit[i][k]))
-        rows: list[Row] = [
-            (self.names[i], self._benefit(k, i), percent(self.shares[k][i]), *(c[i] for c in more.values()))
-            for i in ranked[:MOST_ROWS]
-        ]
-        header = ("member", "its benefit to you", "its share of your bid", *more)
-        return Table("outgoing", header, rows, note=not_listed(len(ranked)))
+    def helpers_table(self, k: int, more: Columns) -> Table:
+        """Each helper's share of a bid by k."""
+        ranked = _ranked(self.others(k), self.rounded_shares[k].tolist(), column(self.offers.benefit, k))
+        header = ("member", "its benefit to you", "its share of your bid")
+        return self._shares_table("outgoing", header, {i: (k, i) for i in ranked}, more)
 
-    def buyers_table(self, i: int, more: Mapping[str, Sequence[str]]) -> Table:
+    def buyers_table(self, i: int, more: Columns) -> Table:
         """The share that i would get of each other member's bid."""
-        ranked = sorted(self.others(i), key=lambda k: (-float(self.shares[k][i]), -self.offers.benefit[i][k]))
+        ranked = _ranked(self.others(i), self.rounded_shares[:, i].tolist(), self.offers.benefit[i])
+        header = ("member", "your benefit to it", "your share of its bid")
+        return self._shares_table("incoming", header, {k: (k, i) for k in ranked}, more)
+
+    def _shares_table(
+        self, id: str, header: Sequence[str], pairs: Mapping[int, tuple[int, int]], more: Columns
+    ) -> Table:
+        """`pairs` gives the bidder and the helper of each other member's row, in the order of the rows."""
         rows: list[Row] = [
-            (self.names[k], self._benefit(k, i), percent(self.shares[k][i]), *(c[k] for c in more.values()))
-            for k in ranked[:MOST_ROWS]
+            (
+                self.names[j],
+                self._benefit(k, i),
+                percent(self.shares(k).of(i)),
+                *(c(j) for c in more.values()),
+            )
+            for j, (k, i) in islice(pairs.items(), MOST_ROWS)
         ]
-        header = ("member", "your benefit to it", "your share of its bid", *more)
-        return Table("incoming", header, rows, note=not_listed(len(ranked)))
+        return Table(id, (*header, *more), rows, note=not_listed(len(pairs)))
 
     def _spending(self, k: int) -> Section:
-        ranked = sorted(self.others(k), key=lambda i: (-self.paid(k, i), -self.offers.benefit[i][k]))
+        paid = self.paid[k]
+        ranked = _ranked(self.others(k), paid, column(self.offers.benefit, k))
         rows = [(self.names[i], *self._cells(k, i)) for i in ranked[:MOST_ROWS]]
         header = ("member", "its benefit to you", "working", "share", "amount")
-        table = amounts_table("outgoing", header, rows, [self.paid(k, i) for i in ranked], "Spent")
+        table = self.amounts_table("outgoing", header, rows, [paid[i] for i in ranked], "Spent")
         return Section("Where your bid went", [], table)
 
     def _earning(self, i: int, bidders: Sequence[int]) -> Section:
-        ranked = sorted(bidders, key=lambda k: -self.paid(k, i))
+        paid = [row[i] for row in self.paid]
+        ranked = _ranked(bidders, paid)
         rows = [
-            (self.names[k], *self._cells(k, i), amount(self.decimal(self.offers.bids[k])))
-            for k in ranked[:MOST_ROWS]
+            (self.names[k], *self._cells(k, i), self.amount(self.offers.bids[k])) for k in ranked[:MOST_ROWS]
         ]
         header = ("bidder", "your benefit to it", "working", "your share", "of its bid", "amount")
-        table = amounts_table("incoming", header, rows, [self.paid(k, i) for k in ranked], "Earned")
+        table = self.amounts_table("incoming", header, rows, [paid[k] for k in ranked], "Earned")
         return Section("What your data earned", [], table)
 
     def _cells(self, k: int, i: int) -> Row:
-        share = share_of(self.shares[k][i], self.decimal(self.offers.bids[k]))
+        share = share_of(self.shares(k).of(i), self.decimal(self.offers.bids[k]))
         return (
             self._benefit(k, i),
             Cell(self.calculation(k, i), style="working"),
@@ -90,3 +123,11 @@ class ByShares(Explanation, ABC):
 
     def _benefit(self, k: int, i: int) -> Cell:
         return Help(self.names[i], self.names[k], self.offers.benefit[i][k], self.offers.error[i][k]).cell
+
+
+def _ranked(places: Sequence[int], *keys: Sequence[float]) -> list[int]:
+    """The places from the highest of the first key down. Later keys break ties, and then the given order."""
+    ranked = list(places)
+    for key in reversed(keys):
+        ranked.sort(key=key.__getitem__, reverse=True)
+    return ranked

@@ -1,13 +1,15 @@
 """The earned rule in words: why a member spent and earned what it did, and what a bid would bring."""
 
 from collections.abc import Sequence
-from fractions import Fraction
-from functools import cached_property
+from functools import cache, cached_property, partial
 
-from alphatune.mechanism.rules import earned
+from alphatune.mechanism.rules import Offers, earned
+from alphatune.mechanism.rules.shares import Shares
+from alphatune.mechanism.simplex import Vector
+from alphatune.records.state import LedgerState
 from alphatune.report.explanations.base import NO_PROMISE
-from alphatune.report.explanations.by_shares import ByShares
-from alphatune.report.notation import amount, factor_of, named, percent
+from alphatune.report.explanations.by_shares import ByShares, Columns
+from alphatune.report.notation import factor_of, named, percent
 from alphatune.report.tables import Cell, Row, Section, Table, bid_cell, payment_cell
 from alphatune.wording import counted
 
@@ -16,6 +18,11 @@ _MOST_LINES = 5
 
 
 class Earned(ByShares):
+    def __init__(self, state: LedgerState, offers: Offers) -> None:
+        super().__init__(state, offers)
+        self._all_help = cache(partial(earned.all_help, offers.benefit))
+        self._counted_bids = earned.counted_bids(offers)
+
     def describe(self) -> str:
         rule = (
             "A bid is the most that a member pays. A helper's share of it is its benefit to the bidder, less "
@@ -34,12 +41,11 @@ class Earned(ByShares):
 
     def prospects(self, name: str) -> list[Section]:
         k, asks = self.place[name], self.offers.asks
-        everyone = range(len(asks))
-        sellers = {
-            "its ask": [amount(self.decimal(ask)) for ask in asks],
-            "comes in at your bid of": [self._entry(k, i) if asks[i] else "asks nothing" for i in everyone],
+        sellers: Columns = {
+            "its ask": lambda i: self.amount(asks[i]),
+            "comes in at your bid of": lambda i: self._entry(k, i) if asks[i] else "asks nothing",
         }
-        buyers = {"its lone bid that meets your ask": [self._entry(j, k) for j in everyone]}
+        buyers: Columns = {"its lone bid that meets your ask": lambda j: self._entry(j, k)}
         return [
             self._quotes(k),
             Section("Who helps you", [self.describe()], self.helpers_table(k, sellers if any(asks) else {})),
@@ -48,56 +54,41 @@ class Earned(ByShares):
             ),
         ]
 
-    def shares_of(self, k: int) -> Sequence[Fraction]:
+    def shares_of(self, k: int) -> Shares:
         return earned.shares(self.offers.benefit, self.offers.error, k)
 
     def calculation(self, k: int, i: int) -> str:
-        if not self.shares[k][i]:
+        if not self.shares(k).parts[i]:
             return ""
-        figures = self.offers.benefit[i][k], self.offers.error[i][k], self._all_help[k]
+        figures = self.offers.benefit[i][k], self.offers.error[i][k], self._all_help(k)
         given, error, whole = (factor_of(figure, self.decimal(self.offers.bids[k])) for figure in figures)
         return f"({given} − {error} ÷ 2) ÷ {whole}"
 
     def remark(self, k: int, i: int) -> str:
-        if not self.shares[k][i]:
+        if not self.shares(k).parts[i]:
             return ""
         if i in self.offers.withdrawn:
             return "withdrew"
         if not self._counted_bids[k]:
             return "bid under the reserve"
-        if self.offers.asks[i] and not self._earnings[i]:
+        if self.offers.asks[i] and not self.earnings[i]:
             return "ask not met"
-        return "adjusted to meet the ask" if 0 < self.offers.asks[i] == self._earnings[i] else ""
+        return "adjusted to meet the ask" if 0 < self.offers.asks[i] == self.earnings[i] else ""
 
     # The statement.
 
-    @cached_property
-    def _all_help(self) -> list[Fraction]:
-        return [earned.all_help(self.offers.benefit, k) for k in range(len(self.names))]
-
-    @cached_property
-    def _counted_bids(self) -> list[int]:
-        return earned.counted_bids(self.offers)
-
-    @cached_property
-    def _earnings(self) -> list[int]:
-        totals = [0] * len(self.names)
-        for (_, payee), paid in self.transfers.items():
-            totals[self.place[payee]] += int(paid.scaleb(self.state.terms.rules.decimals))
-        return totals
-
     def _why_spent(self, k: int) -> str:
-        bid, payees = self.written(self.offers.bids[k]), [i for i in self.others(k) if self.paid(k, i)]
+        bid, payees = self.written(self.offers.bids[k]), [i for i, paid in enumerate(self.paid[k]) if paid]
         if not self._counted_bids[k]:
             reserve = self.written(self.offers.reserve)
             return f"Your bid of {bid} is under the reserve of {reserve}, so it counts as 0."
-        if not any(self.shares[k][i] for i in self.others(k) if i not in self.offers.withdrawn):
+        if not any(self.shares(k).parts[i] for i in self.others(k) if i not in self.offers.withdrawn):
             return (
                 f"None of your bid of {bid} was spent, because nobody in the market helped you beyond doubt."
             )
         if not payees:
             return f"None of your bid of {bid} was spent: it was too low to pay any member that helps you."
-        spent = self.written(sum((self.paid(k, i) for i in payees), self.decimal(0)))
+        spent = self.written(sum(self.paid[k]))
         for_asks = ", adjusted to meet an ask" * any(self.remark(k, i) for i in payees)
         return (
             f"You spent {spent} of your bid of {bid}, because you pay only for the measured help of "
@@ -105,7 +96,7 @@ class Earned(ByShares):
         )
 
     def _why_earned(self, i: int) -> str:
-        ask, total = self.offers.asks[i], self._earnings[i]
+        ask, total = self.offers.asks[i], self.earnings[i]
         bidders = [k for k in self.others(i) if self._counted_bids[k]]
         if 0 < ask == total:
             return (
@@ -117,7 +108,7 @@ class Earned(ByShares):
         if not bidders:
             enough = " as much as the reserve" * any(self.offers.bids[k] for k in self.others(i))
             return f"No other member bid{enough}, so there was nothing to earn."
-        if not any(self.shares[k][i] for k in bidders):
+        if not any(self.shares(k).parts[i] for k in bidders):
             return "You earned nothing, because your data helped no bidder beyond doubt."
         if ask:
             return f"You earned nothing, because the bids could not meet your ask of {self.written(ask)}."
@@ -128,14 +119,14 @@ class Earned(ByShares):
     @cached_property
     def _entries(self) -> list[dict[int, int]]:
         """The lone bid of k at which seller i comes in, as `[k][i]`."""
-        return [earned.entry_bids(self.offers, k) for k in range(len(self.names))]
+        return [earned.entry_bids(self.offers, self.shares(k)) for k in range(len(self.names))]
 
     @cached_property
-    def _share_sums(self) -> list[float]:
+    def _share_sums(self) -> Vector:
         return earned.share_sums(self.offers)
 
     def _entry(self, k: int, i: int) -> str:
-        return amount(self.decimal(self._entries[k][i])) if i in self._entries[k] else "none"
+        return self.amount(self._entries[k][i]) if i in self._entries[k] else "none"
 
     def _quotes(self, k: int) -> Section:
         offers, entries = self.offers, self._entries[k]
@@ -146,7 +137,7 @@ class Earned(ByShares):
             bids = sorted({0, offers.reserve, *spread, 2 * steps[-1]})
         rows, training = [], {k}
         for bid in bids:
-            quote = earned.quote(offers, k, bid, self.shares[k], entries, self._share_sums)
+            quote = earned.quote(offers, k, bid, self.shares(k), entries, self._share_sums)
             if bid != offers.reserve or any(quote.paid):
                 rows.append(self._quote_row(k, bid, quote, sorted(quote.training - training)))
             training = {k, *quote.training}
@@ -160,7 +151,7 @@ class Earned(ByShares):
                 "Nobody asks a price, so you receive the delivered model whatever you bid. What you spend "
                 f"buys influence over it, against a reserve of {reserve} for each member."
             )
-        if not any(self.shares[k]):
+        if not any(self.shares(k).parts):
             return Section(
                 "What a bid would bring",
                 [opening, "No bid of yours would be spent, since nobody helps you beyond doubt."],
@@ -173,7 +164,7 @@ class Earned(ByShares):
     def _quote_row(self, k: int, bid: int, quote: earned.Quote, newcomers: Sequence[int]) -> Row:
         payees = sorted((i for i, paid in enumerate(quote.paid) if paid), key=lambda i: -quote.paid[i])
         to_whom = [
-            f"{amount(self.decimal(sum(quote.paid[i] for i in group)))} to {label}"
+            f"{self.amount(sum(quote.paid[i] for i in group))} to {label}"
             for label, group in self._few(payees)
         ]
         influence = percent(quote.influence)
@@ -196,10 +187,10 @@ class Earned(ByShares):
         return [*((self.names[i], [i]) for i in places[:cut]), *rest]
 
     def _selling(self, i: int) -> list[str]:
-        ask = self.written(self.offers.asks[i])
-        meeting = {k: entries[i] for k, entries in enumerate(self._entries) if i in entries}
         if not self.offers.asks[i]:
             return ["You ask no price, so you earn your share of each other member's bid."]
+        ask = self.written(self.offers.asks[i])
+        meeting = {k: entries[i] for k, entries in enumerate(self._entries) if i in entries}
         if not meeting:
             return [f"No bid can meet your ask of {ask}, because your data helps nobody beyond doubt."]
         k = min(meeting, key=meeting.__getitem__)

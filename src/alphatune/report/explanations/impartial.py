@@ -1,12 +1,13 @@
 """The impartial rule in words."""
 
 import math
-from collections.abc import Sequence
 from fractions import Fraction
-from functools import cached_property
+from functools import cache, partial
 
 from alphatune.mechanism.money import as_recorded
-from alphatune.mechanism.rules import impartial
+from alphatune.mechanism.rules import Offers, impartial
+from alphatune.mechanism.rules.shares import Shares
+from alphatune.records.state import LedgerState
 from alphatune.report.explanations.by_shares import ByShares
 from alphatune.report.notation import factor_of, share_of
 from alphatune.report.tables import Section
@@ -14,6 +15,10 @@ from alphatune.wording import counted
 
 
 class Impartial(ByShares):
+    def __init__(self, state: LedgerState, offers: Offers) -> None:
+        super().__init__(state, offers)
+        self._divisor = cache(partial(impartial.divisor, offers.benefit, offers.error))
+
     def describe(self) -> str:
         if len(self.names) == 2:
             return "With two members each bid goes whole to the other, whatever the benefit."
@@ -29,7 +34,7 @@ class Impartial(ByShares):
 
     def prospects(self, name: str) -> list[Section]:
         k, reserve = self.place[name], self.offers.reserve
-        share_sum = Fraction(math.fsum(row[k] for row in self.shares))  # An exact sum grows with N.
+        share_sum = Fraction(math.fsum(self.rounded_shares[:, k]))  # An exact sum grows with N.
 
         def influence(bid: int) -> float:
             return impartial.influence_of(
@@ -44,31 +49,23 @@ class Impartial(ByShares):
             Section("What your data would earn", [self.describe()], self.buyers_table(k, {})),
         ]
 
-    def shares_of(self, k: int) -> Sequence[Fraction]:
+    def shares_of(self, k: int) -> Shares:
         return impartial.shares(self.offers.benefit, self.offers.error, k)
 
     def calculation(self, k: int, i: int) -> str:
-        bid, given, divisor = self.decimal(self.offers.bids[k]), self.offers.benefit[i][k], self._divisors[k]
+        bid, given, divisor = self.decimal(self.offers.bids[k]), self.offers.benefit[i][k], self._divisor(k)
         parts = [f"{factor_of(given, bid)} ÷ {factor_of(divisor, bid)}"] if given > 0 else []
-        if equal_part := self.shares[k][i] - (as_recorded(given) / divisor if given > 0 else 0):
+        if equal_part := self.shares(k).of(i) - (as_recorded(given) / divisor if given > 0 else 0):
             parts.append(f"equal part {share_of(equal_part, bid)}")
         return " + ".join(parts)
 
-    @cached_property
-    def _divisors(self) -> list[Fraction]:
-        benefit, error = self.offers.benefit, self.offers.error
-        return [
-            impartial.divisor(impartial.help_given(benefit, k), impartial.noise_floor(benefit, error, k))
-            for k in range(len(self.names))
-        ]
-
     def _division(self, k: int) -> str:
         benefit, error = self.offers.benefit, self.offers.error
-        helped, eligible = sum(impartial.help_given(benefit, k)), impartial.eligible(benefit, error, k)
+        helped, eligible = impartial.all_help(benefit, k), impartial.eligible(benefit, error, k)
         harmless = f"the {counted(len(eligible), 'member')} not shown to harm you"
         if len(self.names) == 2:
             return "to the only other member, whatever its benefit to you"
-        if helped and helped == self._divisors[k]:
+        if helped and helped == self._divisor(k):
             return "to those whose data helped you, by how much each helped"
         if helped:
             return f"partly by help and partly in equal parts to {harmless}, since the help is within noise"
@@ -81,14 +78,14 @@ class Impartial(ByShares):
 
     def _why_earned(self, i: int) -> str:
         bidders = [k for k in self.others(i) if self.offers.bids[k]]
-        payers = [k for k in bidders if self.paid(k, i)]
+        payers = [k for k in bidders if self.paid[k][i]]
         if not bidders:
             return "No other member bid, so there was nothing to earn."
-        if not any(self.shares[k][i] for k in bidders):
+        if not any(self.shares(k).parts[i] for k in bidders):
             return "You earned nothing, because your data helped no member that bid."
         if not payers:
             return "You earned nothing, because your shares of the bids round to zero."
-        earned = self.written(sum((self.paid(k, i) for k in payers), self.decimal(0)))
+        earned = self.written(self.earnings[i])
         if any(self.offers.benefit[i][k] > 0 for k in payers):
             return f"You earned {earned}, which is your share of {counted(len(payers), 'bid')} by others."
         return f"You earned {earned} although your data helped no bidder, since every bid is spent in full."

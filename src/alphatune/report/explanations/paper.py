@@ -5,8 +5,8 @@ from functools import cached_property
 
 from alphatune.mechanism import money
 from alphatune.mechanism.rules import paper
-from alphatune.report.explanations.base import Explanation, amounts_table
-from alphatune.report.notation import amount, factor_of, percent, share_of, signed
+from alphatune.report.explanations.base import Explanation
+from alphatune.report.notation import factor_of, percent, share_of, signed
 from alphatune.report.tables import MOST_ROWS, Section
 
 
@@ -39,16 +39,14 @@ class Paper(Explanation):
         rows = [
             (
                 self.names[i],
-                amount(self.decimal(offers.bids[i])),
+                self.amount(offers.bids[i]),
                 factor_of(sum(offers.benefit[i]), pot),
                 share_of(self._shares[i], pot),
             )
             for i in ranked[:MOST_ROWS]
         ]
         header = ("member", "bid", "total benefit", "share of the pot", "earned")
-        table = amounts_table(
-            "pot", header, rows, [self.decimal(self._received[i]) for i in ranked], "The pot"
-        )
+        table = self.amounts_table("pot", header, rows, [self._received[i] for i in ranked], "The pot")
         return [Section("How the pot was divided", [], table), self.helpers(name)]
 
     def prospects(self, name: str) -> list[Section]:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 
+from alphatune.records import netting
 from alphatune.report.view import MarketView
 
 _MOST_NODES = 10
@@ -68,7 +69,7 @@ def flow(view: MarketView) -> Flow | None:
         )
         return Flow([*left.values()], [*right.values()], ribbons, height, pot)
     paid: dict[tuple[Party, Party], Decimal] = defaultdict(Decimal)
-    for (payer, payee), money in view.rule.transfers.items():
+    for payer, payee, money in netting.transfers(view.state.cleared):
         paid[payers[payer], payees[payee]] += money
     return Flow([*left.values()], [*right.values()], _ribbons(paid, left, right, total, 0, 100), height, None)
 
@@ -76,7 +77,7 @@ def flow(view: MarketView) -> Flow | None:
 def _parties(amounts: Mapping[str, Decimal]) -> dict[str, Party]:
     """Whom each member is drawn as, the largest amount first."""
     ranked = sorted((name for name in amounts if amounts[name]), key=lambda name: -amounts[name])
-    rest = ranked[_MOST_NODES - 1 :] if len(ranked) > _MOST_NODES else []
+    rest = set(ranked[_MOST_NODES - 1 :] if len(ranked) > _MOST_NODES else [])
     return {name: len(rest) if name in rest else name for name in ranked}
 
 

@@ -1,0 +1,31 @@
+"""Every inner product between two sets of vectors, quickly and with the same bits on every machine.
+
+A matrix product in BLAS is many times faster than a loop, but its rounding depends on the processor, and an
+audit must reproduce a result elsewhere. So each stretch of each vector is first rounded to whole numbers of
+20 bits. No sum of 2¹² products of those needs more than a double's 53 bits, so BLAS has nothing to round.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from alphatune.mechanism.simplex import Vector
+
+_BITS, _STRETCH = 20, 2**12
+
+
+def inner_products(rows: Sequence[Vector], columns: Sequence[Vector]) -> Vector:
+    """⟨rows[c], columns[i]⟩ as `[c, i]`, to about six digits of the product of their lengths."""
+    products = np.zeros((len(rows), len(columns)))
+    for start in range(0, len(rows[0]), _STRETCH):
+        (left, up), (right, across) = (_whole_numbers(side, start) for side in (rows, columns))
+        products += np.ldexp(left @ right.T, up + across.T)
+    return products
+
+
+def _whole_numbers(vectors: Sequence[Vector], start: int) -> tuple[Vector, NDArray[np.intc]]:
+    """A stretch of each vector as whole numbers, and the power of two that scales them back."""
+    stretch = np.stack([vector[start : start + _STRETCH] for vector in vectors], dtype=np.float64)
+    power = np.frexp(np.abs(stretch).max(axis=1, keepdims=True))[1] - _BITS
+    return np.rint(np.ldexp(stretch, -power)), power

@@ -1,0 +1,83 @@
+"""The arithmetic that makes a thousand members quick gives what the plain formulas give."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from alphatune.mechanism import money
+from alphatune.mechanism.inner_products import inner_products
+from alphatune.mechanism.rules import Offers, earned, impartial
+from alphatune.records.benefit import exact_mean
+from tests.mechanism import plain_rules
+
+ANY_SIZE = st.floats(0, 1e30)
+MONEY = st.sampled_from([0, 0, 1, 10, 30, 60]) | st.integers(1, 10**23)
+
+
+@st.composite
+def markets(draw):
+    """Half have only a few round figures, which make ties, and half have floats of any size."""
+    n, size = draw(st.integers(2, 5)), draw(st.sampled_from([st.sampled_from([0.0, 0.1, 0.3]), ANY_SIZE]))
+
+    def several(values):
+        return st.lists(values, min_size=n, max_size=n)
+
+    return Offers(
+        members="abcde"[:n],
+        bids=draw(several(MONEY)),
+        asks=draw(several(MONEY)),
+        reserve=draw(st.integers(1, 10)),
+        benefit=draw(several(several(size | size.map(lambda x: -x / 2)))),
+        error=draw(several(several(st.just(0.0) | size))),
+    )
+
+
+def crowd(seed, n=14):
+    """Everyone bids and asks, and the bids can meet only some of the asks."""
+    rng = np.random.default_rng(seed)
+    bids, asks = rng.integers(1, 3000, (2, n)).tolist()
+    benefit, error = rng.normal(0.1, 0.1, (n, n)).tolist(), rng.uniform(0, 0.1, (n, n)).tolist()
+    return Offers([*map(str, range(n))], bids, asks, 5, benefit, error)
+
+
+@settings(max_examples=200)
+@given(markets() | st.integers(0, 5).map(crowd))
+def test_the_earned_rule_pays_what_its_formula_gives_in_fractions(offers):
+    willing, transfers = plain_rules.earned_transfers(offers)
+    assert (earned.willing_members(offers), earned.settle(offers).transfers) == (willing, transfers)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_estimate_behind_a_payments_range_is_the_payment_itself_at_the_settled_benefit(seed):
+    settled = earned.settle(offers := crowd(seed, 30))
+    trained = set(range(30)) - settled.not_training
+    assert 0 < len(trained) < 30
+    assert earned.repricer(offers, trained)(np.array(offers.benefit)) == settled.payments
+
+
+@settings(max_examples=200)
+@given(markets())
+def test_the_impartial_rule_gives_the_very_payments_and_influence_that_format_1_records(offers):
+    shares, settled = plain_rules.impartial_shares(offers), impartial.settle(offers)
+    assert settled.transfers == [*map(plain_rules.largest_remainders, offers.bids, shares)]
+    stakes = [bid + offers.reserve * sum(row[i] for row in shares) for i, bid in enumerate(offers.bids)]
+    assert settled.influence == [float(stake / sum(stakes)) for stake in stakes]
+
+
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=2, max_size=5))
+def test_whole_numbers_and_their_mean_keep_the_value_of_each_recorded_decimal(numbers):
+    (written,), (wholes, unit) = plain_rules.exact([numbers]), money.as_whole_numbers(numbers)
+    assert [Fraction(whole, unit) for whole in wholes] == written
+    assert exact_mean([[[number]] for number in numbers]) == [[float(sum(written) / len(written))]]
+
+
+def test_inner_products_are_close_and_do_not_depend_on_the_order_of_the_sum():
+    rng = np.random.default_rng(0)
+    rows, columns = rng.normal(size=(2, 3, 5000)) * np.array([1e-20, 0, 1e9])[:, None]
+    found, lengths = inner_products(rows, columns), [np.linalg.norm(side, axis=1) for side in (rows, columns)]
+    assert (abs(found - rows @ columns.T) <= 1e-6 * np.outer(*lengths)).all()
+    order = [*rng.permutation(4096), *range(4096, 5000)]
+    assert np.array_equal(inner_products(rows[:, order], columns[:, order]), found)
