@@ -21,6 +21,7 @@ from benchmarks import audit_cheats, cheats, harness
 from benchmarks.cases import CASES, Case
 
 CHALLENGES = 1000
+_TILTED = "one merge 1% longer"
 
 
 def honest(case: Case, folder: Path) -> dict[str, Any]:
@@ -34,7 +35,7 @@ def honest(case: Case, folder: Path) -> dict[str, Any]:
     return {
         "passed": f"{sum(not m.difference for m in finding.members.values())} of {len(finding.members)}",
         "recording": f"{sum(spent) / (ran - began):.1%}",
-        "disk": f"{sum(part.stat().st_size for part in (folder / files.AUDIT).iterdir()) / 1e6:.1f} MB",
+        "disk": _disk(folder),
         "audit, in markets": f"{(time.process_time() - ran) / (ran - began):.2f}",
         "most near-copies": f"{max(m.copies.near_share for m in finding.members.values() if m.copies):.1%}",
         "escape, a tenth of tasks": f"{finding.members[case.buyer].escape:.1%}",
@@ -42,11 +43,14 @@ def honest(case: Case, folder: Path) -> dict[str, Any]:
     }
 
 
-def dishonest(case: Case, folder: Path) -> dict[str, str]:
-    """Who is blamed for each cheat, and in which round. The honest market is in `folder` already."""
+def dishonest(case: Case, other: Case, folder: Path) -> dict[str, str]:
+    """Who is blamed for each cheat, and in which round. The honest market is in `folder` already.
+
+    `other` is another draw of the same case, from which a cheat takes rows that are just like its own.
+    """
     market, kept = case.market({"edition": 2}), case.market({"edition": 2, "audit.keep": "all"})
-    name, lender = [name for name in market.terms.members if name != case.buyer][:2]
-    swapped = market.replace({f"members.{name}": case.members[lender]})
+    name = next(name for name in market.terms.members if name != case.buyer)
+    swapped = market.replace({f"members.{name}": other.members[name]})
     by_members = {
         "an extra epoch": audit_cheats.extra_epoch(name),
         "updates scaled by 1.01": cheats.scaling_updates(name, 1.01),
@@ -57,7 +61,7 @@ def dishonest(case: Case, folder: Path) -> dict[str, str]:
         "a false validation gradient": audit_cheats.false_validation_gradient(name),
     }
     by_operator = {
-        "one merge 1% longer": audit_cheats.tilting_a_merge(market.terms.rounds // 2),
+        _TILTED: audit_cheats.tilting_a_merge(market.terms.rounds // 2),
         "one member's benefit 1% higher": audit_cheats.favouring_in_benefit(1),
     }
 
@@ -73,6 +77,10 @@ def dishonest(case: Case, folder: Path) -> dict[str, str]:
         title: (kept, cheats.honest, patch) for title, patch in by_operator.items()
     }
     return {t: harness.remembered(folder / f"{t}.json", partial(blamed, t, *job)) for t, job in jobs.items()}
+
+
+def _disk(folder: Path) -> str:
+    return f"{sum(part.stat().st_size for part in (folder / files.AUDIT).iterdir()) / 1e6:.1f} MB"
 
 
 def _escapes(folder: Path, name: str, tasks: int) -> float:
@@ -125,7 +133,9 @@ def main() -> None:
         figures = harness.remembered(folder / "honest.json", partial(honest, case, folder / "honest"))
         harness.print_table([name, ""], figures.items())
         if name in given.cheats:
-            harness.print_table(["cheat", "blamed"], dishonest(case, folder).items())
+            other = CASES[name](given.seed + 1000)
+            harness.print_table(["cheat", "blamed"], dishonest(case, other, folder).items())
+            print(f'With audit.keep = "all" the records take {_disk(folder / _TILTED)}.')
 
 
 if __name__ == "__main__":
