@@ -103,6 +103,8 @@ def _best_average(
         examples += outcome.examples
         if not (update := outcome.update):
             lowest = None if best is start else lowest
+            if trainer.terms.privacy:
+                _take_as_long(trainer, scorer, start, hyperparameters, t)
             break
         step, moments = SERVER_OPTIMIZERS[training.server].step(update.delta, moments, settings)
         model = Model(
@@ -115,6 +117,19 @@ def _best_average(
         if loss and (not lowest or loss.value < lowest.value):
             best, lowest = average, loss
     return Candidate(best, lowest.value, examples, scorings * len(scorer.rows)) if lowest else None
+
+
+def _take_as_long(
+    trainer: Trainer, scorer: Scorer, start: Model, hyperparameters: Hyperparameters, diverged: int
+) -> None:
+    """Do the work of the rounds that are left, and throw it away.
+
+    The operator chooses `start`, and can make it diverge on one row. An early reply would give that row away.
+    """
+    _validation_loss(scorer, start)
+    for t in range(diverged + 1, trainer.terms.rounds + 1):
+        trainer.train(start, hyperparameters, t)
+        _validation_loss(scorer, start)
 
 
 def _validation_loss(scorer: Scorer, model: Model) -> Measurement | None:
