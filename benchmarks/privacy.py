@@ -2,27 +2,41 @@
 
     python -m benchmarks.privacy --seeds 1 2 3
 
-A buyer with 150 training rows bids. Four sellers have 4,000 each, and one of them has shuffled its labels.
-A case is a budget and the buyer's validation rows. "none" is the same market with its defaults and no
-`[privacy]`. The noise is secret and new in every run, so the figures move a little when they are made again.
+A buyer with 150 training rows bids. One of the four sellers has shuffled its labels. A case is a budget, the
+buyer's validation rows and each seller's training rows. "none" is the same market with its defaults and no
+`[privacy]`. The noise is secret and new in every run, so the figures move when they are made again.
 """
 
 import re
 import tempfile
+from contextlib import AbstractContextManager
 from functools import cache, partial
+from typing import Any
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 
 import alphatune
+from alphatune.member.data.splits import SHARES
+from alphatune.member.learning import fine_tuning
 from benchmarks import harness
 from benchmarks.cases import ADULT_COLUMNS, DATA
 
-CASES = {f"{budget}/{rows}": (budget, rows) for rows in (200, 1000) for budget in ("none", 1, 3, 8)}
-BUYER_ROWS, TEST_ROWS, SELLER_ROWS = 150, 4000, 6667
-"""Three fifths of a seller's rows are for training."""
+_SIZES = [
+    *((budget, rows, 4000) for rows in (1000, 200) for budget in ("none", 8, 3, 1)),
+    *((budget, 1000, 400) for budget in (8, 3, 1)),
+]
+CASES = {"/".join(map(str, case)): case for case in _SIZES}
+BUYER_ROWS, TEST_ROWS = 150, 4000
 SELLERS = ("a", "b", "c", "shuffled")
 BID = 1000
+_SHOWN = {
+    "AUC alone": ("solo", "auc"),
+    "AUC delivered": ("delivered", "auc"),
+    "Loss delivered": ("delivered", "loss"),
+    "Loss personal": ("personal", "loss"),
+}
 RANGES = {
     "age": [17, 90],
     "education-num": [1, 16],
@@ -40,10 +54,12 @@ def adult() -> tuple[pd.DataFrame, dict[str, list[str]]]:
     return frame, {name: values.split(", ") for name, values in listed}
 
 
-def market(seed: int, budget: float | str, validation_rows: int) -> alphatune.Market:
+def market(seed: int, budget: float | str, validation_rows: int, seller_rows: int) -> alphatune.Market:
     frame, categories = adult()
     rng = np.random.default_rng(seed)
-    ends = np.cumsum([*[SELLER_ROWS] * len(SELLERS), BUYER_ROWS, TEST_ROWS, validation_rows])
+    ends = np.cumsum(
+        [*[round(seller_rows / SHARES["train"])] * len(SELLERS), BUYER_ROWS, TEST_ROWS, validation_rows]
+    )
     *sold, own, test, validation, _ = (
         frame.iloc[rows] for rows in np.split(rng.permutation(len(frame)), ends)
     )
@@ -69,24 +85,43 @@ def market(seed: int, budget: float | str, validation_rows: int) -> alphatune.Ma
     )
 
 
-def measure(seed: int, budget: float | str, validation_rows: int) -> dict[str, dict[str, float]]:
-    with tempfile.TemporaryDirectory() as folder:
-        result = alphatune.run(market(seed, budget, validation_rows), folder, workers=1)
+def measure(seed: int, *case: Any) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder, _without_the_sellers_own_models():
+        result = alphatune.run(market(seed, *case), folder, workers=1)
     return {
-        "auc": {model: scores["auc"] for model, scores in result.scores["buyer"].items()},
-        "earned": {name: -float(result.payments[name]) / BID for name in SELLERS},
+        "scores": result.scores["buyer"],
+        "earned": [-float(result.payments[name]) / BID for name in SELLERS],
     }
 
 
-def summary(runs: list[dict[str, dict[str, float]]]) -> list[str]:
-    earned = np.array([[run["earned"][name] for name in SELLERS] for run in runs])
+def warned_of(case: tuple[Any, ...]) -> str:
+    """What `check` says that noise will swamp. That follows from the sizes alone, so any seed will do."""
+    if case[0] == "none":
+        return ""
+    warnings = " ".join(alphatune.check(market(0, *case)).agreed.warnings)
+    signs = {"model": "swamp the model", "payments": "swamp the payments of .*buyer"}
+    return ", ".join(subject for subject, sign in signs.items() if re.search(sign, warnings))
+
+
+def _without_the_sellers_own_models() -> AbstractContextManager[Any]:
+    """They take half of the time, and play no part in the buyer's models or in any payment."""
+
+    def for_the_buyer(train: Any) -> Any:
+        return lambda trainer, *rest: train(trainer, *rest) if trainer.name == "buyer" else None
+
+    patches = {name: for_the_buyer(getattr(fine_tuning, name)) for name in ("train_alone", "fine_tune")}
+    return mock.patch.multiple(fine_tuning, **patches)
+
+
+def summary(runs: list[dict[str, Any]]) -> list[str]:
+    earned = np.array([run["earned"] for run in runs]) + 0.0
     honest, shuffled = earned[:, :-1], earned[:, -1]
     return [
         *(
-            f"{np.mean([run['auc'][model] for run in runs]):.3f}"
-            for model in ("solo", "delivered", "personal")
+            f"{np.mean([run['scores'][model][metric] for run in runs]):.3f}"
+            for model, metric in _SHOWN.values()
         ),
-        f"{honest.mean():.0%} ± {honest.std(ddof=1):.0%}",
+        f"{honest.mean():.0%} ± {100 * honest.std(ddof=1):.0f}",
         f"{shuffled.mean():.1%} ({shuffled.max():.1%})",
     ]
 
@@ -100,10 +135,11 @@ def main() -> None:
             harness.remembered(folder / f"{seed}.json", partial(measure, seed, *CASES[case]))
             for seed in given.seeds
         ]
-        return [*CASES[case], *summary(runs)]
+        return [*CASES[case], *summary(runs), warned_of(CASES[case])]
 
-    aucs = ["AUC alone", "Delivered", "Personal"]
-    header = ["ε", "Validation rows", *aucs, "An honest seller earns", "Shuffled labels earn (most)"]
+    sizes = ["ε", "Buyer's validation rows", "A seller's rows"]
+    pay = ["An honest seller earns", "Shuffled labels earn (most)"]
+    header = [*sizes, *_SHOWN, *pay, "`check` warns of"]
     harness.print_table(header, map(row, given.cases))
 
 

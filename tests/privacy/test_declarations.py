@@ -76,8 +76,28 @@ def test_the_plan_shows_the_noise_and_warns_only_where_it_swamps():
     lines = [text for _, text in planning.steps(plan)]
     assert any(text.startswith("a (epsilon 0.3, delta 1e-05): the clip times") for text in lines)
     model, payments = (warning for warning in planning.warnings(plan) if "swamp" in warning)
-    assert "updates of a (120 rows" in model and "benefit to a (40 rows" in payments
-    assert "b (" not in model + payments
+    assert "updates of a (120 rows" in model and "payments of a (40 rows" in payments
+    assert "updates of b" not in model and "b (" not in model
+
+
+def test_small_sellers_swamp_the_model_and_the_payments_of_a_buyer_that_large_ones_would_not():
+    def warned(seller_rows):
+        buyer = {"data": rows(0), "validation": rows(3, 1500)}
+        keys = {"privacy.epsilon": 1, "task.model": "mlp"}
+        return " ".join(
+            alphatune.check(market(keys, a=buyer, b={"data": rows(1, seller_rows)})).agreed.warnings
+        )
+
+    few, many = warned(200), warned(10_000)
+    for subject in ("swamp the model", "swamp the payments of a (1,500 rows"):
+        assert subject in few and subject not in many
+
+
+def test_the_owner_alone_is_told_that_large_groups_have_more_noise():
+    visits = {name: {"data": rows(0).assign(patient=np.arange(200) // 4)} for name in "ab"}
+    plan = alphatune.check(market({"task.group": "patient"}, **visits))
+    assert "its 200 rows are in 50 groups" in plan.owner_warnings[0]
+    assert "50 groups" not in plan.agreed.model_dump_json()
 
 
 def test_a_regression_is_scaled_by_its_declared_range(tmp_path):

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from torch import nn
 
 from alphatune.member.data import Rows
-from alphatune.member.privacy import parts
+from alphatune.member.privacy import clipping, parts
 from alphatune.member.privacy.randomness import SecretStream
+from alphatune.member.privacy.row_gradients import RowGradients
 from alphatune.member.privacy.schedule import Use
 from alphatune.member.privacy.sums import NoisySums, Units
 from alphatune.protocol.messages import PilotGradient, ScoreForTuning, Train
@@ -91,6 +92,40 @@ def test_a_group_stays_whole_and_another_group_does_not_move_it():
         assert set(places[places >= 4] - 4) == set(fewer[split])
 
 
+def test_the_commitment_covers_the_groups_even_where_they_decide_no_split():
+    def commitment(size):
+        files = {split: rows(seed) for seed, split in enumerate(("data", "validation", "test"))}
+        files = {
+            key: frame.assign(patient=[f"{key}{i // size}" for i in range(200)])
+            for key, frame in files.items()
+        }
+        return member(market({"task.group": "patient"}, a=files)).profile.fingerprint
+
+    assert commitment(2) != commitment(4)
+
+
+@pytest.mark.parametrize("weights", [None, {"yes": 3}])
+def test_the_dense_models_short_cut_gives_each_row_the_gradient_that_vmap_does(weights, monkeypatch):
+    keys = {"task.model": "mlp", "task.hidden": [5, 3], "training.class_weights": weights}
+    learner = member(market(keys)).learner
+    train = learner.trainer().rows
+    inputs = train.take(slice(9)).index_fill(0, torch.tensor([4]), torch.nan)
+    short_cut = RowGradients.of(learner, learner.loss.for_training).with_slopes(inputs, train.targets[:9])
+    monkeypatch.setattr("alphatune.member.privacy.row_gradients.BUILT_IN_MODELS", ())
+    by_vmap = RowGradients.of(learner, learner.loss.for_training).with_slopes(inputs, train.targets[:9])
+    assert isinstance(short_cut[0][0], clipping.Outer) and isinstance(by_vmap[0][0], torch.Tensor)
+    torch.testing.assert_close(short_cut[1], by_vmap[1], equal_nan=True)
+    for clip in (0.1, 100):
+        torch.testing.assert_close(*(clipping.clipped_sum(found[0], clip) for found in (short_cut, by_vmap)))
+
+
+@seeded
+@given(*[st.sampled_from([0, 1e-40, 1e-24, 1e-10, 1, 1e19, 1e24, 1e38, np.inf, np.nan])] * 2)
+def test_no_outer_product_passes_the_clip_however_its_factors_are_scaled(left, right):
+    piece = clipping.Outer(torch.full((1, 3), float(left)), torch.full((1, 4), float(right)))
+    assert clipping.clipped_sum([piece], 0.5).norm() <= 0.5001
+
+
 def with_dropout(input_shape, outputs):
     return nn.Sequential(nn.Linear(input_shape[0], 4), nn.Dropout(0.5), nn.Linear(4, outputs))
 
@@ -106,7 +141,7 @@ def test_every_message_carries_the_noise_of_its_line_in_the_log(tmp_path):
         ask(one, PilotGradient(model=model, pilot=1), tmp_path).gradient,
         ask(one, ScoreForTuning(model=model, gradient=True), tmp_path).gradient,
     ]
-    logged = [line.sums[0] for line in one.private.account(tmp_path).lines()]
+    logged = [line.sums[0] for line in one.private.account(tmp_path).lines() if line.round]
     clips = [keys.clip, keys.validation_clip, keys.validation_clip]
     for vector, sums, clip, expected_rows in zip(sent, logged, clips, [120, 40, 40], strict=True):
         deviation = sums.noise * clip * sums.count**0.5 / (sums.rate * expected_rows)

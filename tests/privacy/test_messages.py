@@ -60,7 +60,7 @@ def log_of(result, name):
 
 def test_every_field_that_leaves_is_declared_public_or_is_a_counted_noisy_sum(run):
     result, heard = run
-    counted = {line["answer"] for line in log_of(result, "a")}
+    counted = {line["answer"] for line in log_of(result, "a") if not line["use"].startswith("base rates")}
     assert {request.kind for request, _ in heard} == PUBLIC.keys()
     for request, answer in heard:
         sent = {name for name, value in json.loads(codec.encode(answer)[0]).items() if value}
@@ -149,6 +149,20 @@ def test_a_request_with_no_private_form_is_refused(tmp_path):
     ):
         with pytest.raises(RunError, match="refuses"):
             ask(one, request, tmp_path)
+
+
+def test_fine_tuning_does_as_much_work_from_a_model_that_diverges(tmp_path):
+    one, passes = member(market({"personal.rounds": 4})), []
+    sound = one.learner.initial
+    ask(one, m.TrainAlone(model=sound), tmp_path)
+    one.learner.network.module.register_forward_hook(lambda *_: passes.append(None))
+
+    def work(model):
+        passes.clear()
+        ask(one, m.Personalise(models={"fedavg": model}), tmp_path)
+        return len(passes)
+
+    assert work(sound.model_copy(update={"parameters": sound.parameters * 1e38})) == work(sound) > 4
 
 
 def test_a_failure_at_home_changes_no_answer(tmp_path, monkeypatch, caplog):

@@ -24,6 +24,7 @@ class Noise(Frozen):
     appraisal: _Size
     offsets: _Size
     steering: _Size
+    base_rates: _Size
     on_training: _Size
     """The deviation that is left on one coordinate of the mean gradient of all tuning's steps, in clips."""
     on_appraisal: _Size

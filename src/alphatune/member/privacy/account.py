@@ -56,6 +56,7 @@ def read_secret(home: Path) -> bytes | None:
 class Account:
     def __init__(self, member: str, home: Path) -> None:
         self._member, self._folder = member, home / files.PRIVACY
+        self._parsed: tuple[bytes, tuple[Spending, ...]] = b"", ()
 
     def open(self, secret: bytes, noise: Noise) -> None:
         """Start the account, or see that it is still this member's. The secret is written last."""
@@ -76,16 +77,23 @@ class Account:
                 "its rows or the terms have changed since; put them back, or start a new market"
             )
 
-    def lines(self) -> list[Spending]:
-        """A torn last line is passed over, as the answer that it began to record never left."""
+    def lines(self) -> tuple[Spending, ...]:
+        """A torn last line is passed over, as the answer that it began to record never left.
+
+        The file is read each time, since another process may have added to it, but no line is parsed twice.
+        """
         path = self._folder / LOG
         try:
-            return [Spending.model_validate_json(line) for line in path.read_bytes().split(b"\n")[:-1]]
+            whole = b"".join(path.read_bytes().rpartition(b"\n")[:2])
+            known, lines = self._parsed if whole.startswith(self._parsed[0]) else (b"", ())
+            lines += tuple(map(Spending.model_validate_json, whole[len(known) :].split(b"\n")[:-1]))
         except (FileNotFoundError, ValidationError) as error:
             raise RunError(
                 f"{path} is missing or damaged, so {self._member} cannot tell what it has spent and will "
                 "send nothing more; restore the file as it last was"
             ) from error
+        self._parsed = whole, lines
+        return lines
 
     def charge(self, spending: Spending, most: int) -> None:
         """Log an answer that is about to leave, unless it is one of that use too many. A repeat is free."""
@@ -115,7 +123,7 @@ class Account:
                 os.fsync(file.fileno())
 
     def has_logged(self, answer: Answer) -> bool:
-        return codec.digest(answer) in {line.answer for line in self.lines()}
+        return codec.digest(answer) in (line.answer for line in reversed(self.lines()))
 
     def spent(self, budget: Budget, first: int | None = None) -> Budget:
         """What the log adds up to, or its `first` lines, rounded up."""

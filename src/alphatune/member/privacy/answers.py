@@ -2,22 +2,33 @@
 
 import logging
 from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
+
+import torch
+from torch import Tensor
 
 from alphatune.errors import RunError
 from alphatune.member import assessment, personal, solo
+from alphatune.member.data.splits import Split
+from alphatune.member.learning.kinds.base import Objective
 from alphatune.member.learning.training import learning_rate
-from alphatune.member.privacy import gradients, schedule
+from alphatune.member.privacy import gradients, offsets, schedule
 from alphatune.member.privacy.account import Account, Spending
 from alphatune.member.privacy.opening import Opened
+from alphatune.member.privacy.parts import Parts
 from alphatune.member.privacy.randomness import SecretStream, keyed
-from alphatune.member.privacy.schedule import Purpose
+from alphatune.member.privacy.schedule import Purpose, Which
 from alphatune.member.privacy.sums import NoisySums
 from alphatune.protocol import codec
 from alphatune.protocol import messages as m
 from alphatune.records import own_scores
+from alphatune.records.ledger import sha256
 from alphatune.schema.privacy import Budget
 from alphatune.terms import MemberConfig
+
+_NO_REQUEST = m.Describe()
+"""What stands in the key and the log of a sum that depends on no request."""
 
 
 class PrivateAnswers:
@@ -29,11 +40,16 @@ class PrivateAnswers:
         self._budget = Budget(epsilon=config.epsilon or keys.epsilon, delta=config.delta or keys.delta)
         self._uses = schedule.schedule(terms, opened.layout, self._budget)
         self.noise = schedule.noise_of(self._uses, terms, self._budget)
-        commitment = keyed(secret, "commitment", self.learner.data.profile.fingerprint).hex()
+        data = self.learner.data
+        groups = None if data.groups is None else data.groups.tolist()
+        commitment = keyed(secret, "commitment", data.profile.fingerprint, groups).hex()
         self.profile = opened.profile.model_copy(update={"fingerprint": commitment, "noise": self.noise})
+        self._counted: dict[Split, Tensor] = {}
+        self.account_in = cache(partial(Account, self.learner.name))
+        """The account in a folder, which may not have been opened yet."""
 
     def account(self, home: Path) -> Account:
-        account = Account(self.learner.name, home)
+        account = self.account_in(home)
         account.open(self.secret, self.noise)
         return account
 
@@ -66,31 +82,47 @@ class PrivateAnswers:
         raise RunError(f'{learner.name} refuses this "{request.kind}", which has no private form')
 
     def _train(self, request: m.Train, t: int, home: Path) -> m.Trained:
-        terms, sums = self._terms, self._sums("training", request.pilot, request, t)
+        terms, pilot = self._terms, request.pilot
+        objective: Objective = self.learner.loss.for_training
+        sums = self._sums("training", pilot, request, t)
         lr = learning_rate(terms, terms.training.hyperparameters(), t)
-        lr *= 1.0 if request.pilot is None else terms.appraisal.lr_factor
-        update = gradients.train(self.learner, request.model, lr, sums, self._keys.clip)
+        if pilot is not None:
+            lr *= terms.appraisal.lr_factor
+            objective = offsets.shifted(objective, self._base_rates(pilot, sums.use.parts, home))
+        update = gradients.train(self.learner, request.model, objective, lr, sums, self._keys.clip)
         answer = m.Trained(update=update, trained=round(sums.use.count * sums.use.rate * sums.use.rows))
-        return self._charged(answer, request, t, home, request.pilot, "training")
+        return self._charged(answer, request, t, home, pilot, "training")
 
     def _pilot_gradient(self, request: m.PilotGradient, t: int, home: Path) -> m.Gradient:
-        learner, model, pilot = self.learner, request.model, request.pilot
-        objective = gradients.with_offsets(learner, model, self._sums("offsets", pilot, request, t))
+        learner, model, pilot, clip = self.learner, request.model, request.pilot, self._keys.validation_clip
         sums = self._sums("appraisal", pilot, request, t)
-        gradient = gradients.validation_gradient(
-            learner.network, model, objective, sums, self._keys.validation_clip
-        )
-        answer = m.Gradient(gradient=gradient, scored=(2 + schedule.OFFSET_STEPS) * sums.use.rows)
+        start = self._base_rates(pilot, sums.use.parts, home)
+        fitted = offsets.fitted(learner, model, start, self._sums("offsets", pilot, request, t), clip)
+        objective = offsets.shifted(learner.loss.surrogate("loss"), fitted)
+        gradient = gradients.validation_gradient(learner, model, objective, sums, clip)
+        answer = m.Gradient(gradient=gradient, scored=2 * (1 + schedule.OFFSET_STEPS) * sums.use.rows)
         return self._charged(answer, request, t, home, pilot, "appraisal", "offsets")
 
     def _steering_gradient(self, request: m.ScoreForTuning, t: int, home: Path) -> m.Evaluation:
-        network, sums = self.learner.network, self._sums("steering", None, request, t)
-        objective = self.learner.scorer().for_tuning().loss.surrogate("loss")
+        learner, sums = self.learner, self._sums("steering", None, request, t)
+        objective = learner.scorer().for_tuning().loss.surrogate("loss")
         gradient = gradients.validation_gradient(
-            network, request.model, objective, sums, self._keys.validation_clip
+            learner, request.model, objective, sums, self._keys.validation_clip
         )
         answer = m.Evaluation(score=None, gradient=gradient, scored=2 * sums.use.rows)
         return self._charged(answer, request, t, home, None, "steering")
+
+    def _base_rates(self, pilot: int, parts: Parts, home: Path) -> Tensor:
+        """The offsets that keep base rates out of a pilot. One noisy sum of a source serves every request."""
+        source, terms = self._opened.layout.source_of(parts), self._terms
+        if source not in self._counted:
+            sums = self._sums("base_rates", source, _NO_REQUEST, 0)
+            self._counted[source] = offsets.base_rates(self.learner, sums).to(self.learner.network.device)
+        counted = self._counted[source]
+        self._charge(sha256(counted.cpu().numpy().tobytes()), _NO_REQUEST, 0, home, source, "base_rates")
+        # The first pilot becomes the free model, so it keeps them unless FedAvg has time to learn them later.
+        is_kept = not pilot and terms.appraisal.facts.rounds(terms) < 2 * terms.settled_rounds[-1]
+        return torch.zeros_like(counted) if is_kept else counted
 
     def _assess(self, request: m.ScoreAllMetrics, home: Path) -> m.Assessment:
         """The scores go into the member's folder, and the answer says only what has been spent."""
@@ -99,7 +131,7 @@ class PrivateAnswers:
             lambda: own_scores.write(home, request.split, assessment.assess(self.learner, request, home))
         )
         appraisal, terms = self._terms.appraisal.facts, self._terms
-        asked = sum(
+        asked = sum(purpose == "base_rates" for purpose, _ in self._uses) + sum(
             sum(appraisal.workload(terms, self.learner.builder.plugins).requests(t).values())
             for t in range(1, appraisal.rounds(terms) + 1)
         )
@@ -107,14 +139,20 @@ class PrivateAnswers:
         spent = account.spent(self._budget, asked if request.split == "validation" else None)
         return m.Assessment(scores={}, errors={}, gap_errors={}, spent=spent)
 
-    def _sums(self, purpose: Purpose, pilot: int | None, request: m.AnyRequest, t: int) -> NoisySums:
+    def _sums(self, purpose: Purpose, which: Which, request: m.AnyRequest, t: int) -> NoisySums:
         """The key covers all that the answer depends on, so two different answers never share their noise."""
-        if not (use := self._uses.get((purpose, pilot))):
+        if not (use := self._uses.get((purpose, which))):
             raise RunError(
-                f"{self.learner.name} refuses a request for pilot {pilot}, which the terms do not have"
+                f"{self.learner.name} refuses a request for pilot {which}, which the terms do not have"
             )
-        context = self.profile.model_dump_json(), self._terms.appraisal_binding(), t, codec.digest(request)
-        sample = self._terms.appraisal.sample if purpose == "training" and pilot is not None else 1.0
+        context = (
+            self.profile.model_dump_json(),
+            self._terms.appraisal_binding(),
+            which,
+            t,
+            codec.digest(request),
+        )
+        sample = self._terms.appraisal.sample if purpose == "training" and which is not None else 1.0
         return NoisySums(
             self._opened.units(use.parts, sample), use, SecretStream(keyed(self.secret, purpose, *context))
         )
@@ -122,16 +160,21 @@ class PrivateAnswers:
     def _charged(
         self, answer: m.A, request: m.AnyRequest, t: int, home: Path, pilot: int | None, *purposes: Purpose
     ) -> m.A:
-        uses = [self._uses[purpose, pilot] for purpose in purposes]
+        self._charge(codec.digest(answer), request, t, home, pilot, *purposes)
+        return answer
+
+    def _charge(
+        self, digest: str, request: m.AnyRequest, t: int, home: Path, which: Which, *purposes: Purpose
+    ) -> None:
+        uses = [self._uses[purpose, which] for purpose in purposes]
         spending = Spending(
-            use=purposes[0] + ("" if pilot is None else f" in pilot {pilot + 1}"),
+            use=schedule.title(purposes[0], which),
             round=t,
             asked=codec.digest(request),
-            answer=codec.digest(answer),
+            answer=digest,
             sums=tuple(use.sums() for use in uses),
         )
         self.account(home).charge(spending, uses[0].rounds)
-        return answer
 
     def _at_home(self, work: Callable[[], object]) -> None:
         """Work without noise. Whether it fails depends on the rows, so only the owner is told."""

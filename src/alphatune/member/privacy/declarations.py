@@ -1,6 +1,10 @@
 """Reading a private member's data against what the terms declare, and the profile that says no more."""
 
 from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from alphatune.errors import InputError
 from alphatune.member.data import MemberData, Rows, open_data
@@ -14,6 +18,8 @@ from alphatune.wording import counted
 
 _NOTICEABLE = 0.1
 """The owner is told when more than this share of a column's cells are in no declared category."""
+_LARGE_GROUP = 2
+"""The owner is told when its groups have at least so many rows on average."""
 
 
 def read(name: str, config: MemberConfig, terms: Terms, problems: Problems) -> MemberData:
@@ -80,6 +86,17 @@ def doubts(name: str, rows: Rows, schema: Schema, task: TaskTerms) -> Iterator[s
                 f"{about} is outside its range in {counted(count, 'row')}. Privacy holds all the same, but "
                 "the model learns less from them."
             )
+
+
+def large_groups(name: str, unit_of: NDArray[Any]) -> Iterator[str]:
+    """A warning for the owner alone. The plan counts rows, since the number of groups is not public."""
+    groups = len(np.unique(unit_of))
+    if (size := len(unit_of) / groups) >= _LARGE_GROUP:
+        yield (
+            f"member {name}: its {len(unit_of):,} rows are in {counted(groups, 'group')}, and a group adds "
+            f"no more to a sum than one row could. Its noise weighs up to {size:,.0f} times what the plan "
+            "assumes, and its steps are as much shorter unless `privacy.clip` or `training.lr` is raised."
+        )
 
 
 def _undeclared(name: str, found: Profile, task: TaskTerms) -> Iterator[str]:

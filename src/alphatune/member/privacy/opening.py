@@ -17,8 +17,9 @@ from alphatune.member.learner import Learner
 from alphatune.member.learning import runtime
 from alphatune.member.learning.builder import ModelBuilder
 from alphatune.member.learning.scoring import outputs_for
-from alphatune.member.privacy import accounting, declarations, gradients, parts
+from alphatune.member.privacy import accounting, declarations, parts
 from alphatune.member.privacy.parts import Layout, Parts
+from alphatune.member.privacy.row_gradients import RowGradients
 from alphatune.member.privacy.sums import Units
 from alphatune.problems import Problems, gist
 from alphatune.schema import Profile, RowCounts, Schema
@@ -50,7 +51,7 @@ class Opened:
 
     def units(self, wanted: Parts, sample: float = 1.0) -> Units:
         """The rows of some parts, which all lie in one source."""
-        source = next(each for split, each in self._sources.items() if wanted[0] in self.layout.shares(split))
+        source = self._sources[self.layout.source_of(wanted)]
         chosen = np.flatnonzero(np.isin(source.part_of, wanted) & (source.sample_lots < sample))
         chosen = chosen[np.argsort(source.unit_of[chosen], kind="stable")]
         rows = Rows(lambda batch: source.rows.take(chosen[batch]), copy_rows(source.rows.targets, chosen))
@@ -71,7 +72,7 @@ def open_private(name: str, config: MemberConfig, builder: ModelBuilder) -> Open
         problems.add(*_mixes_rows(builder, profile))
     problems.refuse()
     assert data
-    schema, layout = declared_schema(terms.task, profile), Layout(data.given, terms.appraisal.folds)
+    schema, layout = declared_schema(terms.task, profile), Layout(data.given)
     sources = _deal(name, data, schema, layout, terms.seed)
     splits = {split: _places(name, sources, layout, split) for split in SHARES}
     try:
@@ -85,6 +86,7 @@ def open_private(name: str, config: MemberConfig, builder: ModelBuilder) -> Open
     # The rows do not set the scale here, so the usual warnings about that would mislead.
     warnings = [warning for warning in data.warnings if "task.scaling" not in warning]
     warnings += declarations.doubts(name, sources["train"].rows, schema, terms.task)
+    warnings += declarations.large_groups(name, sources["train"].unit_of)
     return Opened(learner, layout, profile.model_copy(update={"rows": counts}), tuple(warnings), sources)
 
 
@@ -139,7 +141,7 @@ def _rehearse(learner: Learner, sources: list[Rows]) -> None:
                 outputs_for(network, rows).to(network.device), rows.targets.to(network.device)
             )
         for objective in (learner.loss.for_training, learner.loss.surrogate("loss")):
-            gradients.row_gradients(network, objective)(sources[0].take(few), sources[0].targets[few])
+            RowGradients.of(learner, objective)(sources[0].take(few), sources[0].targets[few])
     except Exception as error:
         raise InputError(
             f"{learner.name}: [privacy] takes the gradient of each row alone with `torch.func.vmap`, which "

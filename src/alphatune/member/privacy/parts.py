@@ -29,20 +29,31 @@ class Layout:
 
     given: Mapping[Split, int]
     """The number of rows in each of the member's sources."""
-    pilots: int
 
     def of_split(self, split: Split) -> Parts:
-        """As without privacy, pilots take thirds of the training rows, or parts of named validation rows."""
-        counts = {"validation": self.pilots} if "validation" in self.given else {"train": _THIRDS}
-        return tuple(f"{split}-{number + 1}" for number in range(counts.get(split, 1)))
+        """As without privacy, pilots take thirds of the training rows unless validation rows are named."""
+        count = _THIRDS if split == "train" and "validation" not in self.given else 1
+        return tuple(f"{split}-{number + 1}" for number in range(count))
 
     def fold(self, pilot: int) -> tuple[Parts, Parts]:
-        """The parts that a pilot trains on, and those that it validates on."""
+        """The parts that a pilot trains on, and those that it validates on.
+
+        Every pilot gets all the named validation rows. Each of k pilots would get a k-th of them without
+        privacy, and that would leave √k times the noise on the benefit.
+        """
         train, validation = self.of_split("train"), self.of_split("validation")
         if "validation" in self.given:
-            return train, (validation[pilot],)
+            return train, validation
         held_out = train[(pilot - 1) % _THIRDS] if pilot else validation[0]
         return tuple(part for part in train + validation if part != held_out), (held_out,)
+
+    def around(self, parts: Parts) -> Parts:
+        """All the parts that pilots use of the source in which these lie."""
+        source = self.source_of(parts)
+        return tuple(part for part in self.shares(source) if part not in self.of_split("test"))
+
+    def source_of(self, parts: Parts) -> Split:
+        return next(source for source in self.given if parts[0] in self.shares(source))
 
     def shares(self, source: Split) -> dict[str, float]:
         """The chance that a row of this source lies in each part."""

@@ -4,19 +4,26 @@ Both are fixed beforehand by the terms and the public row counts, as the account
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from alphatune.member.data.splits import Split
 from alphatune.member.privacy.accounting import Sums, epsilon_of
 from alphatune.member.privacy.parts import Layout, Parts
 from alphatune.schema.privacy import Budget, Noise
 from alphatune.terms import Terms
 
-OFFSET_STEPS = 3
+OFFSET_STEPS = 2
 
-Purpose = Literal["training", "appraisal", "offsets", "steering"]
-_VALIDATION_SHARES: dict[Purpose, float] = {"appraisal": 0.55, "offsets": 0.15, "steering": 0.3}
+Purpose = Literal["training", "appraisal", "offsets", "steering", "base_rates"]
+_VALIDATION_SHARES: dict[Purpose, float] = {
+    "appraisal": 0.65,
+    "offsets": 0.1,
+    "steering": 0.2,
+    "base_rates": 0.05,
+}
 """How the validation rows' budget is divided, in shares of the summed 1/σ²."""
 _BESIDE_TRAINING = 0.7
 """The share of a row's budget for validation, where the same row also trains some pilots."""
@@ -42,19 +49,29 @@ class Use:
         return Sums(parts=self.parts, rate=self.rate, noise=self.noise, count=self.count * rounds)
 
 
-Uses = Mapping[tuple[Purpose, int | None], Use]
-"""By purpose and pilot. After the pilots, that is None."""
+Which = int | Split | None
+"""Which use for a purpose is meant: the pilot, None after the pilots, or the source of base rates."""
+Uses = Mapping[tuple[Purpose, Which], Use]
+
+
+def title(purpose: Purpose, which: Which) -> str:
+    """The name of a use in the log."""
+    if isinstance(which, str):
+        return f"base rates of the {which} rows"
+    return purpose if which is None else f"{purpose} in pilot {which + 1}"
 
 
 def schedule(terms: Terms, layout: Layout, budget: Budget) -> Uses:
-    uses = _uses(terms, layout)
-    pilots, tuning = terms.settled_rounds[-1], terms.rounds
-    counts: dict[Purpose, int] = {"appraisal": pilots, "offsets": pilots * OFFSET_STEPS, "steering": tuning}
+    uses, (part,) = _uses(terms, layout), layout.of_split("validation")
+    counts = Counter[Purpose]()
+    for (purpose, _), use in uses.items():
+        counts[purpose] += use.rounds * use.count * (part in use.parts)
     left = 1.0 if "validation" in layout.given else _BESIDE_TRAINING
 
     def for_validation(scale: float) -> dict[Purpose, float]:
         return {
-            purpose: scale * math.sqrt(counts[purpose] / part) for purpose, part in _VALIDATION_SHARES.items()
+            purpose: scale * math.sqrt(counts[purpose] / share)
+            for purpose, share in _VALIDATION_SHARES.items()
         }
 
     def with_noise(noise: Mapping[Purpose, float]) -> Uses:
@@ -84,15 +101,17 @@ def _rounded(figure: float) -> float:
 def _uses(terms: Terms, layout: Layout) -> Uses:
     last, validation = terms.settled_rounds[-1], layout.of_split("validation")
     later = terms.appraisal.facts.rounds(terms) - last + terms.rounds
-    uses: dict[tuple[Purpose, int | None], Use] = {
+    uses: dict[tuple[Purpose, Which], Use] = {
         ("training", None): _training(terms, layout, layout.of_split("train"), later, 1.0),
         ("steering", None): Use(validation, layout.expected_rows(validation), terms.rounds),
     }
-    for pilot in range(layout.pilots):
+    for pilot in range(terms.appraisal.folds):
         train, held_out = layout.fold(pilot)
         uses["training", pilot] = _training(terms, layout, train, last, terms.appraisal.sample)
         uses["appraisal", pilot] = Use(held_out, layout.expected_rows(held_out), last)
         uses["offsets", pilot] = replace(uses["appraisal", pilot], count=OFFSET_STEPS)
+    for parts in map(layout.around, layout.fold(0)):
+        uses["base_rates", layout.source_of(parts)] = Use(parts, layout.expected_rows(parts), 1)
     return uses
 
 

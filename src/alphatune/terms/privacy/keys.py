@@ -35,9 +35,9 @@ Range = Annotated[tuple[_Bound, _Bound], BeforeValidator(_a_pair), AfterValidato
 class PrivacyTerms(Frozen):
     epsilon: Epsilon
     delta: Delta = 1e-5
-    clip: Positive = 2.0
-    """The longest gradient that one row adds to a training step."""
-    validation_clip: Positive = 4.0
+    clip: Positive = 3.0
+    """The longest gradient that one row adds to a training step. A short one skews probabilities."""
+    validation_clip: Positive = 2.0
     """The longest gradient that one row adds to a validation gradient. A short one biases payments."""
     batch_size: Count = 512
     """The expected rows in a noisy step. Training at home keeps to `training.batch_size`."""
