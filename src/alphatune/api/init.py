@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 from alphatune.api import private_proposal
-from alphatune.api.proposal import Proposal
+from alphatune.api.proposal import Proposal, model_from
 from alphatune.errors import InputError
 from alphatune.schema import Kind, Profile, Schema, fold
 from alphatune.terms import MemberConfig, TaskTerms
 from alphatune.terms.consistency import roster_problems, target_problems
 from alphatune.terms.keys import MAX_MEMBERS
 from alphatune.terms.task import TASK_KINDS
+from alphatune.terms.text import text_columns, text_problems
 
 _REASONS = {"identifier": "names or record numbers", "text": "free text or rare values", "empty": "empty"}
 
@@ -36,11 +37,14 @@ def init(
     decimal: Literal[".", ","] | None = None,
     sheet: str | None = None,
     epsilon: float | None = None,
+    text: str | Sequence[str] | None = None,
+    encoder: str | os.PathLike[str] | None = None,
 ) -> Path:
     """Write a market with a member for each file, and see that they can agree a schema.
 
     If they cannot, the file is still written, as a draft in which to follow the advice of the `InputError`.
-    With `epsilon` the market is private, and its declarations are proposed too.
+    With `epsilon` the market is private, and its declarations are proposed too. Without `text`, the
+    columns that hold sentences are proposed as text. `encoder` is the hub name or folder of a model for them.
     """
     out, members = Path(out), _name_members([Path(file) for file in files])
     if os.path.lexists(out) and not _is_unedited_draft(out):
@@ -51,13 +55,14 @@ def init(
     given = {"label": label, "columns": columns or None, "classes": classes, "event": event, "weight": weight}
     kind = kind or ("survival" if event else None)
     given |= {"kind": kind} if kind else {}
+    given |= {"text": text or (), "encoder": model_from(out, encoder) if encoder else None}
     proposal = Proposal(TaskTerms.model_validate(given), members, how)
     proposal.privacy = None if epsilon is None else private_proposal.budget(epsilon)
     try:
-        _examine(proposal, keep_kind=bool(kind or classes))
+        _examine(proposal, out.absolute().parent, keep_kind=bool(kind or classes), find_text=text is None)
     except InputError as error:
-        text = proposal.text(out)
-        _write(out, _draft_line(text) + text)
+        draft = proposal.text(out)
+        _write(out, _draft_line(draft) + draft)
         advice = f"{out} was written as a draft. Mend it or the data, and then `alphatune check` it."
         raise InputError(*error.problems, advice) from None
     _write(out, proposal.text(out))
@@ -70,7 +75,7 @@ def init(
     return out
 
 
-def _examine(proposal: Proposal, keep_kind: bool) -> None:
+def _examine(proposal: Proposal, folder: Path, keep_kind: bool, find_text: bool) -> None:
     """Fill in the proposal step by step, so that a draft keeps what was found before a problem."""
     from alphatune.member.data.survey import survey
     from alphatune.member.data.table import Reading
@@ -79,7 +84,8 @@ def _examine(proposal: Proposal, keep_kind: bool) -> None:
     covered = {fold(word) for name, words in (task.classes or {}).items() for word in (name, *words)}
     how: dict[str, Any] = dict(proposal.reading)
     first, *others = task.label_columns if task.event or not task.facts.has_event else task.label_columns[:-1]
-    found = survey(proposal.members, Reading(first, task.columns, other_labels=tuple(others), **how))
+    reading = Reading(first, task.columns, other_labels=tuple(others), **how)
+    found = survey(proposal.members, reading, text_columns(task))
     kind = task.kind if keep_kind else "survival" if found.event else found.kind
     proposal.ignored = {found.titles[name]: reason for name, reason in found.uneven.items()}
     proposal.group = next((found.titles[name] for name in found.repeating), None)
@@ -89,14 +95,15 @@ def _examine(proposal: Proposal, keep_kind: bool) -> None:
             "kind": kind,
             "event": task.event or (found.event if TASK_KINDS[kind].has_event else None),
             "categorical": tuple(found.titles[name] for name in found.coded),
+            "text": tuple(found.titles[name] for name in found.prose) if find_text else task.text,
             "ignore": tuple(proposal.ignored),
             "missing_labels": "skip" if proposal.unlabelled else "refuse",
         }
     )
-    if problems := list(target_problems(proposal.task)):
+    if problems := [*target_problems(proposal.task), *text_problems(proposal.task)]:
         raise InputError(*problems)
     configs = {name: MemberConfig(data=path, **how) for name, path in proposal.members.items()}
-    profiles, proposal.schema = _rehearse(configs, proposal.task)
+    profiles, proposal.schema = _rehearse(configs, proposal.task, folder)
     proposal.ignored |= {
         found.titles[name]: why for name, why in _left_out(profiles, proposal.schema).items()
     }
@@ -132,12 +139,14 @@ def _stem(path: Path) -> str:
     return Path(path.stem).stem if path.suffix.lower() in OPENERS else path.stem
 
 
-def _rehearse(configs: Mapping[str, MemberConfig], task: TaskTerms) -> tuple[dict[str, Profile], Schema]:
+def _rehearse(
+    configs: Mapping[str, MemberConfig], task: TaskTerms, folder: Path
+) -> tuple[dict[str, Profile], Schema]:
     from alphatune.coordinator.agreement import agree
     from alphatune.member.data import open_data
     from alphatune.problems import each
 
-    opened = each(lambda name: open_data(name, configs[name], task, seed=0).profile, configs)
+    opened = each(lambda name: open_data(name, configs[name], task, seed=0, folder=folder).profile, configs)
     profiles = dict(zip(configs, opened, strict=True))
     return profiles, agree(profiles, task).schema
 

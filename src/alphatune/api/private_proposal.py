@@ -43,7 +43,7 @@ def propose(schema: Schema) -> Declarations:
             found.ranges[feature.name] = _round(feature.mean, feature.scale)
         elif feature.categories:
             found.categories[feature.name] = feature.categories
-        else:
+        elif feature not in schema.text_features:
             found.left_out.append(feature.name)
     return found
 

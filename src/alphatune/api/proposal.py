@@ -14,6 +14,8 @@ from alphatune.terms.privacy.keys import PrivacyTerms
 from alphatune.terms.task import TASK_KINDS
 
 RESERVE = 100
+_MANY_CLASSES = 32
+_USUAL_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
 _TEMPLATE = """\
 # See the plan and its cost with `alphatune check`, then settle the market with `alphatune run`.
@@ -100,7 +102,7 @@ class Proposal:
             lines.append(f"weight = {_toml(task.weight)}  # how much each row counts")
         if schema:
             lines.append(
-                f'model = "{task.model_for(schema.form)}"  # linear, mlp, cnn, or "package.module:factory"'
+                f'model = "{_model_for(task, schema)}"  # linear, mlp, cnn, or "package.module:factory"'
             )
         if task.classes:
             pairs = ", ".join(f"{_toml(name)} = {_toml(labels)}" for name, labels in task.classes.items())
@@ -123,6 +125,12 @@ class Proposal:
             lines.append(f"columns = {_toml(self.task.columns)}  # the files have no header")
         if self.task.categorical:
             lines.append(f"categorical = {_toml(self.task.categorical)}  # codes")
+        if self.task.text:
+            lines.append(f"text = {_toml(self.task.text)}  # read as free text")
+        if self.task.encoder:
+            lines.append(f"encoder = {_toml(self.task.encoder)}  # a frozen model that embeds the text")
+        elif self.task.text:
+            lines.append(f'# encoder = "{_USUAL_ENCODER}"  # for English; without one, words are hashed')
         if self.group:
             lines.append(f"# group = {_toml(self.group)}  # keeps the rows that share it in one split")
         entries = [f"    {_toml(title)},  # {reason}" for title, reason in self.ignored.items()]
@@ -130,14 +138,28 @@ class Proposal:
         return [*lines, "ignore = [", *entries, "]"] if entries else [*lines, "ignore = []"]
 
 
-def _member_table(name: str, path: Path, out: Path, how: Mapping[str, str | None]) -> str:
+def _model_for(task: TaskTerms, schema: Schema) -> str:
+    """For text alone in many classes, the narrow layers of the MLP lose more than they gain."""
+    is_text = schema.features and schema.features == schema.text_features
+    return "linear" if is_text and len(schema.classes) > _MANY_CLASSES else task.model_for(schema.form)
+
+
+def model_from(out: Path, model: str | os.PathLike[str]) -> str:
+    """A pretrained model as the market file names it: a folder by its path, and any other as it is given."""
+    return _path_from(out, Path(model)) if os.path.isdir(model) else os.fspath(model)  # noqa: PTH112
+
+
+def _path_from(out: Path, path: Path) -> str:
     # Folders are resolved first, since `..` in the file would be followed from behind any link.
     real = path.absolute().parent.resolve() / path.name
     try:
-        relative = Path(os.path.relpath(real, out.absolute().parent.resolve()))
+        return Path(os.path.relpath(real, out.absolute().parent.resolve())).as_posix()
     except ValueError:  # On another drive.
-        relative = real
-    keys = {"data": relative.as_posix(), **how, "bid": "0.00", "ask": "0.00"}
+        return real.as_posix()
+
+
+def _member_table(name: str, path: Path, out: Path, how: Mapping[str, str | None]) -> str:
+    keys = {"data": _path_from(out, path), **how, "bid": "0.00", "ask": "0.00"}
     lines = [f"{key} = {_toml(value)}\n" for key, value in keys.items() if value is not None]
     return f"[members.{_toml(name)}]\n" + "".join(lines)
 

@@ -47,6 +47,16 @@ def init(
     decimal: DecimalMark = None,
     sheet: Sheet = None,
     epsilon: Annotated[float | None, Option(help="Make the market private, with this budget.")] = None,
+    text: Annotated[
+        list[str] | None,
+        Option(
+            metavar="COLUMN",
+            help='A column of free text, if not as proposed. Give it for each, or "" for none.',
+        ),
+    ] = None,
+    encoder: Annotated[
+        str | None, Option(metavar="MODEL", help="The hub name or folder of a model to embed the text.")
+    ] = None,
 ) -> None:
     """Look at the members' files and write a commented market file."""
     meanings = {
@@ -63,6 +73,8 @@ def init(
         columns=names(columns),
         classes=meanings or None,
         epsilon=epsilon,
+        text=[name for name in text if name] if text else None,
+        encoder=encoder,
         **reading,
     )
     print(f"Wrote {path}. Read it, and then: alphatune run {path} --out run")

@@ -154,6 +154,8 @@ def require_match(context: RunContext, state: LedgerState, where: str, *, whole_
     )
     changes = [f"{key} was {old} and is now {new}" for key, old, new in differences(was, now)]
     theirs, ours = state.agreed, context.agreed
+    if not changes and theirs.data_schema.encoder != ours.data_schema.encoder:
+        changes = ["the files of task.encoder have changed"]
     if not changes:
         changed = [name for name in ours.rows if theirs.fingerprints[name] != ours.fingerprints[name]]
         changes = [f"the data of {name} has changed" for name in changed]

@@ -8,6 +8,7 @@ import json
 import os
 import re
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 import safetensors
@@ -47,7 +48,8 @@ def find_model(name: str, base: Path, key: str, download: bool = True) -> Path:
     A copy in the hub's cache is used without asking the hub, so a market does not change as the hub does.
     `key` is the key or option that gave the name.
     """
-    folder = base / os.path.expanduser(name)  # noqa: PTH111, which never raises
+    # `init` names a folder from that of a market file which it has yet to make.
+    folder = Path(os.path.realpath(base / os.path.expanduser(name)))  # noqa: PTH111, which never raises
     if not os.path.isdir(folder):  # noqa: PTH112, likewise
         if not _HUB_NAME.fullmatch(name):
             raise InputError(f"{key}: there is no folder {folder}. Check the path.")
@@ -62,6 +64,15 @@ def find_model(name: str, base: Path, key: str, download: bool = True) -> Path:
 
 def model_digest(folder: Path) -> str:
     """A hash of the model's tensors, tokenizer and settings, whatever the shards and the line endings."""
+    stats = (path.stat() for path in _files(folder, *_WEIGHTS, _LAYERS, *_SETTINGS) if path.exists())
+    return _digest(
+        folder.absolute(), tuple((s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in stats)
+    )
+
+
+@lru_cache(maxsize=8)
+def _digest(folder: Path, state: object) -> str:
+    """The files are read once for all the members in a process, unless their `state` changes."""
     parts: dict[str, str] = {}
     try:
         for path in _files(folder, *_WEIGHTS, _LAYERS):
@@ -73,6 +84,10 @@ def model_digest(folder: Path) -> str:
     except (OSError, ValueError, safetensors.SafetensorError) as error:
         raise InputError(f"{path}: it cannot be read ({gist(error)}). Get the model again.") from None
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def weight_files(folder: Path) -> list[Path]:
+    return _files(folder, *_WEIGHTS)
 
 
 def _from_hub(name: str, absent: Path, key: str, download: bool) -> Path:
@@ -94,7 +109,7 @@ def _from_hub(name: str, absent: Path, key: str, download: bool) -> Path:
 
 
 def _lacking(folder: Path) -> str | None:
-    if not _files(folder, *_WEIGHTS):
+    if not weight_files(folder):
         return _WEIGHTS[0]
     return None if (folder / "config.json").is_file() else "config.json"
 

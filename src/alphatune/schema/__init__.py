@@ -21,6 +21,7 @@ from alphatune.schema.profile import (
     Profile,
     RowCounts,
     TensorProfile,
+    TextEncoder,
     TokenProfile,
 )
 from alphatune.schema.spelling import NO, YES, fold, is_number, natural
@@ -50,6 +51,7 @@ __all__ = [
     "Schema",
     "Target",
     "TensorProfile",
+    "TextEncoder",
     "TokenProfile",
     "fold",
     "is_number",

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from alphatune.frozen import Frozen, added
 from alphatune.schema.forms import INPUT_FORMS
 from alphatune.schema.limits import MAX_CLASSES, MAX_HORIZONS
-from alphatune.schema.profile import Profile, Size, TensorProfile, TokenProfile
+from alphatune.schema.profile import Profile, Size, TensorProfile, TextEncoder, TokenProfile
 from alphatune.schema.spelling import YES, fold
 
 DATE_CYCLES = (365.2425, 7.0, 1.0)
@@ -25,13 +25,15 @@ class Feature(Frozen):
     """How one column becomes inputs."""
 
     name: str
-    kind: Literal["number", "date", "category"]
+    kind: Literal["number", "date", "category", "free_text"]
     mean: float = 0.0
     scale: Scale = 1.0
     categories: tuple[str, ...] = ()
     flag_missing: bool = False
     knots: tuple[float, ...] = added(())
     """A number also gets one ramp between each two neighbouring knots, which are in standardised units."""
+    size: Size = added(0)
+    """Free text becomes a vector of this size and of length 1, which is then divided by `scale`."""
 
     @property
     def ramps(self) -> int:
@@ -40,12 +42,20 @@ class Feature(Frozen):
     @property
     def width(self) -> int:
         widths = {"number": 1, "date": 1 + 2 * len(DATE_CYCLES), "category": len(self.categories)}
-        return widths[self.kind] + self.ramps + self.flag_missing
+        return widths.get(self.kind, self.size) + self.ramps + self.flag_missing
 
     @model_validator(mode="after")
     def _has_usable_knots(self) -> Self:
         if self.knots and (self.kind != "number" or list(self.knots) != sorted(set(self.knots))):
             raise ValueError("only a number has knots, and they must increase")
+        return self
+
+    @model_validator(mode="after")
+    def _has_usable_size(self) -> Self:
+        if bool(self.size) != (self.kind == "free_text") or (self.size and self.flag_missing):
+            raise ValueError(
+                "free text has a size and no flag for a missing cell, and nothing else has a size"
+            )
         return self
 
 
@@ -88,6 +98,12 @@ class Schema(Frozen):
     """The class that `task.positive` names."""
     tokens: TokenProfile | None = added(None)
     """For a language model, the base that reads the column `label`."""
+    encoder: TextEncoder | None = added(None)
+    """The model that embeds the free text. Without one, its words are hashed."""
+
+    @property
+    def text_features(self) -> tuple[Feature, ...]:
+        return tuple(feature for feature in self.features if feature.kind == "free_text")
 
     @property
     def outputs(self) -> int:
@@ -135,7 +151,13 @@ class Schema(Frozen):
     @property
     def bytes_per_row(self) -> int:
         """The memory that one prepared row occupies."""
-        return math.prod(self.input_shape) * INPUT_FORMS[self.form].bytes_per_input
+        sparse = 0 if self.encoder else sum(feature.size for feature in self.text_features)
+        return (math.prod(self.input_shape) - sparse) * INPUT_FORMS[self.form].bytes_per_input
+
+    def has_encoder_of(self, profile: Profile) -> bool:
+        """Whether the member holds this schema's encoder, under any name, or neither has one."""
+        ours, theirs = (each and (each.digest, each.width) for each in (self.encoder, profile.encoder))
+        return ours == theirs
 
     def is_plausible_for(self, profile: Profile) -> bool:
         """Whether the member can accept this schema, which sets the size of its network and of its rows."""
@@ -145,6 +167,12 @@ class Schema(Frozen):
             and sorted(fold(label.name) for label in self.labels) == sorted(map(fold, profile.targets))
             and self.target_array == profile.target_array
             and self.tokens == profile.tokens
+            and self.has_encoder_of(profile)
+            and all(
+                (feature.kind == "free_text") == (profile.columns[feature.name].kind == "free_text")
+                for feature in self.features
+                if feature.name in profile.columns
+            )
             and INPUT_FORMS[self.form].allows_shape(self.input_shape, profile)
         )
 
@@ -153,6 +181,8 @@ class Schema(Frozen):
         width = sum(feature.width for feature in self.features)
         if self.features and self.input_shape != (width,):
             raise ValueError(f"the features make {width} inputs, but input_shape is {self.input_shape}")
+        if self.encoder and {feature.size for feature in self.text_features} != {self.encoder.width}:
+            raise ValueError("an encoder needs free text, whose size is the encoder's width")
         if self.is_image and (len(self.input_shape) != 3 or self.input_shape[0] not in (1, 3)):
             raise ValueError("the input_shape of images is 1 or 3 channels, then height and width")
         if self.positive_class and self.positive_class not in self.classes:

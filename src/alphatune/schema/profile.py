@@ -26,13 +26,24 @@ class Moments(Frozen):
 class ColumnProfile(Frozen):
     """One column of one member. Only numbers and dates have moments, and only a category has values."""
 
-    kind: Literal["number", "date", "category", "text", "identifier", "unusable", "empty"]
+    kind: Literal["number", "date", "category", "text", "identifier", "unusable", "empty", "free_text"]
+    """A column in `task.text` is "free_text". Any other whose values seldom repeat is "text", and unused."""
     has_missing: bool = False
     moments: Moments | None = None
     categories: tuple[str, ...] = ()
     unit: str = ""
     reason: str = ""
     """Why an unusable column is so. It quotes no value."""
+    is_blank: bool = added(False)
+    """Whether a column of free text is empty in every training row."""
+
+
+class TextEncoder(Frozen):
+    """The frozen model that embeds free text. The name is for people, and the digest identifies it."""
+
+    name: str
+    digest: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+    width: Annotated[int, Field(ge=1)]
 
 
 class ImageProfile(Frozen):
@@ -81,6 +92,7 @@ class Profile(Frozen):
     target_array: TensorProfile | None = added(None)
     """The shape and type of one row's target, where targets are arrays."""
     tokens: TokenProfile | None = added(None)
+    encoder: TextEncoder | None = added(None)
 
     @property
     def form(self) -> str:

@@ -7,6 +7,7 @@ from alphatune.schema import fold
 from alphatune.terms.keys import MAX_MEMBERS, Terms
 from alphatune.terms.spelling import suggestion
 from alphatune.terms.task import BUILT_IN_ADAPTERS, BUILT_IN_MODELS, TaskTerms
+from alphatune.terms.text import text_problems
 from alphatune.terms.values import is_import_path
 
 MAX_NAME_LENGTH = 100
@@ -47,6 +48,7 @@ def _task(terms: Terms) -> Iterator[str]:
     if task.classes and not task.facts.has_classes:
         yield f"task.classes: a {task.kind} has no classes; remove them or change task.kind"
     yield from target_problems(task)
+    yield from text_problems(task)
 
 
 def target_problems(task: TaskTerms) -> Iterator[str]:

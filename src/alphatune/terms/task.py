@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, JsonValue
 
 from alphatune.frozen import Frozen, added
-from alphatune.schema import INPUT_FORMS, MAX_HORIZONS, Schema
+from alphatune.schema import INPUT_FORMS, MAX_FEATURES, MAX_HORIZONS, Schema
 from alphatune.terms.privacy.keys import Range
 from alphatune.terms.values import Choices, Count, Positive, Several, Text, Word, not_a_flag, one_of
 
@@ -139,6 +139,8 @@ class TaskTerms(Frozen):
     """The hub name or folder of the frozen language model into which adapters are put."""
     max_tokens: Count | None = added(None)
     """The length of the passages into which a language model's texts are cut."""
+    buckets: Annotated[int, Field(ge=1, le=MAX_FEATURES), BeforeValidator(not_a_flag)] = added(4096)
+    """How many inputs the hashed words of one column fall into."""
     ranges: dict[str, Range] = added({})
     categories: dict[str, Choices[Text]] = added({})
     """The public bounds of each number and values of each category. Only a private market reads them."""

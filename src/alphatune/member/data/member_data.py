@@ -31,6 +31,7 @@ from alphatune.member.learning.runtime import CPU
 from alphatune.problems import Problems
 from alphatune.schema import Profile, RowCounts, Schema, fold
 from alphatune.terms import MemberConfig, TaskTerms
+from alphatune.terms.text import text_columns
 
 Splits = dict[Split, NDArray[Any]]
 _MOST_DOUBTS = 12
@@ -140,7 +141,9 @@ def _open(
         }
     tables = list(given.values())
     labelled, group = [fold(label) for label in task.label_columns], task.group and fold(task.group)
-    wanted = [*map(fold, task.set_apart), *(names if form.reads_cells else [])]
+    free_text = text_columns(task)
+    parsed = [name for name in names if form.reads_cells and name not in free_text]
+    wanted = [*map(fold, task.set_apart), *parsed]
     cells = read_cells(tables, list(dict.fromkeys(wanted)), config.decimal)
     columns = {name: Column(name, cells[name], tables) for name in cells}
     groups = read_groups(columns[group]) if group else None
@@ -154,7 +157,9 @@ def _open(
         splits = _split(given, labels, groups, stream(seed, "split", name))
         train = splits["train"]
     with problems.gathering():
-        features = form.read(Sources(tables, names, columns, groups), task)
+        features = form.read(
+            Sources(tables, names, columns, groups, how["train"].folder, config.device), task
+        )
         disclosed = features.disclose(train)
     problems.refuse()
 

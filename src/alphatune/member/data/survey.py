@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from alphatune.errors import InputError
 from alphatune.member.data.cells import MISSING, read_cells
 from alphatune.member.data.columns import Column
 from alphatune.member.data.forms import FORMS, form_of
+from alphatune.member.data.free_text.prose import is_prose
 from alphatune.member.data.guessing import FEW, event_among, is_time, kind_of
 from alphatune.member.data.identifiers import names_subject
 from alphatune.member.data.kinds.classes import NO_LABEL
@@ -33,20 +34,24 @@ class Survey:
     """How many rows have each word that stands for no label."""
     event: str | None
     """The column that seems to say whether an event was seen, if the label is a time."""
+    prose: tuple[str, ...]
+    """Columns that seem to hold free text."""
 
 
-def survey(files: Mapping[str, Path], reading: Reading) -> Survey:
+def survey(files: Mapping[str, Path], reading: Reading, text: Collection[str] = ()) -> Survey:
+    """The columns in `text` are known to hold free text, and are not examined."""
     tables = each(lambda name: _labelled(read_source(files[name], reading, f"member {name}"), reading), files)
     is_table = all(FORMS[form_of(table)].reads_cells for table in tables)
     titles = {name: title for table in reversed(tables) for name, title in table.titles.items()}
     labels = [fold(label) for label in reading.labels]
     shared = [name for name in titles if name not in labels and all(name in table.titles for table in tables)]
-    cells = read_cells(tables, [*labels, *(shared if is_table else [])], reading.decimal)
+    examined = [name for name in shared if is_table and name not in text]
+    cells = read_cells(tables, [*labels, *examined], reading.decimal)
     columns = [Column(name, cells[name], tables) for name in cells if name not in labels]
     mixed = [column for column in columns if _is_mixed(column)]
     coded = [column.name for column in mixed if len(column.cells.categories()[1]) <= FEW]
     coded += [column.name for column in columns if column.name not in coded and _is_coded(column)]
-    uneven = {name: "not in every file" for name in titles if is_table and name not in cells}
+    uneven = {name: "not in every file" for name in titles if is_table and name not in (*cells, *text)}
     uneven |= {column.name: "mixes numbers and words" for column in mixed if column.name not in coded}
     repeating = [column.name for column in columns if _is_repeating_identifier(column)]
     repeating.sort(key=lambda name: not names_subject(titles[name]))
@@ -57,7 +62,8 @@ def survey(files: Mapping[str, Path], reading: Reading) -> Survey:
     event = event_among({titles[column.name]: column.cells for column in columns})
     event = event if len(labels) == 1 and is_time(titles[labels[0]], cells[labels[0]]) else None
     kind = kind_of([cells[name] for name in labels], is_table)
-    return Survey(kind, titles, uneven, tuple(coded), tuple(repeating), unlabelled, event)
+    prose = tuple(column.name for column in columns if is_prose(column))
+    return Survey(kind, titles, uneven, tuple(coded), tuple(repeating), unlabelled, event, prose)
 
 
 def _labelled(table: Table, reading: Reading) -> Table:

@@ -1,6 +1,6 @@
 """Agreeing what each column of a table is, and whether the model sees it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 
 from alphatune.coordinator.agreement.scaling import differ_in_unit, pooled
@@ -12,10 +12,12 @@ from alphatune.schema import (
     ColumnProfile,
     Feature,
     Profile,
+    TextEncoder,
     fold,
     natural,
 )
 from alphatune.terms import TaskTerms
+from alphatune.terms.text import text_feature
 
 Views = Mapping[str, ColumnProfile]
 _LEFT_OUT = {
@@ -30,16 +32,25 @@ def column_names(profiles: Mapping[str, Profile]) -> list[str]:
     return sorted({name for profile in profiles.values() for name in profile.columns}, key=natural)
 
 
-def agree_features(profiles: Mapping[str, Profile], problems: Problems) -> tuple[Feature, ...]:
+def agree_features(
+    profiles: Mapping[str, Profile], task: TaskTerms, encoder: TextEncoder | None, problems: Problems
+) -> tuple[Feature, ...]:
     names = column_names(profiles)
-    agreed = [_agree_column(name, profiles, problems) for name in names]
-    features = tuple(feature for feature in agreed if feature)
+    texts = [name for name in names if name in map(fold, task.text)]
+    _check_texts(texts, profiles, problems)
+    agreed = {name: _agree_column(name, profiles, problems) for name in names if name not in texts}
+    classes = len({name for profile in profiles.values() for name in profile.classes})
+    alone = not any(agreed.values())
+    agreed |= {name: text_feature(name, task, encoder, classes, alone) for name in texts}
+    features = tuple(feature for name in names if (feature := agreed[name]))
     if not features and not problems.found:
-        problems.add("No column is left for the model to learn from.", *problems.warnings)
+        has_text = any(view.kind == "text" for each in profiles.values() for view in each.columns.values())
+        advice = ["To learn from a column of free text, name it in `task.text`."] * has_text
+        problems.add("No column is left for the model to learn from.", *problems.warnings, *advice)
     if (width := sum(feature.width for feature in features)) > MAX_FEATURES:
         problems.add(
             f"The columns make {width:,} inputs, past the limit of {MAX_FEATURES:,}. "
-            "List some in `task.ignore`."
+            f"List some in `task.ignore`{', or lower `task.buckets`' if texts and not encoder else ''}."
         )
     return features
 
@@ -62,6 +73,15 @@ def warn_of_unused_columns(profiles: Mapping[str, Profile], inputs: str, problem
             f"The model is given only the {inputs}, not {listed(map(repr, others))}. "
             "Add those columns to `task.ignore` to confirm."
         )
+
+
+def _check_texts(names: Iterable[str], profiles: Mapping[str, Profile], problems: Problems) -> None:
+    for name in names:
+        views = {member: profile.columns.get(name) for member, profile in profiles.items()}
+        if others := [member for member, view in views.items() if not view or view.kind != "free_text"]:
+            problems.add(f"task.text: {name!r} is not read as free text at {listed(others)}.")
+        elif blank := [member for member, view in views.items() if view and view.is_blank]:
+            problems.warn(f"Column {name!r} is empty at {listed(blank)}, and counts there as missing.")
 
 
 def _agree_column(name: str, profiles: Mapping[str, Profile], problems: Problems) -> Feature | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol
 
 from numpy.typing import NDArray
@@ -23,6 +24,9 @@ class Sources:
     columns: Mapping[str, Column]
     """The columns whose cells have been read."""
     groups: NDArray[Any] | None
+    folder: Path = Path()
+    """The market file's folder, in which a pretrained model's folder is looked for."""
+    device: str = "auto"
 
 
 class Features(Protocol):

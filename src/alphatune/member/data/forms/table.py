@@ -2,10 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -15,16 +16,20 @@ from numpy.typing import NDArray
 
 from alphatune.errors import InputError
 from alphatune.member.data import dates
-from alphatune.member.data.batches import Take, copy_rows
+from alphatune.member.data.batches import Indices, Take, copy_rows
 from alphatune.member.data.cells import Cells, read_cells
 from alphatune.member.data.columns import Column
 from alphatune.member.data.forms.base import Features, Sources
+from alphatune.member.data.free_text.column import TextColumn, Vectorizer
+from alphatune.member.data.free_text.embedding import Embeddings
+from alphatune.member.data.free_text.hashing import HashedWords
 from alphatune.member.data.readers import read_source
 from alphatune.member.data.readers.memory import without_torch
 from alphatune.member.data.table import Reading, Table
 from alphatune.problems import Problems, each
-from alphatune.schema import Profile, Schema, fold
+from alphatune.schema import Feature, Profile, Schema, fold
 from alphatune.terms import TaskTerms
+from alphatune.terms.text import text_columns
 
 
 class TableForm:
@@ -36,20 +41,33 @@ class TableForm:
     def read(self, sources: Sources, task: TaskTerms) -> Features:
         pinned = task.pinned_schema.features if task.pinned_schema else ()
         categorical = {*map(fold, task.categorical), *(f.name for f in pinned if f.kind == "category")}
-        columns = {name: sources.columns[name] for name in sources.names}
-        return Columns(columns, categorical, sources.groups, task.tames_outliers)
+        free_text, first = text_columns(task), sources.tables[0]
+        if lacking := [name for name in task.text if fold(name) not in first.titles]:
+            raise InputError(*(first.lacks(name, "`task.text`") for name in lacking))
+        if labels := [name for name in task.text if fold(name) in map(fold, task.label_columns)]:
+            raise InputError(f'task.text: "{labels[0]}" is a label, which the model must not see; remove it')
+        columns = {name: sources.columns[name] for name in sources.names if name not in free_text}
+        texts = {name: TextColumn.read(name, sources.tables) for name in sources.names if name in free_text}
+        vectorizer = (
+            Embeddings.named(task.encoder, sources.folder, sources.device) if task.encoder else HashedWords()
+        )
+        return Columns(columns, texts, vectorizer, categorical, sources.groups, task.tames_outliers)
 
     def read_new(self, source: Any, reading: Reading, schema: Schema) -> tuple[Table, Features]:
         table = read_source(without_torch(source), reading)
         if lacking := [name for name in reading.features if name not in table.titles]:
             raise InputError(*(table.lacks(name, "which the model needs") for name in lacking[:10]))
-        cells = read_cells([table], reading.features, reading.decimal)
-        return table, Columns({name: Column(name, cells[name], [table]) for name in cells})
+        texts = {each.name: TextColumn.read(each.name, [table]) for each in schema.text_features}
+        cells = read_cells([table], [name for name in reading.features if name not in texts], reading.decimal)
+        vectorizer = Embeddings.for_model(schema.encoder, reading.folder) if schema.encoder else HashedWords()
+        return table, Columns({name: Column(name, cells[name], [table]) for name in cells}, texts, vectorizer)
 
 
 @dataclass(frozen=True, eq=False)
 class Columns:
     columns: dict[str, Column]
+    texts: dict[str, TextColumn] = field(default_factory=dict)
+    vectorizer: Vectorizer = field(default_factory=HashedWords)
     categorical: Collection[str] = ()
     groups: NDArray[Any] | None = None
     robust: bool = False
@@ -57,7 +75,11 @@ class Columns:
 
     @property
     def digest(self) -> bytes:
-        return b"".join(_digest_of(name, self.columns[name].cells) for name in sorted(self.columns))
+        """A run must end with the encoder that it began with, so that counts as a part of the data."""
+        parts = [_digest_of(name, self.columns[name].cells) for name in sorted(self.columns)]
+        parts += [self.texts[name].digest for name in sorted(self.texts)]
+        encoder = self.vectorizer.encoder
+        return b"".join(parts) + (encoder.digest.encode() if encoder else b"")
 
     def disclose(self, train: NDArray[Any]) -> dict[str, Any]:
         names = sorted(self.columns)
@@ -67,7 +89,11 @@ class Columns:
             ),
             names,
         )
-        return {"columns": dict(zip(names, profiles, strict=True))}
+        texts = {name: self.texts[name].profile(train) for name in sorted(self.texts)}
+        return {
+            "columns": dict(zip(names, profiles, strict=True)) | texts,
+            "encoder": self.vectorizer.encoder,
+        }
 
     def warnings(self, profile: Profile) -> list[str]:
         return [
@@ -78,14 +104,25 @@ class Columns:
         ]
 
     def prepare(self, schema: Schema, rows: NDArray[Any]) -> Take:
-        matrix = np.zeros((len(rows), *schema.input_shape), np.float32)
+        if not schema.text_features:
+            return partial(copy_rows, torch.from_numpy(self._encode(schema.features, rows)))
+        parts: list[Callable[[Indices], NDArray[Any]]] = []
+        for is_text, run in groupby(schema.features, lambda feature: feature.kind == "free_text"):
+            if is_text:
+                parts += [self.texts[feature.name].inputs(feature, rows, self.vectorizer) for feature in run]
+            else:
+                parts.append(self._encode(list(run), rows).__getitem__)
+        return lambda batch: torch.from_numpy(np.hstack([part(batch) for part in parts]))
+
+    def _encode(self, features: Sequence[Feature], rows: NDArray[Any]) -> NDArray[Any]:
+        matrix = np.zeros((len(rows), sum(feature.width for feature in features)), np.float32)
         problems, start = Problems(), 0
-        for feature in schema.features:
+        for feature in features:
             with problems.gathering():
                 self.columns[feature.name].encode(feature, rows, matrix[:, start : start + feature.width])
             start += feature.width
         problems.refuse()
-        return partial(copy_rows, torch.from_numpy(matrix))
+        return matrix
 
 
 def _digest_of(name: str, cells: Cells) -> bytes:

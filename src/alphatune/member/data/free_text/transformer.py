@@ -1,0 +1,128 @@
+"""A frozen Hugging Face model with its tokenizer, loaded from the files that its digest covers."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from numpy.typing import NDArray
+from torch.nn import functional
+
+from alphatune.extras import import_extra
+from alphatune.member.data.free_text.pooling import Pooling, settings_in
+from alphatune.member.pretrained import weight_files
+
+Tokens = dict[str, list[int]]
+
+_TOKENS_A_BATCH = 192
+_VOCABULARIES = ("tokenizer.json", "vocab.txt", "vocab.json", "*.model")
+_USUAL_TOKENS = 512
+"""How many tokens are read if the model's configuration sets no limit."""
+_LETTERS_A_TOKEN = 50
+"""A text is cut at this many times the limit before it is tokenised, so that a huge cell costs little."""
+
+
+class Transformer:
+    def __init__(self, folder: Path, device: torch.device) -> None:
+        """Raises whatever the libraries do for a folder that they cannot use."""
+        transformers = import_extra("transformers", "pretrained", "task.encoder")
+        if not any(any(folder.glob(pattern)) for pattern in _VOCABULARIES):
+            raise ValueError("it has no tokenizer; save that into the same folder")
+        with _quiet(transformers.logging):
+            self._model = _load_model(transformers, folder).to(device).eval()
+            self._tokenizer = transformers.AutoTokenizer.from_pretrained(
+                folder, config=self._model.config, trust_remote_code=False, local_files_only=True
+            )
+        self._tokenizer.truncation_side = "right"
+        self._pooling, self._device = Pooling.of(folder), device
+        own = settings_in(folder / "sentence_bert_config.json")
+        prompts = settings_in(folder / "config_sentence_transformers.json")
+        self._prompt = prompts.get("prompts", {}).get(prompts.get("default_prompt_name"), "")
+        self._sizes: dict[int, int] = {}
+        self._lowers = bool(own.get("do_lower_case"))
+        self.max_tokens: int = own.get("max_seq_length") or self._most_tokens()
+
+    def tokenise(self, text: str, most: int | None = None) -> Tokens:
+        text = self._prompt + text[: _LETTERS_A_TOKEN * self.max_tokens]
+        text = text.lower() if self._lowers else text
+        return dict(self._tokenizer(text, truncation=True, max_length=most or self.max_tokens))
+
+    def batch_size(self, length: int) -> int:
+        """How many texts of this many tokens are embedded together.
+
+        A vector must not depend on other texts even in its last bit: copies are found, and private rows
+        dealt, by a hash. So no text is padded, a batch's shape follows from the length alone, and texts go
+        singly unless this machine rounds every place in that shape alike.
+        """
+        if length not in self._sizes:
+            has_experts = any("experts" in key for key in self._model.config.to_dict())
+            size = 1 if has_experts else max(1, _TOKENS_A_BATCH // length)
+            if size > 1:
+                probe = self.tokenise("the rows of one member " * length, length)
+                vectors = self.embed([probe], size)
+                size = size if len(probe["input_ids"]) == length and (vectors == vectors[0]).all() else 1
+            self._sizes[length] = size
+        return self._sizes[length]
+
+    def embed(self, texts: Sequence[Tokens], size: int) -> NDArray[Any]:
+        """Vectors of length 1, for texts with equally many tokens. The first is repeated up to `size`."""
+        batch = [*texts, *[texts[0]] * (size - len(texts))]
+        with torch.inference_mode():
+            given = {
+                key: torch.tensor([each[key] for each in batch], device=self._device) for key in batch[0]
+            }
+            states = self._model(**given).last_hidden_state.cpu()
+            # A copy of each text's states lies alike in memory, wherever in the batch the text was.
+            return torch.stack(
+                [functional.normalize(self._pooling(each.clone()), dim=0) for each in states]
+            ).numpy()
+
+    def _most_tokens(self) -> int:
+        positions = getattr(self._model.config, "max_position_embeddings", None) or _USUAL_TOKENS
+        stated = int(self._tokenizer.model_max_length)
+        return stated if stated <= positions else int(positions) - 2  # RoBERTa skips two positions.
+
+
+def _load_model(transformers: Any, folder: Path) -> Any:
+    """The library gets the settings and tensors, not the folder, whose files could name code to fetch."""
+    settings = settings_in(folder / "config.json")
+    kind = settings.pop("model_type", None)
+    if "AutoModel" in settings.get("auto_map", {}) or kind not in transformers.CONFIG_MAPPING:
+        raise ValueError("it needs code that is not in transformers, and such code is never run")
+    if "quantization_config" in settings:
+        raise ValueError("it is quantised; give the model from which it was made")
+    plain = {key: value for key, value in settings.items() if not key.startswith("_")}
+    config = transformers.AutoConfig.for_model(
+        kind, **{key: value for key, value in plain.items() if not key.endswith("_implementation")}
+    )
+    encoders = transformers.MODEL_FOR_TEXT_ENCODING_MAPPING
+    architecture = (encoders if type(config) in encoders else transformers.MODEL_MAPPING)[type(config)]
+    tensors = {k: t for path in weight_files(folder) for k, t in safetensors.torch.load_file(path).items()}
+    with torch.random.fork_rng(devices=[]):
+        model, found = architecture.from_pretrained(
+            None,
+            config=config,
+            state_dict=tensors,
+            torch_dtype=torch.float32,
+            attn_implementation="eager",
+            output_loading_info=True,
+        )
+    if lacking := sorted(name for name in found["missing_keys"] if not name.startswith("pooler.")):
+        raise ValueError(f"its weights lack {lacking[0]}, which each member would draw at random")
+    return model
+
+
+@contextmanager
+def _quiet(logging: Any) -> Iterator[None]:
+    """Loading shows a progress bar, and reports the unused head of any model that has one."""
+    verbosity, has_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if has_bars:
+            logging.enable_progress_bar()
