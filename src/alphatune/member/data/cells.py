@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from alphatune.member.data.numerals import Numerals, matching, plain_numbers
+from alphatune.member.data.numerals import Numerals, matching
+from alphatune.member.data.plain_numbers import plain_columns
 from alphatune.member.data.table import Table, arrow_texts
 from alphatune.member.data.typed import LARGEST, as_written, is_single_precision, typed_numbers
 from alphatune.problems import Problems
@@ -56,7 +57,14 @@ class Cells:
 
     @cached_property
     def missing(self) -> NDArray[Any]:
+        if MISSING.issuperset(self.words):
+            return np.asarray(self.codes >= 0)
         return self.spread([word in MISSING for word in self.words], False).astype(bool)
+
+    @property
+    def has_words(self) -> bool:
+        """Whether any cell is neither a number nor missing."""
+        return len(self.words) > 0 and not MISSING.issuperset(self.words) and bool(self.worded.any())
 
     @cached_property
     def worded(self) -> NDArray[Any]:
@@ -94,10 +102,14 @@ def read_cells(tables: Sequence[Table], names: Sequence[str], decimal: str | Non
 def _read_table(
     table: Table, names: Sequence[str], decimal: str | None, problems: Problems
 ) -> dict[str, Cells]:
-    drafts = {name: _Draft.of(table.frame[name], decimal, table.format_1) for name in names}
+    plain = {} if decimal == "," else plain_columns(_arrow_columns(table, names), len(table))
+    drafts = {name: _Draft.of(table.frame[name], table.format_1) for name in names if name not in plain}
     marks = {mark for draft in drafts.values() for mark in draft.marks}
+    marks |= {"." for column in plain.values() if column.shows_point}
 
     def settle(name: str) -> Cells:
+        if column := plain.get(name):
+            return Cells(column.numbers, column.codes, np.array(column.gaps, object))
         draft = drafts.pop(name)
         shown = {decimal} if decimal else draft.marks or marks or _customary_mark(table, draft)
         if len(shown) != 1:
@@ -111,6 +123,16 @@ def _read_table(
         return draft.cells(min(shown, default="."))
 
     return {name: settle(name) for name in names}
+
+
+def _arrow_columns(table: Table, names: Sequence[str]) -> dict[str, pa.ChunkedArray]:
+    """Those of the named columns that pandas holds as Arrow's strings."""
+    frame = table.frame if 2 * len(names) > len(table.titles) else table.frame[list(names)]
+    wanted = set(names)
+    arrays = ((str(name), column.array) for name, column in frame.items() if name in wanted)
+    return {
+        name: each.__arrow_array__() for name, each in arrays if isinstance(each, pd.arrays.ArrowStringArray)
+    }
 
 
 def _customary_mark(table: Table, draft: "_Draft") -> set[str]:
@@ -129,27 +151,23 @@ class _Draft:
     codes: NDArray[Any]
     texts: pa.Array | None = None
     numerals: Numerals | None = None
-    shows_point: bool = False
-    """Whether plain numbers, which are among the `typed`, show that the decimal mark is a point."""
     is_single_precision: bool = False
 
     @staticmethod
-    def of(column: "pd.Series[Any]", decimal: str | None = None, format_1: bool = False) -> "_Draft":
-        is_text = isinstance(column.dtype, pd.StringDtype)
-        plain = plain_numbers(_as_text(column)) if is_text and decimal != "," else None
-        typed, shows_point = plain or (typed_numbers(column, format_1), False)
+    def of(column: "pd.Series[Any]", format_1: bool = False) -> "_Draft":
+        typed = typed_numbers(column, format_1)
         single = not format_1 and is_single_precision(column)
         rest = np.isnan(typed)
         codes = np.full(len(column), -1, np.int32)
         if not rest.any():
-            return _Draft(typed, codes, None, None, shows_point, single)
+            return _Draft(typed, codes, None, None, single)
         distinct = _as_text(column if rest.all() else column[rest]).dictionary_encode()
         codes[rest], texts = np.asarray(distinct.indices), _folded(distinct.dictionary)
-        return _Draft(typed, codes, texts, Numerals.read(texts), shows_point, single)
+        return _Draft(typed, codes, texts, Numerals.read(texts), single)
 
     @property
     def marks(self) -> set[str]:
-        return (self.numerals.marks if self.numerals else set()) | ({"."} if self.shows_point else set())
+        return self.numerals.marks if self.numerals else set()
 
     def ambiguous_rows(self) -> NDArray[Any]:
         return np.flatnonzero(np.append(self.numerals.ambiguous if self.numerals else [], False)[self.codes])

@@ -1,7 +1,7 @@
 """One column of a table: its kind, its profile, and its encoding as inputs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ class Column:
     name: str
     cells: Cells
     tables: Sequence[Table]
+    _wild: dict[str, NDArray[Any]] = field(default_factory=dict)
 
     @property
     def about(self) -> str:
@@ -32,16 +33,16 @@ class Column:
 
     def kind(self) -> str:
         """What most of the cells are."""
-        present = (~self.cells.missing).sum()
+        present = len(self.cells.missing) - np.count_nonzero(self.cells.missing)
         if not present:
             return "empty"
-        if self.cells.worded.any() and self._is_nested():
+        if (has_words := self.cells.has_words) and self._is_nested():
             return "nested"
         if dates.look_like_dates(self.cells):
             return "date"
         if named := identifiers.kind_by_title(self.tables[0].titles[self.name], self.cells):
             return named
-        return "number" if 2 * self.cells.worded.sum() <= present else "category"
+        return "number" if not has_words or 2 * self.cells.worded.sum() <= present else "category"
 
     def _is_nested(self) -> bool:
         table, first = locate(self.tables, int(np.argmin(self.cells.missing)))
@@ -49,6 +50,8 @@ class Column:
 
     def values(self, kind: str) -> NDArray[Any]:
         """Numbers or days, NaN where missing. A cell that is neither is refused."""
+        if kind == "number" and not self.cells.has_words and len(self.cells.unit) <= 1:
+            return self.cells.numbers
         values = self.cells.numbers if kind == "number" else dates.read_days(self.cells)
         problems = Problems()
         problems.add_rows(
@@ -69,7 +72,8 @@ class Column:
         self, train: NDArray[Any], groups: NDArray[Any] | None, declared: bool, robust: bool
     ) -> ColumnProfile:
         kind = "category" if declared else self.kind()
-        found: dict[str, Any] = {"kind": kind, "has_missing": bool(self.cells.missing[train].any())}
+        has_missing = len(self.cells.words) > 0 and bool(np.count_nonzero(self.cells.missing[train]))
+        found: dict[str, Any] = {"kind": kind, "has_missing": has_missing}
         if kind == "nested":
             return ColumnProfile(
                 kind="unusable", reason="its cells hold lists or records; give each a column"
@@ -79,7 +83,9 @@ class Column:
                 values = self.values(kind)
             except dates.DoubtfulDates as doubt:
                 return ColumnProfile(kind="unusable", reason=f"{doubt}; write them as 2024-01-31")
-            moments = disclosure.moments((tamed(values) if robust else values)[train])
+            moments = disclosure.moments(
+                (tamed(values, self._wild_cells(kind, values)) if robust else values)[train]
+            )
             found |= {"moments": moments, "unit": self.cells.unit}
         if kind == "category":
             common, coverage = disclosure.common_values(self.cells, train, groups)
@@ -94,14 +100,22 @@ class Column:
 
     def wild_cell_warnings(self, kind: str, robust: bool) -> list[str]:
         """Warnings that quote cells, and so are for the owner alone."""
+        wild = self._wild_cells(kind)
+        if not np.count_nonzero(wild):
+            return []
         effect = "" if robust else ' It sets the scale for every member, unless `task.scaling` is "robust".'
         return first_rows(
-            np.flatnonzero(wild_cells(self.values(kind))),
+            np.flatnonzero(wild),
             lambda row: (
                 f"{cell_at(self.tables, row, self.name)}, which is far from the column's other values."
                 f"{effect} If it is a mistake or a code for no value, correct it or empty it."
             ),
         )
+
+    def _wild_cells(self, kind: str, values: NDArray[Any] | None = None) -> NDArray[Any]:
+        if kind not in self._wild:
+            self._wild[kind] = wild_cells(self.values(kind) if values is None else values)
+        return self._wild[kind]
 
     def encode(self, feature: Feature, rows: NDArray[Any], out: NDArray[Any]) -> None:
         """`out` starts as zeros, so a missing number is the mean and a rare category has no slot."""
@@ -121,10 +135,13 @@ class Column:
             values = self.values(feature.kind)[rows]
         except dates.DoubtfulDates as doubt:
             raise InputError(f"{self.about} cannot be read: {doubt}. Write them as 2024-01-31.") from None
-        out[:, 0] = np.nan_to_num(np.clip((values - feature.mean) / feature.scale, -CLIP, CLIP))
+        standard = ((values - feature.mean) / feature.scale).clip(-CLIP, CLIP).astype(out.dtype)
+        standard[np.isnan(standard)] = 0
+        out[:, 0] = standard
         if feature.ramps:
-            knots = np.array(feature.knots)
-            out[:, 1 : len(knots)] = np.clip((out[:, :1] - knots[:-1]) / np.diff(knots), 0, 1) - 0.5
+            knots = np.array(feature.knots)[:, None]
+            ramps = (standard.astype(float) - knots[:-1]) / (knots[1:] - knots[:-1])
+            out[:, 1 : len(knots)] = (ramps.clip(0, 1, out=ramps) - 0.5).T
         if feature.kind == "date":
             angles = 2 * np.pi * (values[:, None] / DATE_CYCLES % 1)
             out[:, 1 : 1 + 2 * len(DATE_CYCLES)] = np.nan_to_num(np.hstack([np.sin(angles), np.cos(angles)]))

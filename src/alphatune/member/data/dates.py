@@ -25,7 +25,7 @@ class DoubtfulDates(Exception):
 
 
 def look_like_dates(cells: Cells) -> bool:
-    if not cells.worded.any():
+    if not cells.has_words:
         return False
     dated = cells.spread(_matching(_words(cells), _ANY), False)
     return bool(2 * dated.sum() > (~cells.missing).sum())

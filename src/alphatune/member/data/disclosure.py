@@ -14,11 +14,15 @@ def moments(values: NDArray[Any]) -> Moments | None:
     values = values[~np.isnan(values)]
     if len(values) < COMMON:
         return None
-    distinct, counts = np.unique(values, return_counts=True)
-    most = int(counts.max())
-    if most > 1 and len(values) - most < COMMON:
-        return Moments(count=most, mean=distinct[counts.argmax()], variance=0.0) if most >= COMMON else None
-    return Moments(count=len(values), mean=float(values.mean()), variance=float(values.var()))
+    if len(set(values[: 8 * COMMON].tolist())) <= COMMON:  # Otherwise no value has so few exceptions.
+        distinct, counts = np.unique(values, return_counts=True)
+        most = int(counts.max())
+        if most > 1 and len(values) - most < COMMON:
+            return (
+                Moments(count=most, mean=distinct[counts.argmax()], variance=0.0) if most >= COMMON else None
+            )
+    mean = float(values.sum()) / len(values)
+    return Moments(count=len(values), mean=mean, variance=float(np.square(values - mean).sum()) / len(values))
 
 
 def common_values(cells: Cells, rows: NDArray[Any], groups: NDArray[Any] | None) -> tuple[list[str], float]:

@@ -27,6 +27,9 @@ _MOST_CODES = 30
 
 def kind_by_title(title: str, cells: Cells) -> Literal["identifier", "category"] | None:
     """What a column is, where its title and the pattern of its values together show that."""
+    first = cells.numbers[:_CONVINCING_ROWS].tolist()
+    if first[0] % 1 > 0 or (len(set(first)) < len(first) and not _may_identify(title)):
+        return None  # A fraction or a repeat in the first rows settles most columns of a wide table.
     name = _words(title)
     numbers = cells.numbers[~np.isnan(cells.numbers)]
     if name.isdigit() or (numbers != np.floor(numbers)).any():
@@ -38,7 +41,7 @@ def kind_by_title(title: str, cells: Cells) -> Literal["identifier", "category"]
         # `ward_type_id` with four values is a code. A few patients with many rows each are still patients.
         is_few = distinct <= min(_MOST_CODES, (~cells.missing).sum() / (2 * COMMON))
         return "category" if is_few and _CODE.fullmatch(name) and not names_subject(title) else "identifier"
-    if len(numbers) < 2 * COMMON or cells.worded.any():
+    if len(numbers) < 2 * COMMON or cells.has_words:
         return None
     if distinct < len(numbers):  # One patient's or one order's number may stand in several rows.
         is_serial = _SERIAL.fullmatch(name) and distinct > _MOST_CODES and np.median(numbers) >= 10_000
@@ -53,6 +56,12 @@ def kind_by_title(title: str, cells: Cells) -> Literal["identifier", "category"]
 def names_subject(title: str) -> bool:
     """Whether the title says that the column names a person or an account."""
     return _NAMES_SUBJECT.fullmatch(_words(title)) is not None
+
+
+def _may_identify(title: str) -> bool:
+    """Whether the title could mark as identifiers even numbers that repeat."""
+    name = _words(title)
+    return any(pattern.fullmatch(name) for pattern in (_PERSONAL, _SERIAL, _NAMES_SUBJECT))
 
 
 def _words(title: str) -> str:

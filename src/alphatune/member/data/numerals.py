@@ -1,6 +1,5 @@
 """Numbers as people write them: 1,234.5 and 1.234,5, with signs, spaces, per cent and currency."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,11 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from alphatune.member.data.typed import EXACT
-
-_PLAIN = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]{1,3})?")
-_SHOWS_POINT = re.compile(r"\.(?![0-9]{3}(?![0-9]))|^-?0\.")
-_USUAL_GAPS = ("", "NA", "?", "NULL", "null", "N/A")
 _UNITS = "$€£¥₹%"
 _DECORATIONS = (
     ("[−–]", "-"),
@@ -54,38 +48,11 @@ class Numerals:
 
     @property
     def ambiguous(self) -> NDArray[Any]:
-        return np.asarray(np.abs(self.point - self.comma) > 0)
+        return np.asarray((self.point > self.comma) | (self.point < self.comma))
 
     def values(self, mark: str) -> NDArray[Any]:
         first, second = (self.point, self.comma) if mark == "." else (self.comma, self.point)
         return np.where(np.isnan(first), second, first)
-
-
-def plain_numbers(texts: pa.Array) -> tuple[NDArray[Any], bool] | None:
-    """A quick reading of a column that a program wrote, and whether it shows a decimal point.
-
-    A gap is NaN. The result is None wherever `Numerals` could read a cell in another way.
-    """
-    first = [text for text in texts[:32].to_pylist() if text not in _USUAL_GAPS]
-    if not first or not all(map(_PLAIN.fullmatch, first)):
-        return None
-    shows_point = any(map(_SHOWS_POINT.search, first))
-    if not shows_point and pc.any(pc.match_substring(texts, ".")).as_py():
-        return None
-    if len(first) < 32 or (values := _cast(texts)) is None:
-        gaps = pc.is_in(texts, pa.array(_USUAL_GAPS, texts.type))
-        values = _cast(pc.if_else(gaps, None, texts))
-    longest = 0 if shows_point else pc.max(pc.binary_length(texts)).as_py()
-    if values is None or longest > 15 or (np.abs(values) >= EXACT).any():
-        return None
-    return values, shows_point
-
-
-def _cast(texts: pa.Array) -> NDArray[Any] | None:
-    try:
-        return np.asarray(texts.cast(pa.float64()).to_numpy(zero_copy_only=False))
-    except pa.ArrowInvalid:
-        return None
 
 
 def matching(texts: pa.Array, pattern: str) -> NDArray[Any]:

@@ -2,7 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,29 +18,48 @@ from alphatune.member.data.table import check_width
 QUOTED = r'"(?:[^"]++|"")*+"'
 
 
-def cut(origin: str, text: str, separator: str) -> pd.DataFrame:
-    """A row for each line, numbered from 1. Only a cell that a short line lacks is null."""
+@dataclass(frozen=True)
+class Lines:
+    """A text's lines as cells: those of the usual width, and Arrow's record of each other one."""
+
+    origin: str
+    separator: str
+    usual: pa.Table
+    odd: list[Any]
+
+    @cached_property
+    def grid(self) -> pd.DataFrame:
+        """A row for each line, numbered from 1. Only a cell that a short line lacks is null."""
+        is_usual = np.ones(len(self.usual) + len(self.odd), bool)
+        is_usual[[row.number - 1 for row in self.odd]] = False
+        grids = [as_frame(dict(enumerate(self.usual.columns)), np.flatnonzero(is_usual) + 1)]
+        for width in sorted({row.actual_columns for row in self.odd}):
+            check_width(self.origin, width)
+            rows = [row for row in self.odd if row.actual_columns == width]
+            cells = _parse("".join(f"{row.text}\n" for row in rows), self.separator, width)[0]
+            grids.append(as_frame(dict(enumerate(cells.columns)), [row.number for row in rows]))
+        return pd.concat(grids).sort_index().sort_index(axis=1) if self.odd else grids[0]
+
+
+def cut(origin: str, text: str, separator: str) -> Lines:
     if '"' in text:
         text = _with_tight_quotes(origin, text, re.escape(separator))
     width = usual_width(sample(text), separator)[0]
     check_width(origin, width)
-    usual, odd = _parse(text, separator, width)
-    is_usual = np.ones(len(usual) + len(odd), bool)
-    is_usual[[row.number - 1 for row in odd]] = False
-    grids = [usual.set_axis(np.flatnonzero(is_usual) + 1)]
-    for other in sorted({row.actual_columns for row in odd}):
-        check_width(origin, other)
-        rows = [row for row in odd if row.actual_columns == other]
-        cells = _parse("".join(f"{row.text}\n" for row in rows), separator, other)[0]
-        grids.append(cells.set_axis([row.number for row in rows]))
-    return pd.concat(grids).sort_index().sort_index(axis=1) if odd else grids[0]
+    return Lines(origin, separator, *_parse(text, separator, width))
+
+
+def as_frame(columns: Mapping[Any, pa.ChunkedArray], numbers: Any) -> pd.DataFrame:
+    arrays = {name: pd.arrays.ArrowStringArray(column) for name, column in columns.items()}
+    return pd.DataFrame(arrays, index=numbers, copy=False)
 
 
 def sample(text: str) -> list[str]:
     """The first lines that are not blank, with each quoted cell emptied."""
     head = text[: text.find("\n", 100_000) + 1 or None]
-    emptied = re.sub(rf"(?<![\w.]){QUOTED}", '""', head)  # The quote in `5" pipe` opens no cell.
-    return [line for line in emptied.split("\n", 500)[:500] if line.strip()]
+    if '"' in head:
+        head = re.sub(rf"(?<![\w.]){QUOTED}", '""', head)  # The quote in `5" pipe` opens no cell.
+    return [line for line in head.split("\n", 500)[:500] if line.strip()]
 
 
 def usual_width(lines: Sequence[str], separator: str) -> tuple[int, int]:
@@ -47,7 +68,7 @@ def usual_width(lines: Sequence[str], separator: str) -> tuple[int, int]:
     return max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
 
 
-def _parse(text: str, separator: str, width: int) -> tuple[pd.DataFrame, list[Any]]:
+def _parse(text: str, separator: str, width: int) -> tuple[pa.Table, list[Any]]:
     """The rows of this width, and Arrow's record of each other row."""
     odd: list[Any] = []
 
@@ -69,8 +90,7 @@ def _parse(text: str, separator: str, width: int) -> tuple[pd.DataFrame, list[An
         ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
     )
-    columns = {position: pd.arrays.ArrowStringArray(column) for position, column in enumerate(cells.columns)}
-    return pd.DataFrame(columns, copy=False), odd
+    return cells, odd
 
 
 def _with_tight_quotes(origin: str, text: str, separator: str) -> str:

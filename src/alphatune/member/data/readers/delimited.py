@@ -4,12 +4,11 @@ import re
 from collections import Counter
 from typing import IO
 
-import pandas as pd
-
 from alphatune.errors import InputError
-from alphatune.member.data.readers.cutting import QUOTED, cut, sample, usual_width
+from alphatune.member.data.readers.cutting import QUOTED, Lines, cut, sample, usual_width
 from alphatune.member.data.readers.grid import TITLE_ROWS, find_table
 from alphatune.member.data.readers.text import decode
+from alphatune.member.data.readers.tidy import tidy_table
 from alphatune.member.data.table import Reading, Table
 from alphatune.problems import quoted
 from alphatune.schema import fold
@@ -30,14 +29,16 @@ def read_delimited(origin: str, file: IO[bytes], reading: Reading) -> Table:
         raise InputError(f"{origin}: {given!r} cannot separate cells. Correct the member's `delimiter`.")
     delimiter = given or _likeliest_separator(text, reading)
     if delimiter == " ":
-        grid = _cut_at_spaces(origin, text)
+        lines = _cut_at_spaces(origin, text)
     elif len(delimiter.encode()) > 1:
-        grid = cut(origin, _replaced(text, re.escape(delimiter), _STAND_IN), _STAND_IN)
+        lines = cut(origin, _replaced(text, re.escape(delimiter), _STAND_IN), _STAND_IN)
     else:
-        grid = cut(origin, text, delimiter)
+        lines = cut(origin, text, delimiter)
     if not given and delimiter == ",":
-        _refuse_two_readings(origin, grid)
-    return find_table(origin, grid, reading, delimiter=delimiter, guessed_encoding=guessed)
+        _refuse_two_readings(lines)
+    details = {"delimiter": delimiter, "guessed_encoding": guessed}
+    tidy = None if lines.odd else tidy_table(origin, lines.usual, reading, **details)
+    return tidy or find_table(origin, lines.grid, reading, **details)
 
 
 def _likeliest_separator(text: str, reading: Reading) -> str:
@@ -61,13 +62,13 @@ def _likeliest_separator(text: str, reading: Reading) -> str:
     return " " if is_aligned else ","
 
 
-def _cut_at_spaces(origin: str, text: str) -> pd.DataFrame:
+def _cut_at_spaces(origin: str, text: str) -> Lines:
     """A run of spaces is one separator, unless only empty cells between single spaces make the rows even."""
     collapsed = re.sub(r"(?m)^ | $", "", _replaced(text, "[ \t]+", " "))
-    grid = cut(origin, collapsed, " ")
-    if collapsed == text or not grid.iloc[:, -1].isna().any():
-        return grid
-    return min(grid, cut(origin, text, " "), key=lambda cells: int(cells.iloc[:, -1].isna().sum()))
+    lines = cut(origin, collapsed, " ")
+    if collapsed == text or not lines.odd:
+        return lines
+    return min(lines, cut(origin, text, " "), key=lambda each: int(each.grid.iloc[:, -1].isna().sum()))
 
 
 def _replaced(text: str, pattern: str, replacement: str) -> str:
@@ -77,12 +78,15 @@ def _replaced(text: str, pattern: str, replacement: str) -> str:
     return "".join(pieces)
 
 
-def _refuse_two_readings(origin: str, grid: pd.DataFrame) -> None:
+def _refuse_two_readings(lines: Lines) -> None:
     """Without a header, `1,5;2,5` is as good a row under commas as under semicolons."""
-    for _, column in grid.iloc[-20:, :3].items():
-        cells = column.dropna()
-        if len(cells) and all(re.fullmatch(r"[0-9]+[;\t|][^ ]*", cell) for cell in cells):
+    if lines.odd:
+        ends = [column.dropna().tolist() for _, column in lines.grid.iloc[-20:, :3].items()]
+    else:
+        ends = [column[-20:].to_pylist() for column in lines.usual.columns[:3]]
+    for cells in ends:
+        if cells and all(re.fullmatch(r"[0-9]+[;\t|][^ ]*", cell) for cell in cells):
             raise InputError(
-                f"{origin}: commas cut it into cells such as {quoted(cells.iloc[0])}, so they may be "
+                f"{lines.origin}: commas cut it into cells such as {quoted(cells[0])}, so they may be "
                 "decimal commas. Set the member's `delimiter`."
             )

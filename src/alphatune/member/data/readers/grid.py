@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
@@ -15,14 +16,14 @@ from alphatune.problems import Problems, quoted
 from alphatune.schema import fold
 
 TITLE_ROWS = 100
-_SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|average|mean):?")
+SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|average|mean):?")
 
 
 def find_table(origin: str, grid: pd.DataFrame, reading: Reading, **details: Any) -> Table:
     """In `grid`, an empty cell is "" and a cell beyond the end of its line is null."""
     check_width(origin, grid.shape[1])
     filled = pd.DataFrame(
-        np.stack([_filled(cells) for _, cells in grid.items()], 1), grid.index, grid.columns
+        np.stack([filled_cells(arrow_texts(cells)) for _, cells in grid.items()], 1), grid.index, grid.columns
     )
     rows = filled.any(axis=1)
     if not rows.any():
@@ -63,8 +64,8 @@ def header_row(grid: pd.DataFrame, reading: Reading) -> int | None:
     return max(sizes, key=sizes.__getitem__, default=None)
 
 
-def _filled(cells: "pd.Series[Any]") -> NDArray[Any]:
-    return np.asarray(pc.binary_length(pc.utf8_trim_whitespace(arrow_texts(cells)))) > 0
+def filled_cells(texts: pa.Array) -> NDArray[Any]:
+    return np.asarray(pc.binary_length(pc.utf8_trim_whitespace(texts))) > 0
 
 
 def _first_full_row(filled: pd.DataFrame) -> int:
@@ -108,7 +109,7 @@ def _check_rows(origin: str, body: pd.DataFrame, filled: pd.DataFrame, names: di
     )
     if len(body) > 1:
         first = body.iloc[:, int(np.argmax(filled.iloc[-1]))]
-        if _SUMMARY.fullmatch(fold(str(first.iloc[-1]))) and not first[:-1].isin([first.iloc[-1]]).any():
+        if SUMMARY.fullmatch(fold(str(first.iloc[-1]))) and not first[:-1].isin([first.iloc[-1]]).any():
             problems.add(f"{about(len(body) - 1)} looks like a summary of the others. Delete it.")
     problems.refuse()
 
