@@ -85,16 +85,25 @@ class LocalOptimizer:
 
     def step(self, loss: Tensor) -> None:
         found = gradients_of(loss, self._parameters)
-        gradients = [g.to(master.dtype) for g, master in zip(found, self.masters, strict=True)]
+        self.descend([g.to(master.dtype) for g, master in zip(found, self.masters, strict=True)])
+
+    def descend(self, gradients: list[Tensor]) -> None:
+        """Take a step with these gradients of the loss, one for each of the `masters`."""
         if mu := self._hyperparameters.proximal:  # FedProx adds μ/2 · ‖w − w_0‖² to the loss
             pulls = zip(gradients, self.masters, self._origin, strict=True)
             gradients = [g + mu * (w - origin).to(g.dtype) for g, w, origin in pulls]
-        if clip := self._hyperparameters.clip:
-            flat = [g.reshape(*self._stack, -1) for g in gradients]
-            shrink = (clip / torch.cat(flat, dim=-1).norm(dim=-1, keepdim=True)).clamp(max=1.0)
-            gradients = [
-                (f * shrink).reshape(g.shape).to(g.dtype) for f, g in zip(flat, gradients, strict=True)
-            ]
+        if self._hyperparameters.clip:
+            gradients = self._clipped(gradients, self._hyperparameters.clip)
         self._apply(gradients)
         for parameter, master in self._halves:
             parameter.copy_(master)
+
+    def _clipped(self, gradients: list[Tensor], clip: float) -> list[Tensor]:
+        """Each model's gradient, scaled down to a length of at most `clip`."""
+        flat = [g.flatten(len(self._stack)) if g.ndim > len(self._stack) else g[..., None] for g in gradients]
+        length = torch.linalg.vector_norm(torch.cat(flat, dim=-1), dim=-1, keepdim=True)
+        # Asking a GPU for the length would make it wait.
+        if length.is_cpu and not self._stack and length.item() < 0.999 * clip:
+            return gradients
+        shrink = (clip / length).clamp(max=1.0)
+        return [(f * shrink).reshape_as(g).to(g.dtype) for f, g in zip(flat, gradients, strict=True)]

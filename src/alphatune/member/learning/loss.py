@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from alphatune.member.data.weights import detach
+from alphatune.member.learning import slopes
 from alphatune.member.learning.convention import Convention
 from alphatune.member.learning.custom_loss import CustomLoss
 from alphatune.member.learning.kinds import KINDS
@@ -88,6 +89,21 @@ class Loss:
             return self.custom.mean(outputs, targets)
         return self.kind.loss(outputs, targets, "mean")
 
+    def for_training_with_slope(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """`for_training`, and its gradient in the outputs."""
+        if self.class_weights is not None or not self._is_written_out:
+            return slopes.by_autograd(self.for_training, outputs, targets)
+        outputs = outputs if self.training_offsets is None else outputs + self.training_offsets
+        return slopes.WRITTEN_OUT[type(self.kind)](outputs, targets, "mean")
+
+    def mean_with_slope(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean of `per_row`, and its gradient in the outputs."""
+        if not self._is_written_out:
+            return slopes.by_autograd(self.surrogate("loss"), outputs, targets)
+        outputs = outputs if self.shift is None else outputs - self.shift
+        losses, slope = slopes.WRITTEN_OUT[type(self.kind)](outputs, targets, "none")
+        return losses.mean(), slope
+
     def predictions(self, outputs: Tensor, targets: Tensor, schema: Schema) -> Predictions:
         """The rows as metrics take them."""
         targets, weights = self.take_apart(targets)
@@ -109,6 +125,10 @@ class Loss:
             return own.surrogate(Batch(outputs, targets, weights, self.positive))
 
         return objective
+
+    @property
+    def _is_written_out(self) -> bool:
+        return type(self.kind) in slopes.WRITTEN_OUT and not self.custom and self.take_apart is _unweighted
 
     def _scored(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return self._per_row(outputs if self.shift is None else outputs - self.shift, targets)

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from alphatune.member.learning.kinds.base import Objective
+from alphatune.member.learning.slopes import WithSlope, by_autograd
 
 _STEPS = 6
 _DAMPING = 0.01
@@ -47,15 +48,18 @@ def _calibrate(
 
 
 def fit(objective: Objective, outputs: Tensor, targets: Tensor) -> Tensor:
+    return fit_by_slope(partial(by_autograd, objective), outputs, targets)
+
+
+def fit_by_slope(with_slope: WithSlope, outputs: Tensor, targets: Tensor) -> Tensor:
     """A few Newton steps, with the mean square of the rows' gradients for the curvature, so any loss will do.
 
     A step that does not lower the loss is taken back, and the next is a quarter as long.
     """
 
     def at(offsets: Tensor) -> tuple[float, Tensor]:
-        shifted = (outputs + offsets).requires_grad_()
-        loss = objective(shifted, targets)
-        by_row = torch.autograd.grad(loss, shifted)[0] * len(outputs)
+        loss, slope = with_slope(outputs + offsets, targets)
+        by_row = slope * len(outputs)
         return loss.item(), by_row.mean(dim=0) / (by_row.square().mean(dim=0) + _DAMPING)
 
     offsets, rate = torch.zeros_like(outputs[0]), 0.5

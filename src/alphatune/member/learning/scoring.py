@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,21 +12,26 @@ from torch import Tensor
 
 from alphatune.member.data import Inputs, Rows
 from alphatune.member.learning import metrics
+from alphatune.member.learning.dense import DenseStack
 from alphatune.member.learning.kinds.base import Objective
 from alphatune.member.learning.loss import Loss
 from alphatune.member.learning.metrics import Measurement, Predictions
 from alphatune.member.learning.network import Network, gradients_of
-from alphatune.member.learning.offsets import with_offsets
+from alphatune.member.learning.offsets import fit_by_slope, with_offsets
 from alphatune.member.learning.runtime import differentiable, seeded, unfused
 from alphatune.protocol.model import Model
 from alphatune.schema import Schema
 from alphatune.terms.plugins import Plugins
 
 _VALUES_AT_ONCE = 2**18
+_MOST_BATCHES_KEPT = 16
+"""The activations of so many batches are kept for the backward pass. More would be computed again."""
 
 
 @torch.no_grad()
 def outputs_for(network: Network, rows: Rows | Inputs) -> Tensor:
+    if dense := _as_dense(network, rows):
+        return torch.cat([dense.forward(rows.take(part))[0] for part in _parts(rows)])
     return torch.cat([network.forward(inputs) for _, inputs in _batches(rows)])
 
 
@@ -75,7 +81,8 @@ class Scorer:
 
     def gradient_with_offsets(self, model: Model) -> NDArray[Any]:
         """The gradient of the loss once the member has calibrated the outputs, by which others are paid."""
-        return self.gradient_of(model, with_offsets(self.loss.surrogate("loss")))[1]
+        fit = partial(fit_by_slope, self.loss.mean_with_slope)
+        return self.gradient_of(model, with_offsets(self.loss.surrogate("loss"), fit))[1]
 
     def gradient_of(self, model: Model, objective: Objective) -> tuple[Predictions, NDArray[Any]]:
         """The model's predictions, and the gradient of `objective(outputs, targets)` in its parameters.
@@ -84,15 +91,24 @@ class Scorer:
         """
         network, parameters = self.network, list(self.network.parameters.values())
         network.load(model)
-        outputs = outputs_for(network, self.rows).requires_grad_()
-        (by_output,) = torch.autograd.grad(objective(outputs, self._targets), outputs)
-        total = np.zeros_like(model.parameters)
+        total, dense = np.zeros_like(model.parameters), _as_dense(network, self.rows)
+        if dense and len(parts := _parts(self.rows)) <= _MOST_BATCHES_KEPT:
+            passes = [dense.forward(self.rows.take(part)) for part in parts]
+            outputs, by_output = self._with_slope(objective, torch.cat([each for each, _ in passes]))
+            for part, (_, fed) in zip(parts, passes, strict=True):
+                total += network.flatten(dense.backward(fed, by_output[part].clone()))
+            return self.predictions_from(outputs), total
+        outputs, by_output = self._with_slope(objective, outputs_for(network, self.rows))
         with differentiable(network.recurrent):
             for part, inputs in _batches(self.rows):
                 # Passing a gradient to `backward` would make torch spend a second importing symbolic shapes.
                 along = (network.forward(inputs) * by_output[part]).sum()
                 total += network.flatten(gradients_of(along, parameters))
-        return self.predictions_from(outputs.detach()), total
+        return self.predictions_from(outputs), total
+
+    def _with_slope(self, objective: Objective, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        (slope,) = torch.autograd.grad(objective(outputs.requires_grad_(), self._targets), outputs)
+        return outputs.detach(), slope
 
     def slopes(self, model: Model, directions: Mapping[str, NDArray[Any]]) -> dict[str, Measurement]:
         """The derivative of each row's loss along each direction."""
@@ -133,9 +149,18 @@ class Scorer:
 def _batches(rows: Rows | Inputs) -> Iterator[tuple[slice, Tensor]]:
     """Seeded, so that every model sees the same inputs even from a data set with random transforms."""
     with seeded(0):
-        size = _batch_size(rows)
-        for start in range(0, len(rows), size):
-            yield slice(start, start + size), rows.take(slice(start, start + size))
+        for part in _parts(rows):
+            yield part, rows.take(part)
+
+
+def _parts(rows: Rows | Inputs) -> list[slice]:
+    size = _batch_size(rows)
+    return [slice(start, start + size) for start in range(0, len(rows), size)]
+
+
+def _as_dense(network: Network, rows: Rows | Inputs) -> DenseStack | None:
+    """The network as a dense stack, if nothing about it or about the rows can be random."""
+    return DenseStack.of(network) if isinstance(rows, Rows) and not rows.lazy else None
 
 
 def _batch_size(rows: Rows | Inputs) -> int:

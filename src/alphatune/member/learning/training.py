@@ -13,6 +13,7 @@ from torch import Tensor
 from alphatune.mechanism.randomness import derive_seed, stream
 from alphatune.member.data.batches import Rows, copy_rows
 from alphatune.member.learning import runtime
+from alphatune.member.learning.dense import DenseStack
 from alphatune.member.learning.local_optimizer import LocalOptimizer
 from alphatune.member.learning.loss import Loss
 from alphatune.member.learning.network import Network
@@ -54,10 +55,17 @@ class Trainer:
             network, parameters, start.parameters, self.terms.training.optimizer, hyperparameters, lr
         )
 
+        dense = DenseStack.of(network)
+
         def step(inputs: Tensor, targets: Tensor) -> Tensor:
             if observe:
                 observe(inputs, targets, lr)
-            optimizer.step(loss := self.loss.for_training(network.forward(inputs), targets))
+            if dense:
+                outputs, fed = dense.forward(inputs)
+                loss, slope = self.loss.for_training_with_slope(outputs, targets)
+                optimizer.descend(dense.backward(fed, slope))
+            else:
+                optimizer.step(loss := self.loss.for_training(network.forward(inputs), targets))
             return loss
 
         total, examples = self._each_batch(step, hyperparameters, t)

@@ -1,0 +1,68 @@
+from dataclasses import replace
+from functools import partial
+from unittest import mock
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch import nn
+
+from alphatune.member.data import Rows
+from alphatune.member.data.batches import copy_rows
+from alphatune.member.learning import models, slopes
+from alphatune.member.learning.dense import DenseStack
+from alphatune.member.learning.kinds import KINDS
+from alphatune.member.learning.loss import Loss
+from alphatune.member.learning.network import Network
+from alphatune.member.learning.runtime import CPU, repeatable
+from alphatune.member.learning.scoring import Scorer
+from alphatune.member.learning.training import Trainer
+from tests.markets import market
+
+TERMS = market({"training.clip": 0.5, "training.weight_decay": 0.01, "training.batch_size": 9}).terms
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.integers(1, 70), st.lists(st.integers(1, 40), max_size=2), st.integers(2, 11), st.integers(2, 40))
+def test_the_written_out_gradients_are_autograds_bit_for_bit(width, hidden, classes, count):
+    torch.manual_seed(0)
+    network = Network(models.mlp([width], classes, hidden), CPU)
+    rows = Rows(partial(copy_rows, torch.randn(count, width)), torch.randint(classes, (count,)))
+    loss = replace(
+        Loss(KINDS["classification"]), training_offsets=torch.randn(classes), shift=torch.randn(classes)
+    )
+    start, scorer = network.snapshot(), Scorer(network, loss, None, None, rows, 0)
+
+    def results():
+        trained = Trainer("a", TERMS, network, loss, rows).train(start, TERMS.training.hyperparameters(), 1)
+        predicted = scorer.predict(start).outputs
+        return trained.update.delta, trained.loss, predicted, scorer.gradient_with_offsets(start)
+
+    assert DenseStack.of(network)
+    with repeatable(threads=1):
+        written_out = results()
+        with (
+            mock.patch.object(DenseStack, "of", return_value=None),
+            mock.patch.dict(slopes.WRITTEN_OUT, clear=True),
+        ):
+            assert all(map(np.array_equal, written_out, results()))
+
+
+ALTERATIONS = {
+    "dropout": lambda module: module.append(nn.Dropout()),
+    "a last ReLU": lambda module: module.append(nn.ReLU()),
+    "a frozen bias": lambda module: module[1].bias.requires_grad_(False),
+    "shared weights": lambda module: setattr(module[3], "weight", module[1].weight),
+    "double precision": lambda module: module.double(),
+    "a hook on a layer": lambda module: module[1].register_forward_hook(lambda *seen: 2 * seen[-1]),
+    "a hook on a gradient": lambda module: module[1].weight.register_hook(torch.triu),
+    "another forward": lambda module: setattr(module[2], "forward", torch.tanh),
+}
+
+
+@pytest.mark.parametrize("alter", ALTERATIONS.values(), ids=ALTERATIONS)
+def test_a_network_that_the_user_has_altered_is_left_to_autograd(alter):
+    alter(module := models.mlp([4], 4, [4]))
+    assert DenseStack.of(Network(module, CPU)) is None
