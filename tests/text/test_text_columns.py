@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import alphatune
 from alphatune.errors import InputError
+from alphatune.member.data import prepare_inputs
 from alphatune.member.data.free_text.hashing import HashedWords, words_of
 from alphatune.schema import Feature
 from tests.data.consortium import agreed, hold, refusal, whole
@@ -112,6 +113,13 @@ def test_keys_that_contradict_each_other_are_refused(task, problem):
 def test_a_pinned_schema_reads_its_text_without_being_told_again():
     first = agreed(whole(notes(0)), text=["note"], buckets=32)
     assert torch.equal(agreed(whole(notes(0)), pinned_schema=first.schema).inputs(), first.inputs())
+
+
+def test_a_model_of_one_text_column_takes_a_list_of_texts_or_a_file_of_that_column_alone(tmp_path):
+    found, texts = agreed(whole(awkward()), text=["note"], ignore=["age"]), AWKWARD[:4]
+    assert torch.equal(prepare_inputs(texts, found.schema).take(slice(None)), found.inputs()[:4])
+    (tmp_path / "new.csv").write_text('note\nshe said "ouch", and left\n')
+    assert torch.equal(prepare_inputs(tmp_path / "new.csv", found.schema).take(slice(None)), found.inputs()[:1])
 
 
 def test_a_node_refuses_a_schema_that_would_look_for_whole_texts_among_its_rows():

@@ -54,7 +54,7 @@ class TableForm:
         return Columns(columns, texts, vectorizer, categorical, sources.groups, task.tames_outliers)
 
     def read_new(self, source: Any, reading: Reading, schema: Schema) -> tuple[Table, Features]:
-        table = read_source(without_torch(source), reading)
+        table = read_source(_as_rows(without_torch(source), schema), reading)
         if lacking := [name for name in reading.features if name not in table.titles]:
             raise InputError(*(table.lacks(name, "which the model needs") for name in lacking[:10]))
         texts = {each.name: TextColumn.read(each.name, [table]) for each in schema.text_features}
@@ -123,6 +123,14 @@ class Columns:
             start += feature.width
         problems.refuse()
         return matrix
+
+
+def _as_rows(source: Any, schema: Schema) -> Any:
+    """A model of one text column and nothing else also takes a list or a series of texts."""
+    is_one_text = len(schema.features) == len(schema.text_features) == 1
+    if is_one_text and isinstance(source, list | pd.Series):
+        return pd.DataFrame({schema.features[0].name: source})
+    return source
 
 
 def _digest_of(name: str, cells: Cells) -> bytes:
