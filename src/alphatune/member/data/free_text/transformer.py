@@ -40,6 +40,8 @@ class Transformer:
         own = settings_in(folder / "sentence_bert_config.json")
         prompts = settings_in(folder / "config_sentence_transformers.json")
         self._prompt = prompts.get("prompts", {}).get(prompts.get("default_prompt_name"), "")
+        if self._prompt and settings_in(folder / "1_Pooling" / "config.json").get("include_prompt") is False:
+            raise ValueError("it leaves its prompt out of the pooling, which is not supported")
         self._sizes: dict[int, int] = {}
         self._lowers = bool(own.get("do_lower_case"))
         self.max_tokens: int = own.get("max_seq_length") or self._most_tokens()
