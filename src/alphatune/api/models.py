@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from alphatune.api.market import Market, resolved
+from alphatune.api.exports import Exported
+from alphatune.api.market import Market, StrPath, resolved
 from alphatune.api.stored_models import Which, model_path
 from alphatune.api.trained_model import Factory, TrainedModel
 from alphatune.records.state import LedgerState
@@ -38,6 +39,7 @@ class HasModels:
         """The rows of `data` as every model of this market receives them."""
         from alphatune.member.prediction import prepared
 
+        reading = {"folder": self._folder(), **reading}
         return prepared(self._state.agreed.data_schema, data, **reading).take(slice(None))
 
     def predict(
@@ -52,8 +54,23 @@ class HasModels:
         """The predictions of the model that `model` would give. `options` are `TrainedModel.predict`'s."""
         return self._open(which, factory, member).predict(data, **options)
 
+    def export(
+        self,
+        out: StrPath,
+        which: Which | None = None,
+        factory: Factory | None = None,
+        *,
+        member: str | None = None,
+        **options: Any,
+    ) -> Exported:
+        """Write the model that `model` would give as ONNX. `options` are `TrainedModel.export`'s."""
+        return self._open(which, factory, member).export(out, **options)
+
     def _open(self, which: Which | None, factory: Factory | None, member: str | None) -> TrainedModel:
         path = model_path(self.directory, self._state, which, member)
         if factory is None and self._market and ":" in (model := self._market.terms.task.model or ""):
             factory = resolved(self._market).plugins.find(model)
-        return TrainedModel(path, factory)
+        return TrainedModel(path, factory, self._folder())
+
+    def _folder(self) -> Path:
+        return resolved(self._market).plugins.folder if self._market else Path()

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from alphatune.api import exports
 from alphatune.api.market import StrPath
 from alphatune.api.stored_models import Which, find_model
 from alphatune.terms.plugins import Plugins
@@ -21,10 +22,12 @@ Factory = str | Callable[..., Any]
 class TrainedModel:
     """A network together with the preparation of its inputs, its classes and its thresholds."""
 
-    def __init__(self, path: Path, factory: Factory | None = None) -> None:
+    def __init__(self, path: Path, factory: Factory | None = None, folder: Path = Path()) -> None:
+        """`folder` is where a text encoder or a base model is looked for, if its path is relative."""
         from alphatune.member.learning.model_file import read_card
 
         self.path, self._factory, self._card = path.absolute(), factory, read_card(path)
+        self._folder = folder.absolute()
 
     def __repr__(self) -> str:
         kind = self._card.data_schema.kind
@@ -39,7 +42,7 @@ class TrainedModel:
         """The rows of `data` as the network receives them, in order. The arguments are those of `predict`."""
         from alphatune.member.prediction import prepared
 
-        return prepared(self._card.data_schema, data, **reading).take(slice(None))
+        return prepared(self._card.data_schema, data, **{"folder": self._folder, **reading}).take(slice(None))
 
     def predict(
         self,
@@ -54,20 +57,42 @@ class TrainedModel:
 
         `data` is anything that a member's data may be, with or without the label. `recall`, `precision` or
         `threshold` moves the model's threshold. `reading` takes a member's `encoding`, `delimiter`,
-        `decimal` and `sheet`.
+        `decimal` and `sheet`, and as `encoder` the hub name or folder of a text encoder that has moved.
         """
         from alphatune.member.prediction import predict, thresholds_for
 
         card = self._card
         thresholds = thresholds_for(card.data_schema, card.decision, recall, precision, threshold)
+        reading = {"folder": self._folder, **reading}
         return predict(self._network, card.data_schema, data, card.edition, thresholds, **reading)
+
+    def export(
+        self,
+        out: StrPath,
+        *,
+        like: Any = None,
+        recall: float | None = None,
+        precision: float | None = None,
+        threshold: float | None = None,
+    ) -> exports.Exported:
+        """Write the model for other programs, in the form that the suffix of `out` names.
+
+        An `.onnx` file takes raw columns and gives those of `predict`, by the threshold chosen here. Its
+        inputs have the columns' names in lower case, or as the data `like` spells them.
+        """
+        from alphatune.member.prediction import thresholds_for
+
+        card = self._card
+        thresholds = thresholds_for(card.data_schema, card.decision, recall, precision, threshold)
+        model = exports.Exportable(self.path, card, lambda: self._network, thresholds, like)
+        return exports.export(model, Path(out))
 
     @cached_property
     def _network(self) -> "Network":
         from alphatune.member.learning.model_file import open_model
 
         factory = Plugins(Path.cwd()).find(self._factory) if isinstance(self._factory, str) else self._factory
-        return open_model(self.path, factory)[0]
+        return open_model(self.path, factory, self._folder)[0]
 
 
 def load_model(

@@ -42,6 +42,7 @@ app = _group(
     audit=audits.audit,
     finding=audits.finding,
     predict=models.predict,
+    export=models.export,
     split=files.split,
 )
 app.add_typer(

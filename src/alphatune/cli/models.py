@@ -31,6 +31,9 @@ def predict(
     recall: Recall = None,
     precision: Precision = None,
     threshold: Threshold = None,
+    encoder: Annotated[
+        str | None, Option(metavar="MODEL", help="The hub name or folder of a text encoder that has moved.")
+    ] = None,
     encoding: Encoding = None,
     delimiter: Delimiter = None,
     decimal: DecimalMark = None,
@@ -39,9 +42,35 @@ def predict(
     """Write predictions for new rows as CSV on standard output."""
     from alphatune.records.summary import spreadsheet
 
-    reading = reading_options(encoding, delimiter, decimal, sheet)
+    reading = reading_options(encoding, delimiter, decimal, sheet) | {"encoder": encoder}
     trained = alphatune.load_model(source, model, factory, member=member)
     frame = trained.predict(file, recall=recall, precision=precision, threshold=threshold, **reading)
     if isinstance(sys.stdout, io.TextIOWrapper):  # The locale's encoding may lack a class's letters.
         sys.stdout.reconfigure(encoding="utf-8")
     sys.stdout.write(spreadsheet([tuple(frame), *frame.itertuples(index=False)]).decode("utf-8-sig"))
+
+
+def export(
+    source: ModelSource,
+    out: Annotated[Path, Option(metavar="FILE", help="The file to write, such as model.onnx.")],
+    model: WhichModel = None,
+    member: Owner = None,
+    factory: Factory = None,
+    like: Annotated[
+        Path | None, Option(metavar="FILE", help="Name the inputs as this data file names its columns.")
+    ] = None,
+    recall: Recall = None,
+    precision: Precision = None,
+    threshold: Threshold = None,
+) -> None:
+    """Write a model as ONNX that takes raw columns and gives those of `predict`."""
+    trained = alphatune.load_model(source, model, factory, member=member)
+    written = trained.export(out, like=like, recall=recall, precision=precision, threshold=threshold)
+    print(f"Wrote {written.path}.")
+    width = max((len(f"{name!r} {shape}") for name, shape, _ in written.inputs), default=0)
+    for name, shape, meaning in written.inputs:
+        print(f"input   {f'{name!r} {shape}':{width}}  {meaning}")
+    for name in written.outputs:
+        print(f"output  {name!r}")
+    for note in written.notes:
+        print(note)

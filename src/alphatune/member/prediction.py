@@ -10,6 +10,8 @@ import pandas as pd
 
 from alphatune.errors import InputError
 from alphatune.member.data import Inputs, prepare_inputs
+from alphatune.member.data.readers import read_source
+from alphatune.member.data.table import Reading
 from alphatune.member.learning.kinds import KINDS
 from alphatune.member.learning.kinds.base import Thresholds
 from alphatune.member.learning.network import Network
@@ -22,7 +24,20 @@ from alphatune.schema.decision import Aim, Decision
 
 
 def prepared(schema: Schema, data: Any, **reading: Any) -> Inputs:
-    return prepare_inputs(Path(data) if isinstance(data, str | os.PathLike) else data, schema, **reading)
+    return prepare_inputs(_source(data), schema, **reading)
+
+
+def column_titles(schema: Schema, data: Any) -> dict[str, str]:
+    """How `data` spells the name of each column that the model needs."""
+    names = tuple(feature.name for feature in schema.features)
+    table = read_source(_source(data), Reading(schema.label, schema.columns, features=names, labelled=False))
+    if lacking := [name for name in names if name not in table.titles]:
+        raise InputError(table.lacks(lacking[0], "which the model needs"))
+    return table.titles
+
+
+def _source(data: Any) -> Any:
+    return Path(data) if isinstance(data, str | os.PathLike) else data
 
 
 @reporting_memory()

@@ -137,7 +137,7 @@ def outputs_in(returned: Any, rows: int, any_shape: bool = False) -> Tensor:
     if (
         not any_shape
         and outputs.ndim > 2
-        and len(outputs) == rows
+        and outputs.shape[0] == rows
         and outputs.numel() == rows * max(outputs.shape[1:])
     ):
         return outputs.flatten(1)

@@ -98,7 +98,7 @@ class Network:
             outputs = self.module(inputs)
         else:
             outputs = torch.func.functional_call(self.module, dict(parameters), (inputs,))
-        outputs = outputs_in(outputs, len(inputs), self.convention.any_shape)
+        outputs = outputs_in(outputs, inputs.shape[0], self.convention.any_shape)
         return self.convention.to_logits(outputs.to(self.precision))
 
     def state_dict(self) -> dict[str, Any]:

@@ -1,0 +1,68 @@
+"""Writing a model in a form that other programs read. The suffix of the file chooses the form."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from alphatune.errors import InputError
+from alphatune.extras import import_extra
+from alphatune.records import files
+from alphatune.wording import listing
+
+if TYPE_CHECKING:
+    from alphatune.member.learning.kinds.base import Thresholds
+    from alphatune.member.learning.model_file import ModelCard
+    from alphatune.member.learning.network import Network
+
+
+@dataclass(frozen=True)
+class Exportable:
+    path: Path
+    """The model file."""
+    card: "ModelCard"
+    network: "Callable[[], Network]"
+    """It is built only for a form that needs it."""
+    thresholds: "Thresholds"
+    like: Any
+    """Data whose spelling of the columns' names is wanted, if any."""
+
+
+@dataclass(frozen=True)
+class Exported:
+    """What was written, and how to use it."""
+
+    path: Path
+    inputs: Sequence[tuple[str, str, str]] = ()
+    """The name, the type and shape, and the meaning of each of a graph's inputs."""
+    outputs: Sequence[str] = ()
+    notes: Sequence[str] = ()
+
+
+def export(model: Exportable, out: Path) -> Exported:
+    if out.suffix.lower() not in WRITERS:
+        endings = listing([suffix for suffix in WRITERS if suffix]).replace(" and ", " or ")
+        raise InputError(f"{out}: the name of an export ends in {endings}")
+    if out.suffix and out.is_dir():
+        raise InputError(f"{out} is a directory; choose the name of a file")
+    return WRITERS[out.suffix.lower()](model, out)
+
+
+def _write_onnx(model: Exportable, out: Path) -> Exported:
+    for package in ("onnx", "onnxruntime", "onnxscript"):
+        import_extra(package, "onnx", "export to ONNX")
+    from alphatune.member.onnx_export import whole
+    from alphatune.member.prediction import column_titles
+
+    schema = model.card.data_schema
+    whole.require_exportable(schema)
+    titles = {} if model.like is None else column_titles(schema, model.like)
+    written = whole.export(model.network(), schema, model.card.edition, model.thresholds, titles)
+    files.write_atomically(out, written.SerializeToString())
+    inputs = [(i.name, whole.type_of(i), i.doc_string) for i in written.graph.input]
+    own = f"This is the own model of {model.card.owner}, which was fitted to its rows."
+    notes = [*written.doc_string.splitlines(), *([own] if model.card.owner else [])]
+    return Exported(out, inputs, [each.name for each in written.graph.output], notes)
+
+
+WRITERS: Mapping[str, Callable[[Exportable, Path], Exported]] = {".onnx": _write_onnx}

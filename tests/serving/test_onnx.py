@@ -1,0 +1,210 @@
+"""ONNX Runtime gives the predictions of `predict` on raw rows."""
+
+import sys
+
+import numpy as np
+import onnx
+import pandas as pd
+import pytest
+import torch
+from torch import nn
+
+import alphatune
+from alphatune import InputError
+from alphatune.schema import Feature, Schema, Target, TensorProfile
+from tests.markets import SHARED, command, needs_shared_data
+from tests.serving.graphs import assert_same, run, session_of, table_schema, untrained
+
+slow = pytest.mark.slow
+COLUMNS = (Feature(name="age", kind="number", mean=50, scale=9, flag_missing=True),)
+ROWS = pd.DataFrame({"age": [20, np.nan, 45, 58, 99]})
+TWO = (Target(name="p", mean=3, scale=100), Target(name="q"))
+
+
+def visits(seed, rows=150):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "Age": rng.normal(50, 10, rows).round(1),
+            "Home Town": rng.choice(["New York", "Zürich", "Oslo"], rows),
+            "Ward": rng.choice([1, 2, 10], rows),
+            "Seen": pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(900, size=rows), "D"),
+        }
+    )
+    is_ill = (frame["Age"] - 50) / 10 + (frame["Home Town"] == "Oslo") + rng.normal(0, 0.5, rows) > 1.6
+    return frame.mask(rng.random(frame.shape) < 0.1).assign(outcome=np.where(is_ill, "ill", "well"))
+
+
+def exported(model, folder):
+    model.export(folder / "model.onnx")
+    onnx.checker.check_model(folder / "model.onnx", full_check=True)
+    return session_of(folder / "model.onnx")
+
+
+def test_a_personal_model_gives_the_same_on_missing_cells_and_unseen_categories(tmp_path, capsys):
+    members = {"a": {"data": visits(0), "bid": "10", "recall": 0.95}, "b": {"data": visits(1)}}
+    task = {"label": "outcome", "categorical": ["ward"]}
+    keys = {"edition": 2, "rounds": 4, "rules": {"reserve": "1"}, "personal": {"trees": False}}
+    result = alphatune.run(alphatune.Market(members=members, task=task, **keys), tmp_path / "run")
+    new, file, out = visits(2), tmp_path / "new.csv", tmp_path / "a.onnx"
+    new.loc[:3, "Home Town"], new.loc[4:5, "Ward"] = ["Lima", " NEW  york", "n/a", "zürich"], 7
+    new.to_csv(file, index=False)
+    status, said, _ = command(
+        capsys, "export", tmp_path / "run", "--member", "a", "--out", out, "--like", file
+    )
+    assert status == 0 and "'Home Town' string[rows]" in said and "own model of a" in said
+    session, rows, predicted = session_of(out), pd.read_csv(file), result.predict(file, member="a")
+    assert_same(run(session, rows), predicted)
+    assert_same(run(session, rows[:1]), predicted[:1])
+    assert ((predicted["prediction"] == "ill") != (predicted["probability_ill"] > 0.5)).any()
+    assert b"network.py" not in out.read_bytes()
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        pytest.param({"kind": "classification", "classes": ("-1", "2", "10")}, marks=slow),
+        pytest.param({"kind": "regression", "labels": TWO}, marks=slow),
+        {"kind": "multilabel", "labels": TWO},
+        {"kind": "survival", "event": "died", "target_scale": 400, "horizons": (30, 365)},
+        pytest.param({"kind": "classification", "classes": ("False", "True")}, marks=slow),
+        {"kind": "regression", "target_mean": 1e6, "target_scale": 5e4},
+    ],
+    ids=lambda fields: fields["kind"],
+)
+def test_every_kind_gives_its_columns(fields, tmp_path):
+    model = untrained(tmp_path, table_schema(*COLUMNS, **fields), name="linear")
+    assert_same(run(exported(model, tmp_path), ROWS), model.predict(ROWS))
+
+
+def test_the_built_in_cnn_takes_images_of_another_size(tmp_path):
+    schema = Schema(kind="classification", classes=("cat", "dog"), is_image=True, input_shape=(3, 40, 36))
+    model = untrained(tmp_path, schema, name="cnn")
+    pixels = np.random.default_rng(1).integers(256, size=(3, 50, 31, 3), dtype=np.uint8)
+    assert_same(run(exported(model, tmp_path), pixels), model.predict(pd.DataFrame({"image": list(pixels)})))
+
+
+class OneLogit(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Embedding(9, 4), nn.Flatten(), nn.BatchNorm1d(20), nn.Linear(20, 1))
+
+    def forward(self, tokens):
+        return {"logits": self.layers(tokens).sigmoid().squeeze()}
+
+
+class Recurrent(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embed, self.lstm, self.head = (
+            nn.Embedding(9, 4),
+            nn.LSTM(4, 6, batch_first=True),
+            nn.Linear(6, 2),
+        )
+
+    def forward(self, tokens):
+        return self.head(self.lstm(self.embed(tokens))[0][:, -1])
+
+
+def attention():
+    layer = nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)
+    return nn.Sequential(nn.Embedding(9, 4), layer, nn.Flatten(), nn.Linear(20, 2), nn.Softmax(dim=1))
+
+
+@pytest.mark.parametrize(
+    "factory", [OneLogit, *(pytest.param(f, marks=slow) for f in (Recurrent, attention))]
+)
+def test_a_users_own_model_takes_any_number_of_rows(factory, tmp_path):
+    schema = Schema(kind="classification", classes=("0", "1"), input_shape=(5,), input_dtype="int64")
+    model, tokens = untrained(tmp_path, schema, factory), torch.arange(100).reshape(20, 5) % 9
+    session = exported(model, tmp_path)
+    for rows in (1, 20):
+        assert_same(run(session, tokens[:rows]), model.predict(tokens[:rows]))
+
+
+def test_arrays_keep_their_shape(tmp_path):
+    masks = TensorProfile(shape=(2, 4, 4), dtype="float32")
+    schema = Schema(kind="custom", input_shape=(1, 4, 4), target_array=masks)
+    model = untrained(tmp_path, schema, lambda: nn.Sequential(nn.Conv2d(1, 2, 1), nn.Sigmoid()))
+    session, inputs = exported(model, tmp_path), torch.linspace(-2, 2, 48).reshape(3, 1, 4, 4)
+    assert_same(run(session, inputs), model.predict(inputs))
+    with pytest.raises(Exception, match="no finite output"):
+        run(session, inputs * np.nan)
+
+
+class Branching(nn.Linear):
+    def forward(self, inputs):
+        return super().forward(inputs if inputs.sum() > 0 else -inputs)
+
+
+class Centring(nn.Linear):
+    def forward(self, inputs):
+        return super().forward(inputs - inputs.mean(dim=0))
+
+
+@pytest.mark.parametrize(
+    ("layer", "reason"),
+    [(Branching, "must not branch"), pytest.param(Centring, "gives another 'prediction'", marks=slow)],
+)
+def test_a_model_that_onnx_cannot_follow_is_refused(layer, reason, tmp_path, capfd):
+    with pytest.raises(InputError, match=reason):
+        untrained(tmp_path, table_schema(*COLUMNS), lambda: layer(2, 1)).export(tmp_path / "model.onnx")
+    assert not (tmp_path / "model.onnx").exists() and capfd.readouterr() == ("", "")
+
+
+def test_text_is_refused_by_its_column(tmp_path):
+    model = untrained(tmp_path, table_schema(*COLUMNS, Feature(name="note", kind="free_text", size=8)))
+    with pytest.raises(InputError, match="reads text from 'note'"):
+        model.export(tmp_path / "model.onnx")
+
+
+def test_a_missing_library_gets_the_command_that_installs_it(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxscript", None)
+    with pytest.raises(InputError, match=r'needs the package onnxscript.*pip install "\.\[onnx\]"'):
+        untrained(tmp_path, table_schema(*COLUMNS)).export(tmp_path / "model.onnx")
+
+
+def test_an_export_cannot_replace_the_model_file(tmp_path):
+    model = untrained(tmp_path, table_schema(*COLUMNS))
+    with pytest.raises(InputError, match=r"ends in .*\.onnx"):
+        model.export(model.path)
+
+
+ADULT = [
+    "age",
+    "workclass",
+    "fnlwgt",
+    "education",
+    "education-num",
+    "marital-status",
+    "occupation",
+    "relationship",
+    "race",
+    "sex",
+    "capital-gain",
+    "capital-loss",
+    "hours-per-week",
+    "native-country",
+    "income",
+]
+
+
+@slow
+@needs_shared_data
+@pytest.mark.parametrize("name", ["bird strikes", "adult"])
+def test_real_tables_give_the_same_as_pandas_reads_them(name, tmp_path):
+    if name == "adult":
+        file, task = SHARED / "adult/adult.data", {"label": "income", "columns": ADULT}
+        rows = pd.read_csv(file, names=ADULT)
+        members = {"a": {"data": rows[:1500]}, "b": {"data": rows[1500:3000]}}
+    else:
+        file, task = (
+            SHARED / "bird_strikes/united.csv",
+            {"label": "disrupted", "categorical": ["ac_mass", "birds_struck"]},
+        )
+        rows = pd.read_csv(file)
+        members = {"a": {"data": file.with_stem("northwest")}, "b": {"data": file.with_stem("usair")}}
+    keys = {"edition": 2, "rounds": 3, "rules": {"reserve": "1"}, "personal": {"trees": False}}
+    result = alphatune.run(alphatune.Market(members=members, task=task, **keys), tmp_path / "run", workers=1)
+    session = exported(alphatune.load_model(result.directory, member="a"), tmp_path)
+    assert_same(run(session, rows), result.predict(file, member="a"))

@@ -1,0 +1,168 @@
+"""A graph prepares raw cells and pixels as `predict` does, or else fails. It never differs silently."""
+
+import unicodedata
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
+
+from alphatune import InputError
+from alphatune.member.prediction import prepared
+from alphatune.schema import Feature, Schema, fold
+from tests.serving.graphs import preparation, run, table_schema
+
+WORDS = [
+    "New York",
+    "Straße",
+    "Zürich",
+    "İzmir",
+    "Việt",
+    "ΟΔΟΣ",
+    "ガス",
+    "서울",
+    "a.b (c)*",
+    "m²",
+    "True",
+    "2-10",
+]
+NUMBERS = ["0", "1", "-2", "0.5", "10", "1234.5"]
+CATEGORY = Feature(name="x", kind="category", categories=(*map(fold, WORDS), *NUMBERS), flag_missing=True)
+DATE = Feature(name="x", kind="date", mean=19_000, scale=4_000, flag_missing=True)
+NUMBER = Feature(name="x", kind="number", mean=3, scale=2, knots=(-1, 0, 0.3, 2), flag_missing=True)
+SESSIONS = {feature: preparation(table_schema(feature)) for feature in (CATEGORY, DATE, NUMBER)}
+repeatably = settings(derandomize=True, deadline=None, max_examples=60)
+
+
+def in_graph(feature, cells):
+    return run(SESSIONS[feature], pd.DataFrame({"x": pd.Series(cells, dtype=object)}))["prepared"]
+
+
+def in_predict(feature, cells):
+    frame = pd.DataFrame({"x": pd.Series(cells, dtype=object), "beside": 1})
+    return prepared(table_schema(feature), frame).take(slice(None)).numpy()
+
+
+def assert_prepared_alike(feature, cells):
+    assert in_graph(feature, cells) == pytest.approx(in_predict(feature, cells), abs=1e-6)
+
+
+def test_numbers_are_scaled_clipped_ramped_and_flagged():
+    assert_prepared_alike(NUMBER, [np.nan, 3.0, 1.0, 3.3, 7.0, -1e9, 1e20])
+
+
+def test_categories_meet_in_any_case_spacing_or_composition():
+    ways = (str, str.upper, str.swapcase, lambda word: f"\ufeff {word}\t".replace(" ", " \xa0"))
+    cells = [unicodedata.normalize(form, way(w)) for w in WORDS for way in ways for form in ("NFC", "NFD")]
+    assert_prepared_alike(CATEGORY, [*cells, "ＮＥＷ\u3000ＹＯＲＫ", "ｶﾞｽ", "Viê\u0323t", True])
+    assert in_graph(CATEGORY, cells).sum(axis=1).tolist() == [1] * len(cells)
+
+
+def test_codes_meet_as_pandas_reads_them():
+    assert_prepared_alike(CATEGORY, [1, 1.0, "01", "+1.", -2.0, ".50", "-0.0", 10, 100, 1234.5, "0.05"])
+
+
+def test_missing_and_unseen_cells_have_no_category():
+    cells = [
+        None,
+        np.nan,
+        pd.NA,
+        "",
+        " ? ",
+        "N/A",
+        "Paris",
+        "new",
+        "newyork",
+        "Größe",
+        "नमस्ते",
+        "11-100",
+        "a\nb",
+    ]
+    assert_prepared_alike(CATEGORY, cells)
+    assert not in_graph(CATEGORY, cells)[:, :-1].any()
+
+
+@repeatably
+@given(st.lists(st.text("0125.,-+e $%()sSßſtraeTRUE２²ᵉm\u200b\u0301", max_size=6), min_size=8, max_size=8))
+def test_a_cell_is_prepared_as_predict_does_or_refused(cells):
+    accepted = []
+    for cell in cells:
+        try:
+            in_graph(CATEGORY, [cell])
+            accepted.append(cell)
+        except InvalidArgument as error:
+            assert "rare spelling" in str(error)
+    frame = pd.DataFrame({"x": [*accepted, "0.5"], "beside": 1})
+    expected = prepared(table_schema(CATEGORY), frame, decimal=".").take(slice(None))
+    assert in_graph(CATEGORY, [*accepted, "0.5"]).tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "%Y-%m-%d",
+        "%Y-%m-%dT%H:%M:%S.%fZ",
+        "%Y/%m/%d %H:%M",
+        "%Y-%m-%d %H:%M:%S-05:30",
+        "%Y-%m-%dT%H:%M:%S+0100",
+        "%m/%d/%Y %I:%M:%S %p",
+        "%d.%m.%Y",
+        "%d-%b-%Y %H:%M",
+        "%A, %B %d, %Y",
+    ],
+)
+def test_dates_are_read_in_their_usual_spellings(spelling):
+    seconds = np.random.default_rng(0).uniform(-2e9, 3e9, 200)
+    stamps = [*pd.to_datetime(seconds, unit="s"), datetime(2024, 2, 29), datetime(2000, 12, 31, 12)]
+    assert_prepared_alike(DATE, [*(stamp.strftime(spelling) for stamp in stamps), "", None])
+
+
+def test_dates_are_read_without_leading_zeros_and_as_pandas_holds_them():
+    assert_prepared_alike(DATE, ["7/22/1994 0:00:00", "5/4/1991 9:05", "1st Sept 2020", "2024-1-5"])
+    assert_prepared_alike(DATE, [pd.Timestamp("2024-01-31 08:30", tz="Asia/Kolkata"), pd.NaT])
+
+
+@pytest.mark.parametrize(
+    ("feature", "cell", "reason"),
+    [
+        (NUMBER, np.inf, "infinite"),
+        (DATE, "2023-02-29", "not a usable date"),
+        (DATE, "soon", "not a usable date"),
+        (DATE, "1/2/24", "not a usable date"),
+        (DATE, "5/4/1991", "whether the day or the month"),
+    ],
+)
+def test_what_predict_refuses_stops_the_graph_too(feature, cell, reason):
+    with pytest.raises(InputError):
+        in_predict(feature, [cell])
+    with pytest.raises(InvalidArgument, match=f"column 'x'.*{reason}"):
+        in_graph(feature, [cell])
+
+
+@pytest.mark.parametrize("cell", ["1,234.5", "50%", "1e1", "ᵀrue", "new yo\u200brk"])
+def test_a_rare_spelling_of_a_known_category_stops_the_graph(cell):
+    assert in_predict(CATEGORY, [cell]).any()
+    with pytest.raises(InvalidArgument, match="rare spelling"):
+        in_graph(CATEGORY, [cell])
+
+
+def image_schema(depth):
+    scaling = {"channel_means": (0.4, 0.5, 0.6)[:depth], "channel_scales": (0.2, 0.3, 0.1)[:depth]}
+    return Schema(kind="regression", is_image=True, input_shape=(depth, 12, 16), **scaling)
+
+
+@repeatably
+@given(st.integers(1, 90), st.integers(1, 90), st.sampled_from([1, 3]), st.sampled_from([1, 3]))
+def test_images_of_any_size_and_colours_become_the_same_pixels(height, width, colours, depth):
+    pixels = np.random.default_rng(0).integers(256, size=(2, height, width, colours), dtype=np.uint8)
+    expected = prepared(image_schema(depth), pd.DataFrame({"image": list(pixels)})).take(slice(None))
+    found = run(preparation(image_schema(depth)), pixels)["prepared"]
+    assert np.abs(found - expected.numpy()).max() < 1e-5
+
+
+def test_transparency_stops_the_graph():
+    with pytest.raises(InvalidArgument, match="1 or 3 colours"):
+        run(preparation(image_schema(3)), np.zeros((1, 4, 4, 4), np.uint8))
