@@ -5,6 +5,11 @@ import pandas as pd
 import torch
 
 import alphatune
+from alphatune.api.market import resolved
+from alphatune.coordinator.agreement import agree
+from alphatune.member.data import open_data
+from alphatune.member.learner import Learner
+from alphatune.member.learning.builder import ModelBuilder
 
 WORDS = [f"w{number}" for number in range(12)]
 
@@ -41,3 +46,11 @@ def market(base, data=None, task=None, **keys):
     usual = {"edition": 2, "rounds": 2, "appraisal": {"folds": 2}, "training": {"lr": 0.01, "batch_size": 16}}
     task = {"kind": "language", "base_model": str(base)} | (task or {})
     return alphatune.Market(members=members, task=task, rules={"reserve": "5"}, **usual | keys)
+
+
+def learner(base, data, task=None, **keys):
+    """A member with these rows, once the schema is agreed."""
+    parts = resolved(market(base, [data, texts(1)], task, **keys))
+    own = open_data("a", parts.configs["a"], parts.terms.task, 0)
+    schema = agree({"a": own.profile}, parts.terms.task).schema
+    return Learner.of("a", own, ModelBuilder(parts.terms, parts.plugins), schema, torch.device("cpu"))

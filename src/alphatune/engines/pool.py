@@ -47,6 +47,8 @@ class Pool(ExitStack):
         self._local, self._context, self._configs, self._plugins = local, context, configs, plugins
         self._always = processes is not None
         cores = min(_MOST_PROCESSES, joblib.cpu_count() // context.terms.training.threads)
+        if context.terms.task.facts.is_language_model:  # Each process would hold a base model of any size.
+            cores = 1
         on_cores = all(member.device == runtime.CPU for member in local.members.values())
         movable = on_cores and not plugins.given and all(map(_is_on_disk, configs.values()))
         self._unstarted = share_out(context.rows, max(1, processes or cores))[1:] if movable else []

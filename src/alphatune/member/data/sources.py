@@ -35,6 +35,7 @@ def readings(config: MemberConfig, task: TaskTerms, folder: Path = Path()) -> di
         ignored=tuple(map(fold, task.ignore)),
         other_labels=task.label_columns[1:],
         weight=task.weight,
+        by_line=task.facts.is_language_model,
         folder=folder,
     )
     return {

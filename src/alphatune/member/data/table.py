@@ -38,6 +38,8 @@ class Reading:
     other_labels: tuple[str, ...] = ()
     """The columns after `label` from which the targets are made."""
     weight: str | None = None
+    by_line: bool = False
+    """Whether a .txt file is plain text with one row on each line, and not a table."""
     folder: Path = Path()
     """The folder from which the path of a pretrained model starts, which is that of the market file."""
 

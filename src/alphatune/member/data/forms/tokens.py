@@ -35,7 +35,7 @@ class TokenForm:
         """Each text stays one row, however long it is."""
         assert schema.tokens
         name = fold(schema.label)
-        table = read_source(_as_table(source, name), replace(reading, features=(name,)))
+        table = read_source(_as_table(source, name), replace(reading, features=(name,), by_line=True))
         if name not in table.titles:
             raise InputError(table.lacks(schema.label, "the text"))
         texts = BaseModel.agreed(schema.tokens, reading.folder).tokenize(texts_in(table, name))

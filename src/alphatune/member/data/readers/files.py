@@ -7,6 +7,7 @@ from typing import IO
 import pyarrow as pa
 
 from alphatune.errors import InputError
+from alphatune.member.data.readers import lines
 from alphatune.member.data.readers.archives import OPENERS, unpack
 from alphatune.member.data.readers.delimited import read_delimited
 from alphatune.member.data.readers.folders import read_folder
@@ -58,7 +59,8 @@ def read_path(origin: str, path: Path, reading: Reading) -> Table:
             raise InputError(f"{origin}: there is no such file or folder. Check the path.")
         suffix, file = open_file(origin, path)
         with file:
-            return _reader(origin, suffix)(origin, file, reading)
+            is_plain = reading.by_line and suffix == lines.SUFFIX
+            return (lines.read_lines if is_plain else _reader(origin, suffix))(origin, file, reading)
     except OSError as error:
         raise InputError(f"{origin}: it cannot be read ({error.strerror or gist(error)}).") from None
 
