@@ -32,7 +32,9 @@ def licence_lines() -> list[str]:
     files = (file for package in ("numpy", "pandas", "pyarrow") for file in metadata.files(package) or ())
     text = " ".join(file.read_text("utf-8") for file in files if file.name.startswith("LICENSE"))
     sentences = re.findall(r"\. ([A-Z][a-z]+ [A-Za-z ,'-]+)", " ".join(text.split()))
-    return sorted({" ".join(each.split()[: WORDS[-1]]) for each in sentences if len(each.split()) >= WORDS[0]})
+    return sorted(
+        {" ".join(each.split()[: WORDS[-1]]) for each in sentences if len(each.split()) >= WORDS[0]}
+    )
 
 
 def members(seed: int) -> dict[str, dict[str, object]]:
@@ -58,10 +60,11 @@ def market(seed: int) -> alphatune.Market:
     return alphatune.Market(
         edition=2,
         seed=seed,
-        rounds=3,
+        rounds=4,
         task={"kind": "language", "base_model": "distilbert/distilgpt2"},
-        training={"steps": 2},
-        appraisal={"folds": 3},
+        training={"steps": 2, "lr": 0.004},
+        personal={"rounds": 1},
+        appraisal={"folds": 2},
         rules={"reserve": "10"},
         members=members(seed),
     )

@@ -40,7 +40,7 @@ def test_members_whose_weights_or_tokenizers_differ_cannot_agree(base, tmp_path,
     save_base(tmp_path / "b" / "base", **change)
     task, config = market("base").terms.task, MemberConfig(data=texts(0))
     profiles = {name: open_data(name, config, task, 0, folder=tmp_path / name).profile for name in "ab"}
-    with pytest.raises(InputError, match="different weights or tokenizers .* at a; .* at b"):
+    with pytest.raises(InputError, match=r"different weights or tokenizers .* at a; .* at b"):
         agree(profiles, task)
 
 
@@ -114,7 +114,7 @@ def without_a_tokenizer(folder):
         (as_a_pickle, "never opened"),
         (with_its_own_code, "never run"),
         (as_a_masked_model, "sees the tokens that it is to predict"),
-        (without_a_layer, "lacks the weights"),
+        (without_a_layer, "its weights lack"),
         (without_a_tokenizer, "tokenizer"),
     ],
 )

@@ -14,8 +14,10 @@ from tests.language.tiny import learner, texts
 
 
 def trained(member):
-    return member.trainer().train(member.initial, member.terms.training.hyperparameters(), 1).update.applied_to(
-        member.initial
+    return (
+        member.trainer()
+        .train(member.initial, member.terms.training.hyperparameters(), 1)
+        .update.applied_to(member.initial)
     )
 
 
@@ -27,7 +29,9 @@ def test_the_loss_per_token_is_that_of_transformers_with_padding_masked(base):
     mask = tokens >= 0
     assert len(set(mask.sum(dim=1).tolist())) > 1
     theirs = member.network.module(
-        input_ids=(tokens * mask)[:, :24], attention_mask=mask[:, :24], labels=tokens.where(mask, -100)[:, :24]
+        input_ids=(tokens * mask)[:, :24],
+        attention_mask=mask[:, :24],
+        labels=tokens.where(mask, -100)[:, :24],
     ).loss.item()
     assert scorer.score("loss", predictions) == pytest.approx(theirs, rel=1e-5)
     assert scorer.score("perplexity", predictions) == pytest.approx(np.exp(theirs), rel=1e-5)
@@ -73,7 +77,9 @@ def test_what_a_model_believes_of_word_frequencies_does_not_move_the_pilots_grad
 @given(st.integers(0, 1000), st.integers(1, 30))
 def test_under_the_offsets_each_token_is_expected_as_often_as_it_occurs(seed, vocabulary):
     generator = torch.Generator().manual_seed(seed)
-    tokens = torch.cat([torch.arange(vocabulary), torch.randint(min(3, vocabulary), (50,), generator=generator)])
+    tokens = torch.cat(
+        [torch.arange(vocabulary), torch.randint(min(3, vocabulary), (50,), generator=generator)]
+    )
     logits = 3 * torch.randn(len(tokens), vocabulary, generator=generator)
     weights = 0.5 + torch.rand(len(tokens), generator=generator)
     expected = weights @ (logits + frequency_offsets(logits, tokens, weights)).softmax(dim=1)

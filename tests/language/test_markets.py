@@ -1,14 +1,11 @@
 """Markets in which adapters on a language model are trained from text."""
 
-import json
-import os
 import shutil
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import safetensors.torch
-import torch
 
 import alphatune
 from alphatune.errors import InputError
@@ -37,7 +34,9 @@ def test_predict_gives_each_texts_loss_and_their_mean_by_token_is_the_score(resu
     assert list(said) == ["tokens", "loss", "perplexity"]
     assert said.tokens.tolist() == [len(text.split()) + 1 for text in texts(9).text]
     mean = np.average(said.loss, weights=said.tokens)
-    assert result.scores["a"]["personal"] == pytest.approx({"loss": mean, "perplexity": np.exp(mean)}, rel=1e-5)
+    assert result.scores["a"]["personal"] == pytest.approx(
+        {"loss": mean, "perplexity": np.exp(mean)}, rel=1e-5
+    )
     assert result.predict(texts(9, shuffled=True), member="a").loss.mean() > said.loss.mean() + 0.3
 
 
@@ -110,7 +109,7 @@ def test_a_model_file_refuses_a_base_that_has_changed_since(base, tmp_path):
     copy = shutil.copytree(base, tmp_path / "base")
     result = alphatune.run(market(copy, rounds=1, appraisal={"folds": 1}), tmp_path / "run")
     save_base(tmp_path / "other", seed=1).joinpath("model.safetensors").replace(copy / "model.safetensors")
-    with pytest.raises(InputError, match="not those of the .* that the members agreed on"):
+    with pytest.raises(InputError, match=r"not those of the .* that the members agreed on"):
         result.predict(["w0 w1"])
 
 

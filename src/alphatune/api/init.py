@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from alphatune.api import private_proposal
-from alphatune.api.proposal import Proposal, model_from
+from alphatune.api.proposal import USUAL_BASE_MODEL, Proposal, model_from
 from alphatune.errors import InputError
 from alphatune.schema import Kind, Profile, Schema, fold
 from alphatune.terms import MemberConfig, TaskTerms
@@ -39,12 +39,14 @@ def init(
     epsilon: float | None = None,
     text: str | Sequence[str] | None = None,
     encoder: str | os.PathLike[str] | None = None,
+    base_model: str | os.PathLike[str] | None = None,
 ) -> Path:
     """Write a market with a member for each file, and see that they can agree a schema.
 
     If they cannot, the file is still written, as a draft in which to follow the advice of the `InputError`.
     With `epsilon` the market is private, and its declarations are proposed too. Without `text`, the
     columns that hold sentences are proposed as text. `encoder` is the hub name or folder of a model for them.
+    Files of text alone get a language model, as do any with `base_model`, which names the one to adapt.
     """
     out, members = Path(out), _name_members([Path(file) for file in files])
     if os.path.lexists(out) and not _is_unedited_draft(out):
@@ -53,13 +55,19 @@ def init(
         raise InputError(*(f"{path}: there is no such file or folder. Check the path." for path in absent))
     how = {"encoding": encoding, "delimiter": delimiter, "decimal": decimal, "sheet": sheet}
     given = {"label": label, "columns": columns or None, "classes": classes, "event": event, "weight": weight}
-    kind = kind or ("survival" if event else None)
+    kind = kind or ("survival" if event else "language" if base_model else None)
+    if not (kind or classes or encoder) and label == "label" and _holds_text_alone(members, columns, how):
+        kind = "language"
+    given |= {"base_model": model_from(out, base_model)} if base_model else {}
     given |= {"kind": kind} if kind else {}
     given |= {"text": text or (), "encoder": model_from(out, encoder) if encoder else None}
     proposal = Proposal(TaskTerms.model_validate(given), members, how)
     proposal.privacy = None if epsilon is None else private_proposal.budget(epsilon)
     try:
-        _examine(proposal, out.absolute().parent, keep_kind=bool(kind or classes), find_text=text is None)
+        if proposal.task.facts.is_language_model:
+            _examine_texts(proposal, out.absolute().parent)
+        else:
+            _examine(proposal, out.absolute().parent, keep_kind=bool(kind or classes), find_text=text is None)
     except InputError as error:
         draft = proposal.text(out)
         _write(out, _draft_line(draft) + draft)
@@ -110,6 +118,37 @@ def _examine(proposal: Proposal, folder: Path, keep_kind: bool, find_text: bool)
     if proposal.privacy:
         unfit = private_proposal.propose(proposal.schema).left_out
         proposal.ignored |= {found.titles[name]: "no private form; give it as a number" for name in unfit}
+
+
+def _holds_text_alone(
+    members: Mapping[str, Path], columns: Sequence[str] | None, how: dict[str, Any]
+) -> bool:
+    from alphatune.member.data.table import Reading
+    from alphatune.member.data.text_survey import holds_text_alone
+
+    return holds_text_alone(members, Reading("text", tuple(columns or ()) or None, **how))
+
+
+def _examine_texts(proposal: Proposal, folder: Path) -> None:
+    """Propose a language model. A base that the user has not chosen is not downloaded to try it."""
+    from alphatune.member.data.table import Reading
+    from alphatune.member.data.text_survey import text_and_others
+
+    given = proposal.task
+    proposal.task = task = given.model_copy(update={"base_model": given.base_model or USUAL_BASE_MODEL})
+    if proposal.privacy:
+        proposal.privacy = None
+        raise InputError("--epsilon: a language model has no private form, so this market is not private.")
+    if problems := list(target_problems(task)):
+        raise InputError(*problems)
+    how: dict[str, Any] = dict(proposal.reading)
+    reading = Reading(task.label_columns[0], task.columns, **how)
+    text, others = text_and_others(proposal.members, reading, is_named=bool(task.text))
+    proposal.ignored = {title: "not the text" for title in others if fold(title) != fold(task.weight or "")}
+    proposal.task = task.model_copy(update={"text": (text,), "missing_labels": "skip"})
+    if given.base_model:
+        configs = {name: MemberConfig(data=path, **how) for name, path in proposal.members.items()}
+        proposal.schema = _rehearse(configs, proposal.task, folder)[1]
 
 
 def _name_members(paths: list[Path]) -> dict[str, Path]:

@@ -10,10 +10,12 @@ from pathlib import Path
 from alphatune.api import private_proposal
 from alphatune.schema import Schema
 from alphatune.terms import TaskTerms
+from alphatune.terms.presets import LANGUAGE_ROUNDS
 from alphatune.terms.privacy.keys import PrivacyTerms
 from alphatune.terms.task import TASK_KINDS
 
 RESERVE = 100
+USUAL_BASE_MODEL = "distilbert/distilgpt2"
 _MANY_CLASSES = 32
 _USUAL_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -24,7 +26,7 @@ edition = 2  # fixes every default, so that this file keeps its meaning in later
 # name = "Our market, 2027 Q1"  # shown on every page and statement
 preset = "recommended"  # or "paper"
 seed = 0
-rounds = 30
+rounds = {rounds}
 
 [task]
 {task}
@@ -57,8 +59,11 @@ class Proposal:
     privacy: PrivacyTerms | None = None
 
     def text(self, out: Path) -> str:
+        is_language_model = self.task.facts.is_language_model
+        lines = self._language_lines() if is_language_model else self._label_lines()
         return _TEMPLATE.format(
-            task="\n".join([*self._label_lines(), *self._column_lines()]),
+            rounds=LANGUAGE_ROUNDS if is_language_model else 30,
+            task="\n".join([*lines, *self._column_lines()]),
             privacy="".join(f"{line}\n" for line in self._privacy_lines()),
             count=len(self.members),
             halfway=f"{RESERVE * len(self.members):,}",
@@ -87,6 +92,16 @@ class Proposal:
             "[privacy]  # for each row over the whole market; a member's table may set a lower epsilon",
             f"epsilon = {self.privacy.epsilon}",
             f"delta = {self.privacy.delta}  # keep it well under one over a member's rows",
+        ]
+
+    def _language_lines(self) -> list[str]:
+        task, tokens = self.task, self.schema.tokens if self.schema else None
+        return [
+            f'kind = "{task.kind}"  # adapters learn to continue the text, which needs no label',
+            f"base_model = {_toml(task.base_model or '')}  # a folder, or a name on the Hugging Face hub",
+            'model = "lora"  # or "package.module:factory"',
+            *([f"max_tokens = {tokens.max_tokens}  # a longer text is cut into passages"] if tokens else []),
+            *([f"weight = {_toml(task.weight)}  # how much each row counts"] if task.weight else []),
         ]
 
     def _label_lines(self) -> list[str]:
@@ -129,7 +144,7 @@ class Proposal:
             lines.append(f"text = {_toml(self.task.text)}  # read as free text")
         if self.task.encoder:
             lines.append(f"encoder = {_toml(self.task.encoder)}  # a frozen model that embeds the text")
-        elif self.task.text:
+        elif self.task.text and not self.task.facts.is_language_model:
             lines.append(f'# encoder = "{_USUAL_ENCODER}"  # for English; without one, words are hashed')
         if self.group:
             lines.append(f"# group = {_toml(self.group)}  # keeps the rows that share it in one split")

@@ -30,7 +30,7 @@ def init(
     ] = None,
     out: Annotated[Path, Option(metavar="FILE", help="The market file to write.")] = Path("market.toml"),
     kind: Annotated[
-        Literal["classification", "regression", "multilabel", "survival"] | None,
+        Literal["classification", "regression", "multilabel", "survival", "language"] | None,
         Option(help="If not as proposed."),
     ] = None,
     event: Annotated[
@@ -57,6 +57,9 @@ def init(
     encoder: Annotated[
         str | None, Option(metavar="MODEL", help="The hub name or folder of a model to embed the text.")
     ] = None,
+    base_model: Annotated[
+        str | None, Option(metavar="MODEL", help="The hub name or folder of a language model to adapt.")
+    ] = None,
 ) -> None:
     """Look at the members' files and write a commented market file."""
     meanings = {
@@ -68,6 +71,7 @@ def init(
         label or "label",
         out,
         kind=kind,
+        base_model=base_model,
         event=event,
         weight=weight,
         columns=names(columns),

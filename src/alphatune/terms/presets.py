@@ -19,12 +19,12 @@ _TABLES = ("task", "rules", "training", "appraisal", "tuning", "personal", "audi
 _BY_OPTIMIZER = {"adamw": {"lr": 0.001, "momentum": 0.9}}
 _FAST = {"lr": 0.2, "weight_decay": 0.002, "server": "nesterov", "server_momentum": 0.8}
 """Training that fits a hard table in 30 rounds. It would overfit an easy one without early stopping."""
-_LANGUAGE_ROUNDS, _LANGUAGE_PILOT_ROUNDS = 8, 4
+LANGUAGE_ROUNDS, _LANGUAGE_PILOT_ROUNDS = 8, 4
 
 
 def _language_model(keys: Mapping[str, Any]) -> dict[str, Any]:
     """The keys with the defaults of adapters, which learn in a few costly passes and then overfit."""
-    rounds = keys.get("rounds", _LANGUAGE_ROUNDS)
+    rounds = keys.get("rounds", LANGUAGE_ROUNDS)
     has_long_pilots = isinstance(rounds, int) and rounds > _LANGUAGE_PILOT_ROUNDS
     defaults: Tables = {
         "task": {"missing_labels": "skip"},

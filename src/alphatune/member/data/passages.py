@@ -56,7 +56,7 @@ def cut_into_passages(
                 remedy = "Check `task.text`, or name the columns in `task.columns` if there is no header."
                 key = "group" if needed == task.group else "weight" if needed == task.weight else "text"
                 raise InputError(table.lacks(needed, f"`task.{key}`", remedy if key == "text" else ""))
-        texts = list(base.tokenize(texts_in(table, name)))
+        texts = list(base.tokenize(written_texts(table, name)))
         _check_blanks(table, name, np.flatnonzero([not len(text) for text in texts]), task, problems)
         tables[split] = _by_passage(table, texts, profile, task, reading.decimal, split)
     groups = tables["train"].frame[_GROUP]
@@ -67,12 +67,14 @@ def cut_into_passages(
     return kept, task.model_copy(update=changes)
 
 
-def texts_in(table: Table, name: str) -> list[str]:
+def written_texts(table: Table, name: str) -> list[str]:
     """A column's cells as they are written, with plain line ends, and "" for each that is blank."""
     cells, problems = table.frame[name].astype(object).tolist(), Problems()
     problems.add_rows(
         np.flatnonzero([isinstance(cell, bytes) or not pd.api.types.is_scalar(cell) for cell in cells]),
-        lambda row: f"{table.cell(row, name)}, which is not text. Give each row one string.",
+        lambda row: (
+            f"{table.place(row)}: column {quoted(table.titles[name])} is not text. Give it one string."
+        ),
     )
     problems.refuse()
     texts = ("" if pd.isna(cell) else str(cell).encode(errors="replace").decode() for cell in cells)

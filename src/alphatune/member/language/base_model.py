@@ -17,11 +17,11 @@ from alphatune.errors import InputError
 from alphatune.extras import import_extra
 from alphatune.member.learning import runtime
 from alphatune.member.pretrained import find_model, model_digest
-from alphatune.problems import gist, listed
+from alphatune.member.transformer_files import load_config, load_tokenizer, load_weights, quiet
+from alphatune.problems import gist
 from alphatune.schema import TokenProfile
 
 KEY = "task.base_model"
-_FROM_FILES = {"local_files_only": True, "trust_remote_code": False}
 _TEXTS_AT_ONCE = 1_000
 
 
@@ -36,11 +36,8 @@ class BaseModel:
         """The model that `name` means, as a path from `folder` or on the hub."""
         for module in ("transformers", "peft"):
             import_extra(module, "pretrained", KEY)
-        found = find_model(name, folder, KEY).resolve()
-        if (found / "adapter_config.json").exists():
-            raise InputError(f"{KEY}: {name} holds adapters. Merge them into it, or give the model alone.")
-        state = tuple((path.stat().st_size, path.stat().st_mtime_ns) for path in sorted(found.glob("*.*")))
-        return BaseModel(name, found, _digest(found, state))
+        found = find_model(name, folder, KEY)
+        return BaseModel(name, found, model_digest(found))
 
     @staticmethod
     def agreed(tokens: TokenProfile, folder: Path) -> "BaseModel":
@@ -56,9 +53,8 @@ class BaseModel:
     @property
     def positions(self) -> int | None:
         """The most tokens that the model reads at once, if it has a limit."""
-        with _loading(self) as transformers:
-            config = transformers.AutoConfig.from_pretrained(self.folder, **_FROM_FILES)
-        return getattr(config.get_text_config(), "max_position_embeddings", None)
+        with _loading(self) as (_, config):
+            return getattr(config.get_text_config(), "max_position_embeddings", None)
 
     def tokenize(self, texts: Sequence[str]) -> Iterator[NDArray[Any]]:
         """Each text's tokens between those for a start and an end. A blank text has none."""
@@ -81,38 +77,24 @@ def sharing_frozen_weights(module: nn.Module) -> nn.Module:
     return copy.deepcopy(module, {id(p): nn.Parameter(p.data, requires_grad=False) for p in frozen})
 
 
-@lru_cache
-def _digest(folder: Path, state: object) -> str:
-    """The files are hashed again only when their `state` changes."""
-    return model_digest(folder)
-
-
 @lru_cache(maxsize=1)
 def _tokenizer(base: BaseModel) -> Any:
-    with _loading(base) as transformers:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(base.folder, **_FROM_FILES)
-    # Without its files, a tokenizer is made with special tokens alone.
-    if len(tokenizer) <= len(tokenizer.all_special_ids):
-        raise InputError(f"{KEY}: {base.name} has no tokenizer. Save it into the same folder as the model.")
-    return tokenizer
+    with _loading(base) as (transformers, config):
+        return load_tokenizer(transformers, config, base.folder)
 
 
 @lru_cache(maxsize=1)
-def _module(base: BaseModel, dtype: torch.dtype) -> nn.Module:
-    with _loading(base) as transformers:
-        loaded = transformers.AutoModelForCausalLM.from_pretrained(
-            base.folder, dtype=dtype, use_safetensors=True, output_loading_info=True, **_FROM_FILES
-        )
-    module: Any = loaded[0].requires_grad_(False).eval()
-    remedy = "Give a causal language model, such as distilbert/distilgpt2."
-    if missing := sorted(loaded[1]["missing_keys"]):
-        raise InputError(f"{KEY}: {base.name} lacks the weights {listed(missing, 2)}. {remedy}")
-    if _looks_ahead(module):
-        raise InputError(f"{KEY}: {base.name} sees the tokens that it is to predict. {remedy}")
+def _module(base: BaseModel, dtype: torch.dtype) -> Any:
+    with _loading(base) as (transformers, config):
+        if type(config) not in (causal := transformers.MODEL_FOR_CAUSAL_LM_MAPPING):
+            raise ValueError(f"it is a {config.model_type}")
+        module = load_weights(causal[type(config)], config, base.folder, dtype=dtype)
+        if _looks_ahead(module.requires_grad_(False).eval()):
+            raise ValueError("it sees the tokens that it is to predict")
     for dropout in (part for part in module.modules() if isinstance(part, nn.Dropout)):
         dropout.p = 0.0  # In frozen layers it would only add noise to the updates that are paid for.
     module.name_or_path = module.config.name_or_path = base.name  # PEFT records it with the adapters.
-    return module  # type: ignore[no-any-return]
+    return module
 
 
 @torch.no_grad()
@@ -124,22 +106,14 @@ def _looks_ahead(module: nn.Module) -> bool:
 
 
 @contextmanager
-def _loading(base: BaseModel) -> Iterator[Any]:
-    """The library, without its progress bars. Loading draws nothing from the stream that seeds adapters."""
+def _loading(base: BaseModel) -> Iterator[tuple[Any, Any]]:
+    """The library and the model's settings. Loading draws nothing from the stream that seeds adapters."""
     transformers = import_extra("transformers", "pretrained", KEY)
-    logging = transformers.utils.logging
-    verbosity, has_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
     try:
-        with runtime.seeded(0):
-            yield transformers
+        with runtime.seeded(0), quiet(transformers.logging):
+            yield transformers, load_config(transformers, base.folder, "AutoModelForCausalLM")
     except Exception as error:
         raise InputError(
-            f"{KEY}: {base.name} cannot be loaded as a causal language model ({gist(error)}). It must be "
-            "of a kind that transformers knows, since code that comes with a model is never run."
+            f"{KEY}: {base.name} cannot be used ({gist(error)}). Give a causal language model, such as "
+            "distilbert/distilgpt2."
         ) from error
-    finally:
-        logging.set_verbosity(verbosity)
-        if has_bars:
-            logging.enable_progress_bar()

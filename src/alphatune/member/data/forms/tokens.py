@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from alphatune.errors import InputError
 from alphatune.member.data.batches import Indices, Take
 from alphatune.member.data.forms.base import Features, Sources, left_out
-from alphatune.member.data.passages import PADDING, Passages, texts_in
+from alphatune.member.data.passages import PADDING, Passages, written_texts
 from alphatune.member.data.readers import read_source
 from alphatune.member.data.table import Reading, Table
 from alphatune.member.language.base_model import BaseModel
@@ -38,7 +38,7 @@ class TokenForm:
         table = read_source(_as_table(source, name), replace(reading, features=(name,), by_line=True))
         if name not in table.titles:
             raise InputError(table.lacks(schema.label, "the text"))
-        texts = BaseModel.agreed(schema.tokens, reading.folder).tokenize(texts_in(table, name))
+        texts = BaseModel.agreed(schema.tokens, reading.folder).tokenize(written_texts(table, name))
         return table, Tokens(Passages(schema.tokens, list(texts)))
 
 

@@ -1,23 +1,20 @@
 """A frozen Hugging Face model with its tokenizer, loaded from the files that its digest covers."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
 import torch
 from numpy.typing import NDArray
 from torch.nn import functional
 
 from alphatune.extras import import_extra
 from alphatune.member.data.free_text.pooling import Pooling, settings_in
-from alphatune.member.pretrained import weight_files
+from alphatune.member.transformer_files import load_config, load_tokenizer, load_weights, quiet
 
 Tokens = dict[str, list[int]]
 
 _TOKENS_A_BATCH = 192
-_VOCABULARIES = ("tokenizer.json", "vocab.txt", "vocab.json", "*.model")
 _USUAL_TOKENS = 512
 """How many tokens are read if the model's configuration sets no limit."""
 _LETTERS_A_TOKEN = 50
@@ -28,13 +25,9 @@ class Transformer:
     def __init__(self, folder: Path, device: torch.device) -> None:
         """Raises whatever the libraries do for a folder that they cannot use."""
         transformers = import_extra("transformers", "pretrained", "task.encoder")
-        if not any(any(folder.glob(pattern)) for pattern in _VOCABULARIES):
-            raise ValueError("it has no tokenizer; save that into the same folder")
-        with _quiet(transformers.logging):
+        with quiet(transformers.logging):
             self._model = _load_model(transformers, folder).to(device).eval()
-            self._tokenizer = transformers.AutoTokenizer.from_pretrained(
-                folder, config=self._model.config, trust_remote_code=False, local_files_only=True
-            )
+            self._tokenizer = load_tokenizer(transformers, self._model.config, folder)
         self._tokenizer.truncation_side = "right"
         self._pooling, self._device = Pooling.of(folder), device
         own = settings_in(folder / "sentence_bert_config.json")
@@ -88,43 +81,7 @@ class Transformer:
 
 
 def _load_model(transformers: Any, folder: Path) -> Any:
-    """The library gets the settings and tensors, not the folder, whose files could name code to fetch."""
-    settings = settings_in(folder / "config.json")
-    kind = settings.pop("model_type", None)
-    if "AutoModel" in settings.get("auto_map", {}) or kind not in transformers.CONFIG_MAPPING:
-        raise ValueError("it needs code that is not in transformers, and such code is never run")
-    if "quantization_config" in settings:
-        raise ValueError("it is quantised; give the model from which it was made")
-    plain = {key: value for key, value in settings.items() if not key.startswith("_")}
-    config = transformers.AutoConfig.for_model(
-        kind, **{key: value for key, value in plain.items() if not key.endswith("_implementation")}
-    )
+    config = load_config(transformers, folder, "AutoModel")
     encoders = transformers.MODEL_FOR_TEXT_ENCODING_MAPPING
     architecture = (encoders if type(config) in encoders else transformers.MODEL_MAPPING)[type(config)]
-    tensors = {k: t for path in weight_files(folder) for k, t in safetensors.torch.load_file(path).items()}
-    with torch.random.fork_rng(devices=[]):
-        model, found = architecture.from_pretrained(
-            None,
-            config=config,
-            state_dict=tensors,
-            torch_dtype=torch.float32,
-            attn_implementation="eager",
-            output_loading_info=True,
-        )
-    if lacking := sorted(name for name in found["missing_keys"] if not name.startswith("pooler.")):
-        raise ValueError(f"its weights lack {lacking[0]}, which each member would draw at random")
-    return model
-
-
-@contextmanager
-def _quiet(logging: Any) -> Iterator[None]:
-    """Loading shows a progress bar, and reports the unused head of any model that has one."""
-    verbosity, has_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if has_bars:
-            logging.enable_progress_bar()
+    return load_weights(architecture, config, folder, dtype=torch.float32, attn_implementation="eager")
