@@ -58,7 +58,12 @@ def market(seed: int, budget: float | str, validation_rows: int, seller_rows: in
     frame, categories = adult()
     rng = np.random.default_rng(seed)
     ends = np.cumsum(
-        [*[round(seller_rows / SHARES["train"])] * len(SELLERS), BUYER_ROWS, TEST_ROWS, validation_rows]
+        [
+            *[round(seller_rows * sum(SHARES.values()) / SHARES["train"])] * len(SELLERS),
+            BUYER_ROWS,
+            TEST_ROWS,
+            validation_rows,
+        ]
     )
     *sold, own, test, validation, _ = (
         frame.iloc[rows] for rows in np.split(rng.permutation(len(frame)), ends)
