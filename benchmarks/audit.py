@@ -14,7 +14,7 @@ import numpy as np
 import alphatune
 from alphatune.auditing import draw, members
 from alphatune.auditing.history import History
-from alphatune.records import files
+from alphatune.records import files, phases
 from alphatune.records.archive import Archive
 from alphatune.records.recorder import Recorder
 from benchmarks import audit_cheats, cheats, harness
@@ -51,10 +51,12 @@ def dishonest(case: Case, other: Case, folder: Path) -> dict[str, str]:
     market, kept = case.market({"edition": 2}), case.market({"edition": 2, "audit.keep": "all"})
     name = next(name for name in market.terms.members if name != case.buyer)
     swapped = market.replace({f"members.{name}": other.members[name]})
+    # Replaying in every round makes the model diverge, which stops the market without any audit.
+    pilots = [(phases.APPRAISE.name, t) for t in range(1, market.terms.settled_rounds.stop)]
     by_members = {
         "an extra epoch": audit_cheats.extra_epoch(name),
         "updates scaled by 1.01": cheats.scaling_updates(name, 1.01),
-        "a replayed step": cheats.replaying_merged_steps(name),
+        "a replayed step": audit_cheats.only_in(pilots, cheats.replaying_merged_steps(name)),
         "other training data": audit_cheats.training_on_other_data(
             name, swapped, History(folder / "honest").state.agreed
         ),
