@@ -1,14 +1,16 @@
 """A private market between real nodes and an operator, in one process."""
 
+from functools import partial
 from types import SimpleNamespace
 
 import alphatune
 from tests.flare.bench import Bench
-from tests.privacy.private_markets import market
+from tests.privacy import private_markets
 
 
 def test_the_operator_gets_no_scores_and_a_restarted_node_spends_nothing_more(tmp_path):
     bids = {"a": "100", "b": "0"}
+    market = partial(private_markets.market, {"audit.keep": "all"})
     scenario = SimpleNamespace(market=market, folder=tmp_path, names="ab", home=tmp_path.joinpath, bids=bids)
     with Bench(scenario) as bench:
         context = bench.appraise()
@@ -23,3 +25,6 @@ def test_the_operator_gets_no_scores_and_a_restarted_node_spends_nothing_more(tm
     assert operators.privacy == own.privacy and 7.5 < own.privacy["a"]["epsilon"] <= 8
     assert alphatune.verify(bench.run).payments == alphatune.verify(own.directory).payments
     assert not [*bench.run.rglob("secret")]
+    assert alphatune.audit(own.directory, market(), tasks=8).members["a"].escape < 1
+    at_operator = alphatune.audit(bench.run, market())
+    assert at_operator.passed and at_operator.operator.steps > 4

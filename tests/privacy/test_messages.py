@@ -116,10 +116,11 @@ def test_scores_come_from_the_members_folders_and_the_records_hold_none(run, tmp
     assert "auc" not in records and "training loss" not in records
 
 
-def test_an_audit_replays_a_private_member_and_neither_spends_nor_counts_its_rows(run):
+def test_an_audit_replays_a_private_member_spends_nothing_and_writes_no_count_of_its_rows(run):
     before = log_of(run[0], "b")
     found = alphatune.audit(run[0].directory, market({"members.b.epsilon": 4}), "b", tasks=8).members["b"]
     assert found.replayed and not found.difference and not found.copies
+    assert found.private_copies.rows == 400 and "repeats" not in found.model_dump_json()
     assert log_of(run[0], "b") == before
 
 

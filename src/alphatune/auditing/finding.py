@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from alphatune.frozen import Frozen
 from alphatune.protocol.messages import Digest
 from alphatune.records import phases
@@ -64,6 +66,8 @@ class MemberFinding(Frozen):
     escape: float | None = None
     """The chance that a cheat in `share` of the tasks escapes, at most. It is None after a difference."""
     copies: Copies | None = None
+    private_copies: Copies | None = Field(default=None, exclude=True, repr=False)
+    """A private member's copies. They carry no noise, so the auditor sees them and no file does."""
 
     @property
     def tasks(self) -> int:

@@ -63,7 +63,7 @@ def describe(
 def audit(
     history: History, member: str, settings: Settings, workloads: Workloads, stand_in: Callable[[], StandIn]
 ) -> MemberFinding:
-    described, replayed, copies = tuple[Stratum, ...](), list[ReplayedTask](), None
+    described, replayed, finding = tuple[Stratum, ...](), list[ReplayedTask](), MemberFinding()
     try:
         found = strata(history, member, settings.tasks)
         sizes = [len(own) for own in found.values()]
@@ -71,14 +71,15 @@ def audit(
         described = describe(found, places)
         drawn = [own[place] for own, chosen in zip(found.values(), places, strict=True) for place in chosen]
         replay = _Replay(history, stand_in(), workloads, settings.tolerance)
-        copies = replay.member.copies()
+        finding = replay.member.surveyed()
         replayed.extend(replay.of([each for own in found.values() for each in own], drawn))
     except Differs as error:
-        return MemberFinding(
-            strata=described, replayed=tuple(replayed), difference=error.difference, copies=copies
+        finding = finding.model_copy(update={"difference": error.difference})
+    else:
+        finding = finding.model_copy(
+            update={"escape": draw.escape(sizes, [*map(len, places)], settings.share)}
         )
-    escape = draw.escape(sizes, [*map(len, places)], settings.share)
-    return MemberFinding(strata=described, replayed=tuple(replayed), escape=escape, copies=copies)
+    return finding.model_copy(update={"strata": described, "replayed": tuple(replayed)})
 
 
 def replayed_whole(history: History, member: StandIn) -> MemberFinding:
@@ -87,12 +88,9 @@ def replayed_whole(history: History, member: StandIn) -> MemberFinding:
     everything = sorted(
         (each for own in found.values() for each in own), key=lambda a: a.step.lines[0].number
     )
-    return MemberFinding(
-        strata=describe(found, [range(len(own)) for own in found.values()]),
-        replayed=tuple(_replayed(step, task, None) for step, task in everything),
-        escape=0.0,
-        copies=member.copies(),
-    )
+    described = describe(found, [range(len(own)) for own in found.values()])
+    replayed = tuple(_replayed(step, task, None) for step, task in everything)
+    return member.surveyed().model_copy(update={"strata": described, "replayed": replayed, "escape": 0.0})
 
 
 def _by_step(tasks: Sequence[Asked]) -> dict[RecordedStep, list[TaskRecord]]:

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from alphatune.auditing.finding import Copies, Difference, Differs
+from alphatune.auditing.finding import Copies, Difference, Differs, MemberFinding
 from alphatune.member import near_copies
 from alphatune.member.learning.builder import ModelBuilder
 from alphatune.member.member import Home, Member
@@ -58,11 +58,10 @@ class StandIn:
             reason = "the answer in its privacy log is not the one that its data gives"
             raise Differs(Difference(member=self.name, phase=phase.name, round=t, reason=reason)) from error
 
-    def copies(self) -> Copies | None:
-        """A finding is handed to others, so it holds no count of a private member's rows."""
-        if self._member.private:
-            return None
-        return Copies(**near_copies.survey(self._member.learner)._asdict())
+    def surveyed(self) -> MemberFinding:
+        """A finding that holds only the member's copies so far."""
+        copies = Copies(**near_copies.survey(self._member.learner)._asdict())
+        return MemberFinding(private_copies=copies) if self._member.private else MemberFinding(copies=copies)
 
     def _unfit(self, reason: str) -> Differs:
         return Differs(Difference(member=self.name, phase=phases.AGREE.name, reason=reason))

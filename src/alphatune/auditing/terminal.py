@@ -56,7 +56,7 @@ def _member(name: str, found: MemberFinding) -> list[str]:
     outcome = "DIFFERS" if found.difference else f"within {max(gaps):.1g}" if gaps else "identical"
     counts = [f"{found.tasks:,}", f"{len(found.replayed):,}"] if found.strata else ["", ""]
     escape = "" if found.escape is None else _chance(found.escape)
-    return [name, *counts, outcome, escape, *_copies(found.copies)]
+    return [name, *counts, outcome, escape, *_copies(found.copies or found.private_copies)]
 
 
 def _copies(copies: Copies | None) -> list[str]:
@@ -81,10 +81,21 @@ def _notes(finding: Finding) -> Iterator[tuple[str, str]]:
         origin = "as given" if finding.challenge_was_given else "drawn on this machine"
         yield "Challenge", f"{finding.challenge}, {origin}"
     yield "Ledger", finding.ledger_hash
+    if any(found.private_copies for found in finding.members.values()):
+        yield (
+            "Privacy",
+            "the counts of copies carry no noise, so they are shown here and left out of the finding",
+        )
     for name, found in finding.members.items():
-        if found.copies and found.copies.near_share >= MANY_COPIES:
+        if (copies := found.copies or found.private_copies) and copies.near_share >= MANY_COPIES:
             yield (
                 "Warning",
-                f"{found.copies.near_share:.0%} of the rows of {name} have a near-copy. Copies raise a "
+                f"{copies.near_share:.0%} of the rows of {name} have a near-copy. Copies raise a "
                 "member's weight and pay, so ask where they come from.",
+            )
+        if (copies := found.private_copies) and copies.repeats >= MANY_COPIES * copies.rows:
+            yield (
+                "Warning",
+                f"{copies.repeats / copies.rows:.0%} of the rows of {name} repeat another. A private market "
+                "counts and pays them in full, so ask where they come from.",
             )
