@@ -83,6 +83,7 @@ def test_a_modest_lead_keeps_the_solo_model_over_a_pilot_but_not_over_a_finished
     assert choose(scorer, {"solo": "own", "fedavg": "shared"}, free_is_pilot=True) == "solo"
     assert choose(scorer, {"solo": "own", "fedavg": "shared"}) == "fedavg"
     assert choose(scorer, {"solo": "own", "delivered": "shared"}, free_is_pilot=True) == "delivered"
+    assert choose(scorer, {"solo": "own", "delivered": "shared"}, are_noisy=True) == "solo"
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,8 @@ class Candidates:
         models = {name: made.model for name, made in self.by_origin.items() if made.model and name != without}
         if not models:
             raise RunError(f"{learner.name} has no model that it could keep, so nobody pays")
-        choice = fine_tuning.choose(learner.scorer(), models, learner.terms.free_model_is_pilot)
+        terms = learner.terms
+        choice = fine_tuning.choose(learner.scorer(), models, terms.free_model_is_pilot, bool(terms.privacy))
         return choice, models[choice]
 
 

@@ -71,10 +71,13 @@ def fine_tune(trainer: Trainer, scorer: Scorer, start: Model) -> Candidate | Non
     return _best_average(replace(trainer, terms=gentle), scorer, start, hyperparameters)
 
 
-def choose(scorer: Scorer, candidates: Mapping[Name, Model], free_is_pilot: bool = False) -> Name:
+def choose(
+    scorer: Scorer, candidates: Mapping[Name, Model], free_is_pilot: bool = False, are_noisy: bool = False
+) -> Name:
     """The name of the candidate to keep. Later ones have learnt from more rows, so they win a close call.
 
-    A lead on a few validation rows is mostly luck.
+    A lead on a few validation rows is mostly luck. But where the shared models `are_noisy`, as under privacy,
+    the solo model is often truly better, and needs no more of a lead than any other.
     """
     measured = {name: _validation_loss(scorer, model) for name, model in candidates.items()}
     *earlier, chosen = candidates
@@ -83,7 +86,7 @@ def choose(scorer: Scorer, candidates: Mapping[Name, Model], free_is_pilot: bool
         if ours and theirs:
             lead, error = contrast([(1.0, theirs), (-1.0, ours)])
             is_finished = chosen != "fedavg" or not free_is_pilot
-            doubt = _DOUBT_OF_SOLO if name == "solo" and is_finished else _DOUBT
+            doubt = _DOUBT_OF_SOLO if name == "solo" and is_finished and not are_noisy else _DOUBT
             chosen = name if lead > doubt * error else chosen
         elif ours:
             chosen = name
