@@ -23,7 +23,7 @@ from alphatune.member.learner import Learner
 from alphatune.member.learning import runtime, stacking
 from alphatune.member.learning.builder import ModelBuilder
 from alphatune.member.learning.training import Outcome
-from alphatune.member.privacy.account import LOST_SECRET, Account, new_secret
+from alphatune.member.privacy.account import LOST_SECRET, new_secret
 from alphatune.member.privacy.answers import PrivateAnswers
 from alphatune.member.privacy.opening import open_private
 from alphatune.protocol import messages as m
@@ -97,7 +97,9 @@ class Member:
         for task in tasks:
             with runtime.repeatable(threads):
                 answer = self.answer(task.request, task.key.round, home, stacked.get(task.key))
-            yield outgoing.release(task, answer, Account(self.name, home.folder) if self.private else None)
+            yield outgoing.release(
+                task, answer, self.private.account_in(home.folder) if self.private else None
+            )
 
     def answer(self, request: m.AnyRequest, t: int, home: Home, stacked: Outcome | None = None) -> m.Answer:
         if self.private and not isinstance(request, m.Commit | m.Reveal):

@@ -1,6 +1,7 @@
 """Reading a private member's data against what the terms declare, and the profile that says no more."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,13 @@ from alphatune.wording import counted
 
 _NOTICEABLE = 0.1
 """The owner is told when more than this share of a column's cells are in no declared category."""
+_OFTEN_OUTSIDE = 0.02
+"""The same for cells outside the declared range. A few always are, where a range holds most values."""
 _LARGE_GROUP = 2
 """The owner is told when its groups have at least so many rows on average."""
+
+_canonical = cache(canonical)
+"""Each value takes milliseconds, and every member on a machine declares the same ones."""
 
 
 def read(name: str, config: MemberConfig, terms: Terms, problems: Problems) -> MemberData:
@@ -56,7 +62,7 @@ def declared_profile(found: Profile, task: TaskTerms) -> Profile:
     }
     for name, values in task.categories.items():
         columns[fold(name)] = ColumnProfile(
-            kind="category", categories=tuple(dict.fromkeys(map(canonical, values)))
+            kind="category", categories=tuple(dict.fromkeys(map(_canonical, values)))
         )
     if schema := task.pinned_schema:
         columns = {f.name: ColumnProfile(kind=f.kind, categories=f.categories) for f in schema.features}
@@ -81,7 +87,9 @@ def doubts(name: str, rows: Rows, schema: Schema, task: TaskTerms) -> Iterator[s
         if feature.categories and (count := int((own.sum(dim=1) == 0).sum())) > _NOTICEABLE * len(rows):
             yield f"{about} has no declared category in {counted(count, 'row')}, which count as missing."
         is_ranged = feature.name in declared_ranges(task) and not task.pinned_schema
-        if is_ranged and (count := int((own[:, 0].abs() > 0.50001 * SPAN).sum())):
+        if is_ranged and (count := int((own[:, 0].abs() > 0.50001 * SPAN).sum())) > _OFTEN_OUTSIDE * len(
+            rows
+        ):
             yield (
                 f"{about} is outside its range in {counted(count, 'row')}. Privacy holds all the same, but "
                 "the model learns less from them."
