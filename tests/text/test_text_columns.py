@@ -119,7 +119,9 @@ def test_a_model_of_one_text_column_takes_a_list_of_texts_or_a_file_of_that_colu
     found, texts = agreed(whole(awkward()), text=["note"], ignore=["age"]), AWKWARD[:4]
     assert torch.equal(prepare_inputs(texts, found.schema).take(slice(None)), found.inputs()[:4])
     (tmp_path / "new.csv").write_text('note\nshe said "ouch", and left\n')
-    assert torch.equal(prepare_inputs(tmp_path / "new.csv", found.schema).take(slice(None)), found.inputs()[:1])
+    assert torch.equal(
+        prepare_inputs(tmp_path / "new.csv", found.schema).take(slice(None)), found.inputs()[:1]
+    )
 
 
 def test_a_node_refuses_a_schema_that_would_look_for_whole_texts_among_its_rows():

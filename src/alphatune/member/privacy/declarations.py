@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,12 +29,12 @@ _canonical = cache(canonical)
 """Each value takes milliseconds, and every member on a machine declares the same ones."""
 
 
-def read(name: str, config: MemberConfig, terms: Terms, problems: Problems) -> MemberData:
+def read(name: str, config: MemberConfig, terms: Terms, folder: Path, problems: Problems) -> MemberData:
     """The data as any member reads it. Its profile describes the rows, and must not leave."""
     task, pinned = terms.task, terms.task.pinned_schema
     classes = task.classes or ({name: (name,) for name in pinned.classes} if pinned else None)
     task = task.model_copy(update={"categorical": (*task.categorical, *task.categories), "classes": classes})
-    data = open_data(name, config, task, terms.seed)
+    data = open_data(name, config, task, terms.seed, folder=folder)
     problems.add(*_undeclared(name, data.profile, task))
     if guess := data.profile.guessed_encoding:
         problems.add(
@@ -42,7 +43,8 @@ def read(name: str, config: MemberConfig, terms: Terms, problems: Problems) -> M
         )
     if not config.decimal and FORMS[data.profile.form].reads_cells:
         try:
-            plain = open_data(name, config.model_copy(update={"decimal": "."}), task, terms.seed).profile
+            pointed = config.model_copy(update={"decimal": "."})
+            plain = open_data(name, pointed, task, terms.seed, folder=folder).profile
         except InputError:
             plain = None
         if not plain or plain.fingerprint != data.profile.fingerprint:
@@ -54,7 +56,7 @@ def read(name: str, config: MemberConfig, terms: Terms, problems: Problems) -> M
 
 
 def declared_profile(found: Profile, task: TaskTerms) -> Profile:
-    """Of what was `found`, only the form and the shape of tensors are kept. The caller adds the rest."""
+    """Of what was `found`, the form, the shape of tensors and the encoder are kept. The caller adds more."""
     columns = {
         name: ColumnProfile(kind="number")
         for name in declared_ranges(task)
@@ -64,6 +66,7 @@ def declared_profile(found: Profile, task: TaskTerms) -> Profile:
         columns[fold(name)] = ColumnProfile(
             kind="category", categories=tuple(dict.fromkeys(map(_canonical, values)))
         )
+    columns |= {fold(name): ColumnProfile(kind="free_text") for name in task.text}
     if schema := task.pinned_schema:
         columns = {f.name: ColumnProfile(kind=f.kind, categories=f.categories) for f in schema.features}
     side = task.image_size or 1
@@ -74,13 +77,15 @@ def declared_profile(found: Profile, task: TaskTerms) -> Profile:
         ignored=tuple(sorted(map(fold, task.ignore))),
         images=ImageProfile(height=side, width=side, colour=True) if found.images else None,
         tensors=found.tensors,
+        encoder=found.encoder,
     )
 
 
 def doubts(name: str, rows: Rows, schema: Schema, task: TaskTerms) -> Iterator[str]:
     """Warnings for the owner alone, of columns that fit their declarations badly."""
-    inputs, start = rows.take(slice(None)) if schema.features else None, 0
-    for feature in schema.features:
+    has_cells = len(schema.features) > len(schema.text_features)
+    inputs, start = rows.take(slice(None)) if has_cells else None, 0
+    for feature in schema.features if has_cells else ():
         assert inputs is not None
         own, start = inputs[:, start : start + feature.width], start + feature.width
         about = f"member {name}: column {quoted(feature.name)}"
@@ -115,6 +120,9 @@ def _undeclared(name: str, found: Profile, task: TaskTerms) -> Iterator[str]:
         yield f"member {name}: {found.form} have no private form; remove [privacy]"
     elif schema and schema.form != found.form:
         yield f"member {name}: its data is {found.form}, and task.schema is for {schema.form}"
+    elif schema and not schema.has_encoder_of(found):
+        needed = repr(schema.encoder.name) if schema.encoder else "none"
+        yield f"member {name}: task.encoder must be the encoder of task.schema, which is {needed}"
     elif found.images and not (task.image_size or schema):
         yield "task.image_size: a private market declares the size of its images, such as 32"
     elif FORMS[found.form].reads_cells:
@@ -138,6 +146,7 @@ def _how_to_declare(column: str, kind: str) -> str:
     remedies = {
         "number": f"task.ranges: declare the public bounds of {quoted(column)}, as [LOW, HIGH]",
         "category": f"task.categories: declare the public values of {quoted(column)}, as a list",
+        "text": f"task.text: {quoted(column)} looks like free text; name it there",
         "date": f"task.ranges: {quoted(column)} holds dates; write them as numbers and declare their bounds",
     }
     other = f"task.ignore: {quoted(column)} is not declared; give its range or its categories"

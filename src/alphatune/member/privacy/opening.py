@@ -1,5 +1,6 @@
 """Making a private member ready. Whatever its rows can make fail fails here, before it answers anything."""
 
+import hashlib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -67,7 +68,7 @@ def open_private(name: str, config: MemberConfig, builder: ModelBuilder) -> Open
     with problems.gathering():
         accounting.require_accountant()
     with problems.gathering():
-        data = declarations.read(name, config, terms, problems)
+        data = declarations.read(name, config, terms, builder.plugins.folder, problems)
         profile = declarations.declared_profile(data.profile, terms.task)
         problems.add(*_mixes_rows(builder, profile))
     problems.refuse()
@@ -75,6 +76,8 @@ def open_private(name: str, config: MemberConfig, builder: ModelBuilder) -> Open
     schema, layout = declared_schema(terms.task, profile), Layout(data.given)
     sources = _deal(name, data, schema, layout, terms.seed)
     splits = {split: _places(name, sources, layout, split) for split in SHARES}
+    if schema.encoder:
+        data = _bound_to_parts(data, sources)
     try:
         device = runtime.choose_device(config.device, terms.task.model_for(profile.form))
     except InputError as error:
@@ -116,6 +119,13 @@ def _deal(name: str, data: MemberData, schema: Schema, layout: Layout, seed: int
             rows, places, parts.deal(lots[:, 0], layout.shares(split)), units, lots[:, 1]
         )
     return sources
+
+
+def _bound_to_parts(data: MemberData, sources: Mapping[Split, _Source]) -> MemberData:
+    """Embeddings that round otherwise would deal the rows anew, so the run must not go on with them."""
+    dealt = b"".join(source.sample_lots.tobytes() for source in sources.values())
+    fingerprint = hashlib.sha256(data.profile.fingerprint.encode() + dealt).hexdigest()
+    return replace(data, profile=data.profile.model_copy(update={"fingerprint": fingerprint}))
 
 
 def _places(name: str, sources: Mapping[Split, _Source], layout: Layout, split: Split) -> NDArray[Any]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from alphatune.schema import Feature, Profile, Schema, fold, natural
 from alphatune.terms.task import TaskTerms
+from alphatune.terms.text import text_feature
 
 SPAN = 4.0
 """A declared range is scaled to run from -2 to 2."""
@@ -40,15 +41,19 @@ def _table(task: TaskTerms, profile: Profile) -> dict[str, Any]:
     """Every number has a flag for a missing cell, since whether any is missing would give a row away."""
     ranges, features = declared_ranges(task), []
     knots = tuple(np.linspace(-SPAN / 2, SPAN / 2, task.ramps + 1).tolist()) if task.ramps else ()
+    alone = all(view.kind == "free_text" for view in profile.columns.values())
     for name in sorted(profile.columns, key=natural):
         if name in ranges:
             mean, scale = _scaling(*ranges[name])
             features.append(
                 Feature(name=name, kind="number", mean=mean, scale=scale, flag_missing=True, knots=knots)
             )
+        elif profile.columns[name].kind == "free_text":
+            features.append(text_feature(name, task, profile.encoder, len(task.classes or ()), alone))
         else:
             features.append(Feature(name=name, kind="category", categories=profile.columns[name].categories))
-    return {"features": tuple(features), "input_shape": (sum(feature.width for feature in features),)}
+    width = sum(feature.width for feature in features)
+    return {"features": tuple(features), "input_shape": (width,), "encoder": profile.encoder}
 
 
 def _images(task: TaskTerms, profile: Profile) -> dict[str, Any]:

@@ -15,7 +15,7 @@ _APPRAISALS = ("in-run",)
 _TUNINGS = ("steer",)
 _FREE_KEYS = {
     "task": "label kind model model_options hidden loss columns ignore categorical classes group image_size "
-    "ramps ranges categories positive pinned_schema",
+    "ramps ranges categories positive text encoder buckets pinned_schema",
     "training": "optimizer lr lr_decay schedule momentum weight_decay proximal clip epochs steps batch_size "
     "class_weights server server_lr server_momentum server_beta2 server_epsilon threads",
     "appraisal": "metric direction method probes permutations curvature rounds folds sample lr_factor",
@@ -112,7 +112,7 @@ def _columns(task: TaskTerms) -> Iterator[str]:
         if len(values) > MAX_CATEGORIES:
             yield f'task.categories: "{name}" has more than {MAX_CATEGORIES:,} values; list the common ones'
     for feature in task.pinned_schema.features if task.pinned_schema else ():
-        if feature.kind not in ("number", "category"):
+        if feature.kind not in ("number", "category", "free_text"):
             yield (
                 f'task.schema: "{feature.name}" is a {feature.kind}, which has no private form, as one row '
                 "can decide how the others are read; give it as a number"
