@@ -33,21 +33,15 @@ class Quote:
     influence: float
 
 
-def all_help(benefit: Matrix, k: int) -> Fraction:
-    """Σ_j max(B[j][k], 0), which includes what k's own rows taught."""
-    helped, unit = as_whole_numbers([row[k] for row in benefit if row[k] > 0])
-    return Fraction(sum(helped), unit)
-
-
 def shares(benefit: Matrix, error: Matrix, k: int) -> Shares:
     """S_ik for every i. It is 0 for k itself, and for everyone if nothing helped k."""
     given, parts = column(benefit, k), [0] * len(benefit)
     helpers = [i for i, each in enumerate(given) if each > 0]
-    both, _ = as_whole_numbers([given[i] for i in helpers] + [error[i][k] for i in helpers])
+    both, unit = as_whole_numbers([given[i] for i in helpers] + [error[i][k] for i in helpers])
     helped, doubt = both[: len(helpers)], both[len(helpers) :]
     for i, help, noise in zip(helpers, helped, doubt, strict=True):
         parts[i] = max(2 * help - noise, 0) * (i != k)
-    return Shares(parts, 2 * sum(helped) or 1)
+    return Shares(parts, 2 * sum(helped) or 1, Fraction(sum(helped), unit))
 
 
 def share_sums(offers: Offers) -> Vector:

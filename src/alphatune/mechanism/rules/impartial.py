@@ -57,20 +57,19 @@ def is_within_noise(benefit: Matrix, error: Matrix, k: int) -> bool:
     return helped < floor
 
 
-def divisor(benefit: Matrix, error: Matrix, k: int) -> Fraction:
-    """D: all the help that k received, or its noise floor if that is more."""
-    return noise_floor(benefit, error, k) if is_within_noise(benefit, error, k) else all_help(benefit, k)
-
-
 def shares(benefit: Matrix, error: Matrix, k: int) -> Shares:
-    """S_ik for every i: k's bid goes by help, and what falls short of the noise floor is split equally."""
+    """S_ik for every i: k's bid goes by help, and what falls short of the noise floor is split equally.
+
+    The divisor D is all the help that k received, or its noise floor if that is more.
+    """
     helped, unit = as_whole_numbers(help_given(benefit, k))
     if not is_within_noise(benefit, error, k):
-        return Shares(helped, sum(helped))
-    among, floor = set(eligible(benefit, error, k)), noise_floor(benefit, error, k) or Fraction(1)
-    whole = floor.numerator * unit
+        return Shares(helped, sum(helped), Fraction(sum(helped), unit))
+    among, floor = set(eligible(benefit, error, k)), noise_floor(benefit, error, k)
+    whole = floor.numerator * unit or 1
     rest, scale = whole - sum(helped) * floor.denominator, floor.denominator * len(among)
-    return Shares([h * scale + rest * (i in among) for i, h in enumerate(helped)], whole * len(among))
+    parts = [h * scale + rest * (i in among) for i, h in enumerate(helped)]
+    return Shares(parts, whole * len(among), floor)
 
 
 def transfers(bids: Sequence[int], benefit: Matrix, error: Matrix) -> list[list[int]]:

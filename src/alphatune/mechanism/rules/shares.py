@@ -16,6 +16,8 @@ class Shares:
 
     parts: Sequence[int]
     whole: int
+    divisor: Fraction
+    """What the rule divided each benefit by."""
 
     def of(self, i: int) -> Fraction:
         return Fraction(self.parts[i], self.whole)

@@ -1,7 +1,7 @@
 """The earned rule in words: why a member spent and earned what it did, and what a bid would bring."""
 
 from collections.abc import Sequence
-from functools import cache, cached_property, partial
+from functools import cached_property
 
 from alphatune.mechanism.rules import Offers, earned
 from alphatune.mechanism.rules.shares import Shares
@@ -20,7 +20,6 @@ _MOST_LINES = 5
 class Earned(ByShares):
     def __init__(self, state: LedgerState, offers: Offers) -> None:
         super().__init__(state, offers)
-        self._all_help = cache(partial(earned.all_help, offers.benefit))
         self._counted_bids = earned.counted_bids(offers)
 
     def describe(self) -> str:
@@ -60,7 +59,7 @@ class Earned(ByShares):
     def calculation(self, k: int, i: int) -> str:
         if not self.shares(k).parts[i]:
             return ""
-        figures = self.offers.benefit[i][k], self.offers.error[i][k], self._all_help(k)
+        figures = self.offers.benefit[i][k], self.offers.error[i][k], self.shares(k).divisor
         given, error, whole = (factor_of(figure, self.decimal(self.offers.bids[k])) for figure in figures)
         return f"({given} − {error} ÷ 2) ÷ {whole}"
 

@@ -2,12 +2,10 @@
 
 import math
 from fractions import Fraction
-from functools import cache, partial
 
 from alphatune.mechanism.money import as_recorded
-from alphatune.mechanism.rules import Offers, impartial
+from alphatune.mechanism.rules import impartial
 from alphatune.mechanism.rules.shares import Shares
-from alphatune.records.state import LedgerState
 from alphatune.report.explanations.by_shares import ByShares
 from alphatune.report.notation import factor_of, share_of
 from alphatune.report.tables import Section
@@ -15,10 +13,6 @@ from alphatune.wording import counted
 
 
 class Impartial(ByShares):
-    def __init__(self, state: LedgerState, offers: Offers) -> None:
-        super().__init__(state, offers)
-        self._divisor = cache(partial(impartial.divisor, offers.benefit, offers.error))
-
     def describe(self) -> str:
         if len(self.names) == 2:
             return "With two members each bid goes whole to the other, whatever the benefit."
@@ -53,7 +47,11 @@ class Impartial(ByShares):
         return impartial.shares(self.offers.benefit, self.offers.error, k)
 
     def calculation(self, k: int, i: int) -> str:
-        bid, given, divisor = self.decimal(self.offers.bids[k]), self.offers.benefit[i][k], self._divisor(k)
+        bid, given, divisor = (
+            self.decimal(self.offers.bids[k]),
+            self.offers.benefit[i][k],
+            self.shares(k).divisor,
+        )
         parts = [f"{factor_of(given, bid)} ÷ {factor_of(divisor, bid)}"] if given > 0 else []
         if equal_part := self.shares(k).of(i) - (as_recorded(given) / divisor if given > 0 else 0):
             parts.append(f"equal part {share_of(equal_part, bid)}")
@@ -65,7 +63,7 @@ class Impartial(ByShares):
         harmless = f"the {counted(len(eligible), 'member')} not shown to harm you"
         if len(self.names) == 2:
             return "to the only other member, whatever its benefit to you"
-        if helped and helped == self._divisor(k):
+        if helped and helped == self.shares(k).divisor:
             return "to those whose data helped you, by how much each helped"
         if helped:
             return f"partly by help and partly in equal parts to {harmless}, since the help is within noise"
