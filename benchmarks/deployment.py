@@ -1,87 +1,73 @@
 """What deployment costs: each market is run on one machine, and then rehearsed over NVIDIA FLARE.
 
-Run it in a network namespace that has only loopback:
+Run it in a network namespace that has only loopback, whose every packet is then the market's:
 
     unshare -rn sh -c 'ip link set lo up && python -m benchmarks.deployment'
 """
 
-import argparse
-import statistics
+import re
+import resource
 import subprocess
 import sys
 import tempfile
-import time
-from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 import alphatune
+from alphatune.report.notation import size
 from benchmarks.harness import print_table
 
-
-class Case(NamedTuple):
-    members: int
-    rounds: int
-    hidden: list[int]
+MEMBERS, ROWS, COLUMNS, ROUNDS = 3, 200, 20, 30
+HIDDEN = [400, 400]
+"""A model of about 1 MB."""
 
 
-CASES = {
-    "small": Case(members=3, rounds=30, hidden=[64]),
-    "ten-members": Case(members=10, rounds=10, hidden=[64]),
-    "25-mb": Case(members=3, rounds=3, hidden=[2500, 2500]),
-}
-PHASES = ("appraisal-round", "tuning-round")
-COLUMNS, ROWS = 20, 200
-
-
-def write_market(case: Case, folder: Path) -> Path:
-    text = f'rounds = {case.rounds}\ntask.model_options.hidden = {case.hidden}\nrules.reserve = "5"\n'
-    for index in range(case.members):
+def write_market(folder: Path, ask: str) -> Path:
+    """The first member bids, and each of the others asks `ask`."""
+    text = f'edition = 2\nrounds = {ROUNDS}\ntask.model_options.hidden = {HIDDEN}\nrules.reserve = "5"\n'
+    for index in range(MEMBERS):
         labels = np.arange(ROWS) % 3
-        inputs = np.random.default_rng(index).normal(size=(ROWS, COLUMNS)) + np.eye(COLUMNS)[labels]
+        inputs = np.random.default_rng(index).normal(size=(ROWS, COLUMNS)) + 2 * np.eye(COLUMNS)[labels]
         pd.DataFrame(inputs).add_prefix("x").assign(label=labels).to_csv(folder / f"{index}.csv", index=False)
-        text += f'members.m{index} = {{ data = "{index}.csv", bid = "{0 if index else 100}" }}\n'
+        offer = f'ask = "{ask}"' if index else 'bid = "1000"'
+        text += f'members.m{index} = {{ data = "{index}.csv", {offer} }}\n'
     (folder / "market.toml").write_text(text)
     return folder / "market.toml"
 
 
-def timed(out: Path, *command: str | Path) -> tuple[float, list[float]]:
-    """Seconds for the whole command, and for a mean round of each phase, from watching the ledger grow."""
-    ledger, ends, began = out / "ledger.jsonl", {phase: list[float]() for phase in PHASES}, time.monotonic()
-    arguments, read = [sys.executable, "-m", "alphatune", *command, "--out", out], 0
-    with subprocess.Popen(arguments, stdout=subprocess.DEVNULL) as process:
-        while process.poll() is None:
-            time.sleep(0.01)
-            if ledger.exists() and (length := ledger.stat().st_size) > read:
-                text, read = ledger.read_text(), length
-                for phase, times in ends.items():
-                    times += [time.monotonic()] * (text.count(f'"kind":"{phase}"') - len(times))
-    if process.returncode:
-        sys.exit(f"alphatune {command[0]} failed")
-    rounds = [statistics.mean(after - before for before, after in pairwise(ends[p])) for p in PHASES]
-    return time.monotonic() - began, rounds
+def used_so_far() -> np.ndarray:
+    """The CPU seconds of all finished commands, and the bytes of all packets on loopback."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    (carried,) = re.findall(r"lo: *(\d+)", Path("/proc/net/dev").read_text())
+    return np.array([usage.ru_utime + usage.ru_stime, int(carried)])
 
 
-def measure(name: str) -> list[object]:
+def used_by(*command: str | Path) -> np.ndarray:
+    before = used_so_far()
+    subprocess.run([sys.executable, "-m", "alphatune", *command], stdout=subprocess.DEVNULL, check=True)
+    return used_so_far() - before
+
+
+def measure(ask: str) -> list[object]:
     with tempfile.TemporaryDirectory() as scratch:
-        market, case = write_market(CASES[name], Path(scratch)), CASES[name]
+        market = write_market(Path(scratch), ask)
         plain, deployed = Path(scratch, "plain"), Path(scratch, "deployed")
-        _, here = timed(plain, "run", market, "--workers", "1")
-        whole, there = timed(deployed, "rehearse", market)
+        here, _ = used_by("run", market, "--workers", "1", "--out", plain)
+        there, carried = used_by("rehearse", market, "--out", deployed)
         model, original = ((out / "model.safetensors").read_bytes() for out in (deployed, plain))
-        same = model == original and alphatune.verify(deployed).payments == alphatune.load(plain).payments
-    rounds = [f"{b:.2f} s ({b - a:+.2f})" for a, b in zip(here, there, strict=True)]
-    size = f"{len(model) / 1e6:.2f} MB"
-    return [case.members, size, case.rounds, *rounds, f"{whole:.0f} s", "yes" if same else "NO"]
+        result, plan = alphatune.load(plain), alphatune.check(alphatune.Market.from_toml(market))
+        same = model == original and alphatune.verify(deployed).payments == result.payments
+    # FedAvg sends each member a model in each round, and gets an update back.
+    fedavg, whole = 2 * MEMBERS * ROUNDS * plan.model_bytes, result.cost["bytes"]
+    traffic = carried, plan.traffic, whole["sent"] + whole["received"]
+    multiples = (f"{each / fedavg:.2f}" for each in traffic)
+    times = (f"{seconds:.0f} s" for seconds in (here, there))
+    return [ask, len(result.trained), size(plan.model_bytes), *multiples, *times, "yes" if same else "NO"]
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--cases", nargs="+", choices=list(CASES), default=list(CASES))
-    print_table(
-        ["Members", "Model", "Rounds", "Appraisal round", "Tuning round", "Whole rehearsal", "Same result"],
-        [measure(name) for name in parser.parse_args().cases],
-    )
+    traffic = ["Packets ÷ FedAvg", "The plan ÷ FedAvg", "Whole requests and answers ÷ FedAvg"]
+    header = ["Ask", "Trained", "Model", *traffic, "CPU, one process", "CPU, all parties", "Same result"]
+    print_table(header, map(measure, ("0", "10")))

@@ -1,82 +1,105 @@
-"""How CPU time grows with members, and memory with members and candidates, in one process."""
+"""How a whole market grows from 100 to 1,000 members: time, memory and files. Each command is a process."""
 
-import resource
+import argparse
+import os
+import subprocess
+import sys
 import tempfile
 import time
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from statistics import median
-from typing import Any
 
-import alphatune
-from alphatune.protocol.federation import Federation, Reply, Task
-from alphatune.protocol.messages import Train, TrainAlone
-from benchmarks import cheats
+import numpy as np
+import pandas as pd
+
+from alphatune.report.notation import size
 from benchmarks.harness import print_table
-from benchmarks.speed.workloads import Workload
 
-SIZES = (10, 30, 100)
-REPEATS = 3
-LARGE = {"task.model_options.hidden": [30_200], "training.steps": 1, "training.lr": 0.001}
-"""A model of 25 MB."""
+ROWS, COLUMNS, ROUNDS = 160, 4, 1
+OFFERS: dict[str, Callable[[int, int, int], str]] = {
+    "one-bids": lambda place, bid, ask: f'bid = "{0 if place else 100_000}"',
+    "all-bid": lambda place, bid, ask: f'bid = "{bid}"',
+    "all-ask": lambda place, bid, ask: f'bid = "{bid}", ask = "{ask}"',
+}
+"""A member's keys, given its place and a bid and an ask that were drawn for it."""
+FILES = {
+    "Run directory": ("**/*", sum),
+    "Ledger": ("ledger.jsonl", sum),
+    "`result.json`": ("result.json", sum),
+    "`netted.csv`": ("netted.csv", sum),
+    "Operator's report": ("report.html", sum),
+    "Largest statement": ("statements/*", max),
+}
 
-
-def seconds(path: Path) -> Counter[str]:
-    spent = Counter[str]()
-
-    def timed(inner: Federation, tasks: Sequence[Task]) -> Iterator[Reply]:
-        replies = inner.ask(tasks)
-        for task in tasks:
-            began = time.process_time()
-            reply = next(replies)
-            work = "training" if isinstance(task.request, Train | TrainAlone) else "scoring"
-            spent[work] += time.process_time() - began
-            yield reply
-
-    with tempfile.TemporaryDirectory() as out:
-        began = time.process_time()
-        cheats.run(alphatune.Market.from_toml(path), out, cheats.wrapping(timed))
-        spent["the rest"] = time.process_time() - began - spent.total()
-    return spent
+Figures = dict[str, float]
 
 
-def time_table(folder: Path) -> Iterator[list[object]]:
-    for model, rows in (("mlp", 300), ("cnn", 60)):
-        workloads = [Workload(model, members, rows, 5) for members in SIZES]
-        paths = [workload.write(folder / str(workload)) for workload in workloads]
-        runs = [[seconds(path) for path in paths] for _ in range(REPEATS)]
-        for workload, own in zip(workloads, zip(*runs, strict=True), strict=True):
-            parts = [median(run[part] for run in own) for part in ("training", "scoring", "the rest")]
-            each = f"{1000 * parts[0] / workload.members:.0f} ms"
-            yield [workload, *(f"{part:.1f} s" for part in parts), each, f"{parts[1] / sum(parts):.0%}"]
+def write_market(folder: Path, members: int, offers: str) -> Path:
+    """Each member's label is a linear function of its columns, near to the others' and not the same."""
+    folder.mkdir(parents=True)
+    rng = np.random.default_rng(0)
+    lines = ["edition = 2", f"rounds = {ROUNDS}", 'task.kind = "regression"', 'rules.reserve = "1"']
+    lines.append("personal.trees = false")
+    for place in range(members):
+        inputs, name = rng.normal(size=(ROWS, COLUMNS)), f"m{place:04}"
+        labels = inputs @ rng.normal(1, 0.5, COLUMNS) + rng.normal(size=ROWS)
+        table = pd.DataFrame(inputs).add_prefix("x").assign(label=labels)
+        table.round(3).to_csv(folder / f"{name}.csv", index=False)
+        keys = OFFERS[offers](place, *rng.integers(100, 1000, 2))
+        lines.append(f'members.{name} = {{ data = "{name}.csv", {keys} }}')
+    (folder / "market.toml").write_text("\n".join(lines) + "\n")
+    return folder / "market.toml"
 
 
-def peak_megabytes(path: Path, keys: dict[str, Any]) -> tuple[float, float]:
-    """What `check` foretells, and how far the run then raises the process's peak."""
-    market = alphatune.Market.from_toml(path, LARGE | keys)
-    foretold, before = alphatune.check(market).memory, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    with tempfile.TemporaryDirectory() as out:
-        alphatune.run(market, out, workers=1)
-    return foretold / 1e6, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024 / 1e6
+def process(*arguments: str | Path) -> tuple[float, float]:
+    """The seconds that a Python process takes, and its peak memory in bytes."""
+    began = time.perf_counter()
+    with tempfile.TemporaryFile("w+") as said:
+        child = subprocess.Popen([sys.executable, *arguments], stdout=said, stderr=said)
+        _, child.returncode, usage = os.wait4(child.pid, 0)
+        if child.returncode:
+            said.seek(0)
+            sys.exit(said.read())
+    return time.perf_counter() - began, usage.ru_maxrss * 1024
 
 
-def memory_table(folder: Path) -> Iterator[list[object]]:
-    halving = {"tuning.method": "halving", "tuning.rate": 1000}
-    markets = [(members, {}) for members in (4, 8, 16, 32)]
-    markets += [(2, halving | {"tuning.candidates": count}) for count in (9, 27, 54)]
-    for place, (members, keys) in enumerate(markets):
-        path = Workload("mlp", members, 60, 2).write(folder / str(place))
-        with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-            megabytes = fresh.submit(peak_megabytes, path, keys).result()
-        yield [members, keys.get("tuning.candidates", "none"), *(f"{size:,.0f} MB" for size in megabytes)]
+def measure(market: Path, out: Path) -> tuple[Figures, Figures]:
+    """Times in seconds, and sizes in bytes."""
+    command = ["-m", "alphatune"]
+    ran, ran_in = process(*command, "run", market, "--out", out, "--workers", "1")
+    verified, verified_in = process(*command, "verify", out)
+    rows, predictions = market.with_name("m0000.csv"), out.with_suffix(".csv")
+    times = {
+        "`run` and `verify`": ran + verified,
+        "`verify`": verified,
+        "`alphatune.load`": process("-c", "import alphatune, sys; alphatune.load(sys.argv[1])", out)[0],
+        "`predict`": process(*command, "predict", out, rows, "--out", predictions)[0],
+    }
+    sizes = {"Peak memory of `run`": ran_in, "Peak memory of `verify`": verified_in}
+    for title, (pattern, total) in FILES.items():
+        sizes[title] = total(path.stat().st_size for path in out.glob(pattern) if path.is_file())
+    return times, sizes
+
+
+def rows_of(columns: Sequence[Sequence[tuple[Figures, Figures]]]) -> Iterator[list[str]]:
+    """A row for each figure, with its median in each column of runs."""
+    for part, written in enumerate(("{:.1f} s".format, size)):
+        for title in columns[0][0][part]:
+            yield [title, *(written(median(run[part][title] for run in runs)) for runs in columns)]
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--offers", nargs="+", choices=list(OFFERS), default=list(OFFERS))
+    parser.add_argument("--members", nargs="+", type=int, default=[100, 1000])
+    parser.add_argument("--repeats", type=int, default=3)
+    asked = parser.parse_args()
+    cases = {f"{offers}, {n:,}": (n, offers) for offers in asked.offers for n in asked.members}
     with tempfile.TemporaryDirectory() as scratch:
-        print_table(["Members", "Candidates", "Foretold", "Measured"], memory_table(Path(scratch)))
-        print()
-        header = ["Work", "Training", "Scoring", "The rest", "Training for each member", "Scoring's share"]
-        print_table(header, time_table(Path(scratch)))
+        markets = [write_market(Path(scratch, title), *case) for title, case in cases.items()]
+        runs = [
+            [measure(market, market.with_name(f"run-{repeat}")) for market in markets]
+            for repeat in range(asked.repeats)
+        ]
+    print_table(["", *cases], rows_of([*zip(*runs, strict=True)]))
