@@ -3,8 +3,8 @@
 import pandas as pd
 import pytest
 
-from alphatune.deployment import wire
 from alphatune.engines.flare import kits
+from alphatune.schema import limits
 from tests.flare.scenario import Scenario
 from tests.flare.tripwire import MARKER
 from tests.markets import command
@@ -56,6 +56,6 @@ def test_what_the_others_rows_may_mend_is_said_to_be_judged_alone(check):
 
 
 def test_a_model_past_the_limit_is_refused(check, monkeypatch):
-    monkeypatch.setattr(wire, "MAX_MODEL_BYTES", 100)
+    monkeypatch.setattr(limits, "MAX_DEPLOYED_MODEL_BYTES", 100)
     status, _, said = check()
     assert status == 2 and "a deployed market's limit is" in said

@@ -82,6 +82,8 @@ class Cost:
     """How many different models are sent, which `audit.keep = "requests"` stores."""
     models_returned: float
     """Models' worth of answers, which `audit.keep = "all"` stores too."""
+    models_spared: float = 0
+    """The part of `models_moved` that members already hold or can work out; see `protocol.abridging`."""
 
 
 def agree_schema(

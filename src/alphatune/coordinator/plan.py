@@ -6,6 +6,7 @@ from alphatune.coordinator.agreement import Overview, describe
 from alphatune.coordinator.appraisal import appraiser_for
 from alphatune.coordinator.context import RunContext
 from alphatune.coordinator.tuning import TUNERS
+from alphatune.protocol import abridging
 from alphatune.records.entries import Agreed
 from alphatune.schema.privacy import Noise
 from alphatune.terms import Terms
@@ -25,7 +26,7 @@ class Plan:
     cost: dict[str, float]
     """Training in reference runs by phase, at the first of each listed value."""
     traffic: int
-    """Bytes to and from the coordinator, roughly."""
+    """Bytes to and from the coordinator of a deployed market, roughly."""
     memory: int
     """Bytes of models at the coordinator at the peak, roughly."""
     workloads: Workloads = field(repr=False, compare=False)
@@ -35,6 +36,8 @@ class Plan:
     """Each member's budget and noise, under `[privacy]`."""
     disk: int = 0
     """Bytes of models that the coordinator keeps for audits, roughly."""
+    model_bytes: int = 0
+    """The size of one model as it travels."""
 
     @property
     def columns(self) -> tuple[list[str], list[list[str]]]:
@@ -45,6 +48,7 @@ class Plan:
 def plan(context: RunContext) -> Plan:
     terms, spec, workloads = context.terms, context.spec, context.workloads
     appraisal, tuning = appraiser_for(terms).cost(context), TUNERS[terms.tuning.method].cost(context)
+    size = spec.initial.nbytes
     models_moved = appraisal.models_moved + tuning.models_moved + 4 * len(terms.members)
     cost = {"appraisal": appraisal.runs, "solo": 1.0, "tuning": tuning.runs}
     if terms.personal.enabled:
@@ -52,6 +56,9 @@ def plan(context: RunContext) -> Plan:
         fine_tuning = terms.fine_tuning_rounds / terms.rounds
         cost |= {"solo": 1 + 2 * fine_tuning, "personal": fine_tuning}
         models_moved += 3 * len(terms.members)
+    # A member must hold each pilot's last model, its next and their midpoint.
+    if abridging.is_understood(terms) and 3 * terms.appraisal.folds * size <= abridging.HELD_BYTES:
+        models_moved -= appraisal.models_spared + tuning.models_spared
     models_kept = sum(
         terms.audit.keeps_requests * each.models_sent + terms.audit.keeps_answers * each.models_returned
         for each in (appraisal, tuning)
@@ -65,10 +72,11 @@ def plan(context: RunContext) -> Plan:
         candidates=workloads.tuning.models,
         survivors=dict(workloads.tuning.survivors),
         cost=cost,
-        traffic=round(models_moved * spec.initial.nbytes),
-        memory=round(max(appraisal.models_held, tuning.models_held) * spec.initial.nbytes),
+        traffic=round(models_moved * size),
+        memory=round(max(appraisal.models_held, tuning.models_held) * size),
         workloads=workloads,
         owner_warnings=context.owner_warnings,
         noise={name: profile.noise for name, profile in context.profiles.items() if profile.noise},
-        disk=round(models_kept * spec.initial.nbytes),
+        disk=round(models_kept * size),
+        model_bytes=size,
     )

@@ -14,7 +14,7 @@ from alphatune.deployment.wire import Receipt, Replies, TaskBatch
 from alphatune.deployment.withdrawals import Withdrawal
 from alphatune.engines.flare import Send
 from alphatune.errors import InputError, RunError
-from alphatune.protocol import codec
+from alphatune.protocol import abridging, codec
 from alphatune.protocol.federation import BadReply, Reply, Task, Withheld, size
 from alphatune.records.excerpts import Bookmark, excerpt
 from alphatune.records.ledger import Head
@@ -33,6 +33,7 @@ class NodeClient:
         self._contract, self._folder = contract, folder
         self._transfer = Transfer(member, contract.keys[member], send, lambda: spool(folder))
         self._bookmark: Bookmark | None = None
+        self._sender = abridging.Sender()
         self._busy, self._undecided = threading.Lock(), False
 
     @property
@@ -79,6 +80,7 @@ class NodeClient:
                     receipt, replies = self._transfer.deliver(packed, longest, stop)
                 if receipt.outcome != "done":
                     replies.close()
+                    self._sender.forget()
                 self._require_consent(receipt, tasks)
                 self._bookmark = end if end and end.head == receipt.head else self._find(receipt.head, upto)
                 self._undecided = receipt.outcome == "no-bid"
@@ -92,6 +94,7 @@ class NodeClient:
             file.write(codec.pack(TaskBatch(contract=self._contract)))
             return None
         news = excerpt(self._folder, self.member, self._bookmark, upto)
+        is_abridged = tasks and abridging.is_understood(self._contract.terms)
         with _PACKING:
             batch = TaskBatch(
                 contract=self._contract,
@@ -99,7 +102,8 @@ class NodeClient:
                 lines=news.lines,
                 openings=news.openings,
                 models={model: np.fromfile(self._folder / model, np.uint8)} if model else {},
-                tasks=tuple(tasks),
+                tasks=() if is_abridged else tuple(tasks),
+                abridged=self._sender.abridge(tasks) if is_abridged else None,
             )
             file.write(codec.pack(batch))
         return news.end

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from alphatune.deployment import live_ledger, wire
+from alphatune.deployment import live_ledger
 from alphatune.engines.flare import rosters
 from alphatune.errors import InputError
 from alphatune.protocol.model import ModelSpec
 from alphatune.records.member_log import Contract
+from alphatune.schema import limits
 from alphatune.terms import MemberConfig, Terms, market_file, validation
 
 _PUBLIC = ("key", "ask")
@@ -60,10 +61,10 @@ def require_unchanged(was: Contract, now: Contract, folder: Path) -> None:
 
 
 def require_portable(spec: ModelSpec) -> ModelSpec:
-    if spec.initial.nbytes > wire.MAX_MODEL_BYTES:
+    if spec.initial.nbytes > limits.MAX_DEPLOYED_MODEL_BYTES:
         raise InputError(
             f"task.model: it takes {spec.initial.nbytes / 1e9:.1f} GB, and a deployed market's limit is "
-            f"{wire.MAX_MODEL_BYTES / 1e9:g} GB. Use a smaller model, or freeze part of it"
+            f"{limits.MAX_DEPLOYED_MODEL_BYTES / 1e9:g} GB. Use a smaller model, or freeze part of it"
         )
     return spec
 

@@ -12,7 +12,7 @@ from alphatune.deployment.wire import Call, Outcome, Receipt, Replies, Status, T
 from alphatune.engines.flare import Message
 from alphatune.errors import AlphatuneError, RunError, VerificationError
 from alphatune.member.bidding import NoBid
-from alphatune.protocol import codec
+from alphatune.protocol import abridging, codec
 from alphatune.protocol.federation import Reply
 from alphatune.records.ledger import sha256
 
@@ -34,7 +34,7 @@ class NodeEndpoint:
         self._arriving, self._inbox = io.BytesIO(), b""
         self._outbox: tuple[Status, bytes] | None = None
         self._fault: VerificationError | None = None
-        self._duplicate = False
+        self._duplicate, self._receiver = False, abridging.Receiver()
         self.dismissed = False
         """Whether the operator has said that it needs nothing more of this node."""
 
@@ -127,7 +127,10 @@ class NodeEndpoint:
 
     def _answer(self, batch: TaskBatch) -> tuple[Outcome, Sequence[Reply]]:
         try:
-            return "done", self._member.answer(batch.tasks)
+            tasks = self._receiver.restore(batch.abridged) if batch.abridged else batch.tasks
+            return "done", self._member.answer(tasks)
+        except abridging.NotHeld:
+            return "out-of-step", ()
         except NoBid:
             return "no-bid", ()
         except Refused as error:

@@ -10,7 +10,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt
 
-from alphatune.frozen import Frozen
+from alphatune.frozen import Frozen, added
+from alphatune.protocol.abridging import Abridged
 from alphatune.protocol.codec import Array
 from alphatune.protocol.federation import Reply, Task
 from alphatune.protocol.messages import Digest
@@ -18,8 +19,6 @@ from alphatune.records.ledger import Head
 from alphatune.records.member_log import Contract
 
 MAX_PIECE_BYTES = 4 * 2**20
-MAX_MODEL_BYTES = 2 * 10**9
-"""Each party holds several copies of the model in memory, though no message does."""
 
 Token = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
 ModelFile = Annotated[str, Field(pattern=r"^[a-z]{1,20}\.safetensors$")]
@@ -49,6 +48,8 @@ class TaskBatch(Frozen):
     openings: str = ""
     models: dict[str, Array] = Field(default_factory=dict)
     tasks: tuple[Task, ...] = ()
+    abridged: Abridged | None = added(None)
+    """The tasks without the models that the node holds, in place of `tasks`."""
 
 
 class Replies(Frozen):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import PrivateAttr
 
 from alphatune.frozen import Frozen
 from alphatune.protocol.codec import Array
@@ -51,15 +52,35 @@ class ModelSpec:
     warnings: tuple[str, ...]
 
 
+class Blend(Model):
+    """A model that remembers the two that it was made from, so that a link need not carry all three."""
+
+    _origin: tuple[Model, Model, float] = PrivateAttr()
+
+    @classmethod
+    def of(cls, mean: Model, latest: Model, share: float) -> "Blend":
+        made = cls(
+            parameters=mix(mean.parameters, latest.parameters, share),
+            buffers=mix(mean.buffers, latest.buffers, share),
+            counters=latest.counters,
+        )
+        # Plain copies, so that a running mean does not keep every earlier one alive.
+        made._origin = Model(**dict(mean)), Model(**dict(latest)), share
+        return made
+
+    @property
+    def origin(self) -> tuple[Model, Model, float]:
+        return self._origin
+
+
 def blend(mean: Model, latest: Model, share: float) -> Model:
     """A running mean of models, after taking in `share` of the latest. Counters are the latest's."""
-    if share == 1:
-        return latest
-    return Model(
-        parameters=(1 - share) * mean.parameters + share * latest.parameters,
-        buffers=(1 - share) * mean.buffers + share * latest.buffers,
-        counters=latest.counters,
-    )
+    return latest if share == 1 else Blend.of(mean, latest, share)
+
+
+def mix(mean: NDArray[Any], latest: NDArray[Any], share: float) -> NDArray[Any]:
+    mixed: NDArray[Any] = (1 - share) * mean + share * latest
+    return mixed
 
 
 def dot(a: NDArray[Any], b: NDArray[Any]) -> float:

@@ -6,6 +6,7 @@ from alphatune.coordinator.plan import Plan
 from alphatune.records import phases
 from alphatune.records.phases import Phase
 from alphatune.report.notation import metric_name, runs, size
+from alphatune.schema import limits
 from alphatune.terms import AppraisalTerms, TuningTerms
 from alphatune.terms.methods import Workload
 from alphatune.wording import counted
@@ -32,7 +33,10 @@ def steps(plan: Plan, ahead: Sequence[Phase] = phases.PHASES) -> list[tuple[str,
     parts = " + ".join(f"{phase} {plan.cost[phase]:,.1f}" for phase in labels)
     needs = f"about {size(plan.memory)} of memory for models and {size(plan.traffic)} of traffic"
     return [
-        ("Market", f"{len(terms.members)} members, {rows:,} training rows, {counted(terms.rounds, 'round')}"),
+        (
+            "Market",
+            f"{len(terms.members):,} members, {rows:,} training rows, {counted(terms.rounds, 'round')}",
+        ),
         ("Model", f"{model}, {counted(plan.parameters, 'parameter')}"),
         ("Payment", f"{rules.payment} rule, reserve {rules.reserve} {rules.currency}"),
         *((phase.capitalize(), described[phase]) for phase in labels),
@@ -50,8 +54,17 @@ def warnings(plan: Plan) -> list[str]:
     return [
         *plan.owner_warnings,
         *plan.agreed.warnings,
-        *filter(None, [terms.appraisal.facts.caveat, given_away]),
+        *filter(None, [terms.appraisal.facts.caveat, given_away, _too_large(plan)]),
     ]
+
+
+def _too_large(plan: Plan) -> str:
+    if plan.model_bytes <= (most := limits.MAX_DEPLOYED_MODEL_BYTES):
+        return ""
+    return (
+        f"The model takes {size(plan.model_bytes)}, so this market can run only on one machine. To deploy "
+        f"or rehearse it, freeze part of the model or use one of at most {size(most)}."
+    )
 
 
 def _method(keys: AppraisalTerms | TuningTerms, workload: Workload) -> str:

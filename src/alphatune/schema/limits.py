@@ -12,5 +12,8 @@ MAX_IMAGE_SIZE = 1_024
 MAX_IMAGE_PIXELS = 80_000_000
 MAX_PREPARED_BYTES = 2**35
 
+MAX_DEPLOYED_MODEL_BYTES = 2 * 10**9
+"""Each party holds several copies of the model in memory, though no message does."""
+
 SMALL_VALIDATION = 30
 """A member with fewer validation rows is warned, and not refused."""

@@ -97,6 +97,7 @@ def cost(context: RunContext) -> Cost:
         n * (1 + _is_large(context.terms)) + 4 * context.server_state_size + 4 + 2 * stops,
         models_sent=(1 + stops) * context.terms.rounds,
         models_returned=2 * n * context.terms.rounds,
+        models_spared=(1 + stops) * n * (context.terms.rounds - 1),
     )
 
 
