@@ -1,6 +1,7 @@
 """The netted payment list, and the trials of a sweep, which must never be booked."""
 
 import csv
+import json
 import shutil
 from collections import Counter
 from dataclasses import replace
@@ -83,6 +84,11 @@ def test_a_sweeps_runs_are_trials_with_no_payment_files(swept):
         page = Page(path)
         assert "Trial: nothing is owed." in page.text[:300] and "payments" not in page.ids
     assert "Trial: nothing is owed." in Page(alphatune.load(trial)._repr_html_()).text
+
+
+def test_only_a_trials_result_says_that_it_is_one(swept, odd):
+    trial, real = (json.loads((run.directory / "result.json").read_text()) for run in (swept[1][-1], odd))
+    assert trial["is_trial"] is True and "is_trial" not in real
 
 
 def test_verify_says_that_a_trial_owes_nothing_and_refuses_a_payment_file_in_it(swept, odd, tmp_path, capsys):

@@ -18,14 +18,16 @@ Columns = dict[str, Callable[[str], str | Cell]]
 _HELPERS = "helped most by"
 
 
-def table(id: str, view: MarketView, columns: Columns, *, linked: bool = False) -> Table:
-    """With `linked`, each name leads to that member's statement."""
+def table(
+    id: str, view: MarketView, columns: Columns, *, linked: bool = False, only: Sequence[str] = ()
+) -> Table:
+    """With `linked`, each name leads to that member's statement. `only` names the members to list."""
     rows = [
         [
             Cell(name, link=f"{files.STATEMENTS}/{files.slug(name)}.html" * linked),
             *(c(name) for c in columns.values()),
         ]
-        for name in view.terms.members
+        for name in only or view.terms.members
     ]
     return Table(id, ["member", *columns], rows, words=(_HELPERS,))
 
@@ -123,7 +125,7 @@ def payouts(view: MarketView, *, linked: bool) -> Table:
     return table("payouts", view, columns, linked=linked)
 
 
-def appraisal(view: MarketView) -> Table:
+def appraisal(view: MarketView, only: Sequence[str] = ()) -> Table:
     models = ("solo", "fedavg", *["personal"] * view.terms.personal.enabled)
     columns = asks(view) | scores(view, view.previews, models, view.headline) | helpers(view)
-    return table("appraisal", view, columns)
+    return table("appraisal", view, columns, only=only)

@@ -28,7 +28,8 @@ def report(view: MarketView) -> str:
         fared=outcome.how_members_fared(view),
         payouts=overview.payouts(view, linked=True),
         members=overview.table("members", view, columns),
-        panels=intervals.panels(view.metrics, state.assessments),
+        panels=len(view.terms.members) <= tables.MANY_MEMBERS
+        and intervals.panels(view.metrics, state.assessments),
         learning=history.learning(state),
     )
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from alphatune.coordinator.plan import Plan
+from alphatune.records import files
 from alphatune.records.flags import tuning_metric
 from alphatune.records.state import LedgerState
 from alphatune.records.summary import Summary
@@ -10,7 +11,7 @@ from alphatune.report import notices, outcome, overview, planning, sweeps
 from alphatune.report.notation import direction, metric_name
 from alphatune.report.screen import Screen
 from alphatune.report.sweep_point import SweepPoint
-from alphatune.report.tables import Table
+from alphatune.report.tables import MANY_MEMBERS, MOST_ROWS, Table, not_listed
 from alphatune.report.view import MarketView
 from alphatune.terms import Metric, Terms
 
@@ -18,10 +19,14 @@ from alphatune.terms import Metric, Terms
 def show_plan(plan: Plan) -> None:
     screen, compared = Screen(), plan.overview
     # The counts and the targets are wide, and turned on their side they leave room for the inputs.
+    header = compared.header[: 2 + len(_few(compared.members))]
     wide = [row.cells for row in (compared.rows, *compared.targets)]
-    by_member = list(zip(compared.header, *wide, strict=True))
-    for first, *rest in (by_member, [compared.header, *(row.cells for row in compared.inputs)]):
+    by_member = list(zip(header, *wide, strict=False))
+    for first, *rest in (by_member, [header, *(row.cells[: len(header)] for row in compared.inputs)]):
         screen.table(first, rest, numbers=(), split=True)
+        screen.say()
+    if header != compared.header:
+        screen.say(f"{not_listed(len(compared.members))} All were checked.", "dim")
         screen.say()
     screen.labelled(planning.steps(plan))
     screen.labelled([("Warning", warning) for warning in planning.warnings(plan)], "bold yellow")
@@ -29,7 +34,11 @@ def show_plan(plan: Plan) -> None:
 
 def show_preview(state: LedgerState) -> None:
     screen, view = Screen(), MarketView(state)
-    _show_table(screen, overview.appraisal(view), _scored("validation", view.headline))
+    members = state.terms.members
+    note = _scored("validation", view.headline) + f" {not_listed(len(members))}" * (
+        len(members) > MANY_MEMBERS
+    )
+    _show_table(screen, overview.appraisal(view, _few(members)), note)
     _show_notices(screen, notices.for_everyone(view.flags))
 
 
@@ -40,12 +49,19 @@ def show_result(state: LedgerState, summary: Summary) -> None:
     # The asks take the place of influence, so that the table fits 80 columns.
     offered = overview.bids(view) | ({} if terms.asks else overview.influence(view))
     scores = overview.scores(view, view.scores, ("solo", "fedavg", overview.final_model(view)), view.headline)
-    payouts = overview.table("payouts", view, offered | scores | overview.payment(view))
+    listed = sorted(_few(sorted(terms.members, key=lambda name: -abs(summary.payments[name]))))
+    payouts = overview.table("payouts", view, offered | scores | overview.payment(view), only=listed)
     note = f"Amounts are in {summary.currency}."
+    if len(listed) < len(terms.members):
+        note = (
+            f"These are the {len(listed)} largest payments of {len(terms.members):,} members, and "
+            f"{files.REPORT} has them all. {note}"
+        )
     if view.scores:
         _show_table(screen, payouts, f"{note} {_scored('test', view.headline)}", [(1, 2, 6), (3, 4, 5)])
         screen.say()
-        judged = overview.table("verdicts", view, overview.judged_scores(view) | overview.verdicts(view))
+        verdicts = overview.judged_scores(view) | overview.verdicts(view)
+        judged = overview.table("verdicts", view, verdicts, only=listed)
         pre_bid = " Pre-bid is the best before any bid." * terms.personal.enabled
         _show_table(screen, judged, _scored("test", tuning_metric(terms)) + pre_bid, [(1, 2, 3), (4, 5)])
     else:
@@ -62,6 +78,11 @@ def show_sweep(terms: Terms, member: str, points: Sequence[SweepPoint]) -> None:
     _show_table(screen, sweeps.table(terms, points), note)
     screen.say()
     screen.say(f"{sweeps.conclusion(terms, points)} {outcome.TRIAL}")
+
+
+def _few(members: Sequence[str]) -> Sequence[str]:
+    """The members that fit a terminal: all of them, or the first few of a large market."""
+    return members[:MOST_ROWS] if len(members) > MANY_MEMBERS else members
 
 
 def _scored(rows: str, metric: Metric) -> str:
