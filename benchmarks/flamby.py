@@ -28,7 +28,7 @@ def sites() -> dict[str, pd.DataFrame]:
     return {name: table.loc[name] for name in HOSPITALS}
 
 
-def seat(site: pd.DataFrame, seed: int, shared: bool) -> dict[str, Any]:
+def member(site: pd.DataFrame, seed: int, shared: bool) -> dict[str, Any]:
     """A market needs validation rows, and takes a quarter of the recipe's training rows for them."""
     train, test = train_test_split(site, train_size=0.66, random_state=seed)
     if shared:
@@ -43,10 +43,10 @@ def seat(site: pd.DataFrame, seed: int, shared: bool) -> dict[str, Any]:
 
 
 def run(seed: int, shared: bool, bid: int) -> alphatune.Result:
-    members = {name: seat(site, seed, shared) | {"bid": bid} for name, site in sites().items()}
-    keys = {"task": {"label": "num", "model": "linear"}, "rules": {"reserve": "100"}}
+    members = {name: member(site, seed, shared) | {"bid": bid} for name, site in sites().items()}
+    keys = {"task": {"label": "num", "model": "linear"}, "rules": {"reserve": "100"}, "personal": {"trees": False}}
     with tempfile.TemporaryDirectory() as out:
-        return alphatune.run(alphatune.Market(seed=seed, members=members, **keys), out)
+        return alphatune.run(alphatune.Market(edition=2, seed=seed, members=members, **keys), out)
 
 
 def accuracy(results: Sequence[alphatune.Result], model: str) -> list[str]:
@@ -56,13 +56,15 @@ def accuracy(results: Sequence[alphatune.Result], model: str) -> list[str]:
 
 
 def measure(seeds: Sequence[int]) -> Iterator[list[str]]:
-    """Large equal bids give the sites equal influence, so tuning pursues the mean of sites."""
+    """Large equal bids give each site influence by what it spends, and not by what its rows bring."""
     for scaling in ("each site", "shared"):
         unbid, equal = ([run(seed, scaling == "shared", bid) for seed in seeds] for bid in (0, 10_000))
         yield [scaling, "solo", *accuracy(equal, "solo")]
         yield [scaling, "FedAvg", *accuracy(equal, "fedavg")]
         yield [scaling, "delivered, no bids", *accuracy(unbid, "delivered")]
         yield [scaling, "delivered, equal bids", *accuracy(equal, "delivered")]
+        yield [scaling, "personal, no bids", *accuracy(unbid, "personal")]
+        yield [scaling, "personal, equal bids", *accuracy(equal, "personal")]
 
 
 if __name__ == "__main__":

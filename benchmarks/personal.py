@@ -2,7 +2,8 @@
 
     python -m benchmarks.personal
 
-Nobody bids or asks. Losses are means over the members' test rows, then over members and seeds.
+Nobody bids or asks. Losses are means over the members' test rows, then over members and seeds. `unpaid` is
+FedAvg with fine-tuning at its best: each member keeps it or its solo model, as it does for its personal one.
 """
 
 from functools import partial
@@ -15,12 +16,13 @@ from benchmarks import harness, rivals
 from benchmarks.cases import Case
 from benchmarks.tables import TABLES
 
-MODELS = ("solo", "fedavg", "delivered", "personal")
+MODELS = ("solo", "fedavg", "unpaid", "delivered", "personal")
 
 
 def market_losses(case: Case, folder: Path) -> dict[str, dict[str, float]]:
     result = alphatune.run(case.market({"edition": 2, "personal.trees": False}), folder)
-    return {model: {name: result.scores[name][model]["loss"] for name in result.members} for model in MODELS}
+    losses = result.to_frame("scores").query("metric == 'loss'").set_index(["model", "member"])["score"]
+    return {model: losses[model].to_dict() for model in MODELS}
 
 
 def main() -> None:

@@ -22,7 +22,7 @@ def main(data: Path, out: Path) -> float:
         alphatune.init(owners.files.values(), "income", out / "market.toml")
     result = alphatune.run(alphatune.Market.from_toml(out / "market.toml"), out / "run", progress=True)
     rows = {name: result.rows[name]["test"] for name in result.members}
-    pooled = sum(n * result.scores[name]["delivered"]["accuracy"] for name, n in rows.items()) / sum(
+    pooled = sum(n * result.scores[name]["personal"]["accuracy"] for name, n in rows.items()) / sum(
         rows.values()
     )
     print(f"Pooled test accuracy of {len(rows)} owners: {pooled:.3f}")

@@ -14,7 +14,12 @@ def main(data: Path, out: Path, preset: str, rows: int, side: int, rounds: int) 
         alphatune.split(data, out / "members", by="class", members=3, rows=rows)
     members = {path.stem: path for path in sorted((out / "members").iterdir())}
     market = alphatune.Market(
-        preset=preset, rounds=rounds, task={"image_size": side}, rules={"reserve": "0.01"}, members=members
+        edition=2,
+        preset=preset,
+        rounds=rounds,
+        task={"image_size": side},
+        rules={"reserve": "0.01"},
+        members=members,
     )
     appraisal = alphatune.appraise(market, out / preset / "appraisal", progress=True).directory
     auctions = {"equal": dict.fromkeys(members, 10)} | {name: {name: 10} for name in members}

@@ -16,12 +16,13 @@ def main(out: Path) -> dict[str, float]:
     patients = load_diabetes(as_frame=True, scaled=False).frame
     clinics = patients.groupby(pd.qcut(patients["age"], 3, labels=["young", "middle", "old"]), observed=True)
     market = alphatune.Market(
+        edition=2,
         task={"label": "target", "kind": "regression", "model": "linear"},
         rules={"reserve": "10"},
         members={name: {"data": rows} for name, rows in clinics},
     )
     result = alphatune.run(market, out, bids={"young": "30"})
-    r2 = {name: scores["delivered"]["r2"] for name, scores in result.scores.items()}
+    r2 = {name: scores["personal"]["r2"] for name, scores in result.scores.items()}
     print("R² on test rows, where predicting those rows' own mean scores 0:")
     for name, value in r2.items():
         print(f"{name:>8}  {value:.2f}")

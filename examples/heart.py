@@ -16,6 +16,7 @@ COLUMNS = "age sex cp trestbps chol fbs restecg thalach exang oldpeak slope ca t
 
 def market(data: Path, seed: int) -> alphatune.Market:
     return alphatune.Market(
+        edition=2,
         seed=seed,
         task={
             "label": "num",
@@ -33,7 +34,7 @@ def main(data: Path, out: Path) -> dict[str, float]:
     print(f"{sum(sum(rows.values()) for rows in results[0].rows.values())} rows. Mean accuracy of the sites:")
     accuracy = {
         model: mean(result.scores[name][model]["accuracy"] for result in results for name in HOSPITALS)
-        for model in ("solo", "fedavg", "delivered")
+        for model in ("solo", "fedavg", "delivered", "personal")
     }
     for model, value in accuracy.items():
         print(f"{model:>10}  {value:.3f}")

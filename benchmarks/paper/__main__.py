@@ -21,13 +21,14 @@ def main() -> None:
     args = parser.parse_args()
     size = "full" if args.full else "small"
     out = args.out / f"paper-{size}"
-    jobs = (joblib.delayed(measure)(SIZES[size], out, n, seed) for seed, n in product(args.seeds, CLASSES))
+    markets = product(PRESETS, CLASSES, args.seeds)
+    jobs = (joblib.delayed(measure)(SIZES[size], out, *market) for market in markets)
     rows = pd.DataFrame(chain.from_iterable(joblib.Parallel(args.jobs)(jobs)))
     rows.to_csv(out / "rows.csv", index=False)
     figures.draw(rows, out)
-    for count, markets in rows.groupby("members"):
+    for count, of_count in rows.groupby("members"):
         print(f"\n{count} members\n")
-        by_preset = [claims.judge(markets[markets["preset"] == preset]) for preset in PRESETS]
+        by_preset = [claims.judge(of_count[of_count["preset"] == preset]) for preset in PRESETS]
         print_table(["Claim", *PRESETS], ([claim, *(c[claim] for c in by_preset)] for claim in by_preset[0]))
     print(f"\nThe figures and every row are in {out}")
 

@@ -49,34 +49,33 @@ def label(bids: Bids) -> str:
     return ":".join(map(str, bids))
 
 
-def measure(size: Size, out: Path, count: int, seed: int) -> list[dict[str, Any]]:
-    """One row for each preset, set of bids and member. Each preset's appraisal serves all its bids."""
+def measure(size: Size, out: Path, preset: str, count: int, seed: int) -> list[dict[str, Any]]:
+    """One row for each set of bids and member. One appraisal serves all the bids."""
     logging.getLogger("alphatune").setLevel(logging.ERROR)  # or each market warns that the classes differ
-    seats = cache(partial(_configs, size, count, seed))
+    members = cache(partial(_configs, size, count, seed))
+    folder = out / f"{count}-members" / f"seed-{seed}" / preset
 
-    def run(preset: str, bids: Bids, folder: Path) -> dict[str, Any]:
+    def run(bids: Bids) -> dict[str, Any]:
         market = alphatune.Market(
+            edition=2,
             preset=preset,
             seed=seed,
             rounds=size.rounds,
             task={"model": "cnn", "model_options": {"channels": list(size.channels)}},
             training=SEARCH_SPACE,
             rules={"reserve": RESERVES[preset]},
-            members=seats(),
+            members=members(),
         )
         appraisal = alphatune.appraise(market, folder / "appraisal").directory
         with tempfile.TemporaryDirectory() as scratch:
-            result = alphatune.run(market, scratch, dict(zip(seats(), bids, strict=True)), appraisal)
+            result = alphatune.run(market, scratch, dict(zip(members(), bids, strict=True)), appraisal)
         return result.model_dump(mode="json")
 
     rows = []
-    for preset in PRESETS:
-        folder = out / f"{count}-members" / f"seed-{seed}" / preset
-        for bids in auctions(count):
-            path = folder / f"{label(bids).replace(':', '-')}.json"
-            result = remembered(path, partial(run, preset, bids, folder))
-            shared = {"members": count, "seed": seed, "preset": preset, "bids": label(bids)}
-            rows += [shared | {"bid": bid} | _of_member(result, i) for i, bid in enumerate(bids)]
+    for bids in auctions(count):
+        result = remembered(folder / f"{label(bids).replace(':', '-')}.json", partial(run, bids))
+        shared = {"members": count, "seed": seed, "preset": preset, "bids": label(bids)}
+        rows += [shared | {"bid": bid} | _of_member(result, i) for i, bid in enumerate(bids)]
     return rows
 
 
@@ -88,7 +87,7 @@ def _of_member(result: dict[str, Any], place: int) -> dict[str, Any]:
         "influence": result["influence"][name],
         "payment": float(result["payments"][name]),
         **{f"benefit to {other}": value for other, value in zip(result["members"], helps, strict=True)},
-        **{f"{model} {key}": scores[model][key] for model in scores for key in ("accuracy", "f1")},
+        **{f"{model} {key}": own[key] for model, own in scores.items() if own for key in ("accuracy", "f1")},
     }
 
 
