@@ -38,9 +38,9 @@ def c_index(risks: Any, rows: pd.DataFrame) -> float:
     return measured.value if measured else float("nan")
 
 
-def survival_scores(case: Case, folder: Path, keys: dict[str, Any] | None = None) -> dict[str, list[float]]:
+def survival_scores(case: Case, folder: Path) -> dict[str, list[float]]:
     """Each model's C-index on all test rows, if all regions share it, and as the mean of the regions."""
-    result = alphatune.run(case.market({"edition": 2, **(keys or {})}), folder)
+    result = alphatune.run(case.market({"edition": 2}), folder)
     tested = pd.concat([member["test"] for member in case.members.values()])
     return {
         model: [

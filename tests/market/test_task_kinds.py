@@ -93,6 +93,12 @@ def test_survival_ranks_risks_and_predicts_times_that_censoring_does_not_shorten
     assert np.median(said.median_time / (100 * np.exp(-test.p))) == pytest.approx(1, abs=0.25)
 
 
+def test_survival_is_linear_by_default_and_takes_a_network_that_is_asked_for():
+    members, task = [rows(0), rows(1)], {"kind": "survival", "label": "days", "event": "died"}
+    assert market(members, task).terms.task.hidden == ()
+    assert market(members, task | {"hidden": [8]}).terms.task.hidden == (8,)
+
+
 def masks(seed):
     images = torch.randn(40, 1, 4, 4, generator=torch.Generator().manual_seed(seed))
     return images, (images[:, 0] > 0).to(torch.uint8)

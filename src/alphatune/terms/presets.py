@@ -19,6 +19,10 @@ _TABLES = ("task", "rules", "training", "appraisal", "tuning", "personal", "audi
 _BY_OPTIMIZER = {"adamw": {"lr": 0.001, "momentum": 0.9}}
 _FAST = {"lr": 0.2, "weight_decay": 0.002, "server": "nesterov", "server_momentum": 0.8}
 """Training that fits a hard table in 30 rounds. It would overfit an easy one without early stopping."""
+_FAST_BY_KIND: dict[str, Tables] = {
+    "survival": {"task": {"hidden": []}, "training": {"lr": 0.05, "weight_decay": 0.02}}
+}
+"""Where a kind of task departs from it. Only events teach a survival model, and they are usually few."""
 LANGUAGE_ROUNDS, _LANGUAGE_PILOT_ROUNDS = 8, 4
 
 
@@ -56,7 +60,7 @@ def _edition_2(keys: Mapping[str, Any]) -> Tables:
     """A model of the user's own gets no ramps, since it may expect one input for each number."""
     is_built_in = _word(keys, "task", "model") in ("", *BUILT_IN_MODELS) and not _is_language_model(keys)
     is_fast = is_built_in and _stops_early(keys)
-    return {
+    defaults: Tables = {
         "task": {"scaling": "robust"} | ({"ramps": 10, "hidden": [64, 64]} if is_built_in else {}),
         "rules": {"payment": "earned"},
         "training": {"cap_copies": True, "early_stopping": True, "clip": 2.0} | (_FAST if is_fast else {}),
@@ -65,6 +69,8 @@ def _edition_2(keys: Mapping[str, Any]) -> Tables:
         "personal": {"enabled": True},
         "audit": {"keep": "requests"},
     }
+    departures = _FAST_BY_KIND.get(_word(keys, "task", "kind"), {}) if is_fast else {}
+    return {section: table | departures.get(section, {}) for section, table in defaults.items()}
 
 
 def _is_language_model(keys: Mapping[str, Any]) -> bool:
