@@ -1,12 +1,16 @@
 import os
 import signal
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import pytest
+import torch
 
 import alphatune
 from alphatune.engines import pool
-from alphatune.engines.worker import Worker
+from alphatune.engines.worker import Worker, can_fork
+from alphatune.member.data.readers import files
 from tests.markets import market, market_file, outcome
 
 
@@ -32,42 +36,82 @@ def received():
         yield heard
 
 
-def test_the_pool_changes_no_result_and_leaves_no_process(alone, received, tmp_path):
+@pytest.fixture(params=["forked", "spawned"])
+def start(request):
+    """How workers start. Threads that other tests left behind are idle, and do not rule out a fork."""
+    if request.param == "forked" and (sys.platform != "linux" or torch.cuda.is_available()):
+        pytest.skip("workers are forked only on Linux without a GPU")
+    with mock.patch.object(pool, "can_fork", return_value=request.param == "forked"):
+        yield request.param
+
+
+def test_the_pool_changes_no_result_and_leaves_no_process(alone, start, received, tmp_path):
     alphatune.run(alone[0], tmp_path, workers=2)
     assert outcome(tmp_path) == alone[1]
     assert {reply.key.phase for _, replies in received for reply in replies} >= {"appraise", "solo", "tune"}
-    assert all(worker._process.poll() is not None for worker, _ in received)
+    with pytest.raises(ProcessLookupError):
+        os.kill(received[0][0].pid, 0)
 
 
 def test_a_killed_worker_changes_no_result(alone, received, tmp_path):
     def kill(phase, done, total):
-        if (phase, done) == ("appraise", 2) and (process := received[0][0]._process).poll() is None:
-            os.kill(process.pid, signal.SIGKILL)
+        if (phase, done) == ("appraise", 2):
+            os.kill(received[0][0].pid, signal.SIGKILL)
 
     alphatune.run(alone[0], tmp_path, progress=kill, workers=2)
     assert received[-1][1] is None
     assert outcome(tmp_path) == alone[1]
 
 
-def test_a_worker_that_reads_other_rows_is_not_used(received, tmp_path):
-    on_disk = alphatune.Market.from_toml(market_file(tmp_path, members="abcd"))
+@pytest.mark.parametrize("start", ["forked"], indirect=True)
+def test_a_fork_can_use_threads_that_this_process_has_used(start, received, tmp_path):
+    keys = {"training.threads": 2, "task.hidden": [200, 200], "rounds": 1}
+    on_disk = alphatune.Market.from_toml(market_file(tmp_path, members="ab"), keys)
+    alphatune.run(on_disk, tmp_path / "alone", workers=1)
+    alphatune.run(on_disk, tmp_path / "pooled", workers=2)
+    assert received[-1][1] and outcome(tmp_path / "pooled") == outcome(tmp_path / "alone")
+
+
+@pytest.mark.parametrize("start", ["forked"], indirect=True)
+def test_each_file_is_read_once_by_all_the_processes_together(start, received, tmp_path):
+    path, log, read = market_file(tmp_path, members="abcd"), tmp_path / "reads", files.open_file
+
+    def noted(origin, file):
+        with log.open("a") as lines:
+            lines.write(f"{file.name}\n")
+        return read(origin, file)
+
+    with mock.patch.object(files, "open_file", noted), mock.patch.object(Worker, "spawned") as spawned:
+        alphatune.run(alphatune.Market.from_toml(path), tmp_path / "run", workers=3)
+    assert len({worker for worker, replies in received if replies}) == 2 and not spawned.called
+    assert sorted(log.read_text().split()) == sorted(file.name for file in tmp_path.glob("*.csv"))
+
+
+def test_no_fork_is_made_while_another_thread_runs():
+    with ThreadPoolExecutor(1) as other:
+        assert not other.submit(can_fork).result()
+
+
+@pytest.mark.parametrize("start", ["spawned"], indirect=True)
+def test_a_worker_that_reads_other_rows_is_not_used(start, received, tmp_path):
+    on_disk, spawn = alphatune.Market.from_toml(market_file(tmp_path, members="abcd")), Worker.spawned
     alphatune.run(on_disk, tmp_path / "before", workers=1)
 
     def edit_and_start():
         for file in tmp_path.glob("*.csv"):
             file.write_text("".join(file.read_text().splitlines(keepends=True)[:-1]))
-        return Worker()
+        return spawn()
 
-    with mock.patch.object(pool, "Worker", edit_and_start):
+    with mock.patch.object(Worker, "spawned", edit_and_start):
         alphatune.run(on_disk, tmp_path / "during", workers=2)
-    assert len(received) == 1
+    assert {reply.key.phase for _, replies in received for reply in replies} == {"agree"}
     assert outcome(tmp_path / "during") == outcome(tmp_path / "before")
 
 
 def test_no_worker_starts_for_data_in_memory(tmp_path):
     with mock.patch.object(pool, "Worker") as worker:
         alphatune.run(market(), tmp_path, workers=2)
-    worker.assert_not_called()
+    assert not worker.mock_calls
 
 
 def test_members_are_shared_out_by_their_rows():

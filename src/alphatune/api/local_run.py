@@ -1,5 +1,6 @@
 """A market whose members are all on this machine: their data is read once, and serves any number of runs."""
 
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -85,6 +86,7 @@ def open_local(market: Market, workers: int | None = 1, *continued: Path | None)
     terms, configs, plugins = market.terms, resolved(market).configs, resolved(market).plugins
     rule, builder = custom_rule(terms, plugins), ModelBuilder(terms, plugins)
     earlier = next(filter(None, map(read_agreement, filter(None, continued))), None)
+    began = time.perf_counter()
     # Agreeing writes nothing, so the members need no directory yet.
     members = open_members(
         configs,
@@ -97,7 +99,7 @@ def open_local(market: Market, workers: int | None = 1, *continued: Path | None)
     context = replace(
         context, owner_warnings=tuple(w for member in members.values() for w in member.warnings)
     )
-    with Pool(engine, context, configs, plugins, workers) as pool:
+    with Pool(engine, context, configs, plugins, workers, time.perf_counter() - began) as pool:
         yield LocalRun(market, engine, replace(context, federation=pool), rule)
 
 

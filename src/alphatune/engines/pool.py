@@ -6,17 +6,19 @@ worker that has failed.
 """
 
 import time
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
-from itertools import chain, islice
+from contextlib import ExitStack, suppress
+from itertools import islice
 from pathlib import Path
 
 import joblib
 
 from alphatune.coordinator.context import RunContext
 from alphatune.engines.local import LocalFederation
-from alphatune.engines.worker import Worker, WorkerSetup
+from alphatune.engines.worker import Worker, can_fork
+from alphatune.engines.worker_process import WorkerSetup
 from alphatune.member.learning import runtime
 from alphatune.protocol.federation import Key, Reply, Task, batches, size
 from alphatune.protocol.messages import Agree, Commit, Describe, Description, Readiness, Reveal
@@ -26,10 +28,42 @@ from alphatune.terms.member_config import SOURCES
 from alphatune.terms.plugins import Plugins
 
 _MOST_PROCESSES = 16
-"""Unless the user asks for more. Each holds its own copy of torch."""
-_SECONDS_BEFORE_STARTING = 2.0
+"""Unless the user asks for more. Each that is not a fork holds its own copy of torch."""
+_SECONDS_BEFORE_SHARING = 1.0
 _SECONDS_A_TASK, _BYTES_A_SECOND = 3e-4, 2e8
 """Roughly what it costs to send a task and get its reply."""
+
+
+class _Share:
+    """The tasks of one worker, which are sent a batch at a time. This process answers what it does not."""
+
+    def __init__(self, worker: Worker, tasks: Sequence[Task], local: LocalFederation) -> None:
+        self._worker, self._local = worker, local
+        self._unsent, self._sent, self._replies = deque(batches(tasks)), deque[Task](), deque[Reply]()
+        self._send()
+
+    @property
+    def is_awaited(self) -> bool:
+        return not self._replies and not self._worker.has_replied
+
+    def next_reply(self) -> Reply:
+        if not self._replies:
+            replies = self._worker.receive() or ()
+            if not replies or [each.key for each in replies] != [
+                each.key for each in islice(self._sent, len(replies))
+            ]:
+                self._worker.stop()
+                replies = list(self._local.ask(list(self._sent)))
+            self._replies += replies
+            for _ in replies:
+                self._sent.popleft()
+            self._send()
+        return self._replies.popleft()
+
+    def _send(self) -> None:
+        if self._unsent and not self._sent:
+            self._sent += self._unsent.popleft()
+            self._worker.send(list(self._sent), self._local.folder)
 
 
 class Pool(ExitStack):
@@ -42,7 +76,9 @@ class Pool(ExitStack):
         configs: Mapping[str, MemberConfig],
         plugins: Plugins,
         processes: int | None,
+        busy_seconds: float = 0.0,
     ) -> None:
+        """`busy_seconds` is how long the members have already taken to read and try their data."""
         super().__init__()
         self._local, self._context, self._configs, self._plugins = local, context, configs, plugins
         self._always = processes is not None
@@ -53,33 +89,48 @@ class Pool(ExitStack):
         movable = on_cores and not plugins.given and all(map(_is_on_disk, configs.values()))
         self._unstarted = share_out(context.rows, max(1, processes or cores))[1:] if movable else []
         self._workers: dict[tuple[str, ...], Future[Worker | None]] = {}
-        self._busy_seconds = 0.0
+        self._busy_seconds = busy_seconds
         self._pace: dict[str, float] = {}
         """Seconds for each task of a kind, when this process last answered some."""
+        # A fork is cheap, and is made before progress bars start a thread and the run directory is locked.
+        with suppress(OSError):
+            while self._unstarted and can_fork():
+                started = Future[Worker | None]()
+                started.set_result(worker := Worker.forked(local.members))
+                self.callback(worker.stop)
+                self._workers[self._unstarted.pop()] = started
         if self._always and self._unstarted:
-            self._start()
+            self._spawn()
             self._ready()
 
     def ask(self, tasks: Sequence[Task]) -> Iterator[Reply]:
-        if self._unstarted and self._busy_seconds > _SECONDS_BEFORE_STARTING:
-            self._start()
-        streams: dict[str, Iterator[Reply]] = {}
+        if self._unstarted and self._is_busy:
+            self._spawn()
+        shares: dict[str, _Share] = {}
         for names, worker in self._ready().items() if tasks and self._pays(tasks[0]) else ():
-            if theirs := batches([task for task in tasks if task.key.member in names]):
-                worker.send(theirs[0], self._local.folder)
-                streams |= dict.fromkeys(names, self._collect(names, worker, theirs))
-        ours = [task for task in tasks if task.key.member not in streams]
-        own = self._timed(ours)
-        if streams and ours:  # work while the workers do, as far ahead as one batch of replies
-            own = chain(list(islice(own, len(batches(ours)[0]))), own)
+            if theirs := [task for task in tasks if task.key.member in names]:
+                shares |= dict.fromkeys(names, _Share(worker, theirs, self._local))
+        ours = [task for task in tasks if task.key.member not in shares]
+        own, ahead = self._timed(ours), deque[Reply]()
+        room = len(batches(ours)[0]) if shares and ours else 0
         for task in tasks:
-            yield next(streams.get(task.key.member, own))
+            if not (share := shares.get(task.key.member)):
+                yield ahead.popleft() if ahead else next(own)
+                continue
+            # Rather than wait for a worker, work ahead by up to one batch of replies.
+            while share.is_awaited and len(ahead) < room and (reply := next(own, None)):
+                ahead.append(reply)
+            yield share.next_reply()
+
+    @property
+    def _is_busy(self) -> bool:
+        return self._always or self._busy_seconds > _SECONDS_BEFORE_SHARING
 
     def _pays(self, task: Task) -> bool:
         if isinstance(task.request, Commit | Reveal):  # only this process knows the bids
             return False
         cost = _SECONDS_A_TASK + size(task) / _BYTES_A_SECOND
-        return self._always or self._pace.get(task.request.kind, cost) >= cost
+        return self._always or (self._is_busy and self._pace.get(task.request.kind, cost) >= cost)
 
     def _timed(self, tasks: Sequence[Task]) -> Iterator[Reply]:
         replies, seconds = self._local.ask(tasks), 0.0
@@ -91,28 +142,16 @@ class Pool(ExitStack):
             self._pace[task.request.kind] = seconds / done
             yield reply
 
-    def _collect(self, names: tuple[str, ...], worker: Worker, sent: list[list[Task]]) -> Iterator[Reply]:
-        for batch, following in zip(sent, [*sent[1:], None], strict=True):
-            replies = worker.receive()
-            if replies is None or [reply.key for reply in replies] != [task.key for task in batch]:
-                worker.stop()
-                self._workers.pop(names, None)
-                yield from self._local.ask(batch)
-                continue
-            if following:
-                worker.send(following, self._local.folder)
-            yield from replies
-
     def _ready(self) -> dict[tuple[str, ...], Worker]:
         started = {names: f.result() for names, f in self._workers.items() if self._always or f.done()}
-        return {names: worker for names, worker in started.items() if worker}
+        return {names: worker for names, worker in started.items() if worker and not worker.is_stopped}
 
-    def _start(self) -> None:
+    def _spawn(self) -> None:
         waiting = self.enter_context(ThreadPoolExecutor(len(self._unstarted)))
         while self._unstarted:
             names = self._unstarted.pop()
             configs = {name: self._configs[name].model_copy(update={"bid": "0"}) for name in names}
-            worker = Worker()
+            worker = Worker.spawned()
             self.callback(worker.stop)
             secrets = {name: own.secret.hex() for name in names if (own := self._local.members[name].private)}
             setup = WorkerSetup(
@@ -131,7 +170,11 @@ class Pool(ExitStack):
         worker.send(
             [Task(key=key, request=request) for request in (Describe(), agree) for key in keys], Path()
         )
-        bodies = [reply.body for reply in worker.receive() or ()]
+        bodies: list[str] = []
+        while len(bodies) < 2 * len(keys):
+            if not (replies := worker.receive()):
+                return None
+            bodies += [reply.body for reply in replies]
         described = [Description(profile=context.profiles[name]).model_dump_json() for name in setup.configs]
         is_ready = not any(Readiness.model_validate_json(body).problems for body in bodies[len(keys) :])
         return worker if bodies[: len(keys)] == described and is_ready else None

@@ -1,117 +1,132 @@
-"""One process of the pool: it reads its members' files once, and then answers their tasks.
+"""The pool's end of a worker, which is a process that answers the tasks of some members.
 
-It never reports an error. It ends instead, and the pool repeats its tasks where the error can be raised.
+Where it is safe, a worker is a fork of this process, so that it starts at once and shares the rows that were
+read here. Otherwise it is a new interpreter, which loads torch and reads its members' files itself.
 """
 
 import os
 import queue
+import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from alphatune.engines.local import LocalFederation, open_members
+import torch
+
+from alphatune.engines import worker_process
+from alphatune.engines.worker_process import Batch, Replies, WorkerSetup, read_message, write_message
 from alphatune.frozen import Frozen
-from alphatune.member.learning.builder import ModelBuilder
+from alphatune.member.member import Member
 from alphatune.protocol import codec
 from alphatune.protocol.federation import Reply, Task
-from alphatune.terms import MemberConfig, Terms
-from alphatune.terms.member_config import SOURCES
-from alphatune.terms.plugins import Plugins
 
-_LENGTH_BYTES = 8
+_PIPE_BYTES = 2**20
 
 
-class WorkerSetup(Frozen):
-    terms: Terms
-    plugins: Path
-    configs: Mapping[str, MemberConfig]
-    secrets: Mapping[str, str]
-    """Each private member's secret, in hexadecimal."""
-
-
-class _Batch(Frozen):
-    folder: Path
-    tasks: Sequence[Task]
-
-
-class _Replies(Frozen):
-    replies: Sequence[Reply]
+def can_fork() -> bool:
+    """A fork is unsafe on other systems, beside a GPU's driver, and while another thread may hold a lock."""
+    return sys.platform == "linux" and threading.active_count() == 1 and not torch.cuda.is_available()
 
 
 class Worker:
-    """The pool's end. Once the process is gone, sending does nothing and receiving gives None."""
+    """Once the process is gone, sending does nothing and receiving gives None."""
 
-    def __init__(self) -> None:
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
+    def __init__(self, pid: int, tasks: IO[bytes], replies: IO[bytes], end: Callable[[], None]) -> None:
+        self.pid, self._tasks, self._replies = pid, tasks, replies
+        self._end: Callable[[], None] | None = end
+        self._inbox = queue.SimpleQueue[bytes]()
+        self._listener = threading.Thread(target=self._listen, daemon=True)
+
+    @staticmethod
+    def forked(members: Mapping[str, Member]) -> "Worker":
+        (their_tasks, tasks), (replies, their_replies) = _wide_pipe(), _wide_pipe()
+        with their_tasks, their_replies, warnings.catch_warnings():
+            # Python warns of any thread, even of an allocator's, which is ready for a fork.
+            warnings.simplefilter("ignore", DeprecationWarning)
+            if not (pid := os.fork()):
+                worker_process.serve_as_fork(members, their_tasks, their_replies, (tasks, replies))
+
+        def end() -> None:
+            os.kill(pid, signal.SIGKILL)
+            os.waitpid(pid, 0)
+
+        return Worker(pid, tasks, replies, end)
+
+    @staticmethod
+    def spawned() -> "Worker":
+        """A worker that waits for `set_up`."""
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", worker_process.__name__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(entry or "." for entry in sys.path)},
             start_new_session=True,  # Ctrl-C is for the coordinator to handle
         )
+        assert process.stdin and process.stdout
+
+        def end() -> None:
+            process.kill()
+            process.wait()
+
+        return Worker(process.pid, process.stdin, process.stdout, end)
 
     def set_up(self, setup: WorkerSetup) -> None:
         self._write(setup)
 
     def send(self, tasks: Sequence[Task], folder: Path) -> None:
-        self._write(_Batch(folder=folder, tasks=tasks))
+        if not self._listener.ident:  # Not before, so that the pool can first fork its other workers.
+            self._listener.start()
+        self._write(Batch(folder=folder, tasks=tasks))
+
+    @property
+    def is_stopped(self) -> bool:
+        return self._end is None
+
+    @property
+    def has_replied(self) -> bool:
+        return not self._inbox.empty()
 
     def receive(self) -> Sequence[Reply] | None:
-        assert self._process.stdout
+        """The replies to the next tasks that were sent. Those of one member come together."""
+        if not (content := self._inbox.get()):
+            self._inbox.put(content)
         with suppress(ValueError):  # cut short, or closed
-            return codec.unpack(_Replies, _read(self._process.stdout)).replies
+            return codec.unpack(Replies, content).replies
         return None
 
     def stop(self) -> None:
-        self._process.kill()
-        with suppress(OSError), self._process:
-            pass
+        end, self._end = self._end, None
+        for step in (end, self._tasks.close) if end else ():
+            with suppress(OSError):
+                step()
+        if self._listener.ident:
+            self._listener.join(1)
+        else:
+            self._replies.close()
+
+    def _listen(self) -> None:
+        try:
+            with self._replies:
+                while content := read_message(self._replies):
+                    self._inbox.put(content)
+        finally:
+            self._inbox.put(b"")
 
     def _write(self, value: Frozen) -> None:
-        assert self._process.stdin
         with suppress(OSError, ValueError):
-            _write(self._process.stdin, value)
+            write_message(self._tasks, value)
 
 
-def _write(pipe: IO[bytes], value: Frozen) -> None:
-    content = codec.pack(value)
-    pipe.write(len(content).to_bytes(_LENGTH_BYTES))
-    pipe.write(content)
-    pipe.flush()
+def _wide_pipe() -> tuple[IO[bytes], IO[bytes]]:
+    """A pipe that takes a small model whole, which spares both processes many switches."""
+    import fcntl
 
-
-def _read(pipe: IO[bytes]) -> bytes:
-    return pipe.read(int.from_bytes(pipe.read(_LENGTH_BYTES)))
-
-
-def _listen(pipe: IO[bytes], inbox: "queue.SimpleQueue[bytes]") -> None:
-    while content := _read(pipe):
-        inbox.put(content)
-    os._exit(0)  # at once, even mid-task: after a kill, the resumed run may already be using the directory
-
-
-def _serve() -> None:
-    replies, inbox = os.fdopen(os.dup(1), "wb"), queue.SimpleQueue[bytes]()
-    os.dup2(2, 1)  # whatever the user's own code prints must not reach the pipe
-    threading.Thread(target=_listen, args=(sys.stdin.buffer, inbox), daemon=True).start()
-    setup = codec.unpack(WorkerSetup, inbox.get())
-    configs = {
-        name: config.model_copy(update={key: Path(path) for key in SOURCES if (path := getattr(config, key))})
-        for name, config in setup.configs.items()
-    }
-    secrets = {name: bytes.fromhex(secret) for name, secret in setup.secrets.items()}
-    members = open_members(configs, ModelBuilder(setup.terms, Plugins(setup.plugins)), secrets=secrets)
-    while True:
-        batch = codec.unpack(_Batch, inbox.get())
-        _write(replies, _Replies(replies=list(LocalFederation(members, batch.folder).ask(batch.tasks))))
-
-
-if __name__ == "__main__":
-    try:
-        _serve()
-    finally:
-        os._exit(1)
+    reading, writing = os.pipe()
+    with suppress(OSError):
+        fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+    return os.fdopen(reading, "rb"), os.fdopen(writing, "wb")
