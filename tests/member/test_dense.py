@@ -11,7 +11,7 @@ from torch import nn
 
 from alphatune.member.data import Rows
 from alphatune.member.data.batches import copy_rows
-from alphatune.member.learning import models, slopes
+from alphatune.member.learning import gram, models, slopes
 from alphatune.member.learning.dense import DenseStack
 from alphatune.member.learning.kinds import KINDS
 from alphatune.member.learning.loss import Loss
@@ -48,6 +48,53 @@ def test_the_written_out_gradients_are_autograds_bit_for_bit(width, hidden, clas
             mock.patch.dict(slopes.WRITTEN_OUT, clear=True),
         ):
             assert all(map(np.array_equal, written_out, results()))
+
+
+def wide_trainer(keys, kind="classification", hidden=(6, 5)):
+    torch.manual_seed(0)
+    terms, classes = market({"edition": 2, "training.batch_size": 9} | keys).terms, kind == "classification"
+    targets = torch.randint(3, (40,)) if classes else torch.randn(40, 1)
+    network = Network(models.mlp([1030], 3 if classes else 1, hidden), CPU)
+    return Trainer(
+        "a", terms, network, Loss(KINDS[kind]), Rows(partial(copy_rows, torch.randn(40, 1030)), targets)
+    )
+
+
+@pytest.mark.parametrize(
+    ("keys", "kind", "hidden"),
+    [
+        ({"training.weight_decay": 0.1, "training.epochs": 3}, "classification", (6, 5)),
+        ({"training.clip": 0, "training.lr": 0.01}, "classification", (6,)),
+        ({"training.clip": 0.1}, "regression", ()),
+    ],
+)
+def test_a_round_through_the_gram_matrix_is_the_plain_round(keys, kind, hidden):
+    trainer = wide_trainer(keys, kind, hidden)
+    start, hyperparameters = trainer.network.snapshot(), trainer.terms.training.hyperparameters()
+    with mock.patch.object(gram, "GramRound", wraps=gram.GramRound) as used:
+        quick = trainer.train(start, hyperparameters, 1)
+    with mock.patch.object(gram, "suits", return_value=False):
+        plain = trainer.train(start, hyperparameters, 1)
+    assert used.called and quick.examples == plain.examples and quick.loss == pytest.approx(plain.loss, 1e-4)
+    assert np.linalg.norm(quick.update.delta - plain.update.delta) < 1e-4 * np.linalg.norm(plain.update.delta)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [{"edition": 1}, {"training.momentum": 0.5}, {"training.proximal": 0.1}, {"training.optimizer": "adamw"}],
+    ids=str,
+)
+def test_the_gram_matrix_serves_only_plain_sgd_in_edition_2(keys):
+    trainer = wide_trainer(keys)
+    hyperparameters = trainer.terms.training.hyperparameters()
+    assert not gram.suits(trainer.terms, hyperparameters, DenseStack.of(trainer.network), trainer.rows)
+
+
+def test_a_round_through_the_gram_matrix_that_explodes_gives_no_update():
+    trainer = wide_trainer({"training.clip": 0, "training.lr": 1e9}, "regression")
+    assert (
+        trainer.train(trainer.network.snapshot(), trainer.terms.training.hyperparameters(), 1).update is None
+    )
 
 
 ALTERATIONS = {

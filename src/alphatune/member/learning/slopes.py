@@ -13,8 +13,6 @@ from alphatune.member.learning.network import gradients_of
 WithSlope = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 """A function from outputs and targets to a loss and its slope."""
 
-_LOG_SOFTMAX_BACKWARD = torch.ops.aten._log_softmax_backward_data.default
-
 
 def by_autograd(objective: Objective, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
     outputs = outputs.detach().requires_grad_()
@@ -25,9 +23,8 @@ def by_autograd(objective: Objective, outputs: Tensor, targets: Tensor) -> tuple
 def _cross_entropy(outputs: Tensor, targets: Tensor, reduction: Reduction) -> tuple[Tensor, Tensor]:
     logs = outputs.log_softmax(1)
     by_log = torch.zeros_like(logs).scatter_(1, targets.unsqueeze(1), -1 / logs.shape[0])
-    return functional.nll_loss(logs, targets, reduction=reduction), _LOG_SOFTMAX_BACKWARD(
-        by_log, logs, 1, logs.dtype
-    )
+    slope = torch._log_softmax_backward_data(by_log, logs, 1, logs.dtype)
+    return functional.nll_loss(logs, targets, reduction=reduction), slope
 
 
 WRITTEN_OUT: dict[type, Callable[[Tensor, Tensor, Reduction], tuple[Tensor, Tensor]]] = {

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from alphatune.mechanism.randomness import derive_seed, stream
 from alphatune.member.data.batches import Rows, copy_rows
-from alphatune.member.learning import runtime
+from alphatune.member.learning import gram, runtime
 from alphatune.member.learning.dense import DenseStack
 from alphatune.member.learning.local_optimizer import LocalOptimizer
 from alphatune.member.learning.loss import Loss
@@ -21,6 +21,8 @@ from alphatune.protocol.messages import LARGEST_SCORE
 from alphatune.protocol.model import Model, Update
 from alphatune.terms import Hyperparameters, Terms
 
+Batch = NDArray[np.int64]
+"""The places of some rows."""
 Observer = Callable[[Tensor, Tensor, float], None]
 """Shown each batch's inputs and targets and the learning rate, before the step is taken."""
 
@@ -49,15 +51,17 @@ class Trainer:
         self, start: Model, hyperparameters: Hyperparameters, t: int, observe: Observer | None = None
     ) -> Outcome:
         network, lr = self.network, learning_rate(self.terms, hyperparameters, t)
+        dense = DenseStack.of(network)
+        if dense and not observe and gram.suits(self.terms, hyperparameters, dense, self.rows):
+            return self._train_by_gram(dense, start, hyperparameters, t)
         network.load(start, training=True)
         parameters = list(network.parameters.values())
         optimizer = LocalOptimizer(
             network, parameters, start.parameters, self.terms.training.optimizer, hyperparameters, lr
         )
 
-        dense = DenseStack.of(network)
-
-        def step(inputs: Tensor, targets: Tensor) -> Tensor:
+        def step(batch: Batch, targets: Tensor) -> Tensor:
+            inputs = self.rows.take(batch)
             if observe:
                 observe(inputs, targets, lr)
             if dense:
@@ -81,7 +85,9 @@ class Trainer:
             network, list(stack.values()), vectors, self.terms.training.optimizer, hyperparameters, lr
         )
 
-        def step(inputs: Tensor, targets: Tensor) -> Tensor:
+        def step(batch: Batch, targets: Tensor) -> Tensor:
+            inputs = self.rows.take(batch)
+
             def loss(parameters: dict[str, Tensor]) -> Tensor:
                 return self.loss.for_training(network.forward(inputs, parameters), targets)
 
@@ -93,8 +99,18 @@ class Trainer:
         ends = (network.snapshot(tensors) for tensors in zip(*optimizer.masters, strict=True))
         return [_outcome(*each, examples) for each in zip(starts, ends, totals.tolist(), strict=True)]
 
+    def _train_by_gram(
+        self, dense: DenseStack, start: Model, hyperparameters: Hyperparameters, t: int
+    ) -> Outcome:
+        lr, loss = learning_rate(self.terms, hyperparameters, t), self.loss.for_training_with_slope
+        with gram.arithmetic(self.terms.training.threads):
+            run = gram.GramRound(dense, start.parameters, self.rows, loss, hyperparameters, lr)
+            total, examples = self._each_batch(run.step, hyperparameters, t)
+            update = Update(delta=run.delta(), buffers=start.buffers, counters=start.counters)
+        return _checked(update, float(total), examples)
+
     def _each_batch(
-        self, step: Callable[[Tensor, Tensor], Tensor], hyperparameters: Hyperparameters, t: int
+        self, step: Callable[[Batch, Tensor], Tensor], hyperparameters: Hyperparameters, t: int
     ) -> tuple[Tensor, int]:
         """The summed loss and the examples seen. Batches and dropout never depend on the model."""
         device, seed = self.network.device, self.terms.seed
@@ -104,17 +120,23 @@ class Trainer:
             order, normalised = stream(seed, "batches", *when), self.network.normalises_batches
             for batch in _batches(len(self.rows), hyperparameters, order, normalised, self.share):
                 targets = copy_rows(self.rows.targets, batch).to(device)
-                losses.append(step(self.rows.take(batch), targets).detach())
+                losses.append(step(batch, targets).detach())
                 sizes.append(len(batch))
         by_batch = torch.stack(losses, dim=-1).double().cpu()
         return (by_batch * torch.tensor(sizes)).sum(dim=-1), sum(sizes)
 
 
 def _outcome(start: Model, end: Model, total_loss: float, examples: int) -> Outcome:
-    delta, loss = end.parameters - start.parameters, total_loss / examples
-    if not (abs(loss) <= LARGEST_SCORE and np.isfinite(delta).all() and np.isfinite(end.buffers).all()):
-        return Outcome(None, None, examples)
-    return Outcome(Update(delta=delta, buffers=end.buffers, counters=end.counters), loss, examples)
+    delta = end.parameters - start.parameters
+    return _checked(Update(delta=delta, buffers=end.buffers, counters=end.counters), total_loss, examples)
+
+
+def _checked(update: Update, total_loss: float, examples: int) -> Outcome:
+    loss = total_loss / examples
+    is_sound = (
+        abs(loss) <= LARGEST_SCORE and np.isfinite(update.delta).all() and np.isfinite(update.buffers).all()
+    )
+    return Outcome(update, loss, examples) if is_sound else Outcome(None, None, examples)
 
 
 def learning_rate(terms: Terms, hyperparameters: Hyperparameters, t: int) -> float:
@@ -129,7 +151,7 @@ def _batches(
     rng: np.random.Generator,
     normalised: bool,
     share: float = 1.0,
-) -> Iterator[NDArray[np.int64]]:
+) -> Iterator[Batch]:
     """An epoch's last batch joins the one before if it is a lone row or, under BatchNorm, below half size.
 
     The variance of a few rows can be near zero, and one step divided by it undoes rounds of training.
