@@ -1,54 +1,66 @@
-"""A whole market of 20 members under each preset, against one reference run with the same cores."""
+"""Whole markets, from the command to the statements, against one FedAvg run by a bare script and by pfl."""
 
 import argparse
 import tempfile
-import time
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-import joblib
-
-import alphatune
 from benchmarks.harness import print_table
-from benchmarks.speed.contenders import ProgressClock, ours
-from benchmarks.speed.workloads import Workload
+from benchmarks.speed import workloads
+from benchmarks.speed.timing import OUT, Command, in_turns, ratio
 
-WORKLOADS = (Workload("mlp", 20, 600, 12), Workload("cnn", 20, 96, 12))
-
-
-def whole(market: alphatune.Market) -> float:
-    """Seconds from the first round of the appraisal until the last statement is written."""
-    ticks = ProgressClock()
-    with tempfile.TemporaryDirectory() as out:
-        alphatune.run(market, out, progress=ticks, workers=joblib.cpu_count())
-        return time.perf_counter() - ticks[0]
+BARE, PLAIN = "A bare script", "A bare script without ramps"
 
 
-def measure(workload: Workload, folder: Path, repeats: int) -> list[object]:
-    market = alphatune.Market.from_toml(workload.write(folder))
-    alphatune.appraise(market, folder / "appraisal")
-    runs = [
-        (
-            ours(folder, workload.model, workload.rounds),
-            whole(market),
-            whole(market.replace({"preset": "paper"})),
-        )
-        for _ in range(repeats)
-    ]
-    ratios = [median(run[slower] / run[slower - 1] for run in runs) for slower in (1, 2)]
-    return [
-        workload,
-        *(f"{median(each):.1f} s" for each in zip(*runs, strict=True)),
-        *(f"{r:.1f}" for r in ratios),
-    ]
+def market(path: Path, *settings: str) -> Command:
+    return Command(["-m", "alphatune", "run", path, "--out", OUT, *(f"--set={each}" for each in settings)])
+
+
+def on_tables(folder: Path, device: str) -> dict[str, Command]:
+    """A dense network stays on the cores, whatever the device."""
+    path, ramps = workloads.wide_tables(folder), ("--ramps", 10)
+    return {
+        BARE: Command(["-m", "benchmarks.speed.bare", folder, *ramps], cores=1),
+        "pfl-research": Command(["-m", "benchmarks.speed.pfl_fedavg", folder, *ramps], isolated=True),
+        "Edition 2": market(path),
+        PLAIN: Command(["-m", "benchmarks.speed.bare", folder], cores=1),
+        "Edition 2 without ramps or trees": market(path, "task.ramps=0", "personal.trees=false"),
+        "The `paper` preset": market(path, "preset=paper"),
+    }
+
+
+def on_images(folder: Path, device: str) -> dict[str, Command]:
+    path = workloads.images(folder)
+    devices = [f"members.{file.stem}.device={device}" for file in folder.glob("*.npz")]
+    return {
+        BARE: Command(["-m", "benchmarks.speed.bare", folder, "--device", device], cores=1),
+        "pfl-research": Command(
+            ["-m", "benchmarks.speed.pfl_fedavg", folder, "--device", device], isolated=True
+        ),
+        "Edition 2": market(path, *devices),
+    }
+
+
+WORKLOADS = {"mlp": on_tables, "cnn": on_images}
+
+
+def measure(model: str, device: str, repeats: int) -> Iterator[list[object]]:
+    with tempfile.TemporaryDirectory() as scratch:
+        timings = in_turns(WORKLOADS[model](Path(scratch, model), device), repeats)
+    seconds = {label: [each.seconds for each in own] for label, own in timings.items()}
+    for label, own in seconds.items():
+        ratios = [ratio(own, seconds[base]) if base in seconds else "" for base in (BARE, PLAIN)]
+        yield [model.upper(), label, f"{median(own):.1f} s", *ratios]
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--models", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="for the CNN")
     parser.add_argument("--repeats", type=int, default=3)
-    count = parser.parse_args().repeats
-    with tempfile.TemporaryDirectory() as scratch:
-        print_table(
-            ["Work", "Reference", "Recommended", "Paper", "Recommended ÷ reference", "Paper ÷ recommended"],
-            (measure(workload, Path(scratch, workload.model), count) for workload in WORKLOADS),
-        )
+    args = parser.parse_args()
+    print_table(
+        ["Network", "Run by", "Takes", "Over the bare script", "Over the one without ramps"],
+        (line for model in args.models for line in measure(model, args.device, args.repeats)),
+    )

@@ -9,13 +9,14 @@ import alphatune
 from alphatune.member.data import Rows
 from alphatune.member.learning.kinds import KINDS
 from alphatune.member.learning.loss import Loss
+from alphatune.member.learning.models import BUILT_IN
 from alphatune.member.learning.network import Network
 from alphatune.member.learning.runtime import choose_device, repeatable
 from alphatune.member.learning.training import Trainer
 from benchmarks.harness import print_table
-from benchmarks.speed.workloads import SHAPES, Net
 
 COUNTS = (3, 5, 9, 27)
+SHAPES = {"mlp": (196,), "cnn": (3, 16, 16)}
 ROWS = {"mlp": 1000, "cnn": 128}
 
 
@@ -23,7 +24,7 @@ def gain(model: str, count: int) -> float:
     device = choose_device("cuda" if torch.cuda.is_available() else "cpu", model)
     inputs, labels = torch.randn(ROWS[model], *SHAPES[model]), torch.randint(10, (ROWS[model],))
     terms = alphatune.Market(preset="paper", members=dict.fromkeys("ab", (inputs, labels))).terms
-    network = Network(Net(model).layers, device)
+    network = Network(BUILT_IN[model](SHAPES[model], 10), device)
     rows = Rows(inputs.__getitem__, labels).kept_on(device, room=inputs.nbytes)
     trainer, hyperparameters = (
         Trainer("a", terms, network, Loss(KINDS["classification"]), rows),

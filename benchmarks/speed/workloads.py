@@ -1,74 +1,59 @@
-"""The work that is timed: members' images on disk, and the network that they train."""
+"""The members' files that are timed. Each function writes them with a market file, and returns that."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor, nn
+import pandas as pd
+from numpy.typing import NDArray
 
-from alphatune.member.learning import models
+from benchmarks.cases import warped_digits
 
-LR, BATCH = 0.05, 32
-SHAPES = {"mlp": (1, 14, 14), "cnn": (3, 16, 16)}
-
-
-@dataclass(frozen=True)
-class Workload:
-    """Each member has `rows` to train on, and a third as many to validate on and to test on."""
-
-    model: str
-    members: int
-    rows: int
-    rounds: int
-    device: str = "cpu"
-
-    def __str__(self) -> str:
-        return f"{self.model.upper()}, {self.members} × {self.rows:,} rows, {self.rounds} rounds"
-
-    def write(self, folder: Path) -> Path:
-        """Write the members' files and the market file, and return the latter."""
-        from benchmarks.cases import SPLITS, cifar, warped_digits
-
-        rng = np.random.default_rng(0)
-        source = (cifar if self.model == "cnn" else warped_digits)(rng)
-        text = f'rounds = {self.rounds}\ntask.model = "{self.model}"\nrules.reserve = "1"\n'
-        text += f'training = {{ lr = {LR}, batch_size = {BATCH} }}\nmembers.m000.bid = "100"\n'
-        folder.mkdir(parents=True)
-        for name in map("m{:03}".format, range(self.members)):
-            text += f'members.{name}.device = "{self.device}"\n'
-            for split in SPLITS:
-                labels = rng.integers(10, size=self.rows if split == "data" else self.rows // 3)
-                np.savez(folder / f"{name}-{split}.npz", x=source(labels, split).numpy(), y=labels)
-                text += f'members.{name}.{split} = "{name}-{split}.npz"\n'
-        (folder / "market.toml").write_text(text)
-        return folder / "market.toml"
+MEMBERS = 20
 
 
-class Net(nn.Module):
-    """Our built-in network, with the two methods that pfl asks of a module."""
-
-    def __init__(self, model: str) -> None:
-        super().__init__()
-        self.layers = models.BUILT_IN[model](SHAPES[model], 10)
-
-    def loss(self, inputs: Tensor, labels: Tensor) -> Tensor:
-        return nn.functional.cross_entropy(self.layers(inputs), labels.long())
-
-    def metrics(self, *batch: Tensor) -> dict[str, Any]:
-        return {}
-
-    def train_one_epoch(self, inputs: Tensor, labels: Tensor) -> None:
-        optimizer = torch.optim.SGD(self.parameters(), LR)
-        for batch in torch.randperm(len(labels), device=labels.device).split(BATCH):
-            optimizer.zero_grad()
-            self.loss(inputs[batch], labels[batch]).backward()
-            optimizer.step()
+def wide_tables(folder: Path) -> Path:
+    """700 rows of 196 numbers for each member, 13 MB in all: the pixels of warped digits."""
+    for path, pixels, labels in _digits(folder, 700):
+        frame = pd.DataFrame(pixels.reshape(len(labels), -1).astype(float).round(2)).add_prefix("p")
+        frame.assign(label=labels).to_csv(path.with_suffix(".csv"), index=False)
+    return _market(folder)
 
 
-def training_rows(folder: Path, device: str = "cpu") -> list[tuple[Tensor, Tensor]]:
-    files = map(np.load, sorted(folder.glob("*-data.npz")))
-    return [
-        (torch.tensor(file["x"], device=device), torch.tensor(file["y"], device=device)) for file in files
-    ]
+def images(folder: Path) -> Path:
+    """320 warped digits of 14 by 14 pixels for each member."""
+    for path, pixels, labels in _digits(folder, 320):
+        np.savez(path, x=pixels, y=labels)
+    return _market(folder)
+
+
+def long_tables(folder: Path, rows: int) -> Path:
+    """Four members share the rows: eight numbers, one of them with gaps, two categories and a date."""
+    random, count = np.random.default_rng(0), rows // 4
+    folder.mkdir()
+    for member in range(4):
+        frame = pd.DataFrame(random.normal(size=(count, 8)).round(4)).add_prefix("x")
+        frame["label"] = np.where(frame.sum(axis=1) + random.normal(size=count) > 0, "yes", "no")
+        frame["x0"] = frame["x0"].mask(random.random(count) < 0.1)
+        frame["region"] = random.choice(["north", "south", "east", "west"], count)
+        frame["plan"] = random.choice([f"plan {letter}" for letter in "abcdefghij"], count)
+        frame["joined"] = np.datetime64("2020-01-01") + random.integers(0, 1500, count)
+        frame.to_csv(folder / f"m{member:02}.csv", index=False)
+    return _market(folder)
+
+
+def _digits(folder: Path, rows: int) -> Iterator[tuple[Path, NDArray[Any], NDArray[Any]]]:
+    draw = warped_digits(random := np.random.default_rng(0))
+    folder.mkdir()
+    for member in range(MEMBERS):
+        labels = random.integers(10, size=rows)
+        yield folder / f"m{member:02}", draw(labels, "data").numpy() * 0.3 + 0.2, labels
+
+
+def _market(folder: Path) -> Path:
+    members = "".join(f'members.{file.stem}.data = "{file.name}"\n' for file in sorted(folder.iterdir()))
+    (path := folder / "market.toml").write_text(
+        f'edition = 2\nrules.reserve = "1"\n{members}members.m00.bid = "100"\n'
+    )
+    return path
