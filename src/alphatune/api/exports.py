@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from alphatune.api import earlier_models
 from alphatune.errors import InputError
 from alphatune.extras import import_extra
 from alphatune.records import files
@@ -65,4 +66,16 @@ def _write_onnx(model: Exportable, out: Path) -> Exported:
     return Exported(out, inputs, [each.name for each in written.graph.output], notes)
 
 
-WRITERS: Mapping[str, Callable[[Exportable, Path], Exported]] = {".onnx": _write_onnx}
+def _write_description(model: Exportable, out: Path) -> Exported:
+    if out.exists() and not earlier_models.is_description(out):
+        raise InputError(f"{out} exists and describes no model; choose another name")
+    files.write_atomically(out, earlier_models.describe(model.path).model_dump_json(indent=2))
+    return Exported(
+        out, notes=["It holds no weights. A member that lacks the model names it in task.start_from."]
+    )
+
+
+WRITERS: Mapping[str, Callable[[Exportable, Path], Exported]] = {
+    ".onnx": _write_onnx,
+    ".json": _write_description,
+}

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from alphatune.api import private_proposal
 from alphatune.api.proposal import USUAL_BASE_MODEL, Proposal, model_from
+from alphatune.api.proposed_start import ProposedStart
 from alphatune.errors import InputError
 from alphatune.schema import Kind, Profile, Schema, fold
 from alphatune.terms import MemberConfig, TaskTerms
@@ -40,6 +41,7 @@ def init(
     text: str | Sequence[str] | None = None,
     encoder: str | os.PathLike[str] | None = None,
     base_model: str | os.PathLike[str] | None = None,
+    start_from: str | os.PathLike[str] | None = None,
 ) -> Path:
     """Write a market with a member for each file, and see that they can agree a schema.
 
@@ -47,6 +49,7 @@ def init(
     With `epsilon` the market is private, and its declarations are proposed too. Without `text`, the
     columns that hold sentences are proposed as text. `encoder` is the hub name or folder of a model for them.
     Files of text alone get a language model, as do any with `base_model`, which names the one to adapt.
+    `start_from` is a run directory or a model file to continue from, whose task is then the proposal.
     """
     out, members = Path(out), _name_members([Path(file) for file in files])
     if os.path.lexists(out) and not _is_unedited_draft(out):
@@ -56,25 +59,31 @@ def init(
     how = {"encoding": encoding, "delimiter": delimiter, "decimal": decimal, "sheet": sheet}
     given = {"label": label, "columns": columns or None, "classes": classes, "event": event, "weight": weight}
     kind = kind or ("survival" if event else "language" if base_model else None)
-    if not (kind or classes or encoder) and label == "label" and _holds_text_alone(members, columns, how):
+    if (
+        not (kind or classes or encoder or start_from)
+        and label == "label"
+        and _holds_text_alone(members, columns, how)
+    ):
         kind = "language"
     given |= {"base_model": model_from(out, base_model)} if base_model else {}
     given |= {"kind": kind} if kind else {}
     given |= {"text": text or (), "encoder": model_from(out, encoder) if encoder else None}
-    proposal = Proposal(TaskTerms.model_validate(given), members, how)
+    start = ProposedStart.read(Path(start_from)) if start_from else None
+    proposal = Proposal(TaskTerms.model_validate(start.keys(given) if start else given), members, how, start)
     proposal.privacy = None if epsilon is None else private_proposal.budget(epsilon)
     try:
         if proposal.task.facts.is_language_model:
             _examine_texts(proposal, out.absolute().parent)
         else:
-            _examine(proposal, out.absolute().parent, keep_kind=bool(kind or classes), find_text=text is None)
+            keep_kind, find_text = bool(kind or classes or start), text is None and not start
+            _examine(proposal, out.absolute().parent, keep_kind, find_text)
     except InputError as error:
         draft = proposal.text(out)
         _write(out, _draft_line(draft) + draft)
         advice = f"{out} was written as a draft. Mend it or the data, and then `alphatune check` it."
         raise InputError(*error.problems, advice) from None
     _write(out, proposal.text(out))
-    if proposal.privacy:
+    if proposal.privacy and not start:
         logging.getLogger("alphatune").warning("%s: %s", out, private_proposal.CAUTION)
     if proposal.unlabelled:
         logging.getLogger("alphatune").warning(
@@ -102,7 +111,7 @@ def _examine(proposal: Proposal, folder: Path, keep_kind: bool, find_text: bool)
         update={
             "kind": kind,
             "event": task.event or (found.event if TASK_KINDS[kind].has_event else None),
-            "categorical": tuple(found.titles[name] for name in found.coded),
+            "categorical": tuple(found.titles[name] for name in found.coded if not proposal.start),
             "text": tuple(found.titles[name] for name in found.prose) if find_text else task.text,
             "ignore": tuple(proposal.ignored),
             "missing_labels": "skip" if proposal.unlabelled else "refuse",
@@ -113,7 +122,7 @@ def _examine(proposal: Proposal, folder: Path, keep_kind: bool, find_text: bool)
     configs = {name: MemberConfig(data=path, **how) for name, path in proposal.members.items()}
     profiles, proposal.schema = _rehearse(configs, proposal.task, folder)
     proposal.ignored |= {
-        found.titles[name]: why for name, why in _left_out(profiles, proposal.schema).items()
+        found.titles[name]: why for name, why in _left_out(profiles, proposal.schema, proposal.task).items()
     }
     if proposal.privacy:
         unfit = private_proposal.propose(proposal.schema).left_out
@@ -190,12 +199,14 @@ def _rehearse(
     return profiles, agree(profiles, task).schema
 
 
-def _left_out(profiles: Mapping[str, Profile], schema: Schema) -> dict[str, str]:
+def _left_out(profiles: Mapping[str, Profile], schema: Schema, task: TaskTerms) -> dict[str, str]:
     used = {feature.name for feature in schema.features}
     reasons: dict[str, str] = {}
     for profile in profiles.values():
         for name, view in profile.columns.items():
-            if name not in used:
+            if name not in used and task.start:
+                reasons[name] = "the earlier model has no input for it"
+            elif name not in used:
                 reasons[name] = view.reason or _REASONS.get(view.kind) or reasons.get(name, _REASONS["text"])
     return reasons
 

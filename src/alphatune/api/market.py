@@ -1,11 +1,12 @@
 """A market: the terms, and each member's data and bid."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from alphatune.api import starts
 from alphatune.errors import InputError
 from alphatune.terms import MemberConfig, Terms, market_file, validation
 from alphatune.terms.plugins import Plugins
@@ -57,10 +58,12 @@ class Market:
     ...        task={"label": "outcome"}, rules={"reserve": "10"})  # doctest: +SKIP
     """
 
-    terms: Terms
-
     def __init__(self, **keys: Any) -> None:
         self._resolve(keys, Path.cwd())
+
+    @property
+    def terms(self) -> Terms:
+        return resolved(self).terms
 
     @classmethod
     def from_toml(cls, path: StrPath, overrides: Mapping[str, Any] | None = None) -> Self:
@@ -70,27 +73,45 @@ class Market:
 
     def replace(self, overrides: Mapping[str, Any]) -> Self:
         """The same market with some dotted keys changed, such as `{"training.lr": 0.1}`."""
-        return self._of(market_file.override(self._keys, overrides), self._resolved.plugins.folder)
+        return self._of(market_file.override(self._keys, overrides), self._folder)
 
     def __repr__(self) -> str:
+        if isinstance(self._resolved, starts.StartNotFound):
+            return f"Market({self._resolved})"
         return f"Market(members={list(self.terms.members)}, preset={self.terms.preset!r})"
 
     @classmethod
-    def _of(cls, keys: Mapping[str, Any], folder: Path) -> Self:
+    def _of(cls, keys: Mapping[str, Any], folder: Path, begun: Sequence[Path | None] = ()) -> Self:
         market = cls.__new__(cls)
-        market._resolve(keys, folder)
+        market._resolve(keys, folder, begun)
         return market
 
-    def _resolve(self, keys: Mapping[str, Any], folder: Path) -> None:
+    def _resolve(self, keys: Mapping[str, Any], folder: Path, begun: Sequence[Path | None] = ()) -> None:
+        """A start that is not found is reported only on use, since a run that has begun has a copy."""
+        self._keys, self._folder = keys, folder
+        self._resolved: Resolved | starts.StartNotFound
         given: dict[str, Callable[..., Any]] = {}
         names = {key: _register(code, given) for key in _CODE_KEYS if callable(code := _look_up(keys, key))}
-        self.terms, configs = validation.resolve(market_file.override(keys, names), folder)
-        self._keys, self._resolved = keys, Resolved(self.terms, configs, Plugins(folder, given))
+        try:
+            terms, configs = starts.resolve(market_file.override(keys, names), folder, begun)
+            self._resolved = Resolved(terms, configs, Plugins(folder, given))
+        except starts.StartNotFound as error:
+            self._resolved = error
 
 
 def resolved(market: Market) -> Resolved:
     """The parts of a market that the rest of the package needs, and that are not public."""
+    if isinstance(market._resolved, starts.StartNotFound):
+        raise InputError(*market._resolved.problems)
     return market._resolved
+
+
+def continued_in(market: Market, *folders: StrPath | None) -> Market:
+    """The market, with the copy of its start in one of these run directories if its own has gone."""
+    found = market._resolved
+    if isinstance(found, Resolved) and not (found.terms.task.start and not found.terms.task.start.is_here):
+        return market
+    return market._of(market._keys, market._folder, [Path(folder) for folder in folders if folder])
 
 
 def _register(code: Callable[..., Any], given: dict[str, Callable[..., Any]]) -> str:

@@ -8,11 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from alphatune.api import private_proposal
+from alphatune.api.proposed_start import ProposedStart
 from alphatune.schema import Schema
 from alphatune.terms import TaskTerms
 from alphatune.terms.presets import LANGUAGE_ROUNDS
 from alphatune.terms.privacy.keys import PrivacyTerms
 from alphatune.terms.task import TASK_KINDS
+from alphatune.terms.values import is_import_path
 
 RESERVE = 100
 USUAL_BASE_MODEL = "distilbert/distilgpt2"
@@ -51,6 +53,7 @@ class Proposal:
     members: Mapping[str, Path]
     reading: Mapping[str, str | None]
     """The keys that say how every member's file is read."""
+    start: ProposedStart | None = None
     ignored: dict[str, str] = field(default_factory=dict)
     """The columns to leave out, each with the reason."""
     group: str | None = None
@@ -63,7 +66,7 @@ class Proposal:
         lines = self._language_lines() if is_language_model else self._label_lines()
         return _TEMPLATE.format(
             rounds=LANGUAGE_ROUNDS if is_language_model else 30,
-            task="\n".join([*lines, *self._column_lines()]),
+            task="\n".join([*self._start_lines(out), *lines, *self._column_lines()]),
             privacy="".join(f"{line}\n" for line in self._privacy_lines()),
             count=len(self.members),
             halfway=f"{RESERVE * len(self.members):,}",
@@ -73,12 +76,27 @@ class Proposal:
             ),
         )
 
+    def _start_lines(self, out: Path) -> list[str]:
+        if not self.start:
+            return []
+        model, source = self.start.earlier.start.model, _toml(_path_from(out, self.start.source))
+        lines = [f"start_from = {source}  # its model, columns and classes go on"]
+        if is_import_path(model):
+            lines.append(
+                f"# model = {_toml(model)}  # the earlier model's code; uncomment it if you trust it"
+            )
+        if self.task.group:
+            lines.append(f"group = {_toml(self.task.group)}  # keeps the rows that share it in one split")
+        return lines
+
     def _privacy_lines(self) -> list[str]:
         """The end of `[task]`, its declarations, and `[privacy]`."""
         if not self.privacy:
             return []
         lines = ["", *(f"# {line}" for line in textwrap.wrap(private_proposal.CAUTION, 100))]
-        if schema := self.schema:
+        if self.start:  # The earlier schema is the declaration.
+            lines = []
+        elif schema := self.schema:
             found = private_proposal.propose(schema)
             if schema.is_image:
                 lines.append(f"image_size = {max(schema.input_shape[1:])}")
@@ -99,7 +117,7 @@ class Proposal:
         return [
             f'kind = "{task.kind}"  # adapters learn to continue the text, which needs no label',
             f"base_model = {_toml(task.base_model or '')}  # a folder, or a name on the Hugging Face hub",
-            'model = "lora"  # or "package.module:factory"',
+            *([] if self.start else ['model = "lora"  # or "package.module:factory"']),
             *([f"max_tokens = {tokens.max_tokens}  # a longer text is cut into passages"] if tokens else []),
             *([f"weight = {_toml(task.weight)}  # how much each row counts"] if task.weight else []),
         ]
@@ -115,7 +133,7 @@ class Proposal:
             lines.append(f"horizons = [{times}]  # the times at which survival is predicted")
         if task.weight:
             lines.append(f"weight = {_toml(task.weight)}  # how much each row counts")
-        if schema:
+        if schema and not self.start:
             lines.append(
                 f'model = "{_model_for(task, schema)}"  # linear, mlp, cnn, or "package.module:factory"'
             )
@@ -146,7 +164,7 @@ class Proposal:
             lines.append(f"encoder = {_toml(self.task.encoder)}  # a frozen model that embeds the text")
         elif self.task.text and not self.task.facts.is_language_model:
             lines.append(f'# encoder = "{_USUAL_ENCODER}"  # for English; without one, words are hashed')
-        if self.group:
+        if self.group and not self.task.group:
             lines.append(f"# group = {_toml(self.group)}  # keeps the rows that share it in one split")
         entries = [f"    {_toml(title)},  # {reason}" for title, reason in self.ignored.items()]
         lines.append("# Columns that the model must not see. Add any that is known only after the label is.")

@@ -6,7 +6,7 @@ from decimal import Decimal
 from pathlib import Path
 
 from alphatune.api.local_run import open_local
-from alphatune.api.market import Market, StrPath, resolved
+from alphatune.api.market import Market, StrPath, continued_in, resolved
 from alphatune.api.private_runs import refuse_sweep
 from alphatune.api.publishing import publish_sweep
 from alphatune.api.result import Preview, Result, sweep_points
@@ -30,7 +30,7 @@ def appraise(
     market: Market, out: StrPath, *, progress: bool | Progress = False, workers: int | None = None
 ) -> Preview:
     """Measure who helps whom and write each member's preview, before anyone bids."""
-    with open_local(market, workers, Path(out)) as local, Display(progress) as display:
+    with open_local(continued_in(market, out), workers, Path(out)) as local, Display(progress) as display:
         return local.appraise(Path(out), display)
 
 
@@ -50,6 +50,7 @@ def run(
     the phase's name, how much of it is done, and how much there is. `workers` is the number of processes
     that members' files are shared out among; by default it follows the cores, and it changes no result.
     """
+    market = continued_in(market, out, appraisal)
     placed, source = resolved(market).bids(bids), None if appraisal is None else Path(appraisal)
     with open_local(market, workers, Path(out), source) as local, Display(progress) as display:
         return local.run(Path(out), placed, source, display)
@@ -69,6 +70,7 @@ def sweep(
 
     Each run is a trial: its ledger and its pages say that nothing is owed, and it has no payment files.
     """
+    market = continued_in(market, appraisal or Path(out, "appraisal"))
     refuse_sweep(market.terms)
     if not amounts:
         raise InputError("a sweep needs at least one amount")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from alphatune.api.market import Market, Resolved, StrPath, resolved
+from alphatune.api.market import Market, Resolved, StrPath, continued_in, resolved
 from alphatune.auditing import members, merges
 from alphatune.auditing.finding import Differs, Finding, MemberFinding, OperatorFinding
 from alphatune.auditing.history import History
@@ -56,7 +56,7 @@ def audit(
     if pinned:
         member_log.require_contract(state, pinned)
     names = _whom(state, member, pinned.member if pinned else None, folder)
-    given = _read_market(market, state, names, overrides or {}, data)
+    given = _read_market(market, state, names, overrides or {}, data, folder)
     _require_terms(given, state, folder)
     history.rule = custom_rule(given.terms, given.plugins)
     keys = state.terms.audit
@@ -158,18 +158,21 @@ def _read_market(
     names: tuple[str, ...],
     overrides: Mapping[str, Any],
     data: StrPath | None,
+    out: Path,
 ) -> Resolved:
     """Of a market file, only the tables of the members who are audited are read."""
     if data is not None and len(names) != 1:
         raise InputError("--data is one member's data; name that member with --member")
     if isinstance(market, Market):
         own = {f"members.{names[0]}.data": Path(data).absolute()} if data is not None else {}
-        return resolved(market.replace({**overrides, **own}) if overrides or own else market)
+        return resolved(
+            continued_in(market.replace({**overrides, **own}) if overrides or own else market, out)
+        )
     if len(names) > 1:
-        return resolved(Market.from_toml(market, overrides))
+        return resolved(continued_in(Market.from_toml(market, overrides), out))
     path = Path(market)
     terms, configs = read_terms(
-        path, overrides, next(iter(names), None), None if data is None else Path(data)
+        path, overrides, next(iter(names), None), None if data is None else Path(data), out
     )
     return Resolved(terms, configs, Plugins(path.absolute().parent))
 

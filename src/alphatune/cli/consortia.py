@@ -76,7 +76,7 @@ def operate(
 
     deadlines = Deadlines(_seconds("--deadline", deadline), _seconds("--reveal-deadline", reveal_deadline))
     kit = kits.inspect(consortium, "server")
-    terms, configs = contracts.read_terms(market, parse_settings(settings))
+    terms, configs = contracts.read_terms(market, parse_settings(settings), out=out)
     contract = contracts.contract_of(terms, configs, consortium, out)
     parties.warn(
         *kit.warnings, *(w for name in terms.members for w in admission.expiry_warnings(consortium, name))

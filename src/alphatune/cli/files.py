@@ -60,6 +60,9 @@ def init(
     base_model: Annotated[
         str | None, Option(metavar="MODEL", help="The hub name or folder of a language model to adapt.")
     ] = None,
+    start_from: Annotated[
+        Path | None, Option(metavar="DIR", help="A run directory or a model file to continue from.")
+    ] = None,
 ) -> None:
     """Look at the members' files and write a commented market file."""
     meanings = {
@@ -79,6 +82,7 @@ def init(
         epsilon=epsilon,
         text=[name for name in text if name] if text else None,
         encoder=encoder,
+        start_from=start_from,
         **reading,
     )
     print(f"Wrote {path}. Read it, and then: alphatune run {path} --out run")

@@ -62,8 +62,10 @@ def sweep(
 ) -> None:
     """Show what each of one member's bids would buy and cost, on a single appraisal."""
     checked = read_market(market, settings)
+    from alphatune.api.market import continued_in
     from alphatune.report import terminal
 
+    checked = continued_in(checked, appraisal or out / "appraisal")
     points = alphatune.sweep(checked, out, member, amounts, appraisal, progress=True, workers=workers)
     terminal.show_sweep(checked.terms, member, points)
     print(f"\nThe plots are in {out / 'sweep.html'}")

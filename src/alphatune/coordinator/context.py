@@ -106,6 +106,7 @@ def agree_schema(
     else:
         agreement = agree_privately(profiles, terms) if terms.privacy else agree(profiles, terms.task)
     spec = build_model_spec(agreement.schema)
+    spec.start()  # An earlier model that is missing or does not fit is refused now.
     readiness = list(
         exchange.ask_all(terms.members, Agree(data_schema=agreement.schema, network=spec.digest))
     )

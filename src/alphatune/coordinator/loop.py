@@ -14,6 +14,7 @@ from alphatune.records import phases
 from alphatune.records.entries import Voided
 from alphatune.records.phases import Phase
 from alphatune.records.recorder import RecordedFederation, Recorder
+from alphatune.records.shared_models import keep_start
 from alphatune.records.state import LedgerState
 from alphatune.records.store import RunStore
 
@@ -36,6 +37,8 @@ def run(context: RunContext, store: RunStore, progress: Progress, before: Phase 
     """Take every step that is left, or only those before a phase. Raises `RunError` if the market is void."""
     state, recorder = store.state, Recorder(store.folder, store.state)
     context = replace(context, federation=RecordedFederation(context.federation, recorder))
+    if start := context.terms.task.start:
+        keep_start(store.folder, start)
     while state.phase and phases.between(state.phase, before):
         phase, t = state.phase, state.round
         if phase.has_rounds:

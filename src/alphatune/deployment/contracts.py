@@ -6,13 +6,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from alphatune.api import starts
 from alphatune.deployment import live_ledger
 from alphatune.engines.flare import rosters
 from alphatune.errors import InputError
 from alphatune.protocol.model import ModelSpec
 from alphatune.records.member_log import Contract
 from alphatune.schema import limits
-from alphatune.terms import MemberConfig, Terms, market_file, validation
+from alphatune.terms import MemberConfig, Terms, market_file
 
 _PUBLIC = ("key", "ask")
 """What every party reads in a member's table."""
@@ -42,9 +43,16 @@ def roster_warnings(contract: Contract, party: Path) -> Iterator[str]:
 
 
 def read_terms(
-    path: Path, overrides: Mapping[str, Any], member: str | None = None, data: Path | None = None
+    path: Path,
+    overrides: Mapping[str, Any],
+    member: str | None = None,
+    data: Path | None = None,
+    out: Path | None = None,
 ) -> tuple[Terms, dict[str, MemberConfig]]:
-    """Only the settings of `member` are read, and `data` replaces what its table says."""
+    """Only the settings of `member` are read, and `data` replaces what its table says.
+
+    A market that has begun in `out` has its start there, should the earlier run have moved.
+    """
     keys = market_file.override(market_file.read(path), overrides)
     if isinstance(tables := keys.get("members"), Mapping):
         if member is not None and member not in tables:
@@ -52,7 +60,7 @@ def read_terms(
         keys["members"] = {
             name: _own(table, data) if name == member else _public(table) for name, table in tables.items()
         }
-    return validation.resolve(keys, path.absolute().parent)
+    return starts.resolve(keys, path.absolute().parent, [out])
 
 
 def require_unchanged(was: Contract, now: Contract, folder: Path) -> None:

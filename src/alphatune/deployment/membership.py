@@ -16,6 +16,7 @@ from alphatune.member import bidding, signing
 from alphatune.records import files, member_log, phases, verification
 from alphatune.records.clearing import custom_rule
 from alphatune.records.member_log import PinnedContract
+from alphatune.records.shared_models import keep_start
 from alphatune.records.state import LedgerState
 from alphatune.records.store import RunStore, open_store, read_agreement
 from alphatune.terms import MemberConfig
@@ -47,7 +48,7 @@ def take_part(
     """
     kit, signer = kits.inspect(folder, "client"), signing.read_key(folder / kits.SIGNING_KEY)
     name, out, code = str(kit.party.member), out.absolute(), market.absolute().parent
-    terms, configs = read_terms(market, overrides, name, data)
+    terms, configs = read_terms(market, overrides, name, data, out)
     contract = contract_of(terms, configs, folder, out)
     if contract.keys[name] != signer.public_key:
         raise InputError(f"members.{name}.key: is not this member's, which is {signer.public_key}")
@@ -102,6 +103,8 @@ def open_endpoint(
     with open_store(out, custom_rule(builder.terms, builder.plugins)) as store:
         _require_pinned(store, pinned)
         member.open_account(out)
+        if (start := builder.terms.task.start) and pinned.member in (start.holders or ()):
+            keep_start(out, start)
         try:
             verifying = VerifyingMember(member, builder, pinned, signer, store)
         except InputError as error:

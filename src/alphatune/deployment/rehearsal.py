@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from alphatune.api.local_run import open_local
-from alphatune.api.market import Market, resolved
+from alphatune.api.market import Market, continued_in, resolved
 from alphatune.coordinator.context import require_match
 from alphatune.deployment import operating, status
 from alphatune.deployment.contracts import require_portable
@@ -37,6 +37,7 @@ def rehearse(
     market: Market, file: Path, settings: Sequence[str], bids: Mapping[str, str], out: Path
 ) -> LedgerState:
     """`market` is `file` with `settings`, which each node reads for itself."""
+    market = continued_in(market, out)
     placed, out = resolved(market).bids(bids), out.absolute()
     homes = {name: out / files.MEMBERS / files.slug(name) for name in market.terms.members}
     if not (keys := _prepare(market, placed, out, homes)):

@@ -31,6 +31,10 @@ def _path(learner: Learner, folder: Path) -> Path:
 def _make(learner: Learner, model: Model) -> Made:
     """Beside personal models it gets their care too, or sharing would be credited with what care brings."""
     trainer, terms, examples = learner.trainer(), learner.terms, 0
+    if terms.task.start and learner.name in (terms.task.start.holders or ()):
+        model = learner.builder.start(
+            learner.schema
+        )  # It has this without the market, and from its own disk.
     if terms.personal.enabled:
         best = fine_tuning.train_alone(trainer, learner.scorer(), model)
         return Made(best.model, best.examples, best.scored) if best else Made(None)

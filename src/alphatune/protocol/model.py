@@ -43,6 +43,8 @@ class ModelSpec:
     initial: Model
     initial_for: Callable[[int], Model]
     """The initial weights of a pilot. The first pilot's are `initial`."""
+    start: Callable[[], Model]
+    """The model from which tuning starts. Only those who take part may be sent it."""
     sizes: tuple[int, ...]
     """The length of each trainable tensor in `Model.parameters`."""
     digest: str

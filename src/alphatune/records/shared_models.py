@@ -5,6 +5,7 @@ from pathlib import Path
 from alphatune.errors import VerificationError
 from alphatune.records import files, ledger
 from alphatune.records.state import LedgerState
+from alphatune.terms.start import Start
 
 
 def recorded_models(state: LedgerState) -> dict[str, str]:
@@ -37,6 +38,18 @@ def require_models(folder: Path, state: LedgerState) -> None:
     """Report a lost model before a run goes on, and before a finished one is said to be whole."""
     for name in recorded_models(state):
         read_model(folder, name, state)
+
+
+def keep_start(folder: Path, start: Start) -> None:
+    """Copy in the earlier model, so that the run can go on and be audited once the earlier one has gone."""
+    path = folder / files.START
+    if not (path.is_file() and ledger.sha256(path.read_bytes()) == start.sha256):
+        files.write_atomically(path, start.content())
+
+
+def check_start(content: bytes, start: Start) -> None:
+    if ledger.sha256(content) != start.sha256:
+        raise VerificationError(f"{files.START} is not the model from which the terms start")
 
 
 def way_to_restore(name: str, state: LedgerState) -> str:

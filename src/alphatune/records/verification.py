@@ -12,7 +12,7 @@ from alphatune.mechanism.rules import Settle
 from alphatune.records import derived_files, files, member_log, summary
 from alphatune.records.derived_files import Drafts
 from alphatune.records.member_log import PinnedContract
-from alphatune.records.shared_models import check_model, recorded_models
+from alphatune.records.shared_models import check_model, check_start, recorded_models
 from alphatune.records.state import LedgerState
 from alphatune.records.store import read_state
 from alphatune.records.summary import Summary
@@ -116,6 +116,8 @@ class _Checks:
         state = self.state
         checks = {name: partial(check_model, name, state=state) for name in recorded_models(state)}
         checks[files.SCHEMA] = partial(derived_files.check_schema, due=state.agreed.data_schema)
+        if (start := state.terms.task.start) and (self.folder / files.START).is_file():
+            checks[files.START] = partial(check_start, start=start)
         for name, check in checks.items():
             if state.settled or (self.folder / name).is_file():
                 self._file(name, check)

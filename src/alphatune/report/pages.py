@@ -6,7 +6,18 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from alphatune.records import files
-from alphatune.report import benefit, invoice, markup, notation, notices, outcome, overview, sweeps, tables
+from alphatune.report import (
+    benefit,
+    continuing,
+    invoice,
+    markup,
+    notation,
+    notices,
+    outcome,
+    overview,
+    sweeps,
+    tables,
+)
 from alphatune.report.figures import bracket, flow, history, intervals, matrix
 from alphatune.report.figures import sweep as against_bid
 from alphatune.report.sweep_point import SweepPoint
@@ -177,6 +188,7 @@ def _environment() -> Environment:
         "SMALL_VALIDATION": SMALL_VALIDATION,
         "TRIAL": outcome.TRIAL,
         "files": files,
+        "start_description": continuing.description,
         "baseline": baseline,
         "benefit_meaning": benefit.meaning,
         "model_name": notation.model_name,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from alphatune.coordinator.plan import Plan
 from alphatune.records import phases
 from alphatune.records.phases import Phase
+from alphatune.report import continuing
 from alphatune.report.notation import metric_name, runs, size
 from alphatune.schema import limits
 from alphatune.terms import AppraisalTerms, TuningTerms
@@ -38,6 +39,7 @@ def steps(plan: Plan, ahead: Sequence[Phase] = phases.PHASES) -> list[tuple[str,
             f"{len(terms.members):,} members, {rows:,} training rows, {counted(terms.rounds, 'round')}",
         ),
         ("Model", f"{model}, {counted(plan.parameters, 'parameter')}"),
+        *([("Start", continuing.origin(terms.task.start))] if terms.task.start else []),
         ("Payment", f"{rules.payment} rule, reserve {rules.reserve} {rules.currency}"),
         *((phase.capitalize(), described[phase]) for phase in labels),
         *(_fedex(plan) if phases.TUNE in ahead else []),
@@ -54,6 +56,7 @@ def warnings(plan: Plan) -> list[str]:
     return [
         *plan.owner_warnings,
         *plan.agreed.warnings,
+        *continuing.warnings(terms),
         *filter(None, [terms.appraisal.facts.caveat, given_away, _too_large(plan)]),
     ]
 

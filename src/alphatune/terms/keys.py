@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal
 from unicodedata import category
 
@@ -257,6 +258,11 @@ class Terms(Frozen):
     @property
     def scored_rounds(self) -> range:
         return self.appraisal.facts.scored_rounds(self)
+
+    def with_start_at(self, file: Path | None) -> "Terms":
+        """The same terms, for a process that has the earlier model in this file."""
+        start = self.task.start.at(file) if self.task.start else None
+        return self.model_copy(update={"task": self.task.model_copy(update={"start": start})})
 
     def appraisal_binding(self) -> dict[str, Any]:
         """The keys that an appraisal depends on. It serves any market that agrees on these."""

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, JsonValue
 from alphatune.frozen import Frozen, added
 from alphatune.schema import INPUT_FORMS, MAX_FEATURES, MAX_HORIZONS, Schema
 from alphatune.terms.privacy.keys import Range
+from alphatune.terms.start import Start
 from alphatune.terms.values import Choices, Count, Positive, Several, Text, Word, not_a_flag, one_of
 
 BUILT_IN_MODELS = ("linear", "mlp", "cnn")
@@ -145,7 +146,9 @@ class TaskTerms(Frozen):
     categories: dict[str, Choices[Text]] = added({})
     """The public bounds of each number and values of each category. Only a private market reads them."""
     pinned_schema: Schema | None = None
-    """The content of the file that `task.schema` names."""
+    """The content of the file that `task.schema` names, or the schema of the start."""
+    start: Start | None = added(None)
+    """The earlier model that `task.start_from` names."""
 
     @property
     def facts(self) -> TaskKind:

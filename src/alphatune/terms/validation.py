@@ -20,6 +20,7 @@ from alphatune.terms.member_config import SOURCES, MemberConfig
 from alphatune.terms.privacy.keys import PrivacyTerms
 from alphatune.terms.privacy.requirements import budget_problems
 from alphatune.terms.spelling import suggestion
+from alphatune.terms.start import START_KEYS
 
 Place = tuple[str | int, ...]
 
@@ -105,7 +106,7 @@ def _discard(keys: dict[str, Any], kind: type[BaseModel], place: Place) -> bool:
 
 def _dotted_keys(kind: type[BaseModel]) -> Iterator[str]:
     for key in (key for key in kind.model_fields if key != "asks"):
-        yield {"pinned_schema": "schema"}.get(key, key)
+        yield from {"pinned_schema": ["schema"], "start": START_KEYS}.get(key, [key])
         if section := _section(kind, key):
             yield from (f"{key}.{inner}" for inner in _dotted_keys(section))
 

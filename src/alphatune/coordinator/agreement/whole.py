@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from alphatune.coordinator.agreement import continuing
 from alphatune.coordinator.agreement.base import Profiles
 from alphatune.coordinator.agreement.forms import FORMS
 from alphatune.coordinator.agreement.forms.features import check_named_columns
@@ -26,7 +27,9 @@ def agree(profiles: Profiles, task: TaskTerms) -> Agreement:
     check_named_columns(profiles, task, problems)
     kind = task.kind_for(any(profile.target_array for profile in profiles.values()))
     if schema := task.pinned_schema:
-        _check_pinned(profiles, kind, schema, problems)
+        _check_pinned(profiles, kind, schema, bool(task.start), problems)
+        for warning in continuing.warnings(profiles, task, schema) if task.start else ():
+            problems.warn(warning)
     else:
         fields = _inputs(profiles, task, problems) | KINDS[kind].agree(profiles, task, problems)
         problems.refuse()
@@ -45,15 +48,15 @@ def _inputs(profiles: Profiles, task: TaskTerms, problems: Problems) -> dict[str
     return FORMS[form].agree(profiles, task, problems)
 
 
-def _check_pinned(profiles: Profiles, kind: str, schema: Schema, problems: Problems) -> None:
+def _check_pinned(profiles: Profiles, kind: str, schema: Schema, is_start: bool, problems: Problems) -> None:
+    key = "task.start_from" if is_start else "task.schema"
+    remedy = continuing.REMEDY if is_start else "Mend the data, or remove `task.schema` to agree a new one."
     if schema.kind != kind:
-        problems.add(f"task.schema: it is for {schema.kind}, but `task.kind` is {kind}. Change one of them.")
+        problems.add(f"{key}: it is for {schema.kind}, but `task.kind` is {kind}. Change one of them.")
         return
     for member, profile in profiles.items():
         for mismatch in _mismatches(profile, schema):
-            problems.add(
-                f"member {member}: {mismatch}. Mend the data, or remove `task.schema` to agree a new one."
-            )
+            problems.add(f"member {member}: {mismatch}. {remedy}")
 
 
 def _mismatches(profile: Profile, schema: Schema) -> Iterator[str]:

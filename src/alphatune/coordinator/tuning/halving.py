@@ -91,7 +91,7 @@ def _start(context: RunContext, roles: Roles) -> HalvingState:
         vectors = halving.candidates(
             reference, context.workloads.tuning.models, stream(terms.seed, "candidates")
         )
-    server, policy = ServerState(model=context.spec.initial), local_round.start_policy(terms)
+    server, policy = ServerState(model=context.spec.start()), local_round.start_policy(terms)
     return HalvingState(
         candidates={
             index: Candidate(weights=dict(zip(roles.trainers, v, strict=True)), server=server, policy=policy)

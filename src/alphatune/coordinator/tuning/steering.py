@@ -40,10 +40,10 @@ def tune_round(
 ) -> Step:
     terms, influence = context.terms, roles.influence
     state = state or SteeringState(
-        server=ServerState(model=context.spec.initial),
+        server=ServerState(model=context.spec.start()),
         policy=local_round.start_policy(terms),
         weight_state=steering.start(list(roles.trainers.values())),
-        model=context.spec.initial,
+        model=context.spec.start(),
     )
     updates: dict[str, Update] = {}
     runs = {0: (state.server.model, state.policy)}

@@ -1,14 +1,14 @@
 """Building the network that the terms describe."""
 
 from collections.abc import Mapping
-from functools import partial
+from functools import cache, partial
 
 import safetensors.torch
 import torch
 
 from alphatune.errors import InputError
 from alphatune.mechanism.randomness import derive_seed
-from alphatune.member.learning import convention, model_file, models, runtime, stacking
+from alphatune.member.learning import convention, model_file, models, runtime, stacking, warm_start
 from alphatune.member.learning.model_file import ModelCard
 from alphatune.member.learning.network import Network
 from alphatune.protocol.model import Model, ModelSpec
@@ -50,7 +50,17 @@ class ModelBuilder:
             return self._build(schema, seed, runtime.CPU).snapshot() if pilot else initial
 
         warnings = (*self._batch_warnings(network), *convention.cautions(network.convention, schema))
-        return ModelSpec(initial, initial_for, network.sizes, network.digest, export, restore, warnings)
+        start = cache(partial(self.start, schema))
+        return ModelSpec(
+            initial, initial_for, start, network.sizes, network.digest, export, restore, warnings
+        )
+
+    def start(self, schema: Schema) -> Model:
+        """The earlier model under `task.start_from`, and otherwise the initial weights."""
+        if not (start := self.terms.task.start):
+            return self.network(schema, runtime.CPU)[1]
+        seed = derive_seed(self.terms.seed, "initial weights")
+        return warm_start.weights_of(start, self._build(schema, seed, runtime.CPU))
 
     def export(
         self, schema: Schema, model: Model, decision: Decision | None = None, owner: str | None = None

@@ -15,7 +15,7 @@ _APPRAISALS = ("in-run",)
 _TUNINGS = ("steer",)
 _FREE_KEYS = {
     "task": "label kind model model_options hidden loss columns ignore categorical classes group image_size "
-    "ramps ranges categories positive text encoder buckets pinned_schema",
+    "ramps ranges categories positive text encoder buckets pinned_schema start",
     "training": "optimizer lr lr_decay schedule momentum weight_decay proximal clip epochs steps batch_size "
     "class_weights server server_lr server_momentum server_beta2 server_epsilon threads",
     "appraisal": "metric direction method probes permutations curvature rounds folds sample lr_factor",
