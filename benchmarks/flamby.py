@@ -44,7 +44,11 @@ def member(site: pd.DataFrame, seed: int, shared: bool) -> dict[str, Any]:
 
 def run(seed: int, shared: bool, bid: int) -> alphatune.Result:
     members = {name: member(site, seed, shared) | {"bid": bid} for name, site in sites().items()}
-    keys = {"task": {"label": "num", "model": "linear"}, "rules": {"reserve": "100"}, "personal": {"trees": False}}
+    keys = {
+        "task": {"label": "num", "model": "linear"},
+        "rules": {"reserve": "100"},
+        "personal": {"trees": False},
+    }
     with tempfile.TemporaryDirectory() as out:
         return alphatune.run(alphatune.Market(edition=2, seed=seed, members=members, **keys), out)
 

@@ -13,6 +13,8 @@ import alphatune
 from alphatune.coordinator.agreement import agree
 from alphatune.errors import InputError
 from alphatune.member.data import open_data
+from alphatune.member.data.passages import written_texts
+from alphatune.member.data.table import Table
 from alphatune.terms import MemberConfig
 from tests.language.tiny import WORDS, learner, market, save_base, texts
 
@@ -24,6 +26,11 @@ def test_each_format_of_a_file_gives_the_same_rows(base, tmp_path):
     table.to_parquet(tmp_path / "a.parquet")
     (tmp_path / "a.txt").write_text("\n\n".join(table.text), "utf-8-sig")
     assert len({learner(base, data).data.profile.fingerprint for data in [table, *tmp_path.iterdir()]}) == 1
+
+
+def test_a_text_keeps_its_case_and_inner_spacing_however_it_was_saved():
+    table = Table.of("notes", pd.DataFrame({"text": [" Cafe\u0301\xa0BILL:\r\n  none ", "none", None]}))
+    assert written_texts(table, "text") == ["Caf\u00e9 BILL:\n  none", "none", ""]
 
 
 def test_blank_texts_are_left_out_with_a_warning_and_other_columns_are_not_read(base):

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import safetensors.torch
+import torch
 
 import alphatune
 from alphatune.errors import InputError
@@ -63,6 +64,31 @@ def test_a_resumed_market_equals_an_unbroken_one_and_passes_an_audit(result, bas
     assert alphatune.audit(tmp_path, three_members(base), "b", tasks=6, challenge="one").passed
 
 
+def test_exported_adapters_load_in_peft_and_continue_a_text(result, base, tmp_path):
+    from peft import PeftModel
+    from transformers import AutoModelForCausalLM
+
+    for _ in range(2):  # An export replaces an earlier one.
+        result.export(tmp_path / "adapters", member="a")
+    model = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(base), tmp_path / "adapters")
+    tokens = torch.tensor([[0, 3, 4, 5, 0]])
+    ours = result.predict(["w1 w2 w3"], member="a").loss[0]
+    assert model(input_ids=tokens, labels=tokens).loss.item() == pytest.approx(ours, rel=1e-5)
+    assert model.generate(input_ids=tokens[:, :3], max_new_tokens=2)[0].tolist() == [0, 3, 4, 5, 6]
+    assert model.peft_config["default"].base_model_name_or_path == str(base)
+    with pytest.raises(InputError, match="holds other files"):
+        result.export(base)
+    with pytest.raises(InputError, match="name a folder"):
+        result.export(tmp_path / "model.onnx")
+
+
+def test_a_later_market_continues_from_the_adapters(result, base, tmp_path):
+    data, task = [{"data": texts(0), "test": texts(9)}, texts(1)], {"start_from": result.directory}
+    keys = {"rounds": 1, "appraisal": {"folds": 1}, "training": {"lr": 1e-6}}
+    later = alphatune.run(market(base, data, task, **keys), tmp_path)
+    assert later.scores["a"]["delivered"] == pytest.approx(result.scores["a"]["delivered"], rel=1e-3)
+
+
 def test_the_statement_speaks_of_perplexity(result):
     assert "perplexity" in (result.directory / "statements" / "a.html").read_text("utf-8")
 
@@ -93,7 +119,10 @@ def with_its_own_base(folder):
     return get_peft_model(AutoModelForCausalLM.from_pretrained(folder), config)
 
 
-@pytest.mark.parametrize("factory", [with_biases, with_a_prompt, with_its_own_base])
+@pytest.mark.parametrize(
+    "factory",
+    [with_biases, *(pytest.param(f, marks=pytest.mark.slow) for f in (with_a_prompt, with_its_own_base))],
+)
 def test_the_users_own_adapters_train_and_leave_the_shared_base_as_it_was(base, tmp_path, factory):
     before = learner(base, texts(0)).network.digest
     options = {"folder": str(base)} if factory is with_its_own_base else {}
@@ -105,12 +134,13 @@ def test_the_users_own_adapters_train_and_leave_the_shared_base_as_it_was(base, 
     assert learner(base, texts(0)).network.digest == before
 
 
-def test_a_model_file_refuses_a_base_that_has_changed_since(base, tmp_path):
+def test_a_model_file_refuses_a_base_that_has_changed_and_takes_one_that_has_moved(base, tmp_path):
     copy = shutil.copytree(base, tmp_path / "base")
     result = alphatune.run(market(copy, rounds=1, appraisal={"folds": 1}), tmp_path / "run")
     save_base(tmp_path / "other", seed=1).joinpath("model.safetensors").replace(copy / "model.safetensors")
     with pytest.raises(InputError, match=r"not those of the .* that the members agreed on"):
         result.predict(["w0 w1"])
+    assert alphatune.load_model(tmp_path / "run", base_model=base).predict(["w0 w1"]).tokens[0] == 3
 
 
 @pytest.mark.slow

@@ -41,7 +41,12 @@ class Exported:
 
 
 def export(model: Exportable, out: Path) -> Exported:
-    if out.suffix.lower() not in WRITERS:
+    is_adapters = bool(model.card.data_schema.tokens)
+    if is_adapters and out.suffix.lower() not in ("", ".json"):
+        raise InputError(
+            f"{out}: a language model is exported as PEFT adapters; name a folder, with no suffix"
+        )
+    if out.suffix.lower() not in WRITERS or not (out.suffix or is_adapters):
         endings = listing([suffix for suffix in WRITERS if suffix]).replace(" and ", " or ")
         raise InputError(f"{out}: the name of an export ends in {endings}")
     if out.suffix and out.is_dir():
@@ -75,7 +80,21 @@ def _write_description(model: Exportable, out: Path) -> Exported:
     )
 
 
+def _write_adapters(model: Exportable, out: Path) -> Exported:
+    from alphatune.member.language.adapters import PEFT_FILES, peft_files
+
+    if out.exists() and not (out.is_dir() and {path.name for path in out.iterdir()} <= {*PEFT_FILES}):
+        raise InputError(f"{out} is a file or holds other files; choose a new folder for the adapters")
+    for name, content in peft_files(model.network().module).items():
+        files.write_atomically(out / name, content)
+    tokens = model.card.data_schema.tokens
+    assert tokens
+    usage = f"Load {tokens.base_model}, and then the adapters with `PeftModel.from_pretrained(base, folder)`."
+    return Exported(out, notes=[usage, "Adapters can repeat the texts that they were trained on."])
+
+
 WRITERS: Mapping[str, Callable[[Exportable, Path], Exported]] = {
     ".onnx": _write_onnx,
+    "": _write_adapters,
     ".json": _write_description,
 }

@@ -63,7 +63,7 @@ class HasModels:
         member: str | None = None,
         **options: Any,
     ) -> Exported:
-        """Write the model that `model` would give as ONNX. `options` are `TrainedModel.export`'s."""
+        """Write the model that `model` would give. `options` are `TrainedModel.export`'s."""
         return self._open(which, factory, member).export(out, **options)
 
     def _open(self, which: Which | None, factory: Factory | None, member: str | None) -> TrainedModel:

@@ -1,5 +1,6 @@
 """A model file, open for use. The file holds all that is needed, so it serves without its run directory."""
 
+import os
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -22,12 +23,19 @@ Factory = str | Callable[..., Any]
 class TrainedModel:
     """A network together with the preparation of its inputs, its classes and its thresholds."""
 
-    def __init__(self, path: Path, factory: Factory | None = None, folder: Path = Path()) -> None:
+    def __init__(
+        self,
+        path: Path,
+        factory: Factory | None = None,
+        folder: Path = Path(),
+        base_model: StrPath | None = None,
+    ) -> None:
         """`folder` is where a text encoder or a base model is looked for, if its path is relative."""
         from alphatune.member.learning.model_file import read_card
 
-        self.path, self._factory, self._card = path.absolute(), factory, read_card(path)
-        self._folder = folder.absolute()
+        self.path, self._factory, self._folder = path.absolute(), factory, folder.absolute()
+        self._base_model = os.fspath(base_model) if base_model else None
+        self._card = read_card(path).with_base_at(self._base_model)
 
     def __repr__(self) -> str:
         kind = self._card.data_schema.kind
@@ -35,7 +43,7 @@ class TrainedModel:
 
     @property
     def module(self) -> "nn.Module":
-        """The network in evaluation mode. It takes what `prepare` gives."""
+        """The network in evaluation mode. It takes what `prepare` gives, or is a `PeftModel`."""
         return self._network.module
 
     def prepare(self, data: Any, **reading: Any) -> "Tensor":
@@ -78,7 +86,8 @@ class TrainedModel:
         """Write the model for other programs, in the form that the suffix of `out` names.
 
         An `.onnx` file takes raw columns and gives those of `predict`, by the threshold chosen here. Its
-        inputs have the columns' names in lower case, or as the data `like` spells them.
+        inputs have the columns' names in lower case, or as the data `like` spells them. A name without a
+        suffix is a folder for a language model's adapters, which PEFT loads.
         """
         from alphatune.member.prediction import thresholds_for
 
@@ -92,15 +101,21 @@ class TrainedModel:
         from alphatune.member.learning.model_file import open_model
 
         factory = Plugins(Path.cwd()).find(self._factory) if isinstance(self._factory, str) else self._factory
-        return open_model(self.path, factory, self._folder)[0]
+        return open_model(self.path, factory, self._folder, self._base_model)[0]
 
 
 def load_model(
-    source: StrPath, which: Which | None = None, factory: Factory | None = None, *, member: str | None = None
+    source: StrPath,
+    which: Which | None = None,
+    factory: Factory | None = None,
+    *,
+    member: str | None = None,
+    base_model: StrPath | None = None,
 ) -> TrainedModel:
     """The model in a model file, or one of those in a run directory or a deployed member's directory.
 
     In a directory it is by default the `member`'s personal model, and otherwise the delivered one. A custom
-    model needs its `factory`, since a file never causes an import.
+    model needs its `factory`, since a file never causes an import. `base_model` is the hub name or folder
+    of a language model's base, if that is not where the market file named it.
     """
-    return TrainedModel(find_model(Path(source), which, member), factory)
+    return TrainedModel(find_model(Path(source), which, member), factory, base_model=base_model)

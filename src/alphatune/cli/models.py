@@ -17,6 +17,10 @@ WhichModel = Annotated[
 ]
 Owner = Annotated[str | None, Option(metavar="NAME", help="Whose personal or solo model.")]
 Factory = Annotated[str | None, Option(metavar="MODULE:NAME", help="A custom model's factory.")]
+BaseModel = Annotated[
+    str | None,
+    Option(metavar="MODEL", help="The hub name or folder of a language model's base, if it has moved."),
+]
 Recall = Annotated[float | None, Option(help="Flag enough rows to find this share of the positives.")]
 Precision = Annotated[float | None, Option(help="Flag as many rows as keep this share of flags right.")]
 Threshold = Annotated[float | None, Option(help="Flag the rows with at least this probability.")]
@@ -34,6 +38,7 @@ def predict(
     encoder: Annotated[
         str | None, Option(metavar="MODEL", help="The hub name or folder of a text encoder that has moved.")
     ] = None,
+    base_model: BaseModel = None,
     encoding: Encoding = None,
     delimiter: Delimiter = None,
     decimal: DecimalMark = None,
@@ -43,7 +48,7 @@ def predict(
     from alphatune.records.summary import spreadsheet
 
     reading = reading_options(encoding, delimiter, decimal, sheet) | {"encoder": encoder}
-    trained = alphatune.load_model(source, model, factory, member=member)
+    trained = alphatune.load_model(source, model, factory, member=member, base_model=base_model)
     frame = trained.predict(file, recall=recall, precision=precision, threshold=threshold, **reading)
     if isinstance(sys.stdout, io.TextIOWrapper):  # The locale's encoding may lack a class's letters.
         sys.stdout.reconfigure(encoding="utf-8")
@@ -52,7 +57,9 @@ def predict(
 
 def export(
     source: ModelSource,
-    out: Annotated[Path, Option(metavar="FILE", help="The file to write, such as model.onnx.")],
+    out: Annotated[
+        Path, Option(metavar="FILE", help="The file to write, such as model.onnx, or a folder for adapters.")
+    ],
     model: WhichModel = None,
     member: Owner = None,
     factory: Factory = None,
@@ -62,9 +69,10 @@ def export(
     recall: Recall = None,
     precision: Precision = None,
     threshold: Threshold = None,
+    base_model: BaseModel = None,
 ) -> None:
-    """Write a model as ONNX that takes raw columns and gives those of `predict`."""
-    trained = alphatune.load_model(source, model, factory, member=member)
+    """Write a model as ONNX that takes raw columns, or a language model's adapters as a PEFT folder."""
+    trained = alphatune.load_model(source, model, factory, member=member, base_model=base_model)
     written = trained.export(out, like=like, recall=recall, precision=precision, threshold=threshold)
     print(f"Wrote {written.path}.")
     width = max((len(f"{name!r} {shape}") for name, shape, _ in written.inputs), default=0)

@@ -6,6 +6,7 @@ A passage starts with the last token of the one before it, so every token of a t
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -68,7 +69,7 @@ def cut_into_passages(
 
 
 def written_texts(table: Table, name: str) -> list[str]:
-    """A column's cells as they are written, with plain line ends, and "" for each that is blank."""
+    """A column's cells with their case and inner spacing, in one spelling of accents and line ends."""
     cells, problems = table.frame[name].astype(object).tolist(), Problems()
     problems.add_rows(
         np.flatnonzero([isinstance(cell, bytes) or not pd.api.types.is_scalar(cell) for cell in cells]),
@@ -78,7 +79,7 @@ def written_texts(table: Table, name: str) -> list[str]:
     )
     problems.refuse()
     texts = ("" if pd.isna(cell) else str(cell).encode(errors="replace").decode() for cell in cells)
-    return [text.replace("\r\n", "\n") if text.strip() else "" for text in texts]
+    return [normalize("NFC", text).replace("\r\n", "\n").replace("\xa0", " ").strip() for text in texts]
 
 
 def _max_tokens(task: TaskTerms, base: BaseModel) -> int:

@@ -1,6 +1,7 @@
 """Putting adapters into the base model, and writing them as the folder that PEFT loads."""
 
 import inspect
+import tempfile
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -14,6 +15,7 @@ from alphatune.member.language.base_model import KEY, BaseModel, sharing_frozen_
 from alphatune.member.language.network import LanguageNetwork
 from alphatune.schema import TokenProfile
 
+PEFT_FILES = ("adapter_model.safetensors", "adapter_config.json")
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 
 
@@ -64,3 +66,10 @@ def build(
     for parameter in (p for p in module.parameters() if p.requires_grad):
         parameter.data = parameter.data.clone()  # Adapters may train the base's own biases, which are shared.
     return LanguageNetwork(module, device, tokens.max_tokens)
+
+
+def peft_files(module: Any) -> dict[str, bytes]:
+    """The content of the files from which `PeftModel.from_pretrained` loads these adapters, by name."""
+    with tempfile.TemporaryDirectory() as folder:
+        module.save_pretrained(folder, safe_serialization=True, save_embedding_layers=False)
+        return {name: Path(folder, name).read_bytes() for name in PEFT_FILES}

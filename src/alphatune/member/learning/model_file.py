@@ -42,6 +42,15 @@ class ModelCard(Frozen):
     checksum: str | None = added(None)
     """From edition 2, a SHA-256 of the tensors and the rest of the card, to show damage to a lone file."""
 
+    def with_base_at(self, base_model: str | None) -> "ModelCard":
+        """The card of a language model whose base is now under this name, if one is given."""
+        if not base_model:
+            return self
+        if not (tokens := self.data_schema.tokens):
+            raise InputError("base_model: only a language model has one, and this is another kind of model")
+        moved = tokens.model_copy(update={"base_model": base_model})
+        return self.model_copy(update={"data_schema": self.data_schema.model_copy(update={"tokens": moved})})
+
 
 def export(network: Network, card: ModelCard) -> bytes:
     """The content of a model file for the network as it stands."""
@@ -95,11 +104,11 @@ def read_tensors(path: Path, card: ModelCard) -> dict[str, Tensor]:
 
 @runtime.reporting_memory()
 def open_model(
-    path: Path, factory: Callable[..., Any] | None, folder: Path = Path()
+    path: Path, factory: Callable[..., Any] | None, folder: Path = Path(), base_model: str | None = None
 ) -> tuple[Network, Schema]:
     """Load a model file. The factory that it names is not imported: the caller must supply it.
 
-    The path of a base model starts from `folder`.
+    The path of a base model starts from `folder`, and `base_model` names one that has moved.
     """
     card = read_card(path)
     if not (factory := models.BUILT_IN.get(card.model, factory)):
@@ -108,7 +117,7 @@ def open_model(
             "If you trust it, name it yourself, with --factory or the factory argument"
         )
     with runtime.seeded(0):
-        network = build(card, factory, runtime.CPU, folder)
+        network = build(card.with_base_at(base_model), factory, runtime.CPU, folder)
     try:
         load_state(network, read_tensors(path, card))
     except RuntimeError as error:
