@@ -24,8 +24,9 @@ from benchmarks import harness
 from benchmarks.cases import ADULT_COLUMNS, DATA
 
 _SIZES = [
-    *((budget, rows, 4000) for rows in (1000, 200) for budget in ("none", 8, 3, 1)),
-    *((budget, 1000, 400) for budget in (8, 3, 1)),
+    ("none", 1000, 4000),
+    *((budget, rows, 4000) for rows in (1000, 200) for budget in (8, 3, 1)),
+    *((budget, 1000, 400) for budget in (8, 3)),
 ]
 CASES = {"/".join(map(str, case)): case for case in _SIZES}
 BUYER_ROWS, TEST_ROWS = 150, 4000

@@ -16,6 +16,8 @@ from alphatune.mechanism.simplex import Vector, normalise_logs
 
 _STEP = 0.5
 _MEMORY = 0.7
+_DOUBT = 4.0
+"""A slope takes a full step only from so many deviations of its noise. Else the weights walk at random."""
 
 
 @dataclass(frozen=True)
@@ -33,14 +35,17 @@ def start(weights: Sequence[float]) -> WeightState:
     return WeightState(normalise_logs(np.log(weights)))
 
 
-def steer(weight_state: WeightState, slopes: Vector, progress: float) -> WeightState:
-    """One step, given Σ_c influence_c · ⟨∇_c, Δ_i⟩ for each i and the part t/T of the rounds done."""
+def steer(weight_state: WeightState, slopes: Vector, progress: float, noise: float = 0.0) -> WeightState:
+    """One step, given Σ_c influence_c · ⟨∇_c, Δ_i⟩ for each i and the part t/T of the rounds done.
+
+    `noise` is the deviation that privacy adds to a slope.
+    """
     gradient = slopes - math.fsum(slopes * weight_state.weights)
     squared = float(np.abs(gradient).max()) ** 2
     scale = _MEMORY * weight_state.scale + (1 - _MEMORY) * squared if weight_state.scale else squared
     if not scale:
         return weight_state
-    step = _STEP * min(1.0, 2 * (1 - progress)) / math.sqrt(scale)
+    step = _STEP * min(1.0, 2 * (1 - progress)) / max(math.sqrt(scale), _DOUBT * noise)
     return WeightState(normalise_logs(np.array(weight_state.log_weights) - step * gradient), scale)
 
 

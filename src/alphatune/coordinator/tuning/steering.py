@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from alphatune.coordinator.aggregation import ServerState, WeightedMean, server_update
+from alphatune.coordinator.aggregation import ServerState, WeightedMean, length, server_update
 from alphatune.coordinator.context import Cost, RunContext, Step
 from alphatune.coordinator.exchange import Exchange
 from alphatune.coordinator.stopping import Stopping, take_in
@@ -62,14 +62,14 @@ def tune_round(
     if merge.weight:
         merged = merge.mean()
         server = server_update(server, merged, terms.training)
-        slopes, scores, entries = _slopes(terms, exchange, roles, server.model, updates, merged)
+        slopes, noise, scores, entries = _slopes(terms, exchange, roles, server.model, updates, merged)
         if not (scores or terms.privacy):
             raise local_round.all_diverged(terms, t)
         if terms.training.early_stopping:
             stopping, on_average = take_in(terms, exchange, stopping, server.model, influence)
             entries += on_average
         weight_state = steering.steer(
-            weight_state, np.einsum("c,ci->i", list(influence.values()), slopes), t / terms.rounds
+            weight_state, np.einsum("c,ci->i", list(influence.values()), slopes), t / terms.rounds, noise
         )
         reports += entries
         if len(scores) == len(influence):
@@ -113,11 +113,16 @@ def _slopes(
     model: Model,
     updates: Mapping[str, Update],
     merged: Update,
-) -> tuple[Vector, dict[str, float], list[Entry]]:
-    """slope[c][i] = ⟨∇_c, Δ_i − d⟩, which is zero where member i's update was left out."""
+) -> tuple[Vector, float, dict[str, float], list[Entry]]:
+    """slope[c][i] = ⟨∇_c, Δ_i − d⟩, which is zero where member i's update was left out.
+
+    The number beside the slopes is the deviation of the noise on their weighted sum. A private gradient is
+    nearly all noise, so the size of its coordinates gives that.
+    """
     slopes, scores, entries = np.zeros((len(roles.influence), len(roles.trainers))), {}, []
     deltas = [updates.get(name, merged).delta for name in roles.trainers]
     held: dict[int, Vector] = {}
+    sizes = np.zeros(len(roles.influence))
     for c, answered in enumerate(
         exchange.ask_all([*roles.influence], ScoreForTuning(model=model, gradient=True))
     ):
@@ -127,6 +132,8 @@ def _slopes(
             scores[answered.member] = score
         if gradient is None or (score is None and not terms.privacy):
             continue
+        if terms.privacy:
+            sizes[c] = length(gradient) / math.sqrt(len(gradient))
         if _is_large(terms):
             held[c] = gradient
         else:
@@ -135,8 +142,11 @@ def _slopes(
     if held:
         products = inner_products([*held.values()], [*deltas, merged.delta])
         slopes[[*held]] = products[:, :-1] - products[:, -1:]
-    return (
-        (report_clipping.bound_vectors(slopes) if terms.rules.rule.clips_reports else slopes),
-        scores,
-        entries,
-    )
+    bounded = report_clipping.bound_vectors(slopes) if terms.rules.rule.clips_reports else slopes
+    noise = 0.0
+    if terms.privacy:
+        # A report that was bounded has as much less noise, so that a huge one cannot stop the steering.
+        kept = np.ptp(bounded, axis=1) / np.ptp(slopes, axis=1).clip(min=np.finfo(float).tiny)
+        spread = max(length(delta - merged.delta) for delta in deltas)
+        noise = spread * math.hypot(*(sizes * kept * [*roles.influence.values()]))
+    return bounded, noise, scores, entries

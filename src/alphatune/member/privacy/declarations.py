@@ -92,9 +92,8 @@ def doubts(name: str, rows: Rows, schema: Schema, task: TaskTerms) -> Iterator[s
         if feature.categories and (count := int((own.sum(dim=1) == 0).sum())) > _NOTICEABLE * len(rows):
             yield f"{about} has no declared category in {counted(count, 'row')}, which count as missing."
         is_ranged = feature.name in declared_ranges(task) and not task.pinned_schema
-        if is_ranged and (count := int((own[:, 0].abs() > 0.50001 * SPAN).sum())) > _OFTEN_OUTSIDE * len(
-            rows
-        ):
+        count = int((own[:, 0].abs() > 0.50001 * SPAN).sum()) if is_ranged else 0
+        if count > _OFTEN_OUTSIDE * len(rows):
             yield (
                 f"{about} is outside its range in {counted(count, 'row')}. Privacy holds all the same, but "
                 "the model learns less from them."
