@@ -12,6 +12,7 @@ from torch import nn
 import alphatune
 from alphatune import InputError
 from alphatune.schema import Feature, Schema, Target, TensorProfile
+from benchmarks.cases import ADULT_COLUMNS
 from tests.markets import SHARED, command, needs_shared_data
 from tests.serving.graphs import assert_same, run, session_of, table_schema, untrained
 
@@ -65,10 +66,10 @@ def test_a_personal_model_gives_the_same_on_missing_cells_and_unseen_categories(
     [
         pytest.param({"kind": "classification", "classes": ("-1", "2", "10")}, marks=slow),
         pytest.param({"kind": "regression", "labels": TWO}, marks=slow),
-        {"kind": "multilabel", "labels": TWO},
+        pytest.param({"kind": "multilabel", "labels": TWO}, marks=slow),
         {"kind": "survival", "event": "died", "target_scale": 400, "horizons": (30, 365)},
         pytest.param({"kind": "classification", "classes": ("False", "True")}, marks=slow),
-        {"kind": "regression", "target_mean": 1e6, "target_scale": 5e4},
+        pytest.param({"kind": "regression", "target_mean": 1e6, "target_scale": 5e4}, marks=slow),
     ],
     ids=lambda fields: fields["kind"],
 )
@@ -122,6 +123,7 @@ def test_a_users_own_model_takes_any_number_of_rows(factory, tmp_path):
         assert_same(run(session, tokens[:rows]), model.predict(tokens[:rows]))
 
 
+@slow
 def test_arrays_keep_their_shape(tmp_path):
     masks = TensorProfile(shape=(2, 4, 4), dtype="float32")
     schema = Schema(kind="custom", input_shape=(1, 4, 4), target_array=masks)
@@ -170,32 +172,13 @@ def test_an_export_cannot_replace_the_model_file(tmp_path):
         model.export(model.path)
 
 
-ADULT = [
-    "age",
-    "workclass",
-    "fnlwgt",
-    "education",
-    "education-num",
-    "marital-status",
-    "occupation",
-    "relationship",
-    "race",
-    "sex",
-    "capital-gain",
-    "capital-loss",
-    "hours-per-week",
-    "native-country",
-    "income",
-]
-
-
 @slow
 @needs_shared_data
 @pytest.mark.parametrize("name", ["bird strikes", "adult"])
 def test_real_tables_give_the_same_as_pandas_reads_them(name, tmp_path):
     if name == "adult":
-        file, task = SHARED / "adult/adult.data", {"label": "income", "columns": ADULT}
-        rows = pd.read_csv(file, names=ADULT)
+        file, task = SHARED / "adult/adult.data", {"label": "income", "columns": ADULT_COLUMNS}
+        rows = pd.read_csv(file, names=ADULT_COLUMNS)
         members = {"a": {"data": rows[:1500]}, "b": {"data": rows[1500:3000]}}
     else:
         file, task = (

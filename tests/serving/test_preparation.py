@@ -27,6 +27,7 @@ WORDS = [
     "a.b (c)*",
     "m²",
     "True",
+    "\u0628\u064e\u0651",
     "2-10",
 ]
 NUMBERS = ["0", "1", "-2", "0.5", "10", "1234.5"]
@@ -142,7 +143,7 @@ def test_what_predict_refuses_stops_the_graph_too(feature, cell, reason):
         in_graph(feature, [cell])
 
 
-@pytest.mark.parametrize("cell", ["1,234.5", "50%", "1e1", "ᵀrue", "new yo\u200brk"])
+@pytest.mark.parametrize("cell", ["1,234.5", "50%", "1e1", "\u0628\u0651\u064e", "ᵀrue", "new yo\u200brk"])
 def test_a_rare_spelling_of_a_known_category_stops_the_graph(cell):
     assert in_predict(CATEGORY, [cell]).any()
     with pytest.raises(InvalidArgument, match="rare spelling"):

@@ -10,6 +10,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -50,7 +51,12 @@ def beyond(texts: Collection[str]) -> str:
         if unicodedata.normalize("NFD", folded) in decomposed:
             places = len(re.findall(f"(?={re.escape(folded)})", joined)) if len(folded) > 1 else 0
             letters += "".join(v for v in variants if places > covered[folded] or not _is_usual(v))
-    return f".*[{_escaped(letters)}].*|" * bool(letters) + rf".*\S[{_INVISIBLE}]+\S.*"
+    rare = [f"[{_escaped(letters)}]"] if letters else []
+    # Folding also puts adjacent marks in order, such as the vowels and doubling signs of Arabic.
+    pairs = (pair for pair in sorted({*pairwise(decomposed)}) if all(map(unicodedata.combining, pair)))
+    rare += [_escaped(b + a) for a, b in pairs if unicodedata.combining(a) < unicodedata.combining(b)]
+    rare.append(rf"\S[{_INVISIBLE}]+\S")
+    return f".*({'|'.join(rare)}).*"
 
 
 def _segments(text: str) -> list[str]:
