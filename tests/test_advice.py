@@ -13,6 +13,7 @@ import alphatune
 from alphatune import cli
 from alphatune.terms import Terms
 from alphatune.terms.market_file import parse_assignment
+from alphatune.terms.start import START_KEYS
 from tests.markets import market
 
 SOURCE = Path(alphatune.__file__).parent
@@ -49,7 +50,8 @@ def test_every_key_that_a_message_names_is_a_key_of_the_market_file():
         for table in (field.annotation, *get_args(field.annotation))
         if isinstance(table, type) and issubclass(table, BaseModel)
     }
-    keys = {f"{name}.{key}" for name, table in tables.items() for key in table.model_fields} | {"task.schema"}
+    keys = {f"{name}.{key}" for name, table in tables.items() for key in table.model_fields}
+    keys |= {f"task.{key}" for key in ("schema", *START_KEYS)}
     named = mentions(rf"(?<![\w./{{-])(?:{'|'.join(tables)})\.(?!safetensors|json|html|csv)[a-z_0-9]+")
     assert [(key, place) for key, place in named if key not in keys] == []
 

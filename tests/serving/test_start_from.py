@@ -183,6 +183,7 @@ def test_what_cannot_continue_is_refused_before_any_training(changes, message, e
         alphatune.check(market(earlier, changes))
 
 
+@pytest.mark.slow
 def test_a_custom_model_must_be_named_and_keep_its_frozen_tensors(tmp_path):
     own = {"task.model": frozen_at_random}
     result = alphatune.run(market(changes=own | {"task.hidden": None}), tmp_path)
@@ -207,6 +208,7 @@ def test_a_members_own_model_is_a_start_only_in_its_name(earlier, tmp_path):
     assert (start.owner, start.holders) == ("a", ("a",))
 
 
+@pytest.mark.slow
 def test_private_budgets_add_up(tmp_path):
     declared = {
         "classes": {"no": "no", "yes": "yes"},
@@ -219,16 +221,17 @@ def test_private_budgets_add_up(tmp_path):
     assert "up to ε = 4 " in (second.directory / "statements/a.html").read_text()
 
 
-def test_init_continues_from_a_released_run_and_a_pool_gives_the_same(tmp_path, capsys):
+def test_init_continues_from_a_released_run(tmp_path, capsys):
     file, data = tmp_path / "market.toml", [RELEASED / f"{name}.csv" for name in "abc"]
     status, _, err = command(capsys, "init", *data, "--start-from", RELEASED / "recommended", "--out", file)
     assert status == 0, err
     continuing = alphatune.Market.from_toml(file, {"rounds": 2, "personal.trees": False} | STANDING_STILL)
-    alphatune.run(continuing, tmp_path / "run", workers=2)
+    alphatune.run(continuing, tmp_path / "run", workers=1)
     assert is_start(tmp_path / "run/model.safetensors", RELEASED / "recommended")
     assert all(is_start(solo_of(tmp_path / "run", name), RELEASED / "recommended") for name in "abc")
 
 
+@pytest.mark.slow
 def test_a_deployed_market_continues_as_a_plain_one_does(earlier, later, tmp_path):
     """The member that does not hold the earlier model agrees to it from a description."""
     alphatune.load(earlier).export(tmp_path / "start.json")

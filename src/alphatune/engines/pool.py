@@ -154,8 +154,13 @@ class Pool(ExitStack):
             worker = Worker.spawned()
             self.callback(worker.stop)
             secrets = {name: own.secret.hex() for name in names if (own := self._local.members[name].private)}
+            start = self._context.terms.task.start
             setup = WorkerSetup(
-                terms=self._context.terms, plugins=self._plugins.folder, configs=configs, secrets=secrets
+                start=start.file if start else None,
+                terms=self._context.terms,
+                plugins=self._plugins.folder,
+                configs=configs,
+                secrets=secrets,
             )
             self._workers[names] = waiting.submit(self._prepare, worker, setup)
 

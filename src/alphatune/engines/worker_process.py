@@ -31,6 +31,8 @@ _SECONDS_BETWEEN_MESSAGES = 0.002
 class WorkerSetup(Frozen):
     terms: Terms
     plugins: Path
+    start: Path | None
+    """Where the earlier model is, which terms do not carry."""
     configs: Mapping[str, MemberConfig]
     secrets: Mapping[str, str]
     """Each private member's secret, in hexadecimal."""
@@ -109,7 +111,8 @@ def _read_members(receive: Callable[[], bytes]) -> Mapping[str, Member]:
         for name, config in setup.configs.items()
     }
     secrets = {name: bytes.fromhex(secret) for name, secret in setup.secrets.items()}
-    return open_members(configs, ModelBuilder(setup.terms, Plugins(setup.plugins)), secrets=secrets)
+    terms = setup.terms.with_start_at(setup.start)
+    return open_members(configs, ModelBuilder(terms, Plugins(setup.plugins)), secrets=secrets)
 
 
 if __name__ == "__main__":

@@ -29,14 +29,16 @@ def _path(learner: Learner, folder: Path) -> Path:
 
 
 def _make(learner: Learner, model: Model) -> Made:
-    """Beside personal models it gets their care too, or sharing would be credited with what care brings."""
+    """Beside personal models it gets their care too, or sharing would be credited with what care brings.
+
+    A member that holds the market's start has that without the market, and reads it from its own disk.
+    """
     trainer, terms, examples = learner.trainer(), learner.terms, 0
-    if terms.task.start and learner.name in (terms.task.start.holders or ()):
-        model = learner.builder.start(
-            learner.schema
-        )  # It has this without the market, and from its own disk.
+    holds_start = terms.task.start is not None and learner.name in (terms.task.start.holders or ())
+    model = learner.builder.start(learner.schema) if holds_start else model
     if terms.personal.enabled:
-        best = fine_tuning.train_alone(trainer, learner.scorer(), model)
+        fit = fine_tuning.fine_tune if holds_start else fine_tuning.train_alone
+        best = fit(trainer, learner.scorer(), model)
         return Made(best.model, best.examples, best.scored) if best else Made(None)
     for t in range(1, terms.rounds + 1):
         outcome = trainer.train(model, terms.training.hyperparameters(), t)

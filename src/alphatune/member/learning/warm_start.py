@@ -18,7 +18,7 @@ def weights_of(start: Start, network: Network) -> Model:
         model_file.load_state(network, saved)
     except RuntimeError as error:
         shapes = [{n: tuple(t.shape) for n, t in s.items() if hasattr(t, "shape")} for s in (saved, own)]
-        name = next((n for n in shapes[0] | shapes[1] if shapes[0].get(n) != shapes[1].get(n)), "")
+        name = next((n for n in sorted(shapes[0] | shapes[1]) if shapes[0].get(n) != shapes[1].get(n)), "")
         was, now = (each.get(name, "absent") for each in shapes)
         raise InputError(
             f'task.start_from: the earlier model, "{start.model}" with the options {start.options}, does not '
