@@ -99,6 +99,9 @@ def test_a_model_never_downloads_the_encoder_that_it_names(encoder, monkeypatch)
     assert asked == [True]
 
 
+@pytest.mark.parametrize(
+    "either", [pytest.param("hashed words", marks=pytest.mark.slow), "an encoder"], indirect=True
+)
 def test_a_private_market_settles_and_its_profiles_do_not_show_an_empty_note(tmp_path, either):
     the_market = market(tmp_path, either, PRIVATE, privacy={"epsilon": 8, "batch_size": 40})
     assert sum(alphatune.run(the_market, tmp_path / "run", workers=1).payments.values()) == 0
