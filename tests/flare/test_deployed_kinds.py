@@ -26,14 +26,7 @@ KINDS = {
 }
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("kind", KINDS)
-def test_a_deployed_market_gives_the_payments_and_personal_models_of_a_plain_one(tmp_path, kind):
-    task, data = KINDS[kind]
-    the_market, bids = (
-        market([data(0), data(1)], task, rounds=2, appraisal={"folds": 2}),
-        {"a": "50", "b": "0"},
-    )
+def compare_with_a_plain_run(tmp_path, the_market, bids):
     for name in bids:
         (tmp_path / name).mkdir()
     scenario = SimpleNamespace(
@@ -45,6 +38,17 @@ def test_a_deployed_market_gives_the_payments_and_personal_models_of_a_plain_one
     assert alphatune.load(bench.run).payments == plain.payments
     at_node, at_home = bench.nodes["a"].out, files.home_of(plain.directory, "a")
     assert (at_node / files.PERSONAL).read_bytes() == (at_home / files.PERSONAL).read_bytes()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_deployed_market_gives_the_payments_and_personal_models_of_a_plain_one(tmp_path, kind):
+    task, data = KINDS[kind]
+    the_market, bids = (
+        market([data(0), data(1)], task, rounds=2, appraisal={"folds": 2}),
+        {"a": "50", "b": "0"},
+    )
+    compare_with_a_plain_run(tmp_path, the_market, bids)
 
 
 def test_a_node_finds_a_schema_implausible_that_would_give_its_network_other_outputs():

@@ -1,5 +1,7 @@
 """The loss per token, its gradients, and the offsets that keep word frequencies from being paid for."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ from hypothesis import strategies as st
 
 from alphatune.member.language import scoring
 from alphatune.member.language.scoring import frequency_offsets
+from alphatune.member.learning.runtime import seeded
 from alphatune.member.learning.scoring import Scorer
 from tests.language.tiny import learner, texts
 
@@ -84,6 +87,22 @@ def test_under_the_offsets_each_token_is_expected_as_often_as_it_occurs(seed, vo
     weights = 0.5 + torch.rand(len(tokens), generator=generator)
     expected = weights @ (logits + frequency_offsets(logits, tokens, weights)).softmax(dim=1)
     torch.testing.assert_close(expected, torch.bincount(tokens, weights), rtol=0.01, atol=0)
+
+
+def test_a_model_with_rotary_positions_trains_in_half_precision_and_sends_no_buffer(base, tmp_path):
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    with seeded(0):
+        model = LlamaForCausalLM(LlamaConfig(vocab_size=14, initializer_range=0.1, **sizes))
+    model.save_pretrained(shutil.copytree(base, tmp_path / "llama"))
+    member = learner(tmp_path / "llama", texts(0), {"model_options": {"dtype": "bfloat16"}})
+    assert member.network.module.get_input_embeddings().weight.dtype == torch.bfloat16
+    assert member.initial.nbytes == member.initial.parameters.nbytes
+    before, after = (
+        member.scorer().predict(each).losses.mean() for each in (member.initial, trained(member))
+    )
+    assert after < before
 
 
 def test_logits_are_held_for_a_few_rows_at_a_time_however_many_are_scored(base):

@@ -1,7 +1,6 @@
 """Markets in which adapters on a language model are trained from text."""
 
 import shutil
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -145,20 +144,9 @@ def test_a_model_file_refuses_a_base_that_has_changed_and_takes_one_that_has_mov
 
 @pytest.mark.slow
 def test_a_deployed_market_gives_the_payments_and_personal_models_of_a_plain_one(base, tmp_path):
-    from tests.flare.bench import Bench
+    from tests.flare.test_deployed_kinds import compare_with_a_plain_run
 
-    the_market, bids = market(base), {"a": "100", "b": "0"}
-    for name in bids:
-        (tmp_path / name).mkdir()
-    scenario = SimpleNamespace(
-        folder=tmp_path, names=list(bids), bids=bids, market=lambda: the_market, home=tmp_path.joinpath
-    )
-    with Bench(scenario) as bench:
-        bench.settle()
-    plain = alphatune.run(the_market, tmp_path / "plain")
-    assert alphatune.load(bench.run).payments == plain.payments
-    at_node, at_home = bench.nodes["a"].out, files.home_of(plain.directory, "a")
-    assert (at_node / files.PERSONAL).read_bytes() == (at_home / files.PERSONAL).read_bytes()
+    compare_with_a_plain_run(tmp_path, market(base), {"a": "100", "b": "0"})
 
 
 @pytest.mark.slow

@@ -101,8 +101,9 @@ def _module(base: BaseModel, dtype: torch.dtype) -> Any:
 def _looks_ahead(module: nn.Module) -> bool:
     """Whether the logits after a first token depend on the second, as a masked language model's do."""
     tokens = torch.tensor([[1, 2], [1, 3]])
-    first, second = module(input_ids=tokens, attention_mask=torch.ones_like(tokens)).logits[:, 0].float()
-    return bool((first - second).abs().max() > 1e-3 * first.std())
+    first, second = module(input_ids=tokens, attention_mask=torch.ones_like(tokens)).logits[:, 0]
+    rounding = max(1e-3 * first.std(), 4 * torch.finfo(first.dtype).eps * first.abs().max())
+    return bool((first - second).abs().max() > rounding)
 
 
 @contextmanager
