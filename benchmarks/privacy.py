@@ -4,27 +4,30 @@
 
 A buyer with 150 training rows bids. One of the four sellers has shuffled its labels. A case is a budget, the
 buyer's validation rows and each seller's training rows. "none" is the same market with its defaults and no
-`[privacy]`. The noise is secret and new in every run, so the figures move when they are made again.
+`[privacy]`, and "noiseless" is the private market with its noise set to zero. The noise is secret and new in
+every run, so the figures move when they are made again.
 """
 
 import re
 import tempfile
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache, partial
 from typing import Any
 from unittest import mock
 
 import numpy as np
 import pandas as pd
+import torch
 
 import alphatune
 from alphatune.member.data.splits import SHARES
 from alphatune.member.learning import fine_tuning
+from alphatune.member.privacy.randomness import SecretStream
 from benchmarks import harness
 from benchmarks.cases import ADULT_COLUMNS, DATA
 
 _SIZES = [
-    ("none", 1000, 4000),
+    *((budget, 1000, 4000) for budget in ("none", "noiseless")),
     *((budget, rows, 4000) for rows in (1000, 200) for budget in (8, 3, 1)),
     *((budget, 1000, 400) for budget in (8, 3)),
 ]
@@ -79,7 +82,7 @@ def market(seed: int, budget: float | str, validation_rows: int, seller_rows: in
         "ranges": RANGES,
         "categories": categories,
     }
-    keys = {} if budget == "none" else {"privacy": {"epsilon": budget}}
+    keys = {} if budget == "none" else {"privacy": {"epsilon": 3 if budget == "noiseless" else budget}}
     return alphatune.Market(
         edition=2,
         seed=seed,
@@ -92,7 +95,9 @@ def market(seed: int, budget: float | str, validation_rows: int, seller_rows: in
 
 
 def measure(seed: int, *case: Any) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as folder, _without_the_sellers_own_models():
+    silence = mock.patch.object(SecretStream, "normal", lambda _, count: torch.zeros(count).double())
+    noise = silence if case[0] == "noiseless" else nullcontext()
+    with tempfile.TemporaryDirectory() as folder, _without_the_sellers_own_models(), noise:
         result = alphatune.run(market(seed, *case), folder, workers=1)
     return {
         "scores": result.scores["buyer"],
@@ -102,7 +107,7 @@ def measure(seed: int, *case: Any) -> dict[str, Any]:
 
 def warned_of(case: tuple[Any, ...]) -> str:
     """What `check` says that noise will swamp. That follows from the sizes alone, so any seed will do."""
-    if case[0] == "none":
+    if isinstance(case[0], str):
         return ""
     warnings = " ".join(alphatune.check(market(0, *case)).agreed.warnings)
     signs = {"model": "swamp the model", "payments": "swamp the payments of .*buyer"}
