@@ -4,6 +4,7 @@ import threading
 import time
 from contextlib import ExitStack
 from dataclasses import replace
+from types import SimpleNamespace
 
 from alphatune.api.market import resolved
 from alphatune.api.publishing import publish
@@ -79,6 +80,17 @@ class Bench(ExitStack):
             if name not in undecided:
                 decisions.bid(self.nodes[name].out, scenario.bids[name])
         self.restart_operator()
+
+    @classmethod
+    def of(cls, market, bids, folder):
+        """A bench for a market that has no scenario of its own."""
+        for name in bids:
+            (folder / name).mkdir()
+        return cls(
+            SimpleNamespace(
+                folder=folder, names=list(bids), bids=bids, market=lambda: market, home=folder.joinpath
+            )
+        )
 
     def start(self, name, contract=None, out="out"):
         pinned, folder = (

@@ -1,7 +1,5 @@
 """Each kind of task between an operator and nodes, which check the schema and every request."""
 
-from types import SimpleNamespace
-
 import pytest
 
 import alphatune
@@ -27,12 +25,7 @@ KINDS = {
 
 
 def compare_with_a_plain_run(tmp_path, the_market, bids):
-    for name in bids:
-        (tmp_path / name).mkdir()
-    scenario = SimpleNamespace(
-        folder=tmp_path, names=list(bids), bids=bids, market=lambda: the_market, home=tmp_path.joinpath
-    )
-    with Bench(scenario) as bench:
+    with Bench.of(the_market, bids, tmp_path) as bench:
         bench.settle()
     plain = alphatune.run(the_market, tmp_path / "plain")
     assert alphatune.load(bench.run).payments == plain.payments

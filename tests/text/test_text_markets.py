@@ -4,7 +4,6 @@ import io
 import shutil
 import tomllib
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -124,12 +123,7 @@ def test_a_private_run_is_bound_to_its_schemas_encoder_and_to_how_that_rounds(tm
 @pytest.mark.slow
 def test_deployed_and_pooled_markets_give_the_payments_and_models_of_a_plain_one(tmp_path, either):
     the_market, bids = market(tmp_path, either), {"a": "50", "b": "0", "c": "0"}
-    for name in bids:
-        (tmp_path / name).mkdir()
-    scenario = SimpleNamespace(
-        folder=tmp_path, names=list(bids), bids=bids, market=lambda: the_market, home=tmp_path.joinpath
-    )
-    with Bench(scenario) as bench:
+    with Bench.of(the_market, bids, tmp_path) as bench:
         bench.settle()
     plain, pooled = (alphatune.run(the_market, tmp_path / str(count), workers=count) for count in (1, 2))
     assert alphatune.load(bench.run).payments == plain.payments == pooled.payments
