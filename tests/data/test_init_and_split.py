@@ -1,4 +1,5 @@
 import tomllib
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ from PIL import Image
 from alphatune.api.init import init
 from alphatune.api.split import split
 from alphatune.errors import InputError
+from alphatune.member.data.readers import files as formats
 from alphatune.terms import MemberConfig
 from tests.data.consortium import SHARED, agreed, hold, needs_shared, patients
 
@@ -20,6 +22,16 @@ def source(tmp_path):
 
 def frames(division):
     return [pd.read_csv(path) for path in division.files.values()]
+
+
+@pytest.mark.parametrize("label", ["label", "outcome"])
+def test_init_reads_each_table_once(label, tmp_path):
+    paths = [tmp_path / f"{name}.csv" for name in "abc"]
+    for path in paths:
+        patients().rename(columns={"label": label}).to_csv(path, index=False)
+    with mock.patch.object(formats, "open_file", wraps=formats.open_file) as opened:
+        init(paths, label, tmp_path / "market.toml")
+    assert [call.args[1] for call in opened.call_args_list] == paths
 
 
 def test_split_by_class_gives_each_member_a_run_of_classes(source, tmp_path):

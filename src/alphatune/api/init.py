@@ -4,6 +4,7 @@ import hashlib
 import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -59,12 +60,10 @@ def init(
     how = {"encoding": encoding, "delimiter": delimiter, "decimal": decimal, "sheet": sheet}
     given = {"label": label, "columns": columns or None, "classes": classes, "event": event, "weight": weight}
     kind = kind or ("survival" if event else "language" if base_model else None)
-    if (
-        not (kind or classes or encoder or start_from)
-        and label == "label"
-        and _holds_text_alone(members, columns, how)
-    ):
-        kind = "language"
+    sources: dict[str, Any] = dict(members)
+    if not (kind or classes or encoder or start_from) and label == "label":
+        sources |= (labelled := _first_if_labelled(members, columns, how))
+        kind = "language" if not labelled and _holds_text_alone(members, columns, how) else None
     given |= {"base_model": model_from(out, base_model)} if base_model else {}
     given |= {"kind": kind} if kind else {}
     given |= {"text": text or (), "encoder": model_from(out, encoder) if encoder else None}
@@ -76,7 +75,7 @@ def init(
             _examine_texts(proposal, out.absolute().parent)
         else:
             keep_kind, find_text = bool(kind or classes or start), text is None and not start
-            _examine(proposal, out.absolute().parent, keep_kind, find_text)
+            _examine(proposal, sources, out.absolute().parent, keep_kind, find_text)
     except InputError as error:
         draft = proposal.text(out)
         _write(out, _draft_line(draft) + draft)
@@ -92,7 +91,9 @@ def init(
     return out
 
 
-def _examine(proposal: Proposal, folder: Path, keep_kind: bool, find_text: bool) -> None:
+def _examine(
+    proposal: Proposal, sources: Mapping[str, Any], folder: Path, keep_kind: bool, find_text: bool
+) -> None:
     """Fill in the proposal step by step, so that a draft keeps what was found before a problem."""
     from alphatune.member.data.survey import survey
     from alphatune.member.data.table import Reading
@@ -102,7 +103,7 @@ def _examine(proposal: Proposal, folder: Path, keep_kind: bool, find_text: bool)
     how: dict[str, Any] = dict(proposal.reading)
     first, *others = task.label_columns if task.event or not task.facts.has_event else task.label_columns[:-1]
     reading = Reading(first, task.columns, other_labels=tuple(others), **how)
-    found = survey(proposal.members, reading, text_columns(task))
+    found = survey(sources, reading, text_columns(task))
     kind = task.kind if keep_kind else "survival" if found.event else found.kind
     proposal.ignored = {found.titles[name]: reason for name, reason in found.uneven.items()}
     proposal.group = next((found.titles[name] for name in found.repeating), None)
@@ -119,7 +120,7 @@ def _examine(proposal: Proposal, folder: Path, keep_kind: bool, find_text: bool)
     )
     if problems := [*target_problems(proposal.task), *text_problems(proposal.task)]:
         raise InputError(*problems)
-    configs = {name: MemberConfig(data=path, **how) for name, path in proposal.members.items()}
+    configs = {name: MemberConfig(data=table, **how) for name, table in found.tables.items()}
     profiles, proposal.schema = _rehearse(configs, proposal.task, folder)
     proposal.ignored |= {
         found.titles[name]: why for name, why in _left_out(profiles, proposal.schema, proposal.task).items()
@@ -127,6 +128,21 @@ def _examine(proposal: Proposal, folder: Path, keep_kind: bool, find_text: bool)
     if proposal.privacy:
         unfit = private_proposal.propose(proposal.schema).left_out
         proposal.ignored |= {found.titles[name]: "no private form; give it as a number" for name in unfit}
+
+
+def _first_if_labelled(
+    members: Mapping[str, Path], columns: Sequence[str] | None, how: dict[str, Any]
+) -> dict[str, Any]:
+    """The first member's table by its name, if it has a column "label". It then stands for the file."""
+    from alphatune.member.data.survey import labelled_table
+    from alphatune.member.data.table import Reading
+
+    name = next(iter(members))
+    with suppress(InputError):
+        return {
+            name: labelled_table(name, members[name], Reading("label", tuple(columns or ()) or None, **how))
+        }
+    return {}
 
 
 def _holds_text_alone(

@@ -3,6 +3,8 @@
 Exit status is 0, 2 for bad input, and 1 for a failed run or verification.
 """
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -76,6 +78,10 @@ app.add_typer(
 
 
 def main(args: list[str] | None = None) -> None:
+    if args is None:
+        # Each full collection walks all of torch and pandas, several times on loading and again on leaving.
+        gc.set_threshold(*gc.get_threshold()[:2], 100)
+        atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

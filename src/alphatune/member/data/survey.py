@@ -36,11 +36,13 @@ class Survey:
     """The column that seems to say whether an event was seen, if the label is a time."""
     prose: tuple[str, ...]
     """Columns that seem to hold free text."""
+    tables: dict[str, Table]
+    """By member. They can stand for the files, which then need not be read again."""
 
 
-def survey(files: Mapping[str, Path], reading: Reading, text: Collection[str] = ()) -> Survey:
+def survey(files: Mapping[str, Path | Table], reading: Reading, text: Collection[str] = ()) -> Survey:
     """The columns in `text` are known to hold free text, and are not examined."""
-    tables = each(lambda name: _labelled(read_source(files[name], reading, f"member {name}"), reading), files)
+    tables = each(lambda name: labelled_table(name, files[name], reading), files)
     is_table = all(FORMS[form_of(table)].reads_cells for table in tables)
     titles = {name: title for table in reversed(tables) for name, title in table.titles.items()}
     labels = [fold(label) for label in reading.labels]
@@ -63,10 +65,21 @@ def survey(files: Mapping[str, Path], reading: Reading, text: Collection[str] = 
     event = event if len(labels) == 1 and is_time(titles[labels[0]], cells[labels[0]]) else None
     kind = kind_of([cells[name] for name in labels], is_table)
     prose = tuple(column.name for column in columns if is_prose(column))
-    return Survey(kind, titles, uneven, tuple(coded), tuple(repeating), unlabelled, event, prose)
+    return Survey(
+        kind,
+        titles,
+        uneven,
+        tuple(coded),
+        tuple(repeating),
+        unlabelled,
+        event,
+        prose,
+        dict(zip(files, tables, strict=True)),
+    )
 
 
-def _labelled(table: Table, reading: Reading) -> Table:
+def labelled_table(name: str, source: Path | Table, reading: Reading) -> Table:
+    table = read_source(source, reading, f"member {name}")
     if absent := [label for label in reading.labels if fold(label) not in table.titles]:
         remedy = "Check the label, or give the names of the columns if there is no header."
         raise InputError(table.lacks(absent[0], "the label", remedy))

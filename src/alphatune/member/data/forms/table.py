@@ -135,13 +135,21 @@ def _as_rows(source: Any, schema: Schema) -> Any:
 
 def _digest_of(name: str, cells: Cells) -> bytes:
     """A hash of what the cells mean, the same for every spelling of a number, a date or a missing value."""
-    numbers, worded = cells.numbers, cells.worded
-    if worded.any() and dates.look_like_dates(cells):
-        with suppress(dates.DoubtfulDates):
-            days = dates.read_days(cells)
-            numbers, worded = np.where(np.isnan(days), numbers, days), worded & np.isnan(days)
-    order, codes = pd.factorize(cells.codes[worded]) if worded.any() else (np.zeros(0, int),) * 2
-    digest = hashlib.sha256(json.dumps([name, cells.words[codes].tolist()]).encode())
-    for part in (np.where(np.isnan(numbers), np.inf, numbers), worded, order.astype(np.int64)):
-        digest.update(part.tobytes())
+    numbers, worded, order, words = (
+        cells.numbers,
+        np.zeros(len(cells.numbers), bool),
+        np.zeros(0, np.int64),
+        [],
+    )
+    if cells.has_words:
+        worded = cells.worded
+        if dates.look_like_dates(cells):
+            with suppress(dates.DoubtfulDates):
+                days = dates.read_days(cells)
+                numbers, worded = np.where(np.isnan(days), numbers, days), worded & np.isnan(days)
+        order, codes = pd.factorize(cells.codes[worded])
+        order, words = order.astype(np.int64), cells.words[codes].tolist()
+    digest = hashlib.sha256(json.dumps([name, words]).encode())
+    for part in (np.fmin(numbers, np.inf), worded, order):
+        digest.update(part.data)
     return digest.digest()

@@ -12,6 +12,8 @@ from alphatune.member.data.table import Reading, Table
 
 def read_source(source: Any, reading: Reading, owner: str = "", role: str = "data") -> Table:
     """Messages name the owner, and the path or else the role that the source plays."""
+    if isinstance(source, Table):  # `init` has read it already
+        return source
     prefix = f"{owner}, " if owner else ""
     if isinstance(source, str | os.PathLike):
         table = read_path(f"{prefix}{source}", Path(source), reading)
