@@ -102,7 +102,7 @@ def read_cells(tables: Sequence[Table], names: Sequence[str], decimal: str | Non
 def _read_table(
     table: Table, names: Sequence[str], decimal: str | None, problems: Problems
 ) -> dict[str, Cells]:
-    plain = {} if decimal == "," else plain_columns(_arrow_columns(table, names), len(table))
+    plain = {} if decimal == "," else plain_columns(table.arrow_columns(names), len(table))
     drafts = {name: _Draft.of(table.frame[name], table.format_1) for name in names if name not in plain}
     marks = {mark for draft in drafts.values() for mark in draft.marks}
     marks |= {"." for column in plain.values() if column.shows_point}
@@ -123,16 +123,6 @@ def _read_table(
         return draft.cells(min(shown, default="."))
 
     return {name: settle(name) for name in names}
-
-
-def _arrow_columns(table: Table, names: Sequence[str]) -> dict[str, pa.ChunkedArray]:
-    """Those of the named columns that pandas holds as Arrow's strings."""
-    frame = table.frame if 2 * len(names) > len(table.titles) else table.frame[list(names)]
-    wanted = set(names)
-    arrays = ((str(name), column.array) for name, column in frame.items() if name in wanted)
-    return {
-        name: each.__arrow_array__() for name, each in arrays if isinstance(each, pd.arrays.ArrowStringArray)
-    }
 
 
 def _customary_mark(table: Table, draft: "_Draft") -> set[str]:

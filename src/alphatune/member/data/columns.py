@@ -33,12 +33,12 @@ class Column:
 
     def kind(self) -> str:
         """What most of the cells are."""
-        present = len(self.cells.missing) - np.count_nonzero(self.cells.missing)
-        if not present:
+        missing = np.count_nonzero(self.cells.missing) if len(self.cells.words) else 0
+        if not (present := len(self.cells.codes) - missing):
             return "empty"
         if (has_words := self.cells.has_words) and self._is_nested():
             return "nested"
-        if dates.look_like_dates(self.cells):
+        if has_words and dates.look_like_dates(self.cells):
             return "date"
         if named := identifiers.kind_by_title(self.tables[0].titles[self.name], self.cells):
             return named

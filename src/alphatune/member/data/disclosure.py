@@ -1,5 +1,6 @@
 """What may be said about a column without giving a row away."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from alphatune.schema import COMMON, Moments
 
 def moments(values: NDArray[Any]) -> Moments | None:
     """The moments, without NaN and without a few exceptions to a constant, which they would give away."""
-    values = values[~np.isnan(values)]
+    if math.isnan(total := np.add.reduce(values)):
+        total = np.add.reduce(values := values[~np.isnan(values)])
     if len(values) < COMMON:
         return None
     if len(set(values[: 8 * COMMON].tolist())) <= COMMON:  # Otherwise no value has so few exceptions.
@@ -21,8 +23,10 @@ def moments(values: NDArray[Any]) -> Moments | None:
             return (
                 Moments(count=most, mean=distinct[counts.argmax()], variance=0.0) if most >= COMMON else None
             )
-    mean = float(values.sum()) / len(values)
-    return Moments(count=len(values), mean=mean, variance=float(np.square(values - mean).sum()) / len(values))
+    mean = float(total) / len(values)
+    return Moments(
+        count=len(values), mean=mean, variance=float(np.add.reduce(np.square(values - mean))) / len(values)
+    )
 
 
 def common_values(cells: Cells, rows: NDArray[Any], groups: NDArray[Any] | None) -> tuple[list[str], float]:

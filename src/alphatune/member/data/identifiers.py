@@ -1,13 +1,14 @@
 """Telling columns that name people or number records from columns of codes and quantities."""
 
 import re
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from alphatune.member.data.cells import MISSING, Cells
-from alphatune.schema import COMMON
+from alphatune.schema import COMMON, MAX_COLUMNS
 
 _PERSONAL = re.compile(
     r"(.*[^a-z])?(id|uuid|guid|mrn|ssn|iban|e-?mail|phone|telephone|address|(first|last|full|sur|user)?name)"
@@ -58,6 +59,7 @@ def names_subject(title: str) -> bool:
     return _NAMES_SUBJECT.fullmatch(_words(title)) is not None
 
 
+@lru_cache(maxsize=MAX_COLUMNS)
 def _may_identify(title: str) -> bool:
     """Whether the title could mark as identifiers even numbers that repeat."""
     name = _words(title)

@@ -1,5 +1,6 @@
 """Finding the few cells that lie far from all the others, such as 999999 among ages."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ def wild_cells(values: NDArray[Any]) -> NDArray[Any]:
     At most one value in fifty is wild, or three in a short column.
     """
     present = np.sort(values)
-    if len(present) and np.isnan(present[-1]):
+    if len(present) and math.isnan(present[-1]):
         present = present[: np.searchsorted(present, np.nan)]
     if len(present) <= 3:
         return np.zeros(len(values), bool)

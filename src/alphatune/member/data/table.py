@@ -66,6 +66,8 @@ class Table:
     """As in `Reading`."""
     target_arrays: Any = None
     """Targets that are arrays, stacked. The label's column then holds each row's place among them."""
+    made_of: tuple[pd.DataFrame, Mapping[str, pa.ChunkedArray]] | None = None
+    """A frame with the Arrow strings that it wraps, which are slow to get back from pandas."""
 
     @staticmethod
     def of(origin: str, frame: pd.DataFrame, **details: Any) -> "Table":
@@ -82,6 +84,17 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.frame)
+
+    def arrow_columns(self, names: Sequence[str]) -> dict[str, pa.ChunkedArray]:
+        """Those of the named columns that the frame holds as Arrow strings."""
+        if self.made_of and self.made_of[0] is self.frame:
+            return {name: self.made_of[1][name] for name in names}
+        arrays = ((name, self.frame[name].array) for name in names)
+        return {
+            name: each.__arrow_array__()
+            for name, each in arrays
+            if isinstance(each, pd.arrays.ArrowStringArray)
+        }
 
     def place(self, row: int) -> str:
         where = self.frame.index[row]

@@ -24,8 +24,9 @@ def tidy_table(origin: str, cells: pa.Table, reading: Reading, **details: Any) -
     is_header = len(titles) == len(header) and "" not in titles and not known.isdisjoint(titles)
     if not is_header or _repeats(header[0], body[0]) or _has_blank_row(body) or _may_end_in_summary(body):
         return None
-    frame = as_frame(dict(zip(titles, body, strict=True)), np.arange(2, cells.num_rows + 1))
-    return Table(origin, frame, titles, **details)
+    columns = dict(zip(titles, body, strict=True))
+    frame = as_frame(columns, np.arange(2, cells.num_rows + 1))
+    return Table(origin, frame, titles, made_of=(frame, columns), **details)
 
 
 def _repeats(title: str, column: pa.ChunkedArray) -> bool:
