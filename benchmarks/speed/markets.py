@@ -38,7 +38,7 @@ def on_images(folder: Path, device: str) -> dict[str, Command]:
         "pfl-research": Command(
             ["-m", "benchmarks.speed.pfl_fedavg", folder, "--device", device], isolated=True
         ),
-        "Edition 2": market(path, *devices),
+        "Edition 2": market(path, "task.model=cnn", *devices),
     }
 
 

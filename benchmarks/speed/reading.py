@@ -40,7 +40,7 @@ def measure(name: str, market: Path, repeats: int) -> Iterator[list[object]]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=3)
     turns = parser.parse_args().repeats
     with tempfile.TemporaryDirectory() as scratch:
         markets = {

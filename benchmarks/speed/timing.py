@@ -19,7 +19,7 @@ _LOOPBACK_ONLY = ("unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"'
 class Timing(NamedTuple):
     seconds: float
     peak_bytes: int
-    """Of the largest process."""
+    """Of the largest process. Linux never reports less than this one held when it started the command."""
     printed: str
 
 
