@@ -53,7 +53,7 @@ def write_market(folder: Path, members: int, offers: str) -> Path:
 
 
 def process(*arguments: str | Path) -> tuple[float, float]:
-    """The seconds that a Python process takes, and its peak memory in bytes."""
+    """The seconds that a Python process takes, and the peak memory of it or its largest worker in bytes."""
     began = time.perf_counter()
     with tempfile.TemporaryFile("w+") as said:
         child = subprocess.Popen([sys.executable, *arguments], stdout=said, stderr=said)
@@ -67,18 +67,18 @@ def process(*arguments: str | Path) -> tuple[float, float]:
 def measure(market: Path, out: Path) -> tuple[Figures, Figures]:
     """Times in seconds, and sizes in bytes."""
     command = ["-m", "alphatune"]
-    ran, ran_in = process(*command, "run", market, "--out", out, "--workers", "1")
+    ran, ran_in = process(*command, "run", market, "--out", out)
     verified, verified_in = process(*command, "verify", out)
-    rows, predictions = market.with_name("m0000.csv"), out.with_suffix(".csv")
     times = {
         "`run` and `verify`": ran + verified,
         "`verify`": verified,
         "`alphatune.load`": process("-c", "import alphatune, sys; alphatune.load(sys.argv[1])", out)[0],
-        "`predict`": process(*command, "predict", out, rows, "--out", predictions)[0],
+        "`predict`": process(*command, "predict", out, market.with_name("m0000.csv"), "--member", "m0000")[0],
     }
     sizes = {"Peak memory of `run`": ran_in, "Peak memory of `verify`": verified_in}
     for title, (pattern, total) in FILES.items():
         sizes[title] = total(path.stat().st_size for path in out.glob(pattern) if path.is_file())
+    print(market.parent.name, times, sizes, file=sys.stderr)
     return times, sizes
 
 

@@ -185,6 +185,7 @@ def _environment() -> Environment:
         )
     }
     environment.globals |= {
+        "MANY_MEMBERS": tables.MANY_MEMBERS,
         "SMALL_VALIDATION": SMALL_VALIDATION,
         "TRIAL": outcome.TRIAL,
         "files": files,

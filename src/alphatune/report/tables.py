@@ -9,7 +9,7 @@ from alphatune.report.notation import amount, named, net
 MOST_ROWS = 25
 """A member's own pages list no more than this many others, so that they stay small in any market."""
 MANY_MEMBERS = 64
-"""A market with more has only `MOST_ROWS` of them in the terminal, and no chart that draws each one."""
+"""With more, the terminal lists only `MOST_ROWS`, and a report scrolls its tables and draws no scores."""
 
 
 @dataclass(frozen=True)
