@@ -4,7 +4,8 @@
 
 Each canary is in the member's rows by the toss of a coin, and is the only row with a value in its own column.
 The member gets every request that a market provides for, each with a model of zeros, so that no canary is
-learnt. The canaries whose columns moved most are guessed to be in, and those that moved least to be out.
+learnt. The canaries whose columns moved most are guessed to be in. None is guessed to be out, since a canary
+among the test rows moves nothing either.
 """
 
 import tempfile
@@ -71,10 +72,10 @@ def measure(epsilon: float | None, seed: int, count: int = 1000, rounds: int = R
     scores = sum(
         pull / pull.std() for pull in pulls(market(present, epsilon, seed, rounds), count) if pull.any()
     )
-    ranked, each_way = present[np.argsort(scores, kind="stable")], count // 10
-    right = int(ranked[-each_way:].sum() + (~ranked[:each_way]).sum())
+    ranked, guesses = present[np.argsort(scores, kind="stable")], count // 5
+    right = int(ranked[-guesses:].sum())
     # A guess is right with a chance of at most 1/(1 + exp(−ε)). Leaving out δ only raises the bound.
-    chance = beta.ppf(0.05, right, 2 * each_way - right + 1)
+    chance = beta.ppf(0.05, right, guesses - right + 1)
     return {"auc": roc_auc_score(present, scores), "bound": max(0.0, float(np.log(chance / (1 - chance))))}
 
 
