@@ -27,9 +27,9 @@ from benchmarks import harness
 from benchmarks.cases import ADULT_COLUMNS, DATA
 
 _SIZES = [
-    *((budget, 1000, 4000) for budget in ("none", "noiseless")),
-    *((budget, rows, 4000) for rows in (1000, 200) for budget in (8, 3, 1)),
-    *((budget, 1000, 400) for budget in (8, 3)),
+    *((budget, 1000, 4000) for budget in ("none", "noiseless", 8, 3, 1)),
+    (3, 200, 4000),
+    (3, 1000, 400),
 ]
 CASES = {"/".join(map(str, case)): case for case in _SIZES}
 BUYER_ROWS, TEST_ROWS = 150, 4000
