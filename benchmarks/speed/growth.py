@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 
 from alphatune.report.notation import size
-from benchmarks.harness import print_table
 
 ROWS, COLUMNS, ROUNDS = 160, 4, 1
 OFFERS: dict[str, Callable[[int, int, int], str]] = {
@@ -102,4 +101,7 @@ if __name__ == "__main__":
             [measure(market, market.with_name(f"run-{repeat}")) for market in markets]
             for repeat in range(asked.repeats)
         ]
+    # It loads PyTorch, and a child's peak memory starts at its parent's, so this comes after the runs.
+    from benchmarks.harness import print_table
+
     print_table(["", *cases], rows_of([*zip(*runs, strict=True)]))
