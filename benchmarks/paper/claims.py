@@ -27,7 +27,14 @@ def judge(rows: pd.DataFrame) -> dict[str, str]:
         "The bidder beats training alone, accuracy": _count(
             bidders["delivered accuracy"], bidders["solo accuracy"]
         ),
+        "The bidder's personal model beats training alone, accuracy": _personal(bidders),
     }
+
+
+def _personal(bidders: pd.DataFrame) -> str:
+    if bidders.filter(like="personal").dropna(axis=1).empty:
+        return "no personal models"
+    return _count(bidders["personal accuracy"], bidders["solo accuracy"])
 
 
 def _payments(lone: pd.DataFrame) -> dict[str, str]:
