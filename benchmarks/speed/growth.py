@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -34,6 +35,14 @@ FILES = {
 Figures = dict[str, float]
 
 
+class Usage(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    """Workers are included."""
+    peak_bytes: float
+    """The peak memory of the process or of its largest worker."""
+
+
 def write_market(folder: Path, members: int, offers: str) -> Path:
     """Each member's label is a linear function of its columns, near to the others' and not the same."""
     folder.mkdir(parents=True)
@@ -51,8 +60,7 @@ def write_market(folder: Path, members: int, offers: str) -> Path:
     return folder / "market.toml"
 
 
-def process(*arguments: str | Path) -> tuple[float, float]:
-    """The seconds that a Python process takes, and the peak memory of it or its largest worker in bytes."""
+def process(*arguments: str | Path) -> Usage:
     began = time.perf_counter()
     with tempfile.TemporaryFile("w+") as said:
         child = subprocess.Popen([sys.executable, *arguments], stdout=said, stderr=said)
@@ -60,21 +68,24 @@ def process(*arguments: str | Path) -> tuple[float, float]:
         if child.returncode:
             said.seek(0)
             sys.exit(said.read())
-    return time.perf_counter() - began, usage.ru_maxrss * 1024
+    return Usage(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
 
 
 def measure(market: Path, out: Path) -> tuple[Figures, Figures]:
     """Times in seconds, and sizes in bytes."""
     command = ["-m", "alphatune"]
-    ran, ran_in = process(*command, "run", market, "--out", out)
-    verified, verified_in = process(*command, "verify", out)
-    times = {
-        "`run` and `verify`": ran + verified,
-        "`verify`": verified,
-        "`alphatune.load`": process("-c", "import alphatune, sys; alphatune.load(sys.argv[1])", out)[0],
-        "`predict`": process(*command, "predict", out, market.with_name("m0000.csv"), "--member", "m0000")[0],
+    ran, verified = process(*command, "run", market, "--out", out), process(*command, "verify", out)
+    loaded = process("-c", "import alphatune, sys; alphatune.load(sys.argv[1])", out)
+    predicted = process(*command, "predict", out, market.with_name("m0000.csv"), "--member", "m0000")
+    timed = {
+        "`run` and `verify`": [ran, verified],
+        "`verify`": [verified],
+        "`alphatune.load`": [loaded],
+        "`predict`": [predicted],
     }
-    sizes = {"Peak memory of `run`": ran_in, "Peak memory of `verify`": verified_in}
+    times = {f"{title}, elapsed": sum(each.seconds for each in used) for title, used in timed.items()}
+    times |= {f"{title}, CPU": sum(each.cpu_seconds for each in used) for title, used in timed.items()}
+    sizes = {"Peak memory of `run`": ran.peak_bytes, "Peak memory of `verify`": verified.peak_bytes}
     for title, (pattern, total) in FILES.items():
         sizes[title] = total(path.stat().st_size for path in out.glob(pattern) if path.is_file())
     print(market.parent.name, times, sizes, file=sys.stderr)
