@@ -5,7 +5,7 @@ import json
 import shutil
 from collections import Counter
 from dataclasses import replace
-from decimal import Decimal
+from decimal import Decimal, FloatOperation, localcontext
 
 import pytest
 from hypothesis import given, settings
@@ -59,6 +59,13 @@ def test_documents_carry_the_markets_name_and_the_time_of_settlement(sold):
         assert "Trials & <tests>, Q1" in text and f"Settled {time:%Y-%m-%d %H:%M} UTC" in text
     line = rows(sold.directory / "netted.csv")[0]
     assert (line["market"], line["settled"]) == ("Trials & <tests>, Q1", time.isoformat())
+
+
+def test_the_calling_programs_decimal_context_changes_no_amount(sold_market, tmp_path):
+    with localcontext(prec=2, traps=[FloatOperation]):
+        alphatune.appraise(sold_market, tmp_path, workers=1)
+        result = alphatune.run(sold_market, tmp_path, bids={"a": "1234.57", "d": "40.01"}, workers=1)
+    assert any(result.payments.values()) and not alphatune.verify(tmp_path).unchecked
 
 
 def test_payments_csv_does_not_count_an_unspent_bid_as_received(sold):

@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections.abc import Sequence
-from decimal import Context, Decimal
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from decimal import Context, Decimal, localcontext
 from fractions import Fraction
 from itertools import filterfalse
 from typing import Any
@@ -18,6 +19,13 @@ PRECISE = Context(prec=50)
 
 Amounts = NDArray[Any]
 """An array of Python's integers, which no size overflows. Only an estimate of a payment holds floats."""
+
+
+@contextmanager
+def exactly() -> Iterator[None]:
+    """Even `abs` rounds a `Decimal` to the calling program's precision. Within this, no amount is rounded."""
+    with localcontext(PRECISE):
+        yield
 
 
 def parse(amount: object, decimals: int) -> int:
@@ -72,7 +80,7 @@ def as_whole_numbers(numbers: Sequence[float]) -> tuple[list[int], int]:
     """The values that `as_recorded` gives, as numerators and the power of ten that is their denominator."""
     for number in filterfalse(math.isfinite, numbers):
         raise ValueError(f"a benefit of {number} cannot be settled on")
-    smallest = Decimal(float(min(filter(None, map(abs, numbers)), default=1)))
+    smallest = Decimal.from_float(float(min(filter(None, map(abs, numbers)), default=1)))
     places = max(0, _FLOAT_DIGITS - smallest.adjusted())
     shift = Decimal(places)
     return [int(Decimal(repr(float(x))).scaleb(shift, PRECISE)) if x else 0 for x in numbers], 10**places

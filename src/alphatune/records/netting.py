@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import NamedTuple
 
+from alphatune.mechanism import money
 from alphatune.records.entries import Cleared
 from alphatune.records.state import LedgerState
 
@@ -17,6 +18,7 @@ class Due(NamedTuple):
     amount: Decimal
 
 
+@money.exactly()
 def netted(state: LedgerState) -> list[Due]:
     """At most one payment for each pair of members. Its reference starts with the ledger's final hash."""
     cleared = state.cleared
@@ -25,6 +27,7 @@ def netted(state: LedgerState) -> list[Due]:
     return [Due(f"{prefix}-{number:03}", *flow) for number, flow in enumerate(flows, start=1)]
 
 
+@money.exactly()
 def spent_and_earned(state: LedgerState) -> dict[str, tuple[Decimal, Decimal]]:
     """The two sides of each member's payment. Under a rule with one pot, the whole bid is spent."""
     bids = {name: Decimal(bid) for name, bid in state.written_bids.items()}

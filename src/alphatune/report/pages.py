@@ -5,6 +5,7 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from alphatune.mechanism import money
 from alphatune.records import files
 from alphatune.report import (
     benefit,
@@ -28,6 +29,7 @@ from alphatune.terms import Terms
 from alphatune.wording import counted
 
 
+@money.exactly()
 def report(view: MarketView) -> str:
     """The operator's report, which holds every member's scores."""
     state, columns = view.state, _public_columns(view)
@@ -45,12 +47,14 @@ def report(view: MarketView) -> str:
     )
 
 
+@money.exactly()
 def shared_report(view: MarketView) -> str:
     """The report for all members or a board. It is drawn only from what every member's ledger shows."""
     payouts = overview.table("payouts", view, overview.payment(view) | _public_columns(view))
     return _render("shared_report.html", view.terms, **_settled(view), **_course(view), payouts=payouts)
 
 
+@money.exactly()
 def notebook_view(view: MarketView) -> str:
     """A fragment. Every rule of its stylesheet is confined to the class `alphatune`."""
     payouts, fared = overview.payouts(view, linked=False), outcome.how_members_fared(view)
@@ -68,6 +72,7 @@ def notebook_preview(view: MarketView) -> str:
     )
 
 
+@money.exactly()
 def statement(view: MarketView, name: str) -> str:
     role, helpers = view.roles[name], benefit.Helpers(view.state, name)
     own = (view.previews if role == "withdrew" else view.scores).get(name)
@@ -92,6 +97,7 @@ def statement(view: MarketView, name: str) -> str:
     )
 
 
+@money.exactly()
 def preview(view: MarketView, name: str) -> str:
     own, helpers = view.previews.get(name), benefit.Helpers(view.state, name)
     return _render(
@@ -107,6 +113,7 @@ def preview(view: MarketView, name: str) -> str:
     )
 
 
+@money.exactly()
 def sweep(terms: Terms, member: str, points: Sequence[SweepPoint]) -> str:
     return _render(
         "sweep.html",
