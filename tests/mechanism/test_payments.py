@@ -21,7 +21,7 @@ def outcome(rule, bids, reserve, benefit, error, tau_alpha=1.0, tau_pay=1.0):
             paper.influence(bids, reserve, benefit, tau_alpha),
         )
     else:
-        received = impartial.received(bids, benefit, error)
+        received = map(sum, zip(*impartial.transfers(bids, benefit, error), strict=True))
         influence = impartial.influence(bids, reserve, benefit, error)
     return [bid - part for bid, part in zip(bids, received, strict=True)], influence
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from alphatune.coordinator.agreement import Agreement, agree
 from alphatune.coordinator.agreement.private import agree_privately, noise_warnings
@@ -46,7 +47,7 @@ class RunContext:
     is_trial: bool = False
     """Whether the bids are only being tried, as in a sweep, so that nothing will be owed."""
 
-    @property
+    @cached_property
     def rows(self) -> dict[str, int]:
         """The training rows that count, which are the reference's weights before they are normalised."""
         return {name: self.agreed.counted_rows(name) for name in self.terms.members}

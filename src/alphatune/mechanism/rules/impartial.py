@@ -80,10 +80,6 @@ def transfers(bids: Sequence[int], benefit: Matrix, error: Matrix) -> list[list[
     ]
 
 
-def received(bids: Sequence[int], benefit: Matrix, error: Matrix) -> list[int]:
-    return [sum(column) for column in zip(*transfers(bids, benefit, error), strict=True)]
-
-
 def influence_of(i: int, bids: Sequence[int], reserve: int, share_sum: Fraction) -> float:
     """Member i's influence: (bid_i + reserve·Σ_k S_ik) / (Σ bids + N·reserve)."""
     return float((bids[i] + reserve * share_sum) / (sum(bids) + len(bids) * reserve))
