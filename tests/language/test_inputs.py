@@ -4,6 +4,7 @@ import json
 import shutil
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 import safetensors.torch
@@ -12,6 +13,7 @@ import torch
 import alphatune
 from alphatune.coordinator.agreement import agree
 from alphatune.errors import InputError
+from alphatune.member import near_copies
 from alphatune.member.data import open_data
 from alphatune.member.data.passages import written_texts
 from alphatune.member.data.table import Table
@@ -26,6 +28,17 @@ def test_each_format_of_a_file_gives_the_same_rows(base, tmp_path):
     table.to_parquet(tmp_path / "a.parquet")
     (tmp_path / "a.txt").write_text("\n\n".join(table.text), "utf-8-sig")
     assert len({learner(base, data).data.profile.fingerprint for data in [table, *tmp_path.iterdir()]}) == 1
+
+
+def test_an_audit_finds_repeated_texts_and_those_that_lost_a_word(tmp_path):
+    words, rng = [f"w{number}" for number in range(300)], np.random.default_rng(0)
+    base, honest = save_base(tmp_path, words=words), [rng.choice(words, 22) for _ in range(100)]
+
+    def survey(rows):
+        return near_copies.survey(learner(base, pd.DataFrame({"text": [*map(" ".join, rows)]})))
+
+    assert survey(honest * 2) == (200, 100, 0)
+    assert survey(honest + [row[1:] for row in honest]).near_share > 0.5
 
 
 def test_a_text_keeps_its_case_and_inner_spacing_however_it_was_saved():

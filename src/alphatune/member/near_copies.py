@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from sklearn.neighbors import NearestNeighbors
 
 from alphatune.mechanism.randomness import stream
+from alphatune.member.data.free_text.hashing import HashedWords
+from alphatune.member.data.passages import PADDING
 from alphatune.member.learner import Learner
 from alphatune.member.learning.runtime import seeded
 
@@ -58,15 +60,23 @@ def near_share(inputs: NDArray[Any], targets: NDArray[Any], rng: np.random.Gener
 
 def _rows(learner: Learner) -> tuple[NDArray[Any], NDArray[Any]]:
     """Wide rows are projected at random, which keeps their distances and lets images fit in memory."""
-    inputs, targets, projection = [], [], None
+    inputs, targets, projection, is_text = [], [], None, bool(learner.schema.tokens)
     for split in learner.data.splits:
         rows = learner.data.rows(learner.schema, split, learner.network.device)
-        targets.append(rows.targets.cpu().numpy().reshape(len(rows), -1).astype(np.float32))
+        labels = learner.loss.take_apart(rows.targets)[0].cpu().numpy().reshape(len(rows), -1)
+        # A language model's label is only the length of its text.
+        targets.append(labels[:, : 0 if is_text else None].astype(np.float32))
         with seeded(0):
             for start in range(0, len(rows), _AT_ONCE):
                 batch = rows.take(slice(start, start + _AT_ONCE)).cpu().float().numpy()
-                flat = batch.reshape(len(batch), -1)
+                flat = _hashed_tokens(batch) if is_text else batch.reshape(len(batch), -1)
                 if projection is None and flat.shape[1] > _MOST_DIMENSIONS:
                     projection = stream(0, "projection").standard_normal((flat.shape[1], _MOST_DIMENSIONS))
                 inputs.append(flat if projection is None else (flat @ projection).astype(np.float32))
     return np.vstack(inputs), np.vstack(targets)
+
+
+def _hashed_tokens(batch: NDArray[Any]) -> NDArray[Any]:
+    """A token's number is no quantity, so texts are near if they share their tokens and pairs of tokens."""
+    texts = [" ".join(map(str, row[row != PADDING])) for row in batch.astype(int)]
+    return np.asarray(HashedWords().vectors(texts, _MOST_DIMENSIONS).toarray())
