@@ -111,12 +111,14 @@ def test_a_regression_is_scaled_by_its_declared_range(tmp_path):
 
 def test_init_writes_a_private_market_that_check_accepts(tmp_path, capsys):
     for seed, name in enumerate("ab"):
-        rows(seed).assign(day="2024-01-31").to_csv(tmp_path / f"{name}.csv", index=False)
+        frame = rows(seed).assign(day="2024-01-31", age=np.arange(200) % 70 + 18)
+        frame.to_csv(tmp_path / f"{name}.csv", index=False)
     file = tmp_path / "market.toml"
     command(capsys, "init", tmp_path / "a.csv", tmp_path / "b.csv", "--label=y", "--epsilon=3", "--out", file)
     terms = alphatune.check(alphatune.Market.from_toml(file)).terms
     assert (terms.privacy.epsilon, terms.task.categories) == (3, {"colour": ("green", "red")})
     assert "have no privacy" in file.read_text() and terms.task.ignore == ("day",)
+    assert terms.task.ranges == {"age": (0, 110), "x": (-6, 6)}
 
 
 def test_images_of_a_declared_size_are_described_by_that_alone(tmp_path):

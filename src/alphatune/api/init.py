@@ -106,6 +106,7 @@ def _examine(
     found = survey(sources, reading, text_columns(task))
     kind = task.kind if keep_kind else "survival" if found.event else found.kind
     proposal.ignored = {found.titles[name]: reason for name, reason in found.uneven.items()}
+    proposal.unsigned = found.unsigned
     proposal.group = next((found.titles[name] for name in found.repeating), None)
     proposal.unlabelled = sum(rows for word, rows in found.unlabelled.items() if word not in covered)
     proposal.task = task.model_copy(

@@ -1,12 +1,13 @@
 """The declarations that `init` proposes for a private market."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from pydantic import ValidationError
 
 from alphatune.errors import InputError
-from alphatune.schema import Schema
+from alphatune.schema import Schema, fold
 from alphatune.terms.privacy.keys import PrivacyTerms
 
 CAUTION = (
@@ -33,8 +34,11 @@ def budget(epsilon: float) -> PrivacyTerms:
         ) from None
 
 
-def propose(schema: Schema) -> Declarations:
-    """Ranges are round numbers, which say less than the mean and deviation that they come from."""
+def propose(schema: Schema, unsigned: Collection[str] = ()) -> Declarations:
+    """Ranges are round numbers, which say less than the mean and deviation that they come from.
+
+    That of an `unsigned` column never starts below 0.
+    """
     found = Declarations(
         {} if schema.classes else {schema.label: _round(schema.target_mean, schema.target_scale)}
     )
@@ -45,6 +49,9 @@ def propose(schema: Schema) -> Declarations:
             found.categories[feature.name] = feature.categories
         elif feature not in schema.text_features:
             found.left_out.append(feature.name)
+    for name, (low, high) in found.ranges.items():
+        if fold(name) in unsigned:
+            found.ranges[name] = max(0.0, low), high
     return found
 
 

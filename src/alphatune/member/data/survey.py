@@ -36,6 +36,8 @@ class Survey:
     """The column that seems to say whether an event was seen, if the label is a time."""
     prose: tuple[str, ...]
     """Columns that seem to hold free text."""
+    unsigned: frozenset[str]
+    """Columns and labels that hold no negative number."""
     tables: dict[str, Table]
     """By member. They can stand for the files, which then need not be read again."""
 
@@ -74,6 +76,7 @@ def survey(files: Mapping[str, Path | Table], reading: Reading, text: Collection
         unlabelled,
         event,
         prose,
+        frozenset(name for name in cells if not (cells[name].numbers < 0).any()),
         dict(zip(files, tables, strict=True)),
     )
 
