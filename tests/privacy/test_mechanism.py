@@ -20,10 +20,15 @@ from tests.privacy.private_markets import SECRET, ask, market, member, rows
 seeded = settings(max_examples=40, derandomize=True, deadline=None)
 
 
-def noisy_sum(vectors, unit_of, rate=1.0, noise=0.0, clip=1.0, key=SECRET):
-    units = Units(Rows(vectors.__getitem__, torch.zeros(len(vectors))), np.array(unit_of))
+def in_pieces(inputs, targets):
+    return inputs.split(3, dim=1)
+
+
+def noisy_sum(vectors, unit_of, rate=1.0, noise=0.0, clip=1.0, key=SECRET, by_row=in_pieces):
+    are_groups = len(set(unit_of)) < len(vectors)
+    units = Units(Rows(vectors.__getitem__, torch.zeros(len(vectors))), np.array(unit_of), are_groups)
     sums = NoisySums(units, Use(("all",), rows=1, rounds=1, rate=rate, noise=noise), SecretStream(key))
-    return rate * sums.mean(lambda inputs, _: inputs.split(3, dim=1), vectors.shape[1], clip)
+    return rate * sums.mean(by_row, vectors.shape[1], clip)
 
 
 @seeded
@@ -52,9 +57,23 @@ def test_a_row_that_makes_the_users_code_raise_counts_as_zero_with_its_group(uni
         return inputs.split(3, dim=1)
 
     vectors = torch.full((4, 6), 0.1).index_fill(0, torch.tensor([1]), 12.0)
-    units = Units(Rows(vectors.__getitem__, torch.zeros(4)), np.array(unit_of))
-    sums = NoisySums(units, Use(("all",), rows=1, rounds=1, rate=1.0, noise=0.0), SecretStream(SECRET))
-    assert sums.mean(fails_on_a_large_row, 6, 1.0).tolist() == pytest.approx([0.1 * left] * 6)
+    total = noisy_sum(vectors, unit_of, by_row=fails_on_a_large_row)
+    assert total.tolist() == pytest.approx([0.1 * left] * 6)
+
+
+def test_every_batch_has_one_shape_so_that_no_row_changes_how_the_others_round():
+    shapes = set()
+
+    def fails_on_a_large_row(inputs, targets):
+        shapes.add(inputs.shape)
+        assert inputs.max() < 1
+        return [inputs]
+
+    for count, last in [(1, 0.1), (40, 0.1), (41, 0.1), (41, 12.0)]:
+        vectors = torch.tensor([[0.1]] * (count - 1) + [[last]])
+        total = noisy_sum(vectors, range(count), by_row=fails_on_a_large_row)
+        assert total.item() == pytest.approx(0.1 * (count - (last > 1)))
+    assert len(shapes) == 1
 
 
 def test_the_noise_has_the_deviation_that_is_counted():
@@ -124,6 +143,11 @@ def test_the_dense_models_short_cut_gives_each_row_the_gradient_that_vmap_does(w
 def test_no_outer_product_passes_the_clip_however_its_factors_are_scaled(left, right):
     piece = clipping.Outer(torch.full((1, 3), float(left)), torch.full((1, 4), float(right)))
     assert clipping.clipped_sum([piece], 0.5).norm() <= 0.5001
+
+
+def test_a_factor_too_small_for_single_precision_is_not_rounded_up():
+    piece = clipping.Outer(torch.tensor([[1e15]]), torch.tensor([[4e30]]))
+    assert clipping.clipped_sum([piece], 3.0).norm() <= 3
 
 
 def with_dropout(input_shape, outputs):

@@ -21,7 +21,7 @@ def mostly_no(count=1000):
 def sums_over(learner, count=1, noise=0.0):
     train = learner.trainer().rows
     use = Use(("all",), len(train), rounds=1, count=count, noise=noise)
-    return NoisySums(Units(train, np.arange(len(train))), use, SecretStream(SECRET))
+    return NoisySums(Units(train, np.arange(len(train)), are_groups=False), use, SecretStream(SECRET))
 
 
 def test_a_member_teaches_its_base_rate_to_the_free_model_and_to_no_other_pilot(tmp_path):

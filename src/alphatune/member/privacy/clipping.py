@@ -26,10 +26,18 @@ def written_out(pieces: Sequence[Piece]) -> Tensor:
     return torch.cat([_flat(part) for part in parts], dim=1)
 
 
+def first_rows(pieces: Sequence[Piece], count: int) -> list[Piece]:
+    return [Outer(p.left[:count], p.right[:count]) if isinstance(p, Outer) else p[:count] for p in pieces]
+
+
 def shrinkage(pieces: Sequence[Piece], clip: float) -> Tensor:
-    """The factor that brings each row's vector within the clip. It is 0 for a vector that is not finite."""
+    """The factor that brings each row's vector within the clip. It is 0 for a vector that is not finite.
+
+    It is also 0 where it would be subnormal, since rounding could then double it.
+    """
     lengths: Tensor = vector_norm(torch.stack([_lengths(piece) for piece in pieces]), dim=0)
-    return (clip / lengths.clamp(min=clip)).nan_to_num(nan=0.0).float()
+    factors = (clip / lengths.clamp(min=clip)).float()
+    return factors.where(factors >= torch.finfo(factors.dtype).tiny, 0.0)
 
 
 def clipped_sum(pieces: Sequence[Piece], clip: float) -> Tensor:

@@ -56,7 +56,8 @@ class Opened:
         chosen = np.flatnonzero(np.isin(source.part_of, wanted) & (source.sample_lots < sample))
         chosen = chosen[np.argsort(source.unit_of[chosen], kind="stable")]
         rows = Rows(lambda batch: source.rows.take(chosen[batch]), copy_rows(source.rows.targets, chosen))
-        return Units(rows, np.unique(source.unit_of[chosen], return_inverse=True)[1])
+        unit_of = np.unique(source.unit_of[chosen], return_inverse=True)[1]
+        return Units(rows, unit_of, are_groups=self.learner.data.groups is not None)
 
 
 def open_private(name: str, config: MemberConfig, builder: ModelBuilder) -> Opened:

@@ -1,6 +1,7 @@
 """The one way in which rows reach anything that leaves a private member: a sum, clipped and noised."""
 
 import logging
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,8 @@ from alphatune.member.privacy.randomness import SecretStream
 from alphatune.member.privacy.schedule import Use
 
 _NUMBERS_AT_ONCE = 2**21
+_ROW_BLOCK = 32
+"""Vectorised kernels treat the rows of whole blocks alike, and may round those left over in another way."""
 
 ByRow = Callable[[Tensor, Tensor], Sequence[Piece]]
 """A function from some inputs and targets to each row's vector, in pieces."""
@@ -30,14 +33,12 @@ class Units:
     rows: Rows
     unit_of: NDArray[Any]
     """Rising numbers from 0, so that the rows of a unit are together."""
+    are_groups: bool
+    """Whether the terms name a group, even if each has one row."""
 
     @property
     def count(self) -> int:
         return int(self.unit_of[-1]) + 1 if len(self.unit_of) else 0
-
-    @property
-    def are_groups(self) -> bool:
-        return self.count < len(self.rows)
 
 
 class NoisySums:
@@ -71,10 +72,10 @@ class NoisySums:
     ) -> Iterator[Sequence[Piece]]:
         """The vectors of a few units at a time. A group's is the sum of its rows', however many they are."""
         rows, unit_of, are_groups = self._units.rows, self._units.unit_of, self._units.are_groups
-        at_once, begun = max(1, _NUMBERS_AT_ONCE // max(width, size * are_groups)), torch.zeros(size)
+        at_once, begun = _batch_size(self.use, max(width, size * are_groups)), torch.zeros(size)
         for start in range(0, len(drawn), at_once):
             batch, following = drawn[start : start + at_once], drawn[start + at_once : start + at_once + 1]
-            pieces = _vectors(by_row, rows, batch, size)
+            pieces = _vectors(by_row, rows, batch, at_once, size)
             if are_groups:
                 sums = _by_group(clipping.written_out(pieces), unit_of[batch])
                 sums[0] += begun
@@ -83,19 +84,31 @@ class NoisySums:
             yield pieces
 
 
-def _vectors(by_row: ByRow, rows: Rows, batch: NDArray[Any], size: int) -> Sequence[Piece]:
+def _batch_size(use: Use, width: int) -> int:
+    """The rows in every batch of a use, which follows from public figures alone.
+
+    Rounding depends on a batch's shape, and the operator can choose weights that magnify it. If the shape
+    followed the number of rows drawn, one row could change the vectors of all the others.
+    """
+    expected, room = use.rate * use.rows, max(1, _NUMBERS_AT_ONCE // width)
+    blocks = min(math.ceil((expected + 3 * math.sqrt(expected)) / _ROW_BLOCK), room // _ROW_BLOCK)
+    return blocks * _ROW_BLOCK or room
+
+
+def _vectors(by_row: ByRow, rows: Rows, batch: NDArray[Any], at_once: int, size: int) -> Sequence[Piece]:
     """A row on which the user's model or loss raises gets a vector that is not finite, and so counts as zero.
 
     The operator chooses the weights, so an error that it could see would let it test for one row.
     """
+    filled = np.resize(batch, at_once)
     try:
-        return by_row(rows.take(batch), copy_rows(rows.targets, batch))
+        return clipping.first_rows(by_row(rows.take(filled), copy_rows(rows.targets, filled)), len(batch))
     except Exception as error:
         if len(batch) == 1:
             logging.getLogger("alphatune").warning("A row is left out of a sum, as it raised: %s", error)
             return [torch.full((1, size), torch.nan)]
-    alone = (_vectors(by_row, rows, row, size) for row in np.split(batch, len(batch)))
-    return [torch.cat([clipping.written_out(pieces).cpu() for pieces in alone])]
+    halves = (_vectors(by_row, rows, half, at_once, size) for half in np.array_split(batch, 2))
+    return [torch.cat([clipping.written_out(pieces).cpu() for pieces in halves])]
 
 
 def _by_group(vectors: Tensor, unit_of: NDArray[Any]) -> Tensor:
