@@ -133,6 +133,9 @@ def test_dates_are_read_without_leading_zeros_and_as_pandas_holds_them():
         (DATE, "2023-02-29", "not a usable date"),
         (DATE, "soon", "not a usable date"),
         (DATE, "1/2/24", "not a usable date"),
+        (DATE, "2024-01-31 13:30 pm", "not a usable date"),
+        (DATE, "2024-01-31 8:30pmZ", "not a usable date"),
+        (DATE, "2024-01-31T08:30+25:00", "not a usable date"),
         (DATE, "5/4/1991", "whether the day or the month"),
     ],
 )
@@ -148,6 +151,19 @@ def test_a_rare_spelling_of_a_known_category_stops_the_graph(cell):
     assert in_predict(CATEGORY, [cell]).any()
     with pytest.raises(InvalidArgument, match="rare spelling"):
         in_graph(CATEGORY, [cell])
+
+
+def test_a_year_that_predict_would_move_stops_the_graph():
+    with pytest.raises(InvalidArgument, match="not a usable date"):
+        in_graph(DATE, ["28 May 0031"])
+
+
+def test_a_code_held_in_32_bits_is_not_taken_for_an_unseen_one():
+    schema = table_schema(Feature(name="x", kind="category", categories=("0.1",)))
+    rows = pd.DataFrame({"x": np.float32([0.1]), "beside": 1})
+    assert prepared(schema, rows).take(slice(None)).all()
+    with pytest.raises(InvalidArgument, match="rare spelling"):
+        run(preparation(schema), rows)
 
 
 def image_schema(depth):

@@ -21,7 +21,8 @@ _MONTHS = [
 _MONTH = f"({'|'.join(_MONTHS)})"
 _DAY = r"\d\d?(st|nd|rd|th)?"
 _WEEKDAY = r"((mon|tue|wed|thu|fri|sat|sun|(mon|tues|wednes|thurs|fri|satur|sun)day),? )?"
-_TIME = r"((t|,? )\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?( ?(z|utc|[+-]\d\d:?\d\d))?)?"
+_ZONE = r"(z|utc|[+-]([01]\d|2[0-3]):?[0-5]\d)"
+_TIME = rf"((t|,? )\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[ap]m( {_ZONE})?| ?{_ZONE})?)?"
 _YEAR_FIRST = r"\d{4}(-\d\d?-|/\d\d?/|\.\d\d?\.)\d\d?"
 _YEAR_LAST = r"\d\d?[-/.]\d\d?[-/.]\d{4}"
 _NAMED = rf"{_WEEKDAY}({_DAY}[- /]{_MONTH}[- /]|{_MONTH} {_DAY},? )\d{{4}}"
@@ -46,7 +47,8 @@ def read_days(cells: Value, is_missing: Value, column: str) -> Value:
     day = where(is_named | is_day_first, first, second)
     start, (seconds, is_time) = _days_before(year, month), _seconds(cells)
     in_month = (day > 0.0) & ~(start + day > _days_before(year, month + 1.0))
-    is_date = (is_year_first | is_year_last | is_named) & (month > 0.0) & (month < 13.0) & in_month & is_time
+    is_day = (year > 999.0) & (month > 0.0) & (month < 13.0) & in_month  # pandas may read 0031 as 2031.
+    is_date = (is_year_first | is_year_last | is_named) & is_day & is_time
     cells.graph.refuse(
         ~(is_date | is_missing), f"column {column} has a cell that is not a usable date; write 2024-01-31"
     )
@@ -80,7 +82,7 @@ def _seconds(cells: Value) -> tuple[Value, Value]:
     hour = _number(cells, "[^:]*[t ]", after=":.*")
     minute, second = _number(cells, "[^:]*:"), _number(cells, r"[^:]*:\d\d:")
     is_am, is_pm = (_matches(cells, f".*:.*{half}.*") for half in ("am", "pm"))
-    is_time = (hour < where(is_am, 13.0, 24.0)) & (minute < 60.0) & (second < 60.0)
+    is_time = (hour < where(is_am | is_pm, 13.0, 24.0)) & (minute < 60.0) & (second < 60.0)
     hour = where(is_am & (hour > 11.0), 0.0, where(is_pm & (hour < 12.0), hour + 12.0, hour))
     offset = _number(cells, f"{_BEFORE_OFFSET}[+-]", after=r":?\d\d\s*") * 60.0
     offset += _number(cells, rf"{_BEFORE_OFFSET}[+-]\d\d:?")

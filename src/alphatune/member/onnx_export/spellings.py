@@ -20,7 +20,8 @@ _SPACE = r"\pZ\t-\r\x1c-\x1f\x{85}"
 _INVISIBLE = r"\x{200b}\x{feff}"
 PADDING = f"[{_SPACE}{_INVISIBLE}]*"
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e-[0-9]+)?")
-PLAIN_NUMBER = rf"{PADDING}[+-]?[0-9]*(\.[0-9]*)?{PADDING}"
+PLAIN_NUMBER = rf"{PADDING}[+-]?[0-9]{{0,15}}(\.[0-9]{{0,5}}0*)?{PADDING}"
+"""More digits may round to a known number, as those of a 32-bit float do in `predict`."""
 _SIGNS = rf"[{_SPACE}()%+\-−–$€£¥₹]*"
 _GAP = f"[.,'’{_SPACE}]"
 ANY_NUMBER = (
