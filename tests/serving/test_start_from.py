@@ -14,6 +14,7 @@ from torch import nn
 import alphatune
 from alphatune import InputError, VerificationError, load_model
 from alphatune.api.local_run import open_local
+from alphatune.report import continuing
 from alphatune.report.display import Display
 from tests.flare.bench import Bench
 from tests.markets import command, ledger_state, outcome
@@ -104,6 +105,14 @@ def test_a_member_that_is_left_out_is_never_sent_it(earlier, tmp_path):
     assert not any(is_start(path, earlier) for path in (tmp_path / "members/new").glob("*.safetensors"))
 
 
+def test_a_newcomer_that_an_unmet_ask_lets_in_for_nothing_is_named_beforehand(earlier, tmp_path):
+    selling = market(earlier, {"members.b.ask": "9000", "members.a.bid": "0"}, names=["a", "b", "new"])
+    result = alphatune.run(selling, tmp_path)
+    assert "new" in result.took_part and result.payments["new"] == 0
+    (warning,) = continuing.warnings(selling.terms)
+    assert "model, new will get what it learnt for nothing, if no ask is met" in warning
+
+
 def test_the_ledger_and_every_page_name_the_start(earlier, later):
     digest = ledger_state(alphatune.load(earlier)).settled.model
     assert ledger_state(later).terms.task.start.sha256 == digest
@@ -190,12 +199,10 @@ def test_a_custom_model_must_be_named_and_keep_its_frozen_tensors(tmp_path):
     members = {name: quarter(0) for name in "ab"}
     with pytest.raises(InputError, match="never imported on a file's word"):
         alphatune.Market(members=members, task={"start_from": result}, **KEYS)
-    continuing = alphatune.Market(
-        members=members, task={"start_from": result, "model": frozen_at_random}, **KEYS
-    )
-    assert alphatune.check(continuing).terms.task.start.holders == ("a", "b")
+    named = alphatune.Market(members=members, task={"start_from": result, "model": frozen_at_random}, **KEYS)
+    assert alphatune.check(named).terms.task.start.holders == ("a", "b")
     with pytest.raises(InputError, match="frozen tensors"):
-        alphatune.check(continuing.replace({"seed": 1}))
+        alphatune.check(named.replace({"seed": 1}))
 
 
 def test_a_members_own_model_is_a_start_only_in_its_name(earlier, tmp_path):
@@ -225,8 +232,8 @@ def test_init_continues_from_a_released_run(tmp_path, capsys):
     file, data = tmp_path / "market.toml", [RELEASED / f"{name}.csv" for name in "abc"]
     status, _, err = command(capsys, "init", *data, "--start-from", RELEASED / "recommended", "--out", file)
     assert status == 0, err
-    continuing = alphatune.Market.from_toml(file, {"rounds": 2, "personal.trees": False} | STANDING_STILL)
-    alphatune.run(continuing, tmp_path / "run", workers=1)
+    proposed = alphatune.Market.from_toml(file, {"rounds": 2, "personal.trees": False} | STANDING_STILL)
+    alphatune.run(proposed, tmp_path / "run", workers=1)
     assert is_start(tmp_path / "run/model.safetensors", RELEASED / "recommended")
     assert all(is_start(solo_of(tmp_path / "run", name), RELEASED / "recommended") for name in "abc")
 

@@ -103,7 +103,7 @@ def open_endpoint(
     with open_store(out, custom_rule(builder.terms, builder.plugins)) as store:
         _require_pinned(store, pinned)
         member.open_account(out)
-        if (start := builder.terms.task.start) and pinned.member in (start.holders or ()):
+        if start := builder.terms.start_held_by(pinned.member):
             keep_start(out, start)
         try:
             verifying = VerifyingMember(member, builder, pinned, signer, store)

@@ -34,7 +34,7 @@ def _make(learner: Learner, model: Model) -> Made:
     A member that holds the market's start has that without the market, and reads it from its own disk.
     """
     trainer, terms, examples = learner.trainer(), learner.terms, 0
-    holds_start = terms.task.start is not None and learner.name in (terms.task.start.holders or ())
+    holds_start = terms.start_held_by(learner.name)
     model = learner.builder.start(learner.schema) if holds_start else model
     if terms.personal.enabled:
         fit = fine_tuning.fine_tune if holds_start else fine_tuning.train_alone

@@ -32,10 +32,11 @@ def description(terms: Terms) -> str:
 def warnings(terms: Terms) -> Iterator[str]:
     if not (start := terms.task.start):
         return
-    if not terms.asks and (others := [name for name in terms.members if name not in (start.holders or ())]):
+    if others := [name for name in terms.members if not (terms.start_held_by(name) or name in terms.asks)]:
+        when = "if no ask is met" if terms.asks else "since nobody asks a price"
         yield (
-            f"Nobody asks a price, so {listing(others, _NAMED)} will get what the earlier model learnt "
-            "without having held it, and need not pay. To prevent that, the sellers state an `ask`."
+            f"Without having held the earlier model, {listing(others, _NAMED)} will get what it learnt "
+            f"for nothing, {when}. To rule that out, remove task.start_from."
         )
     yield from _privacy(terms, start)
 

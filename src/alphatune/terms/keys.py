@@ -18,6 +18,7 @@ from alphatune.schema import Schema
 from alphatune.terms.audit import AuditTerms
 from alphatune.terms.methods import APPRAISALS, CUSTOM_APPRAISAL, TUNINGS, AppraisalMethod, TuningMethod
 from alphatune.terms.privacy.keys import PrivacyTerms
+from alphatune.terms.start import Start
 from alphatune.terms.task import OF_THE_POSITIVE_CLASS, SINCE_EDITION_2, TASK_KINDS, Metric, TaskTerms
 from alphatune.terms.values import (
     BelowOne,
@@ -258,6 +259,11 @@ class Terms(Frozen):
     @property
     def scored_rounds(self) -> range:
         return self.appraisal.facts.scored_rounds(self)
+
+    def start_held_by(self, member: str) -> Start | None:
+        """The earlier model, if there is one and the member has it without this market."""
+        start = self.task.start
+        return start if start and member in (start.holders or ()) else None
 
     def with_start_at(self, file: Path | None) -> "Terms":
         """The same terms, for a process that has the earlier model in this file."""
