@@ -14,10 +14,15 @@ from torch import nn
 import alphatune
 from alphatune import InputError, VerificationError, load_model
 from alphatune.api.local_run import open_local
+from alphatune.api.market import resolved
+from alphatune.api.proposed_start import ProposedStart
+from alphatune.deployment import checking
 from alphatune.report import continuing
 from alphatune.report.display import Display
+from alphatune.schema import Feature, TextEncoder
 from tests.flare.bench import Bench
 from tests.markets import command, ledger_state, outcome
+from tests.serving.graphs import table_schema, untrained
 
 RELEASED = Path(__file__).parents[1] / "records" / "format-1"
 KEYS = {"edition": 2, "rounds": 3, "rules": {"reserve": "1"}, "personal": {"trees": False}}
@@ -150,6 +155,19 @@ def test_a_description_gives_the_same_terms_without_the_weights(earlier, tmp_pat
         alphatune.check(market(tmp_path / "start.json"))
 
 
+def test_a_holders_own_check_finds_that_it_lacks_the_weights(earlier, tmp_path):
+    alphatune.load(earlier).export(tmp_path / "start.json")
+    parts = resolved(market(tmp_path / "start.json"))
+    found = {name: checking.check(name, parts.terms, parts.configs[name], tmp_path).problems for name in "ac"}
+    assert "need the earlier model's file" in found["a"][0] and not found["c"]
+
+
+def test_init_takes_the_pretrained_model_of_a_lone_file(tmp_path):
+    encoder = TextEncoder(name="models/ours", digest="0" * 64, width=8)
+    schema = table_schema(Feature(name="note", kind="free_text", size=8), encoder=encoder)
+    assert ProposedStart.read(untrained(tmp_path, schema).path).keys({})["encoder"] == "models/ours"
+
+
 def test_a_lone_file_is_nobodys_where_someone_asks_a_price(earlier):
     def holders(changes):
         return market(earlier / "model.safetensors", changes).terms.task.start.holders
@@ -180,6 +198,8 @@ def frozen_at_random(input_shape, outputs):
         ({"task.hidden": [9]}, r"the tensor 1\.\w+ was \(8.*is now \(9"),
         ({"task.model": "linear"}, 'the earlier model is "mlp"'),
         ({"task.start_holders": ["z"]}, 'there is no member "z"'),
+        ({"task.start_owner": "a"}, "no member's own"),
+        ({"task.start_from": RELEASED / "recommended/model.safetensors", "task.start_owner": "NAME"}, "NAME"),
         ({"task.start_from": 3}, "should be the path"),
         ({"task.start_from": RELEASED / "appraisal"}, "has not settled"),
         ({"task.start_from": RELEASED / "a.csv"}, "is not a model file"),

@@ -11,7 +11,7 @@ from alphatune.errors import InputError
 from alphatune.records.store import read_agreement
 from alphatune.terms import TaskTerms
 
-_CARRIED_OVER = {"classes", "group", "weight", "text", "encoder", "base_model"}
+_CARRIED_OVER = {"classes", "group", "weight", "text"}
 """The keys of the earlier market file that its schema does not settle."""
 
 
@@ -30,6 +30,9 @@ class ProposedStart:
         """The keys of `[task]`: those that the user has `given`, and otherwise the earlier market's."""
         recorded, defaults = read_agreement(self.source), TaskTerms()
         carried = recorded.terms.task.model_dump(include=_CARRIED_OVER) if recorded and recorded.terms else {}
+        schema = self.earlier.data_schema
+        carried |= {"encoder": schema.encoder.name} if schema.encoder else {}
+        carried |= {"base_model": schema.tokens.base_model} if schema.tokens else {}
         stated = {key: value for key, value in given.items() if value != getattr(defaults, key)}
         keys = starts.inheriting(carried | stated, self.earlier)
         keys["pinned_schema"] = keys.pop("schema")

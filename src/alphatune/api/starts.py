@@ -90,9 +90,13 @@ def _owner(start: Start, stated: object, terms: Terms) -> str | None:
             "never left it. As the start it would reach the operator and all who take part. If that member "
             f'agrees, set task.start_owner = "{name}"; otherwise start from the delivered model'
         )
-    if stated is not None and start.owner not in (None, UNNAMED_OWNER, stated):
+    if stated is None or stated == start.owner:
+        return start.owner
+    if start.ledger:
+        raise InputError("task.start_owner: a delivered model is no member's own; remove this key")
+    if start.owner not in (None, UNNAMED_OWNER):
         raise InputError(f'task.start_owner: the model is that of "{start.owner}", not of "{stated}"')
-    return None if stated is None else str(stated)
+    return _member(stated, "start_owner", terms)
 
 
 def _holders(start: Start, stated: object, terms: Terms) -> tuple[str, ...]:
@@ -102,12 +106,14 @@ def _holders(start: Start, stated: object, terms: Terms) -> tuple[str, ...]:
         return tuple(
             name for name in terms.members if name in (known if start.holders is None else start.holders)
         )
-    names = [*stated] if isinstance(stated, list | tuple) else [stated]
-    for name in (str(name) for name in names if name not in terms.members):
-        raise InputError(
-            f'task.start_holders: there is no member "{name}"; {suggestion(name, terms.members)}'
-        )
-    return tuple(name for name in terms.members if name in names)
+    names = stated if isinstance(stated, list | tuple) else [stated]
+    return tuple(sorted({_member(name, "start_holders", terms) for name in names}))
+
+
+def _member(stated: object, key: str, terms: Terms) -> str:
+    if (name := str(stated)) not in terms.members:
+        raise InputError(f'task.{key}: there is no member "{name}"; {suggestion(name, terms.members)}')
+    return name
 
 
 def _problems(earlier: EarlierModel, start: Start, terms: Terms) -> Iterator[str]:

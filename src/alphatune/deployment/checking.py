@@ -49,6 +49,8 @@ def check(name: str, terms: Terms, config: MemberConfig, code: Path) -> OwnCheck
             warnings += [*spec.warnings, *noise_warnings(profiles, terms, sum(spec.sizes))]
             readiness = ask(m.Agree(data_schema=agreement.schema, network=spec.digest))
             problems += m.Readiness.model_validate_json(readiness).problems
+            if terms.start_held_by(name):
+                spec.start()  # An earlier model that is missing or does not fit is refused now.
         except InputError as error:
             problems += error.problems
     return OwnCheck(disclosure, tuple(dict.fromkeys(warnings)), tuple(problems))
