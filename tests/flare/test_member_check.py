@@ -3,6 +3,7 @@
 import pandas as pd
 import pytest
 
+from alphatune.deployment.contracts import read_terms
 from alphatune.engines.flare import kits
 from alphatune.schema import limits
 from tests.flare.scenario import Scenario
@@ -59,3 +60,13 @@ def test_a_model_past_the_limit_is_refused(check, monkeypatch):
     monkeypatch.setattr(limits, "MAX_DEPLOYED_MODEL_BYTES", 100)
     status, _, said = check()
     assert status == 2 and "a deployed market's limit is" in said
+
+
+def test_a_member_given_by_its_data_alone_takes_other_data_and_other_keys(tmp_path):
+    file, old, new = tmp_path / "market.toml", tmp_path / "old.csv", tmp_path / "new.csv"
+    file.write_text('rules.reserve = "1"\nmembers = { a = "old.csv", b = "b.csv" }')
+    old.touch()
+    new.touch()
+    assert read_terms(file, {}, "a", new)[1]["a"].data == new
+    config = read_terms(file, {"members.a.bid": "5"}, "a")[1]["a"]
+    assert (config.data, config.bid) == (old, "5.00")

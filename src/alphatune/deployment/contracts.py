@@ -90,12 +90,12 @@ def require_flare() -> None:
         )
 
 
-def _own(table: object, data: Path | None) -> object:
-    return {**table, "data": data.absolute()} if data and isinstance(table, Mapping) else table
+def _own(table: object, data: Path | None) -> dict[str, object]:
+    return market_file.member_table(table) | ({"data": data.absolute()} if data else {})
 
 
 def _public(table: object) -> dict[str, object]:
-    stated = table if isinstance(table, Mapping) else {}
+    stated = market_file.member_table(table)
     return {"data": None} | {key: stated[key] for key in _PUBLIC if key in stated}
 
 

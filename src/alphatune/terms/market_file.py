@@ -43,8 +43,16 @@ def override(keys: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, A
     """The keys with each dotted key of `changes` replaced."""
     result = dict(keys)
     for dotted, value in changes.items():
-        result = _replace(result, _split(dotted), value)
+        path, members = _split(dotted), result.get("members")
+        if len(path) > 2 and path[0] == "members" and isinstance(members, Mapping) and path[1] in members:
+            result = _replace(result, path[:2], member_table(members[path[1]]))
+        result = _replace(result, path, value)
     return result
+
+
+def member_table(stated: object) -> dict[str, Any]:
+    """A member's keys. One that needs no others may be given by its data alone."""
+    return dict(stated) if isinstance(stated, Mapping) else {"data": stated}
 
 
 def _parse(text: str) -> dict[str, Any]:

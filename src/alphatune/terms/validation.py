@@ -14,7 +14,7 @@ from alphatune.frozen import upgrade_advice
 from alphatune.mechanism import money
 from alphatune.mechanism.rules import RULES
 from alphatune.schema import Schema
-from alphatune.terms import consistency, presets
+from alphatune.terms import consistency, market_file, presets
 from alphatune.terms.keys import Rules, Terms
 from alphatune.terms.member_config import SOURCES, MemberConfig
 from alphatune.terms.privacy.keys import PrivacyTerms
@@ -184,7 +184,7 @@ def _money_rules(rules: Rules, stated: object, problems: list[str]) -> Rules:
 
 
 def _config(name: str, table: object, folder: Path, rules: Rules, problems: list[str]) -> MemberConfig | None:
-    keys = dict(table) if isinstance(table, Mapping) else {"data": table}
+    keys = market_file.member_table(table)
     for key in SOURCES:
         if isinstance(source := keys.get(key), str | os.PathLike):
             keys[key] = path = folder / os.path.expanduser(source)  # noqa: PTH111, which never raises
