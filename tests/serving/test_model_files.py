@@ -13,7 +13,9 @@ import torch
 import alphatune
 from alphatune import InputError, VerificationError, load_model
 from alphatune.api import stored_models
+from alphatune.schema import Feature
 from tests.markets import blobs, command, market, member_data
+from tests.serving.graphs import table_schema, untrained
 
 RELEASED = Path(__file__).parents[1] / "records" / "format-1"
 ROWS = blobs(9, 20, classes=(0, 1))[0]
@@ -105,3 +107,11 @@ def test_a_model_file_never_causes_an_import(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="--factory"):
         load_model("m").predict(RELEASED / "a.csv")
     assert "named_by_a_file" not in sys.modules
+
+
+def test_a_row_without_any_value_is_predicted_with_a_warning(tmp_path, caplog):
+    features = Feature(name="age", kind="number"), Feature(name="town", kind="category", categories=("oslo",))
+    (file := tmp_path / "new.csv").write_text("age,town\n--,----\n3,oslo\n?,oslo\n")
+    assert len(untrained(tmp_path, table_schema(*features)).predict(file)) == 3
+    (warning,) = caplog.messages
+    assert "row 2: it has no value in any column" in warning

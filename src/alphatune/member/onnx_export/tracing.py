@@ -61,7 +61,7 @@ def _decisions(outputs: Tensor, schema: Schema, thresholds: Thresholds) -> dict[
 def trace(predictor: Predictor, inputs: Tensor) -> onnx.ModelProto:
     """The predictor for any number of rows. Its names start with "network/", apart from any column's."""
     try:
-        with _quiet(), torch.no_grad():
+        with torch.no_grad():
             program = torch.onnx.export(
                 predictor.eval(),
                 (inputs,),
@@ -84,8 +84,8 @@ def trace(predictor: Predictor, inputs: Tensor) -> onnx.ModelProto:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
-    """The exporter warns of its own internals, and its result is checked afterwards in any case."""
+def quiet() -> Iterator[None]:
+    """The exporter warns of its internals, and `predict` of made-up rows. The graph is checked in any case."""
     before = logging.root.manager.disable
     logging.disable(logging.ERROR)
     try:

@@ -18,7 +18,7 @@ from alphatune.member.onnx_export.arrays import ImageGraph, TensorGraph
 from alphatune.member.onnx_export.base import GraphForm, Sample
 from alphatune.member.onnx_export.graph import Graph, Value
 from alphatune.member.onnx_export.table import TableGraph
-from alphatune.member.onnx_export.tracing import Predictor, trace
+from alphatune.member.onnx_export.tracing import Predictor, quiet, trace
 from alphatune.problems import gist, quoted
 from alphatune.schema import Schema
 
@@ -35,6 +35,7 @@ def require_exportable(schema: Schema) -> None:
     FORMS[schema.form].prepare(Graph(), schema, {})
 
 
+@quiet()
 def export(
     network: Network, schema: Schema, edition: int, thresholds: Thresholds, titles: Mapping[str, str]
 ) -> onnx.ModelProto:

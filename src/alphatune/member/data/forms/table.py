@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -26,7 +27,7 @@ from alphatune.member.data.free_text.hashing import HashedWords
 from alphatune.member.data.readers import read_source
 from alphatune.member.data.readers.memory import without_torch
 from alphatune.member.data.table import Reading, Table
-from alphatune.problems import Problems, each
+from alphatune.problems import Problems, each, first_rows
 from alphatune.schema import Feature, Profile, Schema, fold
 from alphatune.terms import TaskTerms
 from alphatune.terms.text import text_columns
@@ -59,6 +60,8 @@ class TableForm:
             raise InputError(*(table.lacks(name, "which the model needs") for name in lacking[:10]))
         texts = {each.name: TextColumn.read(each.name, [table]) for each in schema.text_features}
         cells = read_cells([table], [name for name in reading.features if name not in texts], reading.decimal)
+        if len(cells) > 1 and not texts:
+            _warn_of_empty_rows(table, cells.values())
         vectorizer = Embeddings.for_model(schema.encoder, reading.folder) if schema.encoder else HashedWords()
         return table, Columns({name: Column(name, cells[name], [table]) for name in cells}, texts, vectorizer)
 
@@ -123,6 +126,20 @@ class Columns:
             start += feature.width
         problems.refuse()
         return matrix
+
+
+def _warn_of_empty_rows(table: Table, columns: Collection[Cells]) -> None:
+    """Such a row is often the line of dashes that a database prints under its header."""
+    is_empty = np.ones(len(table), bool)
+    for cells in columns:
+        is_empty &= cells.missing | cells.spread([not word.strip("-") for word in cells.words], False).astype(
+            bool
+        )
+        if not is_empty.any():
+            return
+    fault = "it has no value in any column that the model reads, so its prediction rests on nothing."
+    for warning in first_rows(np.flatnonzero(is_empty), lambda row: f"{table.place(row)}: {fault}"):
+        logging.getLogger("alphatune").warning("%s", warning)
 
 
 def _as_rows(source: Any, schema: Schema) -> Any:
