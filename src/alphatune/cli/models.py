@@ -72,13 +72,17 @@ def export(
     base_model: BaseModel = None,
 ) -> None:
     """Write a model as ONNX that takes raw columns, or a language model's adapters as a PEFT folder."""
+    from alphatune.problems import listed
+
     trained = alphatune.load_model(source, model, factory, member=member, base_model=base_model)
     written = trained.export(out, like=like, recall=recall, precision=precision, threshold=threshold)
     print(f"Wrote {written.path}.")
-    width = max((len(f"{name!r} {shape}") for name, shape, _ in written.inputs), default=0)
+    groups: dict[str, list[str]] = {}
     for name, shape, meaning in written.inputs:
-        print(f"input   {f'{name!r} {shape}':{width}}  {meaning}")
+        groups.setdefault(f"Inputs of {shape} ({meaning})", []).append(name)
     for name in written.outputs:
-        print(f"output  {name!r}")
+        groups.setdefault("Outputs", []).append(name)
+    for heading, names in groups.items():
+        print(f"{heading}: {listed(map(repr, names), 12)}")
     for note in written.notes:
         print(note)
