@@ -11,7 +11,7 @@ from alphatune.api import private_proposal
 from alphatune.api.proposed_start import ProposedStart
 from alphatune.schema import Schema
 from alphatune.terms import TaskTerms
-from alphatune.terms.presets import LANGUAGE_ROUNDS
+from alphatune.terms.presets import defaults_of
 from alphatune.terms.privacy.keys import PrivacyTerms
 from alphatune.terms.task import TASK_KINDS
 from alphatune.terms.values import is_import_path
@@ -62,10 +62,9 @@ class Proposal:
     privacy: PrivacyTerms | None = None
 
     def text(self, out: Path) -> str:
-        is_language_model = self.task.facts.is_language_model
-        lines = self._language_lines() if is_language_model else self._label_lines()
+        lines = self._language_lines() if self.task.facts.is_language_model else self._label_lines()
         return _TEMPLATE.format(
-            rounds=LANGUAGE_ROUNDS if is_language_model else 30,
+            rounds=defaults_of(self.task.kind).rounds,
             task="\n".join([*self._start_lines(out), *lines, *self._column_lines()]),
             privacy="".join(f"{line}\n" for line in self._privacy_lines()),
             count=len(self.members),

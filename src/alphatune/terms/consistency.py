@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from alphatune.schema import fold
 from alphatune.terms.keys import MAX_MEMBERS, Terms
 from alphatune.terms.spelling import suggestion
-from alphatune.terms.task import BUILT_IN_ADAPTERS, BUILT_IN_MODELS, TaskTerms
+from alphatune.terms.task import TaskTerms
 from alphatune.terms.text import text_problems
 from alphatune.terms.values import is_import_path
 
@@ -39,7 +39,7 @@ def problems(terms: Terms) -> Iterator[str]:
 
 def _task(terms: Terms) -> Iterator[str]:
     task = terms.task
-    built_in = BUILT_IN_ADAPTERS if task.facts.is_language_model else BUILT_IN_MODELS
+    built_in = task.facts.models
     if task.model and task.model not in built_in and not is_import_path(task.model):
         hint = suggestion(task.model, [*built_in, "package.module:factory"])
         yield f'task.model: there is no model "{task.model}"; {hint}'

@@ -4,6 +4,7 @@ A market file is a contract, so the defaults of a released edition never change.
 """
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import iso4217
@@ -19,23 +20,44 @@ _TABLES = ("task", "rules", "training", "appraisal", "tuning", "personal", "audi
 _BY_OPTIMIZER = {"adamw": {"lr": 0.001, "momentum": 0.9}}
 _FAST = {"lr": 0.2, "weight_decay": 0.002, "server": "nesterov", "server_momentum": 0.8}
 """Training that fits a hard table in 30 rounds. It would overfit an easy one without early stopping."""
-_FAST_BY_KIND: dict[str, Tables] = {
-    "survival": {"task": {"hidden": []}, "training": {"lr": 0.05, "weight_decay": 0.02}}
+
+
+@dataclass(frozen=True)
+class KindDefaults:
+    """Where a kind of task departs from the usual defaults."""
+
+    rounds: int = 30
+    most_pilot_rounds: int | None = None
+    always: Tables = field(default_factory=dict)
+    """These hold under every preset and edition, as if the user had set them."""
+    when_fast: Tables = field(default_factory=dict)
+    """These hold wherever `_FAST` does."""
+
+    def applied_to(self, keys: Mapping[str, Any]) -> dict[str, Any]:
+        rounds, most = keys.get("rounds", self.rounds), self.most_pilot_rounds
+        pilots = {"appraisal": {"rounds": most}} if most and isinstance(rounds, int) and rounds > most else {}
+        return _filled(_filled({**keys, "rounds": rounds}, self.always), pilots)
+
+
+_BY_KIND = {
+    # Only events teach a survival model, and they are usually few.
+    "survival": KindDefaults(
+        when_fast={"task": {"hidden": []}, "training": {"lr": 0.05, "weight_decay": 0.02}}
+    ),
+    # Adapters learn in a few costly passes, and then overfit.
+    "language": KindDefaults(
+        rounds=8,
+        most_pilot_rounds=4,
+        always={
+            "task": {"missing_labels": "skip"},
+            "training": {"optimizer": "adamw", "batch_size": 8, "clip": 1.0},
+        },
+    ),
 }
-"""Where a kind of task departs from it. Only events teach a survival model, and they are usually few."""
-LANGUAGE_ROUNDS, _LANGUAGE_PILOT_ROUNDS = 8, 4
 
 
-def _language_model(keys: Mapping[str, Any]) -> dict[str, Any]:
-    """The keys with the defaults of adapters, which learn in a few costly passes and then overfit."""
-    rounds = keys.get("rounds", LANGUAGE_ROUNDS)
-    has_long_pilots = isinstance(rounds, int) and rounds > _LANGUAGE_PILOT_ROUNDS
-    defaults: Tables = {
-        "task": {"missing_labels": "skip"},
-        "training": {"optimizer": "adamw", "batch_size": 8, "clip": 1.0},
-        "appraisal": {"rounds": _LANGUAGE_PILOT_ROUNDS} if has_long_pilots else {},
-    }
-    return _filled({**keys, "rounds": rounds}, defaults)
+def defaults_of(kind: str) -> KindDefaults:
+    return _BY_KIND.get(kind, KindDefaults())
 
 
 def _paper(keys: Mapping[str, Any]) -> Tables:
@@ -58,7 +80,7 @@ def _edition_1(keys: Mapping[str, Any]) -> Tables:
 
 def _edition_2(keys: Mapping[str, Any]) -> Tables:
     """A model of the user's own gets no ramps, since it may expect one input for each number."""
-    is_built_in = _word(keys, "task", "model") in ("", *BUILT_IN_MODELS) and not _is_language_model(keys)
+    is_built_in = _trains_built_in_network(keys)
     is_fast = is_built_in and _stops_early(keys)
     defaults: Tables = {
         "task": {"scaling": "robust"} | ({"ramps": 10, "hidden": [64, 64]} if is_built_in else {}),
@@ -69,13 +91,13 @@ def _edition_2(keys: Mapping[str, Any]) -> Tables:
         "personal": {"enabled": True},
         "audit": {"keep": "requests"},
     }
-    departures = _FAST_BY_KIND.get(_word(keys, "task", "kind"), {}) if is_fast else {}
+    departures = defaults_of(_word(keys, "task", "kind")).when_fast if is_fast else {}
     return {section: table | departures.get(section, {}) for section, table in defaults.items()}
 
 
-def _is_language_model(keys: Mapping[str, Any]) -> bool:
+def _trains_built_in_network(keys: Mapping[str, Any]) -> bool:
     kind = TASK_KINDS.get(_word(keys, "task", "kind"))
-    return bool(kind and kind.is_language_model)
+    return (_word(keys, "task", "model") or (kind.models if kind else BUILT_IN_MODELS)[0]) in BUILT_IN_MODELS
 
 
 def _stops_early(keys: Mapping[str, Any]) -> bool:
@@ -91,12 +113,12 @@ _PRESETS = {"paper": {"1": _paper, "2": _paper}, "recommended": {"1": _edition_1
 
 def with_defaults(keys: Mapping[str, Any]) -> dict[str, Any]:
     """The keys with their defaults. An unknown preset or edition is refused later, with the other keys."""
-    keys = _language_model(keys) if _is_language_model(keys) else keys
+    keys = defaults_of(_word(keys, "task", "kind")).applied_to(keys)
     editions = _PRESETS.get(str(keys.get("preset", "")).strip().lower(), _PRESETS["recommended"])
     edition = str(keys.get("edition", 1)).strip().removesuffix(".0")
     defaults: Tables = {table: {} for table in _TABLES} | editions.get(edition, editions["1"])(keys)
     if keys.get("privacy") is not None:
-        defaults |= private_defaults(keys, _word(keys, "task", "model") in ("", *BUILT_IN_MODELS))
+        defaults |= private_defaults(keys, _trains_built_in_network(keys))
     defaults["training"] |= _BY_OPTIMIZER.get(_word(keys, "training", "optimizer"), {})
     if server := SERVER_OPTIMIZERS.get(_word(keys, "training", "server")):
         defaults["training"]["server_lr"] = server.default_lr

@@ -13,7 +13,6 @@ from alphatune.terms.start import Start
 from alphatune.terms.values import Choices, Count, Positive, Several, Text, Word, not_a_flag, one_of
 
 BUILT_IN_MODELS = ("linear", "mlp", "cnn")
-BUILT_IN_ADAPTERS = ("lora",)
 
 
 @dataclass(frozen=True)
@@ -28,6 +27,8 @@ class TaskKind:
     """A sentence that tells a reader of a page what the built-in loss is."""
     better_headline: Callable[[Schema], str | None] = lambda _: None
     """The metric that takes the headline's place for some schemas."""
+    models: tuple[str, ...] = BUILT_IN_MODELS
+    """The built-in models that `task.model` may name."""
     several_labels: bool = False
     """Whether `task.label` may list several columns."""
     is_standardised: bool = False
@@ -77,6 +78,7 @@ TASK_KINDS = {
         "perplexity",
         False,
         "Loss measures how surprised a model is by each token of a text, and is not an amount of money.",
+        models=("lora",),
         is_language_model=True,
     ),
     "custom": TaskKind(("loss",), "loss", False, ANY_LOSS, needs_loss=True),
