@@ -23,10 +23,9 @@ def request(node: Node, name: Name, locked: Locked = False) -> None:
     """Make this member's keys, and its request to join."""
     require_flare()
     from alphatune.engines.flare import enrolment
-    from alphatune.terms.consistency import roster_problems
+    from alphatune.terms.consistency import name_problems
 
-    # A market needs two members, and the other name differs from any.
-    if problems := list(roster_problems([name, "a" if len(name.strip()) > 2 else "another"])):
+    if problems := list(name_problems(name)):
         raise InputError(*problems)
     _show_request(node, name, enrolment.request(node, name, parties.first_passphrase(locked)))
 

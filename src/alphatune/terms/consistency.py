@@ -8,7 +8,7 @@ from alphatune.terms.keys import MAX_MEMBERS, Terms
 from alphatune.terms.spelling import suggestion
 from alphatune.terms.task import TaskTerms
 from alphatune.terms.text import text_problems
-from alphatune.terms.values import is_import_path
+from alphatune.terms.values import is_import_path, is_one_line
 
 MAX_NAME_LENGTH = 100
 
@@ -21,12 +21,15 @@ def roster_problems(names: Sequence[str]) -> Iterator[str]:
         )
     seen: dict[str, str] = {}
     for name in names:
-        controls = any(unicodedata.category(letter) in ("Cc", "Cs", "Zl", "Zp") for letter in name)
-        if not name.strip() or len(name) > MAX_NAME_LENGTH or controls:
-            yield f"members: {name!r} is not a name; use 1 to {MAX_NAME_LENGTH} printable characters"
+        yield from name_problems(name)
         twin = seen.setdefault(unicodedata.normalize("NFKC", name).strip().casefold(), name)
         if twin != name:
             yield f'members: "{twin}" and "{name}" would be confused on an invoice; rename one'
+
+
+def name_problems(name: str) -> Iterator[str]:
+    if not is_one_line(name, MAX_NAME_LENGTH):
+        yield f"members: {name!r} is not a name; use 1 to {MAX_NAME_LENGTH} printable characters"
 
 
 def problems(terms: Terms) -> Iterator[str]:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
-from unicodedata import category
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -30,6 +29,7 @@ from alphatune.terms.values import (
     Several,
     Text,
     Word,
+    is_one_line,
     not_a_flag,
     one_of,
 )
@@ -64,11 +64,7 @@ def _known_edition(edition: int) -> int:
 
 
 def _one_line(name: str) -> str:
-    if (
-        not name.strip()
-        or len(name) > _LONGEST_NAME
-        or any(category(c) in ("Cc", "Cs", "Zl", "Zp") for c in name)
-    ):
+    if not is_one_line(name, _LONGEST_NAME):
         raise ValueError(f"should be one line of 1 to {_LONGEST_NAME} characters")
     return name.strip()
 

@@ -1,6 +1,7 @@
 """The types of the market file's values, which are as lenient as they can be without guessing."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 from decimal import Decimal
 from typing import Annotated, Any, Literal, TypeVar
@@ -37,6 +38,12 @@ def _not_empty(values: tuple[Any, ...]) -> tuple[Any, ...]:
 
 def is_import_path(name: str) -> bool:
     return bool(re.fullmatch(r"[\w.]+:[\w.<>#]+", name))
+
+
+def is_one_line(text: str, longest: int) -> bool:
+    """Whether the text is not blank or too long, and has no control code or line break."""
+    has_controls = any(unicodedata.category(letter) in ("Cc", "Cs", "Zl", "Zp") for letter in text)
+    return bool(text.strip()) and len(text) <= longest and not has_controls
 
 
 def one_of(table: Collection[str], *, or_import_path: bool = False) -> AfterValidator:
