@@ -85,7 +85,7 @@ def trace(predictor: Predictor, inputs: Tensor) -> onnx.ModelProto:
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    """The exporter warns of its internals, and `predict` of made-up rows. The graph is checked in any case."""
+    """The exporter warns of its internals, and `predict` of made-up rows. The graph is checked anyway."""
     before = logging.root.manager.disable
     logging.disable(logging.ERROR)
     try:
