@@ -47,6 +47,11 @@ def test_a_text_longer_than_the_model_reads_is_scored_whole_and_a_blank_one_has_
     assert said.loss[2] == pytest.approx(result.predict(["w0 w1"]).loss[0], rel=1e-5)
 
 
+def test_a_blank_line_keeps_its_place_among_the_predictions(result, tmp_path):
+    (tmp_path / "new.txt").write_text("w0\n\nw0 w1\n\n")
+    assert result.predict(tmp_path / "new.txt").tokens.tolist() == [2, 0, 3]
+
+
 def test_only_adapters_are_stored_or_travel(result, base):
     stored = safetensors.torch.load_file(result.directory / files.MODEL)
     assert all(".lora_" in name for name in stored)

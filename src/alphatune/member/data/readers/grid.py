@@ -28,7 +28,8 @@ def find_table(origin: str, grid: pd.DataFrame, reading: Reading, **details: Any
     rows = filled.any(axis=1)
     if not rows.any():
         raise InputError(f"{origin}: it is empty.")
-    if not rows.all():
+    # In a lone column a blank row is an empty cell, and the predictions must line up with the cells.
+    if not rows.all() and (reading.labelled or grid.shape[1] > 1):
         grid, filled = grid[rows], filled[rows]
     header = header_row(grid, reading)
     if reading.columns and header is None:

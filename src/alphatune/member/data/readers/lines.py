@@ -12,6 +12,8 @@ SUFFIX = ".txt"
 
 def read_lines(origin: str, file: IO[bytes], reading: Reading) -> Table:
     text, guessed = decode(origin, file, reading.encoding)
-    lines = {number: line for number, line in enumerate(text.split("\n"), start=1) if line.strip()}
+    numbered = enumerate(text.rstrip().split("\n"), start=1)
+    # Predictions must line up with the lines, the blank ones included.
+    lines = {number: line for number, line in numbered if line.strip() or not reading.labelled}
     frame = pd.DataFrame({reading.label: pd.Series(lines, dtype=object)})
     return Table.of(origin, frame, guessed_encoding=guessed)
