@@ -8,10 +8,12 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
+from torch.nn.functional import cross_entropy
 
 from alphatune.member.data import Rows
 from alphatune.member.data.batches import copy_rows
 from alphatune.member.learning import gram, models, slopes
+from alphatune.member.learning.custom_loss import CustomLoss
 from alphatune.member.learning.dense import DenseStack
 from alphatune.member.learning.kinds import KINDS
 from alphatune.member.learning.loss import Loss
@@ -95,6 +97,15 @@ def test_a_round_through_the_gram_matrix_that_explodes_gives_no_update():
     assert (
         trainer.train(trainer.network.snapshot(), trainer.terms.training.hyperparameters(), 1).update is None
     )
+
+
+def test_the_users_own_loss_may_change_the_outputs_in_place():
+    def update(tempered):
+        custom = CustomLoss(lambda *pair: cross_entropy(tempered(pair[0]), pair[1]), lambda *pair: pair)
+        trainer = replace(wide_trainer({"edition": 1}), loss=Loss(KINDS["classification"], custom))
+        return trainer.train(trainer.network.snapshot(), TERMS.training.hyperparameters(), 1).update.delta
+
+    assert np.array_equal(update(lambda outputs: outputs.div_(2)), update(lambda outputs: outputs / 2))
 
 
 ALTERATIONS = {

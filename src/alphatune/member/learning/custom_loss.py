@@ -78,7 +78,7 @@ class CustomLoss:
         return torch.stack([self.mean(*row) for row in zip(logits[:, None], targets[:, None], strict=True)])
 
     def _call(self, logits: Tensor, targets: Tensor) -> Tensor:
-        losses = self.function(*self.arrange(logits, targets))
+        losses = self.function(*self.arrange(logits.clone(), targets))  # The function may work in place.
         if isinstance(losses, tuple | list) and losses:
             losses = losses[0]
         elif isinstance(losses, Mapping) and "loss" in losses:

@@ -19,6 +19,7 @@ from alphatune.member.learning.metrics import Measurement, Predictions
 from alphatune.member.learning.network import Network, gradients_of
 from alphatune.member.learning.offsets import fit_by_slope, with_offsets
 from alphatune.member.learning.runtime import differentiable, seeded, unfused
+from alphatune.member.learning.slopes import by_autograd
 from alphatune.protocol.model import Model
 from alphatune.schema import Schema
 from alphatune.terms.plugins import Plugins
@@ -94,21 +95,19 @@ class Scorer:
         total, dense = np.zeros_like(model.parameters), _as_dense(network, self.rows)
         if dense and len(parts := _parts(self.rows)) <= _MOST_BATCHES_KEPT:
             passes = [dense.forward(self.rows.take(part)) for part in parts]
-            outputs, by_output = self._with_slope(objective, torch.cat([each for each, _ in passes]))
+            outputs = torch.cat([each for each, _ in passes])
+            _, by_output = by_autograd(objective, outputs, self._targets)
             for part, (_, fed) in zip(parts, passes, strict=True):
                 total += network.flatten(dense.backward(fed, by_output[part].clone()))
             return self.predictions_from(outputs), total
-        outputs, by_output = self._with_slope(objective, outputs_for(network, self.rows))
+        outputs = outputs_for(network, self.rows)
+        _, by_output = by_autograd(objective, outputs, self._targets)
         with differentiable(network.recurrent):
             for part, inputs in _batches(self.rows):
                 # Passing a gradient to `backward` would make torch spend a second importing symbolic shapes.
                 along = (network.forward(inputs) * by_output[part]).sum()
                 total += network.flatten(gradients_of(along, parameters))
         return self.predictions_from(outputs), total
-
-    def _with_slope(self, objective: Objective, outputs: Tensor) -> tuple[Tensor, Tensor]:
-        (slope,) = torch.autograd.grad(objective(outputs.requires_grad_(), self._targets), outputs)
-        return outputs.detach(), slope
 
     def slopes(self, model: Model, directions: Mapping[str, NDArray[Any]]) -> dict[str, Measurement]:
         """The derivative of each row's loss along each direction."""
