@@ -105,6 +105,20 @@ def test_a_model_with_rotary_positions_trains_in_half_precision_and_sends_no_buf
     assert after < before
 
 
+def test_dropout_is_off_even_in_a_base_that_applies_it_as_a_function(base, tmp_path):
+    from transformers import OPTConfig, OPTForCausalLM
+
+    sizes = {"hidden_size": 16, "ffn_dim": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    with seeded(0):
+        model = OPTForCausalLM(OPTConfig(vocab_size=14, dropout=0.5, **sizes))
+    model.save_pretrained(shutil.copytree(base, tmp_path / "opt"))
+    for folder in (tmp_path / "opt", base):
+        member = learner(folder, texts(0))
+        member.network.load(member.initial, training=True)
+        passages = member.trainer().rows.take(slice(4))
+        assert torch.equal(member.network.forward(passages), member.network.forward(passages))
+
+
 def test_logits_are_held_for_a_few_rows_at_a_time_however_many_are_scored(base):
     member, held = learner(base, {"data": texts(0), "validation": texts(1, 400)}), []
     head = member.network.module.get_output_embeddings()

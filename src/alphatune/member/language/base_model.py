@@ -88,13 +88,17 @@ def _module(base: BaseModel, dtype: torch.dtype) -> Any:
     with _loading(base) as (transformers, config):
         if type(config) not in (causal := transformers.MODEL_FOR_CAUSAL_LM_MAPPING):
             raise ValueError(f"it is a {config.model_type}")
+        _turn_dropout_off(config.get_text_config())
         module = load_weights(causal[type(config)], config, base.folder, dtype=dtype)
         if _looks_ahead(module.requires_grad_(False).eval()):
             raise ValueError("it sees the tokens that it is to predict")
-    for dropout in (part for part in module.modules() if isinstance(part, nn.Dropout)):
-        dropout.p = 0.0  # In frozen layers it would only add noise to the updates that are paid for.
     module.name_or_path = module.config.name_or_path = base.name  # PEFT records it with the adapters.
     return module
+
+
+def _turn_dropout_off(config: Any) -> None:
+    """Dropout in frozen layers only adds noise to paid updates. Not every model keeps it in `nn.Dropout`."""
+    config.update({key: 0.0 for key, rate in vars(config).items() if "drop" in key and type(rate) is float})
 
 
 @torch.no_grad()
