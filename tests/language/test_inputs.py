@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -39,6 +40,20 @@ def test_an_audit_finds_repeated_texts_and_those_that_lost_a_word(tmp_path):
 
     assert survey(honest * 2) == (200, 100, 0)
     assert survey(honest + [row[1:] for row in honest]).near_share > 0.5
+
+
+def test_a_lone_column_is_not_cut_at_its_commas_whatever_the_case_of_its_name(base, tmp_path):
+    table = texts(0).text.str.replace(" ", " , ", n=1).to_frame("Note")
+    (tmp_path / "a.csv").write_text("\n".join(["Note", *table.Note]))
+    read = (learner(base, data, {"text": "Note"}).data.profile for data in (table, tmp_path / "a.csv"))
+    assert len({profile.fingerprint for profile in read}) == 1
+
+
+def test_changed_texts_do_not_send_a_resumed_run_to_the_hub_for_a_base_in_a_folder(base):
+    task, config = market(base.name).terms.task, MemberConfig(data=texts(0))
+    with mock.patch("alphatune.member.pretrained._from_hub", side_effect=AssertionError):
+        data = open_data("a", config, task, 0, recorded="other", folder=base.parent)
+    assert data.profile.fingerprint != "other"
 
 
 def test_a_text_keeps_its_case_and_inner_spacing_however_it_was_saved():

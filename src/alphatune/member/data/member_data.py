@@ -90,26 +90,31 @@ def open_data(
     `recorded` is the data's fingerprint in a run that is being continued. The path of a pretrained
     model starts from `folder`.
     """
+    how = sources.readings(config, task, folder)
     try:
-        data = _open(name, config, task, seed, sources.readings(config, task, folder))
+        data = _open(name, config, task, seed, how)
     except InputError:
-        if recorded and (former := _as_format_1_read(name, config, task, seed, recorded)):
+        if recorded and (former := _as_format_1_read(name, config, task, seed, how, recorded)):
             return former
         raise
     if recorded and recorded != data.profile.fingerprint:
-        return _as_format_1_read(name, config, task, seed, recorded) or data
+        return _as_format_1_read(name, config, task, seed, how, recorded) or data
     return data
 
 
 def _as_format_1_read(
-    name: str, config: MemberConfig, task: TaskTerms, seed: int, fingerprint: str
+    name: str,
+    config: MemberConfig,
+    task: TaskTerms,
+    seed: int,
+    how: Mapping[Split, Reading],
+    fingerprint: str,
 ) -> MemberData | None:
     """The data as format 1 misread it, if that gives the fingerprint which one of its runs recorded.
 
     Such a run must end on the inputs that it began with. Format 1 parsed some typed columns as text, cut
     every image to 8 bits, and took some UTF-8 files for Windows-1252.
     """
-    how = sources.readings(config, task)
     for encodings in product([config.encoding] if config.encoding else [None, "cp1252"], repeat=len(how)):
         former = {
             split: replace(how[split], encoding=encoding, format_1=True)

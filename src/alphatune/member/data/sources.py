@@ -22,7 +22,7 @@ from alphatune.terms import MemberConfig, TaskTerms
 _KEYS: dict[Split, str] = {"train": "data", "validation": "validation", "test": "test"}
 
 
-def readings(config: MemberConfig, task: TaskTerms, folder: Path = Path()) -> dict[Split, Reading]:
+def readings(config: MemberConfig, task: TaskTerms, folder: Path) -> dict[Split, Reading]:
     """How to read the source of each split for which the member gives one."""
     reading = Reading(
         task.label_columns[0],

@@ -38,7 +38,7 @@ def text_and_others(files: Mapping[str, Path], reading: Reading, is_named: bool)
 
 
 def _tables(files: Mapping[str, Path], reading: Reading) -> list[Table]:
-    how = replace(reading, features=(fold(reading.label),), by_line=True)
+    how = replace(reading, features=(reading.label,), by_line=True)
     return each(lambda name: read_source(files[name], how, f"member {name}"), files)
 
 

@@ -52,7 +52,7 @@ def _likeliest_separator(text: str, reading: Reading) -> str:
         width, fitting = usual_width(lines, separator)
         return any(fold(cell.strip(' "')) in known for cell in cells), fitting, width
 
-    if len(reading.features) == 1 and any(fold(line) == reading.features[0] for line in lines[:1]):
+    if len(reading.features) == 1 and any(fold(line) == fold(reading.features[0]) for line in lines[:1]):
         return _STAND_IN  # A lone column has no separator, so a comma in it is a decimal comma or a word's.
     usable = [separator for separator in _SEPARATORS if usual_width(lines, separator)[1] > len(lines) / 10]
     if usable:
