@@ -124,6 +124,20 @@ def test_a_model_of_one_text_column_takes_a_list_of_texts_or_a_file_of_that_colu
     )
 
 
+def test_a_model_of_one_text_column_takes_a_list_of_records():
+    found = agreed(whole(notes(0)), text=["note"], ignore=["age"])
+    records = notes(0)[["note"]].to_dict("records")
+    assert torch.equal(prepare_inputs(records, found.schema).take(slice(None)), found.inputs())
+
+
+@pytest.mark.parametrize("empty", ["", '""', " "])
+def test_an_empty_cell_in_a_file_of_one_column_keeps_its_place_among_the_predictions(tmp_path, empty):
+    schema = agreed(whole(notes(0)), text=["note"], ignore=["age"]).schema
+    (tmp_path / "new.csv").write_text(f"\nnote\n{empty}\nfever\n{empty}\ncalm\n\n")
+    read, listed = (prepare_inputs(s, schema) for s in (tmp_path / "new.csv", ["", "fever", "", "calm"]))
+    assert torch.equal(read.take(slice(None)), listed.take(slice(None)))
+
+
 def test_a_node_refuses_a_schema_that_would_look_for_whole_texts_among_its_rows():
     found = agreed(notes(0), text=["note"], ignore=["age"])
     guess = Feature(name="note", kind="category", categories=("the patient seems calm",))

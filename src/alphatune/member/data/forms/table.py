@@ -25,7 +25,7 @@ from alphatune.member.data.free_text.column import TextColumn, Vectorizer
 from alphatune.member.data.free_text.embedding import Embeddings
 from alphatune.member.data.free_text.hashing import HashedWords
 from alphatune.member.data.readers import read_source
-from alphatune.member.data.readers.memory import without_torch
+from alphatune.member.data.readers.memory import as_one_column, without_torch
 from alphatune.member.data.table import Reading, Table
 from alphatune.problems import Problems, each, first_rows
 from alphatune.schema import Feature, Profile, Schema, fold
@@ -55,7 +55,9 @@ class TableForm:
         return Columns(columns, texts, vectorizer, categorical, sources.groups, task.tames_outliers)
 
     def read_new(self, source: Any, reading: Reading, schema: Schema) -> tuple[Table, Features]:
-        table = read_source(_as_rows(without_torch(source), schema), reading)
+        if len(schema.features) == len(schema.text_features) == 1:
+            source = as_one_column(source, schema.features[0].name)
+        table = read_source(without_torch(source), reading)
         if lacking := [name for name in reading.features if name not in table.titles]:
             raise InputError(*(table.lacks(name, "which the model needs") for name in lacking[:10]))
         texts = {each.name: TextColumn.read(each.name, [table]) for each in schema.text_features}
@@ -142,22 +144,10 @@ def _warn_of_empty_rows(table: Table, columns: Collection[Cells]) -> None:
         logging.getLogger("alphatune").warning("%s", warning)
 
 
-def _as_rows(source: Any, schema: Schema) -> Any:
-    """A model of one text column and nothing else also takes a list or a series of texts."""
-    is_one_text = len(schema.features) == len(schema.text_features) == 1
-    if is_one_text and isinstance(source, list | pd.Series):
-        return pd.DataFrame({schema.features[0].name: source})
-    return source
-
-
 def _digest_of(name: str, cells: Cells) -> bytes:
     """A hash of what the cells mean, the same for every spelling of a number, a date or a missing value."""
-    numbers, worded, order, words = (
-        cells.numbers,
-        np.zeros(len(cells.numbers), bool),
-        np.zeros(0, np.int64),
-        [],
-    )
+    numbers, worded = cells.numbers, np.zeros(len(cells.numbers), bool)
+    order, words = np.zeros(0, np.int64), []
     if cells.has_words:
         worded = cells.worded
         if dates.look_like_dates(cells):

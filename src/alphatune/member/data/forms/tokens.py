@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from numpy.typing import NDArray
 
@@ -15,6 +14,7 @@ from alphatune.member.data.batches import Indices, Take
 from alphatune.member.data.forms.base import Features, Sources, left_out
 from alphatune.member.data.passages import PADDING, Passages, written_texts
 from alphatune.member.data.readers import read_source
+from alphatune.member.data.readers.memory import as_one_column
 from alphatune.member.data.table import Reading, Table
 from alphatune.member.language.base_model import BaseModel
 from alphatune.schema import Profile, Schema, fold
@@ -35,17 +35,11 @@ class TokenForm:
         """Each text stays one row, however long it is."""
         assert schema.tokens
         name = fold(schema.label)
-        table = read_source(_as_table(source, name), replace(reading, features=(name,), by_line=True))
+        table = read_source(as_one_column(source, name), replace(reading, features=(name,), by_line=True))
         if name not in table.titles:
             raise InputError(table.lacks(schema.label, "the text"))
         texts = BaseModel.agreed(schema.tokens, reading.folder).tokenize(written_texts(table, name))
         return table, Tokens(Passages(schema.tokens, list(texts)))
-
-
-def _as_table(source: Any, name: str) -> Any:
-    """A list or a series of strings is the text's column."""
-    is_column = isinstance(source, list | pd.Series) and any(isinstance(cell, str) for cell in source)
-    return pd.DataFrame({name: list(source)}) if is_column else source
 
 
 @dataclass(frozen=True, eq=False)

@@ -48,13 +48,8 @@ class Embeddings:
     def __init__(self, name: str, folder: Path, digest: str, device: torch.device, keeps: bool) -> None:
         if not find_spec("transformers"):
             import_extra("transformers", "pretrained", _KEY)
-        self._name, self._folder, self._digest, self._device, self._keeps = (
-            name,
-            folder,
-            digest,
-            device,
-            keeps,
-        )
+        self._name, self._folder, self._digest = name, folder, digest
+        self._device, self._keeps = device, keeps
         rounding = f"{importlib.metadata.version('transformers')} {torch.__version__} {device.type}"
         self._cache = EmbeddingCache(f"{digest[:32]}-{hashlib.sha256(rounding.encode()).hexdigest()[:8]}")
         self.encoder = TextEncoder(name=name, digest=digest, width=len(self._embed([_PROBE])[_PROBE]))

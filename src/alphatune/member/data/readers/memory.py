@@ -1,5 +1,6 @@
 """Reading frames and arrays as tables."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -61,6 +62,12 @@ def from_arrays(origin: str, inputs: Any, labels: Any, reading: Reading) -> Tabl
 def inputs_of(source: Any) -> Any:
     """The inputs of a pair of inputs and labels, or else the source itself."""
     return source[0] if _is_pair(source) else source
+
+
+def as_one_column(source: Any, name: str) -> Any:
+    """A series, or a list that is not of records, as a frame's one column. Other sources are left alone."""
+    is_column = isinstance(source, list | pd.Series) and not any(isinstance(cell, Mapping) for cell in source)
+    return pd.DataFrame({name: list(source)}) if is_column else source
 
 
 def without_torch(source: Any) -> Any:
