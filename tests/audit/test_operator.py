@@ -3,6 +3,7 @@
 import pytest
 
 import alphatune
+from alphatune.records import recorder
 from benchmarks import audit_cheats
 from tests.audit.staging import market, older_market
 
@@ -25,6 +26,14 @@ def test_an_honest_market_passes_under_every_method(name, tmp_path):
     finding = alphatune.audit(tmp_path, kept, tasks=8, tolerance=0)
     assert finding.differences == [] and finding.unchecked == ()
     assert finding.operator.steps >= 8 and all(found.replayed for found in finding.members.values())
+
+
+def test_replies_that_were_hashed_in_another_thread_are_all_recorded_in_order(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(recorder, "_SMALL_BYTES", 1)
+        alphatune.run(market(ALL), tmp_path, workers=1)
+    finding = alphatune.audit(tmp_path, market(ALL), tasks=8, tolerance=0)
+    assert finding.differences == [] and finding.unchecked == () and finding.operator.steps >= 8
 
 
 @pytest.mark.parametrize("keep", ["requests", "all"])

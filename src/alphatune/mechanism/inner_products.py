@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from alphatune.mechanism.simplex import Vector
 
-_BITS, _STRETCH = 20, 2**12
+_BITS, _STRETCH, _LEAST_POWER = 20, 2**12, -1022
 
 
 def inner_products(rows: Sequence[Vector], columns: Sequence[Vector]) -> Vector:
@@ -27,5 +27,7 @@ def inner_products(rows: Sequence[Vector], columns: Sequence[Vector]) -> Vector:
 def _whole_numbers(vectors: Sequence[Vector], start: int) -> tuple[Vector, NDArray[np.intc]]:
     """A stretch of each vector as whole numbers, and the power of two that scales them back."""
     stretch = np.stack([vector[start : start + _STRETCH] for vector in vectors], dtype=np.float64)
-    power = np.frexp(np.abs(stretch).max(axis=1, keepdims=True))[1] - _BITS
-    return np.rint(np.ldexp(stretch, -power)), power
+    largest = np.maximum(stretch.max(axis=1, keepdims=True), -stretch.min(axis=1, keepdims=True))
+    power = np.maximum(np.frexp(largest)[1] - _BITS, _LEAST_POWER)
+    stretch *= np.ldexp(1.0, -power)
+    return np.rint(stretch, out=stretch), power

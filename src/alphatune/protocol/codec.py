@@ -1,7 +1,7 @@
 """Values as JSON with their arrays beside it, and as one safetensors file. Nothing is pickled."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
@@ -52,10 +52,14 @@ def fingerprint(array: NDArray[Any]) -> str:
     return f"{array.dtype} {list(array.shape)} {hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()}"
 
 
+def fingerprints(arrays: Iterable[NDArray[Any]]) -> Fingerprints:
+    return {id(array): (fingerprint(array), array) for array in arrays}
+
+
 def spell_out(value: Frozen, known: Fingerprints | None = None) -> tuple[str, dict[str, NDArray[Any]]]:
     """Like `encode`, with each array named by its fingerprint. `known` spares hashing an array twice."""
     known, arrays = {} if known is None else known, encode(value)[1].values()
-    known |= {id(array): (fingerprint(array), array) for array in arrays if id(array) not in known}
+    known |= fingerprints(array for array in arrays if id(array) not in known)
     return value.model_dump_json(context=known), dict(known[id(array)] for array in arrays)
 
 

@@ -2,8 +2,9 @@
 
 import json
 import secrets
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,9 @@ from alphatune.records.archive import Archive
 from alphatune.records.ledger import Entry, sha256
 from alphatune.records.state import LedgerState
 from alphatune.records.transcripts import LoggedBatch, LoggedTask, SentAnswer, TaskRecord, Transcript
+
+_SMALL_BYTES, _BACKLOG_BYTES = 2**17, 2**25
+"""A reply's arrays are worth a thread from the first size. Up to the second may wait to be hashed."""
 
 
 class Recorder:
@@ -38,11 +42,15 @@ class Recorder:
         finally:
             self._tasks, self._fingerprints, self._requests = defaultdict(list), {}, {}
 
-    def received(self, request: Request[Any], reply: Reply) -> None:
+    @property
+    def is_due(self) -> bool:
+        return transcripts.is_due(self._state)
+
+    def received(self, request: Request[Any], reply: Reply, known: codec.Fingerprints | None = None) -> None:
         """Record a reply at the coordinator, or refuse it if a deployed member did not sign it."""
         state, member = self._state, reply.key.member
-        if transcripts.is_due(state):
-            task = self._record(request, reply).model_copy(update={"signature": reply.task_signature})
+        if self.is_due:
+            task = self._record(request, reply, known).model_copy(update={"signature": reply.task_signature})
             if member in state.keys and not task.is_signed(state.anchor, member, state.keys[member]):
                 raise BadReply(member, "it is not signed for this request and answer")
             self._tasks[member].append(task)
@@ -62,7 +70,7 @@ class Recorder:
         state, signed, logged = self._state, [], []
         with self.step():
             for task, reply in zip(tasks, replies, strict=True):
-                if transcripts.is_due(state) and not isinstance(task.request, Describe | Agree):
+                if self.is_due and not isinstance(task.request, Describe | Agree):
                     record = self._record(task.request, reply)
                     signature = sign(record.statement(state.anchor, task.key.member))
                     record = record.model_copy(update={"signature": signature})
@@ -73,7 +81,9 @@ class Recorder:
                 self._archive.add_note(LoggedBatch(tasks=tuple(logged)).model_dump_json())
         return signed
 
-    def _record(self, request: Request[Any], reply: Reply) -> TaskRecord:
+    def _record(
+        self, request: Request[Any], reply: Reply, known: codec.Fingerprints | None = None
+    ) -> TaskRecord:
         keys, work = self._state.terms.audit, json.loads(reply.body)
         if id(request) not in self._requests:
             spelled = codec.spell_out(request, self._fingerprints)
@@ -81,7 +91,7 @@ class Recorder:
         return TaskRecord(
             kind=request.kind,
             asked=self._requests[id(request)][0],
-            answered=self._digest(*codec.spell_out(SentAnswer.of(reply)), keep=keys.keeps_answers),
+            answered=self._digest(*codec.spell_out(SentAnswer.of(reply), known), keep=keys.keeps_answers),
             trained=work.get("trained", 0),
             scored=work.get("scored", 0),
         )
@@ -96,8 +106,26 @@ class RecordedFederation:
     recorder: Recorder
 
     def ask(self, tasks: Sequence[Task]) -> Iterator[Reply]:
-        """A reply is recorded when the next is asked for, since by then it has been checked and accepted."""
-        requests = {task.key: task.request for task in tasks}
-        for reply in self.federation.ask(tasks):
-            yield reply
-            self.recorder.received(requests[reply.key], reply)
+        """A reply is recorded only after the next is asked for, since by then it has been accepted.
+
+        Hashing large replies would keep the workers waiting, so another thread does it meanwhile.
+        """
+        requests, record = {task.key: task.request for task in tasks}, self.recorder.received
+        waiting = deque[tuple[Reply, Future[codec.Fingerprints]]]()
+
+        def catch_up(backlog: int) -> None:
+            while len(waiting) > backlog:
+                earlier, hashed = waiting.popleft()
+                record(requests[earlier.key], earlier, hashed.result())
+
+        with ThreadPoolExecutor(1) as thread:
+            for reply in self.federation.ask(tasks):
+                yield reply
+                size = sum(array.nbytes for array in reply.arrays.values())
+                if size >= _SMALL_BYTES and self.recorder.is_due:
+                    waiting.append((reply, thread.submit(codec.fingerprints, reply.arrays.values())))
+                    catch_up(_BACKLOG_BYTES // size)
+                else:
+                    catch_up(0)
+                    record(requests[reply.key], reply)
+            catch_up(0)

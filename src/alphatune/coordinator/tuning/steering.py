@@ -23,7 +23,7 @@ from alphatune.records.entries import Curve, TuningRound
 from alphatune.records.ledger import Entry
 from alphatune.terms import Terms
 
-_MANY_MEMBERS = 64
+_MANY_MEMBERS = 12
 
 
 class SteeringState(Frozen):
