@@ -22,7 +22,9 @@ def on_tables(folder: Path, device: str) -> dict[str, Command]:
     path, ramps = workloads.wide_tables(folder), ("--ramps", 10)
     return {
         BARE: Command(["-m", "benchmarks.speed.bare", folder, *ramps], cores=1),
-        "pfl-research": Command(["-m", "benchmarks.speed.pfl_fedavg", folder, *ramps], cores=1, isolated=True),
+        "pfl-research": Command(
+            ["-m", "benchmarks.speed.pfl_fedavg", folder, *ramps], cores=1, isolated=True
+        ),
         "Edition 2": market(path),
         PLAIN: Command(["-m", "benchmarks.speed.bare", folder], cores=1),
         "Edition 2 without ramps or trees": market(path, "task.ramps=0", "personal.trees=false"),
