@@ -58,6 +58,8 @@ class Proposal:
     """The columns to leave out, each with the reason."""
     group: str | None = None
     unlabelled: int = 0
+    unsigned: frozenset[str] = frozenset()
+    """The folded names of the columns that hold no negative number."""
     schema: Schema | None = None
     privacy: PrivacyTerms | None = None
 
@@ -96,7 +98,7 @@ class Proposal:
         if self.start:  # The earlier schema is the declaration.
             lines = []
         elif schema := self.schema:
-            found = private_proposal.propose(schema)
+            found = private_proposal.propose(schema, self.unsigned)
             if schema.is_image:
                 lines.append(f"image_size = {max(schema.input_shape[1:])}")
             if schema.classes and not self.task.classes:
