@@ -39,7 +39,7 @@ def resolve(
     start = start.model_copy(update={"holders": _holders(start, holders, terms)})
     if problems := list(_problems(earlier, start, terms)):
         raise InputError(*problems)
-    return terms.model_copy(update={"task": terms.task.model_copy(update={"start": start})}), configs
+    return terms.with_start(start), configs
 
 
 def inheriting(stated: Mapping[str, Any], earlier: EarlierModel) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from alphatune.engines.flare import Send
 from alphatune.errors import InputError, RunError
 from alphatune.protocol import abridging, codec
 from alphatune.protocol.federation import BadReply, Reply, Task, Withheld, size
+from alphatune.protocol.messages import Reveal
 from alphatune.records.excerpts import Bookmark, excerpt
 from alphatune.records.ledger import Head
 from alphatune.records.member_log import Contract
@@ -130,10 +131,10 @@ class NodeClient:
             return
         if receipt.outcome == "refused" and not tasks:
             self.dismiss()
+        if tasks and isinstance(tasks[0].request, Reveal):
+            raise Withheld(f"{name} did not open its bid")
         what = tasks[0].request.kind if tasks else "take the records"
         when = f" in round {tasks[0].key.round}" if tasks and tasks[0].key.round else ""
-        if what == "reveal":
-            raise Withheld(f"{name} did not open its bid")
         raise RunError(
             f"{name} {receipt.outcome} to {what}{when}{', so nobody pays' if tasks else ''}. "
             f"The reason stays with {name}, "

@@ -14,6 +14,7 @@ from alphatune.deployment.client import NodeClient, WaitReason
 from alphatune.deployment.transfer import Abandoned
 from alphatune.engines.flare import Send
 from alphatune.protocol.federation import Reply, Task, Withheld, batches
+from alphatune.protocol.messages import Reveal
 from alphatune.records.member_log import Contract
 from alphatune.records.store import RunStore
 
@@ -94,7 +95,7 @@ class FlareFederation:
             client.member: _Pending(client, [partial(client.carry, batch, upto) for batch in batches(own)])
             for client, own in by_member.items()
         }
-        revealing = any(task.request.kind == "reveal" for task in tasks)
+        revealing = any(isinstance(task.request, Reveal) for task in tasks)
         expiry = time.monotonic() + self._deadlines.reveal if revealing else None
         with self._under_way(work):
             replies = {name: self._replies(pending, work, expiry) for name, pending in work.items()}

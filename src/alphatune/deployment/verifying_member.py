@@ -16,7 +16,7 @@ from alphatune.protocol import codec
 from alphatune.protocol import messages as m
 from alphatune.protocol.federation import Key, Reply, Task
 from alphatune.protocol.model import Model
-from alphatune.records import files, member_log
+from alphatune.records import files, member_log, phases
 from alphatune.records.member_log import PinnedContract, SentReply
 from alphatune.records.recorder import Recorder
 from alphatune.records.shared_models import check_model, read_model
@@ -118,7 +118,8 @@ class VerifyingMember:
         if self._like is not None or not (agreed := self.state.recorded.agreed):
             return
         request = m.Agree(data_schema=agreed.data_schema, network=agreed.network)
-        task = Task(key=Key(member=self._member.name, phase="agree", round=0, slot=0), request=request)
+        key = Key(member=self._member.name, phase=phases.AGREE.name, round=0, slot=0)
+        task = Task(key=key, request=request)
         self._policy.admit(task, "", None)
         (reply,) = self._member.replies([task], self._home)
         for problem in m.Readiness.model_validate_json(reply.body).problems:

@@ -261,10 +261,12 @@ class Terms(Frozen):
         start = self.task.start
         return start if start and member in (start.holders or ()) else None
 
+    def with_start(self, start: Start | None) -> "Terms":
+        return self.model_copy(update={"task": self.task.model_copy(update={"start": start})})
+
     def with_start_at(self, file: Path | None) -> "Terms":
         """The same terms, for a process that has the earlier model in this file."""
-        start = self.task.start.at(file) if self.task.start else None
-        return self.model_copy(update={"task": self.task.model_copy(update={"start": start})})
+        return self.with_start(self.task.start.at(file) if self.task.start else None)
 
     def appraisal_binding(self) -> dict[str, Any]:
         """The keys that an appraisal depends on. It serves any market that agrees on these."""

@@ -12,8 +12,8 @@ _FEWEST_CLASSES = 4
 
 def text_columns(task: TaskTerms) -> set[str]:
     """The folded names in `task.text`, and those that a pinned schema reads as text."""
-    pinned = task.pinned_schema.features if task.pinned_schema else ()
-    return {*map(fold, task.text), *(feature.name for feature in pinned if feature.kind == "free_text")}
+    pinned = task.pinned_schema.text_features if task.pinned_schema else ()
+    return {*map(fold, task.text), *(feature.name for feature in pinned)}
 
 
 def text_feature(

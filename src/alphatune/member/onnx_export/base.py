@@ -10,6 +10,8 @@ from alphatune.member.onnx_export.graph import Graph, Value
 from alphatune.schema import Schema
 
 SAMPLE_ROWS = 7
+INSTEAD = "Serve the model file with `alphatune predict` or `alphatune.load_model`"
+"""The advice for a model that cannot be exported."""
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from alphatune.member.data.cells import MISSING
 from alphatune.member.data.columns import CLIP
 from alphatune.member.data.typed import LARGEST
 from alphatune.member.onnx_export import dates, spellings
-from alphatune.member.onnx_export.base import SAMPLE_ROWS, Sample
+from alphatune.member.onnx_export.base import INSTEAD, SAMPLE_ROWS, Sample
 from alphatune.member.onnx_export.graph import Graph, Value, where
 from alphatune.problems import listed, quoted
 from alphatune.schema import DATE_CYCLES, Feature, Schema
@@ -26,7 +26,7 @@ class TableGraph:
         if others := [feature.name for feature in schema.features if feature.kind not in _COLUMNS]:
             raise InputError(
                 f"this model reads text from {listed(map(quoted, others))}, which an ONNX graph cannot "
-                "prepare. Serve the model file with `alphatune predict` or `alphatune.load_model`"
+                f"prepare. {INSTEAD}"
             )
         blocks = []
         for feature in schema.features:

@@ -15,7 +15,7 @@ from alphatune.member import prediction
 from alphatune.member.learning.kinds.base import Thresholds
 from alphatune.member.learning.network import Network
 from alphatune.member.onnx_export.arrays import ImageGraph, TensorGraph
-from alphatune.member.onnx_export.base import GraphForm, Sample
+from alphatune.member.onnx_export.base import INSTEAD, GraphForm, Sample
 from alphatune.member.onnx_export.graph import Graph, Value
 from alphatune.member.onnx_export.table import TableGraph
 from alphatune.member.onnx_export.tracing import Predictor, quiet, trace
@@ -25,13 +25,12 @@ from alphatune.schema import Schema
 FORMS: Mapping[str, GraphForm] = {"table": TableGraph(), "images": ImageGraph(), "tensors": TensorGraph()}
 _TOLERANCE = 1e-3
 """How far a value may be from `predict`'s, as a share of its column's largest. Rounding stays far below."""
-_INSTEAD = "Serve the model file with `alphatune predict` or `alphatune.load_model`"
 
 
 def require_exportable(schema: Schema) -> None:
     """Refuse inputs that no graph can prepare, before anything heavy is loaded for them."""
     if schema.form not in FORMS:
-        raise InputError(f"this model reads {schema.form}, which an ONNX graph cannot prepare. {_INSTEAD}")
+        raise InputError(f"this model reads {schema.form}, which an ONNX graph cannot prepare. {INSTEAD}")
     FORMS[schema.form].prepare(Graph(), schema, {})
 
 
@@ -40,7 +39,7 @@ def export(
     network: Network, schema: Schema, edition: int, thresholds: Thresholds, titles: Mapping[str, str]
 ) -> onnx.ModelProto:
     if sum(t.nbytes for t in (*network.module.parameters(), *network.module.buffers())) >= 2**31:
-        raise InputError(f"an ONNX file holds at most 2 GB, and this model is larger. {_INSTEAD}")
+        raise InputError(f"an ONNX file holds at most 2 GB, and this model is larger. {INSTEAD}")
     form = FORMS[schema.form]
     sample, predictor = form.sample(schema), Predictor(network, schema, thresholds)
     expected = prediction.predict(network, schema, sample.data, edition, thresholds)
@@ -98,14 +97,14 @@ def _require_agreement(model: onnx.ModelProto, sample: Sample, expected: pd.Data
             for rows in (len(expected), 2, 1)
         ]
     except Exception as error:  # Each of the runtime's errors has a class of its own.
-        raise InputError(f"ONNX Runtime cannot run this model ({gist(error)}). {_INSTEAD}") from error
+        raise InputError(f"ONNX Runtime cannot run this model ({gist(error)}). {INSTEAD}") from error
     for outputs in runs:
         for name, found in zip(expected, outputs, strict=True):
             if not _agree(found, np.array(expected[name].tolist())):
                 raise InputError(
                     f"as ONNX, this model gives another {quoted(name)} than `predict` does, so nothing was "
                     "written. Its `forward` must not be random, nor let one row's output depend on the other "
-                    f"rows. {_INSTEAD}"
+                    f"rows. {INSTEAD}"
                 )
 
 

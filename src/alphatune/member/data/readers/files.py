@@ -35,20 +35,8 @@ READERS: dict[str, Reader] = {
     ".npz": read_npz,
 }
 _ARCHIVES = (*OPENERS, ".tar", ".tgz", ".7z", ".rar")
-_REFUSED: tuple[str, ...] = (
-    ".pkl",
-    ".pickle",
-    ".pt",
-    ".pth",
-    ".joblib",
-    ".npy",
-    ".h5",
-    ".hdf5",
-    ".mat",
-    ".rds",
-    ".rdata",
-)
-_REFUSED += (".dta", ".sav", ".sas7bdat", ".sqlite")
+_PICKLES = (".pkl", ".pickle", ".pt", ".pth", ".joblib")
+_UNREAD = (".npy", ".h5", ".hdf5", ".mat", ".rds", ".rdata", ".dta", ".sav", ".sas7bdat", ".sqlite")
 
 
 def read_path(origin: str, path: Path, reading: Reading) -> Table:
@@ -74,7 +62,7 @@ def open_file(origin: str, path: Path) -> tuple[str, IO[bytes]]:
 def _reader(origin: str, suffix: str) -> Reader:
     if suffix in _ARCHIVES:
         raise InputError(f"{origin}: {suffix} archives are not read. Unpack it, and give the data inside.")
-    if suffix in _REFUSED:
+    if suffix in (*_PICKLES, *_UNREAD):
         raise InputError(
             f"{origin}: {suffix} files are not read. Save the data as CSV, Excel, Parquet, JSON Lines or NPZ."
         )
