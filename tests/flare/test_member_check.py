@@ -3,12 +3,14 @@
 import pandas as pd
 import pytest
 
+import alphatune
 from alphatune.deployment.contracts import read_terms
 from alphatune.engines.flare import kits
 from alphatune.schema import limits
 from tests.flare.scenario import Scenario
 from tests.flare.tripwire import MARKER
 from tests.markets import command
+from tests.privacy.private_markets import rows
 
 
 @pytest.fixture
@@ -35,6 +37,17 @@ def test_files_that_fit_pass_and_what_is_shown_holds_no_ignored_value(check):
     status, shown, _ = check()
     assert status == 0 and "The files of a fit the terms" in shown
     assert '"patient"' in shown and '"mean"' in shown and MARKER not in shown
+
+
+def test_a_private_member_is_not_told_that_its_scores_will_be_sent(tmp_path, capsys):
+    pytest.importorskip("dp_accounting")
+    data = [tmp_path / "a.csv", tmp_path / "b.csv"]
+    for seed, path in enumerate(data):
+        rows(seed).to_csv(path, index=False)
+    file = alphatune.init(data, "y", tmp_path / "market.toml", epsilon=8)
+    kits.write_party(tmp_path / "node", kits.Party(member="a"))
+    status, shown, _ = command(capsys, "member", "check", tmp_path / "node", file, "--set", "rounds=1")
+    assert status == 0 and "it sends noisy model updates and gradients, and your bid" in shown
 
 
 def test_a_file_without_the_label_is_refused(check):

@@ -121,6 +121,18 @@ def test_init_writes_a_private_market_that_check_accepts(tmp_path, capsys):
     assert terms.task.ranges == {"age": (0, 110), "x": (-6, 6)}
 
 
+def test_the_private_market_that_init_writes_counts_no_rows_in_its_comments(tmp_path):
+    data = [tmp_path / "a.csv", tmp_path / "b.csv"]
+    for seed, path in enumerate(data):
+        rows(seed).assign(y=["yes"] * 20 + [None] * 7 + ["no"] * 173).to_csv(path, index=False)
+    plain, private = (
+        alphatune.init(data, "y", tmp_path / f"{epsilon}.toml", epsilon=epsilon).read_text()
+        for epsilon in (None, 3)
+    )
+    assert "% of the rows" in plain and "no label: 14" in plain
+    assert "% of the rows" not in private and "no label\n" in private and 'positive = "yes"' in private
+
+
 def test_images_of_a_declared_size_are_described_by_that_alone(tmp_path):
     pixels = np.random.default_rng(0).integers(0, 256, (40, 11, 9), np.uint8)
     data = {"data": rows(0, 40)[["y"]].assign(image=list(pixels))}

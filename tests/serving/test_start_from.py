@@ -248,6 +248,14 @@ def test_private_budgets_add_up(tmp_path):
     assert "up to ε = 4 " in (second.directory / "statements/a.html").read_text()
 
 
+def test_init_advises_a_command_that_leaves_the_earlier_run_alone(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(RELEASED / "recommended", "run")
+    data = [RELEASED / f"{name}.csv" for name in "abc"]
+    _, advice, _ = command(capsys, "init", *data, "--start-from", "run", "--out", "next quarter.toml")
+    assert advice.endswith("alphatune run 'next quarter.toml' --out run-2\n")
+
+
 def test_init_continues_from_a_released_run(tmp_path, capsys):
     file, data = tmp_path / "market.toml", [RELEASED / f"{name}.csv" for name in "abc"]
     status, _, err = command(capsys, "init", *data, "--start-from", RELEASED / "recommended", "--out", file)

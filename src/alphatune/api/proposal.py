@@ -124,6 +124,7 @@ class Proposal:
         ]
 
     def _label_lines(self) -> list[str]:
+        """Every party is sent the file, so the comments of a private market count no rows."""
         task, schema = self.task, self.schema
         others = ", ".join(_toml(kind) for kind in TASK_KINDS if kind != task.kind)
         lines = [f"label = {_toml(task.label)}", f'kind = "{task.kind}"  # or {others}']
@@ -145,12 +146,14 @@ class Proposal:
             lines.append(f"# The classes are {_toml(schema.classes)}. To merge some, set `classes`.")
         if schema and schema.has_rare_class and schema.positive is not None:
             share, name = min(schema.class_counts) / sum(schema.class_counts), schema.classes[schema.positive]
+            rarity = "" if self.privacy else f", which {share:.1%} of the rows have"
             lines += [
-                f"positive = {_toml(name)}  # the class to flag, which {share:.1%} of the rows have",
+                f"positive = {_toml(name)}  # the class to flag{rarity}",
                 "# A member flags by its best F1, unless its table sets a `recall` or a `precision`.",
             ]
         if self.unlabelled:
-            lines.append(f'missing_labels = "skip"  # leaves out the rows with no label: {self.unlabelled:,}')
+            count = "" if self.privacy else f": {self.unlabelled:,}"
+            lines.append(f'missing_labels = "skip"  # leaves out the rows with no label{count}')
         return lines
 
     def _column_lines(self) -> list[str]:
@@ -168,7 +171,8 @@ class Proposal:
         if self.group and not self.task.group:
             lines.append(f"# group = {_toml(self.group)}  # keeps the rows that share it in one split")
         entries = [f"    {_toml(title)},  # {reason}" for title, reason in self.ignored.items()]
-        lines.append("# Columns that the model must not see. Add any that is known only after the label is.")
+        leaks = "" if self.task.facts.is_language_model else " Add any that is known only after the label is."
+        lines.append(f"# Columns that the model must not see.{leaks}")
         return [*lines, "ignore = [", *entries, "]"] if entries else [*lines, "ignore = []"]
 
 

@@ -1,6 +1,8 @@
 """The commands that work on data files and finished runs."""
 
+import shlex
 import sys
+from itertools import chain, count
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -85,7 +87,8 @@ def init(
         start_from=start_from,
         **reading,
     )
-    print(f"Wrote {path}. Read it, and then: alphatune run {path} --out run")
+    free = next(name for name in chain(["run"], (f"run-{n}" for n in count(2))) if not Path(name).exists())
+    print(f"Wrote {path}. Read it, and then: alphatune run {shlex.quote(str(path))} --out {free}")
 
 
 def verify(
@@ -144,5 +147,5 @@ def split(
     )
     for name, path in division.files.items():
         print(f"{path}: {division.rows[name]:,} rows")
-    for owner, count in division.left_out.items():
-        print(f"left out {count:,} rows of {owner!r}", file=sys.stderr)
+    for owner, lost in division.left_out.items():
+        print(f"left out {lost:,} rows of {owner!r}", file=sys.stderr)

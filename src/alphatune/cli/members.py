@@ -86,7 +86,8 @@ def check(
     if found.problems:
         raise InputError(*found.problems)
     if not as_json:
-        print("\nAfter that it sends model updates, gradients, scores and your bid. It logs every answer.")
+        sent = "noisy model updates and gradients," if terms.privacy else "model updates, gradients, scores"
+        print(f"\nAfter that it sends {sent} and your bid. It logs every answer.")
         print(f"The files of {name} fit the terms. How they fit the others' is seen when all have connected.")
 
 
