@@ -44,7 +44,10 @@ def test_a_member_that_withdraws_can_leave_at_once_and_the_rest_settle_even_afte
         bench.settle()
         state = bench.store.state
         assert state.settled and state.withdrawn == ("clinic",) and "clinic" not in state.cleared.took_part
-        assert sorted(bench.federation.hand_over(dict.fromkeys(NAMES) | {"clinic": 0.1})) == sorted(NAMES[:2])
+        named = set()
+        bench.watch = named.update
+        assert sorted(bench.federation.hand_over(dict.fromkeys(NAMES) | {"clinic": 0.3})) == sorted(NAMES[:2])
+        assert "clinic" not in named
         payments = alphatune.verify(bench.run).payments
         assert payments["clinic"] == 0
         returned = bench.start("clinic")

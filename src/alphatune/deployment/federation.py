@@ -4,7 +4,7 @@ import queue
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -23,6 +23,7 @@ Watch = Callable[[Awaited], None]
 """Told several times a second who is holding the market up, and why. It may raise to stop the market."""
 
 T = TypeVar("T")
+_Delay = WaitReason | Literal["late", "working"]
 _Unpack = Callable[[], list[Reply]]
 
 _TICK_SECONDS = 0.2
@@ -69,10 +70,16 @@ class FlareFederation:
         }
         self._store, self._deadlines, self._watch = store, deadlines, watch
         self._pending: Mapping[str, _Pending[Any]] = {}
+        self._excused: Collection[str] = ()
+        """The members that have withdrawn, and are handed the records only if they happen to be there."""
 
     @property
-    def waiting_for(self) -> dict[str, WaitReason | Literal["late", "working"]]:
-        """Each member that has yet to answer, and why. Any thread may ask."""
+    def waiting_for(self) -> dict[str, _Delay]:
+        """Each member whose answer is awaited, and why. Any thread may ask."""
+        return {name: why for name, why in self._unanswered.items() if name not in self._excused}
+
+    @property
+    def _unanswered(self) -> dict[str, _Delay]:
         began = {name: pending.since for name, pending in self._pending.items()}
         overdue = time.monotonic() - self._deadlines.reply
         return {
@@ -108,6 +115,7 @@ class FlareFederation:
         A member is given up when it is away after its number of seconds, and with None never.
         """
         state, began, farewells = self._store.state, time.monotonic(), []
+        self._excused = [name for name in state.withdrawn if patience.get(name) is not None]
         work = {
             name: _Pending(client, [partial(client.hand_over, state.model_files(name), state.head.lines)])
             for name, client in self._clients.items()
@@ -119,7 +127,7 @@ class FlareFederation:
                 return True
             in_time = (seconds := patience[name]) is None or time.monotonic() - began < seconds
             # One member's refusal must not keep the others from their results.
-            return not work[name].error and (in_time or self.waiting_for.get(name) not in ("away", "late"))
+            return not work[name].error and (in_time or self._unanswered.get(name) not in ("away", "late"))
 
         with self._under_way(work):
             while self._pending:
