@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
 
+from alphatune.errors import RunError
 from alphatune.member.data import Rows
 from alphatune.member.privacy import clipping, parts
 from alphatune.member.privacy.randomness import SecretStream
@@ -42,7 +43,7 @@ def test_a_row_or_a_group_moves_a_sum_by_at_most_the_clip(sizes, wildness, data)
     vectors = torch.tensor(np.random.default_rng(0).normal(size=(len(unit_of), 5)), dtype=torch.float32)
     chosen = torch.tensor(unit_of == data.draw(st.integers(0, len(sizes) - 1)))[:, None]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("alphatune.member.privacy.sums._NUMBERS_AT_ONCE", 15)  # so that groups span batches
+        patch.setattr("alphatune.member.privacy.sums._ROW_BLOCK", 2)  # so that groups span batches
         blank, wild = (
             noisy_sum(torch.where(chosen, value, vectors), unit_of, noise=3) for value in (0, wildness)
         )
@@ -74,6 +75,30 @@ def test_every_batch_has_one_shape_so_that_no_row_changes_how_the_others_round()
         total = noisy_sum(vectors, range(count), by_row=fails_on_a_large_row)
         assert total.item() == pytest.approx(0.1 * (count - (last > 1)))
     assert len(shapes) == 1
+
+
+@pytest.mark.parametrize(("width", "batch"), [(10, 32), (70_000, 32), (700_000, 32), (2**20 + 1, 1)])
+def test_a_batch_has_no_rows_left_over_from_its_blocks_which_would_round_in_another_way(width, batch):
+    units = Units(Rows(torch.ones(3, 1).__getitem__, torch.zeros(3)), np.arange(3), are_groups=False)
+    sums, sizes = NoisySums(units, Use(("all",), rows=3, rounds=1), SecretStream(SECRET)), set()
+    sums.mean(lambda inputs, _: sizes.add(len(inputs)) or [inputs], 1, 1.0, width)
+    assert sizes == {batch}
+
+
+def test_a_groups_sum_rounds_alike_wherever_another_group_makes_a_batch_end():
+    def beside_blanks(count):
+        vectors = torch.tensor([[0.0]] * count + [[1e8], [-1e8], [0.5]])
+        return noisy_sum(vectors, [0] * count + [1] * 3).item()
+
+    assert {beside_blanks(count) for count in range(28, 34)} == {0.5}
+
+
+def test_a_lack_of_memory_stops_a_sum_and_does_not_leave_noise_alone():
+    def too_large(inputs, targets):
+        raise torch.OutOfMemoryError
+
+    with pytest.raises(RunError, match="ran out of memory"):
+        noisy_sum(torch.ones(4, 1), range(4), by_row=too_large)
 
 
 def test_the_noise_has_the_deviation_that_is_counted():

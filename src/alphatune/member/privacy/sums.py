@@ -11,8 +11,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from alphatune.errors import RunError
 from alphatune.member.data import Rows
 from alphatune.member.data.batches import copy_rows
+from alphatune.member.learning import runtime
 from alphatune.member.privacy import clipping
 from alphatune.member.privacy.clipping import Piece
 from alphatune.member.privacy.randomness import SecretStream
@@ -77,8 +79,7 @@ class NoisySums:
             batch, following = drawn[start : start + at_once], drawn[start + at_once : start + at_once + 1]
             pieces = _vectors(by_row, rows, batch, at_once, size)
             if are_groups:
-                sums = _by_group(clipping.written_out(pieces), unit_of[batch])
-                sums[0] += begun
+                sums = _by_group(clipping.written_out(pieces), unit_of[batch], begun)
                 goes_on = unit_of[batch[-1]] in unit_of[following]
                 pieces, begun = ([sums[:-1]], sums[-1]) if goes_on else ([sums], torch.zeros(size))
             yield pieces
@@ -88,21 +89,26 @@ def _batch_size(use: Use, width: int) -> int:
     """The rows in every batch of a use, which follows from public figures alone.
 
     Rounding depends on a batch's shape, and the operator can choose weights that magnify it. If the shape
-    followed the number of rows drawn, one row could change the vectors of all the others.
+    followed the number of rows drawn, one row could change the vectors of all the others. One row also
+    moves the others to other places, so a batch is whole blocks, or a single row if rows are very wide.
     """
-    expected, room = use.rate * use.rows, max(1, _NUMBERS_AT_ONCE // width)
+    expected, room = use.rate * use.rows, _NUMBERS_AT_ONCE // width
     blocks = min(math.ceil((expected + 3 * math.sqrt(expected)) / _ROW_BLOCK), room // _ROW_BLOCK)
-    return blocks * _ROW_BLOCK or room
+    return max(blocks, 1) * _ROW_BLOCK if room > 1 else 1
 
 
 def _vectors(by_row: ByRow, rows: Rows, batch: NDArray[Any], at_once: int, size: int) -> Sequence[Piece]:
     """A row on which the user's model or loss raises gets a vector that is not finite, and so counts as zero.
 
-    The operator chooses the weights, so an error that it could see would let it test for one row.
+    The operator chooses the weights, so an error that it could see would let it test for one row. A lack of
+    memory is no row's fault, since all batches have one shape, and would leave a sum of nothing but noise.
     """
     filled = np.resize(batch, at_once)
     try:
-        return clipping.first_rows(by_row(rows.take(filled), copy_rows(rows.targets, filled)), len(batch))
+        with runtime.reporting_memory():
+            return clipping.first_rows(by_row(rows.take(filled), copy_rows(rows.targets, filled)), len(batch))
+    except RunError:
+        raise
     except Exception as error:
         if len(batch) == 1:
             logging.getLogger("alphatune").warning("A row is left out of a sum, as it raised: %s", error)
@@ -111,7 +117,12 @@ def _vectors(by_row: ByRow, rows: Rows, batch: NDArray[Any], at_once: int, size:
     return [torch.cat([clipping.written_out(pieces).cpu() for pieces in halves])]
 
 
-def _by_group(vectors: Tensor, unit_of: NDArray[Any]) -> Tensor:
-    """Each group's sum. It is taken on the CPU, where the order of the additions is fixed."""
+def _by_group(vectors: Tensor, unit_of: NDArray[Any], begun: Tensor) -> Tensor:
+    """Each group's sum. That of the first goes on from `begun`, which the batches before it left.
+
+    Rows are added one by one on the CPU, so a sum rounds alike wherever other groups make a batch end.
+    """
     groups, index = np.unique(unit_of, return_inverse=True)
-    return torch.zeros(len(groups), vectors.shape[1]).index_add_(0, torch.from_numpy(index), vectors.cpu())
+    sums = torch.zeros(len(groups), len(begun))
+    sums[0] = begun
+    return sums.index_add_(0, torch.from_numpy(index), vectors.cpu())
