@@ -19,6 +19,7 @@ from sklearn.metrics import roc_auc_score
 
 import alphatune
 from alphatune.api.local_run import open_local
+from alphatune.api.private_runs import open_accounts
 from alphatune.coordinator.exchange import Exchange
 from alphatune.protocol.messages import PilotGradient, ScoreForTuning, Train
 from alphatune.records import phases
@@ -52,6 +53,7 @@ def pulls(market: alphatune.Market, count: int) -> Iterator[np.ndarray]:
     """For each of the member's messages, how far it pulls each canary's column towards the canary's class."""
     with open_local(market) as local, tempfile.TemporaryDirectory() as folder:
         local.engine.turn_to(Path(folder), {})
+        open_accounts(local.engine.members, Path(folder))
         initial = local.context.spec.initial
         zeros = initial.model_copy(update={"parameters": np.zeros_like(initial.parameters)})
         requests = [

@@ -1,5 +1,7 @@
 """Small private markets, and a way to ask one member directly."""
 
+from weakref import WeakSet
+
 import numpy as np
 import pandas as pd
 
@@ -11,6 +13,8 @@ from alphatune.protocol import codec
 from alphatune.protocol.federation import Key, Task
 
 SECRET = bytes(range(32))
+_OPENED = {}
+"""The members that have opened their account in each folder, as they do once when they start."""
 TASK = {
     "label": "y",
     "model": "linear",
@@ -44,6 +48,9 @@ def member(market, name="a", secret=SECRET):
 
 
 def ask(member, request, home, t=1):
+    if member not in _OPENED.setdefault(home, WeakSet()):
+        member.open_account(home)
+        _OPENED[home].add(member)
     task = Task(key=Key(member=member.name, phase="tune", round=t, slot=0), request=request)
     (reply,) = member.replies([task], Home(home))
     return codec.decode(request.answer_type, reply.body, reply.arrays)

@@ -1,5 +1,7 @@
 """A budget is spent once: across repeats, restarts, engines and reused appraisals."""
 
+import shutil
+
 import numpy as np
 import pytest
 
@@ -61,6 +63,24 @@ def test_a_torn_line_is_mended_and_a_lost_log_stops_the_member(tmp_path):
     (tmp_path / LOG).unlink()
     with pytest.raises(RunError, match="cannot tell what it has spent"):
         gradient(one, tmp_path, 3)
+
+
+@pytest.mark.parametrize(
+    "lose", [lambda log: shutil.rmtree(log.parent), lambda log: log.write_bytes(b"")], ids=["folder", "lines"]
+)
+def test_a_running_member_whose_spending_is_lost_stops_and_does_not_count_from_zero(tmp_path, lose):
+    one = member(market())
+    gradient(one, tmp_path)
+    lose(tmp_path / LOG)
+    with pytest.raises(RunError, match="cannot tell what it has spent"):
+        gradient(one, tmp_path, 2)
+
+
+def test_a_log_whose_secret_is_lost_is_not_taken_over_under_another_budget(tmp_path):
+    gradient(member(market({"members.a.epsilon": 4})), tmp_path)
+    (tmp_path / "privacy/secret").unlink()
+    with pytest.raises(InputError, match="has lost the secret"):
+        gradient(member(market(), secret=bytes(32)), tmp_path, 2)
 
 
 def test_a_budget_cannot_change_once_spending_has_begun(tmp_path):

@@ -43,6 +43,7 @@ class StandIn:
         profile = self._member.profile
         if (profile.fingerprint, profile.rows) != (agreed.fingerprints[name], agreed.rows[name]):
             raise self._unfit("the data here is not the data whose fingerprint the ledger records")
+        self._member.open_account(scratch)
         (reply,) = self.replies(
             phases.AGREE, 0, [Agree(data_schema=agreed.data_schema, network=agreed.network)]
         )

@@ -85,7 +85,7 @@ class Member:
     def open_account(self, folder: Path) -> None:
         """A private member puts its secret in its folder, before any record rests on it."""
         if self.private:
-            self.private.account(folder)
+            self.private.open_account(folder)
 
     def replies(self, tasks: Sequence[Task], home: Home) -> Iterator[Reply]:
         """Each reply is worked out when it is asked for, except that stacked models train with the first."""
@@ -97,9 +97,7 @@ class Member:
         for task in tasks:
             with runtime.repeatable(threads):
                 answer = self.answer(task.request, task.key.round, home, stacked.get(task.key))
-            yield outgoing.release(
-                task, answer, self.private.account_in(home.folder) if self.private else None
-            )
+            yield outgoing.release(task, answer, self.private.account(home.folder) if self.private else None)
 
     def answer(self, request: m.AnyRequest, t: int, home: Home, stacked: Outcome | None = None) -> m.Answer:
         if self.private and not isinstance(request, m.Commit | m.Reveal):

@@ -6,7 +6,6 @@ import secrets
 from pathlib import Path
 
 from filelock import FileLock
-from pydantic import ValidationError
 
 from alphatune.errors import InputError, RunError
 from alphatune.frozen import Frozen
@@ -54,6 +53,8 @@ def read_secret(home: Path) -> bytes | None:
 
 
 class Account:
+    """Only `open` makes its files. If they are lost later, the member stops and does not count from zero."""
+
     def __init__(self, member: str, home: Path) -> None:
         self._member, self._folder = member, home / files.PRIVACY
         self._parsed: tuple[bytes, tuple[Spending, ...]] = b"", ()
@@ -62,6 +63,9 @@ class Account:
         """Start the account, or see that it is still this member's. The secret is written last."""
         path, written = self._folder / NOISE, noise.model_dump_json(indent=2)
         if not (kept := read_secret(self._folder.parent)):
+            if (self._folder / LOG).exists() and self.lines():
+                raise InputError(LOST_SECRET.format(self._member))
+            self._parsed = b"", ()
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             (self._folder / LOG).touch()
             files.write_atomically(path, written)
@@ -82,12 +86,13 @@ class Account:
 
         The file is read each time, since another process may have added to it, but no line is parsed twice.
         """
-        path = self._folder / LOG
+        path, (known, lines) = self._folder / LOG, self._parsed
         try:
             whole = b"".join(path.read_bytes().rpartition(b"\n")[:2])
-            known, lines = self._parsed if whole.startswith(self._parsed[0]) else (b"", ())
+            if not whole.startswith(known):
+                raise ValueError("it has lost lines that it had")
             lines += tuple(map(Spending.model_validate_json, whole[len(known) :].split(b"\n")[:-1]))
-        except (FileNotFoundError, ValidationError) as error:
+        except (FileNotFoundError, ValueError) as error:
             raise RunError(
                 f"{path} is missing or damaged, so {self._member} cannot tell what it has spent and will "
                 "send nothing more; restore the file as it last was"

@@ -45,13 +45,11 @@ class PrivateAnswers:
         commitment = keyed(secret, "commitment", data.profile.fingerprint, groups).hex()
         self.profile = opened.profile.model_copy(update={"fingerprint": commitment, "noise": self.noise})
         self._counted: dict[Split, Tensor] = {}
-        self.account_in = cache(partial(Account, self.learner.name))
-        """The account in a folder, which may not have been opened yet."""
+        self.account = cache(partial(Account, self.learner.name))
+        """The account in a folder. Nothing can be charged to it unless some process has opened it."""
 
-    def account(self, home: Path) -> Account:
-        account = self.account_in(home)
-        account.open(self.secret, self.noise)
-        return account
+    def open_account(self, home: Path) -> None:
+        self.account(home).open(self.secret, self.noise)
 
     def answer(self, request: m.AnyRequest, t: int, home: Path) -> m.Answer:
         learner, terms = self.learner, self._terms
@@ -126,7 +124,6 @@ class PrivateAnswers:
 
     def _assess(self, request: m.ScoreAllMetrics, home: Path) -> m.Assessment:
         """The scores go into the member's folder, and the answer says only what has been spent."""
-        account = self.account(home)
         self._at_home(
             lambda: own_scores.write(home, request.split, assessment.assess(self.learner, request, home))
         )
@@ -136,7 +133,7 @@ class PrivateAnswers:
             for t in range(1, appraisal.rounds(terms) + 1)
         )
         # A preview counts the appraisal alone, so that it stays the same when it is asked for again.
-        spent = account.spent(self._budget, asked if request.split == "validation" else None)
+        spent = self.account(home).spent(self._budget, asked if request.split == "validation" else None)
         return m.Assessment(scores={}, errors={}, gap_errors={}, spent=spent)
 
     def _sums(self, purpose: Purpose, which: Which, request: m.AnyRequest, t: int) -> NoisySums:
