@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from torch import nn
 
 import alphatune
@@ -15,6 +16,32 @@ from tests.privacy.private_markets import TASK, ask, market, member, rows
 
 def with_batch_norm(input_shape, outputs):
     return nn.Sequential(nn.Linear(input_shape[0], 4), nn.BatchNorm1d(4), nn.Linear(4, outputs))
+
+
+class Scaled(nn.Linear):
+    """It divides by the largest input that it has trained on."""
+
+    def __init__(self, input_shape, outputs):
+        super().__init__(input_shape[0], outputs)
+        self.largest = 1.0
+
+    def forward(self, inputs):
+        if self.training:
+            self.largest = max(self.largest, inputs.abs().max().item())
+        return super().forward(inputs / self.largest)
+
+
+class Observed(nn.Linear):
+    """It notes the least input that it has trained on, as an observer for quantisation does."""
+
+    def __init__(self, input_shape, outputs):
+        super().__init__(input_shape[0], outputs)
+        self.register_buffer("least", torch.tensor(torch.inf))
+
+    def forward(self, inputs):
+        if self.training:
+            self.least.copy_(self.least.minimum(inputs.min()))
+        return super().forward(inputs)
 
 
 def problems(make):
@@ -64,6 +91,11 @@ def test_no_row_may_decide_how_the_others_are_read(tmp_path):
     assert [problem.split(":")[0] for problem in found] == ["members.a.encoding", "members.a.decimal"]
     stated = alphatune.check(market(a={"data": tmp_path / "a.csv", "decimal": ",", "encoding": "cp1252"}))
     assert "column 'colour' has no declared category in 200 rows" in stated.owner_warnings[0]
+
+
+@pytest.mark.parametrize("model", [Scaled, Observed])
+def test_a_model_that_keeps_something_of_the_rows_that_it_trains_on_at_home_is_refused(model):
+    assert "keeps something of the rows" in problems(lambda: market({"task.model": model}))[0]
 
 
 def test_a_missing_accountant_is_named_with_its_command(monkeypatch):

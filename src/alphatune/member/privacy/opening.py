@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,19 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from alphatune.errors import InputError
-from alphatune.member import trial
 from alphatune.member.data import MemberData, Rows
 from alphatune.member.data.batches import copy_rows
 from alphatune.member.data.splits import FEWEST_HELD_OUT, SHARES, Split
 from alphatune.member.learner import Learner
 from alphatune.member.learning import runtime
 from alphatune.member.learning.builder import ModelBuilder
-from alphatune.member.learning.scoring import outputs_for
-from alphatune.member.privacy import accounting, declarations, parts
+from alphatune.member.privacy import accounting, declarations, parts, rehearsal
 from alphatune.member.privacy.parts import Layout, Parts
-from alphatune.member.privacy.row_gradients import RowGradients
 from alphatune.member.privacy.sums import Units
-from alphatune.problems import Problems, gist
+from alphatune.problems import Problems
 from alphatune.schema import Profile, RowCounts, Schema
 from alphatune.terms import MemberConfig
 from alphatune.terms.privacy import requirements
@@ -71,7 +67,7 @@ def open_private(name: str, config: MemberConfig, builder: ModelBuilder) -> Open
     with problems.gathering():
         data = declarations.read(name, config, terms, builder.plugins.folder, problems)
         profile = declarations.declared_profile(data.profile, terms.task)
-        problems.add(*_mixes_rows(builder, profile))
+        problems.add(*rehearsal.mixes_rows(builder, profile))
     problems.refuse()
     assert data
     schema, layout = declared_schema(terms.task, profile), Layout(data.given)
@@ -85,22 +81,13 @@ def open_private(name: str, config: MemberConfig, builder: ModelBuilder) -> Open
         raise InputError(f"members.{name}: {error}") from error
     learner = Learner.of(name, replace(data, splits=splits), builder, schema, device, config.aim)
     with runtime.repeatable(terms.training.threads):
-        _rehearse(learner, [source.rows for source in sources.values()])
+        rehearsal.rehearse(learner, [source.rows for source in sources.values()])
     counts = RowCounts(**{split: layout.expected_rows(layout.of_split(split)) for split in SHARES})
     # The rows do not set the scale here, so the usual warnings about that would mislead.
     warnings = [warning for warning in data.warnings if "task.scaling" not in warning]
     warnings += declarations.doubts(name, sources["train"].rows, schema, terms.task)
     warnings += declarations.large_groups(name, sources["train"].unit_of)
     return Opened(learner, layout, profile.model_copy(update={"rows": counts}), tuple(warnings), sources)
-
-
-def _mixes_rows(builder: ModelBuilder, profile: Profile) -> list[str]:
-    """The model is looked at even if declarations are missing, where it can be built without them."""
-    with suppress(InputError, KeyError, ValueError):
-        schema = declared_schema(builder.terms.task, profile)
-        if builder.network(schema, runtime.CPU)[0].normalises_batches:
-            return ["task.model: BatchNorm mixes rows, which [privacy] forbids; use GroupNorm or LayerNorm"]
-    return []
 
 
 def _deal(name: str, data: MemberData, schema: Schema, layout: Layout, seed: int) -> dict[Split, _Source]:
@@ -138,24 +125,3 @@ def _places(name: str, sources: Mapping[Split, _Source], layout: Layout, split: 
             "Add rows, or give the member `validation` and `test` data."
         )
     return np.asarray(places)
-
-
-def _rehearse(learner: Learner, sources: list[Rows]) -> None:
-    """Every row goes through the model, so that a mistake in the user's code shows before any answer."""
-    if found := trial.problems(learner):
-        raise InputError(*(f"{learner.name}: {problem}" for problem in found))
-    network, few = learner.network, slice(0, 2)
-    network.load(learner.initial)
-    try:
-        for rows in sources:
-            learner.loss.for_training(
-                outputs_for(network, rows).to(network.device), rows.targets.to(network.device)
-            )
-        for objective in (learner.loss.for_training, learner.loss.surrogate("loss")):
-            RowGradients.of(learner, objective)(sources[0].take(few), sources[0].targets[few])
-    except Exception as error:
-        raise InputError(
-            f"{learner.name}: [privacy] takes the gradient of each row alone with `torch.func.vmap`, which "
-            f"fails ({gist(error)}). The model and the loss must take one row, draw no random numbers in "
-            "evaluation mode, and never branch on a tensor's value"
-        ) from error
