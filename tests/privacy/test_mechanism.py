@@ -148,6 +148,14 @@ def test_the_commitment_covers_the_groups_even_where_they_decide_no_split():
     assert commitment(2) != commitment(4)
 
 
+def test_the_commitment_changes_if_the_same_cells_are_prepared_otherwise_and_so_dealt_anew(monkeypatch):
+    before = member(market())
+    monkeypatch.setattr("alphatune.member.data.columns.CLIP", 1.9)
+    after = member(market())
+    assert set(after.learner.data.splits["train"]) != set(before.learner.data.splits["train"])
+    assert after.profile.fingerprint != before.profile.fingerprint
+
+
 @pytest.mark.parametrize("weights", [None, {"yes": 3}])
 def test_the_dense_models_short_cut_gives_each_row_the_gradient_that_vmap_does(weights, monkeypatch):
     keys = {"task.model": "mlp", "task.hidden": [5, 3], "training.class_weights": weights}

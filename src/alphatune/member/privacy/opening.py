@@ -73,8 +73,7 @@ def open_private(name: str, config: MemberConfig, builder: ModelBuilder) -> Open
     schema, layout = declared_schema(terms.task, profile), Layout(data.given)
     sources = _deal(name, data, schema, layout, terms.seed)
     splits = {split: _places(name, sources, layout, split) for split in SHARES}
-    if schema.encoder:
-        data = _bound_to_parts(data, sources)
+    data = _bound_to_parts(data, sources)
     try:
         device = runtime.choose_device(config.device, terms.task.model_for(profile.form))
     except InputError as error:
@@ -110,7 +109,11 @@ def _deal(name: str, data: MemberData, schema: Schema, layout: Layout, seed: int
 
 
 def _bound_to_parts(data: MemberData, sources: Mapping[Split, _Source]) -> MemberData:
-    """Embeddings that round otherwise would deal the rows anew, so the run must not go on with them."""
+    """The data with a fingerprint that covers the dealing, since the budget is counted by part.
+
+    Another machine or release may embed a text or resize an image a little otherwise. That would deal the
+    row anew, and it would spend in two parts, so the run must not go on there.
+    """
     dealt = b"".join(source.sample_lots.tobytes() for source in sources.values())
     fingerprint = hashlib.sha256(data.profile.fingerprint.encode() + dealt).hexdigest()
     return replace(data, profile=data.profile.model_copy(update={"fingerprint": fingerprint}))
