@@ -28,3 +28,13 @@ def test_the_operator_gets_no_scores_and_a_restarted_node_spends_nothing_more(tm
     assert alphatune.audit(own.directory, market(), tasks=8).members["a"].escape < 1
     at_operator = alphatune.audit(bench.run, market())
     assert at_operator.passed and at_operator.operator.steps > 4
+
+
+def test_a_node_whose_own_scores_or_pages_fail_goes_on_as_if_they_had_not(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("alphatune.member.assessment.assess", lambda *_: 1 / 0)
+    monkeypatch.setattr("alphatune.report.pages.preview", lambda *_: 1 / 0)
+    with Bench.of(private_markets.market(), {"a": "100", "b": "0"}, tmp_path) as bench:
+        bench.settle()
+        bench.hand_over("ab")
+    assert "A page of a cannot be drawn" in caplog.text
+    assert (tmp_path / "a/out/statement.html").is_file()

@@ -1,6 +1,8 @@
 """Writing the files that people read. Each is drawn from the ledger, so a lost one can be written again."""
 
-from collections.abc import Callable, Sequence
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -26,9 +28,11 @@ def publish_previews(folder: Path, state: LedgerState) -> None:
 def publish_own(folder: Path, state: LedgerState, member: str) -> None:
     """Write what one member's copy of the ledger supports so far. It shows no other member's scores."""
     if state.appraised:
-        _write_missing(folder, _previews(state, member))
+        with _unseen_if_private(state, member):
+            _write_missing(folder, _previews(state, member))
     if state.settled:
-        _write_settled(folder, MarketView(state), member)
+        with _unseen_if_private(state, member):
+            _write_settled(folder, MarketView(state), member)
 
 
 def every_page(folder: Path, state: LedgerState, result: Summary | None, member: str | None) -> Drafts:
@@ -47,6 +51,17 @@ def publish_sweep(folder: Path, terms: Terms, member: str, points: Sequence[Swee
     table = summary.spreadsheet([("bid", "payment", "influence", *metrics), *rows])
     files.write_atomically(folder / "sweep.csv", table)
     files.write_atomically(folder / "sweep.html", pages.sweep(terms, member, points))
+
+
+@contextmanager
+def _unseen_if_private(state: LedgerState, member: str) -> Iterator[None]:
+    """Pages draw on scores without noise. The operator chose the models scored, and would see a node stop."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, OSError) or not state.terms.privacy:
+            raise
+        logging.getLogger("alphatune").warning("A page of %s cannot be drawn: %r", member, error)
 
 
 def _previews(state: LedgerState, member: str | None) -> Drafts:
