@@ -48,7 +48,7 @@ def member(market, name="a", secret=SECRET):
 
 
 def ask(member, request, home, t=1):
-    if member not in _OPENED.setdefault(home, WeakSet()):
+    if request.models_sent and member not in _OPENED.setdefault(home, WeakSet()):
         member.open_account(home)
         _OPENED[home].add(member)
     task = Task(key=Key(member=member.name, phase="tune", round=t, slot=0), request=request)

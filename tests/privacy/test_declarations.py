@@ -18,17 +18,15 @@ def with_batch_norm(input_shape, outputs):
     return nn.Sequential(nn.Linear(input_shape[0], 4), nn.BatchNorm1d(4), nn.Linear(4, outputs))
 
 
-class Scaled(nn.Linear):
-    """It divides by the largest input that it has trained on."""
+class Counting(nn.Module):
+    """A loss that is scaled by how many rows of the second class it has been trained on."""
 
-    def __init__(self, input_shape, outputs):
-        super().__init__(input_shape[0], outputs)
-        self.largest = 1.0
+    seen = 1.0
 
-    def forward(self, inputs):
-        if self.training:
-            self.largest = max(self.largest, inputs.abs().max().item())
-        return super().forward(inputs / self.largest)
+    def forward(self, outputs, targets):
+        if outputs.requires_grad and len(targets) > 1:
+            self.seen += targets.sum().item()
+        return nn.functional.cross_entropy(outputs, targets, reduction="none") / self.seen
 
 
 class Observed(nn.Linear):
@@ -93,9 +91,9 @@ def test_no_row_may_decide_how_the_others_are_read(tmp_path):
     assert "column 'colour' has no declared category in 200 rows" in stated.owner_warnings[0]
 
 
-@pytest.mark.parametrize("model", [Scaled, Observed])
-def test_a_model_that_keeps_something_of_the_rows_that_it_trains_on_at_home_is_refused(model):
-    assert "keeps something of the rows" in problems(lambda: market({"task.model": model}))[0]
+@pytest.mark.parametrize("keys", [{"task.model": Observed}, {"task.loss": Counting}])
+def test_code_that_keeps_something_of_the_rows_that_it_trains_on_at_home_is_refused(keys):
+    assert "keeps something of the rows" in problems(lambda: market(keys))[0]
 
 
 def test_a_missing_accountant_is_named_with_its_command(monkeypatch):

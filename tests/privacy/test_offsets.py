@@ -25,7 +25,7 @@ def sums_over(learner, count=1, noise=0.0):
 
 
 def test_a_member_teaches_its_base_rate_to_the_free_model_and_to_no_other_pilot(tmp_path):
-    one = member(market(a={"data": mostly_no()}))
+    one = member(market(a={"data": mostly_no(2000)}))
     learner, start = one.learner, one.learner.initial
     zeros = start.model_copy(update={"parameters": np.zeros_like(start.parameters)})
 
