@@ -3,9 +3,8 @@
 from contextlib import closing
 from pathlib import Path
 
-from alphatune.auditing.finding import Differs
 from alphatune.auditing.history import History
-from alphatune.errors import InputError, VerificationError
+from alphatune.errors import InputError
 from alphatune.protocol import codec
 from alphatune.records.archive import Archive
 
@@ -24,11 +23,7 @@ def export(run: Path, member: str | None, target: Path) -> Path:
     with closing(history.archive), bundle.adding(0):
         for step in (step for step in history.steps if member in step.lines[-1].transcripts):
             bundle.add(history.archive[step.lines[-1].transcripts[member]].decode())
-            try:
-                tasks = history.tasks(step, member)
-            except Differs as error:
-                raise VerificationError(str(error.difference)) from error
-            for task in tasks:
+            for task in history.tasks(step, member):
                 bundle.add(*codec.spell_out(history.request(task)))
                 if terms.audit.keeps_answers:
                     bundle.add(*codec.spell_out(history.answer(task)))

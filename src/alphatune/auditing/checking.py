@@ -1,11 +1,12 @@
 """Checking a finding that somebody else made, against one's own copy of the ledger."""
 
+from contextlib import closing
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from alphatune.auditing import draw, members
-from alphatune.auditing.finding import Differs, Finding, MemberFinding
+from alphatune.auditing.finding import Finding, MemberFinding
 from alphatune.auditing.history import History
 from alphatune.errors import InputError, VerificationError
 from alphatune.records import ledger, member_log
@@ -35,9 +36,9 @@ def check_finding(folder: Path, finding: Finding) -> list[str]:
         _require_draw(finding, name, found)
         checked.append(f"that the draw of {name} and its chance of escape follow from the challenge")
         if not pinned or pinned.member == name:
-            _require_tasks(history, name, found)
+            with closing(history.archive):
+                _require_tasks(history, name, found)
             checked.append(f"that the tasks replayed for {name} are the drawn ones of its transcripts")
-    history.archive.close()
     return checked
 
 
@@ -55,13 +56,10 @@ def _require_draw(finding: Finding, name: str, found: MemberFinding) -> None:
 
 
 def _require_tasks(history: History, name: str, found: MemberFinding) -> None:
-    try:
-        strata = list(members.strata(history, name, len(found.replayed)).values())
-    except Differs as error:
-        raise VerificationError(str(error.difference)) from error
-    if [len(own) for own in strata] != [stratum.tasks for stratum in found.strata]:
+    strata = members.strata(history, name, len(found.replayed))
+    if [len(own) for own in strata.values()] != [stratum.tasks for stratum in found.strata]:
         raise VerificationError(f"the finding does not count the tasks of {name} as its transcripts do")
-    due = [own[place] for own, stratum in zip(strata, found.strata, strict=True) for place in stratum.drawn]
+    due = members.at_places(strata, [stratum.drawn for stratum in found.strata])
     stated = sorted((task.phase, task.round, task.asked) for task in found.replayed)
     if stated != sorted((step.phase.name, step.round, task.asked) for step, task in due):
         raise VerificationError(f"the finding lists other tasks of {name} than were drawn")

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from alphatune.errors import VerificationError
 from alphatune.frozen import Frozen
 from alphatune.protocol.messages import Digest
 from alphatune.records import phases
@@ -73,6 +74,10 @@ class MemberFinding(Frozen):
     def tasks(self) -> int:
         return sum(stratum.tasks for stratum in self.strata)
 
+    @property
+    def shown_copies(self) -> Copies | None:
+        return self.copies or self.private_copies
+
 
 class OperatorFinding(Frozen):
     signatures: int = 0
@@ -112,8 +117,9 @@ class Finding(Frozen):
         return self.passed
 
 
-class Differs(Exception):
-    """Ends a party's audit at its first difference."""
+class Differs(VerificationError):
+    """Ends a party's audit at its first difference. Outside an audit, it means that the records disagree."""
 
     def __init__(self, difference: Difference) -> None:
+        super().__init__(difference)
         self.difference = difference

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +11,6 @@ from pydantic import TypeAdapter, ValidationError
 
 from alphatune.auditing.finding import Difference, Differs
 from alphatune.errors import InputError, VerificationError
-from alphatune.mechanism.rules import Settle
 from alphatune.protocol import codec
 from alphatune.protocol.messages import AnyRequest
 from alphatune.records import files, formats, ledger
@@ -41,9 +41,9 @@ class RecordedStep:
 class History:
     """It writes nothing and takes no lock. Whatever it gives has been checked against the ledger."""
 
-    def __init__(self, folder: Path, rule: Settle | None = None) -> None:
-        reader = LedgerReader(rule)
-        self.folder, self.rule, self.state, self.archive = folder, rule, reader.state, Archive(folder)
+    def __init__(self, folder: Path) -> None:
+        reader = LedgerReader()
+        self.folder, self.state, self.archive = folder, reader.state, Archive(folder)
         self.steps = [step for step in _read_steps(folder, reader) if step.lines[-1].kind != "voided"]
 
     def tasks(self, step: RecordedStep, member: str) -> tuple[TaskRecord, ...]:
@@ -60,23 +60,20 @@ class History:
                     "the signed one, which `alphatune audit --export` writes, and audit again with that",
                 )
         elif digest:
-            transcript = codec.decode(Transcript, self.archive[digest], {})
+            with _reading(f"transcript {digest[:12]}"):
+                transcript = codec.decode(Transcript, self.archive[digest], {})
         else:
             transcript = Transcript.of(member, ())
         self._require_sound(step, member, transcript.tasks)
         return transcript.tasks
 
     def request(self, task: TaskRecord) -> AnyRequest:
-        try:
+        with _reading(f"request {task.asked[:12]}"):
             return _REQUEST.validate_json(self.archive[task.asked], context=self.archive.arrays)
-        except ValidationError as error:
-            raise VerificationError(ledger.unreadable(f"request {task.asked[:12]}", error)) from error
 
     def answer(self, task: TaskRecord) -> SentAnswer:
-        try:
+        with _reading(f"answer {task.answered[:12]}"):
             return codec.decode(SentAnswer, self.archive[task.answered], self.archive.arrays)
-        except ValidationError as error:
-            raise VerificationError(ledger.unreadable(f"answer {task.answered[:12]}", error)) from error
 
     def _require_sound(self, step: RecordedStep, member: str, tasks: tuple[TaskRecord, ...]) -> None:
         if key := self.state.keys.get(member):
@@ -94,13 +91,19 @@ class History:
         """A node's tasks by step and slot. A step that was begun again fills the same slots again."""
         logged: dict[str, dict[int, TaskRecord]] = defaultdict(dict)
         for note in self.archive.notes():
-            try:
+            with _reading(self.archive.folder):
                 batch = LoggedBatch.model_validate_json(note)
-            except ValidationError as error:
-                raise VerificationError(ledger.unreadable(self.archive.folder, error)) from error
             for each in batch.tasks:
                 logged[each.anchor][each.slot] = each.task
         return logged
+
+
+@contextmanager
+def _reading(subject: str | Path) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        raise VerificationError(ledger.unreadable(subject, error)) from error
 
 
 def _digest_of(body: str) -> str:

@@ -25,6 +25,9 @@ class Asked(NamedTuple):
     task: TaskRecord
 
 
+Strata = dict[tuple[str, ...], list[Asked]]
+
+
 @dataclass(frozen=True)
 class Settings:
     challenge: str
@@ -33,21 +36,27 @@ class Settings:
     tolerance: float | None
 
 
-def strata(history: History, member: str, tasks: int) -> dict[tuple[str, ...], list[Asked]]:
+def strata(history: History, member: str, tasks: int) -> Strata:
     """The member's tasks by phase and kind. Rounds that ask for other kinds, as pilots' do, are apart."""
-    found: dict[tuple[str, ...], list[Asked]] = defaultdict(list)
+    found: Strata = defaultdict(list)
     for step in history.steps:
         own = history.tasks(step, member)
         beside = sorted({task.kind for task in own})
         for task in own:
             key = (step.phase.name, task.kind, *beside) if step.phase.has_rounds else (ANY, OWN_MODELS)
             found[key].append(Asked(step, task))
-    return found if len(found) <= tasks else {(ANY, ANY): [each for own in found.values() for each in own]}
+    return found if len(found) <= tasks else {(ANY, ANY): _all_in(found)}
 
 
-def describe(
-    found: dict[tuple[str, ...], list[Asked]], drawn: Sequence[Sequence[int]]
-) -> tuple[Stratum, ...]:
+def at_places(found: Strata, places: Sequence[Sequence[int]]) -> list[Asked]:
+    return [own[place] for own, drawn in zip(found.values(), places, strict=True) for place in drawn]
+
+
+def _all_in(found: Strata) -> list[Asked]:
+    return [each for own in found.values() for each in own]
+
+
+def _describe(found: Strata, drawn: Sequence[Sequence[int]]) -> tuple[Stratum, ...]:
     return tuple(
         Stratum(
             phase=phase,
@@ -68,11 +77,10 @@ def audit(
         found = strata(history, member, settings.tasks)
         sizes = [len(own) for own in found.values()]
         places = draw.draw(settings.challenge, history.state.head.digest, member, sizes, settings.tasks)
-        described = describe(found, places)
-        drawn = [own[place] for own, chosen in zip(found.values(), places, strict=True) for place in chosen]
+        described = _describe(found, places)
         replay = _Replay(history, stand_in(), workloads, settings.tolerance)
         finding = replay.member.surveyed()
-        replayed.extend(replay.of([each for own in found.values() for each in own], drawn))
+        replayed.extend(replay.of(_all_in(found), at_places(found, places)))
     except Differs as error:
         finding = finding.model_copy(update={"difference": error.difference})
     else:
@@ -85,10 +93,8 @@ def audit(
 def replayed_whole(history: History, member: StandIn) -> MemberFinding:
     """The finding on a member all of whose tasks agreed when the market was run again."""
     found = strata(history, member.name, sys.maxsize)
-    everything = sorted(
-        (each for own in found.values() for each in own), key=lambda a: a.step.lines[0].number
-    )
-    described = describe(found, [range(len(own)) for own in found.values()])
+    everything = sorted(_all_in(found), key=lambda asked: asked.step.lines[0].number)
+    described = _describe(found, [range(len(own)) for own in found.values()])
     replayed = tuple(_replayed(step, task, None) for step, task in everything)
     return member.surveyed().model_copy(update={"strata": described, "replayed": replayed, "escape": 0.0})
 

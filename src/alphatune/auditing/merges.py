@@ -26,6 +26,7 @@ from alphatune.protocol import codec
 from alphatune.protocol.federation import Reply, Task
 from alphatune.protocol.model import ModelSpec
 from alphatune.records import phases
+from alphatune.records.clearing import custom_rule
 from alphatune.records.ledger import Entry, sha256
 from alphatune.records.store import RunStore
 from alphatune.records.transcripts import TaskRecord
@@ -72,8 +73,11 @@ def audit(history: History, builder: ModelBuilder, answers: Answers, scratch: Pa
     finding, steps = check_signatures(history), 0
     if finding.difference:
         return finding
-    store, spec = RunStore(scratch, history.rule), builder.spec(history.state.agreed.data_schema)
-    workloads = Workloads.of(builder.terms, builder.plugins)
+    store = RunStore(scratch, custom_rule(builder.terms, builder.plugins))
+    spec, workloads = (
+        builder.spec(history.state.agreed.data_schema),
+        Workloads.of(builder.terms, builder.plugins),
+    )
     try:
         for recorded in history.steps:
             step = Step([])

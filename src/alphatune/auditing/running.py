@@ -3,7 +3,7 @@
 import math
 import secrets
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +18,6 @@ from alphatune.deployment.contracts import read_terms
 from alphatune.errors import InputError
 from alphatune.member.learning.builder import ModelBuilder
 from alphatune.records import files, member_log
-from alphatune.records.clearing import custom_rule
 from alphatune.records.state import LedgerState
 from alphatune.terms.difference import differences
 from alphatune.terms.methods import Workloads
@@ -58,7 +57,6 @@ def audit(
     names = _whom(state, member, pinned.member if pinned else None, folder)
     given = _read_market(market, state, names, overrides or {}, data, folder)
     _require_terms(given, state, folder)
-    history.rule = custom_rule(given.terms, given.plugins)
     keys = state.terms.audit
     settings = members.Settings(
         challenge or secrets.token_hex(16), tasks, share, tolerance if keys.keeps_answers else None
@@ -125,15 +123,13 @@ class _Site:
 
 
 def _require_settings(tasks: int, share: float, tolerance: float, challenge: str | None) -> None:
-    checks: dict[str, Callable[[], bool]] = {
-        f"tasks is {tasks}; give a whole number of 1 or more": lambda: isinstance(tasks, int) and tasks > 0,
-        f"share is {share}; give a share of the tasks above 0 and up to 1, such as 0.1": lambda: (
-            0 < share <= 1
-        ),
-        f"tolerance is {tolerance}; give 0 or more, such as 0.001": lambda: 0 <= tolerance < math.inf,
-        "challenge is empty; give some text that the member could not foresee": lambda: challenge != "",
+    checks = {
+        f"tasks is {tasks}; give a whole number of 1 or more": isinstance(tasks, int) and tasks > 0,
+        f"share is {share}; give a share of the tasks above 0 and up to 1, such as 0.1": 0 < share <= 1,
+        f"tolerance is {tolerance}; give 0 or more, such as 0.001": 0 <= tolerance < math.inf,
+        "challenge is empty; give some text that the member could not foresee": challenge != "",
     }
-    if problems := [problem for problem, holds in checks.items() if not holds()]:
+    if problems := [problem for problem, holds in checks.items() if not holds]:
         raise InputError(*problems)
 
 

@@ -56,7 +56,7 @@ def _member(name: str, found: MemberFinding) -> list[str]:
     outcome = "DIFFERS" if found.difference else f"within {max(gaps):.1g}" if gaps else "identical"
     counts = [f"{found.tasks:,}", f"{len(found.replayed):,}"] if found.strata else ["", ""]
     escape = "" if found.escape is None else _chance(found.escape)
-    return [name, *counts, outcome, escape, *_copies(found.copies or found.private_copies)]
+    return [name, *counts, outcome, escape, *_copies(found.shown_copies)]
 
 
 def _copies(copies: Copies | None) -> list[str]:
@@ -87,7 +87,7 @@ def _notes(finding: Finding) -> Iterator[tuple[str, str]]:
             "the counts of copies carry no noise, so they are shown here and left out of the finding",
         )
     for name, found in finding.members.items():
-        if (copies := found.copies or found.private_copies) and copies.near_share >= MANY_COPIES:
+        if (copies := found.shown_copies) and copies.near_share >= MANY_COPIES:
             yield (
                 "Warning",
                 f"{copies.near_share:.0%} of the rows of {name} have a near-copy. Copies raise a "
