@@ -1,9 +1,12 @@
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 
 from alphatune.coordinator.agreement import agree, describe
+from alphatune.coordinator.agreement.kinds import classes
 from alphatune.member.data import prepare_inputs
 from alphatune.schema import MAX_CATEGORIES, Schema
 from alphatune.terms import TaskTerms
@@ -202,3 +205,11 @@ def test_having_a_phone_is_no_phone_number():
 
 def test_disjoint_classes_draw_no_warning_when_one_member_holds_them_all():
     assert "labels differ" not in agreed(labelled(0, 1), labelled(2, 3), labelled(0, 1, 2, 3)).warnings
+
+
+def test_the_labels_of_many_members_are_not_read_once_for_each_pair(monkeypatch):
+    rng, usual = np.random.default_rng(0), hold(labelled(0, 1)).profile
+    held = [dict.fromkeys(map(str, rng.choice(30, 10, replace=False)), 9) for _ in range(60)]
+    profiles = {f"m{i}": usual.model_copy(update={"classes": own}) for i, own in enumerate(held)}
+    monkeypatch.setattr(classes, "_bare", read := mock.Mock(wraps=classes._bare))
+    assert len(agree(profiles, TaskTerms()).schema.classes) == 30 == read.call_count

@@ -68,6 +68,17 @@ def test_verify_takes_a_custom_rule_only_from_its_caller(tmp_path, capsys, monke
         alphatune.verify(tmp_path / "run", rule=nobody_pays)
 
 
+def test_without_its_rule_a_ledger_opens_though_a_member_receives_more_than_any_bid_can_be(tmp_path):
+    bids = dict.fromkeys("acd", "9" * 15)
+    ran = alphatune.run(market({"rules.payment": all_to_the_second, "rounds": 1}), tmp_path, bids=bids)
+    assert alphatune.verify(tmp_path).payments == ran.payments and ran.payments["b"] < -(10**15)
+
+
+def all_to_the_second(offers):
+    payments = [bid - sum(offers.bids) * (i == 1) for i, bid in enumerate(offers.bids)]
+    return alphatune.Settlement(payments, [1 / len(payments)] * len(payments))
+
+
 def test_without_its_rule_a_ledger_is_still_held_to_the_bids(tmp_path):
     alphatune.run(market({"rules.payment": RULE}), tmp_path)
     lines = (tmp_path / "ledger.jsonl").read_text().splitlines()

@@ -1,6 +1,8 @@
 """The arithmetic that makes a thousand members quick gives what the plain formulas give."""
 
+from dataclasses import replace
 from fractions import Fraction
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ from hypothesis import strategies as st
 
 from alphatune.mechanism import money
 from alphatune.mechanism.inner_products import inner_products
-from alphatune.mechanism.rules import Offers, earned, impartial
+from alphatune.mechanism.rules import Offers, earned, impartial, paper
 from alphatune.records.benefit import exact_mean
 from tests.mechanism import plain_rules
 
@@ -65,6 +67,15 @@ def test_the_impartial_rule_gives_the_very_payments_and_influence_that_format_1_
     assert settled.transfers == [*map(plain_rules.largest_remainders, offers.bids, shares)]
     stakes = [bid + offers.reserve * sum(row[i] for row in shares) for i, bid in enumerate(offers.bids)]
     assert settled.influence == [float(stake / sum(stakes)) for stake in stakes]
+
+
+def test_the_papers_rule_goes_through_each_matrix_once_and_not_once_a_round():
+    offers = replace(crowd(0), rounds=30, benefit_by_round={8: crowd(1).benefit})
+    with mock.patch.object(paper, "influence", wraps=paper.influence) as influence:
+        by_round = paper.settle(offers).influence_by_round
+    assert influence.call_count == 3
+    matrices = (paper.benefit_before(offers, t) for t in range(1, 31))
+    assert by_round == [paper.influence(offers.bids, offers.reserve, matrix, 1.0) for matrix in matrices]
 
 
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=2, max_size=5))

@@ -117,20 +117,20 @@ def as_entry(terms: Terms, settlement: Settlement) -> Cleared:
 
 
 def from_entry(terms: Terms, cleared: Cleared) -> Settlement:
-    """The inverse of `as_entry`, so that a settlement can be checked without its rule."""
-    names, decimals = terms.members, terms.rules.decimals
+    """The inverse of `as_entry`, so that a settlement can be checked without its rule.
+
+    It does not check how the amounts are written. That shows when the settlement is written again.
+    """
+    names = terms.members
     if not tuple(cleared.payments) == tuple(cleared.influence) == names:
         raise ValueError("its members are not those of the terms")
 
-    def units(amount: str) -> int:
-        return money.parse(amount.removeprefix("-"), decimals) * (-1 if amount.startswith("-") else 1)
-
     def paid_by(payees: Mapping[str, str]) -> list[int]:
-        return [units(payees[name]) if name in payees else 0 for name in names]
+        return [money.units_in(payees[name]) if name in payees else 0 for name in names]
 
     paid = cleared.transfers
     return Settlement(
-        payments=[*map(units, cleared.payments.values())],
+        payments=[*map(money.units_in, cleared.payments.values())],
         influence=[*cleared.influence.values()],
         transfers=None if paid is None else [paid_by(paid.get(name, {})) for name in names],
         not_training=frozenset(i for i, name in enumerate(names) if name not in cleared.trained),

@@ -68,11 +68,10 @@ def compare_pages(folder: Path, drafts: Drafts) -> dict[str, bool]:
 
 def compare_bids(folder: Path, state: LedgerState, owner: str | None) -> dict[str, bool]:
     """For each file in which a member keeps its bid, whether it states the amount that the ledger does."""
-    homes = {name: files.home_of(folder, name) for name in state.bids}
     return {
-        path.relative_to(folder).as_posix(): _amount_in(path) == Decimal(state.written_bids[name])
-        for name, home in homes.items()
-        for path in sorted((folder if name == owner else home).glob("bid*.json"))
+        path.relative_to(folder).as_posix(): _amount_in(path) == Decimal(bid)
+        for name, bid in state.written_bids.items()
+        for path in sorted((folder if name == owner else files.home_of(folder, name)).glob("bid*.json"))
     }
 
 

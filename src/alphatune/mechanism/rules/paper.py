@@ -45,8 +45,15 @@ def benefit_before(offers: Offers, t: int) -> Matrix:
     return offers.benefit_by_round.get(t - 1, offers.benefit) if t > 1 else [[0.0]] * len(offers.bids)
 
 
+def influence_by_round(offers: Offers) -> list[list[float]]:
+    """Eq. 5 in each round. Rounds that were not scored share one matrix, which is worked through once."""
+    matrices = [benefit_before(offers, t) for t in range(1, offers.rounds + 1)]
+    distinct = {id(matrix): matrix for matrix in matrices}
+    found = {key: influence(offers.bids, offers.reserve, distinct[key], offers.tau_alpha) for key in distinct}
+    return [found[id(matrix)] for matrix in matrices]
+
+
 def settle(offers: Offers) -> Settlement:
-    bids, rounds = offers.bids, range(1, offers.rounds + 1)
-    by_round = [influence(bids, offers.reserve, benefit_before(offers, t), offers.tau_alpha) for t in rounds]
+    bids, by_round = offers.bids, influence_by_round(offers)
     parts = zip(bids, received(bids, offers.benefit, offers.tau_pay), strict=True)
     return Settlement([bid - part for bid, part in parts], by_round[-1], influence_by_round=by_round)

@@ -2,8 +2,8 @@
 
 import itertools
 import re
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Set
 from typing import Any
 
 from alphatune.coordinator.agreement.base import Comparison, Profiles
@@ -75,28 +75,43 @@ def _agree_classes(profiles: Mapping[str, Profile], task: TaskTerms, problems: P
 
 def _compare_labels(profiles: Mapping[str, Profile], problems: Problems) -> None:
     sets = {frozenset(map(fold, profile.classes)) for profile in profiles.values()}
-    pairs = list(itertools.permutations(sets, 2))
     labels = frozenset().union(*sets)
     listing = by_member({name: "/".join(list(profile.classes)[:10]) for name, profile in profiles.items()})
-    if any(_are_two_codes(*pair) for pair in pairs):
+    if _have_two_codes(sets - {frozenset()}):
         problems.add(f"The members seem to write the same labels differently: {listing}. {_REMEDY}")
     # A member that uses every label shows that they are all one code.
-    elif labels not in sets and any(_may_be_two_codes(*pair) for pair in pairs):
+    elif labels not in sets and any(itertools.starmap(_may_be_two_codes, itertools.permutations(sets, 2))):
         problems.warn(
             f"The members' labels differ, and make {len(labels)} classes: {listing}. "
             "If some mean the same, merge them in `task.classes`."
         )
 
 
-def _are_two_codes(ours: frozenset[str], theirs: frozenset[str]) -> bool:
-    """Numbers against words, yes and no against anything else, or one label punctuated in two ways."""
-    if ours <= theirs or theirs <= ours:
-        return False
-    numbers_against_words = all(map(is_number, ours)) and not any(map(is_number, theirs))
-    answers = any(_answers_with(pair, ours) and not theirs & pair for pair in _ANSWERS)
-    signs_against_bits = ours == {"-1", "1"} and theirs == {"0", "1"}
-    punctuated = set(map(_bare, ours - theirs)) & set(map(_bare, theirs - ours))
-    return numbers_against_words or answers or signs_against_bits or bool(punctuated)
+def _have_two_codes(sets: Set[frozenset[str]]) -> bool:
+    """Whether two members clearly write the same labels differently, without going through every pair.
+
+    That is numbers against words, yes and no against anything else, signs against bits, or punctuation.
+    """
+    numbers = {label for label in frozenset().union(*sets) if is_number(label)}
+    numbers_against_words = any(own <= numbers for own in sets) and any(map(numbers.isdisjoint, sets))
+    answers = any(
+        any(_answers_with(pair, own) for own in sets) and any(map(pair.isdisjoint, sets)) for pair in _ANSWERS
+    )
+    signs_against_bits = {frozenset({"-1", "1"}), frozenset({"0", "1"})} <= sets
+    return numbers_against_words or answers or signs_against_bits or _differ_in_punctuation(sets)
+
+
+def _differ_in_punctuation(sets: Set[frozenset[str]]) -> bool:
+    """Whether two members each have a label that the other has only with other punctuation."""
+    spellings = defaultdict(set)
+    for label in frozenset().union(*sets):
+        spellings[_bare(label)].add(label)
+    return any(
+        ours - theirs and theirs - ours
+        for alike in spellings.values()
+        if len(alike) > 1
+        for ours, theirs in itertools.combinations({own & alike for own in sets}, 2)
+    )
 
 
 def _may_be_two_codes(ours: frozenset[str], theirs: frozenset[str]) -> bool:
