@@ -2,15 +2,19 @@
 
 import re
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 
 import alphatune
 from alphatune.coordinator.tuning import steering
-from alphatune.report import pages, planning, terminal
+from alphatune.mechanism import money
+from alphatune.records import derived_files
+from alphatune.report import pages, planning, tables, terminal
 from alphatune.report.view import MarketView
 from alphatune.schema import limits
-from tests.markets import market
+from alphatune.schema.privacy import Budget, Noise
+from tests.markets import ledger_state, market
 from tests.report.reading import Page, crowd
 
 NAMES = [f"m{i:03}" for i in range(70)]
@@ -33,11 +37,29 @@ def test_the_terminal_lists_the_largest_payments_and_the_report_lists_them_all(s
 
 
 def test_check_says_how_many_members_it_does_not_list(plan, monkeypatch, capsys):
-    monkeypatch.setattr(terminal, "MANY_MEMBERS", 3)
-    monkeypatch.setattr(terminal, "MOST_ROWS", 2)
+    monkeypatch.setattr(tables, "MANY_MEMBERS", 3)
+    monkeypatch.setattr(tables, "MOST_ROWS", 2)
     terminal.show_plan(plan)
     said = capsys.readouterr().out
     assert re.findall(r"^([a-d])  ", said, re.MULTILINE) == ["a", "b"] and "All were checked" in said
+
+
+def test_the_plan_of_a_large_private_market_lists_the_noise_of_the_first_members(plan):
+    budget = Budget(epsilon=3, delta=1e-5)
+    noise = Noise(**dict.fromkeys(Noise.model_fields, 1.0) | {"budget": budget})
+    private = plan.terms.model_copy(update={"privacy": budget})
+    said = [
+        text for _, text in planning.steps(replace(plan, terms=private, noise=dict.fromkeys(NAMES, noise)))
+    ]
+    assert sum("the clip times" in text for text in said) == 25
+    assert "The first 25 of 70 members are listed." in said
+
+
+def test_verify_writes_each_bid_once_however_many_members_keep_one(sold, monkeypatch):
+    state, written = ledger_state(sold), mock.Mock(wraps=money.format_units)
+    monkeypatch.setattr(money, "format_units", written)
+    found = derived_files.compare_bids(sold.directory, state, None)
+    assert [*found.values()] == [True] * 4 and written.call_count == 4
 
 
 def test_check_warns_of_a_model_that_is_too_large_to_deploy(plan):

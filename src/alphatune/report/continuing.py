@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from alphatune.report.notation import named
 from alphatune.terms import Terms
 from alphatune.terms.start import Start
-from alphatune.wording import listing
 
 _NAMED = 5
 
@@ -22,7 +22,7 @@ def description(terms: Terms) -> str:
     return " ".join(
         [
             f"This market continues from {origin(start)}.",
-            f"Tuning starts from it, and so {_solo_models(terms, start)}.",
+            f"Tuning starts from it, and {_solo_models(terms, start)}.",
             "The appraisal and the FedAvg model start afresh, so payments are for this market's rows.",
             *_privacy(terms, start),
         ]
@@ -35,7 +35,7 @@ def warnings(terms: Terms) -> Iterator[str]:
     if others := [name for name in terms.members if not (terms.start_held_by(name) or name in terms.asks)]:
         when = "if no ask is met" if terms.asks else "since nobody asks a price"
         yield (
-            f"Without having held the earlier model, {listing(others, _NAMED)} will get what it learnt "
+            f"Without having held the earlier model, {named(others, _NAMED)} will get what it learnt "
             f"for nothing, {when}. To rule that out, remove task.start_from."
         )
     yield from _privacy(terms, start)
@@ -44,12 +44,10 @@ def warnings(terms: Terms) -> Iterator[str]:
 def _solo_models(terms: Terms, start: Start) -> str:
     holders = start.holders or ()
     if len(holders) == len(terms.members):
-        return "does every solo model"
-    return (
-        f"do the solo models of those who hold it: {listing(holders, _NAMED)}"
-        if holders
-        else "does nothing else"
-    )
+        return "so does every solo model"
+    if not holders:
+        return "no solo model does"
+    return f"so do the solo models of those who hold it: {named(holders, _NAMED)}"
 
 
 def _privacy(terms: Terms, start: Start) -> Iterator[str]:

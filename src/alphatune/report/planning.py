@@ -7,6 +7,7 @@ from alphatune.records import phases
 from alphatune.records.phases import Phase
 from alphatune.report import continuing
 from alphatune.report.notation import metric_name, runs, size
+from alphatune.report.tables import for_terminal, not_listed
 from alphatune.schema import limits
 from alphatune.terms import AppraisalTerms, TuningTerms
 from alphatune.terms.methods import Workload
@@ -85,11 +86,15 @@ def _privacy(plan: Plan) -> list[tuple[str, str]]:
             f"epsilon {keys.epsilon:g} and delta {keys.delta:g} for each {unit}, over the whole market",
         )
     ]
-    for name, noise in plan.noise.items():
+    listed = for_terminal([*plan.noise])
+    for name in listed:
+        noise = plan.noise[name]
         own = f"epsilon {noise.budget.epsilon:g}, delta {noise.budget.delta:g}"
         uses = {"training": noise.training, "appraisal": noise.appraisal, "steering": noise.steering}
         multiples = ", ".join(f"{multiple:.3g} in {use}" for use, multiple in uses.items())
         lines.append(("Noise" if len(lines) == 1 else "", f"{name} ({own}): the clip times {multiples}"))
+    if len(listed) < len(plan.noise):
+        lines.append(("", not_listed(len(plan.noise))))
     return lines
 
 

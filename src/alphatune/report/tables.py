@@ -62,6 +62,11 @@ def payment_cell(payment: Decimal, note: str = "") -> Cell:
     return Cell(net(payment), note, "pays" if payment > 0 else "receives" if payment < 0 else "")
 
 
+def for_terminal(members: Sequence[str]) -> Sequence[str]:
+    """The members that a terminal lists: all of them, or the first few of a large market."""
+    return members[:MOST_ROWS] if len(members) > MANY_MEMBERS else members
+
+
 def not_listed(count: int) -> str:
     """The note under a table that shows only the first `MOST_ROWS` of `count` members."""
     return f"The first {MOST_ROWS} of {count:,} members are listed." if count > MOST_ROWS else ""

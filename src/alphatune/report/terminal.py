@@ -11,7 +11,7 @@ from alphatune.report import notices, outcome, overview, planning, sweeps
 from alphatune.report.notation import direction, metric_name
 from alphatune.report.screen import Screen
 from alphatune.report.sweep_point import SweepPoint
-from alphatune.report.tables import MANY_MEMBERS, MOST_ROWS, Table, not_listed
+from alphatune.report.tables import Table, for_terminal, not_listed
 from alphatune.report.view import MarketView
 from alphatune.terms import Metric, Terms
 
@@ -19,7 +19,7 @@ from alphatune.terms import Metric, Terms
 def show_plan(plan: Plan) -> None:
     screen, compared = Screen(), plan.overview
     # The counts and the targets are wide, and turned on their side they leave room for the inputs.
-    header = compared.header[: 2 + len(_few(compared.members))]
+    header = compared.header[: 2 + len(for_terminal(compared.members))]
     wide = [row.cells for row in (compared.rows, *compared.targets)]
     by_member = list(zip(header, *wide, strict=False))
     for first, *rest in (by_member, [header, *(row.cells[: len(header)] for row in compared.inputs)]):
@@ -35,10 +35,10 @@ def show_plan(plan: Plan) -> None:
 def show_preview(state: LedgerState) -> None:
     screen, view = Screen(), MarketView(state)
     members = state.terms.members
-    note = _scored("validation", view.headline) + f" {not_listed(len(members))}" * (
-        len(members) > MANY_MEMBERS
-    )
-    _show_table(screen, overview.appraisal(view, _few(members)), note)
+    listed, note = for_terminal(members), _scored("validation", view.headline)
+    if len(listed) < len(members):
+        note += f" {not_listed(len(members))}"
+    _show_table(screen, overview.appraisal(view, listed), note)
     _show_notices(screen, notices.for_everyone(view.flags))
 
 
@@ -49,7 +49,7 @@ def show_result(state: LedgerState, summary: Summary) -> None:
     # The asks take the place of influence, so that the table fits 80 columns.
     offered = overview.bids(view) | ({} if terms.asks else overview.influence(view))
     scores = overview.scores(view, view.scores, ("solo", "fedavg", overview.final_model(view)), view.headline)
-    listed = sorted(_few(sorted(terms.members, key=lambda name: -abs(summary.payments[name]))))
+    listed = sorted(for_terminal(sorted(terms.members, key=lambda name: -abs(summary.payments[name]))))
     payouts = overview.table("payouts", view, offered | scores | overview.payment(view), only=listed)
     note = f"Amounts are in {summary.currency}."
     if len(listed) < len(terms.members):
@@ -78,11 +78,6 @@ def show_sweep(terms: Terms, member: str, points: Sequence[SweepPoint]) -> None:
     _show_table(screen, sweeps.table(terms, points), note)
     screen.say()
     screen.say(f"{sweeps.conclusion(terms, points)} {outcome.TRIAL}")
-
-
-def _few(members: Sequence[str]) -> Sequence[str]:
-    """The members that fit a terminal: all of them, or the first few of a large market."""
-    return members[:MOST_ROWS] if len(members) > MANY_MEMBERS else members
 
 
 def _scored(rows: str, metric: Metric) -> str:

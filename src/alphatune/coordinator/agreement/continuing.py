@@ -30,7 +30,7 @@ def warnings(profiles: Profiles, task: TaskTerms, schema: Schema) -> Iterator[st
     flagged = None if schema.positive is None else fold(schema.classes[schema.positive])
     differs = {
         "positive": task.positive and fold(task.positive) != flagged,
-        "horizons": task.horizons and task.horizons != schema.horizons,
+        "horizons": task.horizons and set(task.horizons) != set(schema.horizons),
         "image_size": task.image_size and task.image_size != max(schema.input_shape),
     }
     for key in (key for key in differs if differs[key]):
