@@ -130,5 +130,6 @@ def test_a_sweep_runs_each_bid_on_one_appraisal(tmp_path):
     assert [point.bid for point in points] == [point.payment for point in points] == [0, 20, 100]
     assert points[0].influence < points[1].influence < points[2].influence
     alphatune.run(market(), tmp_path / "whole")
-    assert outcome(points[2].directory) == outcome(tmp_path / "whole")
+    result, *models = outcome(tmp_path / "whole")
+    assert outcome(points[2].directory) == (result | {"is_trial": True}, *models)
     assert len((tmp_path / "sweep" / "sweep.csv").read_text().splitlines()) == 4
