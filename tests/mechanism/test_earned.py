@@ -16,6 +16,10 @@ CASES = json.loads((Path(__file__).parent / "vectors" / "earned.json").read_text
 thorough = settings(max_examples=300)
 
 
+def willing(offers):
+    return earned._willing(offers, earned._exact_bids(offers))
+
+
 def cents(amounts):
     return [int(Decimal(amount) * 100) for amount in amounts]
 
@@ -99,7 +103,7 @@ def alone(offers, bid):
 @thorough
 @given(markets(), MONEY, st.integers(1, 3) | MONEY)
 def test_a_higher_lone_bid_loses_no_seller(offers, bid, more):
-    assert earned.willing_members(alone(offers, bid)) <= earned.willing_members(alone(offers, bid + more))
+    assert willing(alone(offers, bid)) <= willing(alone(offers, bid + more))
 
 
 @thorough
@@ -107,11 +111,9 @@ def test_a_higher_lone_bid_loses_no_seller(offers, bid, more):
 def test_each_seller_comes_in_at_its_entry_bid_and_not_a_cent_below(offers):
     entries = earned.entry_bids(alone(offers, 0), earned.shares(offers.benefit, offers.error, 0))
     for seller, bid in entries.items():
-        assert seller in earned.willing_members(alone(offers, bid)) - earned.willing_members(
-            alone(offers, bid - 1)
-        )
+        assert seller in willing(alone(offers, bid)) - willing(alone(offers, bid - 1))
     askers = {i for i, ask in enumerate(offers.asks) if ask}
-    assert earned.willing_members(alone(offers, 10**15)) & askers == set(entries)
+    assert willing(alone(offers, 10**15)) & askers == set(entries)
 
 
 @given(markets(), MONEY)

@@ -14,6 +14,7 @@ from alphatune.mechanism.inner_products import inner_products
 from alphatune.mechanism.rules import Offers, earned, impartial, paper
 from alphatune.records.benefit import exact_mean
 from tests.mechanism import plain_rules
+from tests.mechanism.test_earned import willing
 
 ANY_SIZE = st.floats(0, 1e30)
 MONEY = st.sampled_from([0, 0, 1, 10, 30, 60]) | st.integers(1, 10**23)
@@ -48,8 +49,7 @@ def crowd(seed, n=14):
 @settings(max_examples=200)
 @given(markets() | st.integers(0, 5).map(crowd))
 def test_the_earned_rule_pays_what_its_formula_gives_in_fractions(offers):
-    willing, transfers = plain_rules.earned_transfers(offers)
-    assert (earned.willing_members(offers), earned.settle(offers).transfers) == (willing, transfers)
+    assert (willing(offers), earned.settle(offers).transfers) == plain_rules.earned_transfers(offers)
 
 
 @pytest.mark.parametrize("seed", range(3))

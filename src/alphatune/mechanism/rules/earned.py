@@ -56,11 +56,6 @@ def counted_bids(offers: Offers) -> list[int]:
     return [bid if bid >= least else 0 for bid in offers.bids]
 
 
-def willing_members(offers: Offers) -> set[int]:
-    """Those who would train, since they ask nothing or the bids can meet their ask."""
-    return _willing(offers, _exact_bids(offers))
-
-
 def settle(offers: Offers) -> Settlement:
     n, bids = len(offers.members), _exact_bids(offers)
     everyone, willing = frozenset(range(n)), _willing(offers, bids)
@@ -143,6 +138,7 @@ def _rounded_shares(benefit: Vector, error: Vector, bidders: Sequence[int]) -> V
 
 
 def _willing(offers: Offers, bids: Bids) -> set[int]:
+    """Those who would train, since they ask nothing or the bids can meet their ask."""
     return asks.willing(bids, offers.asks, set(range(len(offers.members))) - offers.withdrawn)
 
 
