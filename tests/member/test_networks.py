@@ -11,10 +11,12 @@ from torch import nn
 import alphatune
 from alphatune.coordinator.aggregation import ServerState, WeightedMean, server_update
 from alphatune.coordinator.appraisal import retraining
+from alphatune.member.learning import model_file
 from alphatune.member.learning.models import cnn
 from alphatune.member.learning.network import Network
-from alphatune.member.learning.runtime import CPU, choose_device
+from alphatune.member.learning.runtime import CPU, choose_device, seeded
 from alphatune.protocol.model import Model, Update
+from alphatune.schema import Schema
 from alphatune.terms import TrainingTerms
 from tests.markets import market, market_file, member_data
 
@@ -184,6 +186,17 @@ def test_the_cnn_averages_large_images_as_adaptive_pooling_does(sides):
     maps = nn.Sequential(*body)(torch.randn(2, 3, *sides, generator=torch.Generator().manual_seed(0)))
     expected = nn.functional.adaptive_avg_pool2d(maps, [min(side, 4) for side in maps.shape[2:]])
     torch.testing.assert_close(average(maps), expected)
+
+
+def test_grey_images_reach_pooling_with_their_channels_innermost_but_under_edition_1():
+    schema = Schema(kind="classification", classes=("a", "b"), is_image=True, input_shape=(1, 6, 6))
+    images, maps = torch.randn(4, 1, 6, 6, generator=torch.Generator().manual_seed(0)), {}
+    for edition in (1, 2):
+        card = model_file.ModelCard(model="cnn", options={}, data_schema=schema, edition=edition)
+        with seeded(0):
+            maps[edition] = model_file.build(card, cnn, CPU).module[:2](images)
+    assert maps[1].is_contiguous() and maps[2].is_contiguous(memory_format=torch.channels_last)
+    torch.testing.assert_close(maps[1], maps[2])
 
 
 @pytest.mark.parametrize(

@@ -78,8 +78,9 @@ def test_every_kind_gives_its_columns(fields, tmp_path):
     assert_same(run(exported(model, tmp_path), ROWS), model.predict(ROWS))
 
 
-def test_the_built_in_cnn_takes_images_of_another_size(tmp_path):
-    schema = Schema(kind="classification", classes=("cat", "dog"), is_image=True, input_shape=(3, 40, 36))
+@pytest.mark.parametrize("shape", [(3, 40, 36), (1, 40, 36)], ids=["colour", "grey"])
+def test_the_built_in_cnn_takes_images_of_another_size(tmp_path, shape):
+    schema = Schema(kind="classification", classes=("cat", "dog"), is_image=True, input_shape=shape)
     model = untrained(tmp_path, schema, name="cnn")
     pixels = np.random.default_rng(1).integers(256, size=(3, 50, 31, 3), dtype=np.uint8)
     assert_same(run(exported(model, tmp_path), pixels), model.predict(pd.DataFrame({"image": list(pixels)})))

@@ -136,6 +136,8 @@ def build(
         if not isinstance(module, nn.Module):
             raise TypeError(f"the factory returned {type(module).__name__}, not a torch.nn.Module")
         if card.model in models.BUILT_IN:
+            if card.edition == 1:
+                models.round_as_edition_1(module)
             return Network(module, device, convention.Convention(integers_as=torch.float32))
         found = convention.discover(module, card.data_schema, undo_activations=card.edition > 1)
         if any(map(nn.parameter.is_lazy, module.parameters())):

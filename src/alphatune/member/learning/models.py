@@ -45,8 +45,21 @@ def cnn(input_shape: Sequence[int], outputs: int, channels: Sequence[int] = (16,
 class _ChannelsLast(nn.Module):
     """Convolution and pooling are much faster on the CPU with the channels innermost."""
 
+    moves_a_lone_channel = True
+
     def forward(self, images: Tensor) -> Tensor:
-        return torch.movedim(torch.movedim(images, 1, -1).contiguous(), -1, 1)
+        moved = torch.movedim(images, 1, -1).contiguous()
+        if self.moves_a_lone_channel:
+            # One channel is contiguous in either order, and torch goes by strides that only a reshape sets.
+            moved = moved.flatten(1).unflatten(1, moved.shape[1:])
+        return torch.movedim(moved, -1, 1)
+
+
+def round_as_edition_1(module: nn.Module) -> None:
+    """Edition 1 was released with grey images in the slower order, which rounds in another way."""
+    for layer in module.modules():
+        if isinstance(layer, _ChannelsLast):
+            layer.moves_a_lone_channel = False
 
 
 class _AverageTo(nn.Module):
