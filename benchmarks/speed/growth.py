@@ -16,7 +16,7 @@ import pandas as pd
 
 from alphatune.report.notation import size
 
-ROWS, COLUMNS, ROUNDS = 160, 4, 1
+ROWS, COLUMNS = 160, 4
 OFFERS: dict[str, Callable[[int, int, int], str]] = {
     "one-bids": lambda place, bid, ask: f'bid = "{0 if place else 100_000}"',
     "all-bid": lambda place, bid, ask: f'bid = "{bid}"',
@@ -43,11 +43,11 @@ class Usage(NamedTuple):
     """The peak memory of the process or of its largest worker."""
 
 
-def write_market(folder: Path, members: int, offers: str) -> Path:
+def write_market(folder: Path, members: int, offers: str, rounds: int) -> Path:
     """Each member's label is a linear function of its columns, near to the others' and not the same."""
     folder.mkdir(parents=True)
     rng = np.random.default_rng(0)
-    lines = ["edition = 2", f"rounds = {ROUNDS}", 'task.kind = "regression"', 'rules.reserve = "1"']
+    lines = ["edition = 2", f"rounds = {rounds}", 'task.kind = "regression"', 'rules.reserve = "1"']
     lines.append("personal.trees = false")
     for place in range(members):
         inputs, name = rng.normal(size=(ROWS, COLUMNS)), f"m{place:04}"
@@ -103,9 +103,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--offers", nargs="+", choices=list(OFFERS), default=list(OFFERS))
     parser.add_argument("--members", nargs="+", type=int, default=[100, 1000])
+    parser.add_argument("--rounds", type=int, default=1, help="few let the settlement's cost show")
     parser.add_argument("--repeats", type=int, default=3)
     asked = parser.parse_args()
-    cases = {f"{offers}, {n:,}": (n, offers) for offers in asked.offers for n in asked.members}
+    cases = {f"{offers}, {n:,}": (n, offers, asked.rounds) for offers in asked.offers for n in asked.members}
     with tempfile.TemporaryDirectory() as scratch:
         markets = [write_market(Path(scratch, title), *case) for title, case in cases.items()]
         runs = [
