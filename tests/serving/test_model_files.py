@@ -109,6 +109,14 @@ def test_a_model_file_never_causes_an_import(tmp_path, monkeypatch):
     assert "named_by_a_file" not in sys.modules
 
 
+def test_a_category_with_other_punctuation_is_predicted_with_a_warning(tmp_path, caplog):
+    town = Feature(name="town", kind="category", categories=("a+", "new york", "oslo"))
+    (file := tmp_path / "new.csv").write_text("town\nOSLO\nOslo.\nbergen\nNew-York\nA-\n7\n")
+    assert len(untrained(tmp_path, table_schema(town)).predict(file)) == 6
+    oslo, new_york = caplog.messages
+    assert "row 3" in oslo and "means 'oslo'" in oslo and "means 'new york'" in new_york
+
+
 def test_a_row_without_any_value_is_predicted_with_a_warning(tmp_path, caplog):
     features = Feature(name="age", kind="number"), Feature(name="town", kind="category", categories=("oslo",))
     (file := tmp_path / "new.csv").write_text("age,town\n--,----\n3,oslo\n?,oslo\n")

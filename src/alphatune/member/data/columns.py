@@ -1,5 +1,6 @@
 """One column of a table: its kind, its profile, and its encoding as inputs."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -112,6 +113,19 @@ class Column:
             ),
         )
 
+    def misspelling_warnings(self, feature: Feature) -> list[str]:
+        """Warnings of the words that are none of the feature's categories, but for their punctuation."""
+        known = {_letters(category): category for category in feature.categories}
+        meant = {word: known.get(_letters(word)) for word in {*self.cells.words} - {*feature.categories}}
+        is_near = self.cells.spread([bool(meant.get(word)) for word in self.cells.words], False).astype(bool)
+        return first_rows(
+            np.flatnonzero(is_near & self.cells.worded),
+            lambda row: (
+                f"{cell_at(self.tables, row, self.name)}, which counts as an unknown value. If it means "
+                f"{quoted(meant[self.cells.words[self.cells.codes[row]]])}, write it so."
+            ),
+        )
+
     def _wild_cells(self, kind: str, values: NDArray[Any] | None = None) -> NDArray[Any]:
         if kind not in self._wild:
             self._wild[kind] = wild_cells(self.values(kind) if values is None else values)
@@ -145,3 +159,8 @@ class Column:
         if feature.kind == "date":
             angles = 2 * np.pi * (values[:, None] / DATE_CYCLES % 1)
             out[:, 1 : 1 + 2 * len(DATE_CYCLES)] = np.nan_to_num(np.hstack([np.sin(angles), np.cos(angles)]))
+
+
+def _letters(word: str) -> str:
+    """The word without spaces and punctuation. Signs stay where they may tell values apart, as in A+."""
+    return re.sub(r"[\s_.,;:!'\"]|(?<=\w)-(?=\w)", "", word)

@@ -51,7 +51,7 @@ class _ChannelsLast(nn.Module):
         moved = torch.movedim(images, 1, -1).contiguous()
         if self.moves_a_lone_channel:
             # One channel is contiguous in either order, and torch goes by strides that only a reshape sets.
-            moved = moved.flatten(1).unflatten(1, moved.shape[1:])
+            moved = torch.unflatten(moved.flatten(1), 1, moved.shape[1:])
         return torch.movedim(moved, -1, 1)
 
 

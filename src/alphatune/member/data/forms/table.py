@@ -65,7 +65,11 @@ class TableForm:
         if len(cells) > 1 and not texts:
             _warn_of_empty_rows(table, cells.values())
         vectorizer = Embeddings.for_model(schema.encoder, reading.folder) if schema.encoder else HashedWords()
-        return table, Columns({name: Column(name, cells[name], [table]) for name in cells}, texts, vectorizer)
+        columns = {name: Column(name, cells[name], [table]) for name in cells}
+        for feature in (feature for feature in schema.features if feature.categories):
+            for warning in columns[feature.name].misspelling_warnings(feature):
+                logging.getLogger("alphatune").warning("%s", warning)
+        return table, Columns(columns, texts, vectorizer)
 
 
 @dataclass(frozen=True, eq=False)
