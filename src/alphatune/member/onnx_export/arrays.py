@@ -76,7 +76,7 @@ def _size(images: Value, axis: int) -> Value:
 def _resized(pixels: Value, height: int, width: int) -> Value:
     """Each of the two passes rounds to bytes, so their order matters."""
     rows, columns = _size(pixels, 2), _size(pixels, 3)
-    down, across = _bilinear(rows, height), _bilinear(columns, width).then("Transpose")
+    down, across = _bilinear(rows, height, axis=1), _bilinear(columns, width, axis=0)
     usual = _rounded(down.then("MatMul", _rounded(pixels.then("MatMul", across))))
     if not _pillow_may_start_with_the_height():
         return usual
@@ -90,14 +90,17 @@ def _pillow_may_start_with_the_height() -> bool:
     return bool((fit(tall, 1, 13, 7) == fit(fit(tall, 1, 13, 9), 1, 13, 7)).all())
 
 
-def _bilinear(size: Value, wanted: int) -> Value:
-    """The weight of each of `size` pixels in each of the `wanted`. In shrinking, the triangle widens."""
+def _bilinear(size: Value, wanted: int, axis: int) -> Value:
+    """The weight of each of `size` pixels in each of the `wanted`. In shrinking, the triangle widens.
+
+    The pixels run along `axis`. Older runtimes cannot load a product of doubles with a transposed matrix.
+    """
     graph, scale = size.graph, size.cast(np.float64) / float(wanted)
-    centres = (scale * (np.arange(wanted) + 0.5)).as_column()
-    places = graph.apply("Range", 0, size, 1).cast(np.float64)
+    centres = (scale * (np.arange(wanted) + 0.5)).then("Unsqueeze", [axis])
+    places = graph.apply("Range", 0, size, 1).cast(np.float64).then("Unsqueeze", [1 - axis])
     distances = ((places - centres + 0.5) / scale.then("Max", 1.0)).then("Abs")
     weights = graph.apply("Sub", 1.0, distances).then("Max", 0.0)
-    return _rounded(weights / weights.then("ReduceSum", [1]) * _PRECISION) / _PRECISION
+    return _rounded(weights / weights.then("ReduceSum", [axis]) * _PRECISION) / _PRECISION
 
 
 def _rounded(values: Value) -> Value:
