@@ -2,15 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from alphatune.auditing.finding import Difference, Differs
-from alphatune.errors import InputError, VerificationError
+from alphatune.errors import InputError
 from alphatune.protocol import codec
 from alphatune.protocol.messages import AnyRequest
 from alphatune.records import files, formats, ledger
@@ -60,7 +59,7 @@ class History:
                     "the signed one, which `alphatune audit --export` writes, and audit again with that",
                 )
         elif digest:
-            with _reading(f"transcript {digest[:12]}"):
+            with ledger.reading(f"transcript {digest[:12]}"):
                 transcript = codec.decode(Transcript, self.archive[digest], {})
         else:
             transcript = Transcript.of(member, ())
@@ -68,11 +67,11 @@ class History:
         return transcript.tasks
 
     def request(self, task: TaskRecord) -> AnyRequest:
-        with _reading(f"request {task.asked[:12]}"):
+        with ledger.reading(f"request {task.asked[:12]}"):
             return _REQUEST.validate_json(self.archive[task.asked], context=self.archive.arrays)
 
     def answer(self, task: TaskRecord) -> SentAnswer:
-        with _reading(f"answer {task.answered[:12]}"):
+        with ledger.reading(f"answer {task.answered[:12]}"):
             return codec.decode(SentAnswer, self.archive[task.answered], self.archive.arrays)
 
     def _require_sound(self, step: RecordedStep, member: str, tasks: tuple[TaskRecord, ...]) -> None:
@@ -91,19 +90,11 @@ class History:
         """A node's tasks by step and slot. A step that was begun again fills the same slots again."""
         logged: dict[str, dict[int, TaskRecord]] = defaultdict(dict)
         for note in self.archive.notes():
-            with _reading(self.archive.folder):
+            with ledger.reading(self.archive.folder):
                 batch = LoggedBatch.model_validate_json(note)
             for each in batch.tasks:
                 logged[each.anchor][each.slot] = each.task
         return logged
-
-
-@contextmanager
-def _reading(subject: str | Path) -> Iterator[None]:
-    try:
-        yield
-    except ValidationError as error:
-        raise VerificationError(ledger.unreadable(subject, error)) from error
 
 
 def _digest_of(body: str) -> str:

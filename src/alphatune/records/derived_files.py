@@ -26,10 +26,8 @@ def check_result(content: bytes, due: Summary) -> None:
     """Only a file that is not the very one due is parsed, to pass over its layout and any sealed scores."""
     if content == (stored := due.stored().encode()):
         return
-    try:
+    with ledger.reading(files.RESULT):
         Summary.model_validate_json(content)
-    except ValidationError as error:
-        raise VerificationError(ledger.unreadable(files.RESULT, error)) from error
     stated: dict[str, Any] = json.loads(content)
     sealed = set(due.members) - due.scores.keys()
     for table in ("scores", "score_errors"):

@@ -3,6 +3,7 @@
 import hashlib
 import secrets
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
@@ -101,10 +102,8 @@ def read_lines(raw_lines: Iterable[bytes], head: Head = Head()) -> Iterator[tupl
             raise TornLine(
                 f"ledger line {number} is torn; repeat the command that ran the market to repair it"
             )
-        try:
+        with reading(f"ledger line {number}"):
             line = Line.model_validate_json(raw)
-        except ValidationError as error:
-            raise VerificationError(unreadable(f"ledger line {number}", error)) from error
         if line.number != number:
             raise VerificationError(
                 f"ledger line {number} is numbered {line.number}: a line was dropped, added or moved"
@@ -119,10 +118,17 @@ def read_lines(raw_lines: Iterable[bytes], head: Head = Head()) -> Iterator[tupl
 
 def read_openings(raw_lines: Iterable[bytes]) -> Iterator[Opening]:
     for place, raw in enumerate(raw_lines, start=1):
-        try:
+        with reading(f"opening {place}"):
             yield Opening.model_validate_json(raw)
-        except ValidationError as error:
-            raise VerificationError(unreadable(f"opening {place}", error)) from error
+
+
+@contextmanager
+def reading(what: object) -> Iterator[None]:
+    """A stored value that does not validate within is a failed verification, with the reason."""
+    try:
+        yield
+    except ValidationError as error:
+        raise VerificationError(unreadable(what, error)) from error
 
 
 def unreadable(what: object, error: ValueError) -> str:

@@ -9,8 +9,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
 
-from pydantic import ValidationError
-
 from alphatune.errors import VerificationError
 from alphatune.frozen import Frozen, stored_as
 from alphatune.protocol.messages import Digest
@@ -64,10 +62,8 @@ class SentReply(Frozen):
 
 def read_pinned(folder: Path) -> PinnedContract | None:
     path = folder / files.PINNED
-    try:
+    with ledger.reading(path):
         return PinnedContract.model_validate_json(path.read_bytes()) if path.is_file() else None
-    except ValidationError as error:
-        raise VerificationError(ledger.unreadable(path, error)) from error
 
 
 def write_log(folder: Path, replies: Iterable[SentReply]) -> None:
@@ -84,11 +80,9 @@ def read_log(folder: Path) -> Iterator[SentReply]:
         return
     with path.open("rb") as file:
         for number, raw in enumerate(file, start=1):
-            try:
+            with ledger.reading(f"{files.SENT}: line {number}"):
                 if raw.endswith(b"\n"):
                     yield SentReply.model_validate_json(raw)
-            except ValidationError as error:
-                raise VerificationError(ledger.unreadable(f"{files.SENT}: line {number}", error)) from error
 
 
 def mend_log(folder: Path) -> None:

@@ -2,9 +2,6 @@
 
 from pathlib import Path
 
-from pydantic import ValidationError
-
-from alphatune.errors import VerificationError
 from alphatune.protocol.messages import Assessment
 from alphatune.records import files, ledger, member_log
 from alphatune.records.state import LedgerState
@@ -16,10 +13,8 @@ def write(home: Path, split: str, assessment: Assessment) -> None:
 
 def read(home: Path, split: str) -> Assessment | None:
     path = _path(home, split)
-    try:
+    with ledger.reading(path):
         return Assessment.model_validate_json(path.read_bytes()) if path.is_file() else None
-    except ValidationError as error:
-        raise VerificationError(ledger.unreadable(path, error)) from error
 
 
 def fill_in(folder: Path, state: LedgerState) -> None:
