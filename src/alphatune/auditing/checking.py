@@ -30,15 +30,15 @@ def check_finding(folder: Path, finding: Finding) -> list[str]:
         raise VerificationError(f"the finding is about another ledger than the one in {folder}")
     history.steps = [step for step in history.steps if step.lines[-1].number <= finding.ledger_lines]
     checked = ["that the finding is about this ledger"]
-    for name, found in finding.members.items():
-        if found.difference:
-            continue
-        _require_draw(finding, name, found)
-        checked.append(f"that the draw of {name} and its chance of escape follow from the challenge")
-        if not pinned or pinned.member == name:
-            with closing(history.archive):
+    with closing(history.archive):
+        for name, found in finding.members.items():
+            if found.difference:
+                continue
+            _require_draw(finding, name, found)
+            checked.append(f"that the draw of {name} and its chance of escape follow from the challenge")
+            if not pinned or pinned.member == name:
                 _require_tasks(history, name, found)
-            checked.append(f"that the tasks replayed for {name} are the drawn ones of its transcripts")
+                checked.append(f"that the tasks replayed for {name} are the drawn ones of its transcripts")
     return checked
 
 
