@@ -13,7 +13,7 @@ from tests.markets import market, member_data
 def continued(*holders):
     terms = market(members={name: member_data(0) for name in ("Smith and Sons", "b", "c")}).terms
     start = Start(sha256="0" * 64, model="linear", options={}, holders=holders)
-    return terms.model_copy(update={"task": terms.task.model_copy(update={"start": start})})
+    return terms.with_start(start)
 
 
 @pytest.mark.parametrize(
