@@ -4,7 +4,7 @@ import io
 from unittest import mock
 
 import numpy as np
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from alphatune.errors import InputError
@@ -29,10 +29,10 @@ def files(draw):
     return "\n".join(map(draw(st.sampled_from(",;")).join, [header, *rows]))
 
 
-def meaning(text):
+def meaning(text, decimal=None):
     try:
         table = delimited.read_delimited("file", io.BytesIO(text.encode()), Reading("label"))
-        read = cells.read_cells([table], list(table.titles), None)
+        read = cells.read_cells([table], list(table.titles), decimal)
     except InputError as error:
         return error.problems
     found = [(each.numbers.tobytes(), each.spread(each.words, None).tolist()) for each in read.values()]
@@ -48,6 +48,23 @@ def test_the_short_ways_change_no_cell_and_no_refusal(text):
         mock.patch.object(cells, "plain_columns", return_value={}),
     ):
         assert meaning(text) == quick
+
+
+NUMBER_LIKE = st.from_regex(r"[+-]?0{0,18}[0-9]{0,2}\.?[0-9]{0,4}([eE][+-]?0{0,4}[0-9])?", fullmatch=True)
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(NUMBER_LIKE)
+@example("0000000000000001")
+@example("1E0005")
+@example("2.5e-0001")
+def test_with_a_stated_mark_no_cell_decides_how_another_is_read(cell):
+    """Row privacy rests on this. A word at the top sends the column the thorough way."""
+    read = set()
+    for top in ("0.5", "1", "word"):
+        _, _, ((numbers, words), _) = meaning(f"x,label\n{top},0\n" + "2,1\n" * 40 + f"{cell},1", ".")
+        read.add((numbers[-8:], words[-1]))
+    assert len(read) == 1
 
 
 def test_a_clean_file_takes_the_short_ways():

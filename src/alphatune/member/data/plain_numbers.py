@@ -20,6 +20,8 @@ from alphatune.member.data.typed import EXACT
 _PLAIN = r"-?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]{1,3})?"
 _SHOWS_POINT = r"-?0\..*|.*\.([0-9]{1,2}|[0-9]{4,})([eE].*)?"
 """The point in 1.234 may stand between thousands, and so shows nothing."""
+_CAST_BUT_A_WORD = r"[0-9]{16,}|.*[eE][+-]?[0-9]{4,}"
+"""Arrow casts a long code with leading zeros, or one such as 1E0005, and the thorough reading does not."""
 _GAPS = ("", "NA", "?", "NULL", "null", "N/A", "NaN", "nan")
 _FIRST_ROWS = 32
 _LONGEST_INTEGER = 15
@@ -67,8 +69,9 @@ def _read(
         return {name: column for each in apart for name, column in each.items()} if len(texts) > 1 else {}
     numbers, gaps = (numbers + 0.0).reshape(shape), gaps.reshape(shape)
     is_sound = ((np.abs(numbers) < EXACT) | (gaps >= 0)).all(axis=1)
+    is_sound[_codes_taken_for_numbers(cells, numbers.ravel()) // numbers.shape[1]] = False
     if not shows_point.all():
-        is_sound &= shows_point | _are_short_without_points(cells, len(texts))
+        is_sound &= shows_point | _have_no_points(cells, len(texts))
     names, is_gappy, found = list(texts), gaps.max(axis=1) >= 0, dict[str, PlainColumn]()
     for place in np.flatnonzero(is_sound).tolist():
         codes, words = _renumbered(gaps[place]) if is_gappy[place] else (gaps[place], ())
@@ -101,10 +104,26 @@ def _renumbered(codes: NDArray[Any]) -> tuple[NDArray[Any], tuple[str, ...]]:
     return renumbered.take(codes), tuple(words)
 
 
-def _are_short_without_points(cells: pa.Array, columns: int) -> NDArray[Any]:
+def _codes_taken_for_numbers(cells: pa.Array, numbers: NDArray[Any]) -> NDArray[Any]:
+    """Their places. Matching every cell is slow, so only long whole numbers and exponents are matched."""
+    content, bounds = _characters(cells)
+    is_suspect = (np.diff(bounds) > _LONGEST_INTEGER) & (numbers == np.floor(numbers))
+    if b"e" in content or b"E" in content:
+        exponents = np.flatnonzero(np.frombuffer(content.lower(), np.uint8) == ord("e"))
+        is_suspect[np.searchsorted(bounds, exponents, "right") - 1] = True
+    suspects = np.flatnonzero(is_suspect)
+    return suspects[matching(cells.take(suspects), _CAST_BUT_A_WORD)] if len(suspects) else suspects
+
+
+def _have_no_points(cells: pa.Array, columns: int) -> NDArray[Any]:
     """Searching each column's characters as one text is several times as fast as searching its cells."""
+    content, bounds = _characters(cells)
+    spans = pairwise(bounds[:: len(cells) // columns].tolist())
+    return np.array([content.find(b".", *span) < 0 for span in spans])
+
+
+def _characters(cells: pa.Array) -> tuple[bytes, NDArray[Any]]:
+    """The cells as one text, and the bounds between them in it."""
     _, offsets, characters = cells.buffers()
-    ends = np.frombuffer(offsets, np.int64, cells.offset + len(cells) + 1)[cells.offset :]
-    content, bounds = characters.to_pybytes(), ends[:: len(cells) // columns].tolist()
-    has_point = np.array([content.find(b".", *pair) >= 0 for pair in pairwise(bounds)])
-    return np.asarray(~has_point & (np.diff(ends).reshape(columns, -1).max(axis=1) <= _LONGEST_INTEGER))
+    bounds = np.frombuffer(offsets, np.int64, cells.offset + len(cells) + 1)[cells.offset :]
+    return characters[bounds[0] : bounds[-1]].to_pybytes(), bounds - bounds[0]
