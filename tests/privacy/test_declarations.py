@@ -91,6 +91,15 @@ def test_no_row_may_decide_how_the_others_are_read(tmp_path):
     assert "column 'colour' has no declared category in 200 rows" in stated.owner_warnings[0]
 
 
+def test_no_label_of_an_image_may_decide_how_the_others_are_read():
+    task = {"label": "y", "kind": "regression", "model": "linear", "image_size": 4, "ranges": {"y": [0, 4]}}
+    pixels = np.random.default_rng(0).integers(0, 255, (60, 4, 4, 3), dtype=np.uint8)
+    table = rows(0, 60)[[]].assign(image=list(pixels), y=["1,5", *(f"1.{500 + row}" for row in range(59))])
+    stated = {"data": table, "decimal": "."}
+    (found,) = problems(lambda: market({"task": task}, a={"data": table}, b=stated))
+    assert found.startswith("members.a.decimal")
+
+
 @pytest.mark.parametrize("keys", [{"task.model": Observed}, {"task.loss": Counting}])
 def test_code_that_keeps_something_of_the_rows_that_it_trains_on_at_home_is_refused(keys):
     assert "keeps something of the rows" in problems(lambda: market(keys))[0]

@@ -1,6 +1,7 @@
 """Reading a private member's data against what the terms declare, and the profile that says no more."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -41,17 +42,17 @@ def read(name: str, config: MemberConfig, terms: Terms, folder: Path, problems: 
             f"members.{name}.encoding: under [privacy] no row may decide how the others are read; set it to "
             f'"{guess}" if that is right'
         )
-    if not config.decimal and FORMS[data.profile.form].reads_cells:
-        try:
-            pointed = config.model_copy(update={"decimal": "."})
-            plain = open_data(name, pointed, task, terms.seed, folder=folder).profile
-        except InputError:
-            plain = None
-        if not plain or plain.fingerprint != data.profile.fingerprint:
-            problems.add(
-                f"members.{name}.decimal: under [privacy] no row may decide how the others are read; set it "
-                'to "," if that is the decimal mark'
-            )
+    if config.decimal:
+        return data
+    # Labels and groups are cells in every form. The fingerprint may miss a group, so this reading is kept.
+    with suppress(InputError):
+        plain = open_data(name, config.model_copy(update={"decimal": "."}), task, terms.seed, folder=folder)
+        if plain.profile.fingerprint == data.profile.fingerprint:
+            return plain
+    problems.add(
+        f"members.{name}.decimal: under [privacy] no row may decide how the others are read; set it "
+        'to "," if that is the decimal mark'
+    )
     return data
 
 
