@@ -178,6 +178,13 @@ def test_no_outer_product_passes_the_clip_however_its_factors_are_scaled(left, r
     assert clipping.clipped_sum([piece], 0.5).norm() <= 0.5001
 
 
+def test_a_long_gradient_does_not_pass_the_clip_by_rounding():
+    """In single precision the small squares would vanish beside the large ones."""
+    gradient = torch.full((1, 2**22), 0.024)
+    gradient[0, :32] = 100
+    assert clipping.clipped_sum([gradient], 3.0).double().norm() <= 3.00001
+
+
 def test_a_factor_too_small_for_single_precision_is_not_rounded_up():
     piece = clipping.Outer(torch.tensor([[1e15]]), torch.tensor([[4e30]]))
     assert clipping.clipped_sum([piece], 3.0).norm() <= 3

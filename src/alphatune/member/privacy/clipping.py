@@ -48,14 +48,11 @@ def clipped_sum(pieces: Sequence[Piece], clip: float) -> Tensor:
 
 
 def _lengths(piece: Piece) -> Tensor:
-    lengths: Tensor
+    """Single precision would lose a long vector's small entries, or round a tiny factor's length to 0."""
     if isinstance(piece, Outer):
-        # In single precision a tiny factor's length would round to 0, and so hide a huge factor.
-        left, right = (vector_norm(each, dim=1, dtype=torch.float64) for each in (piece.left, piece.right))
-        lengths = left * right
-    else:
-        lengths = vector_norm(_flat(piece), dim=1)
-    return lengths.double()
+        return _lengths(piece.left) * _lengths(piece.right)
+    lengths: Tensor = vector_norm(_flat(piece), dim=1, dtype=torch.float64)
+    return lengths
 
 
 def _weighted_sum(piece: Piece, factors: Tensor, kept: slice | Tensor) -> Tensor:
