@@ -248,6 +248,19 @@ def test_private_budgets_add_up(tmp_path):
     assert "up to ε = 4 " in (second.directory / "statements/a.html").read_text()
 
 
+def test_a_private_market_does_not_hide_that_its_own_start_had_no_privacy(earlier, tmp_path):
+    def private(source, names):
+        keys = KEYS | {"rounds": 2, "privacy": {"epsilon": 2}, "appraisal": {"folds": 1, "rounds": 2}}
+        members = {name: quarter(seed) for seed, name in enumerate(names)}
+        return alphatune.Market(members=members, task={"start_from": source}, **keys)
+
+    between = alphatune.run(private(earlier, "xy"), tmp_path)
+    with pytest.raises(InputError, match=r"had no \[privacy\].* rows of a whatever"):
+        private(between, "ax")
+    said = continuing.description(private(between, "xy").terms)
+    assert "covers this market alone" in said and "up to ε" not in said
+
+
 def test_init_advises_a_command_that_leaves_the_earlier_run_alone(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(RELEASED / "recommended", "run")

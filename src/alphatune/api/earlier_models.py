@@ -82,6 +82,7 @@ def _delivered_in(folder: Path) -> EarlierModel:
         market=terms.name,
         ledger=state.head.digest,
         spent=_spent_on(terms),
+        unprotected=_unprotected(terms, state.cleared.took_part),
     )
     return EarlierModel(start=start.at(folder / files.MODEL), data_schema=schema)
 
@@ -97,7 +98,12 @@ def _in_file(path: Path) -> EarlierModel:
 
 
 def _spent_on(terms: Terms) -> Budget | None:
-    if not terms.privacy:
+    earlier = terms.task.start.spent if terms.task.start else Budget(epsilon=0, delta=0)
+    if not (terms.privacy and earlier):
         return None
-    earlier = (terms.task.start.spent if terms.task.start else None) or Budget(epsilon=0, delta=0)
     return Budget(epsilon=terms.privacy.epsilon + earlier.epsilon, delta=terms.privacy.delta + earlier.delta)
+
+
+def _unprotected(terms: Terms, took_part: tuple[str, ...]) -> tuple[str, ...]:
+    earlier = terms.task.start.unprotected if terms.task.start else ()
+    return earlier if terms.privacy else tuple(dict.fromkeys((*earlier, *took_part)))

@@ -131,12 +131,12 @@ def _problems(earlier: EarlierModel, start: Start, terms: Terms) -> Iterator[str
             f'task.model: the earlier model is "{start.model}", and its weights do not fit "{model}". Name '
             "the same model, or remove task.start_from to start afresh"
         )
-    took_part = [name for name in earlier.start.holders or () if name in terms.members]
+    unprotected = [name for name in start.unprotected if name in terms.members]
     if terms.privacy and start.owner:
         yield "task.start_from: a member's own model is trained without noise, which [privacy] forbids"
-    elif terms.privacy and start.ledger and not start.spent and took_part:
+    elif terms.privacy and unprotected:
         yield (
-            f"task.start_from: the earlier market had no [privacy], so its model may show the rows of "
-            f"{listing(took_part, 5)} whatever this one spends. Start afresh, or, if those rows need no "
+            f"task.start_from: an earlier market had no [privacy], so the model may show the rows of "
+            f"{listing(unprotected, 5)} whatever this one spends. Start afresh, or, if those rows need no "
             "protection, name the model's file in place of its directory"
         )

@@ -32,7 +32,9 @@ class Start(Frozen):
     ledger: Sha256 | None = None
     """The name and the final hash of the market that delivered it. A lone model file has neither."""
     spent: Budget | None = None
-    """The budgets of the private markets that made it, added up."""
+    """The budgets of the markets that made it, added up. It is None if any of them recorded none."""
+    unprotected: tuple[str, ...] = ()
+    """The members that took part in one of those markets without privacy."""
 
     _file: Path | None = PrivateAttr(default=None)
 
