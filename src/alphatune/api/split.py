@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from alphatune.api.shares import Shares, at_random, by_class, by_dirichlet
 from alphatune.errors import InputError
 from alphatune.mechanism.randomness import stream
+from alphatune.records.files import DEVICE_NAMES
 from alphatune.schema import fold, natural
 from alphatune.terms.keys import MAX_MEMBERS
 
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
 
 MISSING_OWNER = "(missing)"
 _WAYS = ("class", "dirichlet", "column", "random")
-_DEVICES = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ def _file_names(owners: list[str]) -> list[str]:
     names: list[str] = []
     for owner in owners:
         stem = re.sub(r"\W+", "-", owner)[:50].strip("-") or "member"
-        stem = f"{stem}-member" if _DEVICES.fullmatch(stem) else stem
+        stem = f"{stem}-member" if DEVICE_NAMES.fullmatch(stem) else stem
         spare = (stem, *(f"{stem}-{number}" for number in range(2, len(names) + 2)))
         names.append(next(name for name in spare if name not in names))
     return names

@@ -39,7 +39,7 @@ def rehearse(
     """`market` is `file` with `settings`, which each node reads for itself."""
     market = continued_in(market, out)
     placed, out = resolved(market).bids(bids), out.absolute()
-    homes = {name: out / files.MEMBERS / files.slug(name) for name in market.terms.members}
+    homes = {name: files.home_of(out, name) for name in market.terms.members}
     if not (keys := _prepare(market, placed, out, homes)):
         return read_state(out)
     with tempfile.TemporaryDirectory(prefix="alphatune-") as scratch, ExitStack() as stack:

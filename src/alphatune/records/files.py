@@ -33,10 +33,13 @@ PINNED = "pinned.json"
 SENT = "sent.jsonl"
 PRIVACY = "privacy"
 
+DEVICE_NAMES = re.compile(r"con|prn|aux|nul|(com|lpt)\d", re.IGNORECASE)
+"""Windows allows no file of these names."""
+
 
 def slug(name: str) -> str:
     """A member's name as a file name: itself if it is plain, and otherwise made plain and kept distinct."""
-    if re.fullmatch(r"[a-z0-9][a-z0-9_-]*", name) and not re.fullmatch(r"con|prn|aux|nul|(com|lpt)\d", name):
+    if re.fullmatch(r"[a-z0-9][a-z0-9_-]*", name) and not DEVICE_NAMES.fullmatch(name):
         return name
     plain = re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-")[:40] or "member"
     return f"{plain}~{hashlib.sha256(name.encode()).hexdigest()[:8]}"

@@ -103,8 +103,12 @@ def share_of(share: Fraction, whole: Decimal) -> str:
     return f"{to_precise(share).scaleb(2, PRECISE):.{decimals}f}%"
 
 
+def is_percentage(metric: str) -> bool:
+    return metric == "accuracy"
+
+
 def score(value: float | None, metric: str) -> str:
-    return percent(value) if metric == "accuracy" and value is not None else number(value)
+    return percent(value) if is_percentage(metric) and value is not None else number(value)
 
 
 def size(count: float) -> str:

@@ -6,7 +6,7 @@ from alphatune.records.flags import tuning_metric
 from alphatune.records.store import read_agreement
 from alphatune.report.notation import amount, leading_metrics, metric_name, model_name, percent, score
 from alphatune.report.sweep_point import SweepPoint
-from alphatune.report.tables import Cell, Row, Table, bid_cell, payment_cell
+from alphatune.report.tables import Row, Table, bid_cell, payment_cell, score_cell
 from alphatune.terms import Metric, Terms
 
 
@@ -22,13 +22,8 @@ def table(terms: Terms, points: Sequence[SweepPoint]) -> Table:
     metrics = [metric.name for metric in shown_metrics(terms, points)]
 
     def scores(point: SweepPoint, model: str) -> Row:
-        errors = {metric: point.score_errors[model].get(metric) for metric in metrics}
-        return [
-            Cell(
-                score(point.scores[model].get(name), name), "" if error is None else f"± {score(error, name)}"
-            )
-            for name, error in errors.items()
-        ]
+        values, errors = point.scores[model], point.score_errors[model]
+        return [score_cell(values.get(name), errors.get(name), name) for name in metrics]
 
     rows: list[Row] = [
         [

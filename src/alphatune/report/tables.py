@@ -4,7 +4,7 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-from alphatune.report.notation import amount, named, net
+from alphatune.report.notation import amount, named, net, score
 
 MOST_ROWS = 25
 """A member's own pages list no more than this many others, so that they stay small in any market."""
@@ -60,6 +60,11 @@ def bid_cell(bid: Decimal) -> Cell:
 
 def payment_cell(payment: Decimal, note: str = "") -> Cell:
     return Cell(net(payment), note, "pays" if payment > 0 else "receives" if payment < 0 else "")
+
+
+def score_cell(value: float | None, error: float | None, metric: str) -> Cell:
+    """A score over its standard error."""
+    return Cell(score(value, metric), "" if error is None else f"± {score(error, metric)}")
 
 
 def for_terminal(members: Sequence[str]) -> Sequence[str]:

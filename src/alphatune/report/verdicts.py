@@ -9,7 +9,7 @@ from typing import Literal
 from alphatune.protocol.messages import Assessment
 from alphatune.records.flags import measurably_beats, tuning_metric
 from alphatune.report.notation import USABLE_MODELS, metric_name, model_name, score
-from alphatune.report.tables import Cell, Table
+from alphatune.report.tables import Cell, Table, score_cell
 from alphatune.terms import Metric, Terms
 
 Verdict = Literal["better", "no different", "worse", "undefined"]
@@ -108,16 +108,9 @@ class Scores:
         declared = {keys.metric: keys.objective for keys in (terms.appraisal, terms.tuning)}
 
         def row(metric: Metric) -> list[str | Cell]:
-            noise = {model: errors[model].get(metric.name) for model in models}
-            notes = {
-                m: "" if error is None else f"± {score(error, metric.name)}" for m, error in noise.items()
-            }
-            cells = [Cell(self.written(model, metric), notes[model]) for model in models]
-            return [
-                metric_name(metric.name),
-                *cells,
-                *(verdict_cell(self.against(r, metric)) for r in rivals),
-            ]
+            name = metric.name
+            cells = [score_cell(scores[model].get(name), errors[model].get(name), name) for model in models]
+            return [metric_name(name), *cells, *(verdict_cell(self.against(r, metric)) for r in rivals)]
 
         verdicts = [f"{model_name(terms, self.final)} against {model_name(terms, rival)}" for rival in rivals]
         rows = [row(declared.get(name) or Metric.named(name)) for name in scores[self.final]]

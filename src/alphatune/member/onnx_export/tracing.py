@@ -15,6 +15,7 @@ from alphatune.member.learning.kinds import KINDS
 from alphatune.member.learning.kinds.base import Thresholds
 from alphatune.member.learning.network import Network
 from alphatune.member.learning.thresholds import applies_to
+from alphatune.member.onnx_export.base import INSTEAD
 from alphatune.member.onnx_export.graph import OPSET
 from alphatune.problems import gist
 from alphatune.schema import Schema
@@ -73,8 +74,7 @@ def trace(predictor: Predictor, inputs: Tensor) -> onnx.ModelProto:
     except Exception as error:
         raise InputError(
             f"torch cannot write this model as ONNX ({gist(error.__cause__ or error)}). Its `forward` must "
-            "not branch on the values or the number of its rows, nor leave torch. The model file itself "
-            "serves with `alphatune predict`"
+            f"not branch on the values or the number of its rows, nor leave torch. {INSTEAD}"
         ) from error
     assert program
     model: onnx.ModelProto = program.model_proto

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from alphatune.protocol.messages import Assessment
 from alphatune.records.flags import MEASURABLE
 from alphatune.report.figures.axis import Axis, spanning
-from alphatune.report.notation import USABLE_MODELS
+from alphatune.report.notation import USABLE_MODELS, is_percentage
 from alphatune.terms import Metric
 
 
@@ -42,7 +42,7 @@ def _panel(assessments: Mapping[str, Assessment], metric: Metric) -> Intervals:
     }
     ends = (end for marks in rows.values() for mark in marks for end in (mark.low, mark.high))
     models = [model for model in USABLE_MODELS if any(model in own.scores for own in assessments.values())]
-    return Intervals(metric, spanning(ends, shares=metric.name == "accuracy"), rows, models)
+    return Intervals(metric, spanning(ends, shares=is_percentage(metric.name)), rows, models)
 
 
 def interval(score: float, error: float | None, metric: Metric) -> tuple[float, float]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from alphatune.report.figures.axis import Axis
 from alphatune.report.figures.intervals import interval
 from alphatune.report.figures.lines import Chart, Series, vertical
-from alphatune.report.notation import amount, direction, metric_name, model_name
+from alphatune.report.notation import amount, direction, is_percentage, metric_name, model_name
 from alphatune.report.sweep_point import SweepPoint
 from alphatune.report.sweeps import shown_metrics
 from alphatune.terms import Metric, Terms
@@ -27,7 +27,7 @@ def charts(terms: Terms, points: Sequence[SweepPoint]) -> list[Chart]:
             chart(
                 f"Test {metric_name(metric.name)} ({direction(metric)})",
                 _scores(terms, points, metric),
-                shares=metric.name == "accuracy",
+                shares=is_percentage(metric.name),
                 from_zero=False,
             )
             for metric in shown_metrics(terms, points)
