@@ -5,7 +5,6 @@ import tempfile
 import zipfile
 
 import numpy as np
-import pandas as pd
 import pyarrow.csv
 import pytest
 import torch
@@ -13,6 +12,7 @@ from scipy import sparse
 
 from alphatune.api.split import split
 from alphatune.member.data import prepare_inputs
+from alphatune.member.data.readers import workbooks
 from alphatune.terms import MemberConfig
 from tests.data.consortium import agreed, hold, patients, refusal, whole
 from tests.data.test_reading import CLEAN, assert_reads_as_clean, saved, text
@@ -160,14 +160,14 @@ def test_reading_needs_no_temporary_folder(tmp_path, monkeypatch):
     assert_reads_as_clean(saved(tmp_path, gzip.compress(text().encode()), "a.csv.gz"))
 
 
-@pytest.mark.parametrize(("module", "reader"), [(pyarrow.csv, "read_csv"), (pd, "read_excel")])
+@pytest.mark.parametrize(("module", "reader"), [(pyarrow.csv, "read_csv"), (workbooks, "_grids")])
 def test_an_interruption_is_not_blamed_on_the_file(module, reader, tmp_path, monkeypatch):
     def interrupt(*args, **options):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(module, reader, interrupt)
     with pytest.raises(KeyboardInterrupt):
-        hold(saved(tmp_path, text(), "a.xlsx" if module is pd else "a.csv"))
+        hold(saved(tmp_path, text(), "a.xlsx" if module is workbooks else "a.csv"))
 
 
 @pytest.mark.parametrize("name", ["a.csv.zst", "parts", "a.data", "a.feather"])
