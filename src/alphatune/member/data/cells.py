@@ -152,7 +152,9 @@ class _Draft:
         if not rest.any():
             return _Draft(typed, codes, None, None, single)
         distinct = _as_text(column if rest.all() else column[rest]).dictionary_encode()
-        codes[rest], texts = np.asarray(distinct.indices), _folded(distinct.dictionary)
+        # Before 3.1, pandas compares words only up to a NUL, so that one cell could stand for others.
+        spelt = distinct.dictionary if format_1 else pc.replace_substring(distinct.dictionary, "\0", " ")
+        codes[rest], texts = np.asarray(distinct.indices), _folded(spelt)
         return _Draft(typed, codes, texts, Numerals.read(texts), single)
 
     @property
