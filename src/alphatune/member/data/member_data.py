@@ -84,13 +84,14 @@ def open_data(
     seed: int,
     recorded: str | None = None,
     folder: Path = Path(),
+    rows_apart: bool = False,
 ) -> MemberData:
     """Read a member's sources. The split depends on the seed and the name, never on the other members.
 
     `recorded` is the data's fingerprint in a run that is being continued. The path of a pretrained
-    model starts from `folder`.
+    model starts from `folder`. With `rows_apart`, no row bears on how another is read.
     """
-    how = sources.readings(config, task, folder)
+    how = sources.readings(config, task, folder, rows_apart)
     try:
         data = _open(name, config, task, seed, how)
     except InputError:
@@ -136,6 +137,8 @@ def _open(
 ) -> MemberData:
     problems = Problems()
     given = sources.read_sources(name, config, how)
+    if how["train"].rows_apart:
+        given = {split: table.with_dates_as_text() for split, table in given.items()}
     given, task = cut_into_passages(given, task, how["train"], problems)
     given, task = unpack_array_labels(given, task)
     form, names = sources.layout(list(given.values()), task)

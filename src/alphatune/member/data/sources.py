@@ -22,7 +22,9 @@ from alphatune.terms import MemberConfig, TaskTerms
 _KEYS: dict[Split, str] = {"train": "data", "validation": "validation", "test": "test"}
 
 
-def readings(config: MemberConfig, task: TaskTerms, folder: Path) -> dict[Split, Reading]:
+def readings(
+    config: MemberConfig, task: TaskTerms, folder: Path, rows_apart: bool = False
+) -> dict[Split, Reading]:
     """How to read the source of each split for which the member gives one."""
     reading = Reading(
         task.label_columns[0],
@@ -37,6 +39,7 @@ def readings(config: MemberConfig, task: TaskTerms, folder: Path) -> dict[Split,
         weight=task.weight,
         by_line=task.facts.is_language_model,
         folder=folder,
+        rows_apart=rows_apart,
     )
     return {
         split: reading for split, key in _KEYS.items() if split == "train" or getattr(config, key) is not None

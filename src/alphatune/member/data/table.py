@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Literal
@@ -42,6 +42,8 @@ class Reading:
     """Whether a .txt file is plain text with one row on each line, and not a table."""
     folder: Path = Path()
     """The folder from which the path of a pretrained model starts, which is that of the market file."""
+    rows_apart: bool = False
+    """Whether no row may bear on how another is read, as privacy demands."""
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -96,6 +98,14 @@ class Table:
             if isinstance(each, pd.arrays.ArrowStringArray)
         }
 
+    def with_dates_as_text(self) -> "Table":
+        """Spell each typed date alone. Pandas would give every date in a column a time if one had any."""
+        frame = self.frame.copy(deep=False)
+        dated = [name for name, dtype in frame.dtypes.items() if _holds_dates(dtype)]
+        for name in dated:
+            frame[name] = frame[name].astype(object).map(_spell_date, na_action="ignore")
+        return replace(self, frame=frame) if dated else self
+
     def place(self, row: int) -> str:
         where = self.frame.index[row]
         return f"{self.origin}, {where}" if isinstance(where, str) else f"{self.origin}, row {where}"
@@ -134,6 +144,14 @@ def arrow_texts(column: "pd.Series[Any]") -> pa.Array:
     )
     texts = texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
     return texts.cast(pa.large_string()).fill_null("") if texts.null_count else texts
+
+
+def _holds_dates(dtype: Any) -> bool:
+    return bool((dtype.categories.dtype if isinstance(dtype, pd.CategoricalDtype) else dtype).kind == "M")
+
+
+def _spell_date(date: object) -> str:
+    return str(date).removesuffix(" 00:00:00")
 
 
 def check_width(origin: str, width: int) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +35,8 @@ def read(name: str, config: MemberConfig, terms: Terms, folder: Path, problems: 
     task, pinned = terms.task, terms.task.pinned_schema
     classes = task.classes or ({name: (name,) for name in pinned.classes} if pinned else None)
     task = task.model_copy(update={"categorical": (*task.categorical, *task.categories), "classes": classes})
-    data = open_data(name, config, task, terms.seed, folder=folder)
+    opened = partial(open_data, name, task=task, seed=terms.seed, folder=folder, rows_apart=True)
+    data = opened(config)
     problems.add(*_undeclared(name, data.profile, task))
     if guess := data.profile.guessed_encoding:
         problems.add(
@@ -46,7 +47,7 @@ def read(name: str, config: MemberConfig, terms: Terms, folder: Path, problems: 
         return data
     # Labels and groups are cells in every form. The fingerprint may miss a group, so this reading is kept.
     with suppress(InputError):
-        plain = open_data(name, config.model_copy(update={"decimal": "."}), task, terms.seed, folder=folder)
+        plain = opened(config.model_copy(update={"decimal": "."}))
         if plain.profile.fingerprint == data.profile.fingerprint:
             return plain
     problems.add(

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -53,7 +54,8 @@ def read_items(
     with seeded(0):  # Random transforms would otherwise change the fingerprint each time.
         for index in range(len(dataset)):
             try:
-                item = _understand(dataset[index], reading)
+                with seeded(index) if reading.rows_apart else nullcontext():
+                    item = _understand(dataset[index], reading)
                 if index == 0:
                     first = item.input
                 _check_input(item.input, first)
