@@ -261,6 +261,15 @@ def test_a_private_market_does_not_hide_that_its_own_start_had_no_privacy(earlie
     assert "covers this market alone" in said and "up to ε" not in said
 
 
+def test_a_members_own_model_does_not_reach_its_private_market_through_another(earlier, tmp_path):
+    task = {"start_from": earlier / "members/a/personal.safetensors", "start_owner": "a"}
+    members = {"a": {"data": quarter(0), "ask": "900"}, "x": quarter(1), "y": quarter(2)}
+    between = alphatune.run(alphatune.Market(members=members, task=task, **KEYS), tmp_path)
+    assert "a" not in between.took_part
+    with pytest.raises(InputError, match=r"had no \[privacy\].* rows of a whatever"):
+        market(between, {"privacy.epsilon": 3}, names="az")
+
+
 def test_init_advises_a_command_that_leaves_the_earlier_run_alone(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(RELEASED / "recommended", "run")

@@ -105,5 +105,6 @@ def _spent_on(terms: Terms) -> Budget | None:
 
 
 def _unprotected(terms: Terms, took_part: tuple[str, ...]) -> tuple[str, ...]:
-    earlier = terms.task.start.unprotected if terms.task.start else ()
+    start = terms.task.start
+    earlier = (*start.unprotected, *filter(None, [start.owner])) if start else ()
     return earlier if terms.privacy else tuple(dict.fromkeys((*earlier, *took_part)))

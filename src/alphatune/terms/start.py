@@ -34,7 +34,7 @@ class Start(Frozen):
     spent: Budget | None = None
     """The budgets of the markets that made it, added up. It is None if any of them recorded none."""
     unprotected: tuple[str, ...] = ()
-    """The members that took part in one of those markets without privacy."""
+    """The members that took part in one of those markets without privacy, or whose own model began one."""
 
     _file: Path | None = PrivateAttr(default=None)
 
