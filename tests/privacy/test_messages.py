@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import signal
+import tempfile
 from collections import Counter
 
 import pytest
@@ -15,6 +17,7 @@ from alphatune.protocol import codec
 from alphatune.protocol import messages as m
 from alphatune.protocol.federation import Key, Task
 from benchmarks import cheats
+from tests.markets import command
 from tests.privacy.private_markets import ask, market, member, rows
 
 PUBLIC = {
@@ -122,6 +125,23 @@ def test_an_audit_replays_a_private_member_spends_nothing_and_writes_no_count_of
     assert found.replayed and not found.difference and not found.copies
     assert found.private_copies.rows == 400 and "repeats" not in found.model_dump_json()
     assert log_of(run[0], "b") == before
+
+
+def test_an_audit_that_is_told_to_stop_leaves_no_copy_of_the_secret(run, tmp_path, monkeypatch, capsys):
+    def stop(*args):
+        assert [*tmp_path.rglob("secret")]
+        signal.raise_signal(signal.SIGTERM)
+
+    audit, private = alphatune.audit, market({"members.b.epsilon": 4})
+    monkeypatch.setattr(alphatune, "audit", lambda folder, *args, **keys: audit(folder, private, "b"))
+    monkeypatch.setattr("alphatune.auditing.stand_in.StandIn.replies", stop)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    before = signal.signal(signal.SIGTERM, lambda *args: pytest.fail("the audit would have been killed"))
+    try:
+        assert command(capsys, "audit", run[0].directory, "market.toml")[0] == 130
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    assert not [*tmp_path.rglob("secret")]
 
 
 def test_the_exit_refuses_a_field_that_is_not_listed_and_a_sum_that_is_not_logged(tmp_path):

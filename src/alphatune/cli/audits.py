@@ -1,5 +1,6 @@
 """The commands that audit a market, and that check somebody else's finding."""
 
+import signal
 from pathlib import Path
 from typing import Annotated
 
@@ -40,6 +41,8 @@ def audit(
         return
     if out and (out.exists() or not out.absolute().parent.is_dir()):
         raise InputError(f"--out {out}: give the name of a new file in a folder that exists")
+    # An audit that is told to stop must remove its scratch folder, which has a private member's secret.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     finding = alphatune.audit(
         folder,
         market,
