@@ -1,8 +1,10 @@
 """The base of every value that is validated, sent or stored, and how its fields keep their stored form."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from alphatune import interrupts
 
 
 class Frozen(BaseModel):
@@ -16,6 +18,10 @@ class Frozen(BaseModel):
         validate_by_name=True,
         serialize_by_alias=True,
     )
+
+    if not TYPE_CHECKING:  # The signatures stay the same, but mypy would take these for fields.
+        model_dump = interrupts.held(BaseModel.model_dump)
+        model_dump_json = interrupts.held(BaseModel.model_dump_json)
 
 
 def stored_as(name: str) -> Any:

@@ -8,6 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from alphatune import interrupts
 from alphatune.api import private_runs
 from alphatune.api.market import Market, resolved
 from alphatune.api.publishing import publish, publish_previews
@@ -99,7 +100,8 @@ def open_local(market: Market, workers: int | None = 1, *continued: Path | None)
     context = replace(
         context, owner_warnings=tuple(w for member in members.values() for w in member.warnings)
     )
-    with Pool(engine, context, configs, plugins, workers, time.perf_counter() - began) as pool:
+    busy_seconds = time.perf_counter() - began
+    with interrupts.watched(), Pool(engine, context, configs, plugins, workers, busy_seconds) as pool:
         yield LocalRun(market, engine, replace(context, federation=pool), rule)
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import PrivateAttr
 
+from alphatune import interrupts
 from alphatune.api.market import Market, StrPath
 from alphatune.api.models import HasModels
 from alphatune.api.publishing import every_page
@@ -92,6 +93,7 @@ def load(out: StrPath) -> Result:
     return result_of(Path(out), state)
 
 
+@interrupts.watched()
 def verify(out: StrPath, rule: str | Settle | None = None) -> Verification:
     """Check a run directory against its ledger. Raises `VerificationError` at the first difference.
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from alphatune import interrupts
 from alphatune.api.market import Market, Resolved, StrPath, continued_in, resolved
 from alphatune.auditing import members, merges
 from alphatune.auditing.finding import Differs, Finding, MemberFinding, OperatorFinding
@@ -27,6 +28,7 @@ from alphatune.terms.spelling import suggestion
 _KEEP = 'set audit.keep = "{}" before the next market begins'
 
 
+@interrupts.watched()
 def audit(
     out: StrPath,
     market: Market | StrPath,

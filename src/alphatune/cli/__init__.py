@@ -1,6 +1,6 @@
 """The command line: it parses arguments and calls the public API.
 
-Exit status is 0, 2 for bad input, and 1 for a failed run or verification.
+Exit status is 0, 2 for bad input, 1 for a failed run or verification, and 130 after Ctrl-C.
 """
 
 import atexit
@@ -13,6 +13,7 @@ from collections.abc import Callable
 
 import typer
 
+from alphatune import interrupts
 from alphatune.cli import audits, consortia, files, markets, members, models
 from alphatune.cli.stderr import say
 from alphatune.errors import OUT_OF_MEMORY, AlphatuneError, InputError
@@ -95,7 +96,10 @@ def main(args: list[str] | None = None) -> None:
 
 def _run(args: list[str] | None) -> None:
     try:
-        app(args, prog_name="alphatune")
+        with interrupts.watched():
+            app(args, prog_name="alphatune")
+    except KeyboardInterrupt:
+        sys.exit(130)
     except InputError as error:
         _fail(2, *error.problems)
     except AlphatuneError as error:

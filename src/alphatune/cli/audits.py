@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 import alphatune
+from alphatune import interrupts
 from alphatune.cli.options import MarketFile, RunDirectory, Settings, parse_settings
 from alphatune.errors import InputError
 
@@ -42,7 +43,7 @@ def audit(
     if out and (out.exists() or not out.absolute().parent.is_dir()):
         raise InputError(f"--out {out}: give the name of a new file in a folder that exists")
     # An audit that is told to stop must remove its scratch folder, which has a private member's secret.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, interrupts.interrupt)
     finding = alphatune.audit(
         folder,
         market,

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from alphatune import interrupts
 from alphatune.cli import parties
 from alphatune.cli.options import Bids, MarketFile, Out, Settings, parse_bids, parse_settings, read_market
 from alphatune.cli.parties import Locked, Name, Remove, require_flare
@@ -159,7 +160,7 @@ def rehearse(market: MarketFile, out: Out, bids: Bids = None, settings: Settings
     from alphatune.cli.markets import show_result
     from alphatune.deployment import rehearsal
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, interrupts.interrupt)
     state = rehearsal.rehearse(checked, market, settings or [], parse_bids(bids), out)
     show_result(result.result_of(folder, state), out)
 

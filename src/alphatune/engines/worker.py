@@ -18,6 +18,7 @@ from typing import IO
 
 import torch
 
+from alphatune import interrupts
 from alphatune.engines import worker_process
 from alphatune.engines.worker_process import Batch, Replies, WorkerSetup, read_message, write_message
 from alphatune.frozen import Frozen
@@ -45,7 +46,7 @@ class Worker:
     @staticmethod
     def forked(members: Mapping[str, Member]) -> "Worker":
         (their_tasks, tasks), (replies, their_replies) = _wide_pipe(), _wide_pipe()
-        with their_tasks, their_replies, warnings.catch_warnings():
+        with their_tasks, their_replies, warnings.catch_warnings(), interrupts.held:
             # Python warns of any thread, even of an allocator's, which is ready for a fork.
             warnings.simplefilter("ignore", DeprecationWarning)
             if not (pid := os.fork()):

@@ -1,0 +1,111 @@
+import os
+import signal
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
+
+import pytest
+
+import alphatune
+from alphatune import cli, interrupts
+from alphatune.engines import pool
+from alphatune.engines.worker import Worker
+from tests.markets import market_file, outcome
+
+
+@pytest.fixture(autouse=True)
+def terminal():
+    """A shell ignores Ctrl-C for a job in the background, which these tests may be."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    sys.setprofile(None)
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    path = market_file(tmp_path_factory.mktemp("interrupts"))
+    alphatune.run(alphatune.Market.from_toml(path), path.parent / "run", workers=1)
+    return path, path.parent / "run"
+
+
+def press_ctrl_c_in(*calls):
+    """Send the signal once, when the last of these functions is entered from within all the others."""
+
+    def look(frame, event, _):
+        if event == "call" and frame.f_code.co_name == calls[-1]:
+            callers = set()
+            while frame:
+                callers, frame = {*callers, frame.f_code.co_name}, frame.f_back
+            if callers >= set(calls):
+                sys.setprofile(None)
+                signal.raise_signal(signal.SIGINT)
+
+    sys.setprofile(look)
+
+
+MOMENTS = {
+    "a task is written for a worker": ("write_message", "_set_aside"),
+    "a member writes its reply": ("release", "_set_aside"),
+    "a checkpoint is written": ("append", "_set_aside"),
+}
+
+
+@pytest.mark.parametrize("calls", MOMENTS.values(), ids=MOMENTS)
+def test_ctrl_c_within_a_serialiser_stops_the_run_and_it_resumes(calls, unbroken, tmp_path):
+    market = alphatune.Market.from_toml(unbroken[0])
+    with (
+        pytest.raises(KeyboardInterrupt),
+        mock.patch.object(pool, "can_fork", lambda: sys.platform == "linux"),
+    ):
+        press_ctrl_c_in(*calls)
+        alphatune.run(market, tmp_path, workers=2)
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    alphatune.run(market, tmp_path, workers=1)
+    assert outcome(tmp_path) == outcome(unbroken[1])
+
+
+def test_ctrl_c_is_no_failed_verification(unbroken):
+    with pytest.raises(KeyboardInterrupt):
+        press_ctrl_c_in("model_dump_json", "<lambda>")
+        alphatune.verify(unbroken[1])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="workers are forked only on Linux")
+def test_ctrl_c_within_the_hooks_of_a_fork_is_not_lost():
+    presses = [signal.SIGINT]  # A hook cannot be removed, so it acts once.
+    os.register_at_fork(after_in_parent=lambda: presses and signal.raise_signal(presses.pop()))
+    with pytest.raises(KeyboardInterrupt), interrupts.watched():
+        Worker.forked({}).stop()
+
+
+def test_ctrl_c_before_a_command_has_begun_ends_it_quietly(capsys):
+    with pytest.raises(BaseException) as ending:
+        press_ctrl_c_in("get_command")
+        cli.main(["--help"])
+    assert ending.type is SystemExit and ending.value.code == 130 and not capsys.readouterr().err
+
+
+def test_ctrl_c_waits_for_the_outermost_hold_and_acts_once():
+    reached = []
+    with interrupts.watched():
+        with pytest.raises(KeyboardInterrupt), interrupts.held:
+            with interrupts.held:
+                signal.raise_signal(signal.SIGINT)
+            reached.append("outer")
+        with interrupts.held:
+            reached.append("next")
+    assert reached == ["outer", "next"]
+
+
+def test_a_programs_own_handler_is_left_in_place():
+    heard = []
+    signal.signal(signal.SIGINT, lambda number, _: heard.append(number))
+    with interrupts.watched(), interrupts.held:
+        signal.raise_signal(signal.SIGINT)
+    assert heard == [signal.SIGINT]
+
+
+def test_another_thread_can_still_verify(unbroken):
+    with ThreadPoolExecutor(1) as other:
+        assert not other.submit(alphatune.verify, unbroken[1]).result().unchecked
