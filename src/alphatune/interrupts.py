@@ -1,10 +1,12 @@
-"""Putting Ctrl-C off for the moments in which it would be lost.
+"""Seeing to it that Ctrl-C stops the work, although libraries drop a `KeyboardInterrupt` or disguise it.
 
 Pydantic turns whatever a serialiser's callback raises into a `ValueError`, and within a union it drops it and
-tries again. Python drops what a fork's hooks raise. The run would go on, or would blame a member.
+tries again. Python drops what a fork's hooks raise. So those moments put an interrupt off. One that is lost
+elsewhere is raised again after the next such moment, of which every round has many.
 """
 
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ContextDecorator, contextmanager
@@ -12,14 +14,14 @@ from contextlib import ContextDecorator, contextmanager
 
 class _Hold(threading.local, ContextDecorator):
     depth = 0
-    is_pending = False
+    is_interrupted = False
 
     def __enter__(self) -> None:
         self.depth += 1
 
     def __exit__(self, *error: object) -> None:
         self.depth -= 1
-        if self.is_pending:
+        if self.is_interrupted and sys.exception() is None:  # Cleaning up is left to finish.
             interrupt()
 
 
@@ -28,24 +30,27 @@ held = _Hold()
 
 
 def interrupt(*_: object) -> None:
-    """A signal handler that raises `KeyboardInterrupt` as soon as nothing is `held`."""
-    held.is_pending = held.depth > 0
-    if not held.is_pending:
+    """A signal handler for use within `watched`. It raises `KeyboardInterrupt` once nothing is `held`."""
+    held.is_interrupted = True
+    if not held.depth:
         raise KeyboardInterrupt
 
 
 @contextmanager
 def watched() -> Iterator[None]:
-    """Let `interrupt` handle Ctrl-C meanwhile, unless the program has a handler of its own.
+    """A block that ends in `KeyboardInterrupt` after Ctrl-C, unless the program has a handler of its own.
 
     Changing a handler costs as much as writing a small message, so `held` does not do it each time.
     """
     is_main = threading.current_thread() is threading.main_thread()
-    if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-        yield
-        return
+    takes_over = is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler
     try:
-        signal.signal(signal.SIGINT, interrupt)
+        if takes_over:
+            signal.signal(signal.SIGINT, interrupt)
         yield
     finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+        if takes_over:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+        was_interrupted, held.is_interrupted = held.is_interrupted, False
+        if was_interrupted and not isinstance(sys.exception(), KeyboardInterrupt):
+            raise KeyboardInterrupt

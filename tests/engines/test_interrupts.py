@@ -2,6 +2,7 @@ import os
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from unittest import mock
 
 import pytest
@@ -86,16 +87,43 @@ def test_ctrl_c_before_a_command_has_begun_ends_it_quietly(capsys):
     assert ending.type is SystemExit and ending.value.code == 130 and not capsys.readouterr().err
 
 
-def test_ctrl_c_waits_for_the_outermost_hold_and_acts_once():
+def test_ctrl_c_waits_for_the_outermost_hold_and_leaves_cleaning_up_alone():
     reached = []
-    with interrupts.watched():
-        with pytest.raises(KeyboardInterrupt), interrupts.held:
+    with pytest.raises(KeyboardInterrupt), interrupts.watched():
+        try:
             with interrupts.held:
-                signal.raise_signal(signal.SIGINT)
-            reached.append("outer")
-        with interrupts.held:
-            reached.append("next")
-    assert reached == ["outer", "next"]
+                with interrupts.held:
+                    signal.raise_signal(signal.SIGINT)
+                reached.append("outer")
+            reached.append("too far")
+        finally:
+            with interrupts.held:
+                pass
+            reached.append("cleaned")
+    with interrupts.watched(), interrupts.held:
+        reached.append("next")
+    assert reached == ["outer", "cleaned", "next"]
+
+
+def test_ctrl_c_that_a_library_drops_still_stops_the_round(unbroken, tmp_path):
+    reached = []
+
+    def drop(*progress):
+        reached.append(progress[:2])
+        with suppress(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+
+    with pytest.raises(KeyboardInterrupt):
+        alphatune.run(alphatune.Market.from_toml(unbroken[0]), tmp_path, progress=drop, workers=1)
+    assert reached == [("appraise", 0)]
+
+
+def test_ctrl_c_that_a_library_disguises_is_no_error():
+    with pytest.raises(KeyboardInterrupt), interrupts.watched():
+        try:
+            signal.raise_signal(signal.SIGINT)
+        except KeyboardInterrupt:
+            raise ValueError("not a model file") from None
 
 
 def test_a_programs_own_handler_is_left_in_place():
