@@ -36,7 +36,7 @@ EVERY_METHOD = ("dirichlet-6",)
 
 def other_batch_order() -> AbstractContextManager[object]:
     return mock.patch(
-        "alphatune.member.learning.training.stream", lambda seed, *context: stream(seed + 1, *context)
+        "alphatune.mechanism.randomness.stream", lambda seed, *context: stream(seed + 1, *context)
     )
 
 

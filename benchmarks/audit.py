@@ -14,6 +14,7 @@ import numpy as np
 import alphatune
 from alphatune.auditing import draw, members
 from alphatune.auditing.history import History
+from alphatune.methods import settled_rounds
 from alphatune.records import files, phases
 from alphatune.records.archive import Archive
 from alphatune.records.recorder import Recorder
@@ -26,7 +27,7 @@ _TILTED = "one merge 1% longer"
 
 def honest(case: Case, folder: Path) -> dict[str, Any]:
     """One edition-2 market and its audit. The recording is timed within the run, under the same load."""
-    market = case.market({"edition": 2})
+    market = case.market({})
     with _timing_the_recorder() as spent:
         began = time.process_time()
         alphatune.run(market, folder, case.bids(), workers=1)
@@ -48,11 +49,11 @@ def dishonest(case: Case, other: Case, folder: Path) -> dict[str, str]:
 
     `other` is another draw of the same case, from which a cheat takes rows that are just like its own.
     """
-    market, kept = case.market({"edition": 2}), case.market({"edition": 2, "audit.keep": "all"})
+    market, kept = case.market({}), case.market({"audit.keep": "all"})
     name = next(name for name in market.terms.members if name != case.buyer)
     swapped = market.replace({f"members.{name}": other.members[name]})
     # Replaying in every round makes the model diverge, which stops the market without any audit.
-    pilots = [(phases.APPRAISE.name, t) for t in range(1, market.terms.settled_rounds.stop)]
+    pilots = [(phases.APPRAISE.name, t) for t in range(1, settled_rounds(market.terms).stop)]
     by_members = {
         "an extra epoch": audit_cheats.extra_epoch(name),
         "updates scaled by 1.01": cheats.scaling_updates(name, 1.01),

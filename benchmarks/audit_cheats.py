@@ -13,8 +13,8 @@ from alphatune import Market
 from alphatune.api.market import resolved
 from alphatune.coordinator.appraisal import in_run
 from alphatune.coordinator.tuning import steering
-from alphatune.member.learning.builder import ModelBuilder
-from alphatune.member.member import Home, Member
+from alphatune.learners.network.builder import ModelBuilder
+from alphatune.member.member import Member, MemberDirectory
 from alphatune.protocol import codec
 from alphatune.protocol.federation import Federation, Key, Reply, Task
 from alphatune.protocol.messages import Agree, Answer, Gradient, Train, Trained
@@ -48,7 +48,7 @@ def extra_epoch(name: str) -> Cheat:
 def training_on_other_data(name: str, other: Market, agreed: Agreed) -> Cheat:
     """The member fingerprints and validates on its own rows, and trains on those that `other` gives it."""
     double = Member(name, resolved(other).configs[name], ModelBuilder(other.terms, resolved(other).plugins))
-    home, key = Home(Path()), Key(member=name, phase=phases.AGREE.name, round=0, slot=0)
+    home, key = MemberDirectory(Path()), Key(member=name, phase=phases.AGREE.name, round=0, slot=0)
     agree = Agree(data_schema=agreed.data_schema, network=agreed.network)
     list(double.replies([Task(key=key, request=agree)], home))
 

@@ -24,7 +24,7 @@ UNPAID = ("solo", "fedavg", "unpaid")
 def buy(case: Case) -> dict[str, Any]:
     asks = {f"members.{name}.ask": ASK for name in case.members if name != case.buyer}
     with tempfile.TemporaryDirectory() as out:
-        result = alphatune.run(case.market({"edition": 2, "rounds": 30} | asks), out, {case.buyer: BID})
+        result = alphatune.run(case.market({"rounds": 30} | asks), out, {case.buyer: BID})
     scores = state_of(result).assessments[case.buyer].scores
     return {
         "loss": {model: row["loss"] for model, row in scores.items()},

@@ -18,8 +18,7 @@ from scipy.stats import beta
 from sklearn.metrics import roc_auc_score
 
 import alphatune
-from alphatune.api.local_run import open_local
-from alphatune.api.private_runs import open_accounts
+from alphatune.api.local_run import open_accounts, open_local
 from alphatune.coordinator.exchange import Exchange
 from alphatune.protocol.messages import PilotGradient, ScoreForTuning, Train
 from alphatune.records import phases
@@ -39,7 +38,6 @@ def market(present: np.ndarray, epsilon: float | None, seed: int, rounds: int) -
     inputs[count:, count:] = torch.randn(ORDINARY_ROWS, 2, generator=generator)
     labels = (inputs[:, -1] >= 0).long()
     return alphatune.Market(
-        edition=2,
         seed=seed,
         rounds=rounds,
         members={"planted": {"data": (inputs, labels)}, "other": {"data": (inputs[count:], labels[count:])}},

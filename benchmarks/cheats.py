@@ -14,13 +14,14 @@ import numpy as np
 
 from alphatune import Market, Preview, Result
 from alphatune.api.local_run import open_local
-from alphatune.api.market import StrPath, resolved
+from alphatune.api.market import resolved
 from alphatune.protocol import codec
 from alphatune.protocol.federation import Federation, Reply, Task
 from alphatune.protocol.messages import Answer, Benefit, Evaluation, Train, Trained
 from alphatune.protocol.model import Model
 from alphatune.records import phases
 from alphatune.report.display import Display
+from alphatune.terms.values import StrPath
 
 Cheat = Callable[[Federation], Federation]
 

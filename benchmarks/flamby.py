@@ -50,7 +50,7 @@ def run(seed: int, shared: bool, bid: int) -> alphatune.Result:
         "personal": {"trees": False},
     }
     with tempfile.TemporaryDirectory() as out:
-        return alphatune.run(alphatune.Market(edition=2, seed=seed, members=members, **keys), out)
+        return alphatune.run(alphatune.Market(seed=seed, members=members, **keys), out)
 
 
 def accuracy(results: Sequence[alphatune.Result], model: str) -> list[str]:

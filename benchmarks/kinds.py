@@ -14,7 +14,8 @@ import numpy as np
 import pandas as pd
 
 import alphatune
-from alphatune.member.learning.metrics import Predictions, measure
+from alphatune.tasks.measurement import Predictions
+from alphatune.tasks.metrics import measure
 from benchmarks import harness
 from benchmarks.cases import DATA, Case
 from benchmarks.tables import birds
@@ -40,7 +41,7 @@ def c_index(risks: Any, rows: pd.DataFrame) -> float:
 
 def survival_scores(case: Case, folder: Path) -> dict[str, list[float]]:
     """Each model's C-index on all test rows, if all regions share it, and as the mean of the regions."""
-    result = alphatune.run(case.market({"edition": 2}), folder)
+    result = alphatune.run(case.market({}), folder)
     tested = pd.concat([member["test"] for member in case.members.values()])
     return {
         model: [
@@ -54,7 +55,7 @@ def survival_scores(case: Case, folder: Path) -> dict[str, list[float]]:
 
 
 def rare_scores(case: Case, folder: Path) -> dict[str, Any]:
-    return alphatune.run(case.market({"edition": 2, "personal.trees": True}), folder).scores
+    return alphatune.run(case.market({"personal.trees": True}), folder).scores
 
 
 def print_survival(runs: list[dict[str, list[float]]]) -> None:

@@ -20,7 +20,7 @@ MODELS = ("solo", "fedavg", "unpaid", "delivered", "personal")
 
 
 def market_losses(case: Case, folder: Path) -> dict[str, dict[str, float]]:
-    result = alphatune.run(case.market({"edition": 2, "personal.trees": False}), folder)
+    result = alphatune.run(case.market({"personal.trees": False}), folder)
     losses = result.to_frame("scores").query("metric == 'loss'").set_index(["model", "member"])["score"]
     return {model: losses[model].to_dict() for model in MODELS}
 

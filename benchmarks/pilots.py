@@ -9,16 +9,15 @@ import numpy as np
 
 from alphatune.api.result import state_of
 from alphatune.records import clearing
-from alphatune.records.benefit import Appraisal
 from alphatune.records.entries import AppraisalRound
 from alphatune.records.flags import Flag
-from alphatune.records.formats import v2
+from alphatune.records.state import Appraisal
 from alphatune.terms import Terms
 from benchmarks import cheats, harness
 from benchmarks.cases import Case
 
 BID = 10**8
-PILOTS_ONLY = {"edition": 2, "rounds": 8, "personal.enabled": False}
+PILOTS_ONLY = {"rounds": 8, "personal.enabled": False}
 """A market of 30 rounds has the same pilots, and goes on to FedAvg."""
 
 

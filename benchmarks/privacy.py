@@ -20,9 +20,9 @@ import pandas as pd
 import torch
 
 import alphatune
-from alphatune.member.data.splits import SHARES
-from alphatune.member.learning import fine_tuning
-from alphatune.member.privacy.randomness import SecretStream
+from alphatune.data.splits import SHARES
+from alphatune.learners.network import fine_tuning
+from alphatune.privacy.sums import SecretStream
 from benchmarks import harness
 from benchmarks.cases import ADULT_COLUMNS, DATA
 
@@ -84,7 +84,6 @@ def market(seed: int, budget: float | str, validation_rows: int, seller_rows: in
     }
     keys = {} if budget == "none" else {"privacy": {"epsilon": 3 if budget == "noiseless" else budget}}
     return alphatune.Market(
-        edition=2,
         seed=seed,
         members=members,
         task=task,

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from threadpoolctl import threadpool_limits
 
 from alphatune.coordinator.agreement import agree
-from alphatune.member.data import open_data
+from alphatune.rows.member_data import open_data
 from alphatune.schema import Schema
 from alphatune.terms import MemberConfig
 from benchmarks.cases import Case

@@ -16,10 +16,9 @@ import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
 import alphatune
-from alphatune.member.data.free_text.column import texts_in
-from alphatune.member.data.free_text.embedding import Embeddings
-from alphatune.member.data.free_text.hashing import HashedWords
-from alphatune.member.data.table import Table
+from alphatune.data.table import Table
+from alphatune.inputs.table.embedding import Embeddings
+from alphatune.inputs.table.text import HashedWords, texts_in
 from alphatune.terms import TaskTerms
 from benchmarks import harness
 from benchmarks.cases import DATA

@@ -16,13 +16,14 @@ from pathlib import Path
 import numpy as np
 
 import alphatune
+from alphatune import torch_runtime
 from alphatune.api.local_run import LocalRun, open_local
 from alphatune.api.result import state_of
 from alphatune.coordinator.exchange import Exchange
 from alphatune.coordinator.tuning.local_round import Roles
 from alphatune.coordinator.tuning.steering import tune_round
+from alphatune.learners.network import fine_tuning
 from alphatune.mechanism import coalitions
-from alphatune.member.learning import fine_tuning, runtime
 from alphatune.records import phases
 from benchmarks import cases, harness, pilots
 from benchmarks.cases import Case
@@ -51,7 +52,7 @@ def buyers_loss(local: LocalRun, buyer: str, sellers: Sequence[str]) -> float:
     for t in range(1, context.terms.rounds + 1):
         state = tune_round(context, Exchange(context.federation, phases.TUNE, t), state, t, roles).state
     learner = local.engine.members[buyer].learner
-    with runtime.repeatable(1):
+    with torch_runtime.repeatable(1):
         personal, test = (
             fine_tuning.fine_tune(learner.trainer(), learner.scorer(), state.model),
             learner.scorer("test"),
@@ -62,7 +63,7 @@ def buyers_loss(local: LocalRun, buyer: str, sellers: Sequence[str]) -> float:
 def shapley_values(case: Case) -> dict[str, float]:
     """By how much each seller lowers the buyer's test loss."""
     contrasts = coalitions.shapley(coalitions.without(sorted(case.members), case.buyer))
-    with open_local(case.market({"edition": 2})) as local:
+    with open_local(case.market({})) as local:
         loss = {each: buyers_loss(local, case.buyer, each) for each in coalitions.involved(contrasts)}
     return {
         name: -sum(weight * loss[each] for each, weight in own.items()) for name, own in contrasts.items()

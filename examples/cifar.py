@@ -14,7 +14,6 @@ def main(data: Path, out: Path, preset: str, rows: int, side: int, rounds: int) 
         alphatune.split(data, out / "members", by="class", members=3, rows=rows)
     members = {path.stem: path for path in sorted((out / "members").iterdir())}
     market = alphatune.Market(
-        edition=2,
         preset=preset,
         rounds=rounds,
         task={"image_size": side},

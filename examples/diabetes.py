@@ -16,7 +16,6 @@ def main(out: Path) -> dict[str, float]:
     patients = load_diabetes(as_frame=True, scaled=False).frame
     clinics = patients.groupby(pd.qcut(patients["age"], 3, labels=["young", "middle", "old"]), observed=True)
     market = alphatune.Market(
-        edition=2,
         task={"label": "target", "kind": "regression", "model": "linear"},
         rules={"reserve": "10"},
         members={name: {"data": rows} for name, rows in clinics},

@@ -16,7 +16,6 @@ COLUMNS = "age sex cp trestbps chol fbs restecg thalach exang oldpeak slope ca t
 
 def market(data: Path, seed: int) -> alphatune.Market:
     return alphatune.Market(
-        edition=2,
         seed=seed,
         task={
             "label": "num",

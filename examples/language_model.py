@@ -58,7 +58,6 @@ def members(seed: int) -> dict[str, dict[str, object]]:
 
 def market(seed: int) -> alphatune.Market:
     return alphatune.Market(
-        edition=2,
         seed=seed,
         rounds=4,
         task={"kind": "language", "base_model": "distilbert/distilgpt2"},

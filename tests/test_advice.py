@@ -11,8 +11,8 @@ from pydantic import BaseModel
 
 import alphatune
 from alphatune import cli
+from alphatune.market_file.parsing import parse_assignment
 from alphatune.terms import Terms
-from alphatune.terms.market_file import parse_assignment
 from alphatune.terms.start import START_KEYS
 from tests.markets import market
 

@@ -9,9 +9,7 @@ import pytest
 import alphatune
 from alphatune.mechanism.rules import RULES
 from alphatune.mechanism.server_optimizers import SERVER_OPTIMIZERS
-from alphatune.schema.forms import INPUT_FORMS
-from alphatune.terms.methods import APPRAISALS, TUNINGS
-from alphatune.terms.task import TASK_KINDS
+from alphatune.methods import APPRAISALS, TUNINGS
 
 SOURCE = Path(alphatune.__file__).parent
 NAMES = {*RULES, *APPRAISALS, *TUNINGS, *SERVER_OPTIMIZERS, *INPUT_FORMS, *TASK_KINDS}

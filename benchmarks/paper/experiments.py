@@ -57,7 +57,6 @@ def measure(size: Size, out: Path, preset: str, count: int, seed: int) -> list[d
 
     def run(bids: Bids) -> dict[str, Any]:
         market = alphatune.Market(
-            edition=2,
             preset=preset,
             seed=seed,
             rounds=size.rounds,

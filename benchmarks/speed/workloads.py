@@ -53,7 +53,5 @@ def _digits(folder: Path, rows: int) -> Iterator[tuple[Path, NDArray[Any], NDArr
 
 def _market(folder: Path) -> Path:
     members = "".join(f'members.{file.stem}.data = "{file.name}"\n' for file in sorted(folder.iterdir()))
-    (path := folder / "market.toml").write_text(
-        f'edition = 2\nrules.reserve = "1"\n{members}members.m00.bid = "100"\n'
-    )
+    (path := folder / "market.toml").write_text(f'rules.reserve = "1"\n{members}members.m00.bid = "100"\n')
     return path

@@ -7,14 +7,14 @@ from alphatune.errors import AlphatuneError, InputError, RunError, VerificationE
 
 if TYPE_CHECKING:
     from alphatune.api.demo import demo
-    from alphatune.api.init import init
     from alphatune.api.market import Market
     from alphatune.api.result import Preview, Result, load, verify
     from alphatune.api.running import appraise, check, run, sweep
-    from alphatune.api.split import split
-    from alphatune.api.trained_model import TrainedModel, load_model
     from alphatune.auditing.running import audit
     from alphatune.mechanism.rules import Offers, Settlement
+    from alphatune.proposal.init import init
+    from alphatune.proposal.split import split
+    from alphatune.serving.trained_model import TrainedModel, load_model
 
 # Imported on first use, so that `--help` and `verify` start at once.
 _HOMES = {
@@ -23,16 +23,16 @@ _HOMES = {
     "Settlement": "mechanism.rules",
     "Preview": "api.result",
     "Result": "api.result",
-    "TrainedModel": "api.trained_model",
+    "TrainedModel": "serving.trained_model",
     "appraise": "api.running",
     "audit": "auditing.running",
     "check": "api.running",
     "demo": "api.demo",
-    "init": "api.init",
+    "init": "proposal.init",
     "load": "api.result",
-    "load_model": "api.trained_model",
+    "load_model": "serving.trained_model",
     "run": "api.running",
-    "split": "api.split",
+    "split": "proposal.split",
     "sweep": "api.running",
     "verify": "api.result",
 }

@@ -4,7 +4,7 @@ import importlib
 from types import ModuleType
 
 from alphatune.errors import InputError
-from alphatune.problems import gist
+from alphatune.wording import gist
 
 
 def import_extra(module: str, extra: str, needed_by: str) -> ModuleType:

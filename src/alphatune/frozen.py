@@ -25,27 +25,23 @@ class Frozen(BaseModel):
 
 
 def stored_as(name: str) -> Any:
-    """Declare a required field that released files know by another name."""
+    """Declare a required field that stored files know by another name."""
     return Field(validation_alias=name, serialization_alias=name)
 
 
-def added(default: object) -> Any:
-    """Declare a field that format 1 does not have. It is left out of JSON while it holds its default.
-
-    So a value that uses nothing new keeps its released bytes, and with them its hashes and signatures.
-    The default must mean the released behaviour, and must never change.
-    """
+def unless_default(default: object) -> Any:
+    """Declare a field that is stored only when it is used. Stored files rely on its default."""
     return Field(default=default, exclude_if=lambda value: value == default)
 
 
 def upgrade_advice(what: object, error: ValueError) -> str | None:
-    """What to say if a value was refused because its format or edition is later than this release knows."""
+    """What to say if a value was refused because its format is later than this release knows."""
     for detail in error.errors() if isinstance(error, ValidationError) else ():
         key, number = detail["loc"][-1] if detail["loc"] else "", detail["input"]
-        is_version = key in ("version", "format", "edition") and detail["type"] != "extra_forbidden"
+        is_version = key in ("version", "format") and detail["type"] != "extra_forbidden"
         if is_version and type(number) is int and number > 1:
             return (
-                f"{what} has {'edition' if key == 'edition' else 'format'} {number}, which is from a later "
-                "release of alphatune; upgrade alphatune to open it"
+                f"{what} has format {number}, which is from a later release of alphatune; "
+                "upgrade alphatune to open it"
             )
     return None

@@ -1,6 +1,6 @@
-"""Gathering every problem so that the user sees them all at once, and the wording that messages share."""
+"""Gathering every problem, so that the user sees them all at once."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -57,27 +57,3 @@ def each(step: Callable[[T], R], items: Iterable[T]) -> list[R]:
             results.append(step(item))
     problems.refuse()
     return results
-
-
-def quoted(value: object) -> str:
-    text = str(value)
-    return repr(text if len(text) <= 60 else text[:57] + "...")
-
-
-def listed(items: Iterable[str], most: int = 8) -> str:
-    """The first few items with commas between them, and a count of the rest."""
-    shown = list(items)
-    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
-
-
-def by_member(facts: Mapping[str, str]) -> str:
-    """Each fact with the members of which it is true, as in "numbers at a, b; words at c"."""
-    members: dict[str, list[str]] = {}
-    for member, fact in facts.items():
-        members.setdefault(fact, []).append(member)
-    return "; ".join(f"{fact} at {listed(names)}" for fact, names in list(members.items())[:8])
-
-
-def gist(error: BaseException) -> str:
-    """The first line of a library's complaint."""
-    return (str(error).strip() or type(error).__name__).splitlines()[0][:200].rstrip(".")

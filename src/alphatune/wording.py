@@ -1,6 +1,7 @@
-"""Counts and lists as they are written in a sentence."""
+"""How counts, lists, values and hints are written in a sentence."""
 
-from collections.abc import Sequence
+import difflib
+from collections.abc import Iterable, Mapping, Sequence
 
 
 def counted(count: int, noun: str) -> str:
@@ -12,3 +13,33 @@ def listing(items: Sequence[str], most: int | None = None) -> str:
     if most and len(items) > most:
         items = [*items[: most - 1], f"{len(items) - most + 1} others"]
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def quoted(value: object) -> str:
+    text = str(value)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(items: Iterable[str], most: int = 8) -> str:
+    """The first few items with commas between them, and a count of the rest."""
+    shown = list(items)
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
+
+
+def by_member(facts: Mapping[str, str]) -> str:
+    """Each fact with the members of which it is true, as in "numbers at a, b; words at c"."""
+    members: dict[str, list[str]] = {}
+    for member, fact in facts.items():
+        members.setdefault(fact, []).append(member)
+    return "; ".join(f"{fact} at {listed(names)}" for fact, names in list(members.items())[:8])
+
+
+def gist(error: BaseException) -> str:
+    """The first line of a library's complaint."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:200].rstrip(".")
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    options = list(known)
+    close = difflib.get_close_matches(word.lower(), options, n=1)
+    return f'did you mean "{close[0]}"?' if close else f"the choices are {', '.join(options)}"

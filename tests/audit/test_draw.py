@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from alphatune.auditing.draw import allot, draw, escape
-from alphatune.member.near_copies import near_share
+from alphatune.member.copies import near_share
 
 SIZES = st.lists(st.integers(1, 6), min_size=1, max_size=3)
 

@@ -7,7 +7,7 @@ from zipfile import ZipFile
 import pytest
 
 import alphatune
-from alphatune.auditing.checking import check_finding
+from alphatune.auditing.handover import check_finding
 from alphatune.auditing.history import History
 from alphatune.coordinator import loop
 from alphatune.records import files

@@ -9,7 +9,7 @@ import pytest
 
 from alphatune.coordinator.agreement import agree
 from alphatune.errors import InputError
-from alphatune.member.data import open_data
+from alphatune.rows.member_data import open_data
 from alphatune.terms import MemberConfig, TaskTerms
 
 SHARED = Path(__file__).resolve().parents[3] / "shared" / "data"

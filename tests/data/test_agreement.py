@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from alphatune.coordinator.agreement import agree, describe
-from alphatune.coordinator.agreement.kinds import classes
-from alphatune.member.data import prepare_inputs
 from alphatune.schema import MAX_CATEGORIES, Schema
+from alphatune.serving.prediction import prepare_inputs
+from alphatune.tasks import classification
 from alphatune.terms import TaskTerms
 from tests.data.consortium import agreed, hold, patients, refusal, whole
 
@@ -211,5 +211,5 @@ def test_the_labels_of_many_members_are_not_read_once_for_each_pair(monkeypatch)
     rng, usual = np.random.default_rng(0), hold(labelled(0, 1)).profile
     held = [dict.fromkeys(map(str, rng.choice(30, 10, replace=False)), 9) for _ in range(60)]
     profiles = {f"m{i}": usual.model_copy(update={"classes": own}) for i, own in enumerate(held)}
-    monkeypatch.setattr(classes, "_bare", read := mock.Mock(wraps=classes._bare))
+    monkeypatch.setattr(classification, "_bare", read := mock.Mock(wraps=classification._bare))
     assert len(agree(profiles, TaskTerms()).schema.classes) == 30 == read.call_count

@@ -6,11 +6,9 @@ import numpy as np
 import pytest
 import torch
 
-from alphatune.coordinator.agreement import forms as agreed_forms
-from alphatune.coordinator.agreement import kinds as agreed_kinds
-from alphatune.member.data import forms, kinds
-from alphatune.schema import INPUT_FORMS, MAX_CLASSES, Kind
-from alphatune.terms.task import TASK_KINDS
+from alphatune import inputs
+from alphatune import tasks as agreed_kinds
+from alphatune.schema import MAX_CLASSES
 from tests.data.consortium import agreed, patients
 
 LABELS = np.arange(20) % 2
@@ -22,11 +20,11 @@ EXAMPLES = {
 
 
 def test_every_layer_knows_the_same_forms_and_tries_them_in_the_same_order():
-    assert list(INPUT_FORMS) == list(forms.FORMS) == list(agreed_forms.FORMS)
+    assert list(INPUT_FORMS) == list(inputs.FORMS) == list(agreed_forms.FORMS)
 
 
 def test_every_layer_knows_the_same_kinds():
-    assert set(TASK_KINDS) == set(kinds.KINDS) == set(agreed_kinds.KINDS) == set(get_args(Kind))
+    assert set(TASK_KINDS) == set(tmp_label_kinds.KINDS) == set(agreed_kinds.KINDS) == set(get_args(Kind))
 
 
 @pytest.mark.parametrize("form", EXAMPLES)

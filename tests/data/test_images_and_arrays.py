@@ -8,7 +8,7 @@ from PIL import Image
 from torch.utils.data import Dataset, TensorDataset
 
 from alphatune.errors import InputError
-from alphatune.member.data import prepare_inputs
+from alphatune.serving.prediction import prepare_inputs
 from tests.data.consortium import agreed, hold, patients, refusal, whole
 
 LABELS = np.arange(20) % 2

@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from alphatune.api.init import init
-from alphatune.api.split import split
+from alphatune.data import readers as formats
 from alphatune.errors import InputError
-from alphatune.member.data.readers import files as formats
+from alphatune.proposal.init import init
+from alphatune.proposal.split import split
 from alphatune.terms import MemberConfig
 from tests.data.consortium import SHARED, agreed, hold, needs_shared, patients
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from alphatune.member.data import prepare_inputs
 from alphatune.schema import MAX_FEATURES, Schema
+from alphatune.serving.prediction import prepare_inputs
 from tests.data.consortium import agreed, patients, whole
 
 

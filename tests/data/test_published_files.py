@@ -10,9 +10,9 @@ import pytest
 import torch
 from scipy import sparse
 
-from alphatune.api.split import split
-from alphatune.member.data import prepare_inputs
-from alphatune.member.data.readers import workbooks
+from alphatune.data.readers import workbooks
+from alphatune.proposal.split import split
+from alphatune.serving.prediction import prepare_inputs
 from alphatune.terms import MemberConfig
 from tests.data.consortium import agreed, hold, patients, refusal, whole
 from tests.data.test_reading import CLEAN, assert_reads_as_clean, saved, text

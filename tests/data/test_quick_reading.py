@@ -7,11 +7,11 @@ import numpy as np
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from alphatune.data import cells
+from alphatune.data.readers import delimited
+from alphatune.data.statistics import GAP, find_outliers
+from alphatune.data.table import Reading
 from alphatune.errors import InputError
-from alphatune.member.data import cells
-from alphatune.member.data.outliers import GAP, wild_cells
-from alphatune.member.data.readers import delimited
-from alphatune.member.data.table import Reading
 
 USUAL = st.sampled_from(["1", "-0", "0.5", "1.250", "12.75", "1e3", "", "NA", "nan"])
 ODD = st.sampled_from(
@@ -83,4 +83,4 @@ def test_wild_cells_are_those_beyond_the_last_gap(listed):
     beyond = [
         ranked[i] for i in range(min(3, np.count_nonzero(ranked) // 4)) if ranked[i] > GAP * ranked[i + 1]
     ]
-    assert wild_cells(values).tolist() == (distances >= min(beyond, default=np.inf)).tolist()
+    assert find_outliers(values).tolist() == (distances >= min(beyond, default=np.inf)).tolist()

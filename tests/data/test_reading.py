@@ -10,9 +10,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from alphatune.data.cells import read_cells
+from alphatune.data.table import Table
 from alphatune.errors import InputError
-from alphatune.member.data.cells import read_cells
-from alphatune.member.data.table import Table
 from alphatune.schema import MAX_COLUMNS
 from alphatune.terms import MemberConfig
 from tests.data.consortium import SHARED, agreed, hold, needs_shared, patients, refusal, whole

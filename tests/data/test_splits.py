@@ -4,7 +4,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from alphatune.member.data.splits import SHARES, divide
+from alphatune.data.splits import SHARES, divide
 from alphatune.terms import MemberConfig
 from tests.data.consortium import agreed, hold, patients, refusal
 

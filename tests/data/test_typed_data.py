@@ -13,7 +13,7 @@ import pytest
 import torch
 from PIL import Image
 
-from alphatune.member.data import prepare_inputs
+from alphatune.serving.prediction import prepare_inputs
 from tests.data.consortium import agreed, hold, patients, refusal, whole
 
 LABELS = np.arange(20) % 2

@@ -8,11 +8,11 @@ import os
 from contextlib import contextmanager
 
 from alphatune.api.market import resolved
+from alphatune.consortium.federation import Deadlines, FlareFederation
 from alphatune.coordinator.context import agree_schema
-from alphatune.deployment.federation import Deadlines, FlareFederation
 from alphatune.engines.local import LocalFederation, open_members
 from alphatune.engines.pool import Pool
-from alphatune.member.learning.builder import ModelBuilder
+from alphatune.learners.network.builder import ModelBuilder
 from alphatune.records.member_log import Contract
 from alphatune.records.store import open_store
 from alphatune.terms.plugins import Plugins

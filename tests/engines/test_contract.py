@@ -11,15 +11,15 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from alphatune.api.publishing import publish
 from alphatune.coordinator import loop
 from alphatune.coordinator.context import agree_schema
 from alphatune.errors import RunError
-from alphatune.member.learning.builder import ModelBuilder
+from alphatune.learners.network.builder import ModelBuilder
 from alphatune.protocol import codec
 from alphatune.protocol.federation import Key, Task
 from alphatune.protocol.messages import Describe, Description, Train, Trained
 from alphatune.records import phases
+from alphatune.report.publishing import publish
 from alphatune.terms.plugins import Plugins
 from tests.engines.engines import ENGINES, flare
 from tests.flare.scenario import NAMES, Scenario

@@ -8,9 +8,9 @@ import pytest
 import torch
 
 import alphatune
+from alphatune.data import readers
 from alphatune.engines import pool
 from alphatune.engines.worker import Worker, can_fork
-from alphatune.member.data.readers import files
 from tests.markets import market, market_file, outcome
 
 
@@ -74,14 +74,14 @@ def test_a_fork_can_use_threads_that_this_process_has_used(start, received, tmp_
 
 @pytest.mark.parametrize("start", ["forked"], indirect=True)
 def test_each_file_is_read_once_by_all_the_processes_together(start, received, tmp_path):
-    path, log, read = market_file(tmp_path, members="abcd"), tmp_path / "reads", files.open_file
+    path, log, read = market_file(tmp_path, members="abcd"), tmp_path / "reads", readers.open_file
 
     def noted(origin, file):
         with log.open("a") as lines:
             lines.write(f"{file.name}\n")
         return read(origin, file)
 
-    with mock.patch.object(files, "open_file", noted), mock.patch.object(Worker, "spawned") as spawned:
+    with mock.patch.object(readers, "open_file", noted), mock.patch.object(Worker, "spawned") as spawned:
         alphatune.run(alphatune.Market.from_toml(path), tmp_path / "run", workers=3)
     assert len({worker for worker, replies in received if replies}) == 2 and not spawned.called
     assert sorted(log.read_text().split()) == sorted(file.name for file in tmp_path.glob("*.csv"))

@@ -7,17 +7,17 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 from alphatune.api.market import resolved
-from alphatune.api.publishing import publish
+from alphatune.consortium import decisions, membership
+from alphatune.consortium.federation import Deadlines, FlareFederation
 from alphatune.coordinator import loop
 from alphatune.coordinator.context import agree_schema
-from alphatune.deployment import decisions, membership
-from alphatune.deployment.federation import Deadlines, FlareFederation
+from alphatune.enrolment import keys
 from alphatune.errors import AlphatuneError
-from alphatune.member import signing
-from alphatune.member.learning.builder import ModelBuilder
+from alphatune.learners.network.builder import ModelBuilder
 from alphatune.records import phases
 from alphatune.records.member_log import Contract, PinnedContract
 from alphatune.records.store import open_store
+from alphatune.report.publishing import publish
 from alphatune.terms.plugins import Plugins
 from tests.flare.processes import PATIENCE
 
@@ -69,8 +69,8 @@ class Bench(ExitStack):
         self.scenario, self.market, self.run = scenario, scenario.market(), scenario.folder / "run"
         self.signers, self.nodes = {}, {}
         for name in scenario.names:
-            signing.create_key(scenario.home(name) / "key")
-            self.signers[name] = signing.read_key(scenario.home(name) / "key")
+            keys.create_signing_key(scenario.home(name) / "key")
+            self.signers[name] = keys.read_signing_key(scenario.home(name) / "key")
         self.contract = Contract(
             terms=self.market.terms, keys={n: s.public_key for n, s in self.signers.items()}
         )

@@ -18,8 +18,7 @@ from pathlib import Path
 
 import pytest
 
-from alphatune.engines.flare import kits
-from alphatune.member import signing
+from alphatune.enrolment import keys, kits
 
 ROOT = Path(__file__).parents[2]
 PATIENCE = 300
@@ -166,7 +165,7 @@ class Consortium:
         self.namespace, self.scenario = namespace, scenario
         self.enrol()
         self.keys = {
-            name: signing.read_key(scenario.home(name) / "node" / kits.SIGNING_KEY).public_key
+            name: keys.read_signing_key(scenario.home(name) / "node" / kits.SIGNING_KEY).public_key
             for name in scenario.names
         }
         for place, folder in enumerate((self.office, *map(scenario.home, scenario.names)), start=1):

@@ -15,9 +15,10 @@ from pathlib import Path
 from unittest import mock
 
 from alphatune import cli
-from alphatune.engines.flare import kits, transport
+from alphatune.engines.flare import transport
+from alphatune.enrolment import kits
 from alphatune.errors import AlphatuneError
-from alphatune.records.checkpoint import Tail
+from alphatune.records.store import Tail
 
 say = lambda *words: print(*words, flush=True)  # noqa: E731
 
@@ -55,7 +56,7 @@ def dying(kind, *args):
 
 def recording(*args):
     """A node that writes to received.jsonl each model and model file that arrives, and if bids were due."""
-    from alphatune.deployment.verifying_member import VerifyingMember
+    from alphatune.consortium.verifying_member import VerifyingMember
     from alphatune.protocol import codec
 
     copy, answer = VerifyingMember.copy, VerifyingMember.answer

@@ -14,7 +14,8 @@ from nvflare.fuel.f3.cellnet.defs import MessageHeaderKey as Header
 from nvflare.fuel.f3.endpoint import Endpoint
 from nvflare.fuel.utils import fobs
 
-from alphatune.engines.flare import internals, kits, sockets, transport
+from alphatune.engines.flare import internals, sockets, transport
+from alphatune.enrolment import kits
 from tests.flare.props import run, say
 
 

@@ -3,8 +3,8 @@
 import pytest
 
 import alphatune
+from alphatune.consortium import decisions
 from alphatune.coordinator import loop
-from alphatune.deployment import decisions
 from alphatune.errors import InputError, RunError
 from alphatune.member import bidding
 from alphatune.records import files

@@ -10,9 +10,9 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 import alphatune
-from alphatune.deployment import status
-from alphatune.member.signing import Signer
-from alphatune.records import files, ledger, signatures
+from alphatune.consortium import status
+from alphatune.enrolment.keys import Signer
+from alphatune.records import files, ledger
 from alphatune.records.reader import LedgerReader
 from alphatune.records.store import read_state
 from tests.flare.processes import Consortium, Namespace, wait_until
@@ -176,9 +176,9 @@ def forge(original, folder, signers):
             line["body"] = json.dumps(json.loads(line["body"]) | {"keys": keys})
         if line["author"] in signers:
             said = (line[field] for field in ("kind", "round", "author", "asked", "body"))
-            line["signature"] = signers[line["author"]].sign(signatures.statement(state.anchor, *said))
+            line["signature"] = signers[line["author"]].sign(ledger.line_statement(state.anchor, *said))
         raw = ledger.Line(**line | {"previous": previous}).model_dump_json()
-        previous, text = ledger.sha256(raw.encode()), f"{text}{raw}\n"
+        previous, text = files.sha256(raw.encode()), f"{text}{raw}\n"
         if signers:
             reader.read([f"{raw}\n".encode()])
             if state.appraised:

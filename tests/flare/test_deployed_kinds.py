@@ -5,8 +5,8 @@ import pytest
 import alphatune
 from alphatune.api.market import resolved
 from alphatune.coordinator.agreement import agree
-from alphatune.member.data import open_data
 from alphatune.records import files
+from alphatune.rows.member_data import open_data
 from alphatune.schema import Target, TensorProfile
 from tests.flare.bench import Bench
 from tests.market.test_task_kinds import market, masks, only, rows

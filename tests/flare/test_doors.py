@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from alphatune.engines.flare import kits
+from alphatune.enrolment import kits
 from tests.flare.processes import Consortium, Namespace, wait_until
 from tests.flare.scenario import Scenario
 from tests.flare.tripwire import MARKER

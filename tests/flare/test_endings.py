@@ -5,8 +5,8 @@ import re
 import pytest
 
 import alphatune
+from alphatune.consortium import decisions, membership
 from alphatune.coordinator import loop
-from alphatune.deployment import decisions, membership
 from alphatune.errors import InputError
 from alphatune.records import files, member_log
 from alphatune.records.member_log import Contract

@@ -7,10 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from alphatune.engines.flare import admission, archives, certificates, kits, rosters
-from alphatune.engines.flare.rosters import Roster
+from alphatune.enrolment import authority, documents, keys, kits
+from alphatune.enrolment.documents import Roster
 from alphatune.errors import InputError
-from alphatune.member import private_keys, signing
 from tests.flare.processes import Consortium, Namespace, fingerprint
 from tests.flare.scenario import Scenario
 
@@ -36,12 +35,12 @@ def certificate(consortium, name="a"):
 
 
 def is_admitted(consortium, certificate):
-    return admission.is_admitted(consortium.office / "consortium", certificate)
+    return authority.is_admitted(consortium.office / "consortium", certificate)
 
 
 def test_every_party_holds_the_same_roster_of_the_members_own_keys(enrolled):
     for folder in (enrolled.office / "consortium", node(enrolled, "a"), node(enrolled, "b")):
-        assert rosters.keys_in(folder) == enrolled.keys
+        assert documents.keys_in(folder) == enrolled.keys
 
 
 def test_the_fingerprint_covers_the_root_and_every_name_and_key_but_not_their_order():
@@ -66,19 +65,21 @@ def test_the_fingerprint_covers_the_root_and_every_name_and_key_but_not_their_or
 def test_a_member_refuses_a_roster_in_which_the_operator_has_swapped_a_key(consortium, swapped, refusal):
     """All hear one fingerprint, so the member or else the owner of that key is bound to notice."""
     published = consortium.office / "consortium/roster.zip"
-    contents = archives.read(published, "")
-    honest = rosters.parse(contents["roster.json"], published)
+    contents = documents.read_archive(published, "")
+    honest = documents.parse_roster(contents["roster.json"], published)
     forged = honest.model_copy(update={"keys": honest.keys | {swapped: "0" * 64}})
-    archives.write(published, contents | {"roster.json": forged.model_dump_json().encode()})
+    documents.write_archive(published, contents | {"roster.json": forged.model_dump_json().encode()})
     heard = (forged if swapped == "a" else honest).fingerprint
     assert refusal in consortium.join("a", f"Its fingerprint is {heard}", status=2)
-    assert rosters.keys_in(node(consortium)) == honest.keys
+    assert documents.keys_in(node(consortium)) == honest.keys
 
 
 def changed_request(consortium, file, **changes):
     path = node(consortium) / "request.zip"
-    contents = archives.read(path, "")
-    archives.write(path, contents | {file: json.dumps(json.loads(contents[file]) | changes).encode()})
+    contents = documents.read_archive(path, "")
+    documents.write_archive(
+        path, contents | {file: json.dumps(json.loads(contents[file]) | changes).encode()}
+    )
 
 
 @pytest.mark.parametrize("role", [("server", "server"), ("lead", "user")])
@@ -161,15 +162,15 @@ def test_a_member_replaces_both_its_keys_and_the_old_ones_serve_until_it_joins(c
     announcement = consortium.approve("a")
     for name in ("a", "b"):
         assert fingerprint(consortium.join(name, announcement)) == fingerprint(announcement)
-    new = signing.read_key(node(consortium) / kits.SIGNING_KEY).public_key
-    assert new != consortium.keys["a"] and rosters.keys_in(node(consortium, "b"))["a"] == new
+    new = keys.read_signing_key(node(consortium) / kits.SIGNING_KEY).public_key
+    assert new != consortium.keys["a"] and documents.keys_in(node(consortium, "b"))["a"] == new
     assert is_admitted(consortium, certificate(consortium)) and not is_admitted(consortium, old)
     (node(consortium) / "request.zip").write_bytes(old_request)
     assert "was revoked or replaced" in consortium.approve("a", status=2)
 
 
 def test_an_approval_that_was_moved_away_still_admits_its_member_until_it_is_revoked(consortium):
-    admission.approval_of(consortium.office / "consortium", kits.site("a")).unlink()
+    authority.approval_of(consortium.office / "consortium", kits.site("a")).unlink()
     assert is_admitted(consortium, certificate(consortium))
     consortium.as_operator("revoke", "consortium", "--name", "a")
     assert not is_admitted(consortium, certificate(consortium))
@@ -191,13 +192,13 @@ def unlocked_files(folder):
 
 
 def test_keys_made_with_a_passphrase_stay_locked_through_enrolment_and_renewal(consortium):
-    secret = {private_keys.PASSPHRASE: "pässe par tout"}
+    secret = {keys.PASSPHRASE: "pässe par tout"}
     for folder in (consortium.office / "consortium", node(consortium)):
         shutil.rmtree(folder)
     consortium.as_operator("create", "consortium", "--host", "localhost", "--passphrase", **secret)
     consortium.as_member("a", "request", "node", "--name", "a", "--passphrase", **secret)
-    assert f"type it at a terminal, or set {private_keys.PASSPHRASE}" in consortium.approve("a", status=2)
-    wrong = {private_keys.PASSPHRASE: "other"}
+    assert f"type it at a terminal, or set {keys.PASSPHRASE}" in consortium.approve("a", status=2)
+    wrong = {keys.PASSPHRASE: "other"}
     assert "the passphrase does not open" in consortium.approve("a", status=2, **wrong)
     consortium.join("a", consortium.approve("a", **secret), **secret)
     consortium.as_member("a", "renew", "node", **secret)
@@ -207,13 +208,13 @@ def test_keys_made_with_a_passphrase_stay_locked_through_enrolment_and_renewal(c
 
 
 def test_a_passphrase_can_be_added_changed_and_removed(consortium):
-    old, new, folder = private_keys.PASSPHRASE, private_keys.NEW_PASSPHRASE, node(consortium)
+    old, new, folder = keys.PASSPHRASE, keys.NEW_PASSPHRASE, node(consortium)
     consortium.as_member("a", "passphrase", "node", **{new: "first"})
     assert unlocked_files(folder) == []
     consortium.as_member("a", "passphrase", "node", **{old: "first", new: "second"})
     consortium.as_member("a", "passphrase", "node", "--remove", status=2, **{old: "first"})
     consortium.as_member("a", "passphrase", "node", "--remove", **{old: "second"})
-    assert signing.read_key(folder / kits.SIGNING_KEY).public_key == consortium.keys["a"]
+    assert keys.read_signing_key(folder / kits.SIGNING_KEY).public_key == consortium.keys["a"]
 
 
 @pytest.mark.parametrize(
@@ -234,9 +235,9 @@ def test_a_node_refuses_a_kit_that_was_changed(consortium, loosen, fault):
 def test_a_certificate_draws_a_warning_near_its_end_and_is_refused_after_it(enrolled, monkeypatch):
     def in_days(days):
         later = datetime.now(UTC) + timedelta(days)
-        monkeypatch.setattr(certificates, "datetime", SimpleNamespace(now=lambda _: later))
+        monkeypatch.setattr(kits, "datetime", SimpleNamespace(now=lambda _: later))
         own = kits.inspect(node(enrolled), "client").warnings
-        return own + admission.expiry_warnings(enrolled.office / "consortium", "a")
+        return own + authority.expiry_warnings(enrolled.office / "consortium", "a")
 
     assert in_days(900) == []
     own, operators = in_days(1000)

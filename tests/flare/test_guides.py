@@ -7,8 +7,8 @@ import shutil
 import pytest
 
 import alphatune
-from alphatune.deployment import status
-from alphatune.member import private_keys
+from alphatune.consortium import status
+from alphatune.enrolment import keys
 from alphatune.records import files
 from tests.flare.processes import ROOT, Namespace, fingerprint, wait_until
 from tests.flare.scenario import Scenario
@@ -114,9 +114,9 @@ def test_three_members_need_twelve_exchanges_and_the_next_market_no_new_enrolmen
         guides.type(office, "consortium revoke")
         publish(second, guides.enrol("east"))
         assert "has settled with the final hash" in guides.start(home("north"), "member run").ends(2)
-        guides.type(home("north"), "member passphrase", **{private_keys.NEW_PASSPHRASE: "secret"})
-        guides.type(office, "consortium passphrase", **{private_keys.NEW_PASSPHRASE: "secret"})
-        again = {"meanings": {"out": "out2", "run": "run2"}, private_keys.PASSPHRASE: "secret"}
+        guides.type(home("north"), "member passphrase", **{keys.NEW_PASSPHRASE: "secret"})
+        guides.type(office, "consortium passphrase", **{keys.NEW_PASSPHRASE: "secret"})
+        again = {"meanings": {"out": "out2", "run": "run2"}, keys.PASSPHRASE: "secret"}
         operator = guides.start(office, "consortium run", **again)
         nodes = {name: guides.start(home(name), "member run", **again) for name in second}
         decide("south", "member withdraw", "out2")

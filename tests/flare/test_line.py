@@ -7,7 +7,6 @@ from collections import Counter
 import pytest
 
 from alphatune.errors import InputError, RunError
-from alphatune.member.learning import stacking
 from alphatune.protocol import federation
 from tests.flare.bench import Bench
 from tests.flare.processes import wait_until

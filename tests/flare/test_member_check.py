@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 import alphatune
-from alphatune.deployment.contracts import read_terms
-from alphatune.engines.flare import kits
+from alphatune.consortium.contracts import read_terms
+from alphatune.enrolment import kits
 from alphatune.schema import limits
 from tests.flare.scenario import Scenario
 from tests.flare.tripwire import MARKER

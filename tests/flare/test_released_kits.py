@@ -5,10 +5,12 @@ import shutil
 from types import SimpleNamespace
 
 import pytest
+from tests.release import released_source
 
 import alphatune
-from alphatune.engines.flare import RELEASE, admission, kits, rosters
-from alphatune.member.learning.builder import ModelBuilder
+from alphatune.engines.flare import RELEASE
+from alphatune.enrolment import authority, documents, kits
+from alphatune.learners.network.builder import ModelBuilder
 from alphatune.protocol import codec
 from alphatune.records import files
 from alphatune.records.store import read_state
@@ -16,7 +18,6 @@ from alphatune.terms.plugins import Plugins
 from tests.flare.processes import Consortium, Namespace, wait_until
 from tests.flare.scenario import Scenario
 from tests.markets import command, outcome
-from tests.release import released_source
 
 RELEASED_ENROLMENT = """
 import sys
@@ -111,13 +112,13 @@ def test_released_members_come_onto_a_roster_with_the_certificates_that_they_hav
     assert "approved but not on the roster" in copy.approve("applicant")
     copy.as_member("buyer", "request", "node", "--name", "buyer")
     copy.join("buyer", copy.approve("buyer"))
-    assert rosters.keys_in(node) == {"buyer": consortium.keys["buyer"]}
+    assert documents.keys_in(node) == {"buyer": consortium.keys["buyer"]}
     assert kits.inspect(node, "client").certificate == before
     root = kits.read_party(node, "client").root
     shutil.copy(copy.office / "consortium/roster.zip", copy.scenario.home("applicant"))
     copy.as_member("applicant", "join", "node", "roster.zip", "--root", root)
     copy.as_operator("revoke", "consortium", "--name", "buyer")
-    assert not admission.is_admitted(copy.office / "consortium", before)
+    assert not authority.is_admitted(copy.office / "consortium", before)
 
 
 @pytest.fixture

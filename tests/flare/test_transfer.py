@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from alphatune.deployment import transfer, wire
-from alphatune.deployment.endpoint import NodeEndpoint
-from alphatune.deployment.transfer import Transfer
-from alphatune.member.signing import Signer
+from alphatune.consortium import transfer
+from alphatune.consortium.endpoint import NodeEndpoint
+from alphatune.consortium.transfer import Transfer
+from alphatune.enrolment.keys import Signer
 from alphatune.protocol import codec, federation
 from alphatune.protocol.federation import BadReply, Key, Reply, Task
 from alphatune.protocol.messages import Describe, ScoreForTuning
@@ -47,7 +47,7 @@ class Mirror(NodeEndpoint):
 
     def receive(self, message):
         with self._changed:
-            self._gather(wire.Call.model_validate_json(message[0]), message[1])
+            self._gather(transfer.Call.model_validate_json(message[0]), message[1])
         if self._inbox:
             batch, packed = self._take()
             self._post(
@@ -60,7 +60,7 @@ def deliver(send, longest=2**21):
     """What came back of the batch."""
     mover = Transfer("a", SIGNER.public_key, send, io.BytesIO)
     _, replies = mover.deliver(io.BytesIO(BATCH), longest, threading.Event())
-    return codec.unpack(wire.Replies, replies.read()).replies[0].arrays["0"].tobytes()
+    return codec.unpack(transfer.Replies, replies.read()).replies[0].arrays["0"].tobytes()
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -92,7 +92,7 @@ def test_a_node_that_restarts_in_the_middle_is_sent_the_batch_again(call):
 
 def test_a_link_that_drops_every_long_message_still_gets_all_through(monkeypatch):
     node, calls = Mirror(), iter(range(1000))
-    monkeypatch.setattr(transfer, "MAX_PIECE_BYTES", wire.MAX_PIECE_BYTES)
+    monkeypatch.setattr(transfer, "MAX_PIECE_BYTES", transfer.MAX_PIECE_BYTES)
 
     def fragile(_, message):
         next(calls)
@@ -127,7 +127,7 @@ def test_a_reply_that_is_larger_than_its_request_allows_is_refused_before_it_is_
 
 def test_pieces_shrink_to_what_a_slow_link_carries_in_a_few_seconds(monkeypatch):
     node, clock, sizes = Mirror(), [0.0], []
-    monkeypatch.setattr(transfer, "MAX_PIECE_BYTES", wire.MAX_PIECE_BYTES)
+    monkeypatch.setattr(transfer, "MAX_PIECE_BYTES", transfer.MAX_PIECE_BYTES)
     monkeypatch.setattr(transfer, "time", SimpleNamespace(monotonic=lambda: clock[0]))
 
     def slow(_, message):
@@ -160,12 +160,14 @@ def test_replies_that_wait_for_their_turn_are_not_held_in_memory(bench, monkeypa
 
     def answer(self, packed, *_):
         packed.seek(0)
-        asked = codec.unpack(wire.TaskBatch, packed.read()).tasks
+        asked = codec.unpack(transfer.TaskBatch, packed.read()).tasks
         replies = [Reply(key=task.key, body="", arrays={"0": numbers}) for task in asked]
-        (spool := self._new_spool()).write(codec.pack(wire.Replies(replies=replies)))
+        (spool := self._new_spool()).write(codec.pack(transfer.Replies(replies=replies)))
         spool.seek(0)
         carried.append(threading.current_thread())
-        return wire.Receipt(batch="0" * 32, outcome="done", head=Head(), replies="0" * 64, length=0), spool
+        return transfer.Receipt(
+            batch="0" * 32, outcome="done", head=Head(), replies="0" * 64, length=0
+        ), spool
 
     list(bench.federation.ask([Task(key=t.key, request=Describe()) for t in tasks[::count]]))
     monkeypatch.setattr(federation, "BATCH_BYTES", 1)

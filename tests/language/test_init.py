@@ -20,7 +20,7 @@ def files(folder, suffix, **columns):
 
 @pytest.mark.parametrize(("suffix", "column"), [(".txt", "text"), (".csv", "Note")])
 def test_files_of_text_alone_get_a_language_model_without_a_download(tmp_path, monkeypatch, suffix, column):
-    monkeypatch.setattr("alphatune.member.language.base_model.BaseModel.find", pytest.fail)
+    monkeypatch.setattr("alphatune.inputs.tokens.base_model.BaseModel.find", pytest.fail)
     notes = [*SENTENCES, "well, it is late", "it is down"]
     path = alphatune.init(files(tmp_path, suffix, Note=notes), out=tmp_path / "market.toml")
     terms = alphatune.Market.from_toml(path).terms

@@ -13,11 +13,11 @@ import torch
 
 import alphatune
 from alphatune.coordinator.agreement import agree
+from alphatune.data.table import Table
 from alphatune.errors import InputError
-from alphatune.member import near_copies
-from alphatune.member.data import open_data
-from alphatune.member.data.passages import written_texts
-from alphatune.member.data.table import Table
+from alphatune.inputs.tokens.reading import written_texts
+from alphatune.member import copies
+from alphatune.rows.member_data import open_data
 from alphatune.terms import MemberConfig
 from tests.language.tiny import WORDS, learner, market, save_base, texts
 
@@ -36,7 +36,7 @@ def test_an_audit_finds_repeated_texts_and_those_that_lost_a_word(tmp_path):
     base, honest = save_base(tmp_path, words=words), [rng.choice(words, 22) for _ in range(100)]
 
     def survey(rows):
-        return near_copies.survey(learner(base, pd.DataFrame({"text": [*map(" ".join, rows)]})))
+        return copies.survey_copies(learner(base, pd.DataFrame({"text": [*map(" ".join, rows)]})))
 
     assert survey(honest * 2) == (200, 100, 0)
     assert survey(honest + [row[1:] for row in honest]).near_share > 0.5
@@ -51,7 +51,7 @@ def test_a_lone_column_is_not_cut_at_its_commas_whatever_the_case_of_its_name(ba
 
 def test_changed_texts_do_not_send_a_resumed_run_to_the_hub_for_a_base_in_a_folder(base):
     task, config = market(base.name).terms.task, MemberConfig(data=texts(0))
-    with mock.patch("alphatune.member.pretrained._from_hub", side_effect=AssertionError):
+    with mock.patch("alphatune.inputs.pretrained._from_hub", side_effect=AssertionError):
         data = open_data("a", config, task, 0, recorded="other", folder=base.parent)
     assert data.profile.fingerprint != "other"
 

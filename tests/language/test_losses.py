@@ -9,10 +9,10 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from alphatune.member.language import scoring
-from alphatune.member.language.scoring import frequency_offsets
-from alphatune.member.learning.runtime import seeded
-from alphatune.member.learning.scoring import Scorer
+from alphatune.learners.network import language_scoring
+from alphatune.learners.network.language_scoring import frequency_offsets
+from alphatune.learners.network.scoring import Scorer
+from alphatune.torch_runtime import seeded
 from tests.language.tiny import learner, texts
 
 
@@ -55,7 +55,7 @@ def test_each_token_of_a_long_text_is_predicted_once_and_a_text_stays_in_one_spl
 
 
 def test_the_gradient_taken_in_blocks_is_the_gradient_of_the_weighted_loss(base, monkeypatch):
-    monkeypatch.setattr(scoring, "_BLOCK_TOKENS", 30)
+    monkeypatch.setattr(language_scoring, "_BLOCK_TOKENS", 30)
     member = learner(base, texts(0).assign(cost=np.arange(40) % 2), {"weight": "cost"})
     scorer, model = member.scorer(), trained(member)
     (ours, gradient), (theirs, plain) = scorer.gradient(model, "loss"), Scorer.gradient(scorer, model, "loss")

@@ -156,7 +156,7 @@ def test_a_deployed_market_gives_the_payments_and_personal_models_of_a_plain_one
 
 @pytest.mark.slow
 def test_on_distilgpt2_relevant_text_earns_most_and_shuffled_words_earn_nothing(base, tmp_path):
-    from alphatune.member.pretrained import find_model
+    from alphatune.inputs.pretrained import find_model
     from examples import language_model
 
     try:

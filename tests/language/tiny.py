@@ -7,9 +7,9 @@ import torch
 import alphatune
 from alphatune.api.market import resolved
 from alphatune.coordinator.agreement import agree
-from alphatune.member.data import open_data
-from alphatune.member.learner import Learner
-from alphatune.member.learning.builder import ModelBuilder
+from alphatune.learners.network.builder import ModelBuilder
+from alphatune.learners.network.learner import Learner
+from alphatune.rows.member_data import open_data
 
 WORDS = [f"w{number}" for number in range(12)]
 

@@ -8,8 +8,8 @@ from torch.nn.functional import cross_entropy
 
 import alphatune
 from alphatune.coordinator.stopping import improves
-from alphatune.member import base_rates
-from alphatune.member.learning.offsets import with_offsets
+from alphatune.learners.network import offsets
+from alphatune.learners.network.offsets import with_offsets
 
 
 def market(frames, **keys):
@@ -88,10 +88,10 @@ def test_making_an_overconfident_model_less_so_earns_nothing_and_more_confidence
 
 def test_base_rate_offsets_compare_shares_among_the_classes_that_a_member_has():
     pooled = torch.tensor([600, 200, 200])
-    assert base_rates.offsets(torch.tensor([10, 10, 0]), pooled).exp().tolist() == pytest.approx(
+    assert offsets.base_rate_offsets(torch.tensor([10, 10, 0]), pooled).exp().tolist() == pytest.approx(
         [2 / 3, 2, 1]
     )
-    assert base_rates.offsets(torch.tensor([0, 7, 0]), pooled).tolist() == [0, 0, 0]
+    assert offsets.base_rate_offsets(torch.tensor([0, 7, 0]), pooled).tolist() == [0, 0, 0]
 
 
 def test_a_seller_earns_nothing_for_teaching_that_rows_like_its_own_have_its_base_rate(tmp_path):

@@ -12,13 +12,13 @@ import torch
 import alphatune
 from alphatune.api.local_run import open_local
 from alphatune.api.market import resolved
-from alphatune.member import folds
-from alphatune.member.data import open_data
-from alphatune.member.learning import offsets
+from alphatune.learners.network import offsets
 from alphatune.protocol import codec
 from alphatune.records import files
 from alphatune.records.store import read_state
 from alphatune.report.display import Display
+from alphatune.rows import folds
+from alphatune.rows.member_data import open_data
 from tests.markets import blobs, command, outcome
 
 ASKS = {"members.good.ask": "10", "members.dear.ask": "5000", "members.wrong.ask": "1"}

@@ -10,10 +10,10 @@ import pytest
 
 import alphatune
 from alphatune.coordinator.appraisal import APPRAISERS
-from alphatune.coordinator.loop import STEPS
+from alphatune.coordinator.steps import STEPS
 from alphatune.coordinator.tuning import TUNERS
+from alphatune.methods import APPRAISALS, TUNINGS
 from alphatune.records import phases
-from alphatune.terms.methods import APPRAISALS, TUNINGS
 from examples import plugins
 from tests.markets import command, market, market_file
 

@@ -7,14 +7,13 @@ import pytest
 import alphatune
 from alphatune.mechanism.rules import RULES
 from alphatune.records import clearing
-from alphatune.records.benefit import Appraisal
-from alphatune.records.formats import v1
+from alphatune.records.state import Appraisal
 from tests.markets import market
 
 
 def test_an_appraisal_whose_fedavg_stopped_early_is_bound_to_the_metric_that_stopped_it():
     def binding(keys):
-        return market({"edition": 2, "appraisal.rounds": 2} | keys).terms.appraisal_binding()
+        return market({"edition": 2, "appraisal.rounds": 2} | keys).appraisal_binding(terms)
 
     assert binding({}) != binding({"tuning.metric": "accuracy"})
     asking = {"members.b.ask": "1"}

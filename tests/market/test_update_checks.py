@@ -2,7 +2,7 @@
 
 import pytest
 
-from alphatune.mechanism import update_checks
+from alphatune.mechanism import cheating
 from benchmarks import cheats
 from tests.markets import flagged, market
 
@@ -28,4 +28,4 @@ def test_only_the_cheat_is_flagged(cheat, expected, tmp_path):
 def test_an_update_may_grow_in_step_with_the_rows_only_while_the_steps_are_small(lr, suspects):
     steps = {"large": 100, "small": 5, "other": 5}
     lengths = {name: [float(count)] * 3 for name, count in steps.items()}
-    assert update_checks.scaling(lengths, steps, lr, most=3) == suspects
+    assert cheating.scaling(lengths, steps, lr, most=3) == suspects

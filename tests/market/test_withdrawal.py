@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 
 import alphatune
 from alphatune.mechanism.rules import RULES, Offers
-from alphatune.mechanism.rules.base import faults
-from alphatune.mechanism.rules.withdrawal import among_those_who_stay
+from alphatune.mechanism.rules.settlement import among_those_who_stay, faults
 from alphatune.member import bidding
 from alphatune.records import phases
 from benchmarks import cheats

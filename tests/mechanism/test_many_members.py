@@ -10,9 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from alphatune.mechanism import money
-from alphatune.mechanism.inner_products import inner_products
-from alphatune.mechanism.rules import Offers, earned, impartial, paper
-from alphatune.records.benefit import exact_mean
+from alphatune.mechanism.rules import Offers, earned, paper
+from alphatune.mechanism.vectors import inner_products
+from alphatune.records.released import impartial
+from alphatune.records.state import exact_mean
 from tests.mechanism import plain_rules
 from tests.mechanism.test_earned import willing
 

@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from alphatune.mechanism import money
-from alphatune.mechanism.rules import impartial, paper
+from alphatune.mechanism.rules import paper
+from alphatune.records.released import impartial
 
 VECTORS = json.loads((Path(__file__).parent / "vectors" / "payments.json").read_text())
 

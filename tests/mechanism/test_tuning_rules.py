@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from alphatune.mechanism import guard, halving, report_clipping, steering
+from alphatune.mechanism import cheating, halving, report_clipping, steering
 
 
 def test_the_default_bracket_costs_seven_and_a_third_runs():
@@ -64,9 +64,9 @@ def test_a_scalar_report_is_bounded_around_the_baseline_even_with_two_members(li
 def test_the_guard_flags_longer_updates_and_shorter_ones_only_against_the_others_level():
     limits = np.log([1.13, 1.5])
     honest = {name: [0.0, *[-0.5] * 11] for name in "abc"}
-    assert guard.suspects(honest | {"d": [0.0, *[-0.6] * 11]}, *limits) == []
-    assert guard.suspects(honest | {"d": [0.0, *[-2.0] * 11]}, *limits) == ["d"]
-    assert guard.suspects(honest | {"d": [0.0, 0.3, 0.3, 0.3, *[0.05] * 8]}, *limits) == ["d"]
+    assert cheating.suspects(honest | {"d": [0.0, *[-0.6] * 11]}, *limits) == []
+    assert cheating.suspects(honest | {"d": [0.0, *[-2.0] * 11]}, *limits) == ["d"]
+    assert cheating.suspects(honest | {"d": [0.0, 0.3, 0.3, 0.3, *[0.05] * 8]}, *limits) == ["d"]
 
 
 def test_the_delivered_model_is_the_mean_over_the_last_tenth_of_the_rounds():

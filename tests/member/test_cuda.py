@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 import alphatune
-from alphatune.member.learning.training import Trainer
+from alphatune.learners.network.training import Trainer
 from tests.markets import market, outcome, pictures
 from tests.member.forms import Recurrent, two_classes
 

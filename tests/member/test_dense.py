@@ -10,17 +10,16 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.nn.functional import cross_entropy
 
-from alphatune.member.data import Rows
-from alphatune.member.data.batches import copy_rows
-from alphatune.member.learning import gram, models, slopes
-from alphatune.member.learning.custom_loss import CustomLoss
-from alphatune.member.learning.dense import DenseStack
-from alphatune.member.learning.kinds import KINDS
-from alphatune.member.learning.loss import Loss
-from alphatune.member.learning.network import Network
-from alphatune.member.learning.runtime import CPU, repeatable
-from alphatune.member.learning.scoring import Scorer
-from alphatune.member.learning.training import Trainer
+from alphatune.learners.network import built_in
+from alphatune.learners.network.custom_loss import CustomLoss
+from alphatune.learners.network.dense import DenseStack
+from alphatune.learners.network.loss import Loss
+from alphatune.learners.network.network import Network
+from alphatune.learners.network.scoring import Scorer
+from alphatune.learners.network.training import Trainer
+from alphatune.rows.batches import Rows, copy_rows
+from alphatune.tasks import KINDS
+from alphatune.torch_runtime import CPU, repeatable
 from tests.markets import market
 
 TERMS = market({"training.clip": 0.5, "training.weight_decay": 0.01, "training.batch_size": 9}).terms
@@ -30,7 +29,7 @@ TERMS = market({"training.clip": 0.5, "training.weight_decay": 0.01, "training.b
 @given(st.integers(1, 70), st.lists(st.integers(1, 40), max_size=2), st.integers(2, 11), st.integers(2, 40))
 def test_the_written_out_gradients_are_autograds_bit_for_bit(width, hidden, classes, count):
     torch.manual_seed(0)
-    network = Network(models.mlp([width], classes, hidden), CPU)
+    network = Network(built_in.mlp([width], classes, hidden), CPU)
     rows = Rows(partial(copy_rows, torch.randn(count, width)), torch.randint(classes, (count,)))
     loss = replace(
         Loss(KINDS["classification"]), training_offsets=torch.randn(classes), shift=torch.randn(classes)
@@ -47,7 +46,7 @@ def test_the_written_out_gradients_are_autograds_bit_for_bit(width, hidden, clas
         written_out = results()
         with (
             mock.patch.object(DenseStack, "of", return_value=None),
-            mock.patch.dict(slopes.WRITTEN_OUT, clear=True),
+            mock.patch.dict(loss.WRITTEN_OUT, clear=True),
         ):
             assert all(map(np.array_equal, written_out, results()))
 
@@ -56,7 +55,7 @@ def wide_trainer(keys, kind="classification", hidden=(6, 5)):
     torch.manual_seed(0)
     terms, classes = market({"edition": 2, "training.batch_size": 9} | keys).terms, kind == "classification"
     targets = torch.randint(3, (40,)) if classes else torch.randn(40, 1)
-    network = Network(models.mlp([1030], 3 if classes else 1, hidden), CPU)
+    network = Network(built_in.mlp([1030], 3 if classes else 1, hidden), CPU)
     return Trainer(
         "a", terms, network, Loss(KINDS[kind]), Rows(partial(copy_rows, torch.randn(40, 1030)), targets)
     )
@@ -122,5 +121,5 @@ ALTERATIONS = {
 
 @pytest.mark.parametrize("alter", ALTERATIONS.values(), ids=ALTERATIONS)
 def test_a_network_that_the_user_has_altered_is_left_to_autograd(alter):
-    alter(module := models.mlp([4], 4, [4]))
+    alter(module := built_in.mlp([4], 4, [4]))
     assert DenseStack.of(Network(module, CPU)) is None

@@ -7,17 +7,17 @@ import pytest
 import torch
 
 from alphatune.coordinator.agreement import agree
-from alphatune.member.data import open_data
-from alphatune.member.learning.builder import ModelBuilder
-from alphatune.member.learning.fine_tuning import choose, fine_tune, train_alone
-from alphatune.member.learning.loss import Loss
-from alphatune.member.learning.measurement import of_rows
-from alphatune.member.learning.runtime import CPU, repeatable
-from alphatune.member.learning.scoring import Scorer
-from alphatune.member.learning.training import Trainer
-from alphatune.member.learning.trees import is_cheap, tree_outputs
+from alphatune.learners.network.builder import ModelBuilder
+from alphatune.learners.network.fine_tuning import choose, fine_tune, train_alone
+from alphatune.learners.network.loss import Loss
+from alphatune.learners.network.scoring import Scorer
+from alphatune.learners.network.training import Trainer
+from alphatune.learners.trees.alone import is_cheap, tree_outputs
+from alphatune.rows.member_data import open_data
+from alphatune.tasks.measurement import of_rows
 from alphatune.terms import MemberConfig
 from alphatune.terms.plugins import Plugins
+from alphatune.torch_runtime import CPU, repeatable
 from tests.markets import market
 
 

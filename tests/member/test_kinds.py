@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 import torch
 
-from alphatune.member.learning.kinds import KINDS
-from alphatune.member.learning.kinds.base import Batch
-from alphatune.member.learning.local_optimizer import OPTIMIZERS
-from alphatune.member.learning.metrics import Predictions, measure
+from alphatune.learners.network.training import OPTIMIZERS
 from alphatune.schema import Schema
+from alphatune.tasks import KINDS
+from alphatune.tasks.measurement import Predictions
+from alphatune.tasks.metrics import measure
+from alphatune.tasks.scores import Batch
 from alphatune.terms import TrainingTerms
-from alphatune.terms.task import TASK_KINDS, Metric
+from alphatune.terms.task import Metric
 
 
 def test_members_can_learn_every_kind_and_score_every_metric_that_the_terms_accept():

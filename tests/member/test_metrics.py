@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as sklearn
 
-from alphatune.member.learning.metrics import Predictions, contrast, measure
+from alphatune.tasks.measurement import Predictions, contrast
+from alphatune.tasks.metrics import measure
 
 
 def classified(seed, rows=40, classes=4, present=3):

@@ -11,13 +11,13 @@ from torch import nn
 import alphatune
 from alphatune.coordinator.aggregation import ServerState, WeightedMean, server_update
 from alphatune.coordinator.appraisal import retraining
-from alphatune.member.learning import model_file
-from alphatune.member.learning.models import cnn
-from alphatune.member.learning.network import Network
-from alphatune.member.learning.runtime import CPU, choose_device, seeded
+from alphatune.learners.network import model_file
+from alphatune.learners.network.built_in import cnn
+from alphatune.learners.network.network import Network
 from alphatune.protocol.model import Model, Update
 from alphatune.schema import Schema
 from alphatune.terms import TrainingTerms
+from alphatune.torch_runtime import CPU, choose_device, seeded
 from tests.markets import market, market_file, member_data
 
 

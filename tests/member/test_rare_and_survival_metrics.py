@@ -11,11 +11,11 @@ from scipy import stats
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
-from alphatune.member.learning import thresholds
-from alphatune.member.learning.kinds import KINDS
-from alphatune.member.learning.metrics import Predictions, measure
 from alphatune.schema import Schema
-from alphatune.schema.decision import Aim
+from alphatune.schema.thresholds import Aim
+from alphatune.tasks import KINDS, thresholds
+from alphatune.tasks.measurement import Predictions
+from alphatune.tasks.metrics import measure
 
 RNG = np.random.default_rng(0)
 SCORES = RNG.normal(-2, 1.5, 400).round(1)  # Rounding makes ties.

@@ -6,12 +6,12 @@ import torch
 from torch import nn
 
 import alphatune
-from alphatune.member.data import Rows
-from alphatune.member.learning.kinds import KINDS
-from alphatune.member.learning.loss import Loss
-from alphatune.member.learning.network import Network
-from alphatune.member.learning.runtime import CPU
-from alphatune.member.learning.training import Trainer, learning_rate
+from alphatune.learners.network.loss import Loss
+from alphatune.learners.network.network import Network
+from alphatune.learners.network.training import Trainer, learning_rate
+from alphatune.rows.batches import Rows
+from alphatune.tasks import KINDS
+from alphatune.torch_runtime import CPU
 from tests.markets import blobs, ledger_state, market, member_data
 
 HYPERPARAMETERS = {

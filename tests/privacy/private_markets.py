@@ -7,8 +7,8 @@ import pandas as pd
 
 import alphatune
 from alphatune.api.market import resolved
-from alphatune.member.learning.builder import ModelBuilder
-from alphatune.member.member import Home, Member
+from alphatune.learners.network.builder import ModelBuilder
+from alphatune.member.member import Member, MemberDirectory
 from alphatune.protocol import codec
 from alphatune.protocol.federation import Key, Task
 
@@ -52,5 +52,5 @@ def ask(member, request, home, t=1):
         member.open_account(home)
         _OPENED[home].add(member)
     task = Task(key=Key(member=member.name, phase="tune", round=t, slot=0), request=request)
-    (reply,) = member.replies([task], Home(home))
+    (reply,) = member.replies([task], MemberDirectory(home))
     return codec.decode(request.answer_type, reply.body, reply.arrays)

@@ -8,13 +8,12 @@ from hypothesis import strategies as st
 from torch import nn
 
 from alphatune.errors import RunError
-from alphatune.member.data import Rows
-from alphatune.member.privacy import clipping, parts
-from alphatune.member.privacy.randomness import SecretStream
-from alphatune.member.privacy.row_gradients import RowGradients
-from alphatune.member.privacy.schedule import Use
-from alphatune.member.privacy.sums import NoisySums, Units
+from alphatune.privacy import parts, sums
+from alphatune.privacy.gradients import RowGradients
+from alphatune.privacy.schedule import Use
+from alphatune.privacy.sums import NoisySums, SecretStream, Units
 from alphatune.protocol.messages import PilotGradient, ScoreForTuning, Train
+from alphatune.rows.batches import Rows
 from benchmarks import canaries
 from tests.privacy.private_markets import SECRET, ask, market, member, rows
 
@@ -43,7 +42,7 @@ def test_a_row_or_a_group_moves_a_sum_by_at_most_the_clip(sizes, wildness, data)
     vectors = torch.tensor(np.random.default_rng(0).normal(size=(len(unit_of), 5)), dtype=torch.float32)
     chosen = torch.tensor(unit_of == data.draw(st.integers(0, len(sizes) - 1)))[:, None]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("alphatune.member.privacy.sums._ROW_BLOCK", 2)  # so that groups span batches
+        patch.setattr("alphatune.privacy.sums._ROW_BLOCK", 2)  # so that groups span batches
         blank, wild = (
             noisy_sum(torch.where(chosen, value, vectors), unit_of, noise=3) for value in (0, wildness)
         )
@@ -150,7 +149,7 @@ def test_the_commitment_covers_the_groups_even_where_they_decide_no_split():
 
 def test_the_commitment_changes_if_the_same_cells_are_prepared_otherwise_and_so_dealt_anew(monkeypatch):
     before = member(market())
-    monkeypatch.setattr("alphatune.member.data.columns.CLIP", 1.9)
+    monkeypatch.setattr("alphatune.data.columns.CLIP", 1.9)
     after = member(market())
     assert set(after.learner.data.splits["train"]) != set(before.learner.data.splits["train"])
     assert after.profile.fingerprint != before.profile.fingerprint
@@ -163,31 +162,31 @@ def test_the_dense_models_short_cut_gives_each_row_the_gradient_that_vmap_does(w
     train = learner.trainer().rows
     inputs = train.take(slice(9)).index_fill(0, torch.tensor([4]), torch.nan)
     short_cut = RowGradients.of(learner, learner.loss.for_training).with_slopes(inputs, train.targets[:9])
-    monkeypatch.setattr("alphatune.member.privacy.row_gradients.BUILT_IN_MODELS", ())
+    monkeypatch.setattr("alphatune.terms.task.BUILT_IN_MODELS", ())
     by_vmap = RowGradients.of(learner, learner.loss.for_training).with_slopes(inputs, train.targets[:9])
-    assert isinstance(short_cut[0][0], clipping.Outer) and isinstance(by_vmap[0][0], torch.Tensor)
+    assert isinstance(short_cut[0][0], sums.Outer) and isinstance(by_vmap[0][0], torch.Tensor)
     torch.testing.assert_close(short_cut[1], by_vmap[1], equal_nan=True)
     for clip in (0.1, 100):
-        torch.testing.assert_close(*(clipping.clipped_sum(found[0], clip) for found in (short_cut, by_vmap)))
+        torch.testing.assert_close(*(sums.clipped_sum(found[0], clip) for found in (short_cut, by_vmap)))
 
 
 @seeded
 @given(*[st.sampled_from([0, 1e-40, 1e-24, 1e-10, 1, 1e19, 1e24, 1e38, np.inf, np.nan])] * 2)
 def test_no_outer_product_passes_the_clip_however_its_factors_are_scaled(left, right):
-    piece = clipping.Outer(torch.full((1, 3), float(left)), torch.full((1, 4), float(right)))
-    assert clipping.clipped_sum([piece], 0.5).norm() <= 0.5001
+    piece = sums.Outer(torch.full((1, 3), float(left)), torch.full((1, 4), float(right)))
+    assert sums.clipped_sum([piece], 0.5).norm() <= 0.5001
 
 
 def test_a_long_gradient_does_not_pass_the_clip_by_rounding():
     """In single precision the small squares would vanish beside the large ones."""
     gradient = torch.full((1, 2**22), 0.024)
     gradient[0, :32] = 100
-    assert clipping.clipped_sum([gradient], 3.0).double().norm() <= 3.00001
+    assert sums.clipped_sum([gradient], 3.0).double().norm() <= 3.00001
 
 
 def test_a_factor_too_small_for_single_precision_is_not_rounded_up():
-    piece = clipping.Outer(torch.tensor([[1e15]]), torch.tensor([[4e30]]))
-    assert clipping.clipped_sum([piece], 3.0).norm() <= 3
+    piece = sums.Outer(torch.tensor([[1e15]]), torch.tensor([[4e30]]))
+    assert sums.clipped_sum([piece], 3.0).norm() <= 3
 
 
 def with_dropout(input_shape, outputs):

@@ -12,7 +12,7 @@ from prv_accountant import GaussianMechanism, PoissonSubsampledGaussianMechanism
 import alphatune
 from alphatune.errors import RunError
 from alphatune.member import outgoing
-from alphatune.member.privacy.account import Account
+from alphatune.privacy.account import Account
 from alphatune.protocol import codec
 from alphatune.protocol import messages as m
 from alphatune.protocol.federation import Key, Task
@@ -134,7 +134,7 @@ def test_an_audit_that_is_told_to_stop_leaves_no_copy_of_the_secret(run, tmp_pat
 
     audit, private = alphatune.audit, market({"members.b.epsilon": 4})
     monkeypatch.setattr(alphatune, "audit", lambda folder, *args, **keys: audit(folder, private, "b"))
-    monkeypatch.setattr("alphatune.auditing.stand_in.StandIn.replies", stop)
+    monkeypatch.setattr("alphatune.auditing.replay.ReplayMember.replies", stop)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     before = signal.signal(signal.SIGTERM, lambda *args: pytest.fail("the audit would have been killed"))
     try:

@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from alphatune.member.privacy import clipping, offsets
-from alphatune.member.privacy.randomness import SecretStream
-from alphatune.member.privacy.row_gradients import RowGradients
-from alphatune.member.privacy.schedule import Use
-from alphatune.member.privacy.sums import NoisySums, Units
+from alphatune.privacy import offsets, sums
+from alphatune.privacy.gradients import RowGradients
+from alphatune.privacy.schedule import Use
+from alphatune.privacy.sums import NoisySums, SecretStream, Units
 from alphatune.protocol.messages import PilotGradient, Train
 from tests.privacy.private_markets import SECRET, ask, market, member, rows
 
@@ -70,5 +69,5 @@ def test_the_fitted_offsets_leave_no_slope_in_the_clipped_gradient():
     found = offsets.fitted(learner, learner.initial, torch.zeros(2), sums_over(learner, count=30), clip)
     train = learner.trainer().rows
     by_row = RowGradients.of(learner, offsets.shifted(learner.loss.surrogate("loss"), found))
-    by_biases = clipping.clipped_sum(by_row(train.take(slice(None)), train.targets), clip)[-2:] / len(train)
+    by_biases = sums.clipped_sum(by_row(train.take(slice(None)), train.targets), clip)[-2:] / len(train)
     assert by_biases.abs().max() < 1e-3

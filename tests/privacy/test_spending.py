@@ -91,7 +91,7 @@ def test_a_budget_cannot_change_once_spending_has_begun(tmp_path):
 
 def test_check_spends_and_writes_nothing(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("alphatune.member.privacy.sums.NoisySums.mean", lambda *_: 1 / 0)
+    monkeypatch.setattr("alphatune.privacy.sums.NoisySums.mean", lambda *_: 1 / 0)
     assert alphatune.check(market()).noise["a"].budget.epsilon == 8
     assert not [*tmp_path.iterdir()]
 

@@ -13,8 +13,7 @@ import alphatune
 from alphatune.coordinator import loop
 from alphatune.protocol import codec
 from alphatune.records import files
-from alphatune.records.checkpoint import Checkpoint
-from alphatune.records.store import open_store
+from alphatune.records.store import Checkpoint, open_store
 from benchmarks import cheats
 from tests.markets import command, market, outcome
 from tests.records.stopping import flip_a_bit, stop_at

@@ -8,9 +8,9 @@ import pytest
 import safetensors.torch
 
 import alphatune
-from alphatune.member.learning.model_file import open_model
+from alphatune.learners.network.model_file import open_model
 from alphatune.protocol import codec
-from alphatune.records.checkpoint import Checkpoint
+from alphatune.records.store import Checkpoint
 from tests.markets import command
 
 LATER = 99

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import alphatune
-from alphatune.records.ledger import sha256
+from alphatune.records.files import sha256
 
 
 @pytest.fixture

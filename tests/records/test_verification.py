@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import alphatune
 from alphatune.protocol.messages import Bid, Commitment
-from alphatune.records.ledger import sha256
+from alphatune.records.files import sha256
 from tests.markets import command, market
 
 

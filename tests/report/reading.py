@@ -7,11 +7,11 @@ from html.parser import HTMLParser
 
 import numpy as np
 
+from alphatune.consortium.client import Bookmark, excerpt
 from alphatune.protocol.messages import Assessment, Personal
 from alphatune.records import clearing
-from alphatune.records.benefit import Appraisal
-from alphatune.records.excerpts import Bookmark, excerpt
 from alphatune.records.reader import LedgerReader
+from alphatune.records.state import Appraisal
 from alphatune.report import pages
 from alphatune.report.view import MarketView
 from tests.markets import ledger_state

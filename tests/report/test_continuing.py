@@ -2,8 +2,8 @@
 
 import pytest
 
-from alphatune.coordinator.agreement import continuing as agreement
-from alphatune.report import continuing
+from alphatune.coordinator import agreement as agreement
+from alphatune.report import notices
 from alphatune.schema import Schema
 from alphatune.terms import TaskTerms
 from alphatune.terms.start import Start
@@ -25,11 +25,11 @@ def continued(*holders):
     ],
 )
 def test_a_page_says_whose_solo_models_start_from_it(holders, said):
-    assert f"Tuning starts from it, {said}" in continuing.description(continued(*holders))
+    assert f"Tuning starts from it, {said}" in notices.description(continued(*holders))
 
 
 def test_a_newcomers_name_that_could_be_read_as_two_is_quoted():
-    (warning,) = continuing.warnings(continued("b"))
+    (warning,) = notices.warnings(continued("b"))
     assert '"Smith and Sons" and c will get' in warning
 
 
@@ -37,4 +37,4 @@ def test_a_newcomers_name_that_could_be_read_as_two_is_quoted():
 def test_horizons_draw_a_warning_only_if_they_are_not_the_earlier_models(horizons, count):
     schema = Schema(kind="survival", input_shape=(1,), event="died", horizons=(1, 5))
     task = TaskTerms(kind="survival", event="died", horizons=horizons)
-    assert len([*agreement.warnings({}, task, schema)]) == count
+    assert len([*agreement.start_warnings({}, task, schema)]) == count

@@ -9,11 +9,11 @@ import pytest
 import alphatune
 from alphatune.coordinator.tuning import steering
 from alphatune.mechanism import money
-from alphatune.records import derived_files
+from alphatune.records import verification
 from alphatune.report import pages, planning, tables, terminal
 from alphatune.report.view import MarketView
 from alphatune.schema import limits
-from alphatune.schema.privacy import Budget, Noise
+from alphatune.schema.profile import Budget, Noise
 from tests.markets import ledger_state, market
 from tests.report.reading import Page, crowd
 
@@ -58,7 +58,7 @@ def test_the_plan_of_a_large_private_market_lists_the_noise_of_the_first_members
 def test_verify_writes_each_bid_once_however_many_members_keep_one(sold, monkeypatch):
     state, written = ledger_state(sold), mock.Mock(wraps=money.format_units)
     monkeypatch.setattr(money, "format_units", written)
-    found = derived_files.compare_bids(sold.directory, state, None)
+    found = verification.compare_bids(sold.directory, state, None)
     assert [*found.values()] == [True] * 4 and written.call_count == 4
 
 

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import alphatune
-from alphatune.api.publishing import publish_own
 from alphatune.records import clearing
 from alphatune.records.summary import summarise
+from alphatune.report.publishing import publish_own
 from tests.markets import ledger_state
 from tests.report.reading import Page, assessment, money, own_copy, preview, rewritten, statement
 

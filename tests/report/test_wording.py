@@ -4,7 +4,7 @@ from decimal import Decimal
 import pytest
 from rich.cells import cell_len
 
-from alphatune.report import markup, notation, pages, terminal
+from alphatune.report import notation, pages, tables, terminal
 from tests.markets import ledger_state
 from tests.report.reading import Page, preview, report, rewritten, statement
 
@@ -59,7 +59,7 @@ def test_without_bids_there_is_no_flow_of_money(impartial):
     ],
 )
 def test_thousands_are_parted_without_changing_the_text(text, shown):
-    html = str(markup.spaced(text))
+    html = str(tables.spaced(text))
     assert html.replace('<span class="gap">', "|").replace("</span>", "") == shown and Page(html).text == text
 
 

@@ -12,8 +12,8 @@ import torch
 
 import alphatune
 from alphatune import InputError, VerificationError, load_model
-from alphatune.api import stored_models
 from alphatune.schema import Feature
+from alphatune.serving import stored_models
 from tests.markets import blobs, command, market, member_data
 from tests.serving.graphs import table_schema, untrained
 

@@ -8,7 +8,7 @@ import pytest
 
 import alphatune
 from alphatune.engines import pool
-from alphatune.member import solo
+from alphatune.member import own_models
 from tests.flare.processes import Namespace
 from tests.language import tiny
 from tests.market.test_task_kinds import market, masks, only, rows
@@ -84,9 +84,11 @@ def test_a_rehearsal_continues_and_its_node_is_audited_once_the_earlier_run_has_
 def test_a_worker_that_is_not_a_fork_finds_the_start(tmp_path, monkeypatch):
     file = market_file(tmp_path, "edition = 2", "ab")
     alphatune.run(alphatune.Market.from_toml(file), tmp_path / "q1", workers=1)
-    trained_here, train = [], solo.train
+    trained_here, train = [], own_models.train_solo
     monkeypatch.setattr(pool, "can_fork", lambda: False)
-    monkeypatch.setattr(solo, "train", lambda *given: trained_here.append(given[0].name) or train(*given))
+    monkeypatch.setattr(
+        own_models, "train", lambda *given: trained_here.append(given[0].name) or train(*given)
+    )
     alphatune.appraise(
         alphatune.Market.from_toml(file, {"task.start_from": "q1"}), tmp_path / "q2", workers=2
     )

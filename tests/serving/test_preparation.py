@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
 from alphatune import InputError
-from alphatune.member.prediction import prepared
 from alphatune.schema import Feature, Schema, fold
+from alphatune.serving.prediction import prepared
 from tests.serving.graphs import preparation, run, table_schema
 
 WORDS = [

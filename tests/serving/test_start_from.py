@@ -15,9 +15,9 @@ import alphatune
 from alphatune import InputError, VerificationError, load_model
 from alphatune.api.local_run import open_local
 from alphatune.api.market import resolved
-from alphatune.api.proposed_start import ProposedStart
-from alphatune.deployment import checking
-from alphatune.report import continuing
+from alphatune.consortium import checking
+from alphatune.proposal.draft import ProposedStart
+from alphatune.report import notices
 from alphatune.report.display import Display
 from alphatune.schema import Feature, TextEncoder
 from tests.flare.bench import Bench
@@ -114,7 +114,7 @@ def test_a_newcomer_that_an_unmet_ask_lets_in_for_nothing_is_named_beforehand(ea
     selling = market(earlier, {"members.b.ask": "9000", "members.a.bid": "0"}, names=["a", "b", "new"])
     result = alphatune.run(selling, tmp_path)
     assert "new" in result.took_part and result.payments["new"] == 0
-    (warning,) = continuing.warnings(selling.terms)
+    (warning,) = notices.warnings(selling.terms)
     assert "model, new will get what it learnt for nothing, if no ask is met" in warning
 
 
@@ -257,7 +257,7 @@ def test_a_private_market_does_not_hide_that_its_own_start_had_no_privacy(earlie
     between = alphatune.run(private(earlier, "xy"), tmp_path)
     with pytest.raises(InputError, match=r"had no \[privacy\].* rows of a whatever"):
         private(between, "ax")
-    said = continuing.description(private(between, "xy").terms)
+    said = notices.description(private(between, "xy").terms)
     assert "covers this market alone" in said and "up to ε" not in said
 
 

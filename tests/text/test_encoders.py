@@ -14,9 +14,9 @@ import torch
 
 from alphatune.coordinator.agreement import agree
 from alphatune.errors import InputError
-from alphatune.member.data.free_text import embedding
-from alphatune.member.data.free_text.embedding import Embeddings
-from alphatune.member.pretrained import find_model, model_digest
+from alphatune.inputs.pretrained import find_model, model_digest
+from alphatune.inputs.table import embedding
+from alphatune.inputs.table.embedding import Embeddings
 from alphatune.terms import TaskTerms
 from tests.data.consortium import agreed, hold, refusal
 from tests.text.notes import POSITIONS, WIDTH, edit_json, notes, tiny_encoder

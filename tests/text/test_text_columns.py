@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 import alphatune
 from alphatune.errors import InputError
-from alphatune.member.data import prepare_inputs
-from alphatune.member.data.free_text.hashing import HashedWords, words_of
+from alphatune.inputs.table.text import HashedWords, words_of
 from alphatune.schema import Feature
+from alphatune.serving.prediction import prepare_inputs
 from tests.data.consortium import agreed, hold, refusal, whole
 from tests.text.notes import FILLERS, SIGNS, notes
 

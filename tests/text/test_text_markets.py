@@ -11,7 +11,7 @@ import pytest
 
 import alphatune
 from alphatune.errors import InputError
-from alphatune.member.data.free_text.embedding import Embeddings
+from alphatune.inputs.table.embedding import Embeddings
 from alphatune.records import files
 from tests.flare.bench import Bench
 from tests.markets import command

@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
-from alphatune.api.market import Market, StrPath
+from alphatune.api.market import Market
 from alphatune.api.result import Result
 from alphatune.api.running import run
 from alphatune.errors import InputError
 from alphatune.mechanism.randomness import stream
 from alphatune.records import files
+from alphatune.terms.values import StrPath
 
 _EVERY_DIGIT = tuple(range(10))
 _MEMBERS = {
@@ -35,7 +36,6 @@ _MARKET = """\
 # Five members hold 8x8 images of handwritten digits (UCI Optical Recognition, bundled with scikit-learn).
 # The clinic has 25 training rows of five digits, and bids for a model that suits it. The library and the
 # post office have rows that it needs, the school has other digits, and every label at typo-inc is wrong.
-edition = 2
 preset = "{preset}"
 seed = 0
 rounds = 30

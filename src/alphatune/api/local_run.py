@@ -1,7 +1,8 @@
 """A market whose members are all on this machine: their data is read once, and serves any number of runs."""
 
+import shutil
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -9,9 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from alphatune import interrupts
-from alphatune.api import private_runs
 from alphatune.api.market import Market, resolved
-from alphatune.api.publishing import publish, publish_previews
 from alphatune.api.result import Preview, Result, preview_of, result_of
 from alphatune.coordinator import loop
 from alphatune.coordinator.context import RunContext, agree_schema, require_match
@@ -19,15 +18,20 @@ from alphatune.coordinator.plan import plan
 from alphatune.errors import InputError
 from alphatune.mechanism.rules import Settle
 from alphatune.protocol.federation import Federation
-from alphatune.records import archive, checksums, files, phases
+from alphatune.records import archive, files, phases
 from alphatune.records.clearing import custom_rule
 from alphatune.records.intent import hold_to_intent
 from alphatune.records.shared_models import read_model, require_models, way_to_restore
-from alphatune.records.store import open_store, read_agreement, read_state
+from alphatune.records.state import Recorded
+from alphatune.records.store import open_store, read_agreement, read_state, require_continuable
 from alphatune.report.display import Display
+from alphatune.report.publishing import publish, publish_previews
+from alphatune.terms import Terms
 
 if TYPE_CHECKING:
     from alphatune.engines.local import LocalFederation
+if TYPE_CHECKING:
+    from alphatune.member.member import Member
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,7 @@ class LocalRun:
         with open_store(folder, self.rule) as store:
             require_match(self.context, store.state, str(folder), whole_terms=True)
             require_models(folder, store.state)
-            private_runs.open_accounts(self.engine.members, folder)
+            open_accounts(self.engine.members, folder)
             display.plan(plan(self.context), phases.between(phases.OPEN, phases.OFFER))
             loop.run(self.context, store, display.advance, before=phases.OFFER)
             publish_previews(folder, store.state)
@@ -65,7 +69,7 @@ class LocalRun:
             display.plan(
                 plan(self.context), phases.between(phases.OFFER if source or state.appraised else phases.OPEN)
             )
-            private_runs.open_accounts(self.engine.members, folder, None if state.head.lines else source)
+            open_accounts(self.engine.members, folder, None if state.head.lines else source)
             if source and not state.head.lines:
                 _copy_own_models(source, folder)
                 archive.share_appraisal(source, folder, lines)
@@ -82,18 +86,20 @@ def open_local(market: Market, workers: int | None = 1, *continued: Path | None)
         raise InputError(f"workers is {workers}; give 1 or more, or leave it out")
     from alphatune.engines.local import LocalFederation, open_members
     from alphatune.engines.pool import Pool
-    from alphatune.member.learning.builder import ModelBuilder
+    from alphatune.learners.network.builder import ModelBuilder
 
     terms, configs, plugins = market.terms, resolved(market).configs, resolved(market).plugins
     rule, builder = custom_rule(terms, plugins), ModelBuilder(terms, plugins)
+    for folder in filter(None, continued):
+        require_continuable(folder)
     earlier = next(filter(None, map(read_agreement, filter(None, continued))), None)
     began = time.perf_counter()
     # Agreeing writes nothing, so the members need no directory yet.
     members = open_members(
         configs,
         builder,
-        earlier.agreed.fingerprints if earlier and earlier.agreed else None,
-        private_runs.kept_secrets(terms, continued, earlier),
+        earlier.agreed.rows if earlier and earlier.agreed else (),
+        kept_secrets(terms, continued, earlier),
     )
     engine = LocalFederation(members, Path())
     context = agree_schema(terms, engine, builder.spec, plugins, earlier)
@@ -123,5 +129,49 @@ def _copy_own_models(source: Path, folder: Path) -> None:
         source.glob(f"{files.MEMBERS}/*/{stem}-*.safetensors") for stem in ("solo", "tuned-fedavg")
     )
     for model in chain(*made_before_bids):
-        if (content := checksums.read(model)) is not None:
-            checksums.write(folder / model.relative_to(source), content)
+        if (content := files.read_if_intact(model)) is not None:
+            files.write_with_checksum(folder / model.relative_to(source), content)
+
+
+def kept_secrets(terms: Terms, folders: Sequence[Path | None], earlier: Recorded | None) -> dict[str, bytes]:
+    """The secrets in these run directories. In a new run there are none, and each member draws its own."""
+    from alphatune.privacy.account import read_secret
+
+    places, kept = [folder for folder in folders if folder], {}
+    was = earlier.terms if earlier else None
+    if was and bool(was.privacy) != bool(terms.privacy):
+        raise InputError(f"{places[-1]} was made for another market: only one of the two has [privacy]")
+    for name in terms.members if terms.privacy else ():
+        if secret := next(filter(None, (read_secret(files.home_of(each, name)) for each in places)), None):
+            kept[name] = secret
+        elif was and name in was.members:
+            raise InputError(
+                f"{places[-1]} does not hold the secret of {name}. A private appraisal serves one market, "
+                "and its secrets move to the run that reuses it. Continue that run, or start afresh, which "
+                "spends each budget again"
+            )
+    return kept
+
+
+def open_accounts(members: Mapping[str, "Member"], folder: Path, source: Path | None = None) -> None:
+    """The accounts of an appraisal at `source` are moved, so that no second market can spend what is left."""
+    private = {name: member for name, member in members.items() if member.private}
+    if private and source and read_state(source).market:
+        raise InputError(
+            f"the private market in {source} has used its appraisal, and a second would pass the budget. "
+            "Run without --appraisal, which spends each budget again"
+        )
+    for name, member in private.items():
+        home = files.home_of(folder, name)
+        if source and not (home / files.PRIVACY).exists():
+            home.mkdir(parents=True, exist_ok=True)
+            shutil.move(files.home_of(source, name) / files.PRIVACY, home)
+        member.open_account(home)
+
+
+def refuse_sweep(terms: Terms) -> None:
+    if terms.privacy:
+        raise InputError(
+            "a sweep tunes once for each bid, which would pass the budget in [privacy]; sweep without "
+            "[privacy], on rows that need none"
+        )

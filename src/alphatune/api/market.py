@@ -1,6 +1,5 @@
 """A market: the terms, and each member's data and bid."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,11 +7,11 @@ from typing import Any, Self
 
 from alphatune.api import starts
 from alphatune.errors import InputError
-from alphatune.terms import MemberConfig, Terms, market_file, validation
+from alphatune.market_file import parsing, validation
+from alphatune.terms import MemberConfig, Terms
 from alphatune.terms.plugins import Plugins
-from alphatune.terms.spelling import suggestion
-
-StrPath = str | os.PathLike[str]
+from alphatune.terms.values import StrPath
+from alphatune.wording import suggestion
 
 _CODE_KEYS = (
     "task.model",
@@ -69,11 +68,11 @@ class Market:
     def from_toml(cls, path: StrPath, overrides: Mapping[str, Any] | None = None) -> Self:
         """`overrides` maps dotted keys to values, as `--set` does."""
         file = Path(path)
-        return cls._of(market_file.override(market_file.read(file), overrides or {}), file.absolute().parent)
+        return cls._of(parsing.override(parsing.read(file), overrides or {}), file.absolute().parent)
 
     def replace(self, overrides: Mapping[str, Any]) -> Self:
         """The same market with some dotted keys changed, such as `{"training.lr": 0.1}`."""
-        return self._of(market_file.override(self._keys, overrides), self._folder)
+        return self._of(parsing.override(self._keys, overrides), self._folder)
 
     def __repr__(self) -> str:
         if isinstance(self._resolved, starts.StartNotFound):
@@ -93,7 +92,7 @@ class Market:
         given: dict[str, Callable[..., Any]] = {}
         names = {key: _register(code, given) for key in _CODE_KEYS if callable(code := _look_up(keys, key))}
         try:
-            terms, configs = starts.resolve(market_file.override(keys, names), folder, begun)
+            terms, configs = starts.resolve(parsing.override(keys, names), folder, begun)
             self._resolved = Resolved(terms, configs, Plugins(folder, given))
         except starts.StartNotFound as error:
             self._resolved = error

@@ -1,30 +1,97 @@
-"""What a run or an appraisal gives back."""
+"""What a run or an appraisal gives back, and the models that come with it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import PrivateAttr
 
 from alphatune import interrupts
-from alphatune.api.market import Market, StrPath
-from alphatune.api.models import HasModels
-from alphatune.api.publishing import every_page
-from alphatune.api.stored_models import require_settled
+from alphatune.api.market import Market, resolved
 from alphatune.mechanism.rules import Settle
-from alphatune.records import summary, verification
+from alphatune.records import verification
 from alphatune.records.flags import Flag
+from alphatune.records.formats import format_of
 from alphatune.records.state import LedgerState
 from alphatune.records.store import read_state
 from alphatune.records.summary import Cost, ScoreTable, Summary
 from alphatune.records.verification import Verification
-from alphatune.report.sweep_point import SweepPoint
+from alphatune.report.publishing import every_page
+from alphatune.report.sweeps import SweepPoint
 from alphatune.report.view import MarketView
+from alphatune.serving.stored_models import Which, model_path, require_settled
+from alphatune.serving.trained_model import Exported, Factory, TrainedModel
 from alphatune.terms.plugins import Plugins
+from alphatune.terms.values import StrPath
 
 if TYPE_CHECKING:
     import pandas as pd
+    from torch import Tensor, nn
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class HasModels:
+    """The methods by which a result or a preview opens the model files in its directory."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def directory(self) -> Path: ...
+        @property
+        def _state(self) -> LedgerState: ...
+        @property
+        def _market(self) -> Market | None: ...
+
+    def model(
+        self, which: Which | None = None, factory: Factory | None = None, *, member: str | None = None
+    ) -> "nn.Module":
+        """A model in evaluation mode: by default the `member`'s personal one, and otherwise the delivered.
+
+        A custom model that was loaded from a directory needs its `factory`.
+        """
+        return self._open(which, factory, member).module
+
+    def prepare(self, data: Any, **reading: Any) -> "Tensor":
+        """The rows of `data` as every model of this market receives them."""
+        from alphatune.serving.prediction import prepared
+
+        reading = {"folder": self._folder(), **reading}
+        return prepared(self._state.agreed.data_schema, data, **reading).take(slice(None))
+
+    def predict(
+        self,
+        data: Any,
+        which: Which | None = None,
+        factory: Factory | None = None,
+        *,
+        member: str | None = None,
+        **options: Any,
+    ) -> "pd.DataFrame":
+        """The predictions of the model that `model` would give. `options` are `TrainedModel.predict`'s."""
+        return self._open(which, factory, member).predict(data, **options)
+
+    def export(
+        self,
+        out: StrPath,
+        which: Which | None = None,
+        factory: Factory | None = None,
+        *,
+        member: str | None = None,
+        **options: Any,
+    ) -> Exported:
+        """Write the model that `model` would give. `options` are `TrainedModel.export`'s."""
+        return self._open(which, factory, member).export(out, **options)
+
+    def _open(self, which: Which | None, factory: Factory | None, member: str | None) -> TrainedModel:
+        path = model_path(self.directory, self._state, which, member)
+        if factory is None and self._market and ":" in (model := self._market.terms.task.model or ""):
+            factory = resolved(self._market).plugins.find(model)
+        return TrainedModel(path, factory, self._folder())
+
+    def _folder(self) -> Path:
+        return resolved(self._market).plugins.folder if self._market else Path()
 
 
 class Result(Summary, HasModels):
@@ -86,9 +153,14 @@ class Preview(HasModels):
         return notebook_preview(MarketView(self._state))
 
 
-def load(out: StrPath) -> Result:
-    """The result of a finished run, worked out afresh from its ledger."""
+def load(out: StrPath) -> Result | Preview:
+    """The result of a finished run, worked out afresh from its ledger.
+
+    A run that an earlier release left unfinished cannot be continued, and gives its preview if it has one.
+    """
     state = read_state(Path(out))
+    if state.phase and state.appraised and not state.is_latest:
+        return preview_of(Path(out), state)
     require_settled(out, state)
     return result_of(Path(out), state)
 
@@ -109,7 +181,7 @@ def state_of(outcome: Result | Preview) -> LedgerState:
 
 
 def result_of(folder: Path, state: LedgerState, market: Market | None = None) -> Result:
-    result = Result(**dict(summary.summarise(state)))
+    result = Result(**dict(format_of(state).summarise(state)))
     result._directory, result._state, result._market = folder.absolute(), state, market
     return result
 
@@ -122,8 +194,8 @@ def preview_of(folder: Path, state: LedgerState, market: Market | None = None) -
         appraisal.benefit,
         appraisal.error,
         scores,
-        summary.cost(state),
-        state.format.flags(state),
+        format_of(state).cost(state),
+        format_of(state).flags(state),
         state,
         market,
     )

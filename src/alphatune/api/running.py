@@ -5,17 +5,17 @@ from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 
-from alphatune.api.local_run import open_local
-from alphatune.api.market import Market, StrPath, continued_in, resolved
-from alphatune.api.private_runs import refuse_sweep
-from alphatune.api.publishing import publish_sweep
+from alphatune.api.local_run import open_local, refuse_sweep
+from alphatune.api.market import Market, continued_in, resolved
 from alphatune.api.result import Preview, Result, sweep_points
 from alphatune.coordinator.plan import Plan, plan
 from alphatune.coordinator.steps import Progress
 from alphatune.errors import InputError
 from alphatune.records.store import is_run_directory
 from alphatune.report.display import Display
-from alphatune.report.sweep_point import SweepPoint
+from alphatune.report.publishing import publish_sweep
+from alphatune.report.sweeps import SweepPoint
+from alphatune.terms.values import StrPath
 
 Amount = str | int | Decimal
 

@@ -5,15 +5,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from alphatune.api import earlier_models
-from alphatune.api.earlier_models import UNNAMED_OWNER, EarlierModel
 from alphatune.errors import AlphatuneError, InputError
-from alphatune.terms import MemberConfig, Terms, validation
-from alphatune.terms.spelling import suggestion
+from alphatune.inputs import model_for
+from alphatune.market_file import validation
+from alphatune.serving import earlier_models
+from alphatune.serving.earlier_models import UNNAMED_OWNER, EarlierModel
+from alphatune.terms import MemberConfig, Terms
 from alphatune.terms.start import START_KEYS, Start
 from alphatune.terms.task import BUILT_IN_MODELS
 from alphatune.terms.values import is_import_path
-from alphatune.wording import listing
+from alphatune.wording import listing, suggestion
 
 
 class StartNotFound(InputError):
@@ -43,7 +44,7 @@ def resolve(
 
 
 def inheriting(stated: Mapping[str, Any], earlier: EarlierModel) -> dict[str, Any]:
-    """The keys of `[task]`, with the earlier model's in place of the edition's defaults.
+    """The keys of `[task]`, with the earlier model's in place of the usual defaults.
 
     Neither custom code nor a pretrained model is among them, since only the market file may name those.
     """
@@ -118,7 +119,7 @@ def _member(stated: object, key: str, terms: Terms) -> str:
 
 def _problems(earlier: EarlierModel, start: Start, terms: Terms) -> Iterator[str]:
     task, schema = terms.task, earlier.data_schema
-    model = task.model_for(schema.form)
+    model = model_for(task, schema.form)
     if task.pinned_schema != schema:
         yield "task.schema: task.start_from brings the earlier model's schema, and this is another; remove it"
     if is_import_path(start.model) and not task.model:

@@ -12,7 +12,7 @@ import math
 from collections.abc import Sequence
 from fractions import Fraction
 
-from alphatune.records.ledger import sha256
+from alphatune.records.files import sha256
 
 
 def allot(sizes: Sequence[int], tasks: int) -> list[int]:

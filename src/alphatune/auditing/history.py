@@ -12,11 +12,13 @@ from alphatune.auditing.finding import Difference, Differs
 from alphatune.errors import InputError
 from alphatune.protocol import codec
 from alphatune.protocol.messages import AnyRequest
-from alphatune.records import files, formats, ledger
+from alphatune.records import files, ledger
 from alphatune.records.archive import Archive
-from alphatune.records.ledger import Line, Opening, sha256
-from alphatune.records.phases import Phase
+from alphatune.records.files import sha256
+from alphatune.records.formats import format_of
+from alphatune.records.ledger import Line, Opening
 from alphatune.records.reader import LedgerReader
+from alphatune.records.state import Phase
 from alphatune.records.transcripts import LoggedBatch, SentAnswer, TaskRecord, Transcript
 
 _REQUEST: TypeAdapter[AnyRequest] = TypeAdapter(AnyRequest)
@@ -112,11 +114,15 @@ def _read_steps(folder: Path, reader: LedgerReader) -> Iterator[RecordedStep]:
         reader.read([raw], [opening.model_dump_json().encode()] if opening else [])
         assert phase, "the reader refuses a line after the end"
         line = Line.model_validate_json(raw)
-        if not formats.FORMATS[line.version].records_tasks:
+        if not state.is_latest:
+            able = (
+                "No release can audit it"
+                if state.version == 1
+                else f"Audit it with alphatune {format_of(state).release}"
+            )
             raise InputError(
-                f"{folder} cannot be audited: it, or the appraisal that it reuses, has format "
-                f"{line.version}, which does not record what members were asked. `alphatune verify` still "
-                "checks its payments. To audit this market, run it into a new directory"
+                f"{folder} has format {state.version}, and an audit replays training, which only the release "
+                f"that recorded the tasks can do. {able}. `alphatune verify` still checks its payments"
             )
         step = step or RecordedStep(phase, t, anchor)
         step.lines.append(line)

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from alphatune.auditing import comparison, draw
+from alphatune.auditing import draw, replay
 from alphatune.auditing.finding import Differs, MemberFinding, ReplayedTask, Stratum
 from alphatune.auditing.history import History, RecordedStep
-from alphatune.auditing.stand_in import NOT_THE_SAME, StandIn, is_same
+from alphatune.auditing.replay import NOT_THE_SAME, ReplayMember, is_same
+from alphatune.methods.workload import Workloads
 from alphatune.records.transcripts import SentAnswer, TaskRecord
-from alphatune.terms.methods import Workloads
 
 OWN_MODELS = "own models"
 """The stratum of all tasks outside rounds. They make and score the member's solo and personal models."""
@@ -70,7 +70,11 @@ def _describe(found: Strata, drawn: Sequence[Sequence[int]]) -> tuple[Stratum, .
 
 
 def audit(
-    history: History, member: str, settings: Settings, workloads: Workloads, stand_in: Callable[[], StandIn]
+    history: History,
+    member: str,
+    settings: Settings,
+    workloads: Workloads,
+    stand_in: Callable[[], ReplayMember],
 ) -> MemberFinding:
     described, replayed, finding = tuple[Stratum, ...](), list[ReplayedTask](), MemberFinding()
     try:
@@ -90,7 +94,7 @@ def audit(
     return finding.model_copy(update={"strata": described, "replayed": tuple(replayed)})
 
 
-def replayed_whole(history: History, member: StandIn) -> MemberFinding:
+def replayed_whole(history: History, member: ReplayMember) -> MemberFinding:
     """The finding on a member all of whose tasks agreed when the market was run again."""
     found = strata(history, member.name, sys.maxsize)
     everything = sorted(_all_in(found), key=lambda asked: asked.step.lines[0].number)
@@ -113,7 +117,7 @@ def _replayed(step: RecordedStep, task: TaskRecord, gap: float | None) -> Replay
 @dataclass(frozen=True)
 class _Replay:
     history: History
-    member: StandIn
+    member: ReplayMember
     workloads: Workloads
     tolerance: float | None
 
@@ -127,9 +131,6 @@ class _Replay:
                 order = [*step.phase.requests(self.workloads, step.round)]
                 needed = sorted(own[step], key=lambda task: order.index(task.kind))
                 needed = needed if step.lines[0].number <= last else []
-            elif self.history.state.terms.training.stack:
-                # Models that were trained together were rounded together.
-                needed = [task for task in own[step] if task.kind in {t.kind for t in chosen[step]}]
             else:
                 needed = chosen[step]
             gaps = dict(zip(needed, self._gaps(step, needed), strict=True))
@@ -144,7 +145,7 @@ class _Replay:
                 continue
             if self.tolerance is None:
                 raise step.differs(name, NOT_THE_SAME, task)
-            gap = comparison.gap(self.history.answer(task), SentAnswer.of(reply))
+            gap = replay.gap(self.history.answer(task), SentAnswer.of(reply))
             if not gap <= self.tolerance:
                 size = f", and is off by {gap:.3g} times that one's length" if gap < math.inf else ""
                 raise step.differs(name, NOT_THE_SAME + size, task)

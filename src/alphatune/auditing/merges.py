@@ -13,24 +13,24 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from alphatune.auditing import comparison
+from alphatune.auditing import replay
 from alphatune.auditing.finding import Differs, OperatorFinding
 from alphatune.auditing.history import History, RecordedStep
-from alphatune.auditing.stand_in import NOT_THE_SAME, StandIn, is_same
+from alphatune.auditing.replay import NOT_THE_SAME, ReplayMember, is_same
 from alphatune.coordinator.context import RunContext, Step
-from alphatune.coordinator.loop import STEPS
-from alphatune.coordinator.steps import Turn
+from alphatune.coordinator.steps import STEPS, StepContext
 from alphatune.errors import RunError
-from alphatune.member.learning.builder import ModelBuilder
+from alphatune.learners.network.builder import ModelBuilder
+from alphatune.methods import workloads_of
 from alphatune.protocol import codec
 from alphatune.protocol.federation import Reply, Task
 from alphatune.protocol.model import ModelSpec
 from alphatune.records import phases
 from alphatune.records.clearing import custom_rule
-from alphatune.records.ledger import Entry, sha256
+from alphatune.records.files import sha256
+from alphatune.records.ledger import Entry
 from alphatune.records.store import RunStore
 from alphatune.records.transcripts import TaskRecord
-from alphatune.terms.methods import Workloads
 
 Answers = Callable[[RecordedStep, Sequence[Task], Sequence[TaskRecord]], Iterator[Reply]]
 """Gives one member's recorded answers to some of its tasks."""
@@ -44,7 +44,7 @@ def kept_answers(history: History) -> Answers:
     return answers
 
 
-def fresh_answers(members: Mapping[str, StandIn]) -> Answers:
+def fresh_answers(members: Mapping[str, ReplayMember]) -> Answers:
     """Where nothing was kept, the members answer again, and each answer is held to its recorded digest."""
 
     def answers(step: RecordedStep, tasks: Sequence[Task], records: Sequence[TaskRecord]) -> Iterator[Reply]:
@@ -76,7 +76,7 @@ def audit(history: History, builder: ModelBuilder, answers: Answers, scratch: Pa
     store = RunStore(scratch, custom_rule(builder.terms, builder.plugins))
     spec, workloads = (
         builder.spec(history.state.agreed.data_schema),
-        Workloads.of(builder.terms, builder.plugins),
+        workloads_of(builder.terms, builder.plugins),
     )
     try:
         for recorded in history.steps:
@@ -86,7 +86,9 @@ def audit(history: History, builder: ModelBuilder, answers: Answers, scratch: Pa
             if recorded.phase.requests(workloads, recorded.round) and recorded.phase.by_coordinator:
                 federation = _Playback(history, recorded, answers)
                 context = RunContext(store.state.terms, federation, {}, store.state.agreed, spec, workloads)
-                step = _take_again(recorded, partial(STEPS[recorded.phase], Turn(context, store, _quiet)))
+                step = _take_again(
+                    recorded, partial(STEPS[recorded.phase], StepContext(context, store, _quiet))
+                )
                 federation.require_all_asked()
                 _require_entries(recorded, step.entries)
                 steps += 1
@@ -184,5 +186,5 @@ def _first_difference(stated: Sequence[str | None], due: Sequence[str]) -> str |
 
 def _contents(body: str | None) -> dict[tuple[str, ...], Any]:
     """An entry's values, less the time of day and the counts of work, on which no money rests."""
-    leaves = comparison.leaves(json.loads(body or ""))
+    leaves = replay.leaves(json.loads(body or ""))
     return {path: value for path, value in leaves if path[0] not in ("time", "work", "trained", "scored")}

@@ -10,20 +10,21 @@ from pathlib import Path
 from typing import Any
 
 from alphatune import interrupts
-from alphatune.api.market import Market, Resolved, StrPath, continued_in, resolved
+from alphatune.api.market import Market, Resolved, continued_in, resolved
 from alphatune.auditing import members, merges
 from alphatune.auditing.finding import Differs, Finding, MemberFinding, OperatorFinding
 from alphatune.auditing.history import History
-from alphatune.auditing.stand_in import StandIn
-from alphatune.deployment.contracts import read_terms
+from alphatune.auditing.replay import ReplayMember
+from alphatune.consortium.contracts import read_terms
 from alphatune.errors import InputError
-from alphatune.member.learning.builder import ModelBuilder
+from alphatune.learners.network.builder import ModelBuilder
+from alphatune.methods import appraisal_binding, workloads_of
 from alphatune.records import files, member_log
 from alphatune.records.state import LedgerState
 from alphatune.terms.difference import differences
-from alphatune.terms.methods import Workloads
 from alphatune.terms.plugins import Plugins
-from alphatune.terms.spelling import suggestion
+from alphatune.terms.values import StrPath
+from alphatune.wording import suggestion
 
 _KEEP = 'set audit.keep = "{}" before the next market begins'
 
@@ -93,7 +94,7 @@ class _Site:
     is_node: bool
 
     def audit_member(self, name: str, settings: members.Settings) -> MemberFinding:
-        workloads = Workloads.of(self.market.terms, self.market.plugins)
+        workloads = workloads_of(self.market.terms, self.market.plugins)
         return members.audit(self.history, name, settings, workloads, lambda: self._stand_in(name))
 
     def audit_operator(self) -> OperatorFinding | None:
@@ -116,10 +117,10 @@ class _Site:
             return blamed, operator.model_copy(update={"difference": None}) if blamed else operator
         return {name: members.replayed_whole(history, stand_ins[name]) for name in names}, operator
 
-    def _stand_in(self, name: str) -> StandIn:
+    def _stand_in(self, name: str) -> ReplayMember:
         folder, agreed = self.history.folder, self.history.state.agreed
         home = folder if self.is_node else files.home_of(folder, name)
-        return StandIn(
+        return ReplayMember(
             name, self.market.configs[name], self.builder, agreed, home, files.home_of(self.scratch, name)
         )
 
@@ -178,7 +179,7 @@ def _read_market(
 def _require_terms(market: Resolved, state: LedgerState, folder: Path) -> None:
     """Code is never imported on a ledger's word, and other terms would make an honest member differ."""
     was, now = (
-        terms.model_dump(mode="json") if state.market else terms.appraisal_binding()
+        terms.model_dump(mode="json") if state.market else appraisal_binding(terms)
         for terms in (state.terms, market.terms)
     )
     if changes := [f"{key} was {old} and is now {new}" for key, old, new in differences(was, now)]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from alphatune.auditing import draw
 from alphatune.auditing.finding import Copies, Finding, MemberFinding, Stratum
 from alphatune.auditing.members import ANY
-from alphatune.report.screen import Screen
+from alphatune.report.display import Screen
 from alphatune.wording import counted
 
 MANY_COPIES = 0.25

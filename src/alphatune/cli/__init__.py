@@ -15,7 +15,7 @@ import typer
 
 from alphatune import interrupts
 from alphatune.cli import audits, consortia, files, markets, members, models
-from alphatune.cli.stderr import say
+from alphatune.cli.options import say
 from alphatune.errors import OUT_OF_MEMORY, AlphatuneError, InputError
 
 

@@ -35,9 +35,9 @@ def audit(
 ) -> None:
     """Replay drawn tasks and the operator's merges, and compare them with the ledger."""
     if export:
-        from alphatune.auditing import bundles
+        from alphatune.auditing import handover
 
-        written = bundles.export(folder, member, export)
+        written = handover.export_tasks(folder, member, export)
         print(f"Send {member} the file in {written}, to put in the folder `audit` of its own directory.")
         return
     if out and (out.exists() or not out.absolute().parent.is_dir()):
@@ -69,7 +69,7 @@ def finding(
     file: Annotated[Path, Argument(metavar="FILE", help="A finding that `audit --out` wrote.")],
 ) -> None:
     """Check the draw of somebody else's audit against your own ledger, and show what it found."""
-    from alphatune.auditing.checking import check_finding, read_finding
+    from alphatune.auditing.handover import check_finding, read_finding
     from alphatune.auditing.terminal import show_finding
 
     found = read_finding(file)

@@ -8,9 +8,20 @@ from typing import Annotated
 from typer import Argument, Option
 
 from alphatune import interrupts
-from alphatune.cli import parties
-from alphatune.cli.options import Bids, MarketFile, Out, Settings, parse_bids, parse_settings, read_market
-from alphatune.cli.parties import Locked, Name, Remove, require_flare
+from alphatune.cli import options
+from alphatune.cli.options import (
+    Bids,
+    Locked,
+    MarketFile,
+    Name,
+    Out,
+    Remove,
+    Settings,
+    parse_bids,
+    parse_settings,
+    read_market,
+    require_flare,
+)
 from alphatune.errors import InputError
 
 Consortium = Annotated[Path, Argument(metavar="CONSORTIUM", help="The operator's directory of keys.")]
@@ -25,9 +36,9 @@ def create(
 ) -> None:
     """Make the consortium's certificate authority and the server's kit."""
     require_flare()
-    from alphatune.engines.flare import authority
+    from alphatune.enrolment import authority
 
-    root = authority.create(consortium, host, port, parties.first_passphrase(locked))
+    root = authority.create(consortium, host, port, options.first_passphrase(locked))
     print("The consortium is ready to approve its members' requests.\n")
     print(f"Only a member that joins without the roster's fingerprint needs this root:\n{root}")
 
@@ -39,15 +50,10 @@ def approve(
 ) -> None:
     """Enrol a member, or its new keys, and add it to the roster."""
     require_flare()
-    from alphatune.engines.flare import authority
+    from alphatune.enrolment import authority
 
     roster = authority.approve(consortium, request, name)
-    if name not in roster.keys:
-        parties.warn(
-            f"{name} made its request with alphatune 0.1, so it is approved but not on the roster. Give its "
-            "key in the market file, or have it run `alphatune member request` again"
-        )
-    parties.show_roster(roster)
+    options.show_roster(roster)
     print(
         "When all are approved, read out the fingerprint where all of them hear it, and send each this file:"
     )
@@ -71,16 +77,16 @@ def operate(
     require_flare()
     from alphatune.api import result
     from alphatune.cli.markets import show_result
-    from alphatune.deployment import contracts, operating
-    from alphatune.deployment.federation import Deadlines
-    from alphatune.engines.flare import admission, kits
+    from alphatune.consortium import contracts, operating
+    from alphatune.consortium.federation import Deadlines
+    from alphatune.enrolment import authority, kits
 
     deadlines = Deadlines(_seconds("--deadline", deadline), _seconds("--reveal-deadline", reveal_deadline))
     kit = kits.inspect(consortium, "server")
     terms, configs = contracts.read_terms(market, parse_settings(settings), out=out)
     contract = contracts.contract_of(terms, configs, consortium, out)
-    parties.warn(
-        *kit.warnings, *(w for name in terms.members for w in admission.expiry_warnings(consortium, name))
+    options.warn(
+        *kit.warnings, *(w for name in terms.members for w in authority.expiry_warnings(consortium, name))
     )
     state = operating.operate(kit, contract, market.absolute().parent, out, deadlines, resend=resend or ())
     show_result(result.result_of(out.absolute(), state), out)
@@ -91,7 +97,7 @@ def status(
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Show the phase, the round, who is connected and for whom the market waits."""
-    from alphatune.deployment.status import read
+    from alphatune.consortium.status import read
 
     now = read(out)
     if as_json:
@@ -115,7 +121,7 @@ def void(
 ) -> None:
     """End a market that has not settled. Nobody pays."""
     require_flare()
-    from alphatune.deployment import operating
+    from alphatune.consortium import operating
 
     untold = operating.void(consortium, out, _text("--reason", reason), _seconds("--deadline", deadline))
     print("The market is void, and nobody pays.")
@@ -126,30 +132,30 @@ def void(
 def revoke(consortium: Consortium, name: Name) -> None:
     """Refuse a member's certificate from now on, even in a market that is running."""
     require_flare()
-    from alphatune.engines.flare import authority
+    from alphatune.enrolment import authority
 
     roster = authority.revoke(consortium, name)
     print(f"{name} is revoked.")
-    parties.show_roster(roster)
+    options.show_roster(roster)
 
 
 def renew(consortium: Consortium) -> None:
     """Replace the server's key and certificate. Members need do nothing."""
     require_flare()
-    from alphatune.engines.flare import authority, kits
+    from alphatune.enrolment import authority, kits
 
     authority.renew(consortium)
     kit = kits.inspect(consortium, "server")
-    parties.warn(*kit.warnings)
+    options.warn(*kit.warnings)
     print(f"The server's new certificate holds until {kit.certificate.not_valid_after_utc:%Y-%m-%d}.")
 
 
 def passphrase(consortium: Consortium, remove: Remove = False) -> None:
     """Give the operator's keys a passphrase, or change it."""
-    from alphatune.engines.flare import kits
+    from alphatune.enrolment import kits
 
     kits.read_party(consortium, "server")
-    parties.change_passphrase(consortium, remove)
+    options.change_passphrase(consortium, remove)
 
 
 def rehearse(market: MarketFile, out: Out, bids: Bids = None, settings: Settings = None) -> None:
@@ -158,7 +164,7 @@ def rehearse(market: MarketFile, out: Out, bids: Bids = None, settings: Settings
     checked, folder = read_market(market, settings), out.absolute()
     from alphatune.api import result
     from alphatune.cli.markets import show_result
-    from alphatune.deployment import rehearsal
+    from alphatune.consortium import rehearsal
 
     signal.signal(signal.SIGTERM, interrupts.interrupt)
     state = rehearsal.rehearse(checked, market, settings or [], parse_bids(bids), out)

@@ -32,8 +32,8 @@ def init(
     ] = None,
     out: Annotated[Path, Option(metavar="FILE", help="The market file to write.")] = Path("market.toml"),
     kind: Annotated[
-        Literal["classification", "regression", "multilabel", "survival", "language"] | None,
-        Option(help="If not as proposed."),
+        str | None,
+        Option("--kind", metavar="KIND", help="The kind of task, such as regression, if not as proposed."),
     ] = None,
     event: Annotated[
         str | None, Option(metavar="COLUMN", help="For survival: 1 if seen, 0 if censored.")

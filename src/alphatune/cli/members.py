@@ -6,10 +6,18 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from alphatune.cli import parties
-from alphatune.cli.options import MarketFile, Out, Settings, parse_settings
-from alphatune.cli.parties import Locked, Name, Remove, require_flare
-from alphatune.cli.stderr import say
+from alphatune.cli import options
+from alphatune.cli.options import (
+    Locked,
+    MarketFile,
+    Name,
+    Out,
+    Remove,
+    Settings,
+    parse_settings,
+    require_flare,
+    say,
+)
 from alphatune.errors import InputError
 
 Node = Annotated[Path, Argument(metavar="NODE", help="The member's directory of keys.")]
@@ -22,12 +30,12 @@ Data = Annotated[
 def request(node: Node, name: Name, locked: Locked = False) -> None:
     """Make this member's keys, and its request to join."""
     require_flare()
-    from alphatune.engines.flare import enrolment
-    from alphatune.terms.consistency import name_problems
+    from alphatune.enrolment import joining
+    from alphatune.market_file.consistency import name_problems
 
     if problems := list(name_problems(name)):
         raise InputError(*problems)
-    _show_request(node, name, enrolment.request(node, name, parties.first_passphrase(locked)))
+    _show_request(node, name, joining.request(node, name, options.first_passphrase(locked)))
 
 
 def join(
@@ -42,18 +50,18 @@ def join(
 ) -> None:
     """Accept the consortium's roster, and build this member's kit from it."""
     require_flare()
-    from alphatune.engines.flare import enrolment, kits
+    from alphatune.enrolment import joining, kits
 
     if fingerprint is not None and root is None:
-        parties.show_roster(enrolment.join(node, roster, fingerprint))
+        options.show_roster(joining.join(node, roster, fingerprint))
     elif root is not None and fingerprint is None:
-        enrolment.join_by_root(node, roster, root)
+        joining.join_by_root(node, roster, root)
     else:
         raise InputError(
             "give either --fingerprint, as the operator read it out to all the members, or --root"
         )
     kit = kits.inspect(node, "client")
-    parties.warn(*kit.warnings)
+    options.warn(*kit.warnings)
     print(f"Enrolled with the operator at {kit.address}.")
 
 
@@ -65,15 +73,15 @@ def check(
     as_json: Annotated[bool, Option("--json", help="Print only what would be disclosed.")] = False,
 ) -> None:
     """Check this member's files against the terms, and show what it would disclose. Nothing is sent."""
-    from alphatune.deployment import checking, contracts
-    from alphatune.engines.flare import kits
+    from alphatune.consortium import checking, contracts
+    from alphatune.enrolment import kits
 
     party = kits.read_party(node, "client")
     name = str(party.member)
     terms, configs = contracts.read_terms(market, parse_settings(settings), name, data)
     if party.root:
         contract = contracts.contract_of(terms, configs, node)
-        parties.warn(*kits.inspect(node, "client").warnings, *contracts.roster_warnings(contract, node))
+        options.warn(*kits.inspect(node, "client").warnings, *contracts.roster_warnings(contract, node))
     found = checking.check(name, terms, configs[name], market.absolute().parent)
     if not as_json:
         print("Before any training, your node sends the operator exactly this about your data:\n")
@@ -82,7 +90,7 @@ def check(
         if as_json
         else json.dumps(json.loads(found.disclosure), ensure_ascii=False, indent=2)
     )
-    parties.warn(*found.warnings)
+    options.warn(*found.warnings)
     if found.problems:
         raise InputError(*found.problems)
     if not as_json:
@@ -94,7 +102,7 @@ def check(
 def take_part(node: Node, market: MarketFile, out: Out, data: Data = None, settings: Settings = None) -> None:
     """Run this member's node under its own copy of the terms, until the market ends."""
     require_flare()
-    from alphatune.deployment import membership
+    from alphatune.consortium import membership
     from alphatune.records import files
 
     name, state = membership.take_part(node, market, parse_settings(settings), data, out, say)
@@ -113,14 +121,14 @@ def bid(
     amount: Annotated[str, Argument(metavar="AMOUNT", help="Such as 1000.00, or 0 for no bid.")],
 ) -> None:
     """Place this member's bid. It is final."""
-    from alphatune.deployment import decisions
+    from alphatune.consortium import decisions
 
     print(f"The bid is {decisions.bid(out, amount)}. It stays sealed until every member has committed.")
 
 
 def withdraw(out: NodeOut) -> None:
     """Leave the market in place of bidding, without voiding it for the others. It is final."""
-    from alphatune.deployment import decisions
+    from alphatune.consortium import decisions
 
     decisions.withdraw(out)
     print("You will pay and earn nothing. Keep your node running: it ends once it has told the operator.")
@@ -129,22 +137,22 @@ def withdraw(out: NodeOut) -> None:
 def renew(node: Node) -> None:
     """Make new keys between markets. They replace the present ones when you join a roster that has them."""
     require_flare()
-    from alphatune.engines.flare import enrolment, kits
+    from alphatune.enrolment import joining, kits
 
-    _show_request(node, str(kits.read_party(node, "client").member), enrolment.renew(node))
+    _show_request(node, str(kits.read_party(node, "client").member), joining.renew(node))
 
 
 def passphrase(node: Node, remove: Remove = False) -> None:
     """Give this member's keys a passphrase, or change it."""
-    from alphatune.engines.flare import kits
+    from alphatune.enrolment import kits
 
     kits.read_party(node, "client")
-    parties.change_passphrase(node, remove)
+    options.change_passphrase(node, remove)
 
 
 def _show_request(node: Path, name: str, key: str) -> None:
-    from alphatune.engines.flare.enrolment import REQUEST
+    from alphatune.enrolment.joining import REQUEST
 
     print(f"Send {node / REQUEST} to the operator.\n")
     print("Only a consortium that uses no roster also needs these lines, for its market file:")
-    print(f'[members.{parties.quoted(name)}]\nkey = "{key}"')
+    print(f'[members.{options.quoted_name(name)}]\nkey = "{key}"')

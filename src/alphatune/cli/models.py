@@ -45,7 +45,7 @@ def predict(
     sheet: Sheet = None,
 ) -> None:
     """Write predictions for new rows as CSV on standard output."""
-    from alphatune.records.summary import spreadsheet
+    from alphatune.records.payments import spreadsheet
 
     reading = reading_options(encoding, delimiter, decimal, sheet) | {"encoder": encoder}
     trained = alphatune.load_model(source, model, factory, member=member, base_model=base_model)
@@ -72,7 +72,7 @@ def export(
     base_model: BaseModel = None,
 ) -> None:
     """Write a model as ONNX that takes raw columns, or a language model's adapters as a PEFT folder."""
-    from alphatune.problems import listed
+    from alphatune.wording import listed
 
     trained = alphatune.load_model(source, model, factory, member=member, base_model=base_model)
     written = trained.export(out, like=like, recall=recall, precision=precision, threshold=threshold)

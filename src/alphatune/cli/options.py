@@ -1,5 +1,6 @@
-"""Arguments that several commands share."""
+"""The arguments that several commands share, and what those commands say alike."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,6 +11,9 @@ from alphatune.errors import InputError
 
 if TYPE_CHECKING:
     from alphatune import Market
+if TYPE_CHECKING:
+    from alphatune.enrolment.documents import Roster
+
 
 MarketFile = Annotated[Path, Argument(metavar="MARKET", help="The market file.")]
 RunDirectory = Annotated[Path, Argument(metavar="DIR", help="A run directory.")]
@@ -30,13 +34,17 @@ Delimiter = Annotated[str | None, Option(help="The separator, if it is detected 
 DecimalMark = Annotated[str | None, Option(metavar=".|,", help="The decimal mark, if it is ambiguous.")]
 Sheet = Annotated[str | None, Option(help="The worksheet of an Excel file.")]
 
+Name = Annotated[str, Option("--name", metavar="NAME", help="The member's name in the market file.")]
+Locked = Annotated[bool, Option("--passphrase", help="Ask for a passphrase, and lock the keys with it.")]
+Remove = Annotated[bool, Option("--remove", help="Store the keys without a passphrase.")]
+
 
 def read_market(path: Path, settings: list[str] | None) -> "Market":
     return alphatune.Market.from_toml(path, parse_settings(settings))
 
 
 def parse_settings(settings: list[str] | None) -> dict[str, Any]:
-    from alphatune.terms.market_file import parse_assignment
+    from alphatune.market_file.parsing import parse_assignment
 
     return dict(map(parse_assignment, settings or []))
 
@@ -61,3 +69,45 @@ def reading_options(
     if decimal not in (None, ".", ","):
         raise InputError(f'--decimal {decimal}: the decimal mark is "." or ","')
     return {"encoding": encoding, "delimiter": delimiter, "decimal": decimal, "sheet": sheet}
+
+
+def say(*lines: str) -> None:
+    """Unwrapped, since they hold paths and commands to copy."""
+    for line in lines:
+        print("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line), file=sys.stderr)
+
+
+def require_flare() -> None:
+    from alphatune.consortium import contracts
+
+    contracts.require_flare()
+
+
+def first_passphrase(locked: bool) -> str | None:
+    from alphatune.enrolment import keys
+
+    return keys.new_passphrase(keys.PASSPHRASE) if locked else None
+
+
+def change_passphrase(folder: Path, remove: bool) -> None:
+    from alphatune.enrolment import keys
+
+    held = keys.read_all(folder)
+    passphrase = None if remove else keys.new_passphrase(keys.NEW_PASSPHRASE)
+    for path, key in held.items():
+        keys.write(path, key, passphrase)
+    print(f"The keys in {folder} have {'no' if remove else 'the new'} passphrase. Replace your backup too.")
+
+
+def show_roster(roster: "Roster") -> None:
+    print(f"The roster has {', '.join(map(quoted_name, roster.keys)) or 'nobody'}.")
+    print(f"Its fingerprint is {roster.fingerprint}")
+
+
+def quoted_name(name: str) -> str:
+    """A member's name in quotes, as a market file has it. It may come from another party."""
+    return '"' + "".join(c if c.isprintable() and c not in '"\\' else f"\\U{ord(c):08x}" for c in name) + '"'
+
+
+def warn(*warnings: str) -> None:
+    say(*(f"warning: {warning}" for warning in warnings))

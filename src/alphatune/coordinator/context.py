@@ -5,25 +5,27 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from alphatune.coordinator.agreement import Agreement, agree
-from alphatune.coordinator.agreement.private import agree_privately, noise_warnings
 from alphatune.coordinator.exchange import Exchange
+from alphatune.coordinator.private_agreement import agree_privately, noise_warnings
 from alphatune.errors import InputError, VerificationError
 from alphatune.frozen import Frozen
-from alphatune.mechanism import copies
+from alphatune.mechanism import cheating
 from alphatune.mechanism.server_optimizers import SERVER_OPTIMIZERS
+from alphatune.methods import appraisal_binding, workloads_of
+from alphatune.methods.workload import Workloads
 from alphatune.protocol import codec
 from alphatune.protocol.federation import Federation
 from alphatune.protocol.messages import Agree, Describe
 from alphatune.protocol.model import ModelSpec
 from alphatune.records import phases
 from alphatune.records.entries import Agreed
-from alphatune.records.formats import Format
-from alphatune.records.ledger import Entry, sha256
+from alphatune.records.files import sha256
+from alphatune.records.formats import require_latest
+from alphatune.records.ledger import Entry
 from alphatune.records.state import LedgerState, Recorded
 from alphatune.schema import Profile, Schema
 from alphatune.terms import Terms
 from alphatune.terms.difference import differences
-from alphatune.terms.methods import Workloads
 from alphatune.terms.plugins import Plugins
 
 _NOTICEABLE = 0.8
@@ -65,8 +67,6 @@ class Step:
     """What the checkpoint keeps for the next step."""
     outputs: Mapping[str, bytes] = field(default_factory=dict)
     """Files for the run directory, by name."""
-    format: Format | None = None
-    """The ledger's format from this step on, if it changes."""
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def agree_schema(
 
     A run that is continued keeps the schema in its `earlier` records, whatever this release would agree.
     """
-    workloads, exchange = Workloads.of(terms, plugins), Exchange(federation, phases.AGREE)
+    workloads, exchange = workloads_of(terms, plugins), Exchange(federation, phases.AGREE)
     profiles = {a.member: a.answer.profile for a in exchange.ask_all(terms.members, Describe())}
     fingerprints = {name: profile.fingerprint for name, profile in profiles.items()}
     kept = _still_holding(earlier, terms, fingerprints)
@@ -114,7 +114,7 @@ def agree_schema(
     if problems := [f"{a.member}: {problem}" for a in readiness for problem in a.answer.problems]:
         raise InputError(*problems)
     rows = {name: profile.rows.train for name, profile in profiles.items()}
-    counted = copies.counted_rows(rows, {a.member: a.answer.repetition for a in readiness})
+    counted = cheating.counted_rows(rows, {a.member: a.answer.repetition for a in readiness})
     warnings = [*agreement.warnings, *spec.warnings, *noise_warnings(profiles, terms, sum(spec.sizes))]
     agreed = Agreed(
         data_schema=agreement.schema,
@@ -150,10 +150,11 @@ def require_match(context: RunContext, state: LedgerState, where: str, *, whole_
     """Refuse records that were made with other data, or with terms that differ where they must not."""
     if not state.head.lines:
         return
+    require_latest(where, state)
     if not state.recorded.agreed:
         raise VerificationError(f"the ledger of {where} ends before its schema; run into a new directory")
     was, now = (
-        terms.model_dump(mode="json") if whole_terms else terms.appraisal_binding()
+        terms.model_dump(mode="json") if whole_terms else appraisal_binding(terms)
         for terms in (state.terms, context.terms)
     )
     changes = [f"{key} was {old} and is now {new}" for key, old, new in differences(was, now)]

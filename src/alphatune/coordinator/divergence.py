@@ -24,7 +24,7 @@ _SMALLEST_START = math.log(2)
 def require_stable_runs(context: RunContext, losses: Iterable[Mapping[str, float]], t: int) -> None:
     """Refuse a round of the appraisal in which some run's training loss has exploded at all its members.
 
-    A few wild labels can raise one member's loss tenfold, so a run of one member must go much further.
+    A few extreme labels can raise one member's loss tenfold, so a run of one member must go much further.
     """
     for by_member in losses:
         growth = min(_growth(context, by_member).values(), default=0)

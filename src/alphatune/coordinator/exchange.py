@@ -11,15 +11,10 @@ from pydantic import ValidationError
 from alphatune.errors import RunError
 from alphatune.protocol import codec
 from alphatune.protocol.federation import BadReply, Federation, Key, Reply, Task
-from alphatune.protocol.messages import (
-    A,
-    AnyRequest,
-    Request,
-    Trained,
-)
+from alphatune.protocol.messages import A, AnyRequest, Request, Trained
 from alphatune.records.entries import Work
 from alphatune.records.ledger import Entry, first_reason
-from alphatune.records.phases import Phase
+from alphatune.records.state import Phase
 
 Label = TypeVar("Label")
 

@@ -3,34 +3,17 @@
 The ledger says what comes next and the checkpoint holds the models, so starting and resuming are the same.
 """
 
-from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from alphatune.coordinator import bidding, steps
-from alphatune.coordinator.context import RunContext, Step
-from alphatune.coordinator.steps import Progress, Turn
+from alphatune.coordinator.context import RunContext
+from alphatune.coordinator.steps import STEPS, Progress, StepContext
 from alphatune.errors import RunError
 from alphatune.records import phases
 from alphatune.records.entries import Voided
-from alphatune.records.phases import Phase
 from alphatune.records.recorder import RecordedFederation, Recorder
 from alphatune.records.shared_models import keep_start
-from alphatune.records.state import LedgerState
+from alphatune.records.state import LedgerState, Phase
 from alphatune.records.store import RunStore
-
-STEPS: Mapping[Phase, Callable[[Turn], Step]] = {
-    phases.OPEN: steps.open_market,
-    phases.APPRAISE: steps.appraise,
-    phases.SOLO: steps.preview,
-    phases.OFFER: bidding.offer,
-    phases.COMMIT: bidding.commit,
-    phases.REVEAL: bidding.reveal,
-    phases.CLEAR: bidding.clear,
-    phases.TUNE: steps.tune,
-    phases.PERSONAL: steps.personalise,
-    phases.SETTLE: steps.settle,
-}
-"""The agreement has no step of its own, since it is recorded together with the opening."""
 
 
 def run(context: RunContext, store: RunStore, progress: Progress, before: Phase | None = None) -> None:
@@ -44,9 +27,9 @@ def run(context: RunContext, store: RunStore, progress: Progress, before: Phase 
         if phase.has_rounds:
             progress(phase.name, t - 1, phase.steps(state))
         with recorder.step():
-            step = STEPS[phase](Turn(context, store, progress))
+            step = STEPS[phase](StepContext(context, store, progress))
             entries = recorder.conclude(step.entries)
-        store.commit(entries, step.state, step.outputs, step.format)
+        store.commit(entries, step.state, step.outputs)
         if phase.has_rounds:
             progress(phase.name, t, phase.steps(state))
     require_not_void(state)

@@ -6,11 +6,11 @@ from alphatune.coordinator.agreement import Overview, describe
 from alphatune.coordinator.appraisal import appraiser_for
 from alphatune.coordinator.context import RunContext
 from alphatune.coordinator.tuning import TUNERS
+from alphatune.methods.workload import Workloads
 from alphatune.protocol import abridging
 from alphatune.records.entries import Agreed
-from alphatune.schema.privacy import Noise
+from alphatune.schema.profile import Noise
 from alphatune.terms import Terms
-from alphatune.terms.methods import Workloads
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def plan(context: RunContext) -> Plan:
         cost |= {"solo": 1 + 2 * fine_tuning, "personal": fine_tuning}
         models_moved += 3 * len(terms.members)
     # A member must hold each pilot's last model, its next and their midpoint.
-    if abridging.is_understood(terms) and 3 * terms.appraisal.folds * size <= abridging.HELD_BYTES:
+    if 3 * terms.appraisal.folds * size <= abridging.HELD_BYTES:
         models_moved -= appraisal.models_spared + tuning.models_spared
     models_kept = sum(
         terms.audit.keeps_requests * each.models_sent + terms.audit.keeps_answers * each.models_returned

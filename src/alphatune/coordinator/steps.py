@@ -1,4 +1,4 @@
-"""The coordinator's step in each phase that opens, trains or settles a market."""
+"""The coordinator's step in each phase of a market."""
 
 import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -12,20 +12,25 @@ from alphatune.coordinator.exchange import Exchange
 from alphatune.coordinator.tuning import TUNERS, Tuner
 from alphatune.coordinator.tuning.local_round import Roles
 from alphatune.errors import VerificationError
+from alphatune.mechanism import money
+from alphatune.methods import appraisal_of
 from alphatune.protocol.codec import Value
+from alphatune.protocol.federation import Withheld
 from alphatune.protocol.messages import (
     Answer,
+    Commit,
     Personalise,
     Request,
+    Reveal,
     ScoreAllMetrics,
     SharedModels,
     TrainAlone,
 )
-from alphatune.records import files
-from alphatune.records.entries import Appraised, Opened, Personalised, Settled
-from alphatune.records.ledger import sha256
+from alphatune.records import files, phases
+from alphatune.records.entries import Appraised, Bidding, Opened, Personalised, Settled, Voided
+from alphatune.records.files import sha256
 from alphatune.records.shared_models import read_model
-from alphatune.records.state import LedgerState
+from alphatune.records.state import LedgerState, Phase
 from alphatune.records.store import RunStore
 
 Progress = Callable[[str, int, int], None]
@@ -33,10 +38,10 @@ Progress = Callable[[str, int, int], None]
 
 
 @dataclass(frozen=True)
-class Turn:
+class StepContext:
     """What a step is given. It reads the store, and only the loop writes to it."""
 
-    context: RunContext
+    run: RunContext
     store: RunStore
     progress: Progress
 
@@ -52,7 +57,7 @@ class Turn:
 
     def exchange(self) -> Exchange:
         assert self.state.phase
-        return Exchange(self.context.federation, self.state.phase, self.state.round)
+        return Exchange(self.run.federation, self.state.phase, self.state.round)
 
     def checkpointed(self, kind: type[Value]) -> Value:
         """The state that the step before must have left."""
@@ -64,103 +69,157 @@ class Turn:
         )
 
 
-def open_market(turn: Turn) -> Step:
-    context = turn.context
-    opened = Opened(terms=context.terms, nonce=secrets.token_hex(16), keys=dict(context.keys))
-    schema = context.agreed.data_schema.model_dump_json(indent=2).encode()
-    return Step([opened.entry(), context.agreed.entry()], outputs={files.SCHEMA: schema})
+def open_market(context: StepContext) -> Step:
+    run = context.run
+    opened = Opened(terms=run.terms, nonce=secrets.token_hex(16), keys=dict(run.keys))
+    schema = run.agreed.data_schema.model_dump_json(indent=2).encode()
+    return Step([opened.entry(), run.agreed.entry()], outputs={files.SCHEMA: schema})
 
 
-def appraise(turn: Turn) -> Step:
-    context, terms, t, exchange = turn.context, turn.context.terms, turn.state.round, turn.exchange()
-    method = appraiser_for(terms)
-    step = method.step(context, exchange, turn.checkpointed(method.state) if t > 1 else None, t)
-    if t in terms.appraisal.facts.credited_rounds(terms):
-        divergence.require_stable_runs(context, exchange.training_losses.values(), t)
+def appraise(context: StepContext) -> Step:
+    run, t, exchange = context.run, context.state.round, context.exchange()
+    method = appraiser_for(run.terms)
+    step = method.step(run, exchange, context.checkpointed(method.state) if t > 1 else None, t)
+    if t in appraisal_of(run.terms).credited_rounds(run.terms):
+        divergence.require_stable_runs(run, exchange.training_losses.values(), t)
     return step
 
 
-def preview(turn: Turn) -> Step:
+def preview(context: StepContext) -> Step:
     """Each member trains alone, and scores that and the reference on its validation rows."""
-    spec, members, exchange = turn.context.spec, turn.members, turn.exchange()
-    reference = turn.checkpointed(appraiser_for(turn.context.terms).state).servers[0].model
+    spec, members, exchange = context.run.spec, context.members, context.exchange()
+    reference = context.checkpointed(appraiser_for(context.run.terms).state).servers[0].model
     requests: list[Request[Answer]] = [TrainAlone(model=spec.initial)]
-    if turn.context.terms.personal.enabled:
+    if context.run.terms.personal.enabled:
         requests.append(Personalise(models={"fedavg": reference}))
-    _train_at_home(turn, exchange, [dict.fromkeys(members, request) for request in requests])
+    _train_at_home(context, exchange, [dict.fromkeys(members, request) for request in requests])
     request = ScoreAllMetrics(split="validation", models={"fedavg": reference})
     answers = list(exchange.ask_all(members, request))
-    divergence.require_sound_model(turn.context, "fedavg", answers, turn.context.rows, _curve(turn, "fedavg"))
+    divergence.require_sound_model(
+        context.run, "fedavg", answers, context.run.rows, _curve(context, "fedavg")
+    )
     exported = spec.export(reference)
     record = Appraised(work=exchange.work, fedavg=sha256(exported))
     return Step([*(a.entry() for a in answers), record.entry()], outputs={files.FEDAVG: exported})
 
 
-def tune(turn: Turn) -> Step:
-    context, state, t = turn.context, turn.state, turn.state.round
-    method, rows, influence = _tuner(turn), context.rows, state.influence[t - 1]
+def tune(context: StepContext) -> Step:
+    run, state, t = context.run, context.state, context.state.round
+    method, influence = _tuner(context), state.influence[t - 1]
     roles = Roles(
-        members=context.terms.members,
-        trainers={name: rows[name] for name in state.cleared.trained},
-        influence={name: influence[name] for name in turn.members},
-        share=context.agreed.share,
+        members=run.terms.members,
+        trainers={name: run.rows[name] for name in state.cleared.trained},
+        influence={name: influence[name] for name in context.members},
+        share=run.agreed.share,
     )
-    return method.step(context, turn.exchange(), turn.checkpointed(method.state) if t > 1 else None, t, roles)
+    return method.step(
+        run, context.exchange(), context.checkpointed(method.state) if t > 1 else None, t, roles
+    )
 
 
-def personalise(turn: Turn) -> Step:
+def personalise(context: StepContext) -> Step:
     """Each member that took part fine-tunes the delivered model. All tuned the free one before the bids."""
-    exchange, held = turn.exchange(), _shared_models(turn)
-    _train_at_home(turn, exchange, [{name: Personalise(models=held[name]) for name in turn.members}])
-    return Step([Personalised(work=exchange.work).entry()], turn.checkpointed(_tuner(turn).state))
+    exchange, held = context.exchange(), _shared_models(context)
+    _train_at_home(context, exchange, [{name: Personalise(models=held[name]) for name in context.members}])
+    return Step([Personalised(work=exchange.work).entry()], context.checkpointed(_tuner(context).state))
 
 
-def settle(turn: Turn) -> Step:
-    state, exchange, held = turn.state, turn.exchange(), _shared_models(turn)
-    requests = {name: {None: ScoreAllMetrics(split="test", models=held[name])} for name in turn.members}
+def settle(context: StepContext) -> Step:
+    state, exchange, held = context.state, context.exchange(), _shared_models(context)
+    requests = {name: {None: ScoreAllMetrics(split="test", models=held[name])} for name in context.members}
     answers = [answered for _, answered in exchange.ask(requests)]
     if state.tuning_rounds:
         # FedEx's curve includes settings that it tried and dropped, so a leap in it proves nothing.
-        curve = () if state.terms.training.searched else _curve(turn, "delivered")
+        curve = () if state.terms.training.searched else _curve(context, "delivered")
         divergence.require_sound_model(
-            turn.context, "delivered", answers, state.tuning_rounds[-1].weights, curve
+            context.run, "delivered", answers, state.tuning_rounds[-1].weights, curve
         )
     delivered = held[state.cleared.took_part[0]]["delivered"] if state.cleared.took_part else None
-    outputs = {files.MODEL: turn.context.spec.export(delivered)} if delivered else {}
+    outputs = {files.MODEL: context.run.spec.export(delivered)} if delivered else {}
     record = Settled(
         work=exchange.work,
         model=sha256(outputs[files.MODEL]) if outputs else None,
         payments=state.payments,
         privacy=state.spent | {a.member: a.answer.spent for a in answers if a.answer.spent},
-        time=datetime.now(UTC).replace(microsecond=0) if state.format.records_clearing else None,
+        time=datetime.now(UTC).replace(microsecond=0),
     )
     return Step([*(a.entry() for a in answers), record.entry()], outputs=outputs)
 
 
-def _train_at_home(turn: Turn, exchange: Exchange, passes: Sequence[Mapping[str, Request[Answer]]]) -> None:
+def _train_at_home(
+    context: StepContext, exchange: Exchange, passes: Sequence[Mapping[str, Request[Answer]]]
+) -> None:
     """Ask each pass in turn, since a later one builds on the files of an earlier. Progress counts members."""
-    assert turn.state.phase
-    name, total = turn.state.phase.name, len(turn.members)
+    assert context.state.phase
+    name, total = context.state.phase.name, len(context.members)
     answers = (a for requests in passes for a in exchange.ask({k: {None: r} for k, r in requests.items()}))
-    turn.progress(name, 0, total)
+    context.progress(name, 0, total)
     for done, _ in enumerate(answers, start=1):
-        turn.progress(name, done // len(passes), total)
+        context.progress(name, done // len(passes), total)
 
 
-def _curve(turn: Turn, model: str) -> Iterable[float]:
-    return turn.state.curves.get(f"{model} training loss", {}).values()
+def _curve(context: StepContext, model: str) -> Iterable[float]:
+    return context.state.curves.get(f"{model} training loss", {}).values()
 
 
-def _tuner(turn: Turn) -> Tuner:
-    return TUNERS[turn.context.terms.tuning.method]
+def _tuner(context: StepContext) -> Tuner:
+    return TUNERS[context.run.terms.tuning.method]
 
 
-def _shared_models(turn: Turn) -> dict[str, SharedModels]:
+def _shared_models(context: StepContext) -> dict[str, SharedModels]:
     """The finished models that each member may be sent. Only those who took part get the delivered one."""
-    content = read_model(turn.store.folder, files.FEDAVG, turn.state)
-    free: SharedModels = {"fedavg": turn.context.spec.restore(content)}
-    held = dict.fromkeys(turn.members, free)
-    if took_part := turn.state.cleared.took_part:
-        tuned = turn.checkpointed(_tuner(turn).state)
+    content = read_model(context.store.folder, files.FEDAVG, context.state)
+    free: SharedModels = {"fedavg": context.run.spec.restore(content)}
+    held = dict.fromkeys(context.members, free)
+    if took_part := context.state.cleared.took_part:
+        tuned = context.checkpointed(_tuner(context).state)
         held |= dict.fromkeys(took_part, free | {"delivered": tuned.model})
     return held
+
+
+def offer(context: StepContext) -> Step:
+    return Step([Bidding(terms=context.run.terms, trial=context.run.is_trial).entry()])
+
+
+def commit(context: StepContext) -> Step:
+    answers = context.exchange().ask_all(context.members, Commit(market=str(context.state.market)))
+    return Step([answered.entry() for answered in answers])
+
+
+def reveal(context: StepContext) -> Step:
+    """Bids may have been seen by now, so a commitment that is not opened ends the market for good."""
+    state = context.state
+    request = Reveal(market=str(state.market), commitments=state.commitments)
+    try:
+        answers = list(context.exchange().ask_all(context.members, request))
+    except Withheld as error:
+        return Step([Voided(reason=str(error)).entry()])
+    for answered in answers:
+        name, bid = answered.member, answered.answer
+        try:
+            money.parse(bid.amount, state.terms.rules.decimals)
+            if bid.commitment(request.market, name) != state.commitments[name]:
+                raise ValueError("it differs from the commitment")
+        except ValueError as error:
+            return Step([Voided(reason=f"the bid of {name} was refused: {error}").entry()])
+    return Step([answered.entry() for answered in answers])
+
+
+def clear(context: StepContext) -> Step:
+    """The ledger's reader applied the rule when the last bid was opened."""
+    return Step([context.state.cleared.entry()])
+
+
+STEPS: Mapping[Phase, Callable[[StepContext], Step]] = {
+    phases.OPEN: open_market,
+    phases.APPRAISE: appraise,
+    phases.SOLO: preview,
+    phases.OFFER: offer,
+    phases.COMMIT: commit,
+    phases.REVEAL: reveal,
+    phases.CLEAR: clear,
+    phases.TUNE: tune,
+    phases.PERSONAL: personalise,
+    phases.SETTLE: settle,
+}
+"""The agreement has no step of its own, since it is recorded together with the opening."""

@@ -1,13 +1,13 @@
 """Every member in this process, answering one task at a time."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 
 from alphatune.errors import AlphatuneError, InputError, RunError
-from alphatune.member.learning.builder import ModelBuilder
-from alphatune.member.member import Home, Member
+from alphatune.learners.network.builder import ModelBuilder
+from alphatune.member.member import Member, MemberDirectory
 from alphatune.protocol.federation import Reply, Task
 from alphatune.records import files
 from alphatune.terms import MemberConfig
@@ -16,16 +16,14 @@ from alphatune.terms import MemberConfig
 def open_members(
     configs: Mapping[str, MemberConfig],
     builder: ModelBuilder,
-    fingerprints: Mapping[str, str] | None = None,
+    continued: Collection[str] = (),
     secrets: Mapping[str, bytes] | None = None,
 ) -> dict[str, Member]:
     """Read everyone's data, and report everyone's problems together."""
     members, problems = {}, list[str]()
     for name, config in configs.items():
         try:
-            members[name] = Member(
-                name, config, builder, (fingerprints or {}).get(name), (secrets or {}).get(name)
-            )
+            members[name] = Member(name, config, builder, name in continued, (secrets or {}).get(name))
         except InputError as error:
             problems += error.problems
     if problems:
@@ -46,7 +44,7 @@ class LocalFederation:
 
     def ask(self, tasks: Sequence[Task]) -> Iterator[Reply]:
         for name, group in groupby(tasks, key=lambda task: task.key.member):
-            own, home = list(group), Home(files.home_of(self.folder, name), self.bids.get(name))
+            own, home = list(group), MemberDirectory(files.home_of(self.folder, name), self.bids.get(name))
             try:
                 yield from self.members[name].replies(own, home)
             except (AlphatuneError, OSError):

@@ -15,11 +15,11 @@ from pathlib import Path
 
 import joblib
 
+from alphatune import torch_runtime
 from alphatune.coordinator.context import RunContext
 from alphatune.engines.local import LocalFederation
 from alphatune.engines.worker import Worker, can_fork
 from alphatune.engines.worker_process import WorkerSetup
-from alphatune.member.learning import runtime
 from alphatune.protocol.federation import Key, Reply, Task, batches, size
 from alphatune.protocol.messages import Agree, Commit, Describe, Description, Readiness, Reveal
 from alphatune.records import phases
@@ -83,9 +83,9 @@ class Pool(ExitStack):
         self._local, self._context, self._configs, self._plugins = local, context, configs, plugins
         self._always = processes is not None
         cores = min(_MOST_PROCESSES, joblib.cpu_count() // context.terms.training.threads)
-        if context.terms.task.facts.is_language_model:  # Each process would hold a base model of any size.
+        if context.terms.task.base_model:  # Each process would hold a base model of any size.
             cores = 1
-        on_cores = all(member.device == runtime.CPU for member in local.members.values())
+        on_cores = all(member.device == torch_runtime.CPU for member in local.members.values())
         movable = on_cores and not plugins.given and all(map(_is_on_disk, configs.values()))
         self._unstarted = share_out(context.rows, max(1, processes or cores))[1:] if movable else []
         self._workers: dict[tuple[str, ...], Future[Worker | None]] = {}

@@ -16,7 +16,7 @@ from typing import IO, NoReturn
 
 from alphatune.engines.local import LocalFederation, open_members
 from alphatune.frozen import Frozen
-from alphatune.member.learning.builder import ModelBuilder
+from alphatune.learners.network.builder import ModelBuilder
 from alphatune.member.member import Member
 from alphatune.protocol import codec
 from alphatune.protocol.federation import Reply, Task

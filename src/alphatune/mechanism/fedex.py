@@ -13,7 +13,7 @@ from typing import Literal
 
 import numpy as np
 
-from alphatune.mechanism.simplex import normalise_logs
+from alphatune.mechanism.vectors import normalise_logs
 
 Schedule = Literal["auto", "aggressive", "adaptive", "constant", "scale"]
 Draw = tuple[int, ...]

@@ -4,7 +4,7 @@ import statistics
 
 import numpy as np
 
-from alphatune.mechanism.simplex import Vector
+from alphatune.mechanism.vectors import Vector
 
 BOUND = 3
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from alphatune.mechanism.simplex import Vector
+from alphatune.mechanism.vectors import Vector
 
 
 class Settings(NamedTuple):

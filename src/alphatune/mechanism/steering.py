@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from alphatune.mechanism.simplex import Vector, normalise_logs
+from alphatune.mechanism.vectors import Vector, normalise_logs
 
 _STEP = 0.5
 _MEMORY = 0.7

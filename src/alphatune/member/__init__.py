@@ -1,1 +1,1 @@
-"""One organisation's side of a market: its data, the network, local training and scores."""
+"""One organisation's side of a market: how it answers tasks, its own models, and its bid."""

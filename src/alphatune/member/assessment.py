@@ -1,34 +1,36 @@
 """Scoring a member's models by every metric, for its preview and its statement."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import torch
 
+from alphatune.learners.network.learner import Learner
+from alphatune.learners.network.scoring import Scorer
+from alphatune.learners.trees import alone
 from alphatune.mechanism.randomness import derive_seed
-from alphatune.member import personal, solo
-from alphatune.member.data.batches import Rows, copy_rows
-from alphatune.member.learner import Learner
-from alphatune.member.learning import metrics, thresholds, trees
-from alphatune.member.learning.metrics import Measurement, Predictions
-from alphatune.member.learning.scoring import Scorer
+from alphatune.member import own_models
 from alphatune.protocol.messages import Assessment, Personal, ScoreAllMetrics
 from alphatune.protocol.model import Model
-from alphatune.schema.decision import Decision
+from alphatune.rows.batches import Rows, copy_rows
+from alphatune.schema.thresholds import Decision
+from alphatune.tasks import scored_metrics, thresholds
+from alphatune.tasks.measurement import Measurement, Predictions, contrast
 
 Row = dict[str, Measurement | None]
 
 
 def assess(learner: Learner, request: ScoreAllMetrics, folder: Path) -> Assessment:
-    scorer, alone = learner.scorer(request.split), solo.load(learner, folder)
+    scorer, alone = learner.scorer(request.split), own_models.load_solo(learner, folder)
     shared: dict[str, Row] = {name: _scores(learner, scorer, model) for name, model in request.models.items()}
     decision = _decision(learner, alone.model)
     if alone.model and decision:
-        solo.record(learner, alone.model, decision, folder)
+        own_models.record_solo(learner, alone.model, decision, folder)
     own, trained, about = {"solo": _scores(learner, scorer, alone.model, decision)}, alone.trained, None
     if learner.terms.personal.enabled:
-        candidates = personal.candidates(learner, request.models, folder)
+        candidates = own_models.candidates(learner, request.models, folder)
         origin, model = candidates.best(learner)
         if request.split == "test":
             _, unpaid = candidates.best(learner, without="delivered")
@@ -36,11 +38,13 @@ def assess(learner: Learner, request: ScoreAllMetrics, folder: Path) -> Assessme
             own |= _trees(learner, scorer)
         decision = _decision(learner, model)
         kept = {"personal": _scores(learner, scorer, model, decision)}
-        gaps = metrics.assessment(own | shared | kept).gap_errors
-        about = Personal(origin=origin, file=personal.save(learner, model, decision, folder), gap_errors=gaps)
+        gaps = tabulate(own | shared | kept).gap_errors
+        about = Personal(
+            origin=origin, file=own_models.save_personal(learner, model, decision, folder), gap_errors=gaps
+        )
         own, trained = own | kept, trained + candidates.work["trained"]
     more = {"trained": trained, "scored": len(own | shared) * len(scorer.rows), "personal": about}
-    return metrics.assessment(own | shared).model_copy(update=more)
+    return tabulate(own | shared).model_copy(update=more)
 
 
 def _decision(learner: Learner, model: Model | None) -> Decision | None:
@@ -59,14 +63,14 @@ def _measured(
 ) -> Row:
     if predictions and decision:
         predictions = replace(predictions, thresholds=decision.thresholds)
-    names = learner.terms.metrics_for(learner.schema)
+    names = scored_metrics(learner.terms, learner.schema)
     return {name: scorer.measure(name, predictions) if predictions else None for name in names}
 
 
 def _trees(learner: Learner, scorer: Scorer) -> dict[str, Row]:
     """Boosted trees trained alone, where the terms ask for them or by default where they are cheap."""
     wanted, train = learner.terms.personal.trees, learner.trainer().rows
-    if not (trees.is_cheap(learner.schema, len(train)) if wanted is None else wanted):
+    if not (alone.is_cheap(learner.schema, len(train)) if wanted is None else wanted):
         return {}
     targets, weights = learner.loss.take_apart(train.targets)
     seed = derive_seed(learner.terms.seed, "trees")
@@ -74,9 +78,27 @@ def _trees(learner: Learner, scorer: Scorer) -> dict[str, Row]:
     asked = [validation.rows, scorer.rows]
     inputs = torch.cat([rows.take(slice(None)) for rows in asked])
     both = Rows(partial(copy_rows, inputs), torch.cat([rows.targets for rows in asked]))
-    outputs = trees.tree_outputs(learner.schema, replace(train, targets=targets), both, seed, weights)
+    outputs = alone.tree_outputs(learner.schema, replace(train, targets=targets), both, seed, weights)
     if outputs is None:
         return {}
     outputs, cut = learner.loss.as_if_weighted(outputs.to(learner.network.device)), len(validation.rows)
     decision = thresholds.decide(validation.predictions_from(outputs[:cut]), learner.schema, learner.aim)
     return {"trees": _measured(learner, scorer, scorer.predictions_from(outputs[cut:]), decision)}
+
+
+def tabulate(measured: Mapping[str, Mapping[str, Measurement | None]]) -> Assessment:
+    """Tabulate measurements by model and metric. Gaps are to the last model."""
+    *_, last = measured.values()
+
+    def error(ours: Measurement | None, *theirs: Measurement | None) -> float | None:
+        if not ours or None in theirs:
+            return None
+        return contrast([(1.0, ours), *((-1.0, other) for other in theirs if other)])[1]
+
+    return Assessment(
+        scores={
+            model: {k: m.value if m else None for k, m in row.items()} for model, row in measured.items()
+        },
+        errors={model: {k: error(m) for k, m in row.items()} for model, row in measured.items()},
+        gap_errors={model: {k: error(m, last[k]) for k, m in row.items()} for model, row in measured.items()},
+    )

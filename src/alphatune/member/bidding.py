@@ -7,10 +7,10 @@ from typing import Literal
 from pydantic import ValidationError
 
 from alphatune.errors import InputError, RunError
-from alphatune.frozen import Frozen, added, upgrade_advice
+from alphatune.frozen import Frozen, unless_default, upgrade_advice
 from alphatune.protocol.codec import Value
 from alphatune.protocol.messages import Bid, Commitment, Reveal
-from alphatune.records import checksums
+from alphatune.records import files
 
 _PLACED = "bid.json"
 
@@ -22,7 +22,7 @@ class NoBid(RunError):
 class _Placed(Frozen):
     format: Literal[1] = 1
     amount: str
-    withdrawn: bool = added(False)
+    withdrawn: bool = unless_default(False)
 
 
 def withdraw(home: Path) -> None:
@@ -87,13 +87,13 @@ def reveal(name: str, members: tuple[str, ...], request: Reveal, home: Path) -> 
 
 
 def _write(path: Path, value: Frozen) -> None:
-    checksums.write(path, value.model_dump_json().encode())
+    files.write_with_checksum(path, value.model_dump_json().encode())
 
 
 def _load(path: Path, kind: type[Value]) -> Value | None:
     """The value, or None if its file is missing or damaged."""
     try:
-        return kind.model_validate_json(checksums.read(path) or b"")
+        return kind.model_validate_json(files.read_if_intact(path) or b"")
     except ValidationError as error:
         if advice := upgrade_advice(path, error):
             raise InputError(advice) from error

@@ -5,34 +5,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import assert_never
 
+from alphatune import torch_runtime
 from alphatune.errors import InputError
-from alphatune.member import (
-    assessment,
-    baseline,
-    benefit,
-    bidding,
-    copies,
-    outgoing,
-    personal,
-    rounds,
-    solo,
-    trial,
-)
-from alphatune.member.data import open_data
-from alphatune.member.learner import Learner
-from alphatune.member.learning import runtime, stacking
-from alphatune.member.learning.builder import ModelBuilder
-from alphatune.member.learning.training import Outcome
-from alphatune.member.privacy.account import LOST_SECRET, new_secret
-from alphatune.member.privacy.answers import PrivateAnswers
-from alphatune.member.privacy.opening import open_private
+from alphatune.inputs import model_for
+from alphatune.learners.network import preflight
+from alphatune.learners.network.builder import ModelBuilder
+from alphatune.learners.network.learner import Learner
+from alphatune.member import assessment, bidding, copies, outgoing, own_models, rounds
+from alphatune.member.private_answers import PrivateAnswers
+from alphatune.privacy.account import LOST_SECRET, new_secret
+from alphatune.privacy.opening import open_private
 from alphatune.protocol import messages as m
-from alphatune.protocol.federation import Key, Reply, Task
+from alphatune.protocol.federation import Reply, Task
+from alphatune.rows.member_data import open_data
 from alphatune.terms import MemberConfig
 
 
 @dataclass(frozen=True)
-class Home:
+class MemberDirectory:
     """What a member has of one run: the folder for its own models and its sealed bid, and its decision."""
 
     folder: Path
@@ -41,25 +31,22 @@ class Home:
 
 
 class Member:
-    """Between tasks a member keeps only its data and the agreed network. All else is in its home."""
+    """Between tasks a member keeps only its data and the agreed network. All else is in its directory."""
 
     def __init__(
         self,
         name: str,
         config: MemberConfig,
         builder: ModelBuilder,
-        recorded: str | None = None,
+        is_continued: bool = False,
         secret: bytes | None = None,
     ) -> None:
-        """`recorded` is the fingerprint of the member's data in a run that is being continued.
-
-        A private member then also needs the `secret` that it began with.
-        """
+        """In a run that `is_continued`, a private member needs the `secret` that it began with."""
         self.name, self._builder, self._terms = name, builder, builder.terms
         self._learner: Learner | None = None
         self.private: PrivateAnswers | None = None
         if self._terms.privacy:
-            if recorded and not secret:
+            if is_continued and not secret:
                 raise InputError(LOST_SECRET.format(name))
             opened = open_private(name, config, builder)
             self.private = PrivateAnswers(opened, config, secret or new_secret())
@@ -67,12 +54,12 @@ class Member:
             self._learner, self.device = opened.learner, opened.learner.network.device
             return
         self._aim = config.aim
-        self._data = open_data(
-            name, config, self._terms.task, self._terms.seed, recorded, builder.plugins.folder
-        )
+        self._data = open_data(name, config, self._terms.task, self._terms.seed, builder.plugins.folder)
         self.profile, self.warnings = self._data.profile, self._data.warnings
         try:
-            self.device = runtime.choose_device(config.device, self._terms.task.model_for(self.profile.form))
+            self.device = torch_runtime.choose_device(
+                config.device, model_for(self._terms.task, self.profile.form)
+            )
         except InputError as error:
             raise InputError(f"members.{name}: {error}") from error
 
@@ -87,49 +74,45 @@ class Member:
         if self.private:
             self.private.open_account(folder)
 
-    def replies(self, tasks: Sequence[Task], home: Home) -> Iterator[Reply]:
-        """Each reply is worked out when it is asked for, except that stacked models train with the first."""
-        threads = self._terms.training.threads
-        stacked: dict[Key, Outcome] = {}
-        if self._terms.training.stack and any(isinstance(task.request, m.Train) for task in tasks):
-            with runtime.repeatable(threads):
-                stacked = stacking.train(self.learner.trainer(), tasks)
+    def replies(self, tasks: Sequence[Task], directory: MemberDirectory) -> Iterator[Reply]:
+        """Each reply is worked out when it is asked for."""
         for task in tasks:
-            with runtime.repeatable(threads):
-                answer = self.answer(task.request, task.key.round, home, stacked.get(task.key))
-            yield outgoing.release(task, answer, self.private.account(home.folder) if self.private else None)
+            with torch_runtime.repeatable(self._terms.training.threads):
+                answer = self.answer(task.request, task.key.round, directory)
+            account = self.private.account(directory.folder) if self.private else None
+            yield outgoing.release(task, answer, account)
 
-    def answer(self, request: m.AnyRequest, t: int, home: Home, stacked: Outcome | None = None) -> m.Answer:
+    def answer(self, request: m.AnyRequest, t: int, directory: MemberDirectory) -> m.Answer:
         if self.private and not isinstance(request, m.Commit | m.Reveal):
-            return self.private.answer(request, t, home.folder)
+            return self.private.answer(request, t, directory.folder)
         match request:
             case m.Describe():
                 return m.Description(profile=self.profile)
             case m.Agree():
                 return self._agree(request)
             case m.Train():
-                return rounds.train(self.learner, request, t, stacked)
+                return rounds.train(self.learner, request, t)
             case m.MeasureBenefit():
-                return benefit.measure(self.learner, request)
+                return rounds.measure_benefit(self.learner, request)
             case m.EstimateBenefit():
-                return benefit.estimate(self.learner, request)
+                return rounds.estimate_benefit(self.learner, request)
             case m.TrainAlone():
-                made = solo.train(self.learner, request.model, home.folder)
+                made = own_models.train_solo(self.learner, request.model, directory.folder)
                 return m.Answer(trained=made.trained, scored=made.scored)
             case m.PilotGradient():
-                return benefit.pilot_gradient(self.learner, request)
+                return rounds.pilot_gradient(self.learner, request)
             case m.Personalise():
                 return m.Answer(
-                    **personal.candidates(self.learner, request.models, home.folder, afresh=True).work
+                    **own_models.candidates(self.learner, request.models, directory.folder, afresh=True).work
                 )
             case m.ScoreForTuning():
                 return rounds.score_for_tuning(self.learner, request)
             case m.ScoreAllMetrics():
-                return assessment.assess(self.learner, request, home.folder)
+                return assessment.assess(self.learner, request, directory.folder)
             case m.Commit():
-                return bidding.commit(self.name, home.bid, request.market, home.folder)
+                return bidding.commit(self.name, directory.bid, request.market, directory.folder)
             case m.Reveal():
-                return bidding.reveal(self.name, self._terms.members, request, home.folder)
+                return bidding.reveal(self.name, self._terms.members, request, directory.folder)
             case _:
                 assert_never(request)
 
@@ -141,7 +124,7 @@ class Member:
             differs = "its network differs from the coordinator's in its tensors or their frozen values"
             return m.Readiness(problems=(differs,))
         self._learner = learner
-        problems = tuple(trial.problems(learner))
+        problems = tuple(preflight.problems(learner))
         repetition = copies.repetition(learner) if self._terms.training.cap_copies else 1.0
-        untrained_loss = None if problems else baseline.untrained_loss(learner)
+        untrained_loss = None if problems else preflight.untrained_loss(learner)
         return m.Readiness(problems=problems, repetition=repetition, untrained_loss=untrained_loss)

@@ -1,21 +1,30 @@
-"""The models that a member trains for itself and keeps. One that is lost or damaged is made again."""
+"""The models that a member trains for itself and keeps: its solo model, and its personal one.
+
+The personal model is the best of the solo model and the shared ones, each fine-tuned on the member's rows.
+A model that is lost or damaged is made again.
+"""
 
 import hashlib
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-import safetensors.torch
-
-from alphatune.member.learner import Learner
+from alphatune.errors import RunError
+from alphatune.learners.network import fine_tuning
+from alphatune.learners.network.learner import Learner
+from alphatune.methods import appraisal_binding, free_model_is_pilot
+from alphatune.protocol import codec
+from alphatune.protocol.messages import Origin, SharedModels
 from alphatune.protocol.model import Model
-from alphatune.records import checksums
-from alphatune.schema.decision import Decision
+from alphatune.records import files
+from alphatune.records.files import sha256
+from alphatune.schema.thresholds import Decision
 
 
 @dataclass(frozen=True)
-class Made:
+class TrainingResult:
     model: Model | None
     """None if training diverged."""
     trained: int = 0
@@ -24,19 +33,21 @@ class Made:
 
 def path_for(learner: Learner, folder: Path, stem: str, start: str = "") -> Path:
     """The name covers all that the model was made from, so that a stale one is never used."""
-    made_from = [learner.terms.appraisal_binding(), learner.data.profile.fingerprint, learner.network.digest]
+    made_from = [appraisal_binding(learner.terms), learner.data.profile.fingerprint, learner.network.digest]
     digest = hashlib.sha256(json.dumps(made_from, sort_keys=True).encode())
     digest.update((learner.schema.model_dump_json() + start).encode())
     return folder / f"{stem}-{digest.hexdigest()[:16]}.safetensors"
 
 
-def kept(learner: Learner, path: Path, make: Callable[[], Made], *, afresh: bool = False) -> Made:
+def kept(
+    learner: Learner, path: Path, make: Callable[[], TrainingResult], *, afresh: bool = False
+) -> TrainingResult:
     """The model at `path`, and the work that it took if it had to be made. An empty file is a divergence."""
-    made = Made(None)
-    if afresh or (content := checksums.read(path)) is None or not _is_whole(content):
+    made = TrainingResult(None)
+    if afresh or (content := files.read_if_intact(path)) is None:
         made = make()
-        checksums.write(path, content := export(learner, made.model) if made.model else b"")
-    return Made(learner.spec.restore(content) if content else None, made.trained, made.scored)
+        files.write_with_checksum(path, content := export(learner, made.model) if made.model else b"")
+    return TrainingResult(learner.spec.restore(content) if content else None, made.trained, made.scored)
 
 
 def export(learner: Learner, model: Model, decision: Decision | None = None) -> bytes:
@@ -44,9 +55,85 @@ def export(learner: Learner, model: Model, decision: Decision | None = None) -> 
     return learner.builder.export(learner.schema, model, decision, learner.name)
 
 
-def _is_whole(content: bytes) -> bool:
-    """A file of format 1 has no checksum, so that only its structure can show damage."""
-    try:
-        return not content or bool(safetensors.torch.load(content))
-    except safetensors.SafetensorError:
-        return False
+def train_solo(learner: Learner, initial: Model, folder: Path) -> TrainingResult:
+    return kept(learner, _solo_path(learner, folder), lambda: _make_solo(learner, initial), afresh=True)
+
+
+def load_solo(learner: Learner, folder: Path) -> TrainingResult:
+    return kept(learner, _solo_path(learner, folder), lambda: _make_solo(learner, learner.initial))
+
+
+def record_solo(learner: Learner, model: Model, decision: Decision, folder: Path) -> None:
+    """Write the solo model's file again, with its thresholds."""
+    files.write_with_checksum(_solo_path(learner, folder), export(learner, model, decision))
+
+
+def _solo_path(learner: Learner, folder: Path) -> Path:
+    return path_for(learner, folder, "solo")
+
+
+def _make_solo(learner: Learner, model: Model) -> TrainingResult:
+    """Beside personal models it gets their care too, or sharing would be credited with what care brings.
+
+    A member that holds the market's start has that without the market, and reads it from its own disk.
+    """
+    trainer, terms, examples = learner.trainer(), learner.terms, 0
+    holds_start = terms.start_held_by(learner.name)
+    model = learner.builder.start(learner.schema) if holds_start else model
+    if terms.personal.enabled:
+        fit = fine_tuning.fine_tune if holds_start else fine_tuning.train_alone
+        best = fit(trainer, learner.scorer(), model)
+        return TrainingResult(best.model, best.examples, best.scored) if best else TrainingResult(None)
+    for t in range(1, terms.rounds + 1):
+        outcome = trainer.train(model, terms.training.hyperparameters(), t)
+        examples += outcome.examples
+        if not outcome.update:
+            return TrainingResult(None, examples)
+        model = outcome.update.applied_to(model)
+    return TrainingResult(model, examples)
+
+
+@dataclass(frozen=True)
+class Candidates:
+    by_origin: dict[Origin, TrainingResult]
+
+    @property
+    def work(self) -> dict[str, int]:
+        made = self.by_origin.values()
+        return {"trained": sum(each.trained for each in made), "scored": sum(each.scored for each in made)}
+
+    def best(self, learner: Learner, without: Origin | None = None) -> tuple[Origin, Model]:
+        """The one to keep, going by the validation rows."""
+        models = {name: made.model for name, made in self.by_origin.items() if made.model and name != without}
+        if not models:
+            raise RunError(f"{learner.name} has no model that it could keep, so nobody pays")
+        terms = learner.terms
+        choice = fine_tuning.choose(learner.scorer(), models, free_model_is_pilot(terms), bool(terms.privacy))
+        return choice, models[choice]
+
+
+def candidates(learner: Learner, shared: SharedModels, folder: Path, *, afresh: bool = False) -> Candidates:
+    """Each fine-tuned model is kept, so the free one is tuned once, for the preview and for the end.
+
+    With `afresh` the last is tuned even if it is at hand, so that asking again reports the same work.
+    """
+    made: dict[Origin, TrainingResult] = {"solo": load_solo(learner, folder)}
+    for name, model in shared.items():
+        path = path_for(learner, folder, f"tuned-{name}", codec.digest(model))
+        made[name] = kept(
+            learner, path, partial(_fine_tuned, learner, model), afresh=afresh and name == [*shared][-1]
+        )
+    return Candidates(made)
+
+
+def save_personal(learner: Learner, model: Model, decision: Decision | None, folder: Path) -> str:
+    """Write the personal model's file, and return its SHA-256."""
+    content = export(learner, model, decision)
+    files.write_atomically(folder / files.PERSONAL, content)
+    return sha256(content)
+
+
+def _fine_tuned(learner: Learner, model: Model) -> TrainingResult:
+    """If fine-tuning diverges, the shared model stands as it is."""
+    best = fine_tuning.fine_tune(learner.trainer(), learner.scorer(), model)
+    return TrainingResult(best.model, best.examples, best.scored) if best else TrainingResult(model)

@@ -16,7 +16,6 @@ from alphatune.protocol import codec
 from alphatune.protocol.codec import Array
 from alphatune.protocol.federation import Task
 from alphatune.protocol.model import Blend, mix
-from alphatune.terms import Terms
 
 HELD_BYTES = 2**29
 """The most that a member keeps of the arrays that it was last sent."""
@@ -46,11 +45,6 @@ class Abridged(Frozen):
 
 class _Tasks(Frozen):
     tasks: tuple[Task, ...]
-
-
-def is_understood(terms: Terms) -> bool:
-    """A node of version 0.1 may take part in a market of edition 1, and knows only whole tasks."""
-    return terms.edition > 1
 
 
 class Sender:

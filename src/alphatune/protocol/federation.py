@@ -6,7 +6,7 @@ from typing import Protocol
 from pydantic import Field
 
 from alphatune.errors import RunError
-from alphatune.frozen import Frozen, added
+from alphatune.frozen import Frozen
 from alphatune.protocol import codec
 from alphatune.protocol.codec import Array
 from alphatune.protocol.messages import AnyRequest, Digest
@@ -47,7 +47,7 @@ class Reply(Frozen):
     """The answer as JSON. The ledger keeps these very bytes."""
     arrays: dict[str, Array] = Field(default_factory=dict)
     signature: Signature | None = None
-    task_signature: str | None = added(None)
+    task_signature: str | None = None
     """A deployed member's signature on the request and the whole answer; see `records.transcripts`."""
 
 

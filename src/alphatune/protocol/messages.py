@@ -2,21 +2,22 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from alphatune.frozen import Frozen, added, stored_as
+from alphatune.frozen import Frozen
+from alphatune.methods.workload import Workload
 from alphatune.protocol.codec import Array
 from alphatune.protocol.model import Model, Update
 from alphatune.schema import Profile, Schema
-from alphatune.schema.privacy import Budget
-
-LARGEST_SCORE = 1e30
-"""Beyond this a score counts as not finite, so that sums and squares of scores always are."""
+from alphatune.schema.limits import LARGEST_SCORE
+from alphatune.schema.profile import Budget
+from alphatune.terms import Terms
 
 Score = Annotated[float, Field(ge=-LARGEST_SCORE, le=LARGEST_SCORE)]
 Error = Annotated[float, Field(ge=0, le=LARGEST_SCORE)]
@@ -36,8 +37,29 @@ class Answer(Frozen):
 A = TypeVar("A", bound=Answer)
 
 
+@dataclass(frozen=True)
+class Allowed:
+    """What the terms and a deployed member's own copy of the ledger provide for in the present step."""
+
+    terms: Terms
+    workload: Workload
+    entry_kinds: Collection[str]
+    """The kinds of entry that members write."""
+    shape: tuple[int, ...]
+    """The shape of the agreed network's parameters."""
+    may_train: bool
+    share: float
+    """The share of the member's rows that count."""
+    pilots: Sequence[int | None]
+    """The pilots that a request may name. While there are any, a member trains on no other rows."""
+    searched: Mapping[str, Sequence[float]]
+    """The values that FedEx chooses among."""
+    market: str | None
+    commitments: Mapping[str, str]
+
+
 class Request(Frozen, Generic[A]):
-    """A question for a member. Its `kind` is hashed, signed and logged, so it never changes."""
+    """A question for a member. Members' logs store its `kind`, so that never changes."""
 
     kind: str
     answer_type: ClassVar[type[Answer]]
@@ -56,12 +78,16 @@ class Request(Frozen, Generic[A]):
         """The members whose benefit the answer reports."""
         return ()
 
+    def fits(self, allowed: Allowed) -> bool:
+        """Whether a deployed member may answer it. A kind of request that does not say so is refused."""
+        return False
+
     def check(self, answer: A) -> None:
         """Raise ValueError if a well-formed answer does not fit this request."""
 
 
 class _AboutModel(Request[A]):
-    """A request that sends one model. The field follows `kind`, in the order that released digests cover."""
+    """A request that sends one model."""
 
     model: Model
 
@@ -91,9 +117,9 @@ class Describe(Request[Description]):
 
 class Readiness(Answer):
     problems: tuple[str, ...]
-    repetition: Annotated[float, Field(ge=1)] = added(1.0)
+    repetition: Annotated[float, Field(ge=1)] = 1.0
     """Its rows over its distinct rows, under `training.cap_copies`."""
-    untrained_loss: Score | None = added(None)
+    untrained_loss: Score | None = None
     """The initial model's loss on a few batches of its training rows."""
 
 
@@ -102,7 +128,7 @@ class Agree(Request[Readiness]):
 
     kind: Literal["agree"] = "agree"
     answer_type = Readiness
-    data_schema: Schema = stored_as("agreed")
+    data_schema: Schema
     network: Digest
 
 
@@ -126,15 +152,10 @@ class Train(_AboutModel[Trained]):
     """FedEx's draw: a place in the list of each searched key. With one, the result is scored."""
     tangents: tuple[Array, ...] = ()
     """Directions to carry through the training steps, for first-order appraisal."""
-    pilot: int | None = added(None)
+    pilot: int | None = None
     """Which pilot's rows and seed to use, under in-run appraisal."""
-    share: Annotated[float, Field(gt=0, le=1)] = added(1.0)
+    share: Annotated[float, Field(gt=0, le=1)] = 1.0
     """The share of the member's rows that count, which is all that an epoch visits."""
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether it asks only for training on all the training rows, which several can share."""
-        return not self.tangents and self.pilot is None and self.share == 1
 
     @property
     def entry_kind(self) -> str | None:
@@ -146,6 +167,16 @@ class Train(_AboutModel[Trained]):
             _check_arrays(answer.tangents, self.tangents)
             if self.choice and answer.after is None:
                 raise ValueError("it lacks the score that FedEx needs")
+
+    def fits(self, allowed: Allowed) -> bool:
+        return (
+            allowed.may_train
+            and self.share == allowed.share
+            and self.pilot in allowed.pilots
+            and self.choice.keys() == allowed.searched.keys()
+            and all(0 <= index < len(allowed.searched[key]) for key, index in self.choice.items())
+            and [tangent.shape for tangent in self.tangents] == [allowed.shape] * allowed.workload.tangents
+        )
 
 
 class Benefit(Answer):
@@ -182,6 +213,17 @@ class MeasureBenefit(_AboutBenefit):
     def helpers(self) -> tuple[str, ...]:
         return tuple(self.contrasts)
 
+    def fits(self, allowed: Allowed) -> bool:
+        """Other weights would scale a member's benefit, or publish a raw score as if it were one."""
+        used, due = (
+            {index for contrast in self.contrasts.values() for index in contrast},
+            allowed.workload.contrasts,
+        )
+        return used == set(range(len(self.models))) and all(
+            name in due and sorted(contrast.values()) == sorted(due[name].values())
+            for name, contrast in self.contrasts.items()
+        )
+
 
 class EstimateBenefit(_AboutBenefit):
     """Report the slope of the validation loss along each name's estimate of `shadow − reference`."""
@@ -197,6 +239,11 @@ class EstimateBenefit(_AboutBenefit):
     @property
     def helpers(self) -> tuple[str, ...]:
         return tuple(self.directions)
+
+    def fits(self, allowed: Allowed) -> bool:
+        return all(
+            name in allowed.terms.members and d.shape == allowed.shape for name, d in self.directions.items()
+        )
 
 
 class Gradient(Answer):
@@ -215,6 +262,9 @@ class PilotGradient(_AboutModel[Gradient]):
         if answer.gradient is not None:
             _check_arrays([answer.gradient], [self.model.parameters])
 
+    def fits(self, allowed: Allowed) -> bool:
+        return self.pilot in allowed.pilots
+
 
 class Personalise(Request[Answer]):
     """Fine-tune these shared models, and keep the best of them and the solo model, which is never sent."""
@@ -227,12 +277,18 @@ class Personalise(Request[Answer]):
     def models_sent(self) -> tuple[Model, ...]:
         return tuple(self.models.values())
 
+    def fits(self, allowed: Allowed) -> bool:
+        return allowed.terms.personal.enabled
+
 
 class TrainAlone(_AboutModel[Answer]):
     """Train the solo model, which stays with the member."""
 
     kind: Literal["train-alone"] = "train-alone"
     answer_type = Answer
+
+    def fits(self, allowed: Allowed) -> bool:
+        return True
 
 
 class Evaluation(Answer):
@@ -255,6 +311,9 @@ class ScoreForTuning(_AboutModel[Evaluation]):
     def check(self, answer: Evaluation) -> None:
         if answer.gradient is not None or (self.gradient and answer.score is not None):
             _check_arrays([answer.gradient], [self.model.parameters])
+
+    def fits(self, allowed: Allowed) -> bool:
+        return not self.gradient or allowed.workload.gradients
 
 
 class Personal(Frozen):
@@ -279,8 +338,8 @@ class Assessment(Answer):
     errors: dict[str, dict[str, Error | None]]
     gap_errors: dict[str, dict[str, Error | None]]
     """The paired standard error of the gap between this model and the last shared one that was sent."""
-    personal: Personal | None = added(None)
-    spent: Budget | None = added(None)
+    personal: Personal | None = None
+    spent: Budget | None = None
     """What a private member has spent so far. It sends nothing else here."""
 
     def gap_error(self, model: str, rival: str, metric: str) -> float | None:
@@ -305,10 +364,13 @@ class ScoreAllMetrics(Request[Assessment]):
     def models_sent(self) -> tuple[Model, ...]:
         return tuple(self.models.values())
 
+    def fits(self, allowed: Allowed) -> bool:
+        return self.entry_kind in allowed.entry_kinds
+
 
 class Commitment(Answer):
     digest: Digest
-    withdrawn: bool = added(False)
+    withdrawn: bool = False
     """The member leaves the market in place of bidding, and is asked nothing more."""
 
 
@@ -322,6 +384,9 @@ class Commit(Request[Commitment]):
     @property
     def entry_kind(self) -> str | None:
         return "commitment"
+
+    def fits(self, allowed: Allowed) -> bool:
+        return self.market == allowed.market
 
 
 class Bid(Answer):
@@ -346,6 +411,10 @@ class Reveal(Request[Bid]):
     @property
     def entry_kind(self) -> str | None:
         return "bid"
+
+    def fits(self, allowed: Allowed) -> bool:
+        """The ledger's commitments are signed, so the operator cannot invent them to see a bid early."""
+        return (self.market, self.commitments) == (allowed.market, allowed.commitments)
 
 
 AnyRequest = Annotated[

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from alphatune.errors import VerificationError
 from alphatune.protocol.codec import Arrays
 from alphatune.records import files
-from alphatune.records.ledger import sha256
+from alphatune.records.files import sha256
 
 _MOST_OPEN = 128
 _DAMAGE = (zipfile.BadZipFile, EOFError, RuntimeError, ValueError, zlib.error)

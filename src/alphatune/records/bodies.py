@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Mapping
 
+from alphatune.market_file.consistency import unknown_names
 from alphatune.mechanism import money
 from alphatune.mechanism.rules import Offers, Settle, rule_named
-from alphatune.mechanism.rules.base import faults
+from alphatune.mechanism.rules.settlement import faults
+from alphatune.methods import appraisal_binding, appraisal_of, scored_rounds, settled_rounds
 from alphatune.protocol.messages import Assessment, Benefit, Bid, Commitment
 from alphatune.records import clearing, entries, phases
-from alphatune.records.benefit import Appraisal, Matrix
 from alphatune.records.ledger import Line
-from alphatune.records.phases import Phase
-from alphatune.records.state import LedgerState
+from alphatune.records.state import Appraisal, LedgerState, Matrix, Phase
+from alphatune.tasks import KINDS
 from alphatune.terms import Terms
 from alphatune.terms.difference import differences
 
@@ -67,6 +68,7 @@ class BodyReader:
         require(
             all(0 < agreed.counted_rows(n) <= agreed.rows[n].train for n in agreed.rows), "its rows are wrong"
         )
+        require(agreed.data_schema.kind in KINDS, "its kind of task is not known")
         self._state.recorded.agreed = agreed
 
     def _report(self, line: Line, body: str) -> None:
@@ -78,8 +80,8 @@ class BodyReader:
 
     def _pilot_benefit(self, line: Line, body: str) -> None:
         terms, pilots = self._state.terms, entries.Pilots.model_validate_json(body).benefit
-        count, n = terms.appraisal.facts.pilots(terms), len(terms.members)
-        is_due = bool(count) and line.round in terms.settled_rounds and not self._of_pilots
+        count, n = appraisal_of(terms).pilots(terms), len(terms.members)
+        is_due = bool(count) and line.round in settled_rounds(terms) and not self._of_pilots
         require(is_due, "no pilots end here")
         shape = [[len(row) for row in matrix] for matrix in pilots]
         require(shape == [[n] * n] * count, "it does not have a matrix of all members for each pilot")
@@ -93,7 +95,7 @@ class BodyReader:
         record, terms, t = entries.AppraisalRound.model_validate_json(body), self._state.terms, line.round
         require(record.reference_examples > 0, "the reference trained on nothing")
         require(tuple(record.lengths) in ((), terms.members), "its members are not those of the terms")
-        members = terms.members if t in terms.scored_rounds else ()
+        members = terms.members if t in scored_rounds(terms) else ()
         expected = {(helper, name) for helper in members for name in members}
         for helper, name in sorted(expected ^ self._reports.keys()):
             raise ValueError(f"the benefit of {helper} to {name} is missing, or was not asked for")
@@ -102,14 +104,15 @@ class BodyReader:
             self._error[t] = [[self._reports[i, k][1] for k in members] for i in members]
         self._reports = {}
         self._state.appraisal_rounds.append(record)
+        self._count(record.work)
 
     def _settle_benefit(self) -> None:
         recorded, terms = self._state.recorded, self._state.terms
-        if terms.appraisal.facts.pilots(terms):
+        if appraisal_of(terms).pilots(terms):
             require(bool(self._of_pilots), "the pilots' benefit is missing")
             recorded.appraisal = self._of_pilots
         else:
-            recorded.appraisal = Appraisal(self._benefit, self._error, terms.settled_rounds)
+            recorded.appraisal = Appraisal(self._benefit, self._error, settled_rounds(terms))
 
     def _preview(self, line: Line, body: str) -> None:
         self._take_scores(line, body, self._state.previews)
@@ -128,12 +131,13 @@ class BodyReader:
     def _appraised(self, line: Line, body: str) -> None:
         self._state.appraised = entries.Appraised.model_validate_json(body)
         self._state.appraised_at = self._state.head
+        self._count(self._state.appraised.work)
 
     def _bidding(self, line: Line, body: str) -> None:
         state, bidding = self._state, entries.Bidding.model_validate_json(body)
         terms, state.is_trial = self._sound(bidding.terms), bidding.trial
         require(not (bidding.trial and state.keys), "a market whose members sign their bids is never a trial")
-        _require_same(terms.appraisal_binding(), state.terms.appraisal_binding(), "the appraisal has")
+        require_same(appraisal_binding(terms), appraisal_binding(state.terms), "the appraisal has")
         state.recorded.terms, state.market = terms, state.head.digest
         self._settle_benefit()
 
@@ -141,7 +145,6 @@ class BodyReader:
         state, commitment = self._state, Commitment.model_validate_json(body)
         state.commitments[str(line.author)] = commitment.digest
         if commitment.withdrawn:
-            require(state.format.records_clearing, f"nobody can withdraw in format {line.version}")
             state.withdrawn += (str(line.author),)
 
     def _bid(self, line: Line, body: str) -> None:
@@ -176,7 +179,7 @@ class BodyReader:
                 raise ValueError(fault)
             due = state.recorded.cleared = clearing.as_entry(state.terms, settlement)
         if stated != due:
-            _require_same(stated.model_dump(mode="json"), due.model_dump(mode="json"), "the rule gives")
+            require_same(stated.model_dump(mode="json"), due.model_dump(mode="json"), "the rule gives")
 
     def _tuning_round(self, line: Line, body: str) -> None:
         state, record = self._state, entries.TuningRound.model_validate_json(body)
@@ -186,18 +189,20 @@ class BodyReader:
             "its members are not those of the terms",
         )
         if state.influence:
-            _require_same(record.influence, state.influence[line.round - 1], "the rule gives", "influence")
+            require_same(record.influence, state.influence[line.round - 1], "the rule gives", "influence")
         state.tuning_rounds.append(record)
+        self._count(record.work)
 
     def _personalised(self, line: Line, body: str) -> None:
         self._state.personalised = entries.Personalised.model_validate_json(body)
+        self._count(self._state.personalised.work)
 
     def _assessment(self, line: Line, body: str) -> None:
         self._take_scores(line, body, self._state.assessments)
 
     def _settled(self, line: Line, body: str) -> None:
         state, settled = self._state, entries.Settled.model_validate_json(body)
-        _require_same(settled.payments, state.payments, "the rule gives", "payments")
+        require_same(settled.payments, state.payments, "the rule gives", "payments")
         require(
             bool(settled.model) == bool(state.cleared.took_part), "there is a model only if someone took part"
         )
@@ -205,18 +210,26 @@ class BodyReader:
         is_as_said = settled.privacy.keys() == spenders and state.spent.items() <= settled.privacy.items()
         require(is_as_said, "the privacy spent is not what the members said")
         state.settled = settled
+        self._count(settled.work)
 
     def _voided(self, line: Line, body: str) -> None:
         self._state.voided = entries.Voided.model_validate_json(body)
 
+    def _count(self, work: entries.Work) -> None:
+        assert self._state.phase
+        self._state.work.setdefault(self._state.phase.name, []).append(work)
+
     def _sound(self, terms: Terms) -> Terms:
-        names, format = terms.members, self._state.format
+        names = terms.members
         require(
             len(names) > 1 and list(names) == sorted(set(names)), "the members are not distinct and sorted"
         )
         require(terms.rules.reserve_units > 0, "the reserve is zero")
         require(len(terms.ask_units) == len(names) and terms.asks.keys() <= set(names), "an ask is nobody's")
-        require(format.holds(terms), f"format {format.version} cannot hold these terms")
+        for problem in unknown_names(
+            terms.model_dump(include={"task": {"kind"}, "rules": True, "appraisal": True, "tuning": True})
+        ):
+            raise ValueError(problem)
         return terms
 
 
@@ -225,8 +238,6 @@ def require(holds: bool, otherwise: str) -> None:
         raise ValueError(otherwise)
 
 
-def _require_same(
-    stated: Mapping[str, object], due: Mapping[str, object], source: str, key: str = ""
-) -> None:
+def require_same(stated: Mapping[str, object], due: Mapping[str, object], source: str, key: str = "") -> None:
     for place, said, right in differences(stated, due, key):
         raise ValueError(f"{place} is {said}, but {source} {right}")

@@ -7,13 +7,12 @@ import numpy as np
 
 from alphatune.errors import InputError, RunError
 from alphatune.mechanism import money
-from alphatune.mechanism.payment_ranges import moves
 from alphatune.mechanism.rules import Offers, PaymentRule, Settle, Settlement, rule_named
-from alphatune.mechanism.rules.base import faults
-from alphatune.mechanism.rules.withdrawal import among_those_who_stay
-from alphatune.mechanism.simplex import Vector
-from alphatune.records.benefit import Appraisal
+from alphatune.mechanism.rules.ranges import moves
+from alphatune.mechanism.rules.settlement import among_those_who_stay, faults
+from alphatune.mechanism.vectors import Vector
 from alphatune.records.entries import Cleared
+from alphatune.records.state import Appraisal
 from alphatune.terms import Terms
 from alphatune.terms.plugins import Plugins
 

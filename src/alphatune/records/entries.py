@@ -4,11 +4,11 @@ from typing import Annotated, ClassVar
 
 from pydantic import AwareDatetime, Field
 
-from alphatune.frozen import Frozen, added, stored_as
+from alphatune.frozen import Frozen, stored_as
 from alphatune.protocol.messages import Digest, Error, Score
 from alphatune.records.ledger import Entry
 from alphatune.schema import RowCounts, Schema
-from alphatune.schema.privacy import Budget
+from alphatune.schema.profile import Budget
 from alphatune.terms import Terms
 
 
@@ -46,7 +46,7 @@ class Agreed(Body):
     initial: str
     """The SHA-256 of the initial weights."""
     warnings: tuple[str, ...]
-    capped: dict[str, Annotated[int, Field(ge=1)]] = added({})
+    capped: dict[str, Annotated[int, Field(ge=1)]] = Field(default_factory=dict)
     """The training rows that count, for each member that repeats rows more than the others do."""
 
     def counted_rows(self, member: str) -> int:
@@ -63,11 +63,11 @@ class AppraisalRound(Body):
     reference_examples: int
     """The part of the work that a plain FedAvg run would have done."""
     stretch: dict[str, float] = Field(default_factory=dict)
-    """How much longer each member's shadow updates were than its reference update; see `mechanism.guard`."""
-    lengths: dict[str, Error] = added({})
+    """How much longer each member's shadow updates were than its reference one; see `mechanism.cheating`."""
+    lengths: dict[str, Error] = Field(default_factory=dict)
     """The mean length of each member's updates to the pilots."""
-    novelty: dict[str, Error] = added({})
-    """How far each member's update turned from the last merged step; see `mechanism.update_checks`."""
+    novelty: dict[str, Error] = Field(default_factory=dict)
+    """How far each member's update turned from the last merged step; see `mechanism.cheating`."""
 
 
 class Pilots(Body):
@@ -96,7 +96,7 @@ class Bidding(Body):
 
     kind = "bidding"
     terms: Terms
-    trial: bool = added(False)
+    trial: bool = False
     """The bids are a sweep's, which only tries them, so nothing will be owed."""
 
 
@@ -142,9 +142,9 @@ class Settled(Body):
     model: str | None
     """The SHA-256 of model.safetensors, or None if nobody took part."""
     payments: dict[str, str]
-    time: AwareDatetime | None = added(None)
+    time: AwareDatetime | None = None
     """When the market settled, by the coordinator's clock."""
-    privacy: dict[str, Budget] = added({})
+    privacy: dict[str, Budget] = Field(default_factory=dict)
     """What each private member last said that it had spent."""
 
 

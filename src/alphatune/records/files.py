@@ -1,4 +1,7 @@
-"""The files of a run directory, and safe ways to name and write them."""
+"""The files of a run directory, and safe ways to name, write and checksum them.
+
+A file without a checksum, as a power cut or a run of format 1 leaves it, is taken as it is.
+"""
 
 import hashlib
 import os
@@ -86,3 +89,29 @@ def naming(path: Path) -> Iterator[None]:
     except OSError as error:
         error.filename = str(path)
         raise
+
+
+def sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def write_with_checksum(path: Path, content: bytes) -> None:
+    """The checksum goes first and is not flushed: a power cut can at worst leave a whole file without one."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with naming(path):
+        _beside(path).write_text(sha256(content))
+    write_atomically(path, content)
+
+
+def read_if_intact(path: Path) -> bytes | None:
+    """The file's content, or None if it is missing or damaged. An empty file needs a checksum to count."""
+    if not path.is_file():
+        return None
+    content, checksum = path.read_bytes(), _beside(path).is_file() and _beside(path).read_bytes()
+    if not checksum:
+        return content or None
+    return content if checksum == sha256(content).encode() else None
+
+
+def _beside(path: Path) -> Path:
+    return path.with_name(f".{path.name}.sha256")

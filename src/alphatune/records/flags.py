@@ -1,10 +1,18 @@
-"""Flags: what a reader should know before acting on a result. Each format says when they are raised."""
+"""Flags: what a reader should know before acting on a result, and when each is raised."""
 
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
+import numpy as np
 from typing_extensions import TypedDict
 
+from alphatune.mechanism import cheating
+from alphatune.mechanism.vectors import Vector
+from alphatune.methods import appraisal_of
 from alphatune.protocol.messages import Assessment
+from alphatune.records.entries import AppraisalRound
+from alphatune.records.state import LedgerState
 from alphatune.terms import Metric, Terms
 
 FlagKind = Literal[
@@ -26,6 +34,11 @@ MEASURABLE = 2
 """A gap counts when it exceeds this many standard errors."""
 
 
+_LONGER, _SHORTER = math.log(1.13), math.log(1.5)
+_LONGEST_UPDATE = 3.0
+_LEAST_NOVELTY = 0.3
+
+
 class Flag(TypedDict):
     kind: FlagKind
     member: str | None
@@ -44,3 +57,84 @@ def measurably_beats(assessment: Assessment, model: str, rival: str, metric: Met
     if ours is None or theirs is None or error is None:
         return None
     return metric.as_loss(theirs) - metric.as_loss(ours) > MEASURABLE * error
+
+
+def shown_harmful(benefit: float, error: float) -> bool:
+    return benefit < -error
+
+
+def flags(state: LedgerState) -> list[Flag]:
+    """The flags that a ledger supports so far. It need not be settled, only appraised."""
+    members = state.terms.members
+    rows = {name: state.agreed.counted_rows(name) for name in members}
+    return [
+        *update_flags(state.terms, rows, state.appraisal_rounds),
+        *(Flag(kind=kind, member=None) for kind in _market_flags(state)),
+        *(
+            Flag(kind=kind, member=name)
+            for k, name in enumerate(members)
+            for kind in _benefit_flags(state, k)
+        ),
+        *(Flag(kind=kind, member=name) for name in state.assessments for kind in _score_flags(state, name)),
+    ]
+
+
+def update_flags(terms: Terms, rows: Mapping[str, float], rounds: Sequence[AppraisalRound]) -> Iterator[Flag]:
+    """The checks on members' updates in the appraisal. `rows` are those that count at each member."""
+    settings = terms.training.hyperparameters()
+    steps = {
+        name: settings.steps or settings.epochs * math.ceil(count / settings.batch_size)
+        for name, count in rows.items()
+    }
+    lengths = {name: [r.lengths[name] for r in rounds if r.lengths] for name in rows}
+    for name in cheating.scaling(lengths, steps, settings.lr * terms.appraisal.lr_factor, _LONGEST_UPDATE):
+        yield Flag(kind="scales-updates", member=name)
+    novelties = {name: [r.novelty[name] for r in rounds if name in r.novelty] for name in rows}
+    for name in cheating.replaying(novelties, _LEAST_NOVELTY):
+        yield Flag(kind="replays-updates", member=name)
+    stretches = {
+        name: own for name in rows if (own := [r.stretch[name] for r in rounds if name in r.stretch])
+    }
+    for name in cheating.suspects(stretches, _LONGER, _SHORTER):
+        yield Flag(kind="treats-shadows-differently", member=name)
+
+
+def _market_flags(state: LedgerState) -> Iterator[FlagKind]:
+    benefit, error = (_between_others(matrix) for matrix in state.appraisal.by_member_helped)
+    if appraisal_of(state.terms).caveat:
+        yield "first-order"
+    if (benefit < 0).sum() == benefit.size - len(benefit):
+        yield "all-benefit-negative"
+    # A member's help to the others is a sum over their independent validation rows. Three standard
+    # errors, not two, because every pair of members is compared.
+    helped, variance = benefit.sum(axis=0), np.square(error).sum(axis=0)
+    if (np.square(helped[:, None] - helped) <= 9 * (variance[:, None] + variance)).all():
+        yield "within-noise"
+
+
+def _between_others(matrix: Vector) -> Vector:
+    return np.where(np.eye(len(matrix), dtype=bool), 0.0, matrix)
+
+
+def _benefit_flags(state: LedgerState, k: int) -> Iterator[FlagKind]:
+    benefit, error = state.appraisal.by_member_helped
+    given, its_error = np.delete(benefit[:, k], k), np.delete(error[:, k], k)
+    if 2 * (given < -its_error).sum() > len(given) and math.fsum(given) < -MEASURABLE * math.hypot(
+        *its_error
+    ):
+        yield "harmful"
+    # The noise in the help that it gets is that of the others who are not shown to harm it.
+    got, its_error = np.delete(benefit[k], k), np.delete(error[k], k)
+    if math.fsum(got.clip(min=0)) <= MEASURABLE * math.hypot(*its_error[got >= -its_error]):
+        yield "not-helped"
+
+
+def _score_flags(state: LedgerState, name: str) -> Iterator[FlagKind]:
+    """A member is judged on its personal model, if it has one, and otherwise on the delivered."""
+    own, metric, paid = state.assessments[name], tuning_metric(state.terms), state.cleared.transfers
+    final, free = ("personal", "unpaid") if state.terms.personal.enabled else ("delivered", "fedavg")
+    if measurably_beats(own, final, "solo", metric) is False:
+        yield "as-good-alone"
+    is_buyer = state.bids[name] if paid is None else name in paid
+    if is_buyer and measurably_beats(own, final, free, metric) is False:
+        yield "no-gain"

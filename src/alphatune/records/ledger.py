@@ -1,22 +1,34 @@
-"""The ledger's lines: hash-chained JSON, with private bodies replaced by salted hashes."""
+"""The ledger's lines: hash-chained JSON that members sign, with private bodies replaced by salted hashes.
 
-import hashlib
+A member signs, with Ed25519, the UTF-8 of this JSON array, written without spaces or ASCII escapes:
+
+    ["alphatune-line-1", anchor, kind, round, author, asked, body]
+
+`anchor` is the hash of the last line before the step that the line belongs to. Through the chain it binds
+the market's nonce, terms and keys and all that was recorded before. `asked` is the digest of the request.
+`body` is the line's own, so for a sealed line it is the seal and anyone can check the signature.
+"""
+
+import json
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from pydantic import ValidationError
 
 from alphatune.errors import VerificationError
-from alphatune.frozen import Frozen, added, upgrade_advice
-from alphatune.records.phases import SEALED
+from alphatune.frozen import Frozen, unless_default, upgrade_advice
+from alphatune.records.files import sha256
 
 GENESIS = "0" * 64
 
-Version = Literal[1, 2]
+Version = Literal[1, 2, 3]
 """The formats that this release reads; see `records.formats`."""
+LATEST: Version = 3
 
 
 class TornLine(VerificationError):
@@ -32,8 +44,8 @@ class _Content(Frozen):
     asked: str | None = None
     """The digest of the request that a signed line answers."""
     signature: str | None = None
-    """The author's signature, in a deployed market; see `records.signatures`."""
-    transcripts: dict[str, str] = added({})
+    """The author's signature, in a deployed market; see `records.ledger`."""
+    transcripts: dict[str, str] = unless_default({})
     """On the line that ends a step, the digest of each member's tasks; see `records.transcripts`."""
 
 
@@ -70,21 +82,19 @@ class Head:
     digest: str = GENESIS
 
 
-def sha256(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
-
-
 def seal(salt: str, body: str) -> str:
     return sha256((salt + body).encode())
 
 
-def extend(head: Head, entries: Iterable[Entry], version: Version) -> tuple[str, str]:
+def extend(
+    head: Head, entries: Iterable[Entry], version: Version, sealed: Collection[str]
+) -> tuple[str, str]:
     """Chain entries after `head`. Returns the text to add to the ledger and to the openings."""
     lines, openings = [], []
     for entry in entries:
         number, fields = head.lines + 1, dict(entry)
         salt = fields.pop("salt") or secrets.token_hex(32)
-        if entry.kind in SEALED:
+        if entry.kind in sealed:
             opening = Opening(version=version, number=number, salt=salt, body=entry.body)
             openings.append(opening.model_dump_json() + "\n")
             fields |= {"body": opening.seal}
@@ -140,3 +150,17 @@ def unreadable(what: object, error: ValueError) -> str:
 def first_reason(error: ValidationError) -> str:
     detail = error.errors()[0]
     return f"{'.'.join(map(str, detail['loc']))}: {detail['msg']}".removeprefix(": ")
+
+
+def line_statement(anchor: str, kind: str, round: int, author: str, asked: str, body: str) -> bytes:
+    fields = ["alphatune-line-1", anchor, kind, round, author, asked, body]
+    return json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode()
+
+
+def is_signed(message: bytes, signature: str, key: str) -> bool:
+    """The signature and the public key are in hexadecimal."""
+    try:
+        Ed25519PublicKey.from_public_bytes(bytes.fromhex(key)).verify(bytes.fromhex(signature), message)
+    except (InvalidSignature, ValueError):
+        return False
+    return True

@@ -7,12 +7,15 @@ pinned contract says which terms and keys the member agreed to, and the log says
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import model_validator
 
 from alphatune.errors import VerificationError
-from alphatune.frozen import Frozen, stored_as
+from alphatune.frozen import Frozen
 from alphatune.protocol.messages import Digest
 from alphatune.records import files, ledger
+from alphatune.records.released.terms import migrate_pinned
 from alphatune.records.state import LedgerState
 from alphatune.terms import Terms
 from alphatune.terms.difference import differences
@@ -38,9 +41,14 @@ class Contract(Frozen):
 
 
 class PinnedContract(Frozen):
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     member: str
-    contract: Contract = stored_as("charter")
+    contract: Contract
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrated(cls, stored: Any) -> Any:
+        return migrate_pinned(stored) if isinstance(stored, dict) and stored.get("format") == 1 else stored
 
 
 class SentReply(Frozen):

@@ -1,7 +1,8 @@
 """The one reader of a ledger, which the coordinator, the members, the reports and `verify` all go through.
 
 Reading is also checking. This module checks that each line is in its place and by its author, as
-`records.phases` declares them, and `records.bodies` checks that what it says follows from the lines before.
+its format's phases declare them. The format's reader of bodies checks that what it says follows from the
+lines before.
 """
 
 from collections.abc import Iterable
@@ -11,19 +12,19 @@ from pydantic import ValidationError
 from alphatune.errors import VerificationError
 from alphatune.frozen import upgrade_advice
 from alphatune.mechanism.rules import Settle
-from alphatune.records import formats, ledger, phases, signatures
-from alphatune.records.bodies import BodyReader, require
+from alphatune.records import ledger, phases
+from alphatune.records.bodies import require
+from alphatune.records.formats import format_of
 from alphatune.records.ledger import Line, Opening
-from alphatune.records.phases import Phase
-from alphatune.records.state import LedgerState
+from alphatune.records.state import LedgerState, Phase
 from alphatune.records.transcripts import is_due
 
 
 class LedgerReader:
     def __init__(self, rule: Settle | None = None) -> None:
         """`rule` is the function of a custom payment rule. It is never imported on a ledger's word."""
-        self.state = LedgerState()
-        self._bodies = BodyReader(self.state, rule)
+        self.state, self._rule = LedgerState(phases.OPEN), rule
+        self._bodies = format_of(self.state).bodies(self.state, rule)
         self._steps_done = 0
         self._authors: set[str] = set()
         """The members who have written in the present step."""
@@ -48,8 +49,8 @@ class LedgerReader:
 
     def _enter(self, line: Line, opening: Opening | None) -> None:
         state = self.state
+        self._check_format(line)
         phase = self._check_place(line)
-        self._check_format(line, phase)
         self._check_signature(line)
         if line.author is not None:
             require(phase.has_rounds or line.author not in self._authors, f"{line.author} wrote it twice")
@@ -82,14 +83,16 @@ class LedgerReader:
         require(line.round == state.round, f"it is for round {line.round} during round {state.round}")
         return phase
 
-    def _check_format(self, line: Line, phase: Phase) -> None:
-        """A ledger keeps its format, except that an older appraisal may serve a market that needs a newer."""
-        was = self.state.format.version
-        may_change = phase is phases.OPEN or (phase is phases.OFFER and line.version > was)
+    def _check_format(self, line: Line) -> None:
+        """The first line gives the format. Only format 1 could change, to 2, where the bids open."""
+        state, was = self.state, self.state.version
+        may_change = line.number == 1 or (was, line.version, line.kind) == (1, 2, "bidding")
         require(
             line.version == was or may_change, f"it has format {line.version} in a ledger of format {was}"
         )
-        self.state.format = formats.FORMATS[line.version]
+        state.version = line.version
+        if line.number == 1:
+            state.phase, self._bodies = format_of(state).phases[0], format_of(state).bodies(state, self._rule)
 
     def _check_signature(self, line: Line) -> None:
         state = self.state
@@ -97,15 +100,16 @@ class LedgerReader:
             require(line.signature is None and line.asked is None, "it is signed, but its author has no key")
             return
         author, asked = str(line.author), line.asked or ""
-        said = signatures.statement(state.anchor, line.kind, line.round, author, asked, line.body)
+        said = ledger.line_statement(state.anchor, line.kind, line.round, author, asked, line.body)
         require(
-            signatures.is_signed(said, line.signature or "", state.keys[author]),
+            ledger.is_signed(said, line.signature or "", state.keys[author]),
             f"{author} did not sign this: the line, or one before it, is not what {author} saw and sent",
         )
         state.answered.add((author, state.anchor, asked))
 
     def _end_step(self, phase: Phase) -> None:
-        state, ahead = self.state, iter(phases.between(phase)[1:])
+        order = format_of(self.state).phases
+        state, ahead = self.state, iter(order[order.index(phase) + 1 :])
         state.anchor, self._authors = state.head.digest, set()
         self._steps_done += 1
         while state.phase and self._steps_done >= state.phase.steps(state):

@@ -15,7 +15,8 @@ from alphatune.protocol.federation import BadReply, Federation, Reply, Task
 from alphatune.protocol.messages import Agree, Describe, Request
 from alphatune.records import transcripts
 from alphatune.records.archive import Archive
-from alphatune.records.ledger import Entry, sha256
+from alphatune.records.files import sha256
+from alphatune.records.ledger import Entry
 from alphatune.records.state import LedgerState
 from alphatune.records.transcripts import LoggedBatch, LoggedTask, SentAnswer, TaskRecord, Transcript
 

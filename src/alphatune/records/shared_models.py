@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from alphatune.errors import VerificationError
-from alphatune.records import files, ledger
+from alphatune.records import files
 from alphatune.records.state import LedgerState
 from alphatune.terms.start import Start
 
@@ -18,7 +18,7 @@ def recorded_models(state: LedgerState) -> dict[str, str]:
 
 
 def check_model(name: str, content: bytes, state: LedgerState) -> None:
-    if ledger.sha256(content) != recorded_models(state).get(name):
+    if files.sha256(content) != recorded_models(state).get(name):
         raise VerificationError(f"{name} is not the model whose hash the ledger records")
 
 
@@ -43,12 +43,12 @@ def require_models(folder: Path, state: LedgerState) -> None:
 def keep_start(folder: Path, start: Start) -> None:
     """Copy in the earlier model, so that the run can go on and be audited once the earlier one has gone."""
     path = folder / files.START
-    if not (path.is_file() and ledger.sha256(path.read_bytes()) == start.sha256):
+    if not (path.is_file() and files.sha256(path.read_bytes()) == start.sha256):
         files.write_atomically(path, start.content())
 
 
 def check_start(content: bytes, start: Start) -> None:
-    if ledger.sha256(content) != start.sha256:
+    if files.sha256(content) != start.sha256:
         raise VerificationError(f"{files.START} is not the model from which the terms start")
 
 

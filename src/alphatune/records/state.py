@@ -1,12 +1,20 @@
 """Everything that a ledger says so far. `records.reader` fills it in, and all else only reads it."""
 
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeVar
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from alphatune.mechanism import money
+from alphatune.mechanism.money import as_whole_numbers
+from alphatune.mechanism.vectors import Vector
+from alphatune.methods.workload import Workloads
 from alphatune.protocol.messages import Assessment
-from alphatune.records import files, formats, phases
-from alphatune.records.benefit import Appraisal
+from alphatune.records import files
 from alphatune.records.entries import (
     Agreed,
     AppraisalRound,
@@ -16,14 +24,99 @@ from alphatune.records.entries import (
     Settled,
     TuningRound,
     Voided,
+    Work,
 )
-from alphatune.records.formats import Format
-from alphatune.records.ledger import GENESIS, Head
-from alphatune.records.phases import Phase
-from alphatune.schema.privacy import Budget
+from alphatune.records.ledger import GENESIS, LATEST, Head, Version
+from alphatune.schema.profile import Budget
 from alphatune.terms import Terms
 
 T = TypeVar("T")
+Requests = Callable[[Workloads, int], Mapping[str, int]]
+
+Matrix = list[list[float]]
+
+
+def once(*kinds: str) -> Requests:
+    """The requests of a step that asks each member once for each of these kinds."""
+    return lambda workloads, t: dict.fromkeys(kinds, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Phase:
+    """A part of a market. It has some steps, and a step is committed to the ledger whole."""
+
+    name: str
+    by_members: tuple[str, ...] = ()
+    """The kinds of entry that members write. Outside rounds, each of `members` writes exactly one."""
+    by_coordinator: tuple[str, ...] = ()
+    """The kinds that the coordinator writes. The last ends the step; without any, the last member's does."""
+    sealed: tuple[str, ...] = ()
+    """The kinds that hold raw scores, which members do not show each other."""
+    has_rounds: bool = False
+    """Whether its steps are rounds, which are numbered from 1."""
+    steps: Callable[["LedgerState"], int] = lambda state: 1
+    """How many steps it has, given the ledger before it. A phase with none is skipped."""
+    members: Callable[["LedgerState"], Sequence[str]] = lambda state: state.terms.members
+    """Who is asked anything."""
+    requests: Requests = once()  # noqa: RUF009, as it is a function
+    """For a round, the most requests of each kind that one member answers."""
+    label: str = ""
+    """What the plan, the cost and the progress call a phase that trains."""
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        return self.by_members + self.by_coordinator
+
+
+@dataclass(frozen=True)
+class Appraisal:
+    """Benefit and its standard error at each round that measured them, in name order."""
+
+    benefit_by_round: Mapping[int, Matrix]
+    error_by_round: Mapping[int, Matrix]
+    settled_rounds: range
+    pilots: Vector = field(default_factory=lambda: np.zeros(0), compare=False)
+    """Each pilot's own benefit matrix, under in-run appraisal."""
+
+    @staticmethod
+    def of_pilots(matrices: ArrayLike, t: int) -> "Appraisal":
+        """Benefit is the pilots' mean, and its error their standard error, which is 0 for a lone pilot."""
+        pilots = np.asarray(matrices, float)
+        count = len(pilots)
+        benefit = _sum_rounded_once(pilots) / count
+        error = np.sqrt(_sum_rounded_once(np.square(pilots - benefit)) / (count * max(count - 1, 1)))
+        return Appraisal({t: benefit.tolist()}, {t: error.tolist()}, range(t, t + 1), pilots)
+
+    @cached_property
+    def benefit(self) -> Matrix:
+        return exact_mean([self.benefit_by_round[t] for t in self.settled_rounds])
+
+    @cached_property
+    def error(self) -> Matrix:
+        return exact_mean([self.error_by_round[t] for t in self.settled_rounds])
+
+    @cached_property
+    def by_member_helped(self) -> tuple[Vector, Vector]:
+        """Benefit and its error as arrays, in which row k is the help that member k gets."""
+        return np.array(self.benefit, float).T.copy(), np.array(self.error, float).T.copy()
+
+
+def exact_mean(matrices: Sequence[Matrix]) -> Matrix:
+    """The mean of the numbers as the ledger writes them, taken exactly and rounded to the nearest float."""
+    if len(matrices) == 1:
+        # Adding zero turns −0.0 into 0.0. A row without a zero is shared, since a market may have a million.
+        return [[cell + 0.0 for cell in row] if 0 in row else row for row in matrices[0]]
+
+    def mean(rows: Sequence[Sequence[float]]) -> list[float]:
+        n, (cells, unit) = len(rows[0]), as_whole_numbers([cell for row in rows for cell in row])
+        return [sum(cells[k::n]) / (unit * len(rows)) for k in range(n)]
+
+    return [*map(mean, zip(*matrices, strict=True))]
+
+
+def _sum_rounded_once(matrices: Vector) -> Vector:
+    rows = (zip(*row.tolist(), strict=True) for row in matrices.swapaxes(0, 1))
+    return np.array([np.fromiter(map(math.fsum, cells), float) for cells in rows])
 
 
 @dataclass(eq=False)
@@ -39,12 +132,13 @@ class Recorded:
 @dataclass(eq=False)
 class LedgerState:
     # Where the ledger stands.
-    format: Format = formats.LATEST
+    phase: Phase | None
+    """The phase under way, or None once the market has settled or is void."""
+    version: Version = LATEST
+    """The format of the last line."""
     head: Head = field(default_factory=Head)
     anchor: str = GENESIS
     """The ledger's hash when the present step began, which the step's signatures cover."""
-    phase: Phase | None = phases.OPEN
-    """The phase under way, or None once the market has settled or is void."""
     round: int = 0
     """The round under way, or 0 in a phase without rounds."""
     unopened: int = 0
@@ -79,6 +173,14 @@ class LedgerState:
     """Under `[privacy]`, what each member has spent, as far as the opened lines say."""
     settled: Settled | None = None
     voided: Voided | None = None
+    work: dict[str, list[Work]] = field(default_factory=dict)
+    """What each step took, by the name of its phase."""
+    released: object = None
+    """What only `records.released` reads, in a ledger of an earlier format."""
+
+    @property
+    def is_latest(self) -> bool:
+        return self.version == LATEST
 
     @property
     def terms(self) -> Terms:
@@ -96,12 +198,6 @@ class LedgerState:
     @property
     def cleared(self) -> Cleared:
         return _reached(self.recorded.cleared, "payments")
-
-    @property
-    def result_format(self) -> Format:
-        """The oldest format whose result.json can describe this market, for the programs that read it."""
-        fitting = (format for format in formats.FORMATS.values() if format.holds(self.terms))
-        return next(format for format in fitting if format.records_clearing or not self.withdrawn)
 
     @property
     def present(self) -> tuple[str, ...]:

@@ -5,21 +5,23 @@ step adds. Only then are the lines appended. After a crash the checkpoint suppli
 the ledger, so no finished line is ever taken back and no step is recorded twice.
 """
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice, takewhile
 from pathlib import Path
+from typing import Literal
 
 import filelock
+from pydantic import Field
 
 from alphatune.errors import InputError, RunError, VerificationError
-from alphatune.frozen import Frozen
+from alphatune.frozen import Frozen, unless_default, upgrade_advice
 from alphatune.mechanism.rules import Settle
 from alphatune.protocol import codec
-from alphatune.protocol.codec import Value
-from alphatune.records import files, ledger, own_scores
-from alphatune.records.checkpoint import Checkpoint, Tail
-from alphatune.records.formats import Format
+from alphatune.protocol.codec import Array, Value
+from alphatune.records import files, ledger, own_scores, phases
+from alphatune.records.formats import require_latest
 from alphatune.records.ledger import Entry, Opening, TornLine
 from alphatune.records.reader import LedgerReader
 from alphatune.records.state import LedgerState, Recorded
@@ -65,10 +67,9 @@ class RunStore:
         entries: Sequence[Entry],
         state: Frozen | None = None,
         outputs: Mapping[str, bytes] | None = None,
-        format: Format | None = None,
     ) -> None:
-        """Record a step. `format` replaces the ledger's own from here on."""
-        lines, openings = ledger.extend(self.state.head, entries, (format or self.state.format).version)
+        """Record a step."""
+        lines, openings = ledger.extend(self.state.head, entries, self.state.version, phases.SEALED)
         self.append(lines, openings, state, outputs or {})
 
     def adopt_appraisal(self, source: Path, lines: int) -> None:
@@ -193,3 +194,84 @@ def _lines_of(path: Path) -> Iterator[Iterator[bytes]]:
             yield file
     else:
         yield iter(())
+
+
+def read_growing(folder: Path, most: int | None = None) -> LedgerState:
+    """The state after the whole lines that are there, or after the first `most` of them."""
+    reader = LedgerReader()
+    with (
+        suppress(FileNotFoundError, NotADirectoryError, TornLine),
+        (folder / files.LEDGER).open("rb") as lines,
+    ):
+        reader.read(islice(lines, most))
+    return reader.state
+
+
+def require_continuable(folder: Path) -> None:
+    """Refuse a directory of an earlier format before any data is read. Damage is left for the store."""
+    with suppress(VerificationError):
+        if not read_growing(folder, 1).is_latest:
+            require_latest(folder, read_growing(folder))
+
+
+class Tail(Frozen):
+    """The last lines of a file, and the byte at which they begin."""
+
+    offset: int = 0
+    text: str = ""
+
+    @staticmethod
+    def at_end_of(path: Path) -> "Tail":
+        return Tail(offset=path.stat().st_size if path.is_file() else 0)
+
+    def followed_by(self, text: str) -> "Tail":
+        return Tail(offset=self.offset + len(self.text.encode()), text=text)
+
+    def complete(self, path: Path) -> bool:
+        """Make the file end with these lines, or return False if that would drop more than a torn line."""
+        expected = self.text.encode()
+        if self.offset and not path.is_file():
+            return False
+        with files.naming(path), path.open("a+b") as file:
+            size = file.seek(0, os.SEEK_END)
+            file.seek(min(self.offset, size))
+            found = file.read()
+            if size >= self.offset and found == expected:
+                return True
+            whole = found[: found.rfind(b"\n") + 1]
+            if size < self.offset or not expected.startswith(whole):
+                return False
+            file.truncate(self.offset + len(whole))
+            file.write(expected[len(whole) :])
+            file.flush()
+            os.fsync(file.fileno())
+        return True
+
+
+class Checkpoint(Frozen):
+    format: Literal[1, 2] = 2
+    ledger: Tail = Field(default_factory=Tail)
+    openings: Tail = Field(default_factory=Tail)
+    state: str | None = None
+    arrays: dict[str, Array] = Field(default_factory=dict)
+    checksum: str | None = unless_default(None)
+    """The digest of all the rest. A checkpoint of format 1, whose market may yet be voided, has none."""
+
+    @staticmethod
+    def read(path: Path) -> "Checkpoint | None":
+        """The checkpoint, or None if it is missing or damaged."""
+        try:
+            found = codec.unpack(Checkpoint, path.read_bytes())
+        except FileNotFoundError:
+            return None
+        except ValueError as error:
+            if advice := upgrade_advice(path, error):
+                raise VerificationError(advice) from error
+            return None
+        return found if found.checksum == (found._digest() if found.format > 1 else None) else None
+
+    def write(self, path: Path) -> None:
+        files.write_atomically(path, codec.pack(self.model_copy(update={"checksum": self._digest()})))
+
+    def _digest(self) -> str:
+        return codec.digest(self.model_copy(update={"checksum": None}))

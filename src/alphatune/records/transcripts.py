@@ -14,7 +14,7 @@ from alphatune.frozen import Frozen
 from alphatune.protocol.codec import Array
 from alphatune.protocol.federation import Reply
 from alphatune.protocol.messages import Digest, Examples
-from alphatune.records import signatures
+from alphatune.records import ledger
 from alphatune.records.state import LedgerState
 
 
@@ -44,7 +44,7 @@ class TaskRecord(Frozen):
         return json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode()
 
     def is_signed(self, anchor: str, member: str, key: str) -> bool:
-        return signatures.is_signed(self.statement(anchor, member), self.signature or "", key)
+        return ledger.is_signed(self.statement(anchor, member), self.signature or "", key)
 
 
 class Transcript(Frozen):
@@ -75,4 +75,4 @@ class LoggedBatch(Frozen):
 def is_due(state: LedgerState) -> bool:
     """Whether the step under way has transcripts. Commitments and bids need none: the ledger holds them."""
     phase = state.phase
-    return bool(state.format.records_tasks and state.recorded.agreed and phase and phase.by_coordinator)
+    return bool(state.recorded.agreed and phase and phase.by_coordinator)

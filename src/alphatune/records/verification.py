@@ -1,27 +1,41 @@
 """Checking a run directory against its own ledger. Each file is checked, or is listed as not checked."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from alphatune.errors import VerificationError
 from alphatune.mechanism import money
 from alphatune.mechanism.rules import Settle
-from alphatune.records import derived_files, files, member_log, summary
-from alphatune.records.derived_files import Drafts
+from alphatune.records import files, flags, ledger, member_log
+from alphatune.records.flags import Flag
+from alphatune.records.formats import format_of
+from alphatune.records.ledger import Version
 from alphatune.records.member_log import PinnedContract
 from alphatune.records.shared_models import check_model, check_start, recorded_models
 from alphatune.records.state import LedgerState
 from alphatune.records.store import read_state
 from alphatune.records.summary import Summary
+from alphatune.schema import Schema
+from alphatune.terms.difference import differences
 from alphatune.wording import counted, listing
+
+Drafts = Mapping[str, Callable[[], bytes | str]]
+"""How to draw each file, by its path within the run directory."""
 
 Pages = Callable[[Path, LedgerState, Summary | None, str | None], Drafts]
 """Gives the pages of a directory with this ledger and result: the operator's, or the named member's."""
-
 _MOST_NAMED = 8
+_OLD_PAGE = "a page of an earlier release, which this one cannot draw again"
+_NOT_DRAWN = "which is not drawn from this ledger"
+_SOURCES = (files.AUDIT, files.LEDGER, files.OPENINGS, files.PINNED, files.SENT)
 
 
 @dataclass(frozen=True)
@@ -41,7 +55,9 @@ def verify(folder: Path, rule: Settle | None = None, pages: Pages = lambda *_: {
     state, pinned = read_state(folder, rule), member_log.read_pinned(folder)
     checks = _Checks(folder, state, [f"the chain of {state.head.lines:,} ledger lines"])
     checks.authorship(pinned)
-    payments = checks.void() if state.voided else checks.settlement()
+    payments = (
+        checks.settlement() if state.settled else checks.void() if state.voided else checks.unfinished()
+    )
     checks.models_and_schema()
     checks.remaining_files(pages, pinned.member if pinned else None)
     return Verification(state.head.digest, payments, tuple(checks.checked), tuple(checks.unchecked))
@@ -78,12 +94,30 @@ class _Checks:
         self.checked.append("that the market is void, so nobody pays")
         return self._nothing_owed()
 
+    def unfinished(self) -> dict[str, Decimal]:
+        """A run of an earlier format cannot be finished here, so it is checked as far as it goes."""
+        state = self.state
+        if state.is_latest or any(
+            (self.folder / name).exists() for name in (files.RESULT, *files.PAYMENT_FILES)
+        ):
+            raise VerificationError(
+                f"the ledger ends at line {state.head.lines} with no settlement, so nobody pays: "
+                "the run is unfinished, or lines were dropped"
+            )
+        if state.unopened:
+            self.unchecked.append(self._sealed)
+        self.unchecked.append(
+            "the rest of the market, which has not settled, so that nothing is owed. "
+            f"alphatune {format_of(state).release} can finish it"
+        )
+        return self._nothing_owed()
+
     def _nothing_owed(self) -> dict[str, Decimal]:
         return dict.fromkeys(self.state.terms.members, money.to_decimal(0, self.state.terms.rules.decimals))
 
     def settlement(self) -> dict[str, Decimal]:
-        state = self.state
-        due = self.result = summary.summarise(state)
+        state, format = self.state, format_of(self.state)
+        due = self.result = format.summarise(state)
         self.checked.append("each bid against its commitment")
         if state.influence:
             self.checked.append(
@@ -97,25 +131,25 @@ class _Checks:
             )
         if state.unopened:
             self.unchecked.append(self._sealed)
-        self._file(files.RESULT, partial(derived_files.check_result, due=due))
+        self._file(files.RESULT, partial(check_result, due=due, stored=format.result_file(due)))
         if state.is_trial:
             self._refuse_any("the run is a trial and nothing is owed", *files.PAYMENT_FILES)
             self.checked.append("that the run is a sweep's trial, so nothing is owed")
             return self._nothing_owed()
-        for name, content in summary.payment_files(state, due).items():
-            # The release that wrote format 1 had no netted list, so there it is checked only if present.
-            if name != files.NETTED or state.format.version > 1 or (self.folder / name).exists():
-                self._file(name, partial(derived_files.check_lines, name, due=content))
+        for name, content in format.payment_files(state, due).items():
+            if name not in format.optional_files or (self.folder / name).exists():
+                self._file(name, partial(check_lines, name, due=content))
         self._refuse_any(
             "the payment rule has one pot, and nobody pays another member directly", files.TRANSFERS
         )
         return due.payments
 
     def models_and_schema(self) -> None:
-        """A void market delivers nothing, so there these are checked only if they are present."""
+        """An unsettled market delivers nothing, so there these are checked only if they are present."""
         state = self.state
         checks = {name: partial(check_model, name, state=state) for name in recorded_models(state)}
-        checks[files.SCHEMA] = partial(derived_files.check_schema, due=state.agreed.data_schema)
+        if agreed := state.recorded.agreed:
+            checks[files.SCHEMA] = partial(check_schema, due=agreed.data_schema)
         if (start := state.terms.task.start) and (self.folder / files.START).is_file():
             checks[files.START] = partial(check_start, start=start)
         for name, check in checks.items():
@@ -125,7 +159,7 @@ class _Checks:
     def remaining_files(self, pages: Pages, owner: str | None) -> None:
         """Pages change from one release to the next, so one that differs is listed and is not an error."""
         folder, state = self.folder, self.state
-        same = derived_files.compare_pages(folder, pages(folder, state, self.result, owner))
+        same = compare_pages(folder, pages(folder, state, self.result, owner) if state.is_latest else {})
         if agreeing := [name for name in same if same[name]]:
             self.checked.append(f"{counted(len(agreeing), 'page')}, drawn again from the ledger")
         differing = [name for name in same if not same[name]]
@@ -140,10 +174,12 @@ class _Checks:
                 "release drew it. Do not rely on it; delete it and repeat the run's command to draw it again"
                 for name in differing
             ]
-        bids = derived_files.compare_bids(folder, state, owner)
+        bids = compare_bids(folder, state, owner)
         self.unchecked += [f"{name}, which does not hold the ledger's bid" for name in bids if not bids[name]]
-        others = derived_files.other_files(folder, self.seen | same.keys() | bids.keys())
-        self.unchecked += [f"{name}, which is not drawn from this ledger" for name in others]
+        others = other_files(folder, self.seen | same.keys() | bids.keys())
+        for name in others:
+            is_old_page = name.endswith(".html") and not state.is_latest
+            self.unchecked.append(f"{name}, {_OLD_PAGE if is_old_page else _NOT_DRAWN}")
 
     @property
     def _sealed(self) -> str:
@@ -174,3 +210,92 @@ class _Checks:
         for name in names:
             if name not in self.seen and (self.folder / name).exists():
                 raise VerificationError(f"{reason}, yet there is a {name}")
+
+
+class _StatedResult(BaseModel):
+    """A result.json of any format, with the fields in which another member's sealed scores may show."""
+
+    model_config = ConfigDict(extra="allow", defer_build=True)
+
+    format: Version
+    scores: dict[str, Any]
+    score_errors: dict[str, Any]
+    flags: list[Flag]
+
+
+def check_result(content: bytes, due: Summary, stored: str) -> None:
+    """Only a file that is not the very one due is parsed, to pass over its layout and any sealed scores."""
+    if content == stored.encode():
+        return
+    with ledger.reading(files.RESULT):
+        stated = _StatedResult.model_validate_json(content).model_dump()
+    sealed = set(due.members) - due.scores.keys()
+    for table in ("scores", "score_errors"):
+        stated[table] = {name: scores for name, scores in stated[table].items() if name not in sealed}
+    stated["flags"] = [
+        flag
+        for flag in stated["flags"]
+        if flag["member"] not in sealed or flag["kind"] not in flags.SCORE_FLAGS
+    ]
+    for key, said, right in differences(stated, json.loads(stored)):
+        raise VerificationError(f"{files.RESULT}: {key} is {said}, but the ledger gives {right}")
+
+
+def check_lines(name: str, content: bytes, due: bytes) -> None:
+    if content == due:
+        return
+    for number, (said, right) in enumerate(zip_longest(_lines(content), _lines(due), fillvalue=""), start=1):
+        if said != right:
+            raise VerificationError(f"{name}: line {number} is {said!r}, but the ledger gives {right!r}")
+
+
+def check_schema(content: bytes, due: Schema) -> None:
+    try:
+        same = Schema.model_validate_json(content) == due
+    except ValidationError:
+        same = False
+    if not same:
+        raise VerificationError(f"{files.SCHEMA} is not the schema that the ledger records")
+
+
+def compare_pages(folder: Path, drafts: Drafts) -> dict[str, bool]:
+    """For each page that is here, whether it is the very page that this release draws."""
+    present = {name: draft for name, draft in drafts.items() if (folder / name).is_file()}
+    return {name: _lines((folder / name).read_bytes()) == _lines(draft()) for name, draft in present.items()}
+
+
+def compare_bids(folder: Path, state: LedgerState, owner: str | None) -> dict[str, bool]:
+    """For each file in which a member keeps its bid, whether it states the amount that the ledger does."""
+    return {
+        path.relative_to(folder).as_posix(): _amount_in(path) == Decimal(bid)
+        for name, bid in state.written_bids.items()
+        for path in sorted((folder if name == owner else files.home_of(folder, name)).glob("bid*.json"))
+    }
+
+
+def other_files(folder: Path, known: Collection[str]) -> Iterator[str]:
+    """What else is here and might state an amount. Hidden files and tensors do not.
+
+    Another run's directory, such as a member's copy, is named whole.
+    """
+    pending = sorted(folder.iterdir(), reverse=True)
+    while pending:
+        name = (path := pending.pop()).relative_to(folder).as_posix()
+        if name in known or name in _SOURCES or path.name.startswith(".") or path.suffix == ".safetensors":
+            continue
+        is_whole = path.name == files.PRIVACY or (path / files.LEDGER).is_file()
+        if path.is_dir() and not path.is_symlink() and not is_whole:
+            pending += sorted(path.iterdir(), reverse=True)
+        else:
+            yield name
+
+
+def _lines(content: bytes | str) -> list[str]:
+    return (content if isinstance(content, str) else content.decode("utf-8-sig", "replace")).splitlines()
+
+
+def _amount_in(path: Path) -> Decimal | None:
+    try:
+        return Decimal(json.loads(path.read_bytes())["amount"])
+    except (ValueError, LookupError, TypeError, InvalidOperation):
+        return None

@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from alphatune.mechanism.rules import impartial
-from alphatune.records.flags import MEASURABLE
+from alphatune.methods import appraisal_of, settled_rounds
+from alphatune.records.flags import MEASURABLE, shown_harmful
 from alphatune.records.state import LedgerState
 from alphatune.report.notation import metric_name, number, signed
 from alphatune.report.tables import MOST_ROWS, Cell, Table, not_listed
@@ -28,7 +28,7 @@ class Help:
     @property
     def standing(self) -> Literal["helps", "harms", "within noise"]:
         """Harm takes one standard error and not two, because that is where the flags draw the line."""
-        if impartial.shown_harmful(self.benefit, self.error):
+        if shown_harmful(self.benefit, self.error):
             return "harms"
         return "helps" if self.benefit > MEASURABLE * self.error else "within noise"
 
@@ -60,7 +60,7 @@ class Helpers:
 
     @property
     def harming(self) -> int:
-        return sum(map(impartial.shown_harmful, self._benefit.tolist(), self._error.tolist()))
+        return sum(map(shown_harmful, self._benefit.tolist(), self._error.tolist()))
 
     @property
     def is_any_positive(self) -> bool:
@@ -74,13 +74,14 @@ class Helpers:
 
 
 def meaning(terms: Terms) -> str:
-    keys, rounds = terms.appraisal, terms.settled_rounds
+    keys, rounds = terms.appraisal, settled_rounds(terms)
     when = (
         f"as the mean of rounds {rounds[0]} to {rounds[-1]}" if len(rounds) > 1 else f"at round {rounds[0]}"
     )
-    if pilots := keys.facts.pilots(terms):
+    if pilots := appraisal_of(terms).pilots(terms):
         when = f"over {counted(pilots, 'pilot')} of {counted(rounds[-1], 'round')}"
     return (
-        f"Benefit is {keys.facts.meaning.format(metric=metric_name(keys.metric))}, ± one standard error. "
+        f"Benefit is {appraisal_of(terms).meaning.format(metric=metric_name(keys.metric))}, "
+        "± one standard error. "
         f"It comes from {keys.method} appraisal, {when}, and no bid can move it."
     )

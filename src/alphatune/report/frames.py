@@ -7,7 +7,7 @@ import pandas as pd
 
 from alphatune.errors import InputError
 from alphatune.protocol.messages import Assessment
-from alphatune.records import netting
+from alphatune.records import payments
 from alphatune.records.state import LedgerState
 from alphatune.records.summary import Summary
 from alphatune.wording import listing
@@ -36,11 +36,10 @@ def _chosen(table: str, /, **tables: Callable[[], pd.DataFrame]) -> pd.DataFrame
 
 
 def _members(state: LedgerState, summary: Summary) -> pd.DataFrame:
-    """A result in format 1 has only the columns that it was released with."""
-    rows, sides = [], netting.spent_and_earned(state)
+    rows, sides = [], payments.spent_and_earned(state)
     for name, (spent, earned) in sides.items():
         low, high = summary.payment_ranges.get(name, (None, None))
-        first = {
+        row = {
             "member": name,
             "bid": summary.bids[name],
             "received": earned,
@@ -48,8 +47,6 @@ def _members(state: LedgerState, summary: Summary) -> pd.DataFrame:
             "influence": summary.influence[name],
             "weight": summary.weights[name],
             "training_rows": state.agreed.rows[name].train,
-        }
-        later = {
             "ask": summary.asks[name],
             "spent": spent,
             "payment_low": low,
@@ -57,7 +54,7 @@ def _members(state: LedgerState, summary: Summary) -> pd.DataFrame:
             "trained": name in summary.trained,
             "took_part": name in summary.took_part,
         }
-        rows.append(first | later if summary.format > 1 else first)
+        rows.append(row)
     return pd.DataFrame(rows)
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from decimal import Decimal
 
-from alphatune.records.netting import Due, transferred
+from alphatune.records.payments import Due, transferred
 from alphatune.report import outcome
 from alphatune.report.notation import amount
 from alphatune.report.tables import MOST_ROWS, Cell, Row, Table

@@ -8,6 +8,7 @@ from decimal import Decimal
 from fractions import Fraction
 
 from alphatune.mechanism.money import PRECISE, to_precise
+from alphatune.methods import free_model_is_pilot
 from alphatune.records.flags import tuning_metric
 from alphatune.terms import Metric, Terms
 from alphatune.wording import listing
@@ -45,7 +46,7 @@ def named(names: Sequence[str], most: int | None = None) -> str:
 
 
 def model_name(terms: Terms, model: str) -> str:
-    return "pilot" if model == "fedavg" and terms.free_model_is_pilot else _MODELS.get(model, model)
+    return "pilot" if model == "fedavg" and free_model_is_pilot(terms) else _MODELS.get(model, model)
 
 
 def moment(time: datetime) -> str:

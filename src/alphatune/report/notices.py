@@ -1,12 +1,14 @@
-"""Flags in words, for everyone or for the member concerned. Those on scores are shown as verdicts instead."""
+"""What a page must tell its reader besides the figures: the flags, and the model that it starts from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from alphatune.methods.retraining import FirstOrder
 from alphatune.records.flags import Flag, FlagKind
 from alphatune.report.benefit import Helpers
 from alphatune.report.notation import named
-from alphatune.terms.methods.first_order import FirstOrder
+from alphatune.terms import Terms
+from alphatune.terms.start import Start
 from alphatune.wording import counted
 
 _NAMED = 5
@@ -84,3 +86,52 @@ def _not_helped(helpers: Helpers) -> tuple[str, str]:
     if helpers.is_any_positive:
         return "The help that you got is in doubt", f"Added up, it is too small to tell from noise.{harm}"
     return "Nobody helped you", f"No other member's benefit to you is positive.{harm}"
+
+
+def origin(start: Start) -> str:
+    market = f"the market “{start.market}”" if start.market else "an earlier market"
+    of_market = f"the model that {market} delivered" if start.ledger else "an earlier model file"
+    return f"{f'the own model of {start.owner}' if start.owner else of_market} (SHA-256 {start.sha256[:12]}…)"
+
+
+def description(terms: Terms) -> str:
+    """The sentences for the top of a page, which are none if the market starts afresh."""
+    if not (start := terms.task.start):
+        return ""
+    return " ".join(
+        [
+            f"This market continues from {origin(start)}.",
+            f"Tuning starts from it, and {_solo_models(terms, start)}.",
+            "The appraisal and the FedAvg model start afresh, so payments are for this market's rows.",
+            *_privacy(terms, start),
+        ]
+    )
+
+
+def warnings(terms: Terms) -> Iterator[str]:
+    if not (start := terms.task.start):
+        return
+    if others := [name for name in terms.members if not (terms.start_held_by(name) or name in terms.asks)]:
+        when = "if no ask is met" if terms.asks else "since nobody asks a price"
+        yield (
+            f"Without having held the earlier model, {named(others, _NAMED)} will get what it learnt "
+            f"for nothing, {when}. To rule that out, remove task.start_from."
+        )
+    yield from _privacy(terms, start)
+
+
+def _solo_models(terms: Terms, start: Start) -> str:
+    holders = start.holders or ()
+    if len(holders) == len(terms.members):
+        return "so does every solo model"
+    if not holders:
+        return "no solo model does"
+    return f"so do the solo models of those who hold it: {named(holders, _NAMED)}"
+
+
+def _privacy(terms: Terms, start: Start) -> Iterator[str]:
+    if terms.privacy and start.spent:
+        epsilon, delta = terms.privacy.epsilon + start.spent.epsilon, terms.privacy.delta + start.spent.delta
+        yield f"With the earlier markets, a row may have spent up to ε = {epsilon:g} at δ = {delta:g}."
+    elif terms.privacy:
+        yield "The privacy budget covers this market alone, and not what the earlier model shows of any row."

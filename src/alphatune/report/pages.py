@@ -6,25 +6,16 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from alphatune.mechanism import money
+from alphatune.methods import free_model_is_pilot
 from alphatune.records import files
-from alphatune.report import (
-    benefit,
-    continuing,
-    invoice,
-    markup,
-    notation,
-    notices,
-    outcome,
-    overview,
-    sweeps,
-    tables,
-)
-from alphatune.report.figures import bracket, flow, history, intervals, matrix
+from alphatune.report import benefit, invoice, notation, notices, outcome, overview, sweeps, tables
+from alphatune.report.figures import flow, intervals, matrix, tuning
 from alphatune.report.figures import sweep as against_bid
-from alphatune.report.sweep_point import SweepPoint
+from alphatune.report.sweeps import SweepPoint
 from alphatune.report.verdicts import baseline
 from alphatune.report.view import MarketView
 from alphatune.schema import SMALL_VALIDATION
+from alphatune.tasks import loss_meaning
 from alphatune.terms import Terms
 from alphatune.wording import counted
 
@@ -43,7 +34,7 @@ def report(view: MarketView) -> str:
         members=overview.table("members", view, columns),
         panels=len(view.terms.members) <= tables.MANY_MEMBERS
         and intervals.panels(view.metrics, state.assessments),
-        learning=history.learning(state),
+        learning=tuning.learning(state),
     )
 
 
@@ -151,9 +142,9 @@ def _course(view: MarketView) -> dict[str, object]:
     return {
         "rule": view.rule.describe(),
         "flow": flow.flow(view),
-        "steering": history.steering(state),
-        "bracket": bracket.bracket(state),
-        "fedex": history.fedex(state),
+        "steering": tuning.steering(state),
+        "bracket": tuning.bracket(state),
+        "fedex": tuning.fedex(state),
         "diverged": sorted({name for record in state.tuning_rounds for name in record.diverged}),
     }
 
@@ -167,7 +158,7 @@ def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("alphatune.report"),
         autoescape=True,
-        finalize=markup.shown,
+        finalize=tables.shown,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -177,7 +168,7 @@ def _environment() -> Environment:
         write.__name__: write
         for write in (
             counted,
-            markup.spaced,
+            tables.spaced,
             notation.amount,
             notation.direction,
             notation.metric_name,
@@ -196,7 +187,9 @@ def _environment() -> Environment:
         "SMALL_VALIDATION": SMALL_VALIDATION,
         "TRIAL": outcome.TRIAL,
         "files": files,
-        "start_description": continuing.description,
+        "free_model_is_pilot": free_model_is_pilot,
+        "loss_meaning": loss_meaning,
+        "start_description": notices.description,
         "baseline": baseline,
         "benefit_meaning": benefit.meaning,
         "model_name": notation.model_name,

@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 
 from alphatune.coordinator.plan import Plan
+from alphatune.inputs import model_for
+from alphatune.methods import appraisal_of, free_model_is_pilot
+from alphatune.methods.workload import Workload
 from alphatune.records import phases
-from alphatune.records.phases import Phase
-from alphatune.report import continuing
+from alphatune.records.state import Phase
+from alphatune.report import notices
 from alphatune.report.notation import metric_name, runs, size
 from alphatune.report.tables import for_terminal, not_listed
 from alphatune.schema import limits
 from alphatune.terms import AppraisalTerms, TuningTerms
-from alphatune.terms.methods import Workload
 from alphatune.wording import counted
 
 _GIVEN_AWAY = (
@@ -23,7 +25,7 @@ def steps(plan: Plan, ahead: Sequence[Phase] = phases.PHASES) -> list[tuple[str,
     """A label and a description for the market, each phase `ahead` that trains, and their cost."""
     terms, rules = plan.terms, plan.terms.rules
     rows = sum(counts.train for counts in plan.agreed.rows.values())
-    model = terms.task.model_for(plan.agreed.data_schema.form)
+    model = model_for(terms.task, plan.agreed.data_schema.form)
     labels = [phase.label for phase in ahead if phase.label in plan.cost]
     described = {
         "appraisal": _method(terms.appraisal, plan.workloads.appraisal),
@@ -40,7 +42,7 @@ def steps(plan: Plan, ahead: Sequence[Phase] = phases.PHASES) -> list[tuple[str,
             f"{len(terms.members):,} members, {rows:,} training rows, {counted(terms.rounds, 'round')}",
         ),
         ("Model", f"{model}, {counted(plan.parameters, 'parameter')}"),
-        *([("Start", continuing.origin(terms.task.start))] if terms.task.start else []),
+        *([("Start", notices.origin(terms.task.start))] if terms.task.start else []),
         ("Payment", f"{rules.payment} rule, reserve {rules.reserve} {rules.currency}"),
         *((phase.capitalize(), described[phase]) for phase in labels),
         *(_fedex(plan) if phases.TUNE in ahead else []),
@@ -53,12 +55,12 @@ def steps(plan: Plan, ahead: Sequence[Phase] = phases.PHASES) -> list[tuple[str,
 
 def warnings(plan: Plan) -> list[str]:
     terms = plan.terms
-    given_away = _GIVEN_AWAY if terms.asks and not terms.free_model_is_pilot else ""
+    given_away = _GIVEN_AWAY if terms.asks and not free_model_is_pilot(terms) else ""
     return [
         *plan.owner_warnings,
         *plan.agreed.warnings,
-        *continuing.warnings(terms),
-        *filter(None, [terms.appraisal.facts.caveat, given_away, _too_large(plan)]),
+        *notices.warnings(terms),
+        *filter(None, [appraisal_of(terms).caveat, given_away, _too_large(plan)]),
     ]
 
 

@@ -1,20 +1,42 @@
-"""A sweep's table, and the conclusion that can be drawn from it."""
+"""The outcome of each bid of a sweep, and the table and verdict that are drawn from them."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
 
 from alphatune.records.flags import tuning_metric
 from alphatune.records.store import read_agreement
 from alphatune.report.notation import amount, leading_metrics, metric_name, model_name, percent, score
-from alphatune.report.sweep_point import SweepPoint
 from alphatune.report.tables import Row, Table, bid_cell, payment_cell, score_cell
+from alphatune.tasks import headline
 from alphatune.terms import Metric, Terms
+
+
+@dataclass(frozen=True)
+class SweepPoint:
+    bid: Decimal
+    payment: Decimal
+    influence: float
+    scores: dict[str, dict[str, float | None]]
+    """The member's own scores on its test rows, by model and then by metric."""
+    score_errors: dict[str, dict[str, float | None]]
+    directory: Path
+    trained: Sequence[str] = ()
+    """The members who trained after the appraisal."""
+    took_part: bool = True
+
+    @property
+    def model(self) -> str:
+        """The model that the member ends with."""
+        return "personal" if "personal" in self.scores else "delivered" if self.took_part else "fedavg"
 
 
 def shown_metrics(terms: Terms, points: Sequence[SweepPoint]) -> list[Metric]:
     """The leading metrics, which depend on the schema that the runs recorded."""
     recorded = read_agreement(points[0].directory)
     assert recorded and recorded.agreed
-    return leading_metrics(terms, terms.headline(recorded.agreed.data_schema))
+    return leading_metrics(terms, headline(recorded.agreed.data_schema))
 
 
 def table(terms: Terms, points: Sequence[SweepPoint]) -> Table:

@@ -1,15 +1,20 @@
-"""Tables and sections as plain data, which a page, a notebook and the terminal each know how to draw."""
+"""The tables and sections that pages are made of, and how their text is marked up."""
 
+import re
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-from alphatune.report.notation import amount, named, net, score
+from markupsafe import Markup, escape
+
+from alphatune.report.notation import amount, named, net, score, visible
 
 MOST_ROWS = 25
 """A member's own pages list no more than this many others, so that they stay small in any market."""
 MANY_MEMBERS = 64
 """With more, the terminal lists only `MOST_ROWS`, and a report scrolls its tables and draws no scores."""
+
+_WHOLE_UNITS = re.compile(r"(?<!\S)\d{4,}(?=\.\d|$| [A-Z]{3}\b)")
 
 
 @dataclass(frozen=True)
@@ -75,3 +80,18 @@ def for_terminal(members: Sequence[str]) -> Sequence[str]:
 def not_listed(count: int) -> str:
     """The note under a table that shows only the first `MOST_ROWS` of `count` members."""
     return f"The first {MOST_ROWS} of {count:,} members are listed." if count > MOST_ROWS else ""
+
+
+def spaced(text: str) -> Markup:
+    """Part the thousands of each amount by a gap that the stylesheet draws, and not by a character."""
+
+    def part(units: re.Match[str]) -> str:
+        first, *rest = re.split(r"\B(?=(?:\d{3})+$)", units[0])
+        return first + "".join(f'<span class="gap">{group}</span>' for group in rest)
+
+    return Markup(_WHOLE_UNITS.sub(part, str(escape(visible(text)))))
+
+
+def shown(value: object) -> object:
+    """What a template prints for a value. All text that is not yet markup has its controls spelt out."""
+    return visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value

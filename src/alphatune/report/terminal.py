@@ -8,9 +8,9 @@ from alphatune.records.flags import tuning_metric
 from alphatune.records.state import LedgerState
 from alphatune.records.summary import Summary
 from alphatune.report import notices, outcome, overview, planning, sweeps
+from alphatune.report.display import Screen
 from alphatune.report.notation import direction, metric_name
-from alphatune.report.screen import Screen
-from alphatune.report.sweep_point import SweepPoint
+from alphatune.report.sweeps import SweepPoint
 from alphatune.report.tables import Table, for_terminal, not_listed
 from alphatune.report.view import MarketView
 from alphatune.terms import Metric, Terms

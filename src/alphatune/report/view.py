@@ -4,14 +4,16 @@ from collections import defaultdict
 from decimal import Decimal
 from functools import cached_property
 
-from alphatune.records import clearing, netting
+from alphatune.records import clearing, payments
 from alphatune.records.flags import Flag
-from alphatune.records.netting import Due
+from alphatune.records.formats import format_of
+from alphatune.records.payments import Due
 from alphatune.records.state import LedgerState
-from alphatune.records.summary import Summary, summarise
+from alphatune.records.summary import Summary
 from alphatune.report.explanations import Explanation, explanation
 from alphatune.report.notation import leading_metrics
 from alphatune.report.verdicts import Scores
+from alphatune.tasks import headline
 
 
 class MarketView:
@@ -19,7 +21,7 @@ class MarketView:
 
     def __init__(self, state: LedgerState, summary: Summary | None = None) -> None:
         self.state, self.terms, self._summary = state, state.terms, summary
-        self.metrics = leading_metrics(state.terms, state.terms.headline(state.agreed.data_schema))
+        self.metrics = leading_metrics(state.terms, headline(state.agreed.data_schema))
         self.headline = self.metrics[0]
 
     @property
@@ -29,11 +31,11 @@ class MarketView:
 
     @cached_property
     def summary(self) -> Summary:
-        return self._summary or summarise(self.state)
+        return self._summary or format_of(self.state).summarise(self.state)
 
     @cached_property
     def flags(self) -> list[Flag]:
-        return self.summary.flags if self.state.settled else self.state.format.flags(self.state)
+        return self.summary.flags if self.state.settled else format_of(self.state).flags(self.state)
 
     @cached_property
     def rule(self) -> Explanation:
@@ -56,13 +58,13 @@ class MarketView:
 
     @cached_property
     def spent_and_earned(self) -> dict[str, tuple[Decimal, Decimal]]:
-        return netting.spent_and_earned(self.state)
+        return payments.spent_and_earned(self.state)
 
     @cached_property
     def dues(self) -> dict[str, list[Due]]:
         """The netted payments that each member makes or receives, the largest first."""
         found = defaultdict(list)
-        for due in sorted(netting.netted(self.state), key=lambda due: -due.amount):
+        for due in sorted(payments.netted(self.state), key=lambda due: -due.amount):
             found[due.payer].append(due)
             found[due.payee].append(due)
         return found

@@ -1,7 +1,6 @@
 """What members disclose about their data, and the one schema that they agree from it."""
 
-from alphatune.schema.agreed import DATE_CYCLES, Feature, Kind, Schema, Target
-from alphatune.schema.forms import INPUT_FORMS
+from alphatune.schema.agreed import DATE_CYCLES, Feature, Schema, Target
 from alphatune.schema.limits import (
     COMMON,
     MAX_CATEGORIES,
@@ -29,7 +28,6 @@ from alphatune.schema.spelling import NO, YES, fold, is_number, natural
 __all__ = [
     "COMMON",
     "DATE_CYCLES",
-    "INPUT_FORMS",
     "MAX_CATEGORIES",
     "MAX_CLASSES",
     "MAX_COLUMNS",
@@ -44,7 +42,6 @@ __all__ = [
     "ColumnProfile",
     "Feature",
     "ImageProfile",
-    "Kind",
     "Moments",
     "Profile",
     "RowCounts",

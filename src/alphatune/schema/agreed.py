@@ -5,8 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from alphatune.frozen import Frozen, added
-from alphatune.schema.forms import INPUT_FORMS
+from alphatune.frozen import Frozen, unless_default
 from alphatune.schema.limits import MAX_CLASSES, MAX_HORIZONS
 from alphatune.schema.profile import Profile, Size, TensorProfile, TextEncoder, TokenProfile
 from alphatune.schema.spelling import YES, fold
@@ -14,8 +13,6 @@ from alphatune.schema.spelling import YES, fold
 DATE_CYCLES = (365.2425, 7.0, 1.0)
 """The periods, in days, whose sine and cosine a date contributes beside its trend."""
 
-Kind = Literal["classification", "regression", "multilabel", "survival", "language", "custom"]
-"""The task kinds that a stored schema may name."""
 Scale = Annotated[float, Field(gt=0)]
 RARE = 0.2
 """A class is rare when it has less than this share of the training rows."""
@@ -30,9 +27,9 @@ class Feature(Frozen):
     scale: Scale = 1.0
     categories: tuple[str, ...] = ()
     flag_missing: bool = False
-    knots: tuple[float, ...] = added(())
+    knots: tuple[float, ...] = unless_default(())
     """A number also gets one ramp between each two neighbouring knots, which are in standardised units."""
-    size: Size = added(0)
+    size: Size = unless_default(0)
     """Free text becomes a vector of this size and of length 1, which is then divided by `scale`."""
 
     @property
@@ -71,7 +68,7 @@ class Schema(Frozen):
     """How any member's rows become the model's inputs and targets."""
 
     format: Literal[1] = 1
-    kind: Kind
+    kind: str
     input_shape: tuple[Size, ...]
     input_dtype: str = "float32"
     is_image: bool = False
@@ -86,19 +83,19 @@ class Schema(Frozen):
     features: tuple[Feature, ...] = ()
     channel_means: tuple[float, ...] = ()
     channel_scales: tuple[Scale, ...] = ()
-    labels: tuple[Target, ...] = added(())
+    labels: tuple[Target, ...] = unless_default(())
     """The labels in the order of the outputs, where a row has several."""
-    target_array: TensorProfile | None = added(None)
+    target_array: TensorProfile | None = unless_default(None)
     """The shape and type of one row's target, where targets are arrays that reach the loss as they are."""
-    event: str | None = added(None)
+    event: str | None = unless_default(None)
     """For survival, the column that says whether the event was seen. Times are divided by `target_scale`."""
-    horizons: Annotated[tuple[Scale, ...], Field(max_length=MAX_HORIZONS)] = added(())
+    horizons: Annotated[tuple[Scale, ...], Field(max_length=MAX_HORIZONS)] = unless_default(())
     """The times at which survival is predicted."""
-    positive_class: str | None = added(None)
+    positive_class: str | None = unless_default(None)
     """The class that `task.positive` names."""
-    tokens: TokenProfile | None = added(None)
+    tokens: TokenProfile | None = unless_default(None)
     """For a language model, the base that reads the column `label`."""
-    encoder: TextEncoder | None = added(None)
+    encoder: TextEncoder | None = unless_default(None)
     """The model that embeds the free text. Without one, its words are hashed."""
 
     @property
@@ -146,13 +143,9 @@ class Schema(Frozen):
 
     @property
     def form(self) -> str:
-        return next(name for name, form in INPUT_FORMS.items() if form.is_agreed(self))
-
-    @property
-    def bytes_per_row(self) -> int:
-        """The memory that one prepared row occupies."""
-        sparse = 0 if self.encoder else sum(feature.size for feature in self.text_features)
-        return (math.prod(self.input_shape) - sparse) * INPUT_FORMS[self.form].bytes_per_input
+        """The name of the form of the inputs, which shows in the fields that are set."""
+        shown = {"tokens": self.tokens, "images": self.is_image, "tensors": not self.features}
+        return next(filter(shown.get, shown), "table")
 
     def has_encoder_of(self, profile: Profile) -> bool:
         """Whether the member holds this schema's encoder, under any name, or neither has one."""
@@ -173,7 +166,6 @@ class Schema(Frozen):
                 for feature in self.features
                 if feature.name in profile.columns
             )
-            and INPUT_FORMS[self.form].allows_shape(self.input_shape, profile)
         )
 
     @model_validator(mode="after")

@@ -17,3 +17,7 @@ MAX_DEPLOYED_MODEL_BYTES = 2 * 10**9
 
 SMALL_VALIDATION = 30
 """A member with fewer validation rows is warned, and not refused."""
+
+
+LARGEST_SCORE = 1e30
+"""Beyond this a score counts as not finite, so that sums and squares of scores always are."""

@@ -1,14 +1,37 @@
-"""What a member discloses about its data."""
+"""What a member discloses about its data and, if it is private, about its budget."""
 
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from alphatune.frozen import Frozen, added
-from alphatune.schema.forms import INPUT_FORMS
-from alphatune.schema.privacy import Noise
+from alphatune.frozen import Frozen, unless_default
+
+_Size = Annotated[float, Field(ge=0, le=1e12)]
+
 
 Size = Annotated[int, Field(ge=0)]
+
+
+class Budget(Frozen):
+    """The ε and δ of differential privacy, as allowed or as spent."""
+
+    epsilon: _Size
+    delta: _Size
+
+
+class Noise(Frozen):
+    """Each multiplier is the deviation of the noise on a sum, over the most that one row adds to the sum."""
+
+    budget: Budget
+    training: _Size
+    appraisal: _Size
+    offsets: _Size
+    steering: _Size
+    base_rates: _Size
+    on_training: _Size
+    """The deviation that is left on one coordinate of the mean gradient of all tuning's steps, in clips."""
+    on_appraisal: _Size
+    """The same for the mean of all the pilots' validation gradients."""
 
 
 class RowCounts(Frozen):
@@ -34,7 +57,7 @@ class ColumnProfile(Frozen):
     unit: str = ""
     reason: str = ""
     """Why an unusable column is so. It quotes no value."""
-    is_blank: bool = added(False)
+    is_blank: bool = unless_default(False)
     """Whether a column of free text is empty in every training row."""
 
 
@@ -85,15 +108,17 @@ class Profile(Frozen):
     target: Moments | None = None
     guessed_encoding: str | None = None
     """Set when a file was not Unicode, so that its accents rest on an assumption."""
-    noise: Noise | None = added(None)
+    noise: Noise | None = unless_default(None)
     """Set by a private member, whose other fields hold only declarations and expected row counts."""
-    targets: dict[str, Moments | None] = added({})
+    targets: dict[str, Moments | None] = unless_default({})
     """The moments of each of several labels. The mean of a yes or no is the share of yes."""
-    target_array: TensorProfile | None = added(None)
+    target_array: TensorProfile | None = unless_default(None)
     """The shape and type of one row's target, where targets are arrays."""
-    tokens: TokenProfile | None = added(None)
-    encoder: TextEncoder | None = added(None)
+    tokens: TokenProfile | None = unless_default(None)
+    encoder: TextEncoder | None = unless_default(None)
 
     @property
     def form(self) -> str:
-        return next(name for name, form in INPUT_FORMS.items() if form.is_profiled(self))
+        """The name of the form of the inputs, which shows in the fields that are set."""
+        shown = {"tokens": self.tokens, "images": self.images, "tensors": self.tensors}
+        return next(filter(shown.get, shown), "table")

@@ -7,18 +7,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from alphatune.frozen import Frozen, added
+from alphatune.frozen import Frozen
 from alphatune.mechanism import money
 from alphatune.mechanism.fedex import Schedule
-from alphatune.mechanism.payment_ranges import MOST_PILOTS
-from alphatune.mechanism.rules import RULES, PaymentRule, rule_named
+from alphatune.mechanism.rules import PaymentRule, rule_named
+from alphatune.mechanism.rules.ranges import MOST_PILOTS
 from alphatune.mechanism.server_optimizers import SERVER_OPTIMIZERS
-from alphatune.schema import Schema
-from alphatune.terms.audit import AuditTerms
-from alphatune.terms.methods import APPRAISALS, CUSTOM_APPRAISAL, TUNINGS, AppraisalMethod, TuningMethod
-from alphatune.terms.privacy.keys import PrivacyTerms
 from alphatune.terms.start import Start
-from alphatune.terms.task import OF_THE_POSITIVE_CLASS, SINCE_EDITION_2, TASK_KINDS, Metric, TaskTerms
+from alphatune.terms.task import Metric, TaskTerms
 from alphatune.terms.values import (
     BelowOne,
     Choices,
@@ -34,12 +30,17 @@ from alphatune.terms.values import (
     one_of,
 )
 
+Epsilon = Annotated[float, Field(ge=0.1, le=50), BeforeValidator(not_a_flag)]
+Delta = Annotated[float, Field(ge=1e-10, le=0.01), BeforeValidator(not_a_flag)]
+"""Outside these bounds the accountant loses its precision, or the guarantee its meaning."""
+
 MAX_MEMBERS = 1_000
 MAX_ROUNDS = 100_000
 MAX_CANDIDATES = 1_000
-LATEST_EDITION = 2
 _LONGEST_NAME = 200
 
+RETIRED = ("edition", "training.stack")
+"""The keys that no longer do anything. They are dropped as terms are read."""
 SEARCHABLE = (
     "lr",
     "lr_decay",
@@ -53,14 +54,35 @@ SEARCHABLE = (
 )
 
 
-def _known_edition(edition: int) -> int:
-    if edition > LATEST_EDITION:
-        raise ValueError(
-            f"this release knows editions up to {LATEST_EDITION}; upgrade alphatune to run {edition}"
-        )
-    if edition < 1:
-        raise ValueError(f"editions count from 1, and the latest is {LATEST_EDITION}")
-    return edition
+class AuditTerms(Frozen):
+    keep: Word[Literal["none", "requests", "all"]] = "none"
+
+    @property
+    def keeps_requests(self) -> bool:
+        return self.keep != "none"
+
+    @property
+    def keeps_answers(self) -> bool:
+        return self.keep == "all"
+
+
+class PrivacyTerms(Frozen):
+    epsilon: Epsilon
+    delta: Delta = 1e-5
+    clip: Positive = 3.0
+    """The longest gradient that one row adds to a training step. A short one skews probabilities."""
+    validation_clip: Positive = 2.0
+    """The longest gradient that one row adds to a validation gradient. A short one biases payments."""
+    batch_size: Count = 512
+    """The expected rows in a noisy step. Training at home keeps to `training.batch_size`."""
+
+
+def without_retired_keys(keys: Mapping[str, Any], within: str = "") -> dict[str, Any]:
+    return {
+        key: without_retired_keys(value, f"{key}.") if isinstance(value, Mapping) and not within else value
+        for key, value in keys.items()
+        if f"{within}{key}" not in RETIRED
+    }
 
 
 def _one_line(name: str) -> str:
@@ -70,7 +92,7 @@ def _one_line(name: str) -> str:
 
 
 class Rules(Frozen):
-    payment: Annotated[Word[str], one_of(RULES, or_import_path=True)]
+    payment: Word[str]
     currency: str = "USD"
     decimals: Annotated[int, Field(ge=0, le=8)] = 2
     reserve: str = "0.01"
@@ -79,7 +101,7 @@ class Rules(Frozen):
 
     @property
     def rule(self) -> PaymentRule:
-        """The rule's facts. A custom rule's function is not among them, since terms never import code."""
+        """The rule's spec. A custom rule's function is not among them, since terms never import code."""
         return rule_named(self.payment)
 
     @property
@@ -124,9 +146,8 @@ class TrainingTerms(Frozen):
     server_beta2: BelowOne = 0.99
     server_epsilon: Positive = 1e-3
     threads: Annotated[Count, Field(le=1024)] = 1
-    stack: bool = False
-    early_stopping: bool = added(False)
-    cap_copies: bool = added(False)
+    early_stopping: bool = False
+    cap_copies: bool = False
 
     @property
     def searched(self) -> dict[str, tuple[float, ...]]:
@@ -152,18 +173,14 @@ class _Scored(Frozen):
 
 
 class AppraisalTerms(_Scored):
-    method: Annotated[Word[str], one_of(APPRAISALS, or_import_path=True)]
+    method: Word[str]
     probes: Count = 2
     permutations: Annotated[Count, Field(le=1000)] = 20
     curvature: Word[Literal["outer-product", "hessian"]] = "outer-product"
-    rounds: Count | None = added(None)
-    folds: Annotated[Count, Field(le=MOST_PILOTS)] = added(4)
-    lr_factor: Annotated[Positive, Field(le=1)] = added(1.0)
-    sample: Annotated[Positive, Field(le=1)] = added(1.0)
-
-    @property
-    def facts(self) -> AppraisalMethod:
-        return APPRAISALS.get(self.method, CUSTOM_APPRAISAL)
+    rounds: Count | None = None
+    folds: Annotated[Count, Field(le=MOST_PILOTS)] = 4
+    lr_factor: Annotated[Positive, Field(le=1)] = 1.0
+    sample: Annotated[Positive, Field(le=1)] = 1.0
 
 
 class FedExTerms(_Scored):
@@ -175,16 +192,12 @@ class FedExTerms(_Scored):
 
 
 class TuningTerms(_Scored):
-    method: Annotated[Word[str], one_of(TUNINGS)]
+    method: Word[str]
     candidates: Annotated[Count, Field(le=MAX_CANDIDATES)] = 27
     weights: Choices[dict[str, NonNegative]] | None = None
     rate: Annotated[Count, Field(ge=2)] = 3
     eliminate_after: Several[Count] | None = None
     fedex: FedExTerms = Field(default_factory=FedExTerms)
-
-    @property
-    def facts(self) -> TuningMethod:
-        return TUNINGS[self.method]
 
 
 class PersonalTerms(Frozen):
@@ -207,12 +220,11 @@ class Terms(Frozen):
     training: TrainingTerms
     appraisal: AppraisalTerms
     tuning: TuningTerms
-    edition: Annotated[int, BeforeValidator(not_a_flag), AfterValidator(_known_edition)] = added(1)
-    name: Annotated[Text, AfterValidator(_one_line)] | None = added(None)
-    personal: PersonalTerms = added(PersonalTerms())
-    audit: AuditTerms = added(AuditTerms())
-    privacy: PrivacyTerms | None = added(None)
-    asks: dict[str, str] = added({})
+    name: Annotated[Text, AfterValidator(_one_line)] | None = None
+    personal: PersonalTerms = Field(default_factory=PersonalTerms)
+    audit: AuditTerms = Field(default_factory=AuditTerms)
+    privacy: PrivacyTerms | None = None
+    asks: dict[str, str] = Field(default_factory=dict)
     """Each ask above zero. The market file gives them in the members' tables, and they are public."""
 
     @property
@@ -220,41 +232,8 @@ class Terms(Frozen):
         return [money.parse(self.asks.get(name, 0), self.rules.decimals) for name in self.members]
 
     @property
-    def metrics(self) -> tuple[str, ...]:
-        """Every metric that a member's models may be scored by, whatever the schema."""
-        is_released = self.edition == 1 and self.task.facts.has_classes
-        usual = (name for name in self.task.metrics if not (is_released and name in SINCE_EDITION_2))
-        return tuple(dict.fromkeys([*usual, self.appraisal.metric, self.tuning.metric]))
-
-    def metrics_for(self, schema: Schema) -> tuple[str, ...]:
-        """The metrics that a member's models are scored by, once the schema is agreed."""
-        suited = {*TASK_KINDS[schema.kind].metrics} - {
-            *(OF_THE_POSITIVE_CLASS if schema.positive is None else ())
-        }
-        return tuple(m for m in self.metrics if m in {*suited, self.appraisal.metric, self.tuning.metric})
-
-    def headline(self, schema: Schema) -> str:
-        """The metric that suits the task best, among those that are scored."""
-        facts = TASK_KINDS[schema.kind]
-        better = facts.better_headline(schema)
-        return better if better and better in self.metrics else facts.headline
-
-    @property
-    def free_model_is_pilot(self) -> bool:
-        """Whether the `fedavg` model, which every member gets, is cut short because some ask a price."""
-        return self.appraisal.facts.rounds(self) < self.rounds
-
-    @property
     def fine_tuning_rounds(self) -> int:
         return self.personal.rounds or math.ceil(self.rounds / 3)
-
-    @property
-    def settled_rounds(self) -> range:
-        return self.appraisal.facts.settled_rounds(self)
-
-    @property
-    def scored_rounds(self) -> range:
-        return self.appraisal.facts.scored_rounds(self)
 
     def start_held_by(self, member: str) -> Start | None:
         """The earlier model, if there is one and the member has it without this market."""
@@ -267,8 +246,3 @@ class Terms(Frozen):
     def with_start_at(self, file: Path | None) -> "Terms":
         """The same terms, for a process that has the earlier model in this file."""
         return self.with_start(self.task.start.at(file) if self.task.start else None)
-
-    def appraisal_binding(self) -> dict[str, Any]:
-        """The keys that an appraisal depends on. It serves any market that agrees on these."""
-        bound = {"seed", "rounds", "members", "task", "training", "appraisal", "personal", "privacy", "audit"}
-        return self.model_dump(mode="json", include=bound) | self.appraisal.facts.binding(self)

@@ -5,8 +5,8 @@ from typing import Any, Literal
 from pydantic import ValidationInfo, field_validator
 
 from alphatune.frozen import Frozen
-from alphatune.schema.decision import Aim, Share
-from alphatune.terms.privacy.keys import Delta, Epsilon
+from alphatune.schema.thresholds import Aim, Share
+from alphatune.terms.keys import Delta, Epsilon
 
 SOURCES = ("data", "validation", "test")
 

@@ -8,7 +8,7 @@ from pydantic import Field, JsonValue, PrivateAttr
 
 from alphatune.errors import InputError
 from alphatune.frozen import Frozen
-from alphatune.schema.privacy import Budget
+from alphatune.schema.profile import Budget
 
 START_KEYS = ("start_from", "start_holders", "start_owner")
 """The keys of `[task]` from which a start is made."""

@@ -1,5 +1,6 @@
 """The types of the market file's values, which are as lenient as they can be without guessing."""
 
+import os
 import re
 import unicodedata
 from collections.abc import Collection
@@ -46,16 +47,20 @@ def is_one_line(text: str, longest: int) -> bool:
     return bool(text.strip()) and len(text) <= longest and not has_controls
 
 
-def one_of(table: Collection[str], *, or_import_path: bool = False) -> AfterValidator:
+def one_of(table: Collection[str]) -> AfterValidator:
     """Refuse a name that is not in a table of methods."""
 
     def check(name: str) -> str:
-        if name in table or (or_import_path and is_import_path(name)):
-            return name
-        *others, last = map(repr, [*table, *(["package.module:function"] if or_import_path else [])])
-        raise ValueError(f"should be {', '.join(others)} or {last}, not {name!r}")
+        if name not in table:
+            raise ValueError(choices_in_place_of(name, table))
+        return name
 
     return AfterValidator(check)
+
+
+def choices_in_place_of(name: object, known: Collection[str]) -> str:
+    *others, last = map(repr, known)
+    return f"should be {', '.join(others)} or {last}, not {name!r}"
 
 
 T = TypeVar("T")
@@ -68,3 +73,22 @@ Positive = Annotated[float, Field(gt=0, le=1e30), BeforeValidator(not_a_flag)]
 NonNegative = Annotated[float, Field(ge=0, le=1e30), BeforeValidator(not_a_flag)]
 BelowOne = Annotated[float, Field(ge=0, lt=1), BeforeValidator(not_a_flag)]
 Direction = Word[Literal["minimize", "maximize"]]
+
+
+def _a_pair(bounds: object) -> object:
+    if not isinstance(bounds, list | tuple) or len(bounds) != 2:
+        raise ValueError(f"give each number its lowest and highest value, such as [0, 110], not {bounds}")
+    return bounds
+
+
+def _rising(bounds: tuple[float, float]) -> tuple[float, float]:
+    if not bounds[1] - bounds[0] > 1e-30:
+        raise ValueError(f"the lowest value comes first and is under the highest, unlike in {list(bounds)}")
+    return bounds
+
+
+_Bound = Annotated[float, Field(ge=-1e30, le=1e30), BeforeValidator(not_a_flag)]
+Range = Annotated[tuple[_Bound, _Bound], BeforeValidator(_a_pair), AfterValidator(_rising)]
+
+
+StrPath = str | os.PathLike[str]

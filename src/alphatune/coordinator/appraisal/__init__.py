@@ -1,4 +1,4 @@
-"""The coordinator's half of each appraisal method. `terms.methods` has the other, under the same names."""
+"""The coordinator's half of each appraisal method. `methods` has the other, under the same names."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -9,12 +9,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from alphatune.coordinator.aggregation import ServerState, WeightedMean, length, server_update
-from alphatune.coordinator.appraisal.probe import without_member
 from alphatune.coordinator.appraisal.reference import AppraisalState, Drift, ReferenceRound, sound_update
+from alphatune.coordinator.appraisal.retraining import without_member
 from alphatune.coordinator.context import Cost, RunContext, Step
 from alphatune.coordinator.exchange import Exchange
 from alphatune.mechanism.coalitions import without
-from alphatune.mechanism.simplex import Vector
+from alphatune.mechanism.vectors import Vector
+from alphatune.methods import scored_rounds
 from alphatune.protocol.messages import EstimateBenefit, Train
 
 
@@ -51,14 +52,14 @@ def appraise_round(context: RunContext, exchange: Exchange, state: AppraisalStat
     project = EstimateBenefit(
         model=run.model, directions={name: drift.epsilon for name, drift in drifts.items()}
     )
-    reports = list(exchange.ask_all(everyone, project)) if t in terms.scored_rounds else []
+    reports = list(exchange.ask_all(everyone, project)) if t in scored_rounds(terms) else []
     entries = [report.entry() for report in reports] + reference.entries(exchange, t)
     return Step(entries, AppraisalState(servers=(run,), drifts=(*drifts.values(),)))
 
 
 def cost(context: RunContext) -> Cost:
     terms, n = context.terms, len(context.terms.members)
-    moved = 2 * terms.rounds * n * n + len(terms.scored_rounds) * n * (n + 1)
+    moved = 2 * terms.rounds * n * n + len(scored_rounds(terms)) * n * (n + 1)
     runs = 2 if terms.appraisal.curvature == "outer-product" else n
     return Cost(runs, moved, 7 * n, models_sent=terms.rounds * (1 + n), models_returned=terms.rounds * n * n)
 

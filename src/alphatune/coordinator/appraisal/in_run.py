@@ -19,8 +19,9 @@ from alphatune.coordinator.context import Cost, RunContext, Step
 from alphatune.coordinator.divergence import diverged
 from alphatune.coordinator.exchange import Exchange
 from alphatune.coordinator.stopping import Stopping, take_in
-from alphatune.mechanism import update_checks
-from alphatune.mechanism.simplex import Vector
+from alphatune.mechanism import cheating
+from alphatune.mechanism.vectors import Vector
+from alphatune.methods import appraisal_of, settled_rounds
 from alphatune.protocol.codec import Array
 from alphatune.protocol.messages import PilotGradient, Train
 from alphatune.protocol.model import Update, blend, dot
@@ -43,7 +44,7 @@ class PilotState(AppraisalState):
 
 
 def appraise_round(context: RunContext, exchange: Exchange, state: PilotState | None, t: int) -> Step:
-    terms, reference, last = context.terms, ReferenceRound(context), context.terms.settled_rounds[-1]
+    terms, reference, last = context.terms, ReferenceRound(context), settled_rounds(context.terms)[-1]
     state = state or _start(context)
     updates = _train(context, exchange, state.servers, reference, are_pilots=t <= last)
     merged = [_merge(context, own) for own in updates]
@@ -72,8 +73,8 @@ def appraise_round(context: RunContext, exchange: Exchange, state: PilotState | 
 
 def cost(context: RunContext) -> Cost:
     terms, n = context.terms, len(context.terms.members)
-    pilots, last = terms.appraisal.folds, terms.settled_rounds[-1]
-    later = terms.appraisal.facts.rounds(terms) - last
+    pilots, last = terms.appraisal.folds, settled_rounds(terms)[-1]
+    later = appraisal_of(terms).rounds(terms) - last
     sample = 1 if terms.training.steps else terms.appraisal.sample
     runs = (pilots * last * sample + later) / terms.rounds
     return Cost(
@@ -190,7 +191,7 @@ def _novelty(
 
     of_merge = cosines(merged.delta)
     return {
-        name: update_checks.novelty(zip(cosines(update.delta), of_merge, strict=True))
+        name: cheating.novelty(zip(cosines(update.delta), of_merge, strict=True))
         for name, update in zip(members, updates, strict=True)
         if earlier
     }

@@ -4,7 +4,7 @@ from alphatune.coordinator.aggregation import ServerState, usable
 from alphatune.coordinator.context import RunContext
 from alphatune.coordinator.divergence import diverged
 from alphatune.coordinator.exchange import Answered, Exchange
-from alphatune.frozen import Frozen, stored_as
+from alphatune.frozen import Frozen
 from alphatune.protocol.codec import Array
 from alphatune.protocol.messages import Trained
 from alphatune.protocol.model import Model, Update
@@ -21,7 +21,7 @@ class Drift(Frozen):
 
 
 class AppraisalState(Frozen):
-    servers: tuple[ServerState, ...] = stored_as("lineages")
+    servers: tuple[ServerState, ...]
     """The reference comes first."""
     drifts: tuple[Drift, ...] = ()
 

@@ -9,18 +9,20 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
 
+import numpy as np
+
 from alphatune.coordinator.aggregation import ServerState, WeightedMean, length, server_update
-from alphatune.coordinator.appraisal import probe
 from alphatune.coordinator.appraisal.reference import AppraisalState, ReferenceRound, sound_update
 from alphatune.coordinator.context import Cost, RunContext, Step
 from alphatune.coordinator.exchange import Answered, Exchange
-from alphatune.mechanism import coalitions, guard
+from alphatune.mechanism import cheating, coalitions
 from alphatune.mechanism.coalitions import Coalition, Contrasts
 from alphatune.mechanism.randomness import stream
+from alphatune.methods import scored_rounds
+from alphatune.methods.retraining import trained_coalitions
 from alphatune.protocol.federation import BATCH_BYTES
 from alphatune.protocol.messages import Benefit, MeasureBenefit, Train
 from alphatune.protocol.model import Model, Update
-from alphatune.terms.methods.retraining import trained_coalitions
 
 
 def appraise_round(context: RunContext, exchange: Exchange, state: AppraisalState | None, t: int) -> Step:
@@ -35,7 +37,7 @@ def appraise_round(context: RunContext, exchange: Exchange, state: AppraisalStat
     for coalition, update in _merged(trained, probed, context.rows):
         runs[coalition] = server_update(runs[coalition], update, terms.training)
     reports = []
-    if t in terms.scored_rounds:
+    if t in scored_rounds(terms):
         models = {coalition: run.model for coalition, run in runs.items()}
         reports = list(_compare(exchange, everyone, contrasts, models))
     entries = [report.entry() for report in reports] + reference.entries(exchange, t, stretch=trained.stretch)
@@ -45,7 +47,7 @@ def appraise_round(context: RunContext, exchange: Exchange, state: AppraisalStat
 def cost(context: RunContext) -> Cost:
     terms, workload, n = context.terms, context.workloads.appraisal, len(context.terms.members)
     trained = [coalition for coalition in trained_coalitions(terms.members, workload.contrasts) if coalition]
-    scorings = len(terms.scored_rounds) * n * len(trained)
+    scorings = len(scored_rounds(terms)) * n * len(trained)
     # The old state, the new, and a checkpoint's two copies of it while it is written.
     held = 4 * context.server_state_size * len(trained)
     sent = terms.rounds * len(trained)
@@ -113,7 +115,7 @@ def _train(
                 trained.means[coalition].add(update, rows[name])
         own = lengths.pop(everyone)
         if lengths:
-            trained.stretch[name] = guard.stretch(list(lengths.values()), own)
+            trained.stretch[name] = cheating.stretch(list(lengths.values()), own)
     return trained
 
 
@@ -128,9 +130,9 @@ def _merged(
         coalition, mean = trained.means.popitem()
         yield coalition, mean.mean()
     for shadow, (absent, _) in probed.items():
-        others = probe.without_member(whole, on_reference[absent], rows[absent] / sum(rows.values()))
+        others = without_member(whole, on_reference[absent], rows[absent] / sum(rows.values()))
         theirs = {name: on_reference[name] for name in shadow}
-        yield shadow, probe.estimate(others, theirs, trained.kept.pop(shadow), rows)
+        yield shadow, _probed_merge(others, theirs, trained.kept.pop(shadow), rows)
 
 
 def _compare(
@@ -160,3 +162,34 @@ def _within_byte_limit(contrasts: Contrasts, model_bytes: int) -> Iterator[Contr
         part[name] = contrast
         needed.update(contrast)
     yield part
+
+
+def without_member(everyone: Update, own: Update, share: float) -> Update:
+    """Take a member with `share` of the weight out of a merge: Σ_j q_j Δ_j(w), in one step for any N."""
+    return Update(
+        delta=(everyone.delta - share * own.delta.astype(np.float64)) / (1 - share),
+        buffers=(everyone.buffers - share * own.buffers.astype(np.float64)) / (1 - share),
+        counters=everyone.counters,
+    )
+
+
+def _probed_merge(
+    others: Update,
+    on_reference: Mapping[str, Update],
+    on_shadow: Mapping[str, Update],
+    rows: Mapping[str, int],
+) -> Update:
+    """`others` is the first sum, `on_reference` has every other member's Δ(w), and `on_shadow` P's Δ(s)."""
+    before, after = WeightedMean(), WeightedMean()
+    for name, update in on_shadow.items():
+        before.add(on_reference[name], rows[name])
+        after.add(update, rows[name])
+    reference, shadow = before.mean(), after.mean()
+    buffers = others.buffers + shadow.buffers - reference.buffers
+    if buffers.size:
+        # Kept between values that members really sent, each entry is a convex average of them.
+        sent = np.stack([update.buffers for update in (*on_reference.values(), *on_shadow.values())])
+        buffers = np.clip(buffers, sent.min(axis=0), sent.max(axis=0))
+    return Update(
+        delta=others.delta + shadow.delta - reference.delta, buffers=buffers, counters=shadow.counters
+    )

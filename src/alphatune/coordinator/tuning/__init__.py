@@ -1,4 +1,4 @@
-"""The coordinator's half of each tuning method. `terms.methods` has the other, under the same names."""
+"""The coordinator's half of each tuning method. `methods` has the other, under the same names."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -9,7 +9,7 @@ from alphatune.coordinator.context import Cost, RunContext, Step
 from alphatune.coordinator.exchange import Exchange
 from alphatune.coordinator.tuning import local_round
 from alphatune.coordinator.tuning.local_round import Roles
-from alphatune.frozen import Frozen, stored_as
+from alphatune.frozen import Frozen
 from alphatune.mechanism import halving, report_clipping
 from alphatune.mechanism.fedex import Policy
 from alphatune.mechanism.randomness import stream
@@ -22,7 +22,7 @@ from alphatune.terms import Terms
 
 class Candidate(Frozen):
     weights: dict[str, float]
-    server: ServerState = stored_as("lineage")
+    server: ServerState
     policy: Policy
 
 

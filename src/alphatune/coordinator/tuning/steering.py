@@ -11,12 +11,11 @@ from alphatune.coordinator.exchange import Exchange
 from alphatune.coordinator.stopping import Stopping, take_in
 from alphatune.coordinator.tuning import local_round
 from alphatune.coordinator.tuning.local_round import Roles
-from alphatune.frozen import Frozen, added, stored_as
+from alphatune.frozen import Frozen
 from alphatune.mechanism import report_clipping, steering
 from alphatune.mechanism.fedex import Policy
-from alphatune.mechanism.inner_products import inner_products
-from alphatune.mechanism.simplex import Vector
 from alphatune.mechanism.steering import WeightState
+from alphatune.mechanism.vectors import Vector, inner_products
 from alphatune.protocol.messages import ScoreForTuning
 from alphatune.protocol.model import Model, Update, blend, dot
 from alphatune.records.entries import Curve, TuningRound
@@ -27,12 +26,12 @@ _MANY_MEMBERS = 12
 
 
 class SteeringState(Frozen):
-    server: ServerState = stored_as("lineage")
+    server: ServerState
     policy: Policy
-    weight_state: WeightState = stored_as("helm")
+    weight_state: WeightState
     model: Model
     """What would be delivered: the best under early stopping, or else the mean of the last rounds' models."""
-    stopping: Stopping | None = added(None)
+    stopping: Stopping | None = None
 
 
 def tune_round(
@@ -102,8 +101,8 @@ def cost(context: RunContext) -> Cost:
 
 
 def _is_large(terms: Terms) -> bool:
-    """Whether to hold all the gradients and take the N² slopes at once. Edition 1 keeps its own rounding."""
-    return terms.edition > 1 and len(terms.members) > _MANY_MEMBERS
+    """Whether to hold all the gradients and take the N² slopes at once."""
+    return len(terms.members) > _MANY_MEMBERS
 
 
 def _slopes(

@@ -18,7 +18,8 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from alphatune.engines.flare import Message, Send, certificates
+from alphatune.engines.flare import Message, Send
+from alphatune.enrolment import kits
 from alphatune.frozen import Frozen
 from alphatune.protocol.federation import BadReply
 
@@ -101,9 +102,9 @@ class CheckedCalls:
     def _meet(self, certificate: x509.Certificate) -> None:
         """Members' certificates come from the same root, so the role matters as much as the issuer."""
         if (
-            certificates.is_issued_by(certificate, self._root)
-            and certificates.is_in_date(certificate)
-            and certificates.holder(certificate)[1] == "server"
+            kits.is_issued_by(certificate, self._root)
+            and kits.is_in_date(certificate)
+            and kits.holder(certificate)[1] == "server"
             and isinstance(key := certificate.public_key(), rsa.RSAPublicKey)
         ):
             self._operator = key

@@ -1,21 +1,16 @@
 """Every use of NVIDIA FLARE. tests/flare/test_internals.py holds each to the installed version."""
 
-import argparse
 import asyncio
-import io
 import logging
 import logging.handlers
-import os
 import re
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
 from aiohttp import WSMsgType
 from nvflare.fuel.f3 import message as f3
-from nvflare.fuel.f3.cellnet.defs import MessageHeaderKey, MessageType, ReturnCode
 from nvflare.fuel.f3.cellnet.identity import CellIdentityResolver
 from nvflare.fuel.f3.comm_error import CommError
 from nvflare.fuel.f3.communicator import Communicator
@@ -27,12 +22,11 @@ from nvflare.fuel.f3.endpoint import Endpoint, EndpointMonitor, EndpointState
 
 from alphatune.engines.flare import RELEASE, Message
 from alphatune.engines.flare.sockets import Converse, WebSocket
-from alphatune.errors import InputError
 
 SERVER = "server"
 """The operator's name on the pipe. A member's is the name in its certificate."""
 
-_OURS, _CELLNET = 77, 1
+_OURS = 77
 """FLARE numbers the applications on a pipe, and drops a message for one that has no receiver."""
 _PEER, _RELEASE = "alphatune-peer", "alphatune-release"
 
@@ -44,8 +38,8 @@ class Peer(Connection):  # type: ignore[misc]
         super().__init__(connector)
         self.holder = holder
         """The name in the party's certificate."""
-        self.release = "0.1"
-        """The party's, which every later release states in FLARE's handshake."""
+        self.release = "an unknown release"
+        """The party's, which it states in FLARE's handshake."""
         self.closed = False
         self._ws, self._loop, self._task = ws, asyncio.get_running_loop(), asyncio.current_task()
 
@@ -120,8 +114,7 @@ class Pipe(f3.MessageReceiver, EndpointMonitor):  # type: ignore[misc]
         # With FLARE's hundred threads, a message can overtake the handshake before it and be lost.
         self._communicator.conn_manager.frame_mgr_executor = ThreadPoolExecutor(1)
         self._communicator.register_monitor(self)
-        for application in (_OURS, _CELLNET) if name == SERVER else (_OURS,):
-            self._communicator.register_message_receiver(application, self)
+        self._communicator.register_message_receiver(_OURS, self)
         self._communicator.start()
 
     def start(self, run: Callable[[Converse], Coroutine[Any, Any, Any]]) -> Future[None]:
@@ -147,9 +140,6 @@ class Pipe(f3.MessageReceiver, EndpointMonitor):  # type: ignore[misc]
             self._on_peer(_peer_of(endpoint))
 
     def process_message(self, endpoint: Any, connection: Peer, app_id: int, message: Any) -> None:
-        if app_id == _CELLNET:
-            self._turn_away(endpoint, message)
-            return
         try:
             content, cut = bytes(message.payload or b""), message.get_header("text")
             self._on_message(connection, (content[:cut].decode(), content[cut:]))
@@ -157,22 +147,6 @@ class Pipe(f3.MessageReceiver, EndpointMonitor):  # type: ignore[misc]
             # The other end waits for an answer for as long as the connection lasts.
             connection.close()
             raise
-
-    def _turn_away(self, endpoint: Any, login: Any) -> None:
-        """Refuse the login of a node of release 0.1, which then stops and points to its log.
-
-        That node drops the text of an error, but logs the id of a request that it did not make.
-        """
-        reason = f"(none: the operator runs alphatune {RELEASE} and this node runs 0.1, so upgrade it)"
-        headers = {
-            MessageHeaderKey.MSG_TYPE: MessageType.REPLY,
-            MessageHeaderKey.ORIGIN: SERVER,
-            MessageHeaderKey.DESTINATION: endpoint.name,
-            MessageHeaderKey.REQ_ID: [reason, str(login.get_header(MessageHeaderKey.REQ_ID))[:64]],
-            MessageHeaderKey.RETURN_CODE: ReturnCode.INVALID_REQUEST,
-        }
-        with suppress(CommError):
-            self._communicator.send(endpoint, _CELLNET, f3.Message(headers, None))
 
 
 def _peer_of(endpoint: Any) -> Peer:
@@ -189,36 +163,3 @@ def log_to(path: Path) -> None:
     for logger in map(logging.getLogger, ("nvflare", "aiohttp", "asyncio")):
         logger.handlers, logger.propagate = [handler], False
         logger.setLevel(logging.INFO)
-
-
-def provision(home: Path, *words: str | Path) -> None:
-    """Run `nvflare cert` or `nvflare package` in this process, which saves seconds on each."""
-    from nvflare.tool.cert.cert_cli import def_cert_cli_parser, handle_cert_cmd
-    from nvflare.tool.package.package_cli import def_package_cli_parser, handle_package_cmd
-
-    parser = argparse.ArgumentParser()
-    commands = parser.add_subparsers()
-    def_cert_cli_parser(commands)
-    def_package_cli_parser(commands)
-    handle = handle_cert_cmd if words[0] == "cert" else handle_package_cmd
-    arguments, said = [str(w.absolute()) if isinstance(w, Path) else w for w in words], io.StringIO()
-    with _home(home), redirect_stdout(said), redirect_stderr(said):
-        try:
-            status = handle(parser.parse_args(arguments))
-        except SystemExit as stop:
-            status = stop.code
-    if status:
-        lines = [line for line in said.getvalue().splitlines() if not line.startswith(("Hint:", "Code:"))]
-        raise InputError(f"NVIDIA FLARE refused that: {' '.join(lines)}")
-
-
-@contextmanager
-def _home(folder: Path) -> Iterator[None]:
-    """FLARE keeps its audit trail under the home directory. This keeps it with the party's other files."""
-    before = os.environ.get("HOME")
-    os.environ["HOME"] = str(folder.absolute())
-    try:
-        yield
-    finally:
-        del os.environ["HOME"]
-        os.environ.update({} if before is None else {"HOME": before})

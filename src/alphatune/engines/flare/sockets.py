@@ -20,10 +20,9 @@ from aiohttp import web
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from alphatune.engines.flare import certificates
-from alphatune.engines.flare.kits import Kit
+from alphatune.enrolment import keys, kits
+from alphatune.enrolment.kits import Kit
 from alphatune.errors import InputError, RunError
-from alphatune.member import private_keys
 
 WebSocket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
 Converse = Callable[[WebSocket, str], Awaitable[None]]
@@ -48,9 +47,9 @@ def tls_context(kit: Kit) -> ssl.SSLContext:
     context.minimum_version, context.verify_mode = ssl.TLSVersion.TLSv1_3, ssl.CERT_REQUIRED
     context.load_verify_locations(cadata=kit.root.public_bytes(Encoding.DER))
     try:
-        context.load_cert_chain(kit.certificate_file, kit.key_file, private_keys.passphrase_of(kit.key_file))
+        context.load_cert_chain(kit.certificate_file, kit.key_file, keys.passphrase_of(kit.key_file))
     except ssl.SSLError as error:
-        private_keys.read(kit.key_file)  # This names a wrong passphrase or a damaged key.
+        keys.read(kit.key_file)  # This names a wrong passphrase or a damaged key.
         raise InputError(f"{kit.key_file} is not the key of the certificate beside it") from error
     return context
 
@@ -84,7 +83,7 @@ async def serve(
             heartbeat=_SILENCE_SECONDS, max_msg_size=_MAX_MESSAGE_BYTES, compress=False
         )
         await ws.prepare(request)
-        await _attend(ws, certificates.holder(certificate)[0], converse, lambda: not objection(certificate))
+        await _attend(ws, kits.holder(certificate)[0], converse, lambda: not objection(certificate))
         return ws
 
     application = web.Application()

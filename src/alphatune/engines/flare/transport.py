@@ -18,12 +18,12 @@ from weakref import WeakKeyDictionary
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from alphatune.engines.flare import RELEASE, Message, admission, certificates, internals, kits, sockets
+from alphatune.engines.flare import RELEASE, Message, internals, sockets
 from alphatune.engines.flare.authentication import CheckedCalls, SignedCalls
 from alphatune.engines.flare.internals import SERVER, Peer, Pipe
-from alphatune.engines.flare.kits import Kit
+from alphatune.enrolment import authority, keys, kits
+from alphatune.enrolment.kits import Kit
 from alphatune.errors import InputError
-from alphatune.member import private_keys
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _TELLING_SECONDS = 3.0
@@ -38,7 +38,7 @@ class Server:
     def __init__(self, kit: Kit, members: Collection[str] | None) -> None:
         self._consortium = kit.folder.parent
         self._sites = None if members is None else set(map(kits.site, members))
-        key, context = private_keys.read(kit.key_file), sockets.tls_context(kit)
+        key, context = keys.read(kit.key_file), sockets.tls_context(kit)
         assert isinstance(key, rsa.RSAPrivateKey)
         self._signed = SignedCalls(self._exchange, kit.certificate, key)
         self._turns: dict[str, threading.Lock] = defaultdict(threading.Lock)
@@ -56,9 +56,9 @@ class Server:
         return self._pipe.peer(kits.site(member)) is not None
 
     def _objection(self, certificate: x509.Certificate) -> HTTPStatus | None:
-        if not admission.is_admitted(self._consortium, certificate):
+        if not authority.is_admitted(self._consortium, certificate):
             return sockets.REVOKED
-        listed = self._sites is None or certificates.holder(certificate)[0] in self._sites
+        listed = self._sites is None or kits.holder(certificate)[0] in self._sites
         return None if listed else sockets.NOT_IN_MARKET
 
     def _exchange(self, member: str, message: Message) -> Message | None:

@@ -1,13 +1,12 @@
 """The payment rules, by the name that `rules.payment` gives."""
 
-from alphatune.mechanism.rules import earned, impartial, paper
-from alphatune.mechanism.rules.base import Offers, PaymentRule, Settle, Settlement
+from alphatune.mechanism.rules import earned, paper
+from alphatune.mechanism.rules.settlement import Offers, PaymentRule, Settle, Settlement
 
 __all__ = ["RULES", "Offers", "PaymentRule", "Settle", "Settlement", "rule_named"]
 
 RULES = {
     "paper": PaymentRule(paper.settle, scores_every_round=True, clips_reports=False),
-    "impartial": PaymentRule(impartial.settle, needs_reserve=True),
     "earned": PaymentRule(earned.settle, needs_reserve=True, takes_asks=True, repricer=earned.repricer),
 }
 

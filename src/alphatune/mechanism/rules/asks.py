@@ -15,12 +15,27 @@ from typing import Self
 import numpy as np
 
 from alphatune.mechanism.money import Amounts, apportioned
-from alphatune.mechanism.rules.shares import Shares
 
 _CLOSE = 1e-9
 """Two estimates of reach that are this close may be in either order, so both are worked out exactly."""
 _HUGE = 10**100
 """Beyond this multiplier, a share that is too small for a float could matter."""
+
+
+@dataclass(frozen=True)
+class Shares:
+    """Member i's share is `parts[i] / whole`."""
+
+    parts: Sequence[int]
+    whole: int
+    divisor: Fraction
+    """What the rule divided each benefit by."""
+
+    def of(self, i: int) -> Fraction:
+        return Fraction(self.parts[i], self.whole)
+
+    def rounded(self) -> list[float]:
+        return [part / self.whole for part in self.parts]
 
 
 @dataclass(frozen=True)

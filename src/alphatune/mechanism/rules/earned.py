@@ -17,10 +17,9 @@ import numpy as np
 
 from alphatune.mechanism.money import Amounts, as_whole_numbers
 from alphatune.mechanism.rules import asks
-from alphatune.mechanism.rules.asks import Bids, row_sums
-from alphatune.mechanism.rules.base import Matrix, Offers, Settlement
-from alphatune.mechanism.rules.shares import Shares, column
-from alphatune.mechanism.simplex import Vector
+from alphatune.mechanism.rules.asks import Bids, Shares, row_sums
+from alphatune.mechanism.rules.settlement import Matrix, Offers, Settlement
+from alphatune.mechanism.vectors import Vector
 
 
 @dataclass(frozen=True)
@@ -155,3 +154,8 @@ def _influence(offers: Offers, spent: Amounts, taking_part: Set[int], sums: Vect
     stakes = (spent.astype(float) + float(offers.reserve) * sums) * is_in
     stakes = stakes if stakes.any() else is_in
     return [*map(float, stakes / (math.fsum(stakes) or 1.0))]
+
+
+def column(matrix: Matrix, k: int) -> list[float]:
+    """What a matrix of benefit or of errors says of each member's help to member k."""
+    return [row[k] for row in matrix]

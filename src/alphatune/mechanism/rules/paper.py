@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 from alphatune.mechanism.money import PRECISE, apportion, as_recorded, as_whole_numbers, to_precise
-from alphatune.mechanism.rules.base import Matrix, Offers, Settlement
+from alphatune.mechanism.rules.settlement import Matrix, Offers, Settlement
 
 _NEGLIGIBLE = -2000
 """exp of this moves no cent and no float, and a lower exponent would only make a huge fraction."""

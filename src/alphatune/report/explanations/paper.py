@@ -5,7 +5,7 @@ from functools import cached_property
 
 from alphatune.mechanism import money
 from alphatune.mechanism.rules import paper
-from alphatune.report.explanations.base import Explanation
+from alphatune.report.explanations.explanation import Explanation
 from alphatune.report.notation import factor_of, percent, share_of, signed
 from alphatune.report.tables import MOST_ROWS, Section
 

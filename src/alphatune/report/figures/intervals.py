@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from alphatune.protocol.messages import Assessment
 from alphatune.records.flags import MEASURABLE
-from alphatune.report.figures.axis import Axis, spanning
+from alphatune.report.figures.lines import Axis, spanning
 from alphatune.report.notation import USABLE_MODELS, is_percentage
 from alphatune.terms import Metric
 

@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 
-from alphatune.report.figures.axis import Axis
 from alphatune.report.figures.intervals import interval
-from alphatune.report.figures.lines import Chart, Series, vertical
+from alphatune.report.figures.lines import Axis, Chart, Series, vertical
 from alphatune.report.notation import amount, direction, is_percentage, metric_name, model_name
-from alphatune.report.sweep_point import SweepPoint
-from alphatune.report.sweeps import shown_metrics
+from alphatune.report.sweeps import SweepPoint, shown_metrics
 from alphatune.terms import Metric, Terms
 
 _LETTERS_ACROSS = 52

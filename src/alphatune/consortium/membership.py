@@ -1,0 +1,184 @@
+"""A member's side of a deployed market. It connects to the operator, so it is for the command line only."""
+
+import shlex
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from alphatune.consortium import decisions
+from alphatune.consortium.contracts import contract_of, read_terms, require_unchanged, roster_warnings
+from alphatune.coordinator import loop
+from alphatune.enrolment import keys, kits
+from alphatune.errors import InputError
+from alphatune.member import bidding
+from alphatune.records import files, member_log, phases, verification
+from alphatune.records.clearing import custom_rule
+from alphatune.records.formats import format_of
+from alphatune.records.member_log import PinnedContract
+from alphatune.records.shared_models import keep_start
+from alphatune.records.state import LedgerState
+from alphatune.records.store import RunStore, open_store, read_agreement, read_growing
+from alphatune.report.publishing import publish_own
+from alphatune.terms import MemberConfig
+from alphatune.terms.plugins import Plugins
+
+if TYPE_CHECKING:
+    from alphatune.consortium.endpoint import NodeEndpoint
+    from alphatune.consortium.verifying_member import LedgerCopy
+
+_DISMISSED = ".dismissed"
+"""Marks a directory whose receipt for the outcome is known to have reached the operator."""
+_WITHDRAWN = {
+    False: "You have chosen to withdraw. This node leaves once the appraisal is over and it has said so.",
+    True: "You have withdrawn. This node waits for the market's final records.",
+}
+
+
+def take_part(
+    folder: Path,
+    market: Path,
+    overrides: Mapping[str, Any],
+    data: Path | None,
+    out: Path,
+    say: Callable[[str], None],
+) -> tuple[str, LedgerState]:
+    """Answer the operator until the market ends, and verify what was received.
+
+    The state that is returned has not ended if the member withdrew.
+    """
+    kit, signer = kits.inspect(folder, "client"), keys.read_signing_key(folder / kits.SIGNING_KEY)
+    name, out, code = str(kit.party.member), out.absolute(), market.absolute().parent
+    if read_growing(out, 1).is_latest:
+        terms, configs = read_terms(market, overrides, name, data, out)
+        pinned = PinnedContract(member=name, contract=contract_of(terms, configs, folder, out))
+        opened = open_endpoint(pinned, configs[name], signer, code, out, say)
+    else:
+        pinned = _pinned_by_earlier_release(name, out)
+        opened = open_for_void(pinned, signer, out, say)
+    contract = pinned.contract
+    if contract.keys[name] != signer.public_key:
+        raise InputError(f"members.{name}.key: is not this member's, which is {signer.public_key}")
+    for warning in (*kit.warnings, *roster_warnings(contract, folder)):
+        say(f"warning: {warning}")
+    with opened as (endpoint, verifying):
+        from alphatune.engines.flare import transport
+
+        state, was_finished = verifying.state, verifying.finished
+        if was_finished:
+            say(f"The market in {out} has ended. Staying a moment, in case the operator lacks your receipt.")
+        say(f"{name} is ready, and is dialling the operator at {kit.address}.")
+        endpoint.serve(transport.connect(kit, endpoint.receive, say))
+        if was_finished and not endpoint.dismissed:
+            raise decisions.ended_market(out, state)
+        if verifying.finished and endpoint.dismissed:
+            files.write_atomically(out / _DISMISSED, b"")
+    if not state.phase:
+        verification.verify(out, custom_rule(contract.terms, Plugins(code)) if state.is_latest else None)
+        loop.require_not_void(state)
+    return name, state
+
+
+@contextmanager
+def open_endpoint(
+    pinned: PinnedContract,
+    config: MemberConfig,
+    signer: keys.Signer,
+    code: Path,
+    out: Path,
+    say: Callable[[str], None],
+) -> Iterator[tuple["NodeEndpoint", "LedgerCopy"]]:
+    """All of a node but its connection."""
+    from alphatune.consortium.endpoint import NodeEndpoint
+    from alphatune.consortium.verifying_member import VerifyingMember
+    from alphatune.learners.network.builder import ModelBuilder
+    from alphatune.member.member import Member
+    from alphatune.privacy.account import read_secret
+
+    builder = ModelBuilder(pinned.contract.terms, Plugins(code))
+    member = Member(pinned.member, config, builder, read_agreement(out) is not None, read_secret(out))
+    for warning in member.warnings:
+        say(f"warning: {warning}")
+    with open_store(out, custom_rule(builder.terms, builder.plugins)) as store:
+        _require_pinned(store, pinned)
+        member.open_account(out)
+        if start := builder.terms.start_held_by(pinned.member):
+            keep_start(out, start)
+        try:
+            verifying = VerifyingMember(member, builder, pinned, signer, store)
+        except InputError as error:
+            raise error if store.state.phase else decisions.ended_market(out, store.state) from None
+        progress = _NodeProgress(verifying, say)
+        if verifying.finished and (out / _DISMISSED).exists():
+            progress()
+            raise decisions.ended_market(out, store.state)
+        yield NodeEndpoint(verifying, progress, say), verifying
+
+
+@contextmanager
+def open_for_void(
+    pinned: PinnedContract, signer: keys.Signer, out: Path, say: Callable[[str], None]
+) -> Iterator[tuple["NodeEndpoint", "LedgerCopy"]]:
+    """The node of a market that an earlier release began. All that it can do is learn that it is void."""
+    from alphatune.consortium.endpoint import NodeEndpoint
+    from alphatune.consortium.verifying_member import LedgerCopy
+
+    with open_store(out) as store:
+        say(
+            f"This release does not continue the market in {out}. If the operator voids it, this node will "
+            f"record that. To finish it, all parties need alphatune {format_of(store.state).release}."
+        )
+        copy = LedgerCopy(pinned, signer, store)
+        yield NodeEndpoint(copy, lambda: None, say), copy
+
+
+def _pinned_by_earlier_release(name: str, out: Path) -> PinnedContract:
+    pinned, state = member_log.read_pinned(out), read_growing(out)
+    if not (pinned and pinned.member == name):
+        raise InputError(f"{out} holds a run that is not this node's; choose a new --out")
+    if not state.phase:
+        raise decisions.ended_market(out, state)
+    return pinned
+
+
+def _require_pinned(store: RunStore, pinned: PinnedContract) -> None:
+    """Until the market opens a member may still change its mind about the terms, unless it has bid."""
+    folder, stored = store.folder, member_log.read_pinned(store.folder)
+    if store.state.head.lines and not stored:
+        raise InputError(f"{folder} holds a run that is not this node's; choose a new --out")
+    if not stored or not (store.state.head.lines or bidding.is_placed(folder)):
+        files.write_atomically(folder / files.PINNED, pinned.model_dump_json(indent=2))
+    elif stored.member != pinned.member:
+        raise InputError(f"{folder} belongs to {stored.member}; choose a new --out")
+    elif not store.state.phase and stored != pinned:
+        raise decisions.ended_market(folder, store.state)
+    else:
+        require_unchanged(stored.contract, pinned.contract, folder)
+
+
+class _NodeProgress:
+    """Writes the member's pages as the ledger comes to support them, and says where the market stands."""
+
+    def __init__(self, member: "LedgerCopy", say: Callable[[str], None]) -> None:
+        self._member, self._say, self._said = member, say, ""
+
+    def __call__(self) -> None:
+        member = self._member
+        publish_own(member.folder, member.state, member.pinned.member)
+        if (news := self._news()) and news != self._said:
+            self._said = news
+            self._say(news)
+
+    def _news(self) -> str:
+        state, folder = self._member.state, self._member.folder
+        if state.phase and self._member.has_withdrawn:
+            return _WITHDRAWN[any(sent.request == "commit" for sent in member_log.read_log(folder))]
+        if self._member.lacks:
+            return "The market has settled. Waiting for the operator to send the models that you lack."
+        if state.phase is phases.APPRAISE:
+            return "The appraisal is under way."
+        if state.phase is phases.COMMIT:
+            preview = f"Your preview is {folder / files.PREVIEW}."
+            command = f"alphatune member bid {shlex.quote(str(folder))} AMOUNT"
+            return preview if bidding.is_placed(folder) else f"{preview} To bid, even 0: {command}"
+        return "The bids are open and tuning is under way." if state.phase is phases.TUNE else ""

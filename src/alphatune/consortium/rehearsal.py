@@ -1,0 +1,147 @@
+"""A deployed market on one machine: this process is the operator, and each member's node is another."""
+
+import ctypes
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from alphatune.api.local_run import open_local
+from alphatune.api.market import Market, continued_in, resolved
+from alphatune.consortium import operating, status
+from alphatune.consortium.contracts import require_portable
+from alphatune.consortium.federation import Deadlines
+from alphatune.coordinator.context import require_match
+from alphatune.enrolment import authority, joining, keys, kits
+from alphatune.errors import InputError, RunError
+from alphatune.member import bidding
+from alphatune.records import files
+from alphatune.records.member_log import Contract
+from alphatune.records.state import LedgerState
+from alphatune.records.store import open_store, read_state
+
+_DEADLINES = Deadlines(reply=600, reveal=3600)
+_EXIT_SECONDS = 60
+_LOG = "node.log"
+_PR_SET_PDEATHSIG = 1
+
+
+def rehearse(
+    market: Market, file: Path, settings: Sequence[str], bids: Mapping[str, str], out: Path
+) -> LedgerState:
+    """`market` is `file` with `settings`, which each node reads for itself."""
+    market = continued_in(market, out)
+    placed, out = resolved(market).bids(bids), out.absolute()
+    homes = {name: files.home_of(out, name) for name in market.terms.members}
+    if not (keys := _prepare(market, placed, out, homes)):
+        return read_state(out)
+    with tempfile.TemporaryDirectory(prefix="alphatune-") as scratch, ExitStack() as stack:
+        operator, nodes = Path(scratch) / "operator", {}
+        root = authority.create(operator, "localhost", _free_port())
+        options = [f"--set={setting}" for setting in (*settings, *map(_key_setting, keys.items()))]
+        for name, home in homes.items():
+            if status.is_told(out, name):
+                continue
+            folder = _enrol(operator, root, name, home)
+            command = ["member", "run", str(folder), str(file.absolute()), f"--out={home}", *options]
+            nodes[name] = stack.enter_context(_node(command, home))
+        kit, contract = kits.inspect(operator, "server"), Contract(terms=market.terms, keys=keys)
+        try:
+            state = operating.operate(
+                kit,
+                contract,
+                resolved(market).plugins.folder,
+                out,
+                _DEADLINES,
+                lambda _: _require_alive(nodes, homes),
+            )
+        except RunError as error:
+            raise RunError(f"{error}. Each node's output is in {out / files.MEMBERS}/*/{_LOG}") from error
+        for node in nodes.values():
+            node.wait(_EXIT_SECONDS)
+        _require_alive(nodes, homes)
+    for home in homes.values():
+        (home / kits.SIGNING_KEY).unlink()
+    return state
+
+
+def _prepare(market: Market, bids: Mapping[str, str], out: Path, homes: Mapping[str, Path]) -> dict[str, str]:
+    """Refuse bad input before any process starts, and give each member its bid and its signing key.
+
+    The keys stay in the run directory until the market settles, so that a rehearsal can be continued.
+    Returns the public keys, or none if the rehearsal is already over.
+    """
+    with open_local(market, 1, out) as local:
+        context = local.context
+    require_portable(context.spec)
+    with open_store(out) as store:
+        state = store.state
+        if state.head.lines and not state.keys:
+            raise InputError(f"{out} holds a run made on one machine; a rehearsal needs its own directory")
+        require_match(replace(context, keys=state.keys), state, str(out), whole_terms=True)
+        for name, home in homes.items():
+            with open_store(home):
+                bidding.place(bids[name], home)
+            if not state.head.lines and not (home / kits.SIGNING_KEY).exists():
+                keys.create_signing_key(home / kits.SIGNING_KEY)
+    if state.settled and not all((home / kits.SIGNING_KEY).exists() for home in homes.values()):
+        return {}
+    return {name: keys.read_signing_key(home / kits.SIGNING_KEY).public_key for name, home in homes.items()}
+
+
+def _enrol(operator: Path, root: str, name: str, home: Path) -> Path:
+    folder = operator.with_name(kits.site(name))
+    joining.request(folder, name)
+    (folder / kits.SIGNING_KEY).write_bytes((home / kits.SIGNING_KEY).read_bytes())
+    authority.approve(operator, folder / joining.REQUEST, name)
+    joining.join_by_root(folder, operator / authority.PUBLISHED, root)
+    return folder
+
+
+def _key_setting(member: tuple[str, str]) -> str:
+    # Escaped, since a setting is cut at its first equals sign.
+    quoted = json.dumps(member[0], ensure_ascii=False).replace("=", "\\u003d")
+    return f'members.{quoted}.key="{member[1]}"'
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+@contextmanager
+def _node(command: Sequence[str], home: Path) -> Iterator["subprocess.Popen[bytes]"]:
+    libc = ctypes.CDLL(None)
+
+    def die_with_parent() -> None:
+        if sys.platform == "linux":
+            libc.prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
+
+    with (home / _LOG).open("wb") as log:
+        process = subprocess.Popen(
+            [sys.executable, "-m", "alphatune", *command],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            env=os.environ | {"no_proxy": "localhost"},
+            preexec_fn=die_with_parent,
+        )
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.wait()
+
+
+def _require_alive(nodes: Mapping[str, "subprocess.Popen[bytes]"], homes: Mapping[str, Path]) -> None:
+    for name, node in nodes.items():
+        if node.poll():
+            last = (homes[name] / _LOG).read_text(errors="replace").strip().rpartition("\n")[2]
+            raise RunError(f"the node of {name} stopped with status {node.returncode}: {last}")

@@ -1,0 +1,131 @@
+"""Where a deployed market stands: the operator's command keeps a file of it, which any terminal can read."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Literal
+
+import filelock
+
+from alphatune.errors import InputError
+from alphatune.frozen import Frozen
+from alphatune.records import files, phases
+from alphatune.records.state import LedgerState
+from alphatune.records.store import read_growing
+
+Reason = Literal["working", "away", "late", "no-bid", "revoked", "not-told"]
+
+REASONS = {
+    "working": "at work",
+    "away": "not connected",
+    "late": "past the deadline",
+    "no-bid": "no bid yet",
+    "revoked": "revoked",
+    "not-told": "has not had the outcome",
+}
+
+_FILE, _LOCK, _DELIVERED = ".status.json", ".status.lock", ".delivered"
+_SECONDS = 0.25
+
+
+class MarketStatus(Frozen):
+    running: bool
+    """Whether the operator's command is running now."""
+    phase: str
+    """A phase's name, or "settled" or "void"."""
+    round: int | None
+    rounds: int | None
+    members: tuple[str, ...]
+    connected: tuple[str, ...] = ()
+    waiting_for: dict[str, Reason]
+    withdrawn: tuple[str, ...]
+
+    @staticmethod
+    def of(state: LedgerState, members: tuple[str, ...]) -> "MarketStatus":
+        """What the ledger alone shows."""
+        phase = phases.AGREE if not state.head.lines else state.phase
+        rounds = phase.steps(state) if phase and phase.has_rounds else None
+        return MarketStatus(
+            running=False,
+            phase=phase.name if phase else "void" if state.voided else "settled",
+            round=state.round if rounds else None,
+            rounds=rounds,
+            members=members,
+            waiting_for={},
+            withdrawn=state.withdrawn,
+        )
+
+    @property
+    def attendance(self) -> str:
+        """Who is connected and who is awaited, in one line."""
+        parts = [f"{len(self.connected)} of {len(self.members)} members connected."] if self.running else []
+        if waiting := ", ".join(f"{name} ({REASONS[why]})" for name, why in self.waiting_for.items()):
+            parts.append(f"Waiting for {waiting}.")
+        return " ".join([*parts, *([f"Withdrawn: {', '.join(self.withdrawn)}."] if self.withdrawn else [])])
+
+
+@contextmanager
+def reporting(run: Path, current: Callable[[], MarketStatus]) -> Iterator[None]:
+    """Keep the file up to date, and say on standard error whenever something holds the market up."""
+    stop = threading.Event()
+
+    def report() -> None:
+        written, said = None, None
+        while True:
+            if (status := current()) != written:
+                # A full disk is reported by the market's own next write.
+                with suppress(OSError):
+                    files.write_atomically(run / _FILE, status.model_dump_json())
+                    written = status
+            held_up = {name: why for name, why in status.waiting_for.items() if why != "working"}
+            is_starting = said is None and status.connected != status.members
+            is_news = held_up or (status.phase in phases.BY_NAME and not is_starting)
+            if is_news and (held_up, status.withdrawn) != said:
+                said = held_up, status.withdrawn
+                # Progress bars take over sys.stderr, and keep what is written to it above them.
+                print(status.model_copy(update={"waiting_for": held_up}).attendance, file=sys.stderr)
+            if stop.wait(_SECONDS):
+                return
+
+    files.write_atomically(run / _FILE, current().model_dump_json())
+    with filelock.FileLock(run / _LOCK):
+        (thread := threading.Thread(target=report, daemon=True)).start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+
+
+def read(run: Path) -> MarketStatus:
+    last = MarketStatus.model_validate_json((run / _FILE).read_bytes()) if (run / _FILE).is_file() else None
+    if last and _is_locked(run):
+        return last
+    state = read_growing(run)
+    if state.keys:
+        status = MarketStatus.of(state, state.terms.members)
+        untold = [] if state.phase else [name for name in state.present if not is_told(run, name)]
+        return status.model_copy(update={"waiting_for": dict.fromkeys(untold, "not-told")})
+    if last and not state.head.lines:
+        return MarketStatus.of(state, last.members)
+    raise InputError(f"{run} is not the --out of `alphatune consortium run`")
+
+
+def is_told(run: Path, member: str) -> bool:
+    """Whether the member has signed for the market's outcome."""
+    return (run / _DELIVERED / files.slug(member)).exists()
+
+
+def record_told(run: Path, member: str) -> None:
+    files.write_atomically(run / _DELIVERED / files.slug(member), b"")
+
+
+def _is_locked(run: Path) -> bool:
+    """The lock dies with its holder, so a command that was killed does not seem to be running."""
+    try:
+        with filelock.FileLock(run / _LOCK, timeout=_SECONDS):
+            return False
+    except filelock.Timeout:
+        return True

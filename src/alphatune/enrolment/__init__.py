@@ -1,0 +1,1 @@
+"""Who the parties to a consortium are: their keys, certificates, kits and the roster."""

@@ -1,0 +1,70 @@
+"""Inputs that are images. The members agree one size, one number of colours and one scale."""
+
+import math
+import statistics
+from collections.abc import Iterator
+from typing import Any
+
+from alphatune.inputs.form import InputForm
+from alphatune.inputs.table import compare_columns
+from alphatune.inputs.table.features import warn_of_unused_columns
+from alphatune.problems import Problems
+from alphatune.schema import MAX_IMAGE_SIZE, Profile, Schema
+from alphatune.terms import TaskTerms
+from alphatune.terms.comparison import Comparison, Profiles, differ_in_unit, pooled
+
+DEFAULT_IMAGE_SIZE = 64
+
+
+class ImageInputs:
+    def agree(self, profiles: Profiles, task: TaskTerms, problems: Problems) -> dict[str, Any]:
+        views = [profile.images for profile in profiles.values() if profile.images]
+        usual = [
+            statistics.median_low(sides) for sides in zip(*((v.height, v.width) for v in views), strict=True)
+        ]
+        size = [task.image_size] * 2 if task.image_size else usual
+        if not task.image_size and max(usual) > DEFAULT_IMAGE_SIZE:
+            size = [max(1, side * DEFAULT_IMAGE_SIZE // max(usual)) for side in usual]
+            problems.warn(
+                f"Images of about {usual[1]} by {usual[0]} pixels are reduced to {size[1]} by {size[0]}. "
+                "Set `task.image_size` to keep more detail."
+            )
+        if max(size) > MAX_IMAGE_SIZE:
+            problems.add(f"task.image_size: {max(size):,} is past the limit of {MAX_IMAGE_SIZE:,}.")
+        warn_of_unused_columns(profiles, "images", problems)
+        if differ_in_unit(view.channels[0] for view in views if view.channels):
+            problems.warn(
+                "Some members' images are far darker than others'. Save all with the same bit depth."
+            )
+        depth = 3 if any(view.colour for view in views) else 1
+        scaling = [
+            pooled(view.channels[channel] for view in views if view.channels) for channel in range(depth)
+        ]
+        means, scales = zip(*scaling, strict=True)
+        return {
+            "is_image": True,
+            "input_shape": (depth, *size),
+            "channel_means": means,
+            "channel_scales": scales,
+        }
+
+    def mismatches(self, profile: Profile, schema: Schema) -> Iterator[str]:
+        return iter(())  # Any image can be resized.
+
+    def compare(self, profiles: Profiles, schema: Schema) -> list[Comparison]:
+        shape = " x ".join(map(str, schema.input_shape))
+        return [Comparison.of(schema.form, shape, profiles, _usual_image), *compare_columns(profiles, schema)]
+
+
+def _usual_image(profile: Profile) -> str:
+    images = profile.images
+    return f"{'colour' if images.colour else 'grey'}, {images.height} x {images.width}" if images else ""
+
+
+FORM = InputForm(
+    __name__,
+    ImageInputs(),
+    allows_shape=lambda shape, _: math.prod(shape) <= 3 * MAX_IMAGE_SIZE**2,
+    default_model="cnn",
+    bytes_per_input=1,
+)

@@ -1,0 +1,1 @@
+"""Neural networks: building one, local training, scoring, and its model file."""

@@ -1,0 +1,82 @@
+"""A member once the schema is agreed: its rows, the network and the loss, ready to train and to score."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import torch
+
+from alphatune.learners.network.builder import ModelBuilder
+from alphatune.learners.network.language_scoring import LanguageScorer
+from alphatune.learners.network.loss import Loss
+from alphatune.learners.network.network import Network
+from alphatune.learners.network.scoring import Scorer
+from alphatune.learners.network.training import Trainer
+from alphatune.mechanism.randomness import derive_seed
+from alphatune.protocol.model import Model, ModelSpec
+from alphatune.rows import folds
+from alphatune.rows.batches import Rows
+from alphatune.rows.member_data import MemberData
+from alphatune.schema import Schema
+from alphatune.schema.thresholds import Aim
+from alphatune.terms import Terms
+
+
+@dataclass(frozen=True)
+class Learner:
+    name: str
+    data: MemberData
+    builder: ModelBuilder
+    schema: Schema
+    network: Network
+    initial: Model
+    loss: Loss
+    aim: Aim
+    """What the member wants of its own models' thresholds."""
+    _folds: list[tuple[Rows, Rows]] = field(default_factory=list)
+
+    @staticmethod
+    def of(
+        name: str,
+        data: MemberData,
+        builder: ModelBuilder,
+        schema: Schema,
+        device: torch.device,
+        aim: Aim | None = None,
+    ) -> "Learner":
+        network, initial = builder.network(schema, device)
+        loss = Loss.of(builder.terms, schema, builder.plugins, device, network)
+        return Learner(name, data, builder, schema, network, initial, loss, aim or Aim())
+
+    @property
+    def terms(self) -> Terms:
+        return self.builder.terms
+
+    @property
+    def spec(self) -> ModelSpec:
+        return self.builder.spec(self.schema)
+
+    def trainer(self) -> Trainer:
+        rows = self.data.rows(self.schema, "train", self.network.device)
+        return Trainer(self.name, self.terms, self.network, self.loss, rows)
+
+    def scorer(self, split: Literal["validation", "test"] = "validation") -> Scorer:
+        seed = derive_seed(self.terms.seed, "bootstrap", split, self.name)
+        rows = self.data.rows(self.schema, split, self.network.device)
+        scorer: type[Scorer] = LanguageScorer if self.schema.tokens else Scorer
+        return scorer(self.network, self.loss, self.schema, self.builder.plugins, rows, seed)
+
+    def pilot_trainer(self, pilot: int) -> Trainer:
+        training = self.terms.training
+        rates = tuple(lr * self.terms.appraisal.lr_factor for lr in training.lr)
+        terms = self.terms.model_copy(update={"training": training.model_copy(update={"lr": rates})})
+        return replace(self.trainer(), terms=terms, rows=self._fold(pilot)[0], pilot=pilot)
+
+    def pilot_scorer(self, pilot: int) -> Scorer:
+        return replace(self.scorer(), rows=self._fold(pilot)[1])
+
+    def _fold(self, pilot: int) -> tuple[Rows, Rows]:
+        if not self._folds:
+            self._folds.extend(
+                folds.rows_by_pilot(self.name, self.data, self.terms, self.schema, self.network.device)
+            )
+        return self._folds[pilot]

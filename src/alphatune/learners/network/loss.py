@@ -1,0 +1,154 @@
+"""A loss together with its gradient in the outputs, which is called its slope here."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from alphatune.learners.network.custom_loss import CustomLoss
+from alphatune.learners.network.network import Network, gradients_of
+from alphatune.learners.network.signature import ModelSignature
+from alphatune.schema import Schema
+from alphatune.tasks.classification.scores import Classification
+from alphatune.tasks.measurement import Predictions
+from alphatune.tasks.scores import Batch, Objective, Reduction, ScoreKind, detach, scores_for
+from alphatune.terms import Terms
+from alphatune.terms.plugins import Plugins
+
+WithSlope = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+"""A function from outputs and targets to a loss and its slope."""
+
+
+def by_autograd(objective: Objective, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    outputs = outputs.detach().requires_grad_()
+    loss = objective(outputs, targets)
+    return loss.detach(), gradients_of(loss, [outputs])[0]
+
+
+def _cross_entropy(outputs: Tensor, targets: Tensor, reduction: Reduction) -> tuple[Tensor, Tensor]:
+    logs = outputs.log_softmax(1)
+    by_log = torch.zeros_like(logs).scatter_(1, targets.unsqueeze(1), -1 / logs.shape[0])
+    slope = torch._log_softmax_backward_data(by_log, logs, 1, logs.dtype)
+    return functional.nll_loss(logs, targets, reduction=reduction), slope
+
+
+WRITTEN_OUT: dict[type, Callable[[Tensor, Tensor, Reduction], tuple[Tensor, Tensor]]] = {
+    Classification: _cross_entropy
+}
+"""By kind of task, its built-in loss with the slope of the mean. Each matches autograd bit for bit."""
+
+
+def _unweighted(targets: Tensor) -> tuple[Tensor, None]:
+    return targets, None
+
+
+@dataclass(frozen=True)
+class Loss:
+    kind: ScoreKind
+    custom: CustomLoss | None = None
+    class_weights: Tensor | None = None
+    shift: Tensor | None = None
+    """What is taken from each class's logit before a row is scored, so that class weights do not count.
+
+    Training with a weight w raises a class's logit by log w. The plain loss counts that as an error, and
+    so prefers whichever model or member undoes the weights most, however badly it ranks the rows.
+    """
+    positive: int | None = None
+    take_apart: Callable[[Tensor], tuple[Tensor, Tensor | None]] = _unweighted
+    """A function from targets as rows hold them to the targets proper and any row weights."""
+    training_offsets: Tensor | None = None
+    """What is added to each class's logit before a row is trained on."""
+
+    @staticmethod
+    def of(
+        terms: Terms, schema: Schema, plugins: Plugins, device: torch.device, network: Network | None = None
+    ) -> "Loss":
+        """The terms' loss. The user's own is given the outputs as the `network`'s module returns them."""
+        stated, weights = terms.training.class_weights, None
+        if isinstance(stated, Mapping):
+            weights = torch.tensor([stated.get(name, 1.0) for name in schema.classes], device=device)
+        elif stated == "balanced":
+            counts = torch.tensor(schema.class_counts, device=device)
+            weights = counts.sum() / (len(counts) * counts.clamp(min=1))
+        custom = None
+        if terms.task.loss:
+            form = (network.signature, network.precision) if network else (ModelSignature(), torch.float32)
+            custom = CustomLoss.of(plugins.find(terms.task.loss), schema, device, *form)
+        take_apart = partial(detach, schema=schema) if terms.task.weight or schema.tokens else _unweighted
+        trained_with = custom.class_weights if custom and weights is None else weights
+        shift = None if trained_with is None else trained_with.log()
+        return Loss(scores_for(schema.kind), custom, weights, shift, schema.positive, take_apart)
+
+    def as_if_weighted(self, outputs: Tensor) -> Tensor:
+        """The outputs of a model that was trained without class weights, made comparable to the others."""
+        return outputs if self.shift is None else outputs + self.shift
+
+    def per_row(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """Each row's loss as it is scored, times its row weight. Class weights do not count."""
+        targets, weights = self.take_apart(targets)
+        losses = self._scored(outputs, targets)
+        return losses if weights is None else losses * weights
+
+    def for_training(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        if self.training_offsets is not None:
+            outputs = outputs + self.training_offsets
+        targets, weights = self.take_apart(targets)
+        if self.class_weights is not None:
+            weights = self.class_weights[targets] * (1 if weights is None else weights)
+        if weights is not None:
+            return (self._per_row(outputs, targets) * weights).mean()
+        if self.custom:
+            return self.custom.mean(outputs, targets)
+        return self.kind.loss(outputs, targets, "mean")
+
+    def for_training_with_slope(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """`for_training`, and its gradient in the outputs."""
+        if self.class_weights is not None or not self._is_written_out:
+            return by_autograd(self.for_training, outputs, targets)
+        outputs = outputs if self.training_offsets is None else outputs + self.training_offsets
+        return WRITTEN_OUT[type(self.kind)](outputs, targets, "mean")
+
+    def mean_with_slope(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean of `per_row`, and its gradient in the outputs."""
+        if not self._is_written_out:
+            return by_autograd(self.surrogate("loss"), outputs, targets)
+        outputs = outputs if self.shift is None else outputs - self.shift
+        losses, slope = WRITTEN_OUT[type(self.kind)](outputs, targets, "none")
+        return losses.mean(), slope
+
+    def predictions(self, outputs: Tensor, targets: Tensor, schema: Schema) -> Predictions:
+        """The rows as metrics take them."""
+        targets, weights = self.take_apart(targets)
+        return Predictions(
+            *self.kind.in_label_units(outputs, targets, schema),
+            self._scored(outputs, targets).detach().double().cpu().numpy(),
+            None if weights is None else weights.double().cpu().numpy(),
+            self.positive,
+        )
+
+    def surrogate(self, metric: str) -> Objective:
+        """The smooth stand-in for a built-in metric."""
+        if not (own := self.kind.metrics.get(metric)):
+            return lambda outputs, targets: self.per_row(outputs, targets).mean()
+
+        def objective(outputs: Tensor, targets: Tensor) -> Tensor:
+            targets, weights = self.take_apart(targets)
+            weights = outputs.new_ones(len(outputs)) if weights is None else weights
+            return own.surrogate(Batch(outputs, targets, weights, self.positive))
+
+        return objective
+
+    @property
+    def _is_written_out(self) -> bool:
+        return type(self.kind) in WRITTEN_OUT and not self.custom and self.take_apart is _unweighted
+
+    def _scored(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return self._per_row(outputs if self.shift is None else outputs - self.shift, targets)
+
+    def _per_row(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        if self.custom:
+            return self.custom.per_row(outputs, targets)
+        return self.kind.loss(outputs, targets, "none")

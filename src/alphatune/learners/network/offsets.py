@@ -1,0 +1,101 @@
+"""Keeping a member's base rates out of the pilots, so that nobody is paid for teaching them.
+
+A member can learn its own base rates for free, and can make an overconfident model less so. It does both
+before it takes the gradient by which others are paid, so nobody is paid for teaching either.
+
+A member whose rows look unlike the others' could otherwise be paid for teaching that rows like its own have
+its base rates, which it does as well with shuffled labels. The counts used here are in the agreed schema and
+in the member's own profile, so nothing more is disclosed.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from alphatune.learners.network.loss import WithSlope, by_autograd
+from alphatune.learners.network.training import Trainer
+from alphatune.schema import Profile, Schema, fold
+from alphatune.tasks.scores import Objective
+
+_STEPS = 6
+_DAMPING = 0.01
+_FACTORS = (1.0, 0.9, 0.8, 0.65, 0.5, 0.3, 0.1)
+
+Fit = Callable[[Tensor, Tensor], Tensor]
+"""A function from outputs and targets to the offsets that suit them."""
+
+
+def with_offsets(objective: Objective, own_fit: Fit | None = None) -> Objective:
+    """The objective at the outputs once they are shrunk and shifted, by amounts that are held fixed."""
+
+    def calibrated(outputs: Tensor, targets: Tensor) -> Tensor:
+        factor, offsets = _calibrate(objective, own_fit or partial(fit, objective), outputs.detach(), targets)
+        return objective(factor * outputs + offsets, targets)
+
+    return calibrated
+
+
+def _calibrate(
+    objective: Objective, offsets_for: Fit, outputs: Tensor, targets: Tensor
+) -> tuple[float, Tensor]:
+    """The outputs shrink towards their mean for as long as that lowers the loss."""
+    lowest, kept, offsets, mean = math.inf, 1.0, torch.zeros_like(outputs[0]), outputs.mean(dim=0)
+    for factor in _FACTORS:
+        start = offsets + (kept - factor) * mean
+        fitted = start + offsets_for(factor * outputs + start, targets)
+        loss = objective(factor * outputs + fitted, targets).item()
+        if not loss < lowest:
+            break
+        lowest, kept, offsets = loss, factor, fitted
+    return kept, offsets
+
+
+def fit(objective: Objective, outputs: Tensor, targets: Tensor) -> Tensor:
+    return fit_by_slope(partial(by_autograd, objective), outputs, targets)
+
+
+def fit_by_slope(with_slope: WithSlope, outputs: Tensor, targets: Tensor) -> Tensor:
+    """A few Newton steps, with the mean square of the rows' gradients for the curvature, so any loss will do.
+
+    A step that does not lower the loss is taken back, and the next is a quarter as long.
+    """
+
+    def at(offsets: Tensor) -> tuple[float, Tensor]:
+        loss, slope = with_slope(outputs + offsets, targets)
+        by_row = slope * len(outputs)
+        return loss.item(), by_row.mean(dim=0) / (by_row.square().mean(dim=0) + _DAMPING)
+
+    offsets, rate = torch.zeros_like(outputs[0]), 0.5
+    lowest, step = at(offsets)
+    for _ in range(_STEPS):
+        loss, next_step = at(tried := offsets - rate * step)
+        if loss < lowest:
+            offsets, lowest, step = tried, loss, next_step
+        else:
+            rate /= 4
+    return offsets
+
+
+def without_base_rates(trainer: Trainer, profile: Profile, schema: Schema) -> Trainer:
+    """The trainer with the member's offsets added to the logits. Only a task with classes has any."""
+    if not any(schema.class_counts):
+        return trainer
+    by_name = {fold(name): count for name, count in profile.classes.items()}
+    own = torch.tensor([by_name.get(fold(name), 0) for name in schema.classes])
+    found = base_rate_offsets(own, torch.tensor(schema.class_counts)).to(trainer.network.device)
+    return replace(trainer, loss=replace(trainer.loss, training_offsets=found))
+
+
+def base_rate_offsets(own: Tensor, pooled: Tensor) -> Tensor:
+    """For each class, the log of its share at the member over its share among all members.
+
+    Shares are taken among the classes that the member has, and any other class gets 0. So a member still
+    teaches which classes its rows belong to, even if they all belong to one.
+    """
+    held = (own > 0) & (pooled > 0)
+    ratios = (own / own[held].sum()) / (pooled / pooled[held].sum())
+    return torch.where(held, ratios.log(), 0.0)

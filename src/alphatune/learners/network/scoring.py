@@ -1,0 +1,161 @@
+"""Running a model over a member's validation or test rows."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from alphatune.learners.network.dense import DenseStack
+from alphatune.learners.network.loss import Loss, by_autograd
+from alphatune.learners.network.network import Network, gradients_of
+from alphatune.learners.network.offsets import fit_by_slope, with_offsets
+from alphatune.protocol.model import Model
+from alphatune.rows.batches import Inputs, Rows
+from alphatune.schema import Schema
+from alphatune.tasks import measurement, metrics
+from alphatune.tasks.measurement import Measurement, Predictions
+from alphatune.tasks.scores import Objective
+from alphatune.terms.plugins import Plugins
+from alphatune.torch_runtime import differentiable, seeded, unfused
+
+_VALUES_AT_ONCE = 2**18
+_MOST_BATCHES_KEPT = 16
+"""The activations of so many batches are kept for the backward pass. More would be computed again."""
+
+
+@torch.no_grad()
+def outputs_for(network: Network, rows: Rows | Inputs) -> Tensor:
+    if dense := _as_dense(network, rows):
+        return torch.cat([dense.forward(rows.take(part))[0] for part in _parts(rows)])
+    return torch.cat([network.forward(inputs) for _, inputs in _batches(rows)])
+
+
+@dataclass(frozen=True)
+class Scorer:
+    network: Network
+    loss: Loss
+    schema: Schema
+    plugins: Plugins
+    rows: Rows
+    seed: int
+    """The bootstrap's seed. It is the same for every model, which is what pairs the errors."""
+
+    def predict(self, model: Model) -> Predictions:
+        self.network.load(model)
+        return self.predictions_from(outputs_for(self.network, self.rows))
+
+    def measure_each(self, metric: str, models: Sequence[Model]) -> list[Measurement | None]:
+        """Scoring is N² a round, so rows that make one batch are fetched once for all the models."""
+        if self.rows.lazy or len(self.rows) > _batch_size(self.rows):
+            return [self.measure(metric, self.predict(model)) for model in models]
+        measured = []
+        with seeded(0), torch.no_grad():
+            inputs = self.rows.take(slice(None))
+            for model in models:
+                self.network.load(model)
+                measured.append(
+                    self.measure(metric, self.predictions_from(self.network.forward(inputs.clone())))
+                )
+        return measured
+
+    def measure(self, metric: str, predictions: Predictions) -> Measurement | None:
+        return metrics.measure(self._resolved(metric), predictions, self.seed, self.loss.kind)
+
+    def score(self, metric: str, predictions: Predictions) -> float | None:
+        """The metric's value alone, with no bootstrap."""
+        measured = metrics.measure(self._resolved(metric), predictions, kind=self.loss.kind)
+        return measured.value if measured else None
+
+    def gradient(self, model: Model, metric: str) -> tuple[Predictions, NDArray[Any]]:
+        """The gradient of the metric's smooth stand-in."""
+        return self.gradient_of(model, self.loss.surrogate(metric))
+
+    def gradient_with_offsets(self, model: Model) -> NDArray[Any]:
+        """The gradient of the loss once the member has calibrated the outputs, by which others are paid."""
+        fit = partial(fit_by_slope, self.loss.mean_with_slope)
+        return self.gradient_of(model, with_offsets(self.loss.surrogate("loss"), fit))[1]
+
+    def gradient_of(self, model: Model, objective: Objective) -> tuple[Predictions, NDArray[Any]]:
+        """The model's predictions, and the gradient of `objective(outputs, targets)` in its parameters.
+
+        The objective sees the outputs of all rows at once, so it need not be a sum over rows.
+        """
+        network, parameters = self.network, list(self.network.parameters.values())
+        network.load(model)
+        total, dense = np.zeros_like(model.parameters), _as_dense(network, self.rows)
+        if dense and len(parts := _parts(self.rows)) <= _MOST_BATCHES_KEPT:
+            passes = [dense.forward(self.rows.take(part)) for part in parts]
+            outputs = torch.cat([each for each, _ in passes])
+            _, by_output = by_autograd(objective, outputs, self._targets)
+            for part, (_, fed) in zip(parts, passes, strict=True):
+                total += network.flatten(dense.backward(fed, by_output[part].clone()))
+            return self.predictions_from(outputs), total
+        outputs = outputs_for(network, self.rows)
+        _, by_output = by_autograd(objective, outputs, self._targets)
+        with differentiable(network.recurrent):
+            for part, inputs in _batches(self.rows):
+                # Passing a gradient to `backward` would make torch spend a second importing symbolic shapes.
+                along = (network.forward(inputs) * by_output[part]).sum()
+                total += network.flatten(gradients_of(along, parameters))
+        return self.predictions_from(outputs), total
+
+    def slopes(self, model: Model, directions: Mapping[str, NDArray[Any]]) -> dict[str, Measurement]:
+        """The derivative of each row's loss along each direction."""
+        network = self.network
+        network.load(model)
+        parameters = {name: p.detach() for name, p in network.parameters.items()}
+
+        def along(direction: NDArray[Any], part: slice, inputs: Tensor) -> Tensor:
+            targets = self._targets[part]
+            tangent = network.in_own_types(network.unflatten(direction))
+            with unfused(network.recurrent):
+                pair = torch.func.jvp(
+                    lambda at: self.loss.per_row(network.forward(inputs, at), targets),
+                    (parameters,),
+                    (tangent,),
+                )
+            slope: Tensor = pair[1]
+            return slope.detach()
+
+        return {
+            name: measurement.of_rows(
+                torch.cat([along(d, *batch) for batch in _batches(self.rows)]).double().cpu().numpy()
+            )
+            for name, d in directions.items()
+        }
+
+    def _resolved(self, metric: str) -> str | Callable[..., Any]:
+        return self.plugins.find(metric) if ":" in metric else metric
+
+    @property
+    def _targets(self) -> Tensor:
+        return self.rows.targets.to(self.network.device)
+
+    def predictions_from(self, outputs: Tensor) -> Predictions:
+        return self.loss.predictions(outputs, self._targets, self.schema)
+
+
+def _batches(rows: Rows | Inputs) -> Iterator[tuple[slice, Tensor]]:
+    """Seeded, so that every model sees the same inputs even from a data set with random transforms."""
+    with seeded(0):
+        for part in _parts(rows):
+            yield part, rows.take(part)
+
+
+def _parts(rows: Rows | Inputs) -> list[slice]:
+    size = _batch_size(rows)
+    return [slice(start, start + size) for start in range(0, len(rows), size)]
+
+
+def _as_dense(network: Network, rows: Rows | Inputs) -> DenseStack | None:
+    """The network as a dense stack, if nothing about it or about the rows can be random."""
+    return DenseStack.of(network) if isinstance(rows, Rows) and not rows.lazy else None
+
+
+def _batch_size(rows: Rows | Inputs) -> int:
+    return max(8, min(4096, _VALUES_AT_ONCE // max(1, rows.take(slice(0, 1)).numel())))

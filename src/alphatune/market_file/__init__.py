@@ -1,0 +1,1 @@
+"""From a market file to validated terms, with every problem reported at once."""

@@ -1,0 +1,193 @@
+"""What a private market must declare or change, and the schema that follows from its terms alone.
+
+Each table here lists what has been made private. A new kind, form, method or key is refused until listed.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from alphatune.inputs.table.features import text_feature
+from alphatune.schema import MAX_CATEGORIES, MAX_IMAGE_SIZE, Feature, Profile, Schema, fold, natural
+from alphatune.tasks import KINDS
+from alphatune.terms.keys import Terms
+from alphatune.terms.member_config import MemberConfig
+from alphatune.terms.task import TaskTerms
+
+_KINDS = ("classification", "regression")
+_APPRAISALS = ("in-run",)
+_TUNINGS = ("steer",)
+_FREE_KEYS = {
+    "task": "label kind model model_options hidden loss columns ignore categorical classes group image_size "
+    "ramps ranges categories positive text encoder buckets pinned_schema start",
+    "training": "optimizer lr lr_decay schedule momentum weight_decay proximal clip epochs steps batch_size "
+    "class_weights server server_lr server_momentum server_beta2 server_epsilon threads",
+    "appraisal": "metric direction method probes permutations curvature rounds folds sample lr_factor",
+}
+"""The keys that may be set. Any other in these tables must keep the value that turns it off."""
+_REASONS = {
+    "task.scaling": "robust scaling lets one row move the others, and `task.ranges` sets the scale instead",
+    "task.missing_labels": "the number of rows would show how many have a label; delete the others first",
+    "task.weight": "weights are scaled by their mean over the rows",
+    "training.cap_copies": "the count of copies is read from the rows",
+    "training.early_stopping": "it needs the members' scores, which stay at home",
+}
+
+SPAN = 4.0
+"""A declared range is scaled to run from -2 to 2."""
+_PIXEL_MEAN, _PIXEL_SCALE = 0.5, 0.25
+
+
+def problems(terms: Terms) -> Iterator[str]:
+    """What is wrong with a private market's terms. A member adds what its data shows, for one list."""
+    yield from _methods(terms)
+    yield from _other_keys(terms)
+    yield from _labels(terms.task)
+    yield from _columns(terms.task)
+
+
+def budget_problems(terms: Terms, configs: Mapping[str, MemberConfig | None]) -> Iterator[str]:
+    """A member's own budget can only be stricter than the market's."""
+    for name, config in configs.items():
+        for key in ("epsilon", "delta"):
+            own, common = getattr(config, key, None), getattr(terms.privacy, key, None)
+            if own and not common:
+                yield f"members.{name}.{key}: needs a private market; add [privacy] with its epsilon"
+            elif own and common and own > common:
+                yield f"members.{name}.{key}: {own:g} is looser than privacy.{key} = {common:g}; lower it"
+
+
+def _methods(terms: Terms) -> Iterator[str]:
+    chosen = {
+        "task.kind": (terms.task.kind, _KINDS),
+        "appraisal.method": (terms.appraisal.method, _APPRAISALS),
+        "tuning.method": (terms.tuning.method, _TUNINGS),
+        "tuning.metric": (terms.tuning.metric, ("loss",)),
+    }
+    for key, (value, private) in chosen.items():
+        if value not in private:
+            allowed = " or ".join(f'"{name}"' for name in private)
+            yield f'{key}: "{value}" has no private form; set it to {allowed}, or remove [privacy]'
+    for key in terms.training.searched:
+        yield f"training.{key}: FedEx needs scores, which [privacy] keeps at home; give one value"
+    if isinstance(terms.training.class_weights, str):
+        yield (
+            "training.class_weights: balancing counts the rows of each class, which [privacy] forbids; "
+            "state the weights, such as { yes = 3 }"
+        )
+
+
+def _other_keys(terms: Terms) -> Iterator[str]:
+    for table, free in _FREE_KEYS.items():
+        keys = getattr(terms, table)
+        for name, field in type(keys).model_fields.items():
+            if name not in free.split() and getattr(keys, name) != field.get_default(
+                call_default_factory=True
+            ):
+                reason = _REASONS.get(f"{table}.{name}", "it has no private form")
+                yield f"{table}.{name}: {reason}; remove this key, or [privacy]"
+
+
+def _labels(task: TaskTerms) -> Iterator[str]:
+    if len(task.label_columns) > 1:
+        yield "task.label: several labels have no private form; give one, or remove [privacy]"
+    if task.kind not in _KINDS or task.pinned_schema:
+        return
+    if KINDS[task.kind].has_classes and len({*map(fold, task.classes or ())}) < 2:
+        yield (
+            "task.classes: a private market declares two classes or more, since a rare one would give a row "
+            'away; write them as classes = { no = "no", yes = "yes" }'
+        )
+    if task.positive and (
+        len(task.classes or ()) != 2 or fold(task.positive) not in map(fold, task.classes or ())
+    ):
+        yield "task.positive: it must name one of two classes in task.classes"
+    if not KINDS[task.kind].has_classes and fold(task.label_columns[0]) not in map(fold, task.ranges):
+        yield (
+            f'task.ranges: a private market declares the range of its label; add "{task.label}" = [LOW, HIGH]'
+        )
+
+
+def _columns(task: TaskTerms) -> Iterator[str]:
+    declared = [*map(fold, task.ranges), *map(fold, task.categories)]
+    for name in sorted({name for name in declared if declared.count(name) > 1}):
+        yield f'task.ranges and task.categories: the column "{name}" is declared twice; keep one'
+    for name in task.categorical:
+        if fold(name) in map(fold, task.ranges):
+            yield f'task.categorical: "{name}" has a range; list its values in task.categories instead'
+    for name, values in task.categories.items():
+        if len(values) > MAX_CATEGORIES:
+            yield f'task.categories: "{name}" has more than {MAX_CATEGORIES:,} values; list the common ones'
+    for feature in task.pinned_schema.features if task.pinned_schema else ():
+        if feature.kind not in ("number", "category", "free_text"):
+            yield (
+                f'task.schema: "{feature.name}" is a {feature.kind}, which has no private form, as one row '
+                "can decide how the others are read; give it as a number"
+            )
+    if (task.image_size or 0) > MAX_IMAGE_SIZE:
+        yield f"task.image_size: {task.image_size:,} is past the limit of {MAX_IMAGE_SIZE:,}"
+
+
+def declared_schema(task: TaskTerms, profile: Profile) -> Schema:
+    """The schema for a private member's profile, which holds only declarations and the shape of tensors."""
+    if task.pinned_schema:
+        return task.pinned_schema
+    if KINDS[task.kind].has_classes:
+        classes = tuple(sorted(task.classes or (), key=natural))
+        targets: dict[str, Any] = {"classes": classes, "class_counts": (0,) * len(classes)}
+        targets["positive_class"] = next((c for c in classes if fold(c) == fold(task.positive or "")), None)
+    else:
+        mean, scale = _scaling(*declared_ranges(task)[fold(task.label_columns[0])])
+        targets = {"target_mean": mean, "target_scale": scale}
+    inputs = PRIVATE_FORMS[profile.form](task, profile)
+    return Schema(kind=task.kind, label=task.label_columns[0], columns=task.columns, **inputs, **targets)
+
+
+def declared_ranges(task: TaskTerms) -> dict[str, tuple[float, float]]:
+    return {fold(name): bounds for name, bounds in task.ranges.items()}
+
+
+def _scaling(low: float, high: float) -> tuple[float, float]:
+    return (low + high) / 2, (high - low) / SPAN
+
+
+def _declared_table(task: TaskTerms, profile: Profile) -> dict[str, Any]:
+    """Every number has a flag for a missing cell, since whether any is missing would give a row away."""
+    ranges, features = declared_ranges(task), []
+    knots = tuple(np.linspace(-SPAN / 2, SPAN / 2, task.ramps + 1).tolist()) if task.ramps else ()
+    alone = all(view.kind == "free_text" for view in profile.columns.values())
+    for name in sorted(profile.columns, key=natural):
+        if name in ranges:
+            mean, scale = _scaling(*ranges[name])
+            features.append(
+                Feature(name=name, kind="number", mean=mean, scale=scale, flag_missing=True, knots=knots)
+            )
+        elif profile.columns[name].kind == "free_text":
+            features.append(text_feature(name, task, profile.encoder, len(task.classes or ()), alone))
+        else:
+            features.append(Feature(name=name, kind="category", categories=profile.columns[name].categories))
+    width = sum(feature.width for feature in features)
+    return {"features": tuple(features), "input_shape": (width,), "encoder": profile.encoder}
+
+
+def _declared_images(task: TaskTerms, profile: Profile) -> dict[str, Any]:
+    return {
+        "is_image": True,
+        "input_shape": (3, task.image_size, task.image_size),
+        "channel_means": (_PIXEL_MEAN,) * 3,
+        "channel_scales": (_PIXEL_SCALE,) * 3,
+    }
+
+
+def _declared_tensors(task: TaskTerms, profile: Profile) -> dict[str, Any]:
+    assert profile.tensors
+    return {"input_shape": profile.tensors.shape, "input_dtype": profile.tensors.dtype}
+
+
+PRIVATE_FORMS: Mapping[str, Callable[[TaskTerms, Profile], dict[str, Any]]] = {
+    "table": _declared_table,
+    "images": _declared_images,
+    "tensors": _declared_tensors,
+}
+"""The input forms whose rows are each prepared without a look at any other."""

@@ -1,0 +1,220 @@
+"""From plain keys to terms and each member's configuration, with every problem reported at once."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from alphatune.errors import InputError
+from alphatune.frozen import upgrade_advice
+from alphatune.market_file import consistency, defaults, parsing
+from alphatune.market_file.privacy import budget_problems
+from alphatune.mechanism import money
+from alphatune.mechanism.rules import RULES
+from alphatune.schema import Schema
+from alphatune.terms.keys import PrivacyTerms, Rules, Terms, without_retired_keys
+from alphatune.terms.member_config import SOURCES, MemberConfig
+from alphatune.terms.start import START_KEYS
+from alphatune.wording import suggestion
+
+Place = tuple[str | int, ...]
+
+
+def resolve(keys: Mapping[str, Any], folder: Path) -> tuple[Terms, dict[str, MemberConfig]]:
+    """Validate a market. Paths are relative to `folder`."""
+    problems: list[str] = []
+    tables = keys.get("members", {})
+    if not isinstance(tables, Mapping) or not all(isinstance(name, str) for name in tables):
+        raise InputError("members: give each member a table of its own, such as [members.cleveland]")
+    problems += consistency.roster_problems(list(tables))
+    stated = _with_pinned_schema(keys, folder, problems) | {"members": sorted(tables)}
+    terms = _salvage(stated, problems)
+    rules = _money_rules(terms.rules, stated.get("rules"), problems)
+    problems += consistency.problems(terms)
+    configs = {name: _config(name, tables[name], folder, rules, problems) for name in terms.members}
+    asks = {name: config.ask for name, config in configs.items() if config and Decimal(config.ask)}
+    problems += budget_problems(terms, configs)
+    problems += _ask_problems(asks, rules, "asks" in keys)
+    if problems:
+        raise InputError(*dict.fromkeys(problems))
+    return terms.model_copy(update={"rules": rules, "asks": asks}), {
+        name: config for name, config in configs.items() if config
+    }
+
+
+def parse_bid(name: str, amount: object, rules: Rules, key: str = "bid") -> str:
+    """The bid, or the member's amount under another `key`, in its one written form."""
+    try:
+        return money.format_units(money.parse(amount, rules.decimals), rules.decimals)
+    except ValueError as error:
+        raise InputError(f"members.{name}.{key}: {error}") from error
+
+
+def _ask_problems(asks: Mapping[str, str], rules: Rules, misplaced: bool) -> Iterator[str]:
+    if misplaced:
+        yield "asks: unknown key; give each ask in its member's table, such as members.south.ask"
+    for name in () if rules.rule.takes_asks else asks:
+        takers = " or ".join(f'"{known}"' for known, rule in RULES.items() if rule.takes_asks)
+        yield f"members.{name}.ask: this rule has no asks; set rules.payment = {takers}, or remove it"
+
+
+def _salvage(keys: dict[str, Any], problems: list[str]) -> Terms:
+    """Set each bad key aside and go on, so that one mistake does not hide the next."""
+    keys = without_retired_keys(_plain(keys))
+    for problem, (section, key) in consistency.unknown_names(keys).items():
+        problems.append(problem)
+        del keys[section][key]
+    if isinstance(rules := keys.get("rules"), dict):
+        rules.pop("reserve", None)
+    while True:
+        try:
+            return Terms.model_validate(defaults.with_defaults(keys))
+        except ValidationError as error:
+            if advice := upgrade_advice("the market", error):  # Its other keys may be of that release too.
+                raise InputError(advice) from error
+            problems += _explain(error, Terms, ())
+            if not any([_discard(keys, Terms, detail["loc"]) for detail in error.errors()]):  # noqa: C419
+                raise InputError(*problems) from error
+
+
+def _plain(value: Any, in_options: bool = False) -> Any:
+    """A deep copy. Decimals are for money, so a factory's options get ordinary floats."""
+    if isinstance(value, Mapping):
+        return {key: _plain(item, in_options or key == "model_options") for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item, in_options) for item in value]
+    return float(value) if in_options and isinstance(value, Decimal) else value
+
+
+def _section(kind: type[BaseModel], key: str | int) -> type[BaseModel] | None:
+    field = kind.model_fields.get(str(key))
+    inner = field.annotation if field else None
+    if inner == PrivacyTerms | None:
+        return PrivacyTerms
+    return inner if isinstance(inner, type) and issubclass(inner, BaseModel) else None
+
+
+def _discard(keys: dict[str, Any], kind: type[BaseModel], place: Place) -> bool:
+    first, *rest = place
+    section = _section(kind, first)
+    if section and rest and isinstance(keys.get(str(first)), dict):
+        return _discard(keys[str(first)], section, tuple(rest))
+    return keys.pop(str(first), keys) is not keys
+
+
+def _dotted_keys(kind: type[BaseModel]) -> Iterator[str]:
+    for key in (key for key in kind.model_fields if key != "asks"):
+        yield from {"pinned_schema": ["schema"], "start": START_KEYS}.get(key, [key])
+        if section := _section(kind, key):
+            yield from (f"{key}.{inner}" for inner in _dotted_keys(section))
+
+
+def _explain(error: ValidationError, kind: type[BaseModel], prefix: Place) -> Iterator[str]:
+    for detail in error.errors():
+        table, path = kind, list(prefix)
+        for part in detail["loc"]:
+            path.append(part)
+            if not (section := _section(table, part)):
+                break
+            table = section
+        yield f"{'.'.join(map(str, path))}: {_reason(detail, table, kind)}"
+
+
+def _reason(detail: ErrorDetails, table: type[BaseModel], root: type[BaseModel]) -> str:
+    if detail["type"] == "extra_forbidden":
+        key = str(detail["loc"][-1])
+        if homes := [dotted for dotted in _dotted_keys(root) if dotted.split(".")[-1] == key]:
+            return f"unknown key here; did you mean {' or '.join(homes)}?"
+        return f"unknown key; {suggestion(key, (k for k in _dotted_keys(table) if '.' not in k))}"
+    if detail["type"] == "missing":
+        return "is required"
+    if detail["type"] == "value_error":
+        return detail["msg"].removeprefix("Value error, ")
+    given = detail["input"]
+    expected = "should be a table" if detail["type"] == "model_type" else detail["msg"].removeprefix("Input ")
+    return f"{expected}, not {given!r}" if isinstance(given, str) else f"{expected}, not {given}"
+
+
+def _with_pinned_schema(keys: Mapping[str, Any], folder: Path, problems: list[str]) -> dict[str, Any]:
+    task = keys.get("task")
+    if not isinstance(task, Mapping) or "schema" not in task:
+        return dict(keys)
+    task = dict(task)
+    source = task.pop("schema")
+    try:
+        is_path = not isinstance(source, Schema)
+        task["pinned_schema"] = (
+            Schema.model_validate_json((folder / str(source)).read_bytes()) if is_path else source
+        )
+    except OSError as error:
+        problems.append(f"task.schema: cannot read {source}: {error.strerror}")
+    except ValidationError as error:
+        otherwise = f"{source} is not a schema.json as a run directory holds it"
+        problems.append(f"task.schema: {upgrade_advice(source, error) or otherwise}")
+    return dict(keys) | {"task": task}
+
+
+def _money_rules(rules: Rules, stated: object, problems: list[str]) -> Rules:
+    given = stated if isinstance(stated, Mapping) else {}
+    known = defaults.currency_decimals(rules.currency) is not None
+    if not known and "decimals" not in given:
+        problems.append(
+            f'rules.currency: "{rules.currency}" is not an ISO 4217 code such as "USD"; '
+            "for a unit of your own, also set rules.decimals"
+        )
+    reserve = 1
+    if "reserve" in given:
+        try:
+            reserve = money.parse(given["reserve"], rules.decimals)
+        except ValueError as error:
+            problems.append(f"rules.reserve: {error}")
+    elif rules.rule.needs_reserve:
+        problems.append(
+            f'rules.reserve: is required under the {rules.payment} rule, such as reserve = "100". It is the '
+            "price of influence: a lone bid of one reserve per member goes about halfway to full control"
+        )
+    if not reserve:
+        problems.append("rules.reserve: must be above zero, or influence is undefined when nobody bids")
+    currency = rules.currency.strip().upper() if known else rules.currency
+    return rules.model_copy(
+        update={"reserve": money.format_units(reserve, rules.decimals), "currency": currency}
+    )
+
+
+def _config(name: str, table: object, folder: Path, rules: Rules, problems: list[str]) -> MemberConfig | None:
+    keys = parsing.member_table(table)
+    for key in SOURCES:
+        if isinstance(source := keys.get(key), str | os.PathLike):
+            keys[key] = path = folder / os.path.expanduser(source)  # noqa: PTH111, which never raises
+            if not os.path.exists(path):  # noqa: PTH110, likewise
+                problems.append(f"members.{name}.{key}: there is no file {path}{_neighbour(path)}")
+        elif isinstance(source, int | Decimal | float | dict) or _is_list_of_paths(source):
+            problems.append(f"members.{name}.{key}: should be the path of one file or folder, not {source}")
+    for key in ("bid", "ask"):
+        try:
+            keys[key] = parse_bid(name, keys.get(key, 0), rules, key)
+        except InputError as error:
+            problems += error.problems
+            keys[key] = "0"
+    try:
+        return MemberConfig.model_validate(keys)
+    except ValidationError as error:
+        problems += _explain(error, MemberConfig, ("members", name))
+        return None
+
+
+def _is_list_of_paths(source: object) -> bool:
+    return isinstance(source, list) and all(isinstance(item, str) for item in source)
+
+
+def _neighbour(path: Path) -> str:
+    try:
+        names: Sequence[str] = [entry.name for entry in path.parent.iterdir()]
+    except (OSError, ValueError):
+        return ""
+    hint = suggestion(path.name, names)
+    return f"; {hint}" if hint.endswith("?") else ""

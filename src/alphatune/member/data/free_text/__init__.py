@@ -1,1 +1,0 @@
-"""Columns of free text, which become inputs as hashed words or through a frozen encoder."""

@@ -1,1 +1,0 @@
-"""Causal language models with PEFT adapters: the frozen base, the network around it, and its gradients."""

@@ -1,1 +1,0 @@
-"""The network, local training and scoring. This and `member.data` are all that needs PyTorch."""

@@ -1,0 +1,59 @@
+"""The tuning methods: steering one model, and halving among many."""
+
+from collections.abc import Iterator
+
+from alphatune.mechanism import halving
+from alphatune.methods.workload import TuningMethod, Workload
+from alphatune.terms import Terms
+from alphatune.wording import counted, listing, suggestion
+
+
+class Steering(TuningMethod):
+    needs_gradient = True
+    stops_early = True
+
+    def problems(self, terms: Terms) -> Iterator[str]:
+        if ":" in terms.tuning.metric:
+            yield (
+                "tuning.metric: steering needs a gradient, and a custom metric has none; give it as "
+                'task.loss if it is differentiable, or set tuning.method = "halving"'
+            )
+        if terms.tuning.weights:
+            yield 'tuning.weights: only halving chooses among listed weights; set tuning.method = "halving"'
+
+    def workload(self, terms: Terms) -> Workload:
+        requests = {"train": 1, "evaluate": 1 + terms.training.early_stopping}
+        return Workload("learns the weights on one model", 1, lambda _: requests, gradients=True)
+
+
+class Halving(TuningMethod):
+    def problems(self, terms: Terms) -> Iterator[str]:
+        tuning = terms.tuning
+        for place, weights in enumerate(tuning.weights or (), start=1):
+            for name in sorted(weights.keys() - set(terms.members)):
+                yield f'tuning.weights: candidate {place} names "{name}"; {suggestion(name, terms.members)}'
+            if not sum(weights.values()):
+                yield f"tuning.weights: candidate {place} gives nobody any weight"
+        cuts = tuning.eliminate_after or ()
+        if list(cuts) != sorted(set(cuts)):
+            yield f"tuning.eliminate_after: {list(cuts)} must be rising"
+        try:
+            self.workload(terms)
+        except ValueError as error:
+            yield (
+                f"rounds: halving cannot narrow {self._candidates(terms)} candidates at rate "
+                f"{tuning.rate}, as {error}; raise rounds or tuning.rate, or set tuning.eliminate_after"
+            )
+
+    def workload(self, terms: Terms) -> Workload:
+        tuning, count = terms.tuning, self._candidates(terms)
+        survivors = halving.schedule(count, tuning.rate, terms.rounds, tuning.eliminate_after)
+        cuts = [f"{kept} after round {t}" for t, kept in survivors.items()]
+        description = counted(count, "candidate") + (f", then {listing(cuts)}" if cuts else "")
+        return Workload(
+            description, count, lambda _: {"train": count, "evaluate": count}, survivors=survivors
+        )
+
+    def _candidates(self, terms: Terms) -> int:
+        listed = terms.tuning.weights
+        return len(listed) if listed else max(terms.tuning.candidates, len(terms.members) + 2)

@@ -1,0 +1,252 @@
+"""`init`: a commented market file, proposed from a look at the members' files."""
+
+import hashlib
+import logging
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal
+
+from alphatune.errors import InputError
+from alphatune.inputs.table.features import text_columns, text_problems
+from alphatune.market_file.consistency import roster_problems, target_problems
+from alphatune.proposal import draft
+from alphatune.proposal.draft import USUAL_BASE_MODEL, Proposal, ProposedStart, model_from
+from alphatune.schema import Profile, Schema, fold
+from alphatune.tasks import KINDS
+from alphatune.terms import MemberConfig, TaskTerms
+from alphatune.terms.keys import MAX_MEMBERS
+from alphatune.terms.values import choices_in_place_of
+
+_REASONS = {"identifier": "names or record numbers", "text": "free text or rare values", "empty": "empty"}
+
+_DRAFT = "# A draft with problems, which `alphatune check` lists. `init` replaces it until it is edited: {}\n"
+
+
+def init(
+    files: Iterable[str | os.PathLike[str]],
+    label: str | Sequence[str] = "label",
+    out: str | os.PathLike[str] = Path("market.toml"),
+    *,
+    kind: str | None = None,
+    event: str | None = None,
+    weight: str | None = None,
+    columns: Sequence[str] | None = None,
+    classes: Mapping[str, Sequence[object]] | None = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    sheet: str | None = None,
+    epsilon: float | None = None,
+    text: str | Sequence[str] | None = None,
+    encoder: str | os.PathLike[str] | None = None,
+    base_model: str | os.PathLike[str] | None = None,
+    start_from: str | os.PathLike[str] | None = None,
+) -> Path:
+    """Write a market with a member for each file, and see that they can agree a schema.
+
+    If they cannot, the file is still written, as a draft in which to follow the advice of the `InputError`.
+    With `epsilon` the market is private, and its declarations are proposed too. Without `text`, the
+    columns that hold sentences are proposed as text. `encoder` is the hub name or folder of a model for them.
+    Files of text alone get a language model, as do any with `base_model`, which names the one to adapt.
+    `start_from` is a run directory or a model file to continue from, whose task is then the proposal.
+    """
+    out, members = Path(out), _name_members([Path(file) for file in files])
+    if os.path.lexists(out) and not _is_unedited_draft(out):
+        raise InputError(f"{out}: it exists already. Remove it, or choose another name.")
+    if absent := [path for path in members.values() if not os.path.lexists(path)]:
+        raise InputError(*(f"{path}: there is no such file or folder. Check the path." for path in absent))
+    if kind and kind not in KINDS:
+        raise InputError(f"kind: {choices_in_place_of(kind, KINDS)}")
+    how = {"encoding": encoding, "delimiter": delimiter, "decimal": decimal, "sheet": sheet}
+    given = {"label": label, "columns": columns or None, "classes": classes, "event": event, "weight": weight}
+    kind = kind or ("survival" if event else "language" if base_model else None)
+    sources: dict[str, Any] = dict(members)
+    if not (kind or classes or encoder or start_from) and label == "label":
+        sources |= (labelled := _first_if_labelled(members, columns, how))
+        kind = "language" if not labelled and _holds_text_alone(members, columns, how) else None
+    given |= {"base_model": model_from(out, base_model)} if base_model else {}
+    given |= {"kind": kind} if kind else {}
+    given |= {"text": text or (), "encoder": model_from(out, encoder) if encoder else None}
+    start = ProposedStart.read(Path(start_from)) if start_from else None
+    proposal = Proposal(TaskTerms.model_validate(start.keys(given) if start else given), members, how, start)
+    proposal.privacy = None if epsilon is None else draft.proposed_budget(epsilon)
+    try:
+        if "base_model" in KINDS[proposal.task.kind].own_keys:
+            _examine_texts(proposal, out.absolute().parent)
+        else:
+            keep_kind, find_text = bool(kind or classes or start), text is None and not start
+            _examine(proposal, sources, out.absolute().parent, keep_kind, find_text)
+    except InputError as error:
+        written = proposal.text(out)
+        _write(out, _draft_line(written) + written)
+        advice = f"{out} was written as a draft. Mend it or the data, and then `alphatune check` it."
+        raise InputError(*error.problems, advice) from None
+    _write(out, proposal.text(out))
+    if proposal.privacy and not start:
+        logging.getLogger("alphatune").warning("%s: %s", out, draft.PRIVATE_CAUTION)
+    if proposal.unlabelled:
+        logging.getLogger("alphatune").warning(
+            "%s leaves out the rows with no label: %s.", out, f"{proposal.unlabelled:,}"
+        )
+    return out
+
+
+def _examine(
+    proposal: Proposal, sources: Mapping[str, Any], folder: Path, keep_kind: bool, find_text: bool
+) -> None:
+    """Fill in the proposal step by step, so that a draft keeps what was found before a problem."""
+    from alphatune.data.table import Reading
+    from alphatune.proposal.survey import survey
+
+    task = proposal.task
+    covered = {fold(word) for name, words in (task.classes or {}).items() for word in (name, *words)}
+    how: dict[str, Any] = dict(proposal.reading)
+    first, *others = task.label_columns
+    reading = Reading(first, task.columns, other_labels=tuple(others), **how)
+    found = survey(sources, reading, text_columns(task))
+    kind = task.kind if keep_kind else "survival" if found.event else found.kind
+    usual_event = KINDS[kind].defaults.always.get("task", {}).get("event")
+    proposal.ignored = {found.titles[name]: reason for name, reason in found.uneven.items()}
+    proposal.unsigned = found.unsigned
+    proposal.group = next((found.titles[name] for name in found.repeating), None)
+    proposal.unlabelled = sum(rows for word, rows in found.unlabelled.items() if word not in covered)
+    proposal.task = task.model_copy(
+        update={
+            "kind": kind,
+            "event": task.event or (usual_event and (found.event or usual_event)),
+            "categorical": tuple(found.titles[name] for name in found.coded if not proposal.start),
+            "text": tuple(found.titles[name] for name in found.prose) if find_text else task.text,
+            "ignore": tuple(proposal.ignored),
+            "missing_labels": "skip" if proposal.unlabelled else "refuse",
+        }
+    )
+    if problems := [*target_problems(proposal.task), *text_problems(proposal.task)]:
+        raise InputError(*problems)
+    configs = {name: MemberConfig(data=table, **how) for name, table in found.tables.items()}
+    profiles, proposal.schema = _rehearse(configs, proposal.task, folder)
+    proposal.ignored |= {
+        found.titles[name]: why for name, why in _left_out(profiles, proposal.schema, proposal.task).items()
+    }
+    if proposal.privacy:
+        unfit = draft.propose_declarations(proposal.schema).left_out
+        proposal.ignored |= {found.titles[name]: "no private form; give it as a number" for name in unfit}
+
+
+def _first_if_labelled(
+    members: Mapping[str, Path], columns: Sequence[str] | None, how: dict[str, Any]
+) -> dict[str, Any]:
+    """The first member's table by its name, if it has a column "label". It then stands for the file."""
+    from alphatune.data.table import Reading
+    from alphatune.proposal.survey import labelled_table
+
+    name = next(iter(members))
+    with suppress(InputError):
+        return {
+            name: labelled_table(name, members[name], Reading("label", tuple(columns or ()) or None, **how))
+        }
+    return {}
+
+
+def _holds_text_alone(
+    members: Mapping[str, Path], columns: Sequence[str] | None, how: dict[str, Any]
+) -> bool:
+    from alphatune.data.table import Reading
+    from alphatune.proposal.survey import holds_text_alone
+
+    return holds_text_alone(members, Reading("text", tuple(columns or ()) or None, **how))
+
+
+def _examine_texts(proposal: Proposal, folder: Path) -> None:
+    """Propose a language model. A base that the user has not chosen is not downloaded to try it."""
+    from alphatune.data.table import Reading
+    from alphatune.proposal.survey import text_and_others
+
+    given = proposal.task
+    proposal.task = task = given.model_copy(update={"base_model": given.base_model or USUAL_BASE_MODEL})
+    if proposal.privacy:
+        proposal.privacy = None
+        raise InputError("--epsilon: a language model has no private form, so this market is not private.")
+    if problems := list(target_problems(task)):
+        raise InputError(*problems)
+    how: dict[str, Any] = dict(proposal.reading)
+    reading = Reading(task.label_columns[0], task.columns, **how)
+    text, others = text_and_others(proposal.members, reading, is_named=bool(task.text))
+    proposal.ignored = {title: "not the text" for title in others if fold(title) != fold(task.weight or "")}
+    proposal.task = task.model_copy(update={"text": (text,), "missing_labels": "skip"})
+    if given.base_model:
+        configs = {name: MemberConfig(data=path, **how) for name, path in proposal.members.items()}
+        proposal.schema = _rehearse(configs, proposal.task, folder)[1]
+
+
+def _name_members(paths: list[Path]) -> dict[str, Path]:
+    """Name each member after its file, else after its folder, else after both."""
+    if len({os.path.realpath(path) for path in paths}) < len(paths):
+        raise InputError("A file is listed twice. Give each member's file once.")
+    whole = [Path(os.path.normpath(path.absolute())) for path in paths]
+    namings = (
+        [path.name if path.is_dir() else _stem(path) for path in whole],
+        [path.parent.name for path in whole],
+        [f"{path.parent.name}-{path.name}" for path in whole],
+    )
+    numbered = [f"member-{number}" for number in range(1, len(paths) + 1)]
+    for names in (*namings, numbered):
+        if len(set(names)) == len(names) and not any(roster_problems(names)):
+            return dict(zip(names, paths, strict=True))
+    raise InputError(
+        f"A market needs a file for each of 2 to {MAX_MEMBERS} members, not {len(paths)}. "
+        "`alphatune split` divides one data set among several."
+    )
+
+
+def _stem(path: Path) -> str:
+    """The file's name without its suffix, or without both if it is compressed."""
+    from alphatune.data.readers.archives import OPENERS
+
+    return Path(path.stem).stem if path.suffix.lower() in OPENERS else path.stem
+
+
+def _rehearse(
+    configs: Mapping[str, MemberConfig], task: TaskTerms, folder: Path
+) -> tuple[dict[str, Profile], Schema]:
+    from alphatune.coordinator.agreement import agree
+    from alphatune.problems import each
+    from alphatune.rows.member_data import open_data
+
+    opened = each(lambda name: open_data(name, configs[name], task, seed=0, folder=folder).profile, configs)
+    profiles = dict(zip(configs, opened, strict=True))
+    return profiles, agree(profiles, task).schema
+
+
+def _left_out(profiles: Mapping[str, Profile], schema: Schema, task: TaskTerms) -> dict[str, str]:
+    used = {feature.name for feature in schema.features}
+    reasons: dict[str, str] = {}
+    for profile in profiles.values():
+        for name, view in profile.columns.items():
+            if name not in used and task.start:
+                reasons[name] = "the earlier model has no input for it"
+            elif name not in used:
+                reasons[name] = view.reason or _REASONS.get(view.kind) or reasons.get(name, _REASONS["text"])
+    return reasons
+
+
+def _draft_line(text: str) -> str:
+    return _DRAFT.format(hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8])
+
+
+def _is_unedited_draft(out: Path) -> bool:
+    if out.is_symlink() or not out.is_file():
+        return False
+    first, _, rest = out.read_bytes().decode(errors="replace").partition("\n")
+    return f"{first}\n" == _draft_line(rest)
+
+
+def _write(out: Path, text: str) -> None:
+    try:
+        content = text.encode()
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with out.open("wb" if _is_unedited_draft(out) else "xb") as file:
+            file.write(content)
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"{out}: it cannot be written ({error}).") from None

@@ -1,0 +1,184 @@
+"""A first look at members' files, to propose a task for them."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from alphatune.data.cells import MISSING, Cells, read_cells
+from alphatune.data.columns import Column
+from alphatune.data.identifiers import names_subject
+from alphatune.data.readers import read_source
+from alphatune.data.table import Reading, Table
+from alphatune.errors import InputError
+from alphatune.inputs.reading import form_of, reader_for
+from alphatune.inputs.table.text import is_prose
+from alphatune.problems import each
+from alphatune.schema import NO, YES, fold
+from alphatune.tasks.classification.labels import NO_LABEL
+from alphatune.tasks.survival.labels import CENSORED, SEEN
+from alphatune.wording import listed, quoted
+
+FEW = 20
+"""A label or a column of codes with at most this many values is taken for classes."""
+
+_TIME_WORDS = {"t", "time", "futime", "days", "weeks", "months", "years", "duration", "survival", "tenure"}
+_EVENT_WORDS = {"e", "event", "status", "died", "dead", "death", "deceased", "observed", "churn", "churned"}
+
+
+@dataclass(frozen=True)
+class Survey:
+    kind: str
+    titles: dict[str, str]
+    uneven: dict[str, str]
+    """Columns that cannot be used as they stand, with the reason."""
+    coded: tuple[str, ...]
+    """Columns of codes, some of them numbers and some not."""
+    repeating: tuple[str, ...]
+    """Identifiers that recur, and so may name a group. Those that name people come first."""
+    unlabelled: dict[str, int]
+    """How many rows have each word that stands for no label."""
+    event: str | None
+    """The column that seems to say whether an event was seen, if the label is a time."""
+    prose: tuple[str, ...]
+    """Columns that seem to hold free text."""
+    unsigned: frozenset[str]
+    """Columns and labels that hold no negative number."""
+    tables: dict[str, Table]
+    """By member. They can stand for the files, which then need not be read again."""
+
+
+def survey(files: Mapping[str, Path | Table], reading: Reading, text: Collection[str] = ()) -> Survey:
+    """The columns in `text` are known to hold free text, and are not examined."""
+    tables = each(lambda name: labelled_table(name, files[name], reading), files)
+    is_table = all(reader_for(form_of(table)).reads_cells for table in tables)
+    titles = {name: title for table in reversed(tables) for name, title in table.titles.items()}
+    labels = [fold(label) for label in reading.labels]
+    shared = [name for name in titles if name not in labels and all(name in table.titles for table in tables)]
+    examined = [name for name in shared if is_table and name not in text]
+    cells = read_cells(tables, [*labels, *examined], reading.decimal)
+    columns = [Column(name, cells[name], tables) for name in cells if name not in labels]
+    mixed = [column for column in columns if _is_mixed(column)]
+    coded = [column.name for column in mixed if len(column.cells.categories()[1]) <= FEW]
+    coded += [column.name for column in columns if column.name not in coded and _is_coded(column)]
+    uneven = {name: "not in every file" for name in titles if is_table and name not in (*cells, *text)}
+    uneven |= {column.name: "mixes numbers and words" for column in mixed if column.name not in coded}
+    repeating = [column.name for column in columns if _is_repeating_identifier(column)]
+    repeating.sort(key=lambda name: not names_subject(titles[name]))
+    unlabelled: Counter[str] = Counter()
+    for label in (cells[name] for name in labels):
+        blanks = {word: code for code, word in enumerate(label.words) if word in NO_LABEL}
+        unlabelled.update({word: int((label.codes == code).sum()) for word, code in blanks.items()})
+    event = event_among({titles[column.name]: column.cells for column in columns})
+    event = event if len(labels) == 1 and is_time(titles[labels[0]], cells[labels[0]]) else None
+    kind = kind_of([cells[name] for name in labels], is_table)
+    prose = tuple(column.name for column in columns if is_prose(column))
+    return Survey(
+        kind,
+        titles,
+        uneven,
+        tuple(coded),
+        tuple(repeating),
+        unlabelled,
+        event,
+        prose,
+        frozenset(name for name in cells if not (cells[name].numbers < 0).any()),
+        dict(zip(files, tables, strict=True)),
+    )
+
+
+def labelled_table(name: str, source: Path | Table, reading: Reading) -> Table:
+    table = read_source(source, reading, f"member {name}")
+    if absent := [label for label in reading.labels if fold(label) not in table.titles]:
+        remedy = "Check the label, or give the names of the columns if there is no header."
+        raise InputError(table.lacks(absent[0], "the label", remedy))
+    return table
+
+
+def _is_mixed(column: Column) -> bool:
+    """A few words among numbers are mistakes, which the owner should see and not have hidden."""
+    return bool(column.kind() == "number" and column.cells.worded.mean() > 0.05)
+
+
+def _is_coded(column: Column) -> bool:
+    """Whether the words among the numbers are codes such as V12 or E849.0, and not mistakes such as 12kg."""
+    words = set(column.cells.words) - MISSING
+    is_code = [re.fullmatch(r"[a-z]{1,3}-?[0-9][0-9a-z.]*", word) for word in words]
+    return column.kind() == "number" and all(is_code) and column.cells.worded.sum() > 1
+
+
+def _is_repeating_identifier(column: Column) -> bool:
+    if column.kind() != "identifier" or column.cells.missing.any():
+        return False
+    codes, values = column.cells.categories()
+    return FEW <= len(values) <= len(codes) * 0.8
+
+
+def kind_of(labels: Sequence[Cells], is_table: bool) -> str:
+    if len(labels) > 1:
+        return "multilabel" if all(_values(label) <= YES | NO for label in labels) else "regression"
+    (label,) = labels
+    numbers = label.numbers[~np.isnan(label.numbers)]
+    distinct = np.unique(numbers)
+    is_code = not (distinct % 1).any() and (not is_table or len(distinct) <= min(FEW, len(numbers) / 2))
+    return "classification" if label.worded.sum() > len(numbers) or is_code else "regression"
+
+
+def is_time(title: str, cells: Cells) -> bool:
+    """Whether a column is named as a length of time, and could be one."""
+    return bool(_words(title) & _TIME_WORDS) and not cells.worded.any() and not (cells.numbers < 0).any()
+
+
+def event_among(columns: Mapping[str, Cells]) -> str | None:
+    """The title of the one column that is named as an event, and holds only seen and censored."""
+    found = [
+        title
+        for title, cells in columns.items()
+        if _words(title) & _EVENT_WORDS and (values := _values(cells)) & SEEN and values <= SEEN | CENSORED
+    ]
+    return found[0] if len(found) == 1 else None
+
+
+def _words(title: str) -> set[str]:
+    return {word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", title)}
+
+
+def _values(cells: Cells) -> set[str]:
+    return set(cells.categories()[1]) - MISSING
+
+
+def holds_text_alone(files: Mapping[str, Path], reading: Reading) -> bool:
+    """Whether the files have one column, of sentences. Beside any other, a label may have been forgotten."""
+    with suppress(InputError):
+        first = _text_tables(dict(list(files.items())[:1]), reading)
+        return len(first[0].titles) == 1 and bool(_prose(first))
+    return False
+
+
+def text_and_others(files: Mapping[str, Path], reading: Reading, is_named: bool) -> tuple[str, list[str]]:
+    """The title of the text's column, and those of the others. `reading.label` is the name to look for."""
+    tables, name = _text_tables(files, reading), fold(reading.label)
+    titles = {name: title for table in reversed(tables) for name, title in table.titles.items()}
+    if not is_named and name not in titles:
+        if len(found := _prose(tables)) != 1:
+            columns = listed(map(quoted, titles.values()), 12)
+            raise InputError(f"It is not clear which of {columns} is the text. Name it with --text.")
+        name = found[0]
+    if lacking := [table for table in tables if name not in table.titles]:
+        raise InputError(*(table.lacks(name, "the text") for table in lacking))
+    return titles.pop(name), list(titles.values())
+
+
+def _text_tables(files: Mapping[str, Path], reading: Reading) -> list[Table]:
+    how = replace(reading, features=(reading.label,), by_line=True)
+    return each(lambda name: read_source(files[name], how, f"member {name}"), files)
+
+
+def _prose(tables: list[Table]) -> list[str]:
+    shared = [name for name in tables[0].titles if all(name in table.titles for table in tables)]
+    cells = read_cells(tables, shared, ".")
+    return [name for name in shared if is_prose(Column(name, cells[name], tables))]

@@ -1,0 +1,111 @@
+"""Who owes whom once a market has settled, and the files from which that is booked."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal
+from itertools import chain
+from typing import NamedTuple
+
+from alphatune.mechanism import money
+from alphatune.records import files
+from alphatune.records.entries import Cleared
+from alphatune.records.state import LedgerState
+from alphatune.records.summary import Summary
+
+_Flow = tuple[str, str, Decimal]
+
+
+class Due(NamedTuple):
+    reference: str
+    payer: str
+    payee: str
+    amount: Decimal
+
+
+@money.exactly()
+def netted(state: LedgerState) -> list[Due]:
+    """At most one payment for each pair of members. Its reference starts with the ledger's final hash."""
+    cleared = state.cleared
+    flows = sorted(_through_pot(cleared.payments) if cleared.transfers is None else _net(cleared))
+    prefix = f"AT-{state.head.digest[:8].upper()}"
+    return [Due(f"{prefix}-{number:03}", *flow) for number, flow in enumerate(flows, start=1)]
+
+
+@money.exactly()
+def spent_and_earned(state: LedgerState) -> dict[str, tuple[Decimal, Decimal]]:
+    """The two sides of each member's payment. Under a rule with one pot, the whole bid is spent."""
+    bids = {name: Decimal(bid) for name, bid in state.written_bids.items()}
+    spent = bids if state.cleared.transfers is None else {name: 0 * bid for name, bid in bids.items()}
+    for payer, paid in (state.cleared.transfers or {}).items():
+        spent[payer] += sum(map(Decimal, paid.values()))
+    return {name: (out, out - Decimal(state.payments[name])) for name, out in spent.items()}
+
+
+def transferred(cleared: Cleared, payer: str, payee: str) -> Decimal:
+    """What one member pays another before netting."""
+    return Decimal((cleared.transfers or {}).get(payer, {}).get(payee, 0))
+
+
+def transfers(cleared: Cleared) -> Iterator[_Flow]:
+    """Each payer, payee and amount before netting. A rule with one pot has none."""
+    for payer, paid in (cleared.transfers or {}).items():
+        yield from ((payer, payee, Decimal(amount)) for payee, amount in paid.items())
+
+
+def _net(cleared: Cleared) -> Iterator[_Flow]:
+    for payer, payee, amount in transfers(cleared):
+        if (left := amount - transferred(cleared, payee, payer)) > 0:
+            yield payer, payee, left
+
+
+def _through_pot(payments: Mapping[str, str]) -> Iterator[_Flow]:
+    """A pot has no bank account, so those who owe it pay those whom it owes, both in the order of names."""
+    left = {name: Decimal(payment) for name, payment in payments.items()}
+    payees = [name for name in reversed(left) if left[name] < 0]
+    for payer in left:
+        while left[payer] > 0:
+            amount = min(left[payer], -left[payees[-1]])
+            yield payer, payees[-1], amount
+            left[payer] -= amount
+            left[payees[-1]] += amount
+            if not left[payees[-1]]:
+                payees.pop()
+
+
+def payment_files(state: LedgerState, summary: Summary) -> dict[str, bytes]:
+    """The payment files, by name. A trial has none."""
+    if state.is_trial:
+        return {}
+    currency, time = summary.currency, state.settled and state.settled.time
+    members = [
+        (name, summary.bids[name], earned, summary.payments[name], currency, spent)
+        for name, (spent, earned) in spent_and_earned(state).items()
+    ]
+    about = currency, state.terms.name, time.isoformat() if time else None
+    dues = (due + about for due in netted(state))
+    tables: dict[str, Iterable[Sequence[object]]] = {
+        files.PAYMENTS: [("member", "bid", "received", "payment", "currency", "spent"), *members],
+        files.NETTED: chain(
+            [("reference", "payer", "payee", "amount", "currency", "market", "settled")], dues
+        ),
+    }
+    if state.cleared.transfers is not None:
+        pairs = ((*transfer, currency) for transfer in transfers(state.cleared))
+        tables[files.TRANSFERS] = chain([("payer", "payee", "amount", "currency")], pairs)
+    return {name: spreadsheet(rows) for name, rows in tables.items()}
+
+
+def spreadsheet(rows: Iterable[Sequence[object]]) -> bytes:
+    """CSV in which no text can run as a formula."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in rows)
+    # Excel reads UTF-8 only after a byte-order mark, which ASCII does not need and programs trip over.
+    return text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig")
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, Decimal):
+        return f"{value:f}"
+    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@", "'"))
+    return f"'{value}" if is_formula else value

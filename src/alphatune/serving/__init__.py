@@ -1,0 +1,1 @@
+"""Finished models in use: finding one, predicting with it, and exporting it."""

@@ -1,0 +1,191 @@
+"""A model as an ONNX graph that takes raw inputs and gives the columns of `predict`. It needs an extra."""
+
+import io
+import logging
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stderr
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from alphatune.errors import InputError
+from alphatune.inputs.graph import INSTEAD, OPSET, Graph, Sample, Value, graph_for
+from alphatune.learners.network.network import Network
+from alphatune.records.model_card import ModelCard
+from alphatune.schema import Schema
+from alphatune.serving import prediction
+from alphatune.tasks.scores import Thresholds, scores_for
+from alphatune.tasks.thresholds import applies_to
+from alphatune.wording import gist, quoted
+
+_TOLERANCE = 1e-3
+"""How far a value may be from `predict`'s, as a share of its column's largest. Rounding stays far below."""
+
+
+class Predictor(nn.Module):
+    """From prepared inputs to each row's count of outputs that are not finite, and then the columns."""
+
+    def __init__(self, network: Network, schema: Schema, thresholds: Thresholds) -> None:
+        super().__init__()
+        self.module = network.module
+        self._network, self._schema, self._thresholds = network, schema, thresholds
+
+    def forward(self, inputs: Tensor) -> tuple[Tensor, ...]:
+        outputs = self._network.forward(inputs)
+        broken = (~(outputs.abs() <= torch.finfo(outputs.dtype).max)).flatten(1).long().sum(dim=1)
+        return broken, *self._columns(outputs).values()
+
+    @torch.no_grad()
+    def columns(self, inputs: Tensor) -> dict[str, Tensor]:
+        """The columns of `predict`, except that a class is given by its index."""
+        return self._columns(self._network.forward(inputs))
+
+    def _columns(self, outputs: Tensor) -> dict[str, Tensor]:
+        kind, signature = scores_for(self._schema.kind), self._network.signature
+        if signature.any_shape:
+            return kind.values(signature.from_logits(outputs), self._schema)
+        outputs = outputs.double()
+        return _decisions(outputs, self._schema, self._thresholds) | kind.values(outputs, self._schema)
+
+
+def _decisions(outputs: Tensor, schema: Schema, thresholds: Thresholds) -> dict[str, Tensor]:
+    if schema.positive is not None and thresholds:
+        is_flagged = outputs.softmax(dim=1)[:, schema.positive] >= outputs.new_tensor(thresholds[0])
+        return {"prediction": (is_flagged if schema.positive else ~is_flagged).long()}
+    if schema.classes:
+        return {"prediction": outputs.argmax(dim=1)}
+    if not applies_to(schema):
+        return {}
+    flags = (outputs.sigmoid() >= outputs.new_tensor(thresholds or 0.5)).long()
+    return {f"prediction_{label.name}": flags[:, i] for i, label in enumerate(schema.labels)}
+
+
+def trace(predictor: Predictor, inputs: Tensor) -> onnx.ModelProto:
+    """The predictor for any number of rows. Its names start with "network/", apart from any column's."""
+    try:
+        with torch.no_grad():
+            program = torch.onnx.export(
+                predictor.eval(),
+                (inputs,),
+                dynamo=True,
+                opset_version=OPSET,
+                dynamic_shapes=({0: torch.export.Dim.DYNAMIC},),
+                verbose=False,
+            )
+    except Exception as error:
+        raise InputError(
+            f"torch cannot write this model as ONNX ({gist(error.__cause__ or error)}). Its `forward` must "
+            f"not branch on the values or the number of its rows, nor leave torch. {INSTEAD}"
+        ) from error
+    assert program
+    model: onnx.ModelProto = program.model_proto
+    for node in model.graph.node:  # The exporter's notes hold the paths and source lines of this machine.
+        del node.metadata_props[:]
+    return onnx.compose.add_prefix(model, "network/", rename_functions=False, inplace=True)
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """The exporter warns of its internals, and `predict` of made-up rows. The graph is checked anyway."""
+    before = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        logging.disable(before)
+
+
+def require_exportable(schema: Schema) -> None:
+    """Refuse inputs that no graph can prepare, before anything heavy is loaded for them."""
+    graph_for(schema.form).prepare(Graph(), schema, {})
+
+
+@quiet()
+def export(
+    network: Network, card: ModelCard, thresholds: Thresholds, titles: Mapping[str, str]
+) -> onnx.ModelProto:
+    if sum(t.nbytes for t in (*network.module.parameters(), *network.module.buffers())) >= 2**31:
+        raise InputError(f"an ONNX file holds at most 2 GB, and this model is larger. {INSTEAD}")
+    schema = card.data_schema
+    form = graph_for(schema.form)
+    sample, predictor = form.sample(schema), Predictor(network, schema, thresholds)
+    expected = prediction.predict(network, card, sample.data, thresholds)
+    inputs = prediction.prepared(schema, sample.data).take(slice(None))
+    columns, model = predictor.columns(inputs), trace(predictor, inputs)
+    graph = Graph(columns)
+    graph.name(graph.checked(form.prepare(graph, schema, titles))[0], model.graph.input[0].name)
+    graph.proto.node.extend(model.graph.node)
+    graph.proto.initializer.extend(model.graph.initializer)
+    broken, *values = (Value(graph, output.name) for output in model.graph.output)
+    graph.refuse(broken > 0, "the model gives no finite output for a row; check its values")
+    _add_outputs(graph, columns, graph.checked(*values), _classes(card))
+    model.graph.CopyFrom(graph.proto)
+    model.producer_name, model.producer_version = "alphatune", ""
+    model.doc_string = "\n".join(form.notes(schema))
+    _require_agreement(model, sample, expected)
+    return model
+
+
+def type_of(value: onnx.ValueInfoProto) -> str:
+    """The type and shape of one of a graph's inputs, such as `double[rows]`."""
+    tensor = value.type.tensor_type
+    sizes = ", ".join(size.dim_param or str(size.dim_value) for size in tensor.shape.dim)
+    return f"{onnx.TensorProto.DataType.Name(tensor.elem_type).lower()}[{sizes}]"
+
+
+def _add_outputs(
+    graph: Graph, columns: Mapping[str, Tensor], values: list[Value], classes: NDArray[Any]
+) -> None:
+    for (name, column), value in zip(columns.items(), values, strict=True):
+        if len(classes) and name == "prediction":
+            graph.output(name, graph.apply("Gather", classes, value), classes.dtype, ())
+        else:
+            graph.output(name, value, column.numpy().dtype, column.shape[1:])
+
+
+def _classes(card: ModelCard) -> NDArray[Any]:
+    """The classes with the type that `predict` gives them."""
+    classes = card.data_schema.classes
+    typed = prediction.typed_classes(classes).values() if card.types_classes else classes
+    return pd.Series(list(typed)).to_numpy()
+
+
+def _require_agreement(model: onnx.ModelProto, sample: Sample, expected: pd.DataFrame) -> None:
+    """The network was traced on all the sample's rows, so that fewer show whether it takes any number."""
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = 4, 1
+    names = [each.name for each in model.graph.input]
+    try:
+        session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+        runs = [
+            session.run(
+                list(expected), {n: each[:rows] for n, each in zip(names, sample.inputs, strict=True)}
+            )
+            for rows in (len(expected), 2, 1)
+        ]
+    except Exception as error:  # Each of the runtime's errors has a class of its own.
+        raise InputError(f"ONNX Runtime cannot run this model ({gist(error)}). {INSTEAD}") from error
+    for outputs in runs:
+        for name, found in zip(expected, outputs, strict=True):
+            if not _agree(found, np.array(expected[name].tolist())):
+                raise InputError(
+                    f"as ONNX, this model gives another {quoted(name)} than `predict` does, so nothing was "
+                    "written. Its `forward` must not be random, nor let one row's output depend on the other "
+                    f"rows. {INSTEAD}"
+                )
+
+
+def _agree(found: NDArray[Any], expected: NDArray[Any]) -> bool:
+    wanted = expected[: len(found)]
+    if found.shape != wanted.shape or found.dtype.kind != "f":
+        return bool(found.tolist() == wanted.tolist())
+    return bool(np.allclose(found, wanted, rtol=0, atol=_TOLERANCE * np.abs(expected).max() + 1e-6))

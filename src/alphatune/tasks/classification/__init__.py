@@ -1,0 +1,150 @@
+"""Classification, in which each row has one of several classes.
+
+Agreeing the classes must tell members with different classes from members with different spellings.
+"""
+
+import itertools
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Set
+from typing import Any
+
+from alphatune.problems import Problems
+from alphatune.schema import COMMON, MAX_CLASSES, Profile, Schema, fold, is_number, natural
+from alphatune.tasks.kind import TaskKind
+from alphatune.terms import TaskTerms
+from alphatune.terms.comparison import Comparison, Profiles
+from alphatune.wording import by_member, listed
+
+_ANSWERS = [
+    frozenset(pair.split())
+    for pair in ("yes no", "y n", "true false", "t f", "positive negative", "pos neg", "ja nein", "oui non")
+]
+_REMEDY = "Say which labels make each class in `task.classes`, such as { no = [0, 'No'], yes = [1, 'Yes'] }."
+
+
+class ClassTargets:
+    def agree(self, profiles: Profiles, task: TaskTerms, problems: Problems) -> dict[str, Any]:
+        classes = _agree_classes(profiles, task, problems)
+        fields = {"classes": tuple(classes), "class_counts": tuple(classes.values())}
+        return fields | {"positive_class": _positive(list(classes), task, problems)}
+
+    def mismatches(self, profile: Profile, schema: Schema) -> Iterator[str]:
+        known = set(map(fold, schema.classes))
+        if unknown := [name for name in profile.classes if fold(name) not in known]:
+            yield f"the pinned schema has no class {listed(map(repr, unknown))}"
+
+    def compare(self, profiles: Profiles, schema: Schema) -> list[Comparison]:
+        def counts(profile: Profile) -> str:
+            return listed((f"{name}: {rows:,}" for name, rows in profile.classes.items()), 4)
+
+        return [Comparison.of(schema.label, f"label: {listed(schema.classes, 10)}", profiles, counts)]
+
+
+def _positive(classes: list[str], task: TaskTerms, problems: Problems) -> str | None:
+    if task.positive is None:
+        return None
+    found = next((name for name in classes if fold(name) == fold(task.positive)), None)
+    if found is None or len(classes) > 2:
+        problems.add(
+            f"task.positive: it must name one of two classes, and they are {listed(map(repr, classes))}. "
+            "Correct it, or merge the classes into two in `task.classes`."
+        )
+    return found
+
+
+def _agree_classes(profiles: Mapping[str, Profile], task: TaskTerms, problems: Problems) -> dict[str, int]:
+    """Training rows by class, in natural order. A class is spelt as the member with most of it spells it."""
+    spelling = {fold(name): name for name in task.classes or ()}
+    counts: Counter[str] = Counter()
+    held = [item for profile in profiles.values() for item in profile.classes.items()]
+    for name, rows in sorted(held, key=lambda item: (-item[1], item[0])):
+        counts[spelling.setdefault(fold(name), name)] += rows
+    classes = {name: counts[name] for name in sorted(spelling.values(), key=natural)}
+    if not task.classes:
+        _compare_labels(profiles, problems)
+    elif len(spelling) < len(task.classes):
+        problems.add("task.classes: two names differ only in letter case or spaces. Merge them.")
+    if not 2 <= len(counts) <= MAX_CLASSES:
+        problems.add(
+            f"task.label: a market needs 2 to {MAX_CLASSES:,} classes, and the members together have "
+            f"{len(counts):,}: {listed(map(repr, counts))}."
+        )
+    if rare := [name for name, rows in classes.items() if rows < COMMON]:
+        problems.warn(
+            f"Fewer than {COMMON} training rows have the class {listed(map(repr, rare))}. "
+            "If that is a misspelling, correct it or merge it in `task.classes`."
+        )
+    return classes
+
+
+def _compare_labels(profiles: Mapping[str, Profile], problems: Problems) -> None:
+    sets = {frozenset(map(fold, profile.classes)) for profile in profiles.values()}
+    labels = frozenset().union(*sets)
+    listing = by_member({name: "/".join(list(profile.classes)[:10]) for name, profile in profiles.items()})
+    if _have_two_codes(sets - {frozenset()}):
+        problems.add(f"The members seem to write the same labels differently: {listing}. {_REMEDY}")
+    # A member that uses every label shows that they are all one code.
+    elif labels not in sets and any(itertools.starmap(_may_be_two_codes, itertools.permutations(sets, 2))):
+        problems.warn(
+            f"The members' labels differ, and make {len(labels)} classes: {listing}. "
+            "If some mean the same, merge them in `task.classes`."
+        )
+
+
+def _have_two_codes(sets: Set[frozenset[str]]) -> bool:
+    """Whether two members clearly write the same labels differently, without going through every pair.
+
+    That is numbers against words, yes and no against anything else, signs against bits, or punctuation.
+    """
+    numbers = {label for label in frozenset().union(*sets) if is_number(label)}
+    numbers_against_words = any(own <= numbers for own in sets) and any(map(numbers.isdisjoint, sets))
+    answers = any(
+        any(_answers_with(pair, own) for own in sets) and any(map(pair.isdisjoint, sets)) for pair in _ANSWERS
+    )
+    signs_against_bits = {frozenset({"-1", "1"}), frozenset({"0", "1"})} <= sets
+    return numbers_against_words or answers or signs_against_bits or _differ_in_punctuation(sets)
+
+
+def _differ_in_punctuation(sets: Set[frozenset[str]]) -> bool:
+    """Whether two members each have a label that the other has only with other punctuation."""
+    spellings = defaultdict(set)
+    for label in frozenset().union(*sets):
+        spellings[_bare(label)].add(label)
+    return any(
+        ours - theirs and theirs - ours
+        for alike in spellings.values()
+        if len(alike) > 1
+        for ours, theirs in itertools.combinations({own & alike for own in sets}, 2)
+    )
+
+
+def _may_be_two_codes(ours: frozenset[str], theirs: frozenset[str]) -> bool:
+    """No label in common, or two different pairs, such as 0 and 1 against 1 and 2."""
+    return len(ours) > 1 and (ours.isdisjoint(theirs) or len(ours) == len(theirs) == 2)
+
+
+def _answers_with(pair: frozenset[str], labels: frozenset[str]) -> bool:
+    """A lone letter may be one class of an alphabet."""
+    return labels == pair or (labels < pair and all(len(label) > 1 for label in labels))
+
+
+def _bare(label: str) -> str:
+    return re.sub(r"(?<=\w)[ _-](?=\w)|\.$", "", label)
+
+
+_OF_THE_POSITIVE_CLASS = ("positive_recall", "positive_precision")
+
+KIND = TaskKind(
+    __name__,
+    ClassTargets(),
+    metrics=(
+        *("loss", "accuracy", "f1", "precision", "recall", "auc", "average_precision"),
+        *_OF_THE_POSITIVE_CLASS,
+        "calibration_error",
+    ),
+    headline=lambda schema: "average_precision" if schema.has_rare_class else "accuracy",
+    undefined_metrics=lambda schema: _OF_THE_POSITIVE_CLASS if schema.positive is None else (),
+    has_classes=True,
+    has_thresholds=True,
+)

@@ -1,0 +1,112 @@
+"""A label that is one of several classes."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from alphatune.data.cells import MISSING, canonical
+from alphatune.data.columns import Column
+from alphatune.data.table import cell_at, locate
+from alphatune.errors import InputError
+from alphatune.problems import Problems
+from alphatune.schema import MAX_CLASSES, Schema, fold, natural
+from alphatune.tasks.labels import LabelKind, Labels, no_label_message
+from alphatune.terms import TaskTerms
+from alphatune.wording import listed, quoted
+
+# "None" is a missing measurement, but a common grade of damage or of side effects.
+NO_LABEL = MISSING - {"none", "nil", "missing"}
+_FEW_CLASSES = 20
+
+
+class ClassificationLabels:
+    def lacking(self, columns: Sequence[Column], task: TaskTerms) -> NDArray[Any]:
+        blanks = NO_LABEL - _covering(task.classes or {}).keys()
+        cells = columns[0].cells
+        return cells.spread([word in blanks for word in cells.words], False).astype(bool)
+
+    def read(self, columns: Sequence[Column], task: TaskTerms) -> Labels:
+        return Classes.read(columns[0], task.classes)
+
+
+@dataclass(frozen=True, eq=False)
+class Classes:
+    """`strata` index the `names`, which are in natural order."""
+
+    strata: NDArray[Any]
+    names: tuple[str, ...]
+
+    @staticmethod
+    def read(column: Column, declared: Mapping[str, Sequence[str]] | None) -> "Classes":
+        codes, texts = column.cells.categories()
+        class_of = _covering(declared) if declared else _found(column, codes, texts)
+        names = sorted({class_of[text] for text in texts if text in class_of}, key=natural)
+        index = {name: position for position, name in enumerate(names)}
+        strata = np.array([index[class_of[text]] if text in class_of else -1 for text in texts])[codes]
+        blank = np.array([text in NO_LABEL for text in texts])[codes]
+        problems = Problems()
+        problems.add_rows(np.flatnonzero((strata < 0) & blank), lambda row: no_label_message(column, row))
+        problems.add_rows(
+            np.flatnonzero((strata < 0) & ~blank),
+            lambda row: (
+                f"{cell_at(column.tables, row, column.name)}, which no class in `task.classes` covers. "
+                "Correct it, or add it to a class."
+            ),
+        )
+        problems.refuse()
+        return Classes(strata, tuple(names))
+
+    @property
+    def digest(self) -> bytes:
+        names = json.dumps([fold(name) for name in self.names]).encode()
+        return hashlib.sha256(names + self.strata.astype(np.int64).tobytes()).digest()
+
+    def disclose(self, train: NDArray[Any]) -> dict[str, Any]:
+        counts = np.bincount(self.strata[train], minlength=len(self.names)).tolist()
+        return {"classes": dict(zip(self.names, counts, strict=True))}
+
+    def warnings(self) -> list[str]:
+        return []
+
+    def targets(self, schema: Schema, rows: NDArray[Any], tested: NDArray[Any]) -> NDArray[Any]:
+        index = {fold(name): position for position, name in enumerate(schema.classes)}
+        return np.asarray(np.array([index[fold(name)] for name in self.names], np.int64)[self.strata[rows]])
+
+
+def _covering(declared: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    """Each raw label's class. A class also covers its own name, unless another class lists that."""
+    covering: dict[str, str] = {}
+    for name in sorted(declared):
+        for label in map(canonical, declared[name]):
+            if covering.setdefault(label, name) != name:
+                both = listed(map(quoted, [covering[label], name]))
+                raise InputError(
+                    f"task.classes: the label {quoted(label)} is in both {both}. Keep it in one."
+                )
+    return {canonical(name): name for name in declared} | covering
+
+
+def _found(column: Column, codes: NDArray[Any], texts: list[str]) -> dict[str, str]:
+    """Each label as it is first spelt, so that predictions come back in the owner's own words."""
+    count = len(set(texts) - NO_LABEL)
+    if count > min(MAX_CLASSES, max(_FEW_CLASSES, len(codes) // 2)):
+        raise InputError(
+            f"{column.about} has {count:,} different labels in {len(codes):,} rows, too many to be classes "
+            f"(at most {MAX_CLASSES:,}, with two rows each). Check `task.label`, set "
+            '`task.kind = "regression"` for a quantity, or group them in `task.classes`.'
+        )
+    spelling = {}
+    for row, code in pd.Series(codes).drop_duplicates().items():
+        table, position = locate(column.tables, int(str(row)))
+        written = " ".join(str(table.frame[column.name].iloc[position]).split())
+        spelling[texts[code]] = written if fold(written) == texts[code] else texts[code]
+    return {text: name for text, name in spelling.items() if text not in NO_LABEL}
+
+
+LABELS: LabelKind = ClassificationLabels()

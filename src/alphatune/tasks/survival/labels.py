@@ -1,0 +1,78 @@
+"""A time to an event, which is censored where the event was not seen."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from alphatune.data import statistics
+from alphatune.data.columns import Column
+from alphatune.data.statistics import clip_outliers
+from alphatune.data.table import cell_at
+from alphatune.problems import Problems
+from alphatune.schema import NO, YES, Schema
+from alphatune.tasks.labels import LabelKind, Labels, bands_of, no_label_message
+from alphatune.tasks.multilabel.labels import read_flags
+from alphatune.terms import TaskTerms
+
+SEEN = YES | {"event", "dead", "died", "death", "deceased", "1:deceased"}
+CENSORED = NO | {"censored", "alive", "living", "0:living"}
+_REMEDY = "no event that is understood. Write 1 where the event was seen, and 0 where the time is censored."
+
+
+class SurvivalLabels:
+    def lacking(self, columns: Sequence[Column], task: TaskTerms) -> NDArray[Any]:
+        time, event = columns
+        return np.asarray(time.cells.missing | event.cells.missing)
+
+    def read(self, columns: Sequence[Column], task: TaskTerms) -> Labels:
+        time, event = columns
+        problems, times = Problems(), time.cells.numbers
+        problems.add_rows(np.flatnonzero(time.cells.missing), lambda row: no_label_message(time, row))
+        problems.add_rows(
+            np.flatnonzero(time.cells.worded | (times < 0)),
+            lambda row: (
+                f"{cell_at(time.tables, row, time.name)}, which is not a length of time. Give the time "
+                "from the start to the event or to the last contact, as a number that is not negative."
+            ),
+        )
+        with problems.gathering():
+            events = read_flags(event, SEEN, CENSORED, _REMEDY)
+        problems.refuse()
+        return Times(times, events, time.outlier_warnings("number", robust=True))
+
+
+@dataclass(frozen=True, eq=False)
+class Times:
+    times: NDArray[Any]
+    events: NDArray[Any]
+    outliers: list[str]
+    """The warnings about outliers."""
+
+    @property
+    def strata(self) -> NDArray[Any]:
+        """Events and censored rows, each in a few bands of time."""
+        bands = bands_of(self.times, min(3, 1 + int(self.events.sum()) // 20))
+        return np.asarray(2 * bands + self.events.astype(int))
+
+    @property
+    def digest(self) -> bytes:
+        return hashlib.sha256(self.times.tobytes() + self.events.tobytes()).digest()
+
+    def disclose(self, train: NDArray[Any]) -> dict[str, Any]:
+        seen = int(self.events[train].sum())
+        counts = {"censored": len(train) - seen, "event": seen}
+        return {"target": statistics.moments(clip_outliers(self.times)[train]), "classes": counts}
+
+    def warnings(self) -> list[str]:
+        return self.outliers
+
+    def targets(self, schema: Schema, rows: NDArray[Any], tested: NDArray[Any]) -> NDArray[Any]:
+        pairs = np.stack([self.times[rows] / schema.target_scale, self.events[rows]], axis=1)
+        return np.asarray(pairs, np.float32)
+
+
+LABELS: LabelKind = SurvivalLabels()

@@ -1,1 +1,0 @@
-"""What the terms say under `[privacy]`: the budget, what must be declared, and the schema that follows."""
