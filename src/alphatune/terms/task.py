@@ -10,8 +10,6 @@ from alphatune.terms.start import Start
 from alphatune.terms.values import Choices, Count, Positive, Range, Several, Text, Word, not_a_flag
 
 BUILT_IN_MODELS = ("linear", "mlp", "cnn")
-
-
 _LOWER_IS_BETTER = ("loss", "rmse", "mae", "calibration_error", "perplexity")
 
 
@@ -51,6 +49,12 @@ class TaskTerms(Frozen):
     categorical: Several[Text] = ()
     classes: dict[str, Choices[Text]] | None = None
     group: Text | None = None
+    time: Text | None = None
+    """The column that dates the rows. A member's latest rows are held out."""
+    keep: Several[Text] = ()
+    """The columns that look as if they gave the label away, and do not."""
+    id: Text | None = None
+    """The column that identifies a row. It is never learnt from, and is copied into predictions."""
     image_size: Count | None = None
     ramps: Annotated[int, Field(ge=0, le=64), BeforeValidator(not_a_flag)] = 0
     """How many ramps each number of a table gets beside its standardised value."""
