@@ -26,12 +26,12 @@ def listed(items: Iterable[str], most: int = 8) -> str:
     return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
 
 
-def by_member(facts: Mapping[str, str]) -> str:
-    """Each fact with the members of which it is true, as in "numbers at a, b; words at c"."""
+def by_member(statements: Mapping[str, str]) -> str:
+    """Each statement with the members of which it is true, as in "numbers at a, b; words at c"."""
     members: dict[str, list[str]] = {}
-    for member, fact in facts.items():
-        members.setdefault(fact, []).append(member)
-    return "; ".join(f"{fact} at {listed(names)}" for fact, names in list(members.items())[:8])
+    for member, statement in statements.items():
+        members.setdefault(statement, []).append(member)
+    return "; ".join(f"{statement} at {listed(names)}" for statement, names in list(members.items())[:8])
 
 
 def gist(error: BaseException) -> str:

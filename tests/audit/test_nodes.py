@@ -22,7 +22,7 @@ KEYS = 'audit.keep = "all"\nappraisal.folds = 2\npersonal.trees = false\n'
 
 
 def scenario(folder):
-    made = Scenario(folder, rounds=2, names=NAMES, model='model = "linear"', training="lr = 0.2", edition=2)
+    made = Scenario(folder, rounds=2, names=NAMES, model='model = "linear"', training="lr = 0.2")
     made.file.write_text(KEYS + made.file.read_text() + 'ask = "5000"\n')
     return made
 

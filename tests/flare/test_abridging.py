@@ -68,7 +68,7 @@ def test_a_market_with_a_restarted_node_gives_the_plain_result_and_moves_what_th
     tmp_path, monkeypatch
 ):
     more, sent, abridge = "appraisal = { rounds = 3, folds = 2 }", [], Sender.abridge
-    scenario = Scenario(tmp_path, rounds=5, names=("a", "b"), training="lr = 0.2", more=more, edition=2)
+    scenario = Scenario(tmp_path, rounds=5, names=("a", "b"), training="lr = 0.2", more=more)
 
     def counting(sender, tasks):
         abridged = abridge(sender, tasks)

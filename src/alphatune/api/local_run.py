@@ -1,4 +1,7 @@
-"""A market whose members are all on this machine: their data is read once, and serves any number of runs."""
+"""A market whose members are all on this machine: their data is read once, and serves any number of runs.
+
+The members' privacy accounts are kept in the run directory too, and move with a reused appraisal.
+"""
 
 import shutil
 import time
@@ -30,7 +33,6 @@ from alphatune.terms import Terms
 
 if TYPE_CHECKING:
     from alphatune.engines.local import LocalFederation
-if TYPE_CHECKING:
     from alphatune.member.member import Member
 
 
@@ -134,19 +136,19 @@ def _copy_own_models(source: Path, folder: Path) -> None:
 
 
 def kept_secrets(terms: Terms, folders: Sequence[Path | None], earlier: Recorded | None) -> dict[str, bytes]:
-    """The secrets in these run directories. In a new run there are none, and each member draws its own."""
+    """The privacy secrets in these run directories. A new run has none, and each member draws its own."""
     from alphatune.privacy.account import read_secret
 
-    places, kept = [folder for folder in folders if folder], {}
+    runs, kept = [folder for folder in folders if folder], {}
     was = earlier.terms if earlier else None
     if was and bool(was.privacy) != bool(terms.privacy):
-        raise InputError(f"{places[-1]} was made for another market: only one of the two has [privacy]")
+        raise InputError(f"{runs[-1]} was made for another market: only one of the two has [privacy]")
     for name in terms.members if terms.privacy else ():
-        if secret := next(filter(None, (read_secret(files.home_of(each, name)) for each in places)), None):
+        if secret := next(filter(None, (read_secret(files.home_of(each, name)) for each in runs)), None):
             kept[name] = secret
         elif was and name in was.members:
             raise InputError(
-                f"{places[-1]} does not hold the secret of {name}. A private appraisal serves one market, "
+                f"{runs[-1]} does not hold the secret of {name}. A private appraisal serves one market, "
                 "and its secrets move to the run that reuses it. Continue that run, or start afresh, which "
                 "spends each budget again"
             )

@@ -28,8 +28,6 @@ from alphatune.terms.values import StrPath
 if TYPE_CHECKING:
     import pandas as pd
     from torch import Tensor, nn
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 class HasModels:
@@ -119,8 +117,8 @@ class Result(Summary, HasModels):
 
     def __repr__(self) -> str:
         payments = {name: f"{payment:f}" for name, payment in self.payments.items()}
-        place = f"directory={str(self._directory)!r}" + ", is_trial=True" * self.is_trial
-        return f"Result({place}, currency={self.currency!r}, payments={payments})"
+        where = f"directory={str(self._directory)!r}" + ", is_trial=True" * self.is_trial
+        return f"Result({where}, currency={self.currency!r}, payments={payments})"
 
     __str__ = __repr__
 

@@ -62,12 +62,12 @@ def inheriting(stated: Mapping[str, Any], earlier: EarlierModel) -> dict[str, An
 
 
 def _find(source: object, folder: Path, begun: Sequence[Path | None]) -> EarlierModel:
-    place = getattr(source, "directory", source)  # A `Result` stands for its directory.
-    if not isinstance(place, str | os.PathLike) or place == "":
+    given = getattr(source, "directory", source)  # A `Result` stands for its directory.
+    if not isinstance(given, str | os.PathLike) or given == "":
         raise InputError(
-            f"task.start_from: should be the path of a run directory or model file, not {place!r}"
+            f"task.start_from: should be the path of a run directory or model file, not {given!r}"
         )
-    path = (folder / os.path.expanduser(place)).absolute()  # noqa: PTH111, which never raises
+    path = (folder / os.path.expanduser(given)).absolute()  # noqa: PTH111, which never raises
     kept = next(filter(None, map(earlier_models.kept_in, filter(None, begun))), None)
     if not os.path.exists(path):  # noqa: PTH110, likewise
         if kept:

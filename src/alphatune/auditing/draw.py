@@ -1,9 +1,9 @@
 """Drawing a member's tasks, and the chance that the draw misses a cheat.
 
 The draw is stratified, so that a cheat in all tasks of one kind is caught for certain. Within a stratum it
-takes the places with the lowest SHA-256 of this JSON array, written without spaces or ASCII escapes:
+takes the indices with the lowest SHA-256 of this JSON array, written without spaces or ASCII escapes:
 
-    ["alphatune-draw-1", challenge, ledger hash, member, stratum's number, place]
+    ["alphatune-draw-1", challenge, ledger hash, member, stratum's number, index]
 """
 
 import heapq
@@ -24,14 +24,14 @@ def allot(sizes: Sequence[int], tasks: int) -> list[int]:
 
 
 def draw(challenge: str, ledger_hash: str, member: str, sizes: Sequence[int], tasks: int) -> list[list[int]]:
-    """The places that are drawn in each stratum."""
+    """The indices that are drawn in each stratum."""
 
-    def rank(stratum: int, place: int) -> str:
-        fields = ["alphatune-draw-1", challenge, ledger_hash, member, stratum, place]
+    def rank(stratum: int, index: int) -> str:
+        fields = ["alphatune-draw-1", challenge, ledger_hash, member, stratum, index]
         return sha256(json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode())
 
     return [
-        sorted(place for _, place in heapq.nsmallest(count, ((rank(i, p), p) for p in range(sizes[i]))))
+        sorted(index for _, index in heapq.nsmallest(count, ((rank(i, p), p) for p in range(sizes[i]))))
         for i, count in enumerate(allot(sizes, tasks))
     ]
 

@@ -21,7 +21,7 @@ class Difference(Frozen):
     reason: str
 
     @property
-    def place(self) -> tuple[int, int]:
+    def order(self) -> tuple[int, int]:
         return phases.PHASES.index(phases.BY_NAME[self.phase]), self.round
 
     def __str__(self) -> str:
@@ -39,7 +39,7 @@ class Stratum(Frozen):
     """The first and the last."""
     tasks: int
     drawn: tuple[int, ...]
-    """Places from 0 among its tasks, which are in the order of the steps and then of each transcript."""
+    """Indices from 0 among its tasks, which are in the order of the steps and then of each transcript."""
 
 
 class ReplayedTask(Frozen):
@@ -107,7 +107,7 @@ class Finding(Frozen):
     def differences(self) -> list[Difference]:
         """Each party's first difference, the earliest first."""
         found = [party.difference for party in (*self.members.values(), self.operator) if party]
-        return sorted(filter(None, found), key=lambda difference: difference.place)
+        return sorted(filter(None, found), key=lambda difference: difference.order)
 
     @property
     def passed(self) -> bool:

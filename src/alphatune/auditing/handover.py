@@ -82,7 +82,7 @@ def _require_tasks(history: History, name: str, found: MemberFinding) -> None:
     strata = members.strata(history, name, len(found.replayed))
     if [len(own) for own in strata.values()] != [stratum.tasks for stratum in found.strata]:
         raise VerificationError(f"the finding does not count the tasks of {name} as its transcripts do")
-    due = members.at_places(strata, [stratum.drawn for stratum in found.strata])
+    due = members.at_indices(strata, [stratum.drawn for stratum in found.strata])
     stated = sorted((task.phase, task.round, task.asked) for task in found.replayed)
     if stated != sorted((step.phase.name, step.round, task.asked) for step, task in due):
         raise VerificationError(f"the finding lists other tasks of {name} than were drawn")

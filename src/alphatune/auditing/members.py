@@ -48,8 +48,8 @@ def strata(history: History, member: str, tasks: int) -> Strata:
     return found if len(found) <= tasks else {(ANY, ANY): _all_in(found)}
 
 
-def at_places(found: Strata, places: Sequence[Sequence[int]]) -> list[Asked]:
-    return [own[place] for own, drawn in zip(found.values(), places, strict=True) for place in drawn]
+def at_indices(found: Strata, indices: Sequence[Sequence[int]]) -> list[Asked]:
+    return [own[index] for own, drawn in zip(found.values(), indices, strict=True) for index in drawn]
 
 
 def _all_in(found: Strata) -> list[Asked]:
@@ -63,9 +63,9 @@ def _describe(found: Strata, drawn: Sequence[Sequence[int]]) -> tuple[Stratum, .
             kind=kind,
             rounds=(0, 0) if phase == ANY else (own[0].step.round, own[-1].step.round),
             tasks=len(own),
-            drawn=tuple(places),
+            drawn=tuple(indices),
         )
-        for ((phase, kind, *_), own), places in zip(found.items(), drawn, strict=True)
+        for ((phase, kind, *_), own), indices in zip(found.items(), drawn, strict=True)
     )
 
 
@@ -74,22 +74,22 @@ def audit(
     member: str,
     settings: Settings,
     workloads: Workloads,
-    stand_in: Callable[[], ReplayMember],
+    open_member: Callable[[], ReplayMember],
 ) -> MemberFinding:
     described, replayed, finding = tuple[Stratum, ...](), list[ReplayedTask](), MemberFinding()
     try:
         found = strata(history, member, settings.tasks)
         sizes = [len(own) for own in found.values()]
-        places = draw.draw(settings.challenge, history.state.head.digest, member, sizes, settings.tasks)
-        described = _describe(found, places)
-        replay = _Replay(history, stand_in(), workloads, settings.tolerance)
+        indices = draw.draw(settings.challenge, history.state.head.digest, member, sizes, settings.tasks)
+        described = _describe(found, indices)
+        replay = _Replay(history, open_member(), workloads, settings.tolerance)
         finding = replay.member.surveyed()
-        replayed.extend(replay.of(_all_in(found), at_places(found, places)))
+        replayed.extend(replay.of(_all_in(found), at_indices(found, indices)))
     except Differs as error:
         finding = finding.model_copy(update={"difference": error.difference})
     else:
         finding = finding.model_copy(
-            update={"escape": draw.escape(sizes, [*map(len, places)], settings.share)}
+            update={"escape": draw.escape(sizes, [*map(len, indices)], settings.share)}
         )
     return finding.model_copy(update={"strata": described, "replayed": tuple(replayed)})
 

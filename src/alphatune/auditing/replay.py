@@ -111,7 +111,7 @@ def gap(recorded: SentAnswer, replayed: SentAnswer) -> float:
 
 
 def leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
-    """Each plain value within JSON, with the keys and places that lead to it."""
+    """Each plain value within JSON, with the keys and indices that lead to it."""
     if isinstance(value, dict | list):
         for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
             yield from leaves(inner, (*path, str(key)))

@@ -95,7 +95,7 @@ class _Site:
 
     def audit_member(self, name: str, settings: members.Settings) -> MemberFinding:
         workloads = workloads_of(self.market.terms, self.market.plugins)
-        return members.audit(self.history, name, settings, workloads, lambda: self._stand_in(name))
+        return members.audit(self.history, name, settings, workloads, lambda: self._replay_member(name))
 
     def audit_operator(self) -> OperatorFinding | None:
         if self.history.state.terms.audit.keeps_answers:
@@ -108,16 +108,16 @@ class _Site:
         """Without kept requests, the only way to have one is to run the whole market again up to it."""
         history, names = self.history, self.history.state.terms.members
         try:
-            stand_ins = {name: self._stand_in(name) for name in names}
+            replaying = {name: self._replay_member(name) for name in names}
         except Differs as error:
             return {str(error.difference.member): MemberFinding(difference=error.difference)}, None
-        operator = merges.audit(history, self.builder, merges.fresh_answers(stand_ins), self.scratch / "run")
+        operator = merges.audit(history, self.builder, merges.fresh_answers(replaying), self.scratch / "run")
         if difference := operator.difference:
             blamed = {difference.member: MemberFinding(difference=difference)} if difference.member else {}
             return blamed, operator.model_copy(update={"difference": None}) if blamed else operator
-        return {name: members.replayed_whole(history, stand_ins[name]) for name in names}, operator
+        return {name: members.replayed_whole(history, replaying[name]) for name in names}, operator
 
-    def _stand_in(self, name: str) -> ReplayMember:
+    def _replay_member(self, name: str) -> ReplayMember:
         folder, agreed = self.history.folder, self.history.state.agreed
         home = folder if self.is_node else files.home_of(folder, name)
         return ReplayMember(

@@ -1,4 +1,4 @@
-"""One schema for all members, agreed from their profiles alone, or pinned by the market file."""
+"""One schema for all members, agreed from their profiles or pinned, and the overview that `check` prints."""
 
 import math
 from collections.abc import Iterator
@@ -76,6 +76,48 @@ def _mismatches(profile: Profile, schema: Schema) -> Iterator[str]:
         yield f"its data is {profile.form}, and the pinned schema is for {schema.form}"
 
 
+def start_warnings(profiles: Profiles, task: TaskTerms, schema: Schema) -> Iterator[str]:
+    """Where the members' data or the keys have moved away from the schema of an earlier model."""
+    known = {feature.name for feature in schema.features}
+    if new := [name for name in column_names(profiles) if name not in known]:
+        yield (
+            f"The earlier model has no input for {listed(map(quoted, new))}, so it is left out. Add it to "
+            f"`task.ignore` to confirm, or {_AFRESH}."
+        )
+    for feature in schema.features:
+        yield from _changes(profiles, feature)
+    flagged = None if schema.positive is None else fold(schema.classes[schema.positive])
+    differs = {
+        "positive": task.positive and fold(task.positive) != flagged,
+        "horizons": task.horizons and set(task.horizons) != set(schema.horizons),
+        "image_size": task.image_size and task.image_size != max(schema.input_shape),
+    }
+    for key in (key for key in differs if differs[key]):
+        yield f"`task.{key}` has no effect, as the earlier model's is kept. Remove it, or {_AFRESH}."
+
+
+def _changes(profiles: Profiles, feature: Feature) -> Iterator[str]:
+    views = [
+        profile.columns[feature.name] for profile in profiles.values() if feature.name in profile.columns
+    ]
+    column = f"Column {quoted(feature.name)}"
+    if unseen := sorted({value for view in views for value in view.categories} - set(feature.categories)):
+        yield (
+            f"{column} has new values, which the earlier model has no inputs for and treats as rare ones: "
+            f"{listed(map(quoted, unseen))}. If they matter, {_AFRESH}."
+        )
+    moments = [view.moments for view in views if view.moments]
+    if (
+        moments
+        and feature.kind == "number"
+        and abs(pooled(moments)[0] - feature.mean) > _MOVED * feature.scale
+    ):
+        yield (
+            f"{column} averages {pooled(moments)[0]:.3g}, and averaged {feature.mean:.3g} for the earlier "
+            "model. Check that the unit is the same."
+        )
+
+
 def _check_sizes(profiles: Profiles, schema: Schema, problems: Problems) -> None:
     sparse = 0 if schema.encoder else sum(feature.size for feature in schema.text_features)
     bytes_per_row = (math.prod(schema.input_shape) - sparse) * FORMS[schema.form].bytes_per_input
@@ -135,44 +177,3 @@ def describe(profiles: Profiles, schema: Schema) -> Overview:
 
 def _counts(profile: Profile) -> str:
     return f"{profile.rows.train:,}/{profile.rows.validation:,}/{profile.rows.test:,}"
-
-
-def start_warnings(profiles: Profiles, task: TaskTerms, schema: Schema) -> Iterator[str]:
-    known = {feature.name for feature in schema.features}
-    if new := [name for name in column_names(profiles) if name not in known]:
-        yield (
-            f"The earlier model has no input for {listed(map(quoted, new))}, so it is left out. Add it to "
-            f"`task.ignore` to confirm, or {_AFRESH}."
-        )
-    for feature in schema.features:
-        yield from _changes(profiles, feature)
-    flagged = None if schema.positive is None else fold(schema.classes[schema.positive])
-    differs = {
-        "positive": task.positive and fold(task.positive) != flagged,
-        "horizons": task.horizons and set(task.horizons) != set(schema.horizons),
-        "image_size": task.image_size and task.image_size != max(schema.input_shape),
-    }
-    for key in (key for key in differs if differs[key]):
-        yield f"`task.{key}` has no effect, as the earlier model's is kept. Remove it, or {_AFRESH}."
-
-
-def _changes(profiles: Profiles, feature: Feature) -> Iterator[str]:
-    views = [
-        profile.columns[feature.name] for profile in profiles.values() if feature.name in profile.columns
-    ]
-    column = f"Column {quoted(feature.name)}"
-    if unseen := sorted({value for view in views for value in view.categories} - set(feature.categories)):
-        yield (
-            f"{column} has new values, which the earlier model has no inputs for and treats as rare ones: "
-            f"{listed(map(quoted, unseen))}. If they matter, {_AFRESH}."
-        )
-    moments = [view.moments for view in views if view.moments]
-    if (
-        moments
-        and feature.kind == "number"
-        and abs(pooled(moments)[0] - feature.mean) > _MOVED * feature.scale
-    ):
-        yield (
-            f"{column} averages {pooled(moments)[0]:.3g}, and averaged {feature.mean:.3g} for the earlier "
-            "model. Check that the unit is the same."
-        )

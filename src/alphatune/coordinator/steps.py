@@ -103,6 +103,39 @@ def preview(context: StepContext) -> Step:
     return Step([*(a.entry() for a in answers), record.entry()], outputs={files.FEDAVG: exported})
 
 
+def offer(context: StepContext) -> Step:
+    return Step([Bidding(terms=context.run.terms, trial=context.run.is_trial).entry()])
+
+
+def commit(context: StepContext) -> Step:
+    answers = context.exchange().ask_all(context.members, Commit(market=str(context.state.market)))
+    return Step([answered.entry() for answered in answers])
+
+
+def reveal(context: StepContext) -> Step:
+    """Bids may have been seen by now, so a commitment that is not opened ends the market for good."""
+    state = context.state
+    request = Reveal(market=str(state.market), commitments=state.commitments)
+    try:
+        answers = list(context.exchange().ask_all(context.members, request))
+    except Withheld as error:
+        return Step([Voided(reason=str(error)).entry()])
+    for answered in answers:
+        name, bid = answered.member, answered.answer
+        try:
+            money.parse(bid.amount, state.terms.rules.decimals)
+            if bid.commitment(request.market, name) != state.commitments[name]:
+                raise ValueError("it differs from the commitment")
+        except ValueError as error:
+            return Step([Voided(reason=f"the bid of {name} was refused: {error}").entry()])
+    return Step([answered.entry() for answered in answers])
+
+
+def clear(context: StepContext) -> Step:
+    """The ledger's reader applied the rule when the last bid was opened."""
+    return Step([context.state.cleared.entry()])
+
+
 def tune(context: StepContext) -> Step:
     run, state, t = context.run, context.state, context.state.round
     method, influence = _tuner(context), state.influence[t - 1]
@@ -175,39 +208,6 @@ def _shared_models(context: StepContext) -> dict[str, SharedModels]:
         tuned = context.checkpointed(_tuner(context).state)
         held |= dict.fromkeys(took_part, free | {"delivered": tuned.model})
     return held
-
-
-def offer(context: StepContext) -> Step:
-    return Step([Bidding(terms=context.run.terms, trial=context.run.is_trial).entry()])
-
-
-def commit(context: StepContext) -> Step:
-    answers = context.exchange().ask_all(context.members, Commit(market=str(context.state.market)))
-    return Step([answered.entry() for answered in answers])
-
-
-def reveal(context: StepContext) -> Step:
-    """Bids may have been seen by now, so a commitment that is not opened ends the market for good."""
-    state = context.state
-    request = Reveal(market=str(state.market), commitments=state.commitments)
-    try:
-        answers = list(context.exchange().ask_all(context.members, request))
-    except Withheld as error:
-        return Step([Voided(reason=str(error)).entry()])
-    for answered in answers:
-        name, bid = answered.member, answered.answer
-        try:
-            money.parse(bid.amount, state.terms.rules.decimals)
-            if bid.commitment(request.market, name) != state.commitments[name]:
-                raise ValueError("it differs from the commitment")
-        except ValueError as error:
-            return Step([Voided(reason=f"the bid of {name} was refused: {error}").entry()])
-    return Step([answered.entry() for answered in answers])
-
-
-def clear(context: StepContext) -> Step:
-    """The ledger's reader applied the rule when the last bid was opened."""
-    return Step([context.state.cleared.entry()])
 
 
 STEPS: Mapping[Phase, Callable[[StepContext], Step]] = {

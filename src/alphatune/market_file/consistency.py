@@ -22,12 +22,11 @@ _NAMES: dict[tuple[str, str], Collection[str]] = {
     ("appraisal", "method"): [*APPRAISALS, _OWN_CODE],
     ("tuning", "method"): TUNINGS,
 }
-_WITHDRAWN = {
-    (
-        "payment",
-        "impartial",
-    ): '"impartial" is no longer offered, since it charged the whole bid whether or not '
-    'anyone helped. Remove this key or set it to "earned", under which a bid is the most that a member pays'
+_NO_LONGER_OFFERED = {
+    ("payment", "impartial"): (
+        '"impartial" is no longer offered, since it charged the whole bid whether or not anyone helped. '
+        'Remove this key or set it to "earned", under which a bid is the most that a member pays'
+    )
 }
 
 
@@ -121,6 +120,6 @@ def unknown_names(keys: Mapping[str, Any]) -> dict[str, tuple[str, str]]:
         if not isinstance(name, str) or (_OWN_CODE in known and is_import_path(name)):
             continue
         if (word := name.strip().lower()) not in known:
-            reason = _WITHDRAWN.get((key, word)) or choices_in_place_of(word, known)
+            reason = _NO_LONGER_OFFERED.get((key, word)) or choices_in_place_of(word, known)
             found[f"{section}.{key}: {reason}"] = section, key
     return found

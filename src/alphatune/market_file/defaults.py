@@ -18,8 +18,6 @@ _TABLES = ("task", "rules", "training", "appraisal", "tuning", "personal", "audi
 _BY_OPTIMIZER = {"adamw": {"lr": 0.001, "momentum": 0.9}}
 _FAST = {"lr": 0.2, "weight_decay": 0.002, "server": "nesterov", "server_momentum": 0.8}
 """Training that fits a hard table in 30 rounds. It would overfit an easy one without early stopping."""
-
-
 _PRIVATE_TRAINING = {
     "lr": 0.2,
     "weight_decay": 0.002,
@@ -27,6 +25,30 @@ _PRIVATE_TRAINING = {
     "server": "nesterov",
     "server_momentum": 0.6,
 }
+
+
+def with_defaults(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys with their defaults. An unknown preset is refused later, with the other keys."""
+    keys = _with_kind_defaults(keys)
+    preset = _PRESETS.get(str(keys.get("preset", "")).strip().lower(), _recommended)
+    defaults: Tables = {table: {} for table in _TABLES} | preset(keys)
+    if keys.get("privacy") is not None:
+        defaults |= _private(keys, _trains_built_in_network(keys))
+    defaults["training"] |= _BY_OPTIMIZER.get(_word(keys, "training", "optimizer"), {})
+    if server := SERVER_OPTIMIZERS.get(_word(keys, "training", "server")):
+        defaults["training"]["server_lr"] = server.default_lr
+    if (decimals := currency_decimals(_word(keys, "rules", "currency"))) is not None:
+        defaults["rules"]["decimals"] = decimals
+    return _filled(keys, defaults)
+
+
+def currency_decimals(code: str) -> int | None:
+    """The digits of an ISO 4217 currency's minor unit."""
+    try:
+        exponent: int | None = iso4217.Currency(code.strip().upper()).exponent
+    except ValueError:
+        return None
+    return exponent
 
 
 def _paper(keys: Mapping[str, Any]) -> Tables:
@@ -57,6 +79,22 @@ def _recommended(keys: Mapping[str, Any]) -> Tables:
     return {section: table | dict(departures.get(section, {})) for section, table in defaults.items()}
 
 
+_PRESETS = {"paper": _paper, "recommended": _recommended}
+
+
+def _private(keys: Mapping[str, Any], is_built_in: bool) -> dict[str, dict[str, Any]]:
+    """The defaults of a market with `[privacy]`."""
+    training = keys.get("training")
+    size = training.get("batch_size") if isinstance(training, Mapping) else None
+    return {
+        "task": {"ramps": 8, "hidden": [16]} if is_built_in else {},
+        "training": _PRIVATE_TRAINING if is_built_in else {},
+        "appraisal": {"method": "in-run"},
+        "tuning": {"method": "steer"},
+        "privacy": {"batch_size": size} if isinstance(size, int) else {},
+    }
+
+
 def _appraisal_method(keys: Mapping[str, Any]) -> str:
     """Pilots measure only the loss, so benefit in any other metric is probed."""
     on_loss = _word(keys, "appraisal", "metric") in ("", "loss")
@@ -85,24 +123,6 @@ def _stops_early(keys: Mapping[str, Any]) -> bool:
     return is_wanted and all(method and method.stops_early for method in (appraisal, tuning))
 
 
-_PRESETS = {"paper": _paper, "recommended": _recommended}
-
-
-def with_defaults(keys: Mapping[str, Any]) -> dict[str, Any]:
-    """The keys with their defaults. An unknown preset is refused later, with the other keys."""
-    keys = _with_kind_defaults(keys)
-    preset = _PRESETS.get(str(keys.get("preset", "")).strip().lower(), _recommended)
-    defaults: Tables = {table: {} for table in _TABLES} | preset(keys)
-    if keys.get("privacy") is not None:
-        defaults |= private_defaults(keys, _trains_built_in_network(keys))
-    defaults["training"] |= _BY_OPTIMIZER.get(_word(keys, "training", "optimizer"), {})
-    if server := SERVER_OPTIMIZERS.get(_word(keys, "training", "server")):
-        defaults["training"]["server_lr"] = server.default_lr
-    if (decimals := currency_decimals(_word(keys, "rules", "currency"))) is not None:
-        defaults["rules"]["decimals"] = decimals
-    return _filled(keys, defaults)
-
-
 def _filled(keys: Mapping[str, Any], defaults: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     given = {section: keys.get(section, {}) for section in defaults}
     return dict(keys) | {
@@ -114,25 +134,3 @@ def _filled(keys: Mapping[str, Any], defaults: Mapping[str, Mapping[str, Any]]) 
 def _word(keys: Mapping[str, Any], section: str, key: str) -> str:
     table = keys.get(section)
     return str(table.get(key, "")).strip().lower() if isinstance(table, Mapping) else ""
-
-
-def currency_decimals(code: str) -> int | None:
-    """The digits of an ISO 4217 currency's minor unit."""
-    try:
-        exponent: int | None = iso4217.Currency(code.strip().upper()).exponent
-    except ValueError:
-        return None
-    return exponent
-
-
-def private_defaults(keys: Mapping[str, Any], is_built_in: bool) -> dict[str, dict[str, Any]]:
-    """The defaults of a market with `[privacy]`."""
-    training = keys.get("training")
-    size = training.get("batch_size") if isinstance(training, Mapping) else None
-    return {
-        "task": {"ramps": 8, "hidden": [16]} if is_built_in else {},
-        "training": _PRIVATE_TRAINING if is_built_in else {},
-        "appraisal": {"method": "in-run"},
-        "tuning": {"method": "steer"},
-        "privacy": {"batch_size": size} if isinstance(size, int) else {},
-    }

@@ -21,7 +21,7 @@ from alphatune.terms.member_config import SOURCES, MemberConfig
 from alphatune.terms.start import START_KEYS
 from alphatune.wording import suggestion
 
-Place = tuple[str | int, ...]
+Location = tuple[str | int, ...]
 
 
 def resolve(keys: Mapping[str, Any], folder: Path) -> tuple[Terms, dict[str, MemberConfig]]:
@@ -98,8 +98,8 @@ def _section(kind: type[BaseModel], key: str | int) -> type[BaseModel] | None:
     return inner if isinstance(inner, type) and issubclass(inner, BaseModel) else None
 
 
-def _discard(keys: dict[str, Any], kind: type[BaseModel], place: Place) -> bool:
-    first, *rest = place
+def _discard(keys: dict[str, Any], kind: type[BaseModel], location: Location) -> bool:
+    first, *rest = location
     section = _section(kind, first)
     if section and rest and isinstance(keys.get(str(first)), dict):
         return _discard(keys[str(first)], section, tuple(rest))
@@ -113,7 +113,7 @@ def _dotted_keys(kind: type[BaseModel]) -> Iterator[str]:
             yield from (f"{key}.{inner}" for inner in _dotted_keys(section))
 
 
-def _explain(error: ValidationError, kind: type[BaseModel], prefix: Place) -> Iterator[str]:
+def _explain(error: ValidationError, kind: type[BaseModel], prefix: Location) -> Iterator[str]:
     for detail in error.errors():
         table, path = kind, list(prefix)
         for part in detail["loc"]:

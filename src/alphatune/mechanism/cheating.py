@@ -1,9 +1,7 @@
 """Checks on what a member could inflate: its training of shadows, its updates and its rows.
 
-A shadow is close to the reference and sees the same batches, so an honest member's two updates are about
-equally long. Extra or skipped training on the shadows stretches or shrinks them all, round after round.
-
-Both raise a flag and move no money. A careful cheat can pass them.
+The checks on shadows and on updates raise a flag and move no money, and a careful cheat can pass them. The
+check on rows lowers the number that count.
 """
 
 import math
@@ -16,7 +14,11 @@ _TINY = 1e-9
 
 
 def stretch(shadow_lengths: Sequence[float], reference_length: float) -> float:
-    """One member in one round: the log of a typical shadow update's length over the reference update's."""
+    """The log of a typical shadow update's length over the reference update's, for one member in one round.
+
+    A shadow is close to the reference and sees the same batches, so an honest member's two updates are about
+    equally long. Extra or skipped training on the shadows stretches or shrinks them all, round after round.
+    """
     tiny = 1e-12
     return median(math.log((length + tiny) / (reference_length + tiny)) for length in shadow_lengths)
 

@@ -42,11 +42,11 @@ def sampled_shapley(members: Coalition, permutations: int, rng: np.random.Genera
     so that each member arrives early as often as late."""
     contrasts: Contrasts = {name: defaultdict(float) for name in members}
     order: Sequence[str] = members
-    for index in range(permutations):
-        order = order[::-1] if index % 2 else [members[i] for i in rng.permutation(len(members))]
-        for place, name in enumerate(order):
-            contrasts[name][tuple(sorted(order[: place + 1]))] += 1 / permutations
-            contrasts[name][tuple(sorted(order[:place]))] -= 1 / permutations
+    for count in range(permutations):
+        order = order[::-1] if count % 2 else [members[i] for i in rng.permutation(len(members))]
+        for index, name in enumerate(order):
+            contrasts[name][tuple(sorted(order[: index + 1]))] += 1 / permutations
+            contrasts[name][tuple(sorted(order[:index]))] -= 1 / permutations
     return {name: dict(contrast) for name, contrast in contrasts.items()}
 
 
@@ -59,9 +59,9 @@ def involved(contrasts: Contrasts) -> list[Coalition]:
 def probes(order: Sequence[str], absent: str, count: int, t: int) -> Coalition:
     """Who trains the shadow of `absent` in round t.
 
-    Every shadow steps round `order` by the same offsets from its own place, so each member trains
+    Every shadow steps round `order` by the same offsets from its own index, so each member trains
     exactly `count` shadows a round.
     """
-    n, place = len(order), order.index(absent)
+    n, index = len(order), order.index(absent)
     offsets = {1 + ((t - 1) * count + k) % (n - 1) for k in range(min(count, n - 1))}
-    return tuple(sorted(order[(place + offset) % n] for offset in offsets))
+    return tuple(sorted(order[(index + offset) % n] for offset in offsets))

@@ -58,7 +58,7 @@ def units_in(written: str) -> int:
 
 
 def apportion(total: int, weights: Sequence[int | Fraction]) -> list[int]:
-    """Split `total` in proportion to the weights: largest remainder first, ties to the earlier place."""
+    """Split `total` in proportion to the weights: largest remainder first, ties to the lower index."""
     return list(apportioned(total, np.array(weights, object)))
 
 

@@ -2,7 +2,7 @@
 
 With d = Σ a_i Δ_i merged, and ∇_c member c's validation gradient at the new model:
 
-    slope_c[i] = ⟨∇_c, Δ_i − d⟩        g = Σ_c influence_c · slope_c
+    g_c[i] = ⟨∇_c, Δ_i − d⟩            g = Σ_c influence_c · g_c
     v ← 0.7 v + 0.3 max|g|²            log a ← log a − 0.5 · min(1, 2(1 − t/T)) · g / √v
 """
 
@@ -17,7 +17,7 @@ from alphatune.mechanism.vectors import Vector, normalise_logs
 _STEP = 0.5
 _MEMORY = 0.7
 _DOUBT = 4.0
-"""A slope takes a full step only from so many deviations of its noise. Else the weights walk at random."""
+"""A gradient must be this many deviations of its noise for a full step, or the weights walk at random."""
 
 
 @dataclass(frozen=True)
@@ -35,12 +35,12 @@ def start(weights: Sequence[float]) -> WeightState:
     return WeightState(normalise_logs(np.log(weights)))
 
 
-def steer(weight_state: WeightState, slopes: Vector, progress: float, noise: float = 0.0) -> WeightState:
+def steer(weight_state: WeightState, products: Vector, progress: float, noise: float = 0.0) -> WeightState:
     """One step, given Σ_c influence_c · ⟨∇_c, Δ_i⟩ for each i and the part t/T of the rounds done.
 
-    `noise` is the deviation that privacy adds to a slope.
+    `noise` is the deviation that privacy adds to each of those products.
     """
-    gradient = slopes - math.fsum(slopes * weight_state.weights)
+    gradient = products - math.fsum(products * weight_state.weights)
     squared = float(np.abs(gradient).max()) ** 2
     scale = _MEMORY * weight_state.scale + (1 - _MEMORY) * squared if weight_state.scale else squared
     if not scale:

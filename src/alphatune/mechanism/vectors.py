@@ -1,9 +1,4 @@
-"""Arithmetic on vectors that gives the same result on every machine.
-
-A matrix product in BLAS is many times faster than a loop, but its rounding depends on the processor, and an
-audit must reproduce a result elsewhere. So each stretch of each vector is first rounded to whole numbers of
-20 bits. No sum of 2¹² products of those needs more than a double's 53 bits, so BLAS has nothing to round.
-"""
+"""Arithmetic on vectors: weights that sum to one, and inner products that every machine rounds alike."""
 
 from collections.abc import Sequence
 
@@ -13,27 +8,33 @@ from numpy.typing import NDArray
 Vector = NDArray[np.float64]
 
 
-_BITS, _STRETCH, _LEAST_POWER = 20, 2**12, -1022
+_BITS, _BLOCK, _LEAST_POWER = 20, 2**12, -1022
 
 
 def normalise_logs(logs: Vector) -> tuple[float, ...]:
+    """The logarithms of weights in the same proportions that sum to one."""
     shifted = logs - logs.max()
     return tuple((shifted - np.log(np.exp(shifted).sum())).tolist())
 
 
 def inner_products(rows: Sequence[Vector], columns: Sequence[Vector]) -> Vector:
-    """⟨rows[c], columns[i]⟩ as `[c, i]`, to about six digits of the product of their lengths."""
+    """⟨rows[c], columns[i]⟩ as `[c, i]`, to about six digits of the product of their lengths.
+
+    A matrix product in BLAS is many times faster than a loop, but its rounding depends on the processor, and
+    an audit must reproduce a result elsewhere. So each block of each vector is first rounded to whole numbers
+    of 20 bits. No sum of 2¹² products of those needs more than a double's 53 bits, so BLAS rounds nothing.
+    """
     products = np.zeros((len(rows), len(columns)))
-    for start in range(0, len(rows[0]), _STRETCH):
+    for start in range(0, len(rows[0]), _BLOCK):
         (left, up), (right, across) = (_whole_numbers(side, start) for side in (rows, columns))
         products += np.ldexp(left @ right.T, up + across.T)
     return products
 
 
 def _whole_numbers(vectors: Sequence[Vector], start: int) -> tuple[Vector, NDArray[np.intc]]:
-    """A stretch of each vector as whole numbers, and the power of two that scales them back."""
-    stretch = np.stack([vector[start : start + _STRETCH] for vector in vectors], dtype=np.float64)
-    largest = np.maximum(stretch.max(axis=1, keepdims=True), -stretch.min(axis=1, keepdims=True))
+    """A block of each vector as whole numbers, and the power of two that scales them back."""
+    block = np.stack([vector[start : start + _BLOCK] for vector in vectors], dtype=np.float64)
+    largest = np.maximum(block.max(axis=1, keepdims=True), -block.min(axis=1, keepdims=True))
     power = np.maximum(np.frexp(largest)[1] - _BITS, _LEAST_POWER)
-    stretch *= np.ldexp(1.0, -power)
-    return np.rint(stretch, out=stretch), power
+    block *= np.ldexp(1.0, -power)
+    return np.rint(block, out=block), power

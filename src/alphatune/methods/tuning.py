@@ -29,11 +29,11 @@ class Steering(TuningMethod):
 class Halving(TuningMethod):
     def problems(self, terms: Terms) -> Iterator[str]:
         tuning = terms.tuning
-        for place, weights in enumerate(tuning.weights or (), start=1):
+        for number, weights in enumerate(tuning.weights or (), start=1):
             for name in sorted(weights.keys() - set(terms.members)):
-                yield f'tuning.weights: candidate {place} names "{name}"; {suggestion(name, terms.members)}'
+                yield f'tuning.weights: candidate {number} names "{name}"; {suggestion(name, terms.members)}'
             if not sum(weights.values()):
-                yield f"tuning.weights: candidate {place} gives nobody any weight"
+                yield f"tuning.weights: candidate {number} gives nobody any weight"
         cuts = tuning.eliminate_after or ()
         if list(cuts) != sorted(set(cuts)):
             yield f"tuning.eliminate_after: {list(cuts)} must be rising"

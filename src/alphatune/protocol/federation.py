@@ -21,7 +21,7 @@ class Key(Frozen):
     """A name in `records.phases`."""
     round: int
     slot: int
-    """The task's place among this member's tasks. It does not identify the model."""
+    """The task's index among this member's tasks. It does not identify the model."""
 
 
 class Task(Frozen):

@@ -149,7 +149,7 @@ class Train(_AboutModel[Trained]):
     kind: Literal["train"] = "train"
     answer_type = Trained
     choice: dict[str, int] = Field(default_factory=dict)
-    """FedEx's draw: a place in the list of each searched key. With one, the result is scored."""
+    """FedEx's draw: an index into the list of each searched key. With one, the result is scored."""
     tangents: tuple[Array, ...] = ()
     """Directions to carry through the training steps, for first-order appraisal."""
     pilot: int | None = None
@@ -226,7 +226,7 @@ class MeasureBenefit(_AboutBenefit):
 
 
 class EstimateBenefit(_AboutBenefit):
-    """Report the slope of the validation loss along each name's estimate of `shadow − reference`."""
+    """Report the derivative of the validation loss along each name's estimate of `shadow − reference`."""
 
     kind: Literal["project"] = "project"
     model: Model

@@ -38,7 +38,7 @@ class Archive:
         self.folder, self._open = run / files.AUDIT, ExitStack()
         self._writing: zipfile.ZipFile | None = None
         self._added: set[str] = set()
-        self._places: dict[str, Path] = {}
+        self._paths: dict[str, Path] = {}
         self._reading: dict[Path, zipfile.ZipFile] = {}
         parts = _parts(run)
         self._count = max((int(part.stem[9:]) for part in parts), default=0)
@@ -46,8 +46,8 @@ class Archive:
         for part in parts:
             # What a damaged file held counts as lost, which an audit reports if it needs any of it.
             with suppress(*_DAMAGE), zipfile.ZipFile(part) as held:
-                self._places |= dict.fromkeys(held.namelist(), part)
-            if self._places.pop(_NOTE, None):
+                self._paths |= dict.fromkeys(held.namelist(), part)
+            if self._paths.pop(_NOTE, None):
                 self._noted.append(part)
 
     @contextmanager
@@ -68,7 +68,7 @@ class Archive:
             self._writing = None
         if self._added:
             self._count += 1
-            self._places |= dict.fromkeys(self._added - {_NOTE}, path)
+            self._paths |= dict.fromkeys(self._added - {_NOTE}, path)
 
     def add(self, text: str, arrays: Arrays | None = None) -> str:
         """Keep a text and the arrays that it names by their fingerprints. Returns the text's digest."""
@@ -85,17 +85,17 @@ class Archive:
         return (self._read(part, _NOTE) for part in self._noted)
 
     def __contains__(self, digest: str) -> bool:
-        return digest in self._places
+        return digest in self._paths
 
     def __getitem__(self, digest: str) -> bytes:
-        if digest not in self._places:
+        if digest not in self._paths:
             raise VerificationError(
                 f"{self.folder} lacks {digest[:12]}, to which the ledger leads: a file there was removed, "
                 "damaged or altered. Restore the folder from a backup"
             )
-        content = self._read(self._places[digest], digest)
+        content = self._read(self._paths[digest], digest)
         if sha256(content) != digest:
-            raise VerificationError(f"{self._places[digest]} was altered: {digest[:12]} has other content")
+            raise VerificationError(f"{self._paths[digest]} was altered: {digest[:12]} has other content")
         return content
 
     @property
@@ -108,7 +108,7 @@ class Archive:
             self._reading.popitem()[1].close()
 
     def _write(self, name: str, content: bytes | memoryview) -> None:
-        if name in self._places or name in self._added:
+        if name in self._paths or name in self._added:
             return
         if not self._writing:
             draft = self._open.enter_context(files.replacing(self._path))

@@ -239,5 +239,5 @@ def require(holds: bool, otherwise: str) -> None:
 
 
 def require_same(stated: Mapping[str, object], due: Mapping[str, object], source: str, key: str = "") -> None:
-    for place, said, right in differences(stated, due, key):
-        raise ValueError(f"{place} is {said}, but {source} {right}")
+    for dotted, said, right in differences(stated, due, key):
+        raise ValueError(f"{dotted} is {said}, but {source} {right}")

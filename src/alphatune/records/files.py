@@ -1,7 +1,4 @@
-"""The files of a run directory, and safe ways to name, write and checksum them.
-
-A file without a checksum, as a power cut or a run of format 1 leaves it, is taken as it is.
-"""
+"""The files of a run directory, and safe ways to name, write and checksum them."""
 
 import hashlib
 import os
@@ -104,7 +101,10 @@ def write_with_checksum(path: Path, content: bytes) -> None:
 
 
 def read_if_intact(path: Path) -> bytes | None:
-    """The file's content, or None if it is missing or damaged. An empty file needs a checksum to count."""
+    """The file's content, or None if it is missing or damaged.
+
+    A file without a checksum, as a power cut or a run of format 1 leaves it, is taken as it is unless empty.
+    """
     if not path.is_file():
         return None
     content, checksum = path.read_bytes(), _beside(path).is_file() and _beside(path).read_bytes()

@@ -32,8 +32,6 @@ SCORE_FLAGS: frozenset[FlagKind] = frozenset({"as-good-alone", "no-gain"})
 
 MEASURABLE = 2
 """A gap counts when it exceeds this many standard errors."""
-
-
 _LONGER, _SHORTER = math.log(1.13), math.log(1.5)
 _LONGEST_UPDATE = 3.0
 _LEAST_NOVELTY = 0.3
@@ -46,7 +44,7 @@ class Flag(TypedDict):
 
 
 def tuning_metric(terms: Terms) -> Metric:
-    """The metric by which a member's three models are compared: the one that tuning pursued."""
+    """The metric by which a member's models are compared: the one that tuning pursued."""
     return terms.tuning.objective
 
 

@@ -44,7 +44,7 @@ class _Content(Frozen):
     asked: str | None = None
     """The digest of the request that a signed line answers."""
     signature: str | None = None
-    """The author's signature, in a deployed market; see `records.ledger`."""
+    """The author's signature, in a deployed market, on what `line_statement` gives."""
     transcripts: dict[str, str] = unless_default({})
     """On the line that ends a step, the digest of each member's tasks; see `records.transcripts`."""
 
@@ -127,8 +127,8 @@ def read_lines(raw_lines: Iterable[bytes], head: Head = Head()) -> Iterator[tupl
 
 
 def read_openings(raw_lines: Iterable[bytes]) -> Iterator[Opening]:
-    for place, raw in enumerate(raw_lines, start=1):
-        with reading(f"opening {place}"):
+    for number, raw in enumerate(raw_lines, start=1):
+        with reading(f"opening {number}"):
             yield Opening.model_validate_json(raw)
 
 

@@ -60,22 +60,22 @@ def _opened(folder: Path, line: Line) -> Assessment | None:
 def _last_entry(folder: Path, kind: str, author: str | None, after: str | None = None) -> Line | None:
     """The author's last entry of a kind, provided that it follows every entry of the kind `after`."""
     path = folder / files.LEDGER
-    place, raw = _last_line(path, f'{{"kind":"{kind}","author":{json.dumps(author, ensure_ascii=False)},')
-    if after and place < _last_line(path, f'{{"kind":"{after}",')[0]:
+    offset, raw = _last_line(path, f'{{"kind":"{kind}","author":{json.dumps(author, ensure_ascii=False)},')
+    if after and offset < _last_line(path, f'{{"kind":"{after}",')[0]:
         return None
     return _parsed(Line, raw)
 
 
 def _last_line(path: Path, start: str) -> tuple[int, bytes]:
-    """The place and content of the last whole line that starts so. Users' text cannot hold a line break."""
+    """The offset and content of the last whole line that starts so. Users' text cannot hold a line break."""
     if not (path.is_file() and path.stat().st_size):
         return -1, b""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         wanted = start.encode(errors="replace")
-        place = content.rfind(b"\n" + wanted) + 1
-        if content[place : place + len(wanted)] != wanted:
+        offset = content.rfind(b"\n" + wanted) + 1
+        if content[offset : offset + len(wanted)] != wanted:
             return -1, b""
-        return place, content[place : content.find(b"\n", place) + 1]
+        return offset, content[offset : content.find(b"\n", offset) + 1]
 
 
 def _parsed(shape: type[Body], text: str | bytes) -> Body | None:

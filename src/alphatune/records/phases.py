@@ -72,5 +72,5 @@ SEALED = frozenset(kind for phase in PHASES for kind in phase.sealed)
 
 def between(first: Phase | None, before: Phase | None = None) -> tuple[Phase, ...]:
     """The phases from `first` up to, and without, `before`. None stands for the end of the market."""
-    places = [PHASES.index(phase) if phase else len(PHASES) for phase in (first, before)]
-    return PHASES[places[0] : places[1]]
+    start, stop = (PHASES.index(phase) if phase else len(PHASES) for phase in (first, before))
+    return PHASES[start:stop]

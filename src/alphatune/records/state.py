@@ -1,4 +1,7 @@
-"""Everything that a ledger says so far. `records.reader` fills it in, and all else only reads it."""
+"""Everything that a ledger says so far: the phase, the benefit, and the entries that have been read.
+
+`records.reader` fills it in, and all else only reads it.
+"""
 
 import math
 from collections.abc import Callable, Mapping, Sequence

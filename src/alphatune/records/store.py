@@ -1,4 +1,4 @@
-"""A run directory open for writing: the ledger, and the checkpoint that keeps it whole.
+"""A run directory: reading its ledger, and holding it open for writing with a checkpoint.
 
 A step is committed by replacing the checkpoint, which holds the new state and also the lines that the
 step adds. Only then are the lines appended. After a crash the checkpoint supplies whatever did not reach
@@ -27,6 +27,69 @@ from alphatune.records.reader import LedgerReader
 from alphatune.records.state import LedgerState, Recorded
 
 _LOCK = ".lock"
+
+
+class Tail(Frozen):
+    """The last lines of a file, and the byte at which they begin."""
+
+    offset: int = 0
+    text: str = ""
+
+    @staticmethod
+    def at_end_of(path: Path) -> "Tail":
+        return Tail(offset=path.stat().st_size if path.is_file() else 0)
+
+    def followed_by(self, text: str) -> "Tail":
+        return Tail(offset=self.offset + len(self.text.encode()), text=text)
+
+    def complete(self, path: Path) -> bool:
+        """Make the file end with these lines, or return False if that would drop more than a torn line."""
+        expected = self.text.encode()
+        if self.offset and not path.is_file():
+            return False
+        with files.naming(path), path.open("a+b") as file:
+            size = file.seek(0, os.SEEK_END)
+            file.seek(min(self.offset, size))
+            found = file.read()
+            if size >= self.offset and found == expected:
+                return True
+            whole = found[: found.rfind(b"\n") + 1]
+            if size < self.offset or not expected.startswith(whole):
+                return False
+            file.truncate(self.offset + len(whole))
+            file.write(expected[len(whole) :])
+            file.flush()
+            os.fsync(file.fileno())
+        return True
+
+
+class Checkpoint(Frozen):
+    format: Literal[1, 2] = 2
+    ledger: Tail = Field(default_factory=Tail)
+    openings: Tail = Field(default_factory=Tail)
+    state: str | None = None
+    arrays: dict[str, Array] = Field(default_factory=dict)
+    checksum: str | None = unless_default(None)
+    """The digest of all the rest. A checkpoint of format 1, whose market may yet be voided, has none."""
+
+    @staticmethod
+    def read(path: Path) -> "Checkpoint | None":
+        """The checkpoint, or None if it is missing or damaged."""
+        try:
+            found = codec.unpack(Checkpoint, path.read_bytes())
+        except FileNotFoundError:
+            return None
+        except ValueError as error:
+            if advice := upgrade_advice(path, error):
+                raise VerificationError(advice) from error
+            return None
+        return found if found.checksum == (found._digest() if found.format > 1 else None) else None
+
+    def write(self, path: Path) -> None:
+        files.write_atomically(path, codec.pack(self.model_copy(update={"checksum": self._digest()})))
+
+    def _digest(self) -> str:
+        return codec.digest(self.model_copy(update={"checksum": None}))
 
 
 class RunStore:
@@ -158,42 +221,12 @@ def read_appraisal(folder: Path, state: LedgerState) -> LedgerState:
     return reader.state
 
 
-def _first_lines(folder: Path, count: int) -> tuple[bytes, bytes]:
-    """So many lines of a ledger that has been read without error, and their openings."""
-    with (folder / files.LEDGER).open("rb") as lines, _lines_of(folder / files.OPENINGS) as openings:
-        opened = takewhile(lambda raw: Opening.model_validate_json(raw).number <= count, openings)
-        return b"".join(islice(lines, count)), b"".join(opened)
-
-
-def _read(folder: Path, rule: Settle | None) -> LedgerReader:
-    if not (folder / files.LEDGER).is_file():
-        raise InputError(f"{folder} is not a run directory: it has no {files.LEDGER}")
-    reader = LedgerReader(rule)
-    with (folder / files.LEDGER).open("rb") as lines, _lines_of(folder / files.OPENINGS) as openings:
-        reader.read(lines, openings)
-    own_scores.fill_in(folder, reader.state)
-    return reader
-
-
 def read_agreement(folder: Path) -> Recorded | None:
     """The terms and the schema that a run began with. Any damage is left for the store to report."""
     reader = LedgerReader()
     with suppress(OSError, VerificationError), (folder / files.LEDGER).open("rb") as lines:
         reader.read(islice(lines, 2))
     return reader.state.recorded if reader.state.recorded.agreed else None
-
-
-def _is_vacant(folder: Path) -> bool:
-    return folder.is_dir() and all(entry.name.startswith(".") for entry in folder.iterdir())
-
-
-@contextmanager
-def _lines_of(path: Path) -> Iterator[Iterator[bytes]]:
-    if path.is_file():
-        with path.open("rb") as file:
-            yield file
-    else:
-        yield iter(())
 
 
 def read_growing(folder: Path, most: int | None = None) -> LedgerState:
@@ -214,64 +247,31 @@ def require_continuable(folder: Path) -> None:
             require_latest(folder, read_growing(folder))
 
 
-class Tail(Frozen):
-    """The last lines of a file, and the byte at which they begin."""
-
-    offset: int = 0
-    text: str = ""
-
-    @staticmethod
-    def at_end_of(path: Path) -> "Tail":
-        return Tail(offset=path.stat().st_size if path.is_file() else 0)
-
-    def followed_by(self, text: str) -> "Tail":
-        return Tail(offset=self.offset + len(self.text.encode()), text=text)
-
-    def complete(self, path: Path) -> bool:
-        """Make the file end with these lines, or return False if that would drop more than a torn line."""
-        expected = self.text.encode()
-        if self.offset and not path.is_file():
-            return False
-        with files.naming(path), path.open("a+b") as file:
-            size = file.seek(0, os.SEEK_END)
-            file.seek(min(self.offset, size))
-            found = file.read()
-            if size >= self.offset and found == expected:
-                return True
-            whole = found[: found.rfind(b"\n") + 1]
-            if size < self.offset or not expected.startswith(whole):
-                return False
-            file.truncate(self.offset + len(whole))
-            file.write(expected[len(whole) :])
-            file.flush()
-            os.fsync(file.fileno())
-        return True
+def _first_lines(folder: Path, count: int) -> tuple[bytes, bytes]:
+    """So many lines of a ledger that has been read without error, and their openings."""
+    with (folder / files.LEDGER).open("rb") as lines, _lines_of(folder / files.OPENINGS) as openings:
+        opened = takewhile(lambda raw: Opening.model_validate_json(raw).number <= count, openings)
+        return b"".join(islice(lines, count)), b"".join(opened)
 
 
-class Checkpoint(Frozen):
-    format: Literal[1, 2] = 2
-    ledger: Tail = Field(default_factory=Tail)
-    openings: Tail = Field(default_factory=Tail)
-    state: str | None = None
-    arrays: dict[str, Array] = Field(default_factory=dict)
-    checksum: str | None = unless_default(None)
-    """The digest of all the rest. A checkpoint of format 1, whose market may yet be voided, has none."""
+def _read(folder: Path, rule: Settle | None) -> LedgerReader:
+    if not (folder / files.LEDGER).is_file():
+        raise InputError(f"{folder} is not a run directory: it has no {files.LEDGER}")
+    reader = LedgerReader(rule)
+    with (folder / files.LEDGER).open("rb") as lines, _lines_of(folder / files.OPENINGS) as openings:
+        reader.read(lines, openings)
+    own_scores.fill_in(folder, reader.state)
+    return reader
 
-    @staticmethod
-    def read(path: Path) -> "Checkpoint | None":
-        """The checkpoint, or None if it is missing or damaged."""
-        try:
-            found = codec.unpack(Checkpoint, path.read_bytes())
-        except FileNotFoundError:
-            return None
-        except ValueError as error:
-            if advice := upgrade_advice(path, error):
-                raise VerificationError(advice) from error
-            return None
-        return found if found.checksum == (found._digest() if found.format > 1 else None) else None
 
-    def write(self, path: Path) -> None:
-        files.write_atomically(path, codec.pack(self.model_copy(update={"checksum": self._digest()})))
+def _is_vacant(folder: Path) -> bool:
+    return folder.is_dir() and all(entry.name.startswith(".") for entry in folder.iterdir())
 
-    def _digest(self) -> str:
-        return codec.digest(self.model_copy(update={"checksum": None}))
+
+@contextmanager
+def _lines_of(path: Path) -> Iterator[Iterator[bytes]]:
+    if path.is_file():
+        with path.open("rb") as file:
+            yield file
+    else:
+        yield iter(())

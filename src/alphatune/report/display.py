@@ -63,17 +63,17 @@ class Screen:
         rest = range(1, len(widths))
         groups = list(_fitting(widths, rest, room))
         if parts and len(groups) > 1:
-            groups = [places for together in parts for places in _fitting(widths, together, room)]
+            groups = [group for together in parts for group in _fitting(widths, together, room)]
         right = rest if numbers is None else numbers
-        for part, places in enumerate(groups):
+        for part, group in enumerate(groups):
             table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, _GAP - 1))
-            for i in places:
+            for i in group:
                 table.add_column(cells[0][i], justify="right" if i in right else "left", no_wrap=True)
             for row in cells[1:]:
-                table.add_row(*(row[i] for i in places))
+                table.add_row(*(row[i] for i in group))
             if part:
                 self.say()
-            self._print(table, sum(widths[i] + _GAP for i in places))
+            self._print(table, sum(widths[i] + _GAP for i in group))
 
     def _text(self, words: str, style: str = "") -> Text:
         encoding = self.console.encoding
@@ -89,13 +89,13 @@ class Screen:
 
 def _fitting(widths: Sequence[int], columns: Sequence[int], room: int) -> Iterator[list[int]]:
     """Groups of columns that fit the room, each led by the first column."""
-    places = [0, columns[0]]
-    for place in columns[1:]:
-        if sum(widths[i] + _GAP for i in places) + widths[place] > room:
-            yield places
-            places = [0]
-        places.append(place)
-    yield places
+    group = [0, columns[0]]
+    for column in columns[1:]:
+        if sum(widths[i] + _GAP for i in group) + widths[column] > room:
+            yield group
+            group = [0]
+        group.append(column)
+    yield group
 
 
 class Display:

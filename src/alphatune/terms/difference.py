@@ -12,8 +12,8 @@ def differences(was: object, now: object, key: str = "") -> Iterator[tuple[str, 
         for part in dict.fromkeys([*was, *now]):
             yield from differences(was.get(part), now.get(part), f"{key}.{part}" if key else str(part))
     elif isinstance(was, list) and isinstance(now, list) and len(was) == len(now) > 0:
-        for place, pair in enumerate(zip(was, now, strict=True)):
-            yield from differences(*pair, key if len(was) == 1 else f"{key}[{place}]")
+        for index, pair in enumerate(zip(was, now, strict=True)):
+            yield from differences(*pair, key if len(was) == 1 else f"{key}[{index}]")
     else:
         yield key, _short(was), _short(now)
 

@@ -39,8 +39,6 @@ MAX_ROUNDS = 100_000
 MAX_CANDIDATES = 1_000
 _LONGEST_NAME = 200
 
-RETIRED = ("edition", "training.stack")
-"""The keys that no longer do anything. They are dropped as terms are read."""
 SEARCHABLE = (
     "lr",
     "lr_decay",
@@ -52,43 +50,6 @@ SEARCHABLE = (
     "steps",
     "batch_size",
 )
-
-
-class AuditTerms(Frozen):
-    keep: Word[Literal["none", "requests", "all"]] = "none"
-
-    @property
-    def keeps_requests(self) -> bool:
-        return self.keep != "none"
-
-    @property
-    def keeps_answers(self) -> bool:
-        return self.keep == "all"
-
-
-class PrivacyTerms(Frozen):
-    epsilon: Epsilon
-    delta: Delta = 1e-5
-    clip: Positive = 3.0
-    """The longest gradient that one row adds to a training step. A short one skews probabilities."""
-    validation_clip: Positive = 2.0
-    """The longest gradient that one row adds to a validation gradient. A short one biases payments."""
-    batch_size: Count = 512
-    """The expected rows in a noisy step. Training at home keeps to `training.batch_size`."""
-
-
-def without_retired_keys(keys: Mapping[str, Any], within: str = "") -> dict[str, Any]:
-    return {
-        key: without_retired_keys(value, f"{key}.") if isinstance(value, Mapping) and not within else value
-        for key, value in keys.items()
-        if f"{within}{key}" not in RETIRED
-    }
-
-
-def _one_line(name: str) -> str:
-    if not is_one_line(name, _LONGEST_NAME):
-        raise ValueError(f"should be one line of 1 to {_LONGEST_NAME} characters")
-    return name.strip()
 
 
 class Rules(Frozen):
@@ -207,6 +168,35 @@ class PersonalTerms(Frozen):
     """Whether boosted trees are scored beside the personal model. By default they are where that is cheap."""
 
 
+class AuditTerms(Frozen):
+    keep: Word[Literal["none", "requests", "all"]] = "none"
+
+    @property
+    def keeps_requests(self) -> bool:
+        return self.keep != "none"
+
+    @property
+    def keeps_answers(self) -> bool:
+        return self.keep == "all"
+
+
+class PrivacyTerms(Frozen):
+    epsilon: Epsilon
+    delta: Delta = 1e-5
+    clip: Positive = 3.0
+    """The longest gradient that one row adds to a training step. A short one skews probabilities."""
+    validation_clip: Positive = 2.0
+    """The longest gradient that one row adds to a validation gradient. A short one biases payments."""
+    batch_size: Count = 512
+    """The expected rows in a noisy step. Training at home keeps to `training.batch_size`."""
+
+
+def _one_line(name: str) -> str:
+    if not is_one_line(name, _LONGEST_NAME):
+        raise ValueError(f"should be one line of 1 to {_LONGEST_NAME} characters")
+    return name.strip()
+
+
 class Terms(Frozen):
     """The market file with defaults resolved, less each member's paths and bid."""
 
@@ -246,3 +236,15 @@ class Terms(Frozen):
     def with_start_at(self, file: Path | None) -> "Terms":
         """The same terms, for a process that has the earlier model in this file."""
         return self.with_start(self.task.start.at(file) if self.task.start else None)
+
+
+RETIRED = ("edition", "training.stack")
+"""The keys that no longer do anything. They are dropped as terms are read."""
+
+
+def without_retired_keys(keys: Mapping[str, Any], within: str = "") -> dict[str, Any]:
+    return {
+        key: without_retired_keys(value, f"{key}.") if isinstance(value, Mapping) and not within else value
+        for key, value in keys.items()
+        if f"{within}{key}" not in RETIRED
+    }

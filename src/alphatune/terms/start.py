@@ -16,7 +16,7 @@ Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 
 
 class Start(Frozen):
-    """A start is bound by its digest and not by its place, so each party may keep the file anywhere.
+    """A start is bound by its digest and not by its path, so each party may keep the file anywhere.
 
     Only the coordinator and the holders need the file. Its schema is the task's `pinned_schema`.
     """

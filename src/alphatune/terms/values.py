@@ -37,6 +37,18 @@ def _not_empty(values: tuple[Any, ...]) -> tuple[Any, ...]:
     return values
 
 
+def _a_pair(bounds: object) -> object:
+    if not isinstance(bounds, list | tuple) or len(bounds) != 2:
+        raise ValueError(f"give each number its lowest and highest value, such as [0, 110], not {bounds}")
+    return bounds
+
+
+def _rising(bounds: tuple[float, float]) -> tuple[float, float]:
+    if not bounds[1] - bounds[0] > 1e-30:
+        raise ValueError(f"the lowest value comes first and is under the highest, unlike in {list(bounds)}")
+    return bounds
+
+
 def is_import_path(name: str) -> bool:
     return bool(re.fullmatch(r"[\w.]+:[\w.<>#]+", name))
 
@@ -73,22 +85,6 @@ Positive = Annotated[float, Field(gt=0, le=1e30), BeforeValidator(not_a_flag)]
 NonNegative = Annotated[float, Field(ge=0, le=1e30), BeforeValidator(not_a_flag)]
 BelowOne = Annotated[float, Field(ge=0, lt=1), BeforeValidator(not_a_flag)]
 Direction = Word[Literal["minimize", "maximize"]]
-
-
-def _a_pair(bounds: object) -> object:
-    if not isinstance(bounds, list | tuple) or len(bounds) != 2:
-        raise ValueError(f"give each number its lowest and highest value, such as [0, 110], not {bounds}")
-    return bounds
-
-
-def _rising(bounds: tuple[float, float]) -> tuple[float, float]:
-    if not bounds[1] - bounds[0] > 1e-30:
-        raise ValueError(f"the lowest value comes first and is under the highest, unlike in {list(bounds)}")
-    return bounds
-
-
 _Bound = Annotated[float, Field(ge=-1e30, le=1e30), BeforeValidator(not_a_flag)]
 Range = Annotated[tuple[_Bound, _Bound], BeforeValidator(_a_pair), AfterValidator(_rising)]
-
-
 StrPath = str | os.PathLike[str]

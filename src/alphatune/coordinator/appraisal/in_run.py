@@ -121,17 +121,17 @@ def _train(
     """Each member's update to each run, by run and then in name order."""
     requests = {
         name: {
-            place: Train(
-                model=run.model, pilot=place if are_pilots else None, share=context.agreed.share(name)
+            index: Train(
+                model=run.model, pilot=index if are_pilots else None, share=context.agreed.share(name)
             )
-            for place, run in enumerate(servers)
+            for index, run in enumerate(servers)
         }
         for name in context.terms.members
     }
     updates: list[list[Update]] = [[] for _ in servers]
-    for place, answered in exchange.ask(requests):
-        updates[place].append(sound_update(context, answered, servers[place].model))
-        if not place:
+    for index, answered in exchange.ask(requests):
+        updates[index].append(sound_update(context, answered, servers[index].model))
+        if not index:
             reference.note(answered)
     return updates
 

@@ -75,7 +75,7 @@ class _Trained:
     kept: dict[Coalition, dict[str, Update]] = field(default_factory=lambda: defaultdict(dict))
     """Each member's own update, where a probed shadow's estimate needs it."""
     stretch: dict[str, float] = field(default_factory=dict)
-    """What the guard saw of each member."""
+    """How much longer each member's updates to the shadows were; see `mechanism.cheating.stretch`."""
 
 
 def _probed_shadows(context: RunContext, t: int) -> dict[Coalition, _Probed]:
@@ -135,13 +135,50 @@ def _merged(
         yield shadow, _probed_merge(others, theirs, trained.kept.pop(shadow), rows)
 
 
+def without_member(everyone: Update, own: Update, share: float) -> Update:
+    """Take a member with `share` of the weight out of a merge: Σ_j q_j Δ_j(w), in one step for any N."""
+    return Update(
+        delta=(everyone.delta - share * own.delta.astype(np.float64)) / (1 - share),
+        buffers=(everyone.buffers - share * own.buffers.astype(np.float64)) / (1 - share),
+        counters=everyone.counters,
+    )
+
+
+def _probed_merge(
+    others: Update,
+    on_reference: Mapping[str, Update],
+    on_shadow: Mapping[str, Update],
+    rows: Mapping[str, int],
+) -> Update:
+    """The merge of a shadow s, estimated from the updates to the reference w and those of a few probes P.
+
+        Σ_j q_j Δ_j(w) + Σ_{j∈P} (q_j / Σ_P q) · (Δ_j(s) − Δ_j(w))
+
+    The unbiased factor (N−1)/|P| in place of 1/Σ_P q diverges when one member holds most of the rows.
+    `others` is the first sum, `on_reference` has every other member's Δ(w), and `on_shadow` the probes' Δ(s).
+    """
+    before, after = WeightedMean(), WeightedMean()
+    for name, update in on_shadow.items():
+        before.add(on_reference[name], rows[name])
+        after.add(update, rows[name])
+    reference, shadow = before.mean(), after.mean()
+    buffers = others.buffers + shadow.buffers - reference.buffers
+    if buffers.size:
+        # Kept between values that members really sent, each entry is a convex average of them.
+        sent = np.stack([update.buffers for update in (*on_reference.values(), *on_shadow.values())])
+        buffers = np.clip(buffers, sent.min(axis=0), sent.max(axis=0))
+    return Update(
+        delta=others.delta + shadow.delta - reference.delta, buffers=buffers, counters=shadow.counters
+    )
+
+
 def _compare(
     exchange: Exchange, members: Coalition, contrasts: Contrasts, models: Mapping[Coalition, Model]
 ) -> Iterator[Answered[Benefit]]:
     requests = {}
-    for place, part in enumerate(_within_byte_limit(contrasts, models[members].nbytes)):
+    for number, part in enumerate(_within_byte_limit(contrasts, models[members].nbytes)):
         index = {coalition: i for i, coalition in enumerate(coalitions.involved(part))}
-        requests[place] = MeasureBenefit(
+        requests[number] = MeasureBenefit(
             models=tuple(models[coalition] for coalition in index),
             contrasts={
                 name: {index[c]: weight for c, weight in terms.items()} for name, terms in part.items()
@@ -162,34 +199,3 @@ def _within_byte_limit(contrasts: Contrasts, model_bytes: int) -> Iterator[Contr
         part[name] = contrast
         needed.update(contrast)
     yield part
-
-
-def without_member(everyone: Update, own: Update, share: float) -> Update:
-    """Take a member with `share` of the weight out of a merge: Σ_j q_j Δ_j(w), in one step for any N."""
-    return Update(
-        delta=(everyone.delta - share * own.delta.astype(np.float64)) / (1 - share),
-        buffers=(everyone.buffers - share * own.buffers.astype(np.float64)) / (1 - share),
-        counters=everyone.counters,
-    )
-
-
-def _probed_merge(
-    others: Update,
-    on_reference: Mapping[str, Update],
-    on_shadow: Mapping[str, Update],
-    rows: Mapping[str, int],
-) -> Update:
-    """`others` is the first sum, `on_reference` has every other member's Δ(w), and `on_shadow` P's Δ(s)."""
-    before, after = WeightedMean(), WeightedMean()
-    for name, update in on_shadow.items():
-        before.add(on_reference[name], rows[name])
-        after.add(update, rows[name])
-    reference, shadow = before.mean(), after.mean()
-    buffers = others.buffers + shadow.buffers - reference.buffers
-    if buffers.size:
-        # Kept between values that members really sent, each entry is a convex average of them.
-        sent = np.stack([update.buffers for update in (*on_reference.values(), *on_shadow.values())])
-        buffers = np.clip(buffers, sent.min(axis=0), sent.max(axis=0))
-    return Update(
-        delta=others.delta + shadow.delta - reference.delta, buffers=buffers, counters=shadow.counters
-    )

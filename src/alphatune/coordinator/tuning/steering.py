@@ -61,14 +61,16 @@ def tune_round(
     if merge.weight:
         merged = merge.mean()
         server = server_update(server, merged, terms.training)
-        slopes, noise, scores, entries = _slopes(terms, exchange, roles, server.model, updates, merged)
+        gradients, noise, scores, entries = _weight_gradients(
+            terms, exchange, roles, server.model, updates, merged
+        )
         if not (scores or terms.privacy):
             raise local_round.all_diverged(terms, t)
         if terms.training.early_stopping:
             stopping, on_average = take_in(terms, exchange, stopping, server.model, influence)
             entries += on_average
         weight_state = steering.steer(
-            weight_state, np.einsum("c,ci->i", list(influence.values()), slopes), t / terms.rounds, noise
+            weight_state, np.einsum("c,ci->i", list(influence.values()), gradients), t / terms.rounds, noise
         )
         reports += entries
         if len(scores) == len(influence):
@@ -101,11 +103,11 @@ def cost(context: RunContext) -> Cost:
 
 
 def _is_large(terms: Terms) -> bool:
-    """Whether to hold all the gradients and take the N² slopes at once."""
+    """Whether to hold all the gradients and take the N² inner products at once."""
     return len(terms.members) > _MANY_MEMBERS
 
 
-def _slopes(
+def _weight_gradients(
     terms: Terms,
     exchange: Exchange,
     roles: Roles,
@@ -113,12 +115,12 @@ def _slopes(
     updates: Mapping[str, Update],
     merged: Update,
 ) -> tuple[Vector, float, dict[str, float], list[Entry]]:
-    """slope[c][i] = ⟨∇_c, Δ_i − d⟩, which is zero where member i's update was left out.
+    """g[c][i] = ⟨∇_c, Δ_i − d⟩, the gradient of c's score in i's weight. It is zero if Δ_i was left out.
 
-    The number beside the slopes is the deviation of the noise on their weighted sum. A private gradient is
+    The number beside g is the deviation of the noise on the weighted sum of its rows. A private gradient is
     nearly all noise, so the size of its coordinates gives that.
     """
-    slopes, scores, entries = np.zeros((len(roles.influence), len(roles.trainers))), {}, []
+    gradients, scores, entries = np.zeros((len(roles.influence), len(roles.trainers))), {}, []
     deltas = [updates.get(name, merged).delta for name in roles.trainers]
     held: dict[int, Vector] = {}
     sizes = np.zeros(len(roles.influence))
@@ -137,15 +139,15 @@ def _slopes(
             held[c] = gradient
         else:
             along = dot(gradient, merged.delta)
-            slopes[c] = [dot(gradient, delta) - along for delta in deltas]
+            gradients[c] = [dot(gradient, delta) - along for delta in deltas]
     if held:
         products = inner_products([*held.values()], [*deltas, merged.delta])
-        slopes[[*held]] = products[:, :-1] - products[:, -1:]
-    bounded = report_clipping.bound_vectors(slopes) if terms.rules.rule.clips_reports else slopes
+        gradients[[*held]] = products[:, :-1] - products[:, -1:]
+    bounded = report_clipping.bound_vectors(gradients) if terms.rules.rule.clips_reports else gradients
     noise = 0.0
     if terms.privacy:
         # A report that was bounded has as much less noise, so that a huge one cannot stop the steering.
-        kept = np.ptp(bounded, axis=1) / np.ptp(slopes, axis=1).clip(min=np.finfo(float).tiny)
+        kept = np.ptp(bounded, axis=1) / np.ptp(gradients, axis=1).clip(min=np.finfo(float).tiny)
         spread = max(length(delta - merged.delta) for delta in deltas)
         noise = spread * math.hypot(*(sizes * kept * [*roles.influence.values()]))
     return bounded, noise, scores, entries

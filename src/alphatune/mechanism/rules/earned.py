@@ -32,6 +32,11 @@ class Quote:
     influence: float
 
 
+def column(matrix: Matrix, k: int) -> list[float]:
+    """What a matrix of benefit or of errors says of each member's help to member k."""
+    return [row[k] for row in matrix]
+
+
 def shares(benefit: Matrix, error: Matrix, k: int) -> Shares:
     """S_ik for every i. It is 0 for k itself, and for everyone if nothing helped k."""
     given, parts = column(benefit, k), [0] * len(benefit)
@@ -154,8 +159,3 @@ def _influence(offers: Offers, spent: Amounts, taking_part: Set[int], sums: Vect
     stakes = (spent.astype(float) + float(offers.reserve) * sums) * is_in
     stakes = stakes if stakes.any() else is_in
     return [*map(float, stakes / (math.fsum(stakes) or 1.0))]
-
-
-def column(matrix: Matrix, k: int) -> list[float]:
-    """What a matrix of benefit or of errors says of each member's help to member k."""
-    return [row[k] for row in matrix]

@@ -1,4 +1,4 @@
-"""What a payment rule is given, what it returns, and what must hold of any rule's answer."""
+"""What a payment rule is given and returns, what must hold of its answer, and how withdrawal is settled."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
@@ -30,7 +30,7 @@ class Offers:
     tau_alpha: float = 1.0
     tau_pay: float = 1.0
     withdrawn: frozenset[int] = frozenset()
-    """The places of members who have left. Only a rule that takes asks is shown any."""
+    """The indices of members who have left. Only a rule that takes asks is shown any."""
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,9 @@ class Settlement:
     transfers: Sequence[Sequence[int]] | None = None
     """`transfers[k][i]` is what member k pays member i. It is None for a rule with one pot."""
     not_training: frozenset[int] = frozenset()
-    """The places of members who do not train after the appraisal."""
+    """The indices of members who do not train after the appraisal."""
     left_out: frozenset[int] = frozenset()
-    """The places of members who also do not steer, and receive no later model."""
+    """The indices of members who also do not steer, and receive no later model."""
     influence_by_round: Sequence[Sequence[float]] = ()
     """The influence in each round of tuning, for a rule under which it changes."""
 
@@ -63,7 +63,7 @@ Settle = Callable[[Offers], Settlement]
 
 @dataclass(frozen=True)
 class PaymentRule:
-    """A rule's function, and the spec that the rest of the market needs. A custom rule has the defaults."""
+    """A rule's function, and what the rest of the market must know of it. A custom rule has the defaults."""
 
     settle: Settle | None
     """None for a custom rule whose code is not at hand."""
@@ -136,7 +136,7 @@ def without_withdrawn(offers: Offers) -> Offers:
 
 
 def among_those_who_stay(settle: Settle, offers: Offers) -> Settlement:
-    """With fewer than two members left there is no trade."""
+    """Settle as if those who stay were the only members. With fewer than two there is no trade."""
     n, gone = len(offers.members), offers.withdrawn
     staying = [i for i in range(n) if i not in gone]
     if len(staying) < 2:

@@ -1,15 +1,13 @@
 """The earned rule in words."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import islice
 
 import numpy as np
 
 from alphatune.mechanism import money
 from alphatune.mechanism.rules import Offers, earned
-from alphatune.mechanism.rules.asks import Shares
 from alphatune.mechanism.rules.earned import column
 from alphatune.mechanism.vectors import Vector
 from alphatune.records.state import LedgerState
@@ -20,45 +18,67 @@ from alphatune.report.tables import MOST_ROWS, Cell, Row, Section, Table, bid_ce
 from alphatune.wording import counted
 
 Columns = Mapping[str, Callable[[int], str]]
-"""Further columns of a table: by title, what gives the cell of the member at a place."""
+"""Further columns of a table: by title, what gives the cell of the member at an index."""
 
 _MOST_QUOTES = 7
 _MOST_LINES = 5
 
 
-class ByShares(Explanation, ABC):
-    """Throughout, k is the place of a bidder and i that of a helper."""
+class Earned(Explanation):
+    """Throughout, k is the index of a bidder and i that of a helper."""
 
     def __init__(self, state: LedgerState, offers: Offers) -> None:
         super().__init__(state, offers)
-        self.shares = cache(self.shares_of)
+        self.shares = cache(partial(earned.shares, offers.benefit, offers.error))
+        self._counted_bids = earned.counted_bids(offers)
 
-    @abstractmethod
-    def shares_of(self, k: int) -> Shares:
-        """Each member's share of k's bid."""
+    def describe(self) -> str:
+        rule = (
+            "A bid is the most that a member pays. A helper's share of it is its benefit to the bidder, less "
+            "half a standard error, divided by the sum of the positive benefits. That sum includes the "
+            "bidder's own, so nobody pays for what its own rows taught."
+        )
+        asks = (
+            " A member trains only if the bids can meet its ask, and the shares of those who drop out go to "
+            "meeting the asks of the rest."
+        )
+        return rule + asks * any(self.offers.asks)
 
-    @abstractmethod
-    def calculation(self, k: int, i: int) -> str:
-        """How i's share of k's bid comes about, with enough digits to check the amount on a calculator."""
-
-    def remark(self, k: int, i: int) -> str:
-        """Why k does not pay i just that share of its bid, if it does not."""
-        return ""
+    def reasons(self, name: str) -> list[str]:
+        k = self.index[name]
+        return [*([self._why_spent(k)] if self.offers.bids[k] else []), self._why_earned(k)]
 
     def working(self, name: str) -> list[Section]:
-        k, bids = self.place[name], self.offers.bids
+        k, bids = self.index[name], self.offers.bids
         bidders = [j for j, bid in enumerate(bids) if bid and j != k]
         spending = self._spending(k) if bids[k] else self.helpers(name)
         return [self._earning(k, bidders), spending] if bidders else [spending]
+
+    def prospects(self, name: str) -> list[Section]:
+        k, asks = self.index[name], self.offers.asks
+        sellers: Columns = {
+            "its ask": lambda i: self.amount(asks[i]),
+            "comes in at your bid of": lambda i: self._entry(k, i) if asks[i] else "asks nothing",
+        }
+        buyers: Columns = {"its lone bid that meets your ask": lambda j: self._entry(j, k)}
+        return [
+            self._quotes(k),
+            Section("Who helps you", [self.describe()], self.helpers_table(k, sellers if any(asks) else {})),
+            Section(
+                "What your data would earn", self._selling(k), self.buyers_table(k, buyers if asks[k] else {})
+            ),
+        ]
+
+    # The tables.
 
     @cached_property
     def paid(self) -> list[list[int]]:
         """What k pays i in minor units, as `[k][i]`."""
         matrix = [[0] * len(self.names) for _ in self.names]
         for payer, amounts in (self.state.cleared.transfers or {}).items():
-            row = matrix[self.place[payer]]
+            row = matrix[self.index[payer]]
             for payee, written in amounts.items():
-                row[self.place[payee]] = money.units_in(written)
+                row[self.index[payee]] = money.units_in(written)
         return matrix
 
     @cached_property
@@ -129,55 +149,8 @@ class ByShares(Explanation, ABC):
     def _benefit(self, k: int, i: int) -> Cell:
         return Help(self.names[i], self.names[k], self.offers.benefit[i][k], self.offers.error[i][k]).cell
 
-
-def _ranked(places: Sequence[int], *keys: Sequence[float]) -> list[int]:
-    """The places from the highest of the first key down. Later keys break ties, and then the given order."""
-    ranked = list(places)
-    for key in reversed(keys):
-        ranked.sort(key=key.__getitem__, reverse=True)
-    return ranked
-
-
-class Earned(ByShares):
-    def __init__(self, state: LedgerState, offers: Offers) -> None:
-        super().__init__(state, offers)
-        self._counted_bids = earned.counted_bids(offers)
-
-    def describe(self) -> str:
-        rule = (
-            "A bid is the most that a member pays. A helper's share of it is its benefit to the bidder, less "
-            "half a standard error, divided by the sum of the positive benefits. That sum includes the "
-            "bidder's own, so nobody pays for what its own rows taught."
-        )
-        asks = (
-            " A member trains only if the bids can meet its ask, and the shares of those who drop out go to "
-            "meeting the asks of the rest."
-        )
-        return rule + asks * any(self.offers.asks)
-
-    def reasons(self, name: str) -> list[str]:
-        k = self.place[name]
-        return [*([self._why_spent(k)] if self.offers.bids[k] else []), self._why_earned(k)]
-
-    def prospects(self, name: str) -> list[Section]:
-        k, asks = self.place[name], self.offers.asks
-        sellers: Columns = {
-            "its ask": lambda i: self.amount(asks[i]),
-            "comes in at your bid of": lambda i: self._entry(k, i) if asks[i] else "asks nothing",
-        }
-        buyers: Columns = {"its lone bid that meets your ask": lambda j: self._entry(j, k)}
-        return [
-            self._quotes(k),
-            Section("Who helps you", [self.describe()], self.helpers_table(k, sellers if any(asks) else {})),
-            Section(
-                "What your data would earn", self._selling(k), self.buyers_table(k, buyers if asks[k] else {})
-            ),
-        ]
-
-    def shares_of(self, k: int) -> Shares:
-        return earned.shares(self.offers.benefit, self.offers.error, k)
-
     def calculation(self, k: int, i: int) -> str:
+        """How i's share of k's bid comes about, with enough digits to check the amount on a calculator."""
         if not self.shares(k).parts[i]:
             return ""
         figures = self.offers.benefit[i][k], self.offers.error[i][k], self.shares(k).divisor
@@ -185,6 +158,7 @@ class Earned(ByShares):
         return f"({given} − {error} ÷ 2) ÷ {whole}"
 
     def remark(self, k: int, i: int) -> str:
+        """Why k does not pay i just that share of its bid, if it does not."""
         if not self.shares(k).parts[i]:
             return ""
         if i in self.offers.withdrawn:
@@ -300,11 +274,11 @@ class Earned(ByShares):
             influence,
         )
 
-    def _few(self, places: Sequence[int]) -> list[tuple[str, Sequence[int]]]:
+    def _few(self, indices: Sequence[int]) -> list[tuple[str, Sequence[int]]]:
         """A label for each of the first few members, and one for all the rest together."""
-        cut = len(places) if len(places) <= _MOST_LINES else _MOST_LINES - 1
-        rest = [(counted(len(places) - cut, "other"), places[cut:])] if places[cut:] else []
-        return [*((self.names[i], [i]) for i in places[:cut]), *rest]
+        cut = len(indices) if len(indices) <= _MOST_LINES else _MOST_LINES - 1
+        rest = [(counted(len(indices) - cut, "other"), indices[cut:])] if indices[cut:] else []
+        return [*((self.names[i], [i]) for i in indices[:cut]), *rest]
 
     def _selling(self, i: int) -> list[str]:
         if not self.offers.asks[i]:
@@ -319,3 +293,11 @@ class Earned(ByShares):
             f"{named([self.names[k]])}. Smaller bids by several members can meet it together.",
             "You then earn your share of each bid, or your ask if that is more. Otherwise you do not train.",
         ]
+
+
+def _ranked(indices: Sequence[int], *keys: Sequence[float]) -> list[int]:
+    """The indices from the highest of the first key down. Later keys break ties, and then the given order."""
+    ranked = list(indices)
+    for key in reversed(keys):
+        ranked.sort(key=key.__getitem__, reverse=True)
+    return ranked

@@ -17,7 +17,7 @@ NO_PROMISE = "Influence is how much your validation score counts in tuning. It p
 class Explanation:
     def __init__(self, state: LedgerState, offers: Offers) -> None:
         self.state, self.offers, self.names = state, offers, offers.members
-        self.place = {name: k for k, name in enumerate(offers.members)}
+        self.index = {name: k for k, name in enumerate(offers.members)}
 
     def describe(self) -> str:
         """The rule in a sentence or two, for any reader."""

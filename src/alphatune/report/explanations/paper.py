@@ -20,7 +20,7 @@ class Paper(Explanation):
         )
 
     def reasons(self, name: str) -> list[str]:
-        k, bids = self.place[name], self.offers.bids
+        k, bids = self.index[name], self.offers.bids
         if not any(bids):
             return ["Nobody bid, so there was nothing to earn."]
         earned = (
@@ -32,7 +32,7 @@ class Paper(Explanation):
         )
 
     def working(self, name: str) -> list[Section]:
-        k, offers, pot = self.place[name], self.offers, self.decimal(sum(self.offers.bids))
+        k, offers, pot = self.index[name], self.offers, self.decimal(sum(self.offers.bids))
         if not pot:
             return [self.helpers(name)]
         ranked = sorted(range(len(self.names)), key=lambda i: (i != k, -self._received[i]))
@@ -50,7 +50,7 @@ class Paper(Explanation):
         return [Section("How the pot was divided", [], table), self.helpers(name)]
 
     def prospects(self, name: str) -> list[Section]:
-        k, offers = self.place[name], self.offers
+        k, offers = self.index[name], self.offers
 
         def quote(bid: int) -> tuple[int, int, float]:
             bids = [bid * (i == k) for i in range(len(self.names))]

@@ -32,8 +32,8 @@ class Matrix:
 
 def matrix(state: LedgerState) -> Matrix | None:
     """A large market has none, because its cells would be too small to read."""
-    places = range(len(state.terms.members))
-    if len(places) > _MOST_MEMBERS:
+    everyone = range(len(state.terms.members))
+    if len(everyone) > _MOST_MEMBERS:
         return None
-    rows = [[help_between(state, i, k) for k in places] for i in places]
-    return Matrix(rows, max(abs(rows[i][k].benefit) for i in places for k in places if i != k))
+    rows = [[help_between(state, i, k) for k in everyone] for i in everyone]
+    return Matrix(rows, max(abs(rows[i][k].benefit) for i in everyone for k in everyone if i != k))

@@ -54,7 +54,7 @@ def fedex(state: LedgerState) -> list[Chart]:
 
 def _leading(*charts: Mapping[str, Sequence[float]]) -> list[str]:
     rankings = [sorted(paths, key=lambda label: -sum(paths[label])) for paths in charts]
-    in_turn = dict.fromkeys(label for place in zip(*rankings, strict=True) for label in place)
+    in_turn = dict.fromkeys(label for rank in zip(*rankings, strict=True) for label in rank)
     return list(in_turn)[:STYLES]
 
 
