@@ -80,6 +80,8 @@ class Schema(Frozen):
     label: str = "label"
     columns: tuple[str, ...] | None = None
     """The names of the columns of a file without a header."""
+    id: str | None = unless_default(None)
+    """The column that identifies a row. It is no input, and is copied into predictions."""
     features: tuple[Feature, ...] = ()
     channel_means: tuple[float, ...] = ()
     channel_scales: tuple[Scale, ...] = ()

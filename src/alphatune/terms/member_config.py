@@ -2,11 +2,12 @@
 
 from typing import Any, Literal
 
-from pydantic import ValidationInfo, field_validator
+from pydantic import Field, ValidationInfo, field_validator
 
 from alphatune.frozen import Frozen
 from alphatune.schema.thresholds import Aim, Share
 from alphatune.terms.keys import Delta, Epsilon
+from alphatune.terms.values import Several, Text
 
 SOURCES = ("data", "validation", "test")
 
@@ -21,6 +22,10 @@ class MemberConfig(Frozen):
     delimiter: str | None = None
     decimal: Literal[".", ","] | None = None
     sheet: str | None = None
+    rename: dict[Text, Text] = Field(default_factory=dict)
+    """The market's name for each column that this member calls something else."""
+    missing: Several[Text] = ()
+    """The values that this member writes for a missing cell, beside the usual ones."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     bid: Any = "0"
     ask: Any = "0"
