@@ -42,10 +42,19 @@ class Reading:
     """The folder from which the path of a pretrained model starts, which is that of the market file."""
     rows_apart: bool = False
     """Whether no row may bear on how another is read, as privacy demands."""
+    rename: Mapping[str, str] = field(default_factory=dict)
+    """The market's name for each column that the owner calls something else."""
+    missing: tuple[str, ...] = ()
+    """The values that the owner writes for a missing cell, beside the usual ones."""
 
     @property
     def labels(self) -> tuple[str, ...]:
         return (self.label, *self.other_labels)
+
+    @property
+    def known_names(self) -> set[str]:
+        """The folded names by which a row is recognised as the header."""
+        return {fold(name) for name in (self.label, *self.features, *self.rename)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +64,7 @@ class Table:
     origin: str
     frame: pd.DataFrame
     titles: dict[str, str]
-    """The name of each column as its owner wrote it, by the folded name that the frame uses."""
+    """The name of each column as its owner wrote or renamed it, by the folded name that the frame uses."""
     delimiter: str | None = None
     guessed_encoding: str | None = None
     tensors: Any = None
@@ -66,6 +75,10 @@ class Table:
     """Targets that are arrays, stacked. The label's column then holds each row's place among them."""
     made_of: tuple[pd.DataFrame, Mapping[str, pa.ChunkedArray]] | None = None
     """A frame with the Arrow strings that it wraps, which are slow to get back from pandas."""
+    missing: tuple[str, ...] = ()
+    """The values that the owner writes for a missing cell, beside the usual ones."""
+    own_titles: Mapping[str, str] = field(default_factory=dict)
+    """The source's title for each column that was renamed, by the folded name that the frame uses."""
 
     @staticmethod
     def of(origin: str, frame: pd.DataFrame, **details: Any) -> "Table":
@@ -82,6 +95,34 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.frame)
+
+    def as_declared(self, reading: Reading) -> "Table":
+        """The table and its parts with the owner's `rename` and `missing`. Doing it twice changes nothing."""
+        table = self._renamed(reading) if reading.rename and not self.own_titles else self
+        parts = {split: part.as_declared(reading) for split, part in self.parts.items()}
+        return replace(table, parts=parts, missing=reading.missing or self.missing)
+
+    def _renamed(self, reading: Reading) -> "Table":
+        """Rows to be predicted may lack a column, such as the label, or have the market's name for it."""
+        absent = [old for old in reading.rename if fold(old) not in self.titles]
+        if absent and reading.labelled:
+            raise InputError(*(self.lacks(old, "which the member's `rename` names") for old in absent))
+        given = {fold(old): new.strip() for old, new in reading.rename.items()}
+        titles: dict[str, str] = {}
+        sources: dict[str, str] = {}
+        for old, own_title in self.titles.items():
+            title = given.get(old, own_title)
+            if sources.setdefault(fold(title), old) != old:
+                raise InputError(
+                    f"{self.origin}: under `rename`, the columns {quoted(self.titles[sources[fold(title)]])} "
+                    f"and {quoted(own_title)} would both be named {quoted(title)}. Give one another name."
+                )
+            titles[fold(title)] = title
+        frame, made_of = self.frame.set_axis(list(titles), axis=1), None
+        if self.made_of and self.made_of[0] is self.frame:
+            made_of = frame, {name: self.made_of[1][old] for name, old in sources.items()}
+        own_titles = {name: self.titles[old] for name, old in sources.items() if old in given}
+        return replace(self, frame=frame, titles=titles, made_of=made_of, own_titles=own_titles)
 
     def arrow_columns(self, names: Sequence[str]) -> dict[str, pa.ChunkedArray]:
         """Those of the named columns that the frame holds as Arrow strings."""
@@ -107,9 +148,8 @@ class Table:
         return f"{self.origin}, {where}" if isinstance(where, str) else f"{self.origin}, row {where}"
 
     def cell(self, row: int, name: str) -> str:
-        return (
-            f"{self.place(row)}: column {quoted(self.titles[name])} has {quoted(self.frame[name].iloc[row])}"
-        )
+        title = self.own_titles.get(name, self.titles[name])
+        return f"{self.place(row)}: column {quoted(title)} has {quoted(self.frame[name].iloc[row])}"
 
     def lacks(self, name: str, role: str, remedy: str = "") -> str:
         """The message for a column that is not there."""

@@ -39,6 +39,8 @@ def readings(
         by_line=bool(task.base_model),
         folder=folder,
         rows_apart=rows_apart,
+        rename=config.rename,
+        missing=config.missing,
     )
     return {
         split: reading for split, key in _KEYS.items() if split == "train" or getattr(config, key) is not None

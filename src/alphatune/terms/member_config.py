@@ -5,9 +5,11 @@ from typing import Any, Literal
 from pydantic import Field, ValidationInfo, field_validator
 
 from alphatune.frozen import Frozen
+from alphatune.schema import fold
 from alphatune.schema.thresholds import Aim, Share
 from alphatune.terms.keys import Delta, Epsilon
 from alphatune.terms.values import Several, Text
+from alphatune.wording import quoted
 
 SOURCES = ("data", "validation", "test")
 
@@ -42,6 +44,19 @@ class MemberConfig(Frozen):
     @property
     def aim(self) -> Aim:
         return Aim(recall=self.recall, precision=self.precision)
+
+    @field_validator("rename")
+    @classmethod
+    def _renames_each_column_once(cls, rename: dict[str, str]) -> dict[str, str]:
+        for names, fault in ((rename, "is renamed twice"), (rename.values(), "is given to two columns")):
+            seen: set[str] = set()
+            for name in names:
+                if not fold(name):
+                    raise ValueError("a column's name cannot be empty")
+                if fold(name) in seen:
+                    raise ValueError(f"the name {quoted(name)} {fault}")
+                seen.add(fold(name))
+        return rename
 
     @field_validator("precision")
     @classmethod

@@ -25,12 +25,14 @@ Reader = Callable[[str, IO[bytes], Reading], Table]
 
 def read_source(source: Any, reading: Reading, owner: str = "", role: str = "data") -> Table:
     """Messages name the owner, and the path or else the role that the source plays."""
-    if isinstance(source, Table):  # `init` has read it already
-        return source
     prefix = f"{owner}, " if owner else ""
-    if isinstance(source, str | os.PathLike):
-        return read_path(f"{prefix}{source}", Path(source), reading)
-    return read_object(f"{prefix}{role}", source, reading)
+    if isinstance(source, Table):  # `init` has read it already
+        table = source
+    elif isinstance(source, str | os.PathLike):
+        table = read_path(f"{prefix}{source}", Path(source), reading)
+    else:
+        table = read_object(f"{prefix}{role}", source, reading)
+    return table.as_declared(reading)
 
 
 def _read_feather(origin: str, file: IO[bytes], reading: Reading) -> Table:

@@ -138,7 +138,7 @@ def read_delimited(origin: str, file: IO[bytes], reading: Reading) -> Table:
 def _likeliest_separator(text: str, reading: Reading) -> str:
     """The separator that sets a known name apart, else that fits most lines, else that cuts most."""
     lines = sample(text)
-    known = {fold(name) for name in (reading.label, *reading.features[:3])}
+    known = reading.known_names
 
     def merit(separator: str) -> tuple[bool, int, int]:
         top = text[:100_000].split("\n", TITLE_ROWS)[:TITLE_ROWS]
@@ -146,7 +146,7 @@ def _likeliest_separator(text: str, reading: Reading) -> str:
         width, fitting = usual_width(lines, separator)
         return any(fold(cell.strip(' "')) in known for cell in cells), fitting, width
 
-    if len(reading.features) == 1 and any(fold(line) == fold(reading.features[0]) for line in lines[:1]):
+    if len(reading.features) == 1 and any(fold(line) in known for line in lines[:1]):
         return _STAND_IN  # A lone column has no separator, so a comma in it is a decimal comma or a word's.
     usable = [separator for separator in _SEPARATORS if usual_width(lines, separator)[1] > len(lines) / 10]
     if usable:

@@ -51,7 +51,7 @@ def find_table(origin: str, grid: pd.DataFrame, reading: Reading, **details: Any
 
 def header_row(grid: pd.DataFrame, reading: Reading) -> int | None:
     """The first full row that names a known column. A title may name one too, but it is shorter."""
-    known = {fold(name) for name in (reading.label, *reading.features, *(reading.columns or ()))}
+    known = reading.known_names | {fold(name) for name in reading.columns or ()}
     needed = len(reading.columns) // 2 + 1 if reading.columns else 1
 
     def distinct(cells: Iterable[Any]) -> set[str]:
@@ -132,7 +132,7 @@ def tidy_table(origin: str, cells: pa.Table, reading: Reading, **details: Any) -
         return None
     header, body = [column[0].as_py() for column in cells.columns], cells.slice(1).columns
     titles = {fold(title): title.strip() for title in header}
-    known = {fold(name) for name in (reading.label, *reading.features)}
+    known = reading.known_names
     is_header = len(titles) == len(header) and "" not in titles and not known.isdisjoint(titles)
     if not is_header or _repeats(header[0], body[0]) or _has_blank_row(body) or _may_end_in_summary(body):
         return None
