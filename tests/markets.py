@@ -18,6 +18,9 @@ needs_shared_data = pytest.mark.skipif(
     not SHARED.is_dir(), reason="../shared/data is not beside this checkout"
 )
 
+LEAN = {"appraisal.folds": 2, "personal.enabled": False}
+"""These keys save a third of a market's time, for a test that is about neither personal models nor errors."""
+
 
 def blobs(seed, rows=60, classes=(0, 1, 2), relabel=0, shift=0.0):
     """Overlapping clouds of points in four dimensions, one for each class."""
@@ -50,6 +53,12 @@ def market(overrides=None, members=None):
     return alphatune.Market(members=members, **keys).replace(overrides or {})
 
 
+def pair(overrides=None):
+    """Two members for two rounds, which takes under half the time of `market`."""
+    members = {"a": member_data(0, 12) | {"bid": "100"}, "b": member_data(1)}
+    return market({"rounds": 2} | (overrides or {}), members)
+
+
 def market_file(folder, text="", members="abc"):
     """Like `market`, as CSV files and a market file. `text` goes in at the top."""
     text += '\nrounds = 4\n[task]\nlabel = "y"\nmodel = "linear"\n[rules]\nreserve = "5"\n'
@@ -67,6 +76,22 @@ def outcome(folder):
     """What two runs of one market share: the models, and the result less the salted ledger's hash."""
     result = alphatune.load(folder).model_dump(exclude={"ledger_hash"})
     return result, (folder / "model.safetensors").read_bytes(), (folder / "fedavg.safetensors").read_bytes()
+
+
+class _Appraised(Exception):
+    """This stops a run that has measured benefit."""
+
+
+def appraised(the_market, folder):
+    """The ledger's state once benefit is measured, which spares the time of solo models and previews."""
+
+    def stop(phase, *_):
+        if phase == "solo":
+            raise _Appraised
+
+    with pytest.raises(_Appraised):
+        alphatune.appraise(the_market, folder, progress=stop)
+    return read_state(folder)
 
 
 def ledger_state(result):
