@@ -9,6 +9,7 @@ from alphatune.frozen import Frozen, unless_default
 from alphatune.schema.limits import MAX_CLASSES, MAX_HORIZONS
 from alphatune.schema.profile import Profile, Size, TensorProfile, TextEncoder, TokenProfile
 from alphatune.schema.spelling import YES, fold
+from alphatune.schema.usual import Usual
 
 DATE_CYCLES = (365.2425, 7.0, 1.0)
 """The periods, in days, whose sine and cosine a date contributes beside its trend."""
@@ -31,6 +32,8 @@ class Feature(Frozen):
     """A number also gets one ramp between each two neighbouring knots, which are in standardised units."""
     size: Size = unless_default(0)
     """Free text becomes a vector of this size and of length 1, which is then divided by `scale`."""
+    usual: Usual | None = unless_default(None)
+    """What is usual in the column at any member. A declared or an older schema does not say."""
 
     @property
     def ramps(self) -> int:
@@ -99,6 +102,8 @@ class Schema(Frozen):
     """For a language model, the base that reads the column `label`."""
     encoder: TextEncoder | None = unless_default(None)
     """The model that embeds the free text. Without one, its words are hashed."""
+    usual: Usual | None = unless_default(None)
+    """What is usual in the rows of tensors at any member."""
 
     @property
     def text_features(self) -> tuple[Feature, ...]:

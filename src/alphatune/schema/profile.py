@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from alphatune.frozen import Frozen, unless_default
+from alphatune.schema.usual import Usual
 
 _Size = Annotated[float, Field(ge=0, le=1e12)]
 
@@ -59,6 +60,7 @@ class ColumnProfile(Frozen):
     """Why an unusable column is so. It quotes no value."""
     is_blank: bool = unless_default(False)
     """Whether a column of free text is empty in every training row."""
+    usual: Usual | None = unless_default(None)
 
 
 class TextEncoder(Frozen):
@@ -116,6 +118,8 @@ class Profile(Frozen):
     """The shape and type of one row's target, where targets are arrays."""
     tokens: TokenProfile | None = unless_default(None)
     encoder: TextEncoder | None = unless_default(None)
+    usual: Usual | None = unless_default(None)
+    """What is usual in the rows of tensors."""
 
     @property
     def form(self) -> str:

@@ -9,6 +9,7 @@ from alphatune.inputs.form import InputForm
 from alphatune.inputs.table.features import agree_features, column_names, with_ramps
 from alphatune.problems import Problems
 from alphatune.schema import MAX_FEATURES, ColumnProfile, Feature, Profile, Schema, TextEncoder
+from alphatune.schema.usual import Usual
 from alphatune.terms import TaskTerms
 from alphatune.terms.comparison import Comparison, Profiles, mean_and_deviation
 from alphatune.wording import by_member, listed
@@ -26,6 +27,7 @@ class TableInputs:
     def agree(self, profiles: Profiles, task: TaskTerms, problems: Problems) -> dict[str, Any]:
         encoder = agree_encoder(profiles, problems)
         features = with_ramps(agree_features(profiles, task, encoder, problems), profiles, task.ramps)
+        features = tuple(_with_usual(feature, profiles) for feature in features)
         width = sum(feature.width for feature in features)
         return {"features": features, "input_shape": (width,), "encoder": encoder}
 
@@ -48,6 +50,11 @@ class TableInputs:
                 )
             )
         return rows
+
+
+def _with_usual(feature: Feature, profiles: Profiles) -> Feature:
+    views = (each.columns[feature.name] for each in profiles.values() if feature.name in each.columns)
+    return feature.model_copy(update={"usual": Usual.at_any(view.usual for view in views)})
 
 
 def compare_columns(profiles: Profiles, schema: Schema) -> list[Comparison]:

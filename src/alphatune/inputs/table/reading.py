@@ -24,6 +24,7 @@ from alphatune.errors import InputError
 from alphatune.inputs.reading import Features, FormReader, Indices, Sources, Take, copy_batch
 from alphatune.inputs.table.features import text_columns
 from alphatune.inputs.table.text import HashedWords, TextColumn, Vectorizer
+from alphatune.inputs.table.usual import usual_in, usual_in_text
 from alphatune.problems import Problems, each, first_rows
 from alphatune.schema import Feature, Profile, Schema, fold
 from alphatune.terms import TaskTerms
@@ -101,8 +102,11 @@ class Columns:
             names,
         )
         texts = {name: self.texts[name].profile(train) for name in sorted(self.texts)}
+        views = dict(zip(names, profiles, strict=True)) | texts
+        usual = {name: usual_in(self.columns[name], views[name], train, self.groups) for name in names}
+        usual |= {name: usual_in_text(self.texts[name], train) for name in texts}
         return {
-            "columns": dict(zip(names, profiles, strict=True)) | texts,
+            "columns": {name: view.model_copy(update={"usual": usual[name]}) for name, view in views.items()},
             "encoder": self.vectorizer.encoder,
         }
 

@@ -1,0 +1,52 @@
+"""How large a member's inputs usually are, in terms too coarse to give a row away."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from alphatune.schema import COMMON
+
+_EXTREME = 0.01
+_STEPS_PER_DECADE = 10
+_SMALLEST = 1e-300
+_ROWS_SAMPLED = 256
+
+
+def usual_magnitudes(values: NDArray[Any], groups: NDArray[Any] | None = None) -> tuple[float, float] | None:
+    """Bounds that are rounded outwards, from values that several rows and several groups reach."""
+    counts = np.isfinite(values) & (np.abs(values) > _SMALLEST)
+    sizes = np.abs(values[counts])
+    extreme = max(COMMON, int(_EXTREME * len(sizes)))
+    if len(sizes) < 2 * extreme:
+        return None
+    if groups is None:
+        low, high = np.sort(sizes)[[extreme - 1, -extreme]]
+    else:
+        order = np.argsort(sizes)
+        sizes, groups = sizes[order], groups[counts][order]
+        below, above = (np.sort(np.unique(each, return_index=True)[1]) for each in (groups, groups[::-1]))
+        if len(below) < 2 * COMMON:
+            return None
+        low, high = sizes[max(extreme - 1, below[COMMON - 1])], sizes[-max(extreme, above[COMMON - 1] + 1)]
+    first, last = math.floor(_step(low)), math.ceil(_step(high))
+    return _value_at(first), _value_at(last)
+
+
+def _step(size: float) -> float:
+    return _STEPS_PER_DECADE * math.log10(size)
+
+
+def _value_at(step: int) -> float:
+    return float(f"{10 ** (step / _STEPS_PER_DECADE):.3g}")
+
+
+def sampled(count: int) -> NDArray[Any]:
+    """The indices of evenly spaced rows, which stand for all where each row is costly to fetch."""
+    return np.linspace(0, count - 1, min(count, _ROWS_SAMPLED)).round().astype(np.int64)
+
+
+def row_magnitudes(batch: NDArray[Any]) -> NDArray[Any]:
+    """The root mean square of each row of an array."""
+    return np.asarray(np.sqrt(np.square(batch.reshape(len(batch), -1), dtype=np.float64).mean(axis=1)))
