@@ -1,6 +1,6 @@
 """What members disclose about their data, and the one schema that they agree from it."""
 
-from alphatune.schema.agreed import DATE_CYCLES, Feature, Schema, Target
+from alphatune.schema.agreed import DATE_CYCLES, Feature, ImageBits, Schema, Target
 from alphatune.schema.limits import (
     COMMON,
     MAX_CATEGORIES,
@@ -15,8 +15,10 @@ from alphatune.schema.limits import (
 )
 from alphatune.schema.profile import (
     ColumnProfile,
+    ImageGroup,
     ImageProfile,
     Moments,
+    PixelType,
     Profile,
     RowCounts,
     TensorProfile,
@@ -41,8 +43,11 @@ __all__ = [
     "YES",
     "ColumnProfile",
     "Feature",
+    "ImageBits",
+    "ImageGroup",
     "ImageProfile",
     "Moments",
+    "PixelType",
     "Profile",
     "RowCounts",
     "Schema",

@@ -67,6 +67,17 @@ class Target(Frozen):
     scale: Scale = 1.0
 
 
+_Depths = Annotated[tuple[Annotated[int, Field(ge=1, le=64)], ...], Field(min_length=1)]
+
+
+class ImageBits(Frozen):
+    """The depths of images that are not of 8 bits. Each is read at the least depth that holds it."""
+
+    integers: _Depths = (16,)
+    floats: _Depths = (1,)
+    """White is 2 ** bits - 1, so a depth of 1 stands for floats from 0 to 1."""
+
+
 class Schema(Frozen):
     """How any member's rows become the model's inputs and targets."""
 
@@ -88,6 +99,7 @@ class Schema(Frozen):
     features: tuple[Feature, ...] = ()
     channel_means: tuple[float, ...] = ()
     channel_scales: tuple[Scale, ...] = ()
+    image_bits: ImageBits = unless_default(ImageBits())
     labels: tuple[Target, ...] = unless_default(())
     """The labels in the order of the outputs, where a row has several."""
     target_array: TensorProfile | None = unless_default(None)

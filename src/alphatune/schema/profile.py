@@ -71,6 +71,21 @@ class TextEncoder(Frozen):
     width: Annotated[int, Field(ge=1)]
 
 
+PixelType = Literal["bytes", "integers", "floats"]
+"""How a file holds its pixels: in 8 bits, in more bits, or as floating-point numbers."""
+_Bits = Annotated[float, Field(ge=0, le=64)]
+
+
+class ImageGroup(Frozen):
+    """A member's training images of one type, with the bits that each one's brightest pixel needs."""
+
+    least_bits: _Bits
+    usual_bits: _Bits
+    most_bits: _Bits
+    channels: tuple[Moments, Moments, Moments] | None = None
+    """The moments of red, green and blue, where white is 65,535 for integers and 1 for floats."""
+
+
 class ImageProfile(Frozen):
     """The median size of a member's training images, and the moments of red, green and blue in [0, 1]."""
 
@@ -78,6 +93,7 @@ class ImageProfile(Frozen):
     width: Annotated[int, Field(ge=1)]
     colour: bool
     channels: tuple[Moments, Moments, Moments] | None = None
+    groups: dict[PixelType, ImageGroup] = unless_default({})
 
 
 class TensorProfile(Frozen):
