@@ -35,6 +35,10 @@ class KindDefaults:
     """These hold for a built-in model whose training stops early."""
 
 
+def _label_keys(schema: Schema) -> dict[str, Any]:
+    return {"label": [label.name for label in schema.labels] or schema.label, "event": schema.event}
+
+
 @dataclass(frozen=True)
 class TaskKind:
     """What the terms, the coordinator and the reports need to know of a kind of task."""
@@ -56,6 +60,14 @@ class TaskKind:
     """The keys of `[task]` that no other kind has."""
     problems: Callable[[TaskTerms], Iterable[str]] = lambda _: ()
     """What is wrong with `[task]` for this kind."""
+    inherited_keys: Callable[[Schema], dict[str, Any]] = _label_keys
+    """The keys of `[task]` that a later market takes from an earlier model's schema."""
+    labels_are_inputs: bool = False
+    """Whether the label's column is itself the input, so that a file of text needs no other."""
+    weighs_rows: bool = False
+    """Whether each row has a weight, even without `task.weight`."""
+    has_base_model: bool = False
+    """Whether every process that trains must hold a frozen model of any size."""
     has_classes: bool = False
     several_labels: bool = False
     """Whether `task.label` may list several columns."""

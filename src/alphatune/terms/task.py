@@ -56,6 +56,8 @@ class TaskTerms(Frozen):
     id: Text | None = None
     """The column that identifies a row. It is never learnt from, and is copied into predictions."""
     image_size: Count | None = None
+    image_bits: Several[Annotated[int, Field(ge=1, le=64), BeforeValidator(not_a_flag)]] = ()
+    """The depths of the images that are not of 8 bits, where their pixels leave that in doubt."""
     ramps: Annotated[int, Field(ge=0, le=64), BeforeValidator(not_a_flag)] = 0
     """How many ramps each number of a table gets beside its standardised value."""
     scaling: Word[Literal["standard", "robust"]] = "standard"

@@ -47,6 +47,10 @@ KIND = TaskKind(
     models=("lora",),
     own_keys=("base_model", "max_tokens"),
     problems=_problems,
+    inherited_keys=lambda schema: {"text": schema.label, "max_tokens": schema.input_shape[0] - 1},
+    labels_are_inputs=True,
+    weighs_rows=True,
+    has_base_model=True,
     # Adapters learn in a few costly passes, and then overfit.
     defaults=KindDefaults(
         rounds=8,
