@@ -1,7 +1,7 @@
 """Every source, once it is read: named columns, and rows that know where they are from."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
@@ -46,6 +46,11 @@ class Reading:
     """The market's name for each column that the owner calls something else."""
     missing: tuple[str, ...] = ()
     """The values that the owner writes for a missing cell, beside the usual ones."""
+    categories: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """The values that a model or the terms expect in a column, by its folded name, and none for a number.
+
+    They decide whether a code of SAS, SPSS or Stata is read as itself or as its label.
+    """
 
     @property
     def labels(self) -> tuple[str, ...]:

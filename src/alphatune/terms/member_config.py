@@ -1,5 +1,8 @@
 """What is private to one member, and so no part of the terms: its data, how to read it, and its bid."""
 
+import os
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
@@ -7,19 +10,36 @@ from pydantic import Field, ValidationInfo, field_validator
 from alphatune.frozen import Frozen
 from alphatune.schema import fold
 from alphatune.schema.thresholds import Aim, Share
+from alphatune.terms.database import Database, as_source, is_url
 from alphatune.terms.keys import Delta, Epsilon
 from alphatune.terms.values import Several, Text
 from alphatune.wording import quoted
 
 SOURCES = ("data", "validation", "test")
+_QUERIES = dict(zip(SOURCES, ("query", "validation_query", "test_query"), strict=True))
+
+
+def with_databases(keys: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """A member's keys, in which each source that is a URL or has a query is a `Database`."""
+    found = dict(keys)
+    for key, query_key in _QUERIES.items():
+        query = keys.get(query_key) if isinstance(keys.get(query_key), str) else None
+        source = keys.get("data") if query and keys.get(key) is None else keys.get(key)
+        if is_url(source) or (query and isinstance(source, str | os.PathLike | Database)):
+            found[key] = as_source(source, query, folder)
+    return found
 
 
 class MemberConfig(Frozen):
-    """A `[members.NAME]` table. Each source is a `Path`, or a frame, arrays or a data set in memory."""
+    """A `[members.NAME]` table. Each source is a `Path`, a `Database`, or data in memory."""
 
     data: Any
     validation: Any = None
     test: Any = None
+    query: str | None = None
+    validation_query: str | None = None
+    test_query: str | None = None
+    """The SELECT for each source that is a database. The last two ask `data` if they have no source."""
     encoding: str | None = None
     delimiter: str | None = None
     decimal: Literal[".", ","] | None = None
@@ -44,6 +64,14 @@ class MemberConfig(Frozen):
     @property
     def aim(self) -> Aim:
         return Aim(recall=self.recall, precision=self.precision)
+
+    @field_validator(*_QUERIES.values())
+    @classmethod
+    def _has_a_database(cls, query: str | None, info: ValidationInfo) -> str | None:
+        key = next(key for key, query_key in _QUERIES.items() if query_key == info.field_name)
+        if query is not None and not isinstance(info.data.get(key), Database):
+            raise ValueError("should be a SELECT, with a database URL or a SQLite file as `data`")
+        return query
 
     @field_validator("rename")
     @classmethod

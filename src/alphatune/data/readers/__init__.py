@@ -1,6 +1,5 @@
 """Reading a source of any format as a `Table`, and the table of file formats by suffix."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
@@ -9,6 +8,7 @@ import pyarrow as pa
 
 from alphatune.data.readers import text
 from alphatune.data.readers.archives import OPENERS, unpack
+from alphatune.data.readers.databases import read_database
 from alphatune.data.readers.delimited import read_delimited
 from alphatune.data.readers.folders import read_folder
 from alphatune.data.readers.memory import from_frame, read_object
@@ -18,6 +18,7 @@ from alphatune.data.readers.text import read_json
 from alphatune.data.readers.workbooks import read_workbook
 from alphatune.data.table import Reading, Table, readable_as
 from alphatune.errors import InputError
+from alphatune.terms.database import Database, as_source, is_database
 from alphatune.wording import gist
 
 Reader = Callable[[str, IO[bytes], Reading], Table]
@@ -26,10 +27,13 @@ Reader = Callable[[str, IO[bytes], Reading], Table]
 def read_source(source: Any, reading: Reading, owner: str = "", role: str = "data") -> Table:
     """Messages name the owner, and the path or else the role that the source plays."""
     prefix = f"{owner}, " if owner else ""
+    source = as_source(source)
     if isinstance(source, Table):  # `init` has read it already
         table = source
-    elif isinstance(source, str | os.PathLike):
-        table = read_path(f"{prefix}{source}", Path(source), reading)
+    elif isinstance(source, Database):
+        table = read_database(f"{prefix}{source}", source, reading)
+    elif isinstance(source, Path):
+        table = read_path(f"{prefix}{source}", source, reading)
     else:
         table = read_object(f"{prefix}{role}", source, reading)
     return table.as_declared(reading)
@@ -58,6 +62,8 @@ def read_path(origin: str, path: Path, reading: Reading) -> Table:
             return read_folder(origin, path, reading)
         if not path.is_file():
             raise InputError(f"{origin}: there is no such file or folder. Check the path.")
+        if is_database(path):
+            return read_database(origin, Database(None, file=path), reading)
         suffix, file = open_file(origin, path)
         with file:
             is_plain = reading.by_line and suffix == text.LINES_SUFFIX
