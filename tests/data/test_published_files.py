@@ -26,7 +26,6 @@ def test_a_small_file_is_read_in_its_own_encoding(word, encoding, tmp_path):
     path = saved(tmp_path, ("a,label\n" + f"{word},0\n{word},1\n" * 10).encode(encoding))
     profile = hold(path).profile
     assert profile.columns["a"].categories == (word.casefold(),)
-    assert profile.guessed_encoding == (encoding if encoding == "cp1252" else None)
 
 
 @pytest.mark.parametrize("suffix", ["csv.gz", "csv.bz2", "csv.xz", "csv.zip", "CSV.GZ"])

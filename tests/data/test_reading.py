@@ -103,8 +103,6 @@ def test_the_members_keys_override_what_is_detected(tmp_path):
     profile = hold(MemberConfig(data=path, encoding="cp1251", delimiter="~")).profile
     assert profile.columns["city"].categories == ("москва",)
     assert "`delimiter`" in refusal(MemberConfig(data=path, encoding="cp1251"))
-    assert "`encoding`" in agreed(MemberConfig(data=path, delimiter="~")).warnings
-    assert "read as cp1252" in agreed(saved(tmp_path, SAVINGS["windows"])).warnings
 
 
 def test_a_number_with_two_readings_is_refused_until_the_mark_is_given(tmp_path):

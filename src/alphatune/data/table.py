@@ -13,8 +13,11 @@ import pyarrow as pa
 
 from alphatune.data.splits import Split
 from alphatune.errors import InputError
-from alphatune.schema import MAX_COLUMNS, fold
+from alphatune.schema import MAX_COLUMNS, MAX_PREPARED_BYTES, fold
 from alphatune.wording import gist, listed, quoted
+
+MissingCodes = Mapping[str, tuple[str, ...]] | tuple[str, ...] | None
+"""A member's `missing` key, which names values for all columns or by column, or None if it is not set."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Reading:
     """Whether no row may bear on how another is read, as privacy demands."""
     rename: Mapping[str, str] = field(default_factory=dict)
     """The market's name for each column that the owner calls something else."""
-    missing: tuple[str, ...] = ()
+    missing: MissingCodes = None
     """The values that the owner writes for a missing cell, beside the usual ones."""
     categories: Mapping[str, Collection[str]] = field(default_factory=dict)
     """The values that a model or the terms expect in a column, by its folded name, and none for a number.
@@ -80,8 +83,10 @@ class Table:
     """Targets that are arrays, stacked. The label's column then holds each row's place among them."""
     made_of: tuple[pd.DataFrame, Mapping[str, pa.ChunkedArray]] | None = None
     """A frame with the Arrow strings that it wraps, which are slow to get back from pandas."""
-    missing: tuple[str, ...] = ()
+    missing: MissingCodes = None
     """The values that the owner writes for a missing cell, beside the usual ones."""
+    rows_apart: bool = False
+    """Whether no row may bear on how another is read, as privacy demands."""
     own_titles: Mapping[str, str] = field(default_factory=dict)
     """The source's title for each column that was renamed, by the folded name that the frame uses."""
 
@@ -105,7 +110,8 @@ class Table:
         """The table and its parts with the owner's `rename` and `missing`. Doing it twice changes nothing."""
         table = self._renamed(reading) if reading.rename and not self.own_titles else self
         parts = {split: part.as_declared(reading) for split, part in self.parts.items()}
-        return replace(table, parts=parts, missing=reading.missing or self.missing)
+        missing = self.missing if reading.missing is None else reading.missing
+        return replace(table, parts=parts, missing=missing, rows_apart=reading.rows_apart or self.rows_apart)
 
     def _renamed(self, reading: Reading) -> "Table":
         """Rows to be predicted may lack a column, such as the label, or have the market's name for it."""
@@ -198,6 +204,16 @@ def _spell_date(date: object) -> str:
 def check_width(origin: str, width: int) -> None:
     if width > MAX_COLUMNS:
         raise InputError(f"{origin}: {width:,} columns are past the limit of {MAX_COLUMNS:,}. Remove some.")
+
+
+def check_size(origin: str, rows: int, width: int) -> None:
+    """A small file may state a huge table, and each cell takes at least four bytes once it is prepared."""
+    check_width(origin, width)
+    if 4 * rows * width > MAX_PREPARED_BYTES:
+        raise InputError(
+            f"{origin}: {rows:,} rows of {width:,} columns are past the limit of "
+            f"{MAX_PREPARED_BYTES // 2**30} GiB for a member's prepared rows. Use fewer rows or columns."
+        )
 
 
 def locate(tables: Sequence[Table], row: int) -> tuple[Table, int]:

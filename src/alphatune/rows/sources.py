@@ -15,6 +15,7 @@ from alphatune.errors import InputError
 from alphatune.inputs.reading import FormReader, form_of, reader_for
 from alphatune.problems import Problems, each
 from alphatune.schema import fold
+from alphatune.tasks import KINDS
 from alphatune.tasks.labels import labels_for
 from alphatune.terms import MemberConfig, TaskTerms
 
@@ -25,6 +26,7 @@ def readings(
     config: MemberConfig, task: TaskTerms, folder: Path, rows_apart: bool = False
 ) -> dict[Split, Reading]:
     """How to read the source of each split for which the member gives one."""
+    is_text = KINDS[task.kind].labels_are_inputs
     reading = Reading(
         task.label_columns[0],
         task.columns,
@@ -32,19 +34,36 @@ def readings(
         config.delimiter,
         config.decimal,
         config.sheet,
-        features=task.label_columns if task.base_model else (),
+        features=task.label_columns if is_text else (),
         ignored=tuple(map(fold, task.ignore)),
         other_labels=task.label_columns[1:],
         weight=task.weight,
-        by_line=bool(task.base_model),
+        by_line=is_text,
         folder=folder,
         rows_apart=rows_apart,
         rename=config.rename,
         missing=config.missing,
+        categories=known_categories(task),
     )
     return {
         split: reading for split, key in _KEYS.items() if split == "train" or getattr(config, key) is not None
     }
+
+
+def known_categories(task: TaskTerms) -> dict[str, tuple[str, ...]]:
+    """The values that the terms expect in each column of which they speak, and none for a number."""
+    times = task.label_columns[:1] if task.event or task.kind == "regression" else ()
+    known: dict[str, tuple[str, ...]] = dict.fromkeys(
+        map(fold, [*times, *task.ranges, task.weight or ""]), ()
+    )
+    known |= {fold(name): values for name, values in task.categories.items()}
+    known |= {fold(task.event): ("censored", "alive", "dead")} if task.event else {}
+    if schema := task.pinned_schema:
+        known |= {feature.name: feature.categories for feature in schema.features}
+    classes = [word for words in (task.classes or {}).values() for word in words]
+    if classes := classes or list(schema.classes if schema else ()):
+        known[fold(task.label_columns[0])] = tuple(classes)
+    return known
 
 
 def read_sources(name: str, config: MemberConfig, how: Mapping[Split, Reading]) -> dict[Split, Table]:

@@ -11,6 +11,10 @@ MAX_HORIZONS = 100
 MAX_IMAGE_SIZE = 1_024
 MAX_IMAGE_PIXELS = 80_000_000
 MAX_PREPARED_BYTES = 2**35
+MAX_UNPACKED_BYTES = 2**32
+
+MAX_PACKING_RATIO = 2_000
+"""A large file may unpack to this many times its size. It is twice what gzip can reach."""
 
 MAX_DEPLOYED_MODEL_BYTES = 2 * 10**9
 """Each party holds several copies of the model in memory, though no message does."""

@@ -10,6 +10,7 @@ from urllib.parse import unquote, unquote_plus
 
 from alphatune.errors import InputError
 
+SQLITE_SUFFIXES = (".sqlite", ".sqlite3", ".db", ".db3")
 PASSWORD = ""
 """The key in `Database.secrets` of the password before the host. No option of a URL has an empty name."""
 
@@ -118,5 +119,5 @@ def as_sources(sources: Sequence[Any], queries: str | Sequence[str] | None) -> l
 
 
 def is_database(source: object) -> bool:
-    is_file = isinstance(source, Path) and source.suffix.lower() in (".sqlite", ".sqlite3", ".db", ".db3")
+    is_file = isinstance(source, Path) and source.suffix.lower() in SQLITE_SUFFIXES
     return is_file or isinstance(source, Database)

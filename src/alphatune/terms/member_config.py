@@ -46,8 +46,8 @@ class MemberConfig(Frozen):
     sheet: str | None = None
     rename: dict[Text, Text] = Field(default_factory=dict)
     """The market's name for each column that this member calls something else."""
-    missing: Several[Text] = ()
-    """The values that this member writes for a missing cell, beside the usual ones."""
+    missing: dict[Text, Several[Text]] | Several[Text] | None = None
+    """This member's own values for a missing cell, in all columns or by column."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     bid: Any = "0"
     ask: Any = "0"

@@ -1,24 +1,28 @@
 """Reading a source of any format as a `Table`, and the table of file formats by suffix."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
 
 from alphatune.data.readers import text
-from alphatune.data.readers.archives import OPENERS, unpack
+from alphatune.data.readers.archives import OPENERS
+from alphatune.data.readers.archives import open_file as open_file
 from alphatune.data.readers.databases import read_database
 from alphatune.data.readers.delimited import read_delimited
 from alphatune.data.readers.folders import read_folder
 from alphatune.data.readers.memory import from_frame, read_object
 from alphatune.data.readers.npz import read_npz
 from alphatune.data.readers.parquet import SUFFIXES, read_parquet
+from alphatune.data.readers.statistical import FORMATS as STATISTICAL
+from alphatune.data.readers.statistical import read_statistical
 from alphatune.data.readers.text import read_json
 from alphatune.data.readers.workbooks import read_workbook
 from alphatune.data.table import Reading, Table, readable_as
 from alphatune.errors import InputError
-from alphatune.terms.database import Database, as_source, is_database
+from alphatune.terms.database import SQLITE_SUFFIXES, Database, as_source, is_database
 from alphatune.wording import gist
 
 Reader = Callable[[str, IO[bytes], Reading], Table]
@@ -47,13 +51,14 @@ def _read_feather(origin: str, file: IO[bytes], reading: Reading) -> Table:
 READERS: dict[str, Reader] = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), read_workbook),
     **dict.fromkeys(SUFFIXES, read_parquet),
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), read_json),
+    **dict.fromkeys(text.JSON_SUFFIXES, read_json),
+    **{suffix: partial(read_statistical, suffix) for suffix in STATISTICAL},
     ".feather": _read_feather,
     ".npz": read_npz,
 }
 _ARCHIVES = (*OPENERS, ".tar", ".tgz", ".7z", ".rar")
 _PICKLES = (".pkl", ".pickle", ".pt", ".pth", ".joblib")
-_UNREAD = (".npy", ".h5", ".hdf5", ".mat", ".rds", ".rdata", ".dta", ".sav", ".sas7bdat", ".sqlite")
+_UNREAD = (".npy", ".h5", ".hdf5", ".mat", ".rds", ".rdata", ".sas7bcat", ".mdb", ".accdb", ".duckdb")
 
 
 def read_path(origin: str, path: Path, reading: Reading) -> Table:
@@ -72,15 +77,11 @@ def read_path(origin: str, path: Path, reading: Reading) -> Table:
         raise InputError(f"{origin}: it cannot be read ({error.strerror or gist(error)}).") from None
 
 
-def open_file(origin: str, path: Path) -> tuple[str, IO[bytes]]:
-    """The suffix and the content of the file, or of the file inside it if it is compressed."""
-    name, file = unpack(origin, path) if path.suffix.lower() in OPENERS else (path.name, path.open("rb"))
-    return Path(name).suffix.lower(), file
-
-
 def _reader(origin: str, suffix: str) -> Reader:
     if suffix in _ARCHIVES:
         raise InputError(f"{origin}: {suffix} archives are not read. Unpack it, and give the data inside.")
+    if suffix in SQLITE_SUFFIXES:
+        raise InputError(f"{origin}: a compressed database is not read. Unpack it.")
     if suffix in (*_PICKLES, *_UNREAD):
         raise InputError(
             f"{origin}: {suffix} files are not read. Save the data as CSV, Excel, Parquet, JSON Lines or NPZ."

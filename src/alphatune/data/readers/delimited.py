@@ -16,6 +16,7 @@ from alphatune.data.readers.grid import TITLE_ROWS, as_frame, find_table, tidy_t
 from alphatune.data.readers.text import decode
 from alphatune.data.table import Reading, Table, check_width
 from alphatune.errors import InputError
+from alphatune.problems import Problems
 from alphatune.schema import fold
 from alphatune.wording import quoted
 
@@ -23,6 +24,7 @@ QUOTED = r'"(?:[^"]++|"")*+"'
 
 _SEPARATORS = ",;\t|"
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " ", "pipe": "|"}
+_MOST_PADDING = 20_000_000
 _STAND_IN = "\x1f"
 """Arrow cuts at one ASCII character, so this one replaces any other separator."""
 
@@ -39,6 +41,7 @@ class Lines:
     @cached_property
     def grid(self) -> pd.DataFrame:
         """A row for each line, numbered from 1. Only a cell that a short line lacks is null."""
+        self._refuse_far_cells()
         is_usual = np.ones(len(self.usual) + len(self.odd), bool)
         is_usual[[row.number - 1 for row in self.odd]] = False
         grids = [as_frame(dict(enumerate(self.usual.columns)), np.flatnonzero(is_usual) + 1)]
@@ -49,8 +52,38 @@ class Lines:
             grids.append(as_frame(dict(enumerate(cells.columns)), [row.number for row in rows]))
         return pd.concat(grids).sort_index().sort_index(axis=1) if self.odd else grids[0]
 
+    def _refuse_far_cells(self) -> None:
+        """The grid is as wide as the longest line, however many lines there are."""
+        longest = max(self.odd, key=lambda row: row.actual_columns, default=None)
+        extra = longest.actual_columns - self.usual.num_columns if longest else 0
+        if longest and extra > self.usual.num_columns and extra * len(self.usual) > _MOST_PADDING:
+            raise InputError(
+                f"{self.origin}, row {longest.number}: it has {longest.actual_columns:,} cells, and most "
+                f"rows have {self.usual.num_columns:,}. Delete the extra ones."
+            )
+
 
 def cut(origin: str, text: str, separator: str) -> Lines:
+    """A quote inside a quoted cell is doubled, unless only Spark's backslash makes the lines fit."""
+    if '\\"' not in text:
+        return _cut(origin, text, separator)
+    readings, problems = [], Problems()
+    for spelling in (text, _with_doubled_quotes(text, re.escape(separator))):
+        with problems.gathering():
+            readings.append(_cut(origin, spelling, separator))
+    if not readings:
+        raise InputError(problems.found[0])
+    return min(readings, key=lambda lines: len(lines.odd))
+
+
+def _with_doubled_quotes(text: str, separator: str) -> str:
+    def doubled(cell: re.Match[str]) -> str:
+        return re.sub(r'\\(["\\])', lambda escape: '""' if escape[1] == '"' else "\\", cell[0])
+
+    return re.sub(rf'(?s)(?<![^{separator}\n])"(?:[^"\\]++|\\.)*+"', doubled, text)
+
+
+def _cut(origin: str, text: str, separator: str) -> Lines:
     if '"' in text:
         text = _with_tight_quotes(origin, text, re.escape(separator))
     width = usual_width(sample(text), separator)[0]
@@ -114,8 +147,11 @@ def _with_tight_quotes(origin: str, text: str, separator: str) -> str:
 
 
 def read_delimited(origin: str, file: IO[bytes], reading: Reading) -> Table:
-    text, guessed = decode(origin, file, reading.encoding)
-    text = text.rstrip("\n\x1a") + "\n"
+    text = decode(origin, file, reading).rstrip("\n\x1a") + "\n"
+    if "\0" in text[: text.index("\n")]:
+        raise InputError(
+            f"{origin}: it is not a table of text. Save it as CSV, or set the member's `encoding`."
+        )
     if text.isspace():
         raise InputError(f"{origin}: it is empty.")
     given = reading.delimiter and _DELIMITER_NAMES.get(reading.delimiter.lower(), reading.delimiter)
@@ -130,9 +166,8 @@ def read_delimited(origin: str, file: IO[bytes], reading: Reading) -> Table:
         lines = cut(origin, text, delimiter)
     if not given and delimiter == ",":
         _refuse_two_readings(lines)
-    details = {"delimiter": delimiter, "guessed_encoding": guessed}
-    tidy = None if lines.odd else tidy_table(origin, lines.usual, reading, **details)
-    return tidy or find_table(origin, lines.grid, reading, **details)
+    tidy = None if lines.odd else tidy_table(origin, lines.usual, reading, delimiter=delimiter)
+    return tidy or find_table(origin, lines.grid, reading, delimiter=delimiter)
 
 
 def _likeliest_separator(text: str, reading: Reading) -> str:

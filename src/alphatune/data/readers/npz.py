@@ -8,6 +8,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from alphatune.data.readers.archives import check_unpacked_size
 from alphatune.data.readers.memory import from_arrays
 from alphatune.data.splits import SHARES, Split, split_named
 from alphatune.data.table import Reading, Table, readable_as
@@ -40,6 +41,7 @@ def npz_arrays(origin: str, file: IO[bytes], label: str) -> Arrays:
 def _arrays_by_split(origin: str, file: IO[bytes], label: str) -> dict[Split, Arrays]:
     """A name such as `train_images` or `x_test` says which split an array belongs to."""
     with readable_as(origin, "NPZ without pickled objects"), np.load(file, allow_pickle=False) as archive:
+        check_unpacked_size(origin, archive.zip)
         arrays = {fold(name): archive[name] for name in archive.files}
     if whole := _inputs_and_labels(arrays, label):
         return {"train": whole}

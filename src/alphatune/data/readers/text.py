@@ -5,47 +5,51 @@ import re
 from typing import IO, Any
 
 import pandas as pd
-from bs4 import UnicodeDammit
+from bs4.dammit import EncodingDetector, UnicodeDammit
 
-from alphatune.data.table import Reading, Table, readable_as
+from alphatune.data.table import Reading, Table, check_size, readable_as
 from alphatune.errors import InputError
 from alphatune.problems import Problems
 from alphatune.wording import gist, quoted
 
 LINES_SUFFIX = ".txt"
+JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 
 
-def decode(origin: str, file: IO[bytes], encoding: str | None) -> tuple[str, str | None]:
-    """The text with plain line ends, and its encoding if that is an assumption."""
+def decode(origin: str, file: IO[bytes], reading: Reading) -> str:
+    """The text with plain line ends.
+
+    Under privacy the encoding is what the member or a byte-order mark states, or else UTF-8, since one row's
+    bytes must not decide how another's are read.
+    """
+    content, encoding = file.read(), reading.encoding
+    if reading.rows_apart and not encoding:
+        encoding = EncodingDetector.strip_byte_order_mark(content)[1] or "utf-8"
     try:
-        if encoding:
-            return _plain_lines(file.read().decode(encoding).removeprefix("\ufeff")), None
+        text = content.decode(encoding) if encoding else _unicode(content)
     except (UnicodeError, LookupError) as error:
         raise InputError(f"{origin}: {gist(error)}. Check the member's `encoding`.") from None
-    if not (content := file.read()):
-        raise InputError(f"{origin}: it is empty.")
-    decoded = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])
-    text, found = decoded.unicode_markup or "", decoded.original_encoding or ""
-    if not found.startswith(("utf-", "cp1252")) or decoded.contains_replacement_characters or "\0" in text:
-        raise InputError(f"{origin}: it is not text in UTF-8. Save it so, or set the member's `encoding`.")
-    return _plain_lines(text), None if found.startswith("utf-") else found
-
-
-def _plain_lines(text: str) -> str:
+    text = text.removeprefix("\ufeff")
     return re.sub(r"\r+\n|\r", "\n", text) if "\r" in text else text
 
 
+def _unicode(content: bytes) -> str:
+    return (content and UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup) or ""
+
+
 def read_lines(origin: str, file: IO[bytes], reading: Reading) -> Table:
-    text, guessed = decode(origin, file, reading.encoding)
+    text = decode(origin, file, reading)
+    if not text.strip():
+        raise InputError(f"{origin}: it is empty.")
     numbered = enumerate(text.rstrip().split("\n"), start=1)
     # Predictions must line up with the lines, the blank ones included.
     lines = {number: line for number, line in numbered if line.strip() or not reading.labelled}
     frame = pd.DataFrame({reading.label: pd.Series(lines, dtype=object)})
-    return Table.of(origin, frame, guessed_encoding=guessed)
+    return Table.of(origin, frame)
 
 
 def read_json(origin: str, file: IO[bytes], reading: Reading) -> Table:
-    text, guessed = decode(origin, file, reading.encoding)
+    text = decode(origin, file, reading)
     if text.lstrip().startswith("["):
         with readable_as(origin, "a JSON list of objects"):
             rows = dict(enumerate(json.loads(text, object_pairs_hook=_distinct_keys), start=1))
@@ -66,8 +70,9 @@ def read_json(origin: str, file: IO[bytes], reading: Reading) -> Table:
         isinstance(v, dict | list) for r in records.values() for v in (r or {}).values()
     ):
         raise InputError(f'{origin}: it is one object, not one for each row. Save it with orient="records".')
+    check_size(origin, len(records), len(set().union(*filter(None, records.values()))))
     frame = pd.DataFrame(list(records.values()), index=list(records), dtype=object)
-    return Table.of(origin, frame.dropna(how="all") if reading.labelled else frame, guessed_encoding=guessed)
+    return Table.of(origin, frame.dropna(how="all") if reading.labelled else frame)
 
 
 def _record(line: str) -> dict[str, Any] | None:
