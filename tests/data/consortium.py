@@ -1,5 +1,6 @@
 """Small members, and the steps that take them to an agreed schema."""
 
+import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 
 from alphatune.coordinator.agreement import agree
 from alphatune.errors import InputError
+from alphatune.proposal.init import init
 from alphatune.rows.member_data import open_data
 from alphatune.terms import MemberConfig, TaskTerms
 
@@ -66,6 +68,15 @@ def agreed(*sources, **task):
     members = {name: hold(source, name, **task) for name, source in zip("abcdefgh", sources, strict=False)}
     agreement = agree({name: member_data.profile for name, member_data in members.items()}, TaskTerms(**task))
     return Agreed(members, agreement.schema, "\n".join(agreement.warnings))
+
+
+def proposed(folder, tables, label="label", **options):
+    """The keys of the market file that `init` writes for these frames, by file name."""
+    for name, frame in tables.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        frame.to_csv(folder / name, index=False)
+    out = init([folder / name for name in tables], label, folder / "deal" / "market.toml", **options)
+    return tomllib.loads(out.read_text("utf-8"))
 
 
 def refusal(*sources, **task):

@@ -1,14 +1,16 @@
-"""The tables of input forms and task kinds, whose halves lie in layers that cannot import each other."""
+"""Each form of input and each kind of task is one folder, with the same parts."""
 
-from typing import get_args
+from importlib import import_module
 
 import numpy as np
 import pytest
 import torch
 
-from alphatune import inputs
-from alphatune import tasks as agreed_kinds
+from alphatune import inputs, tasks
+from alphatune.inputs.reading import reader_for
 from alphatune.schema import MAX_CLASSES
+from alphatune.tasks.labels import labels_for
+from alphatune.tasks.scores import scores_for
 from tests.data.consortium import agreed, patients
 
 LABELS = np.arange(20) % 2
@@ -19,12 +21,14 @@ EXAMPLES = {
 }
 
 
-def test_every_layer_knows_the_same_forms_and_tries_them_in_the_same_order():
-    assert list(INPUT_FORMS) == list(inputs.FORMS) == list(agreed_forms.FORMS)
+def test_every_form_has_its_reader_and_its_identity():
+    for name, form in inputs.FORMS.items():
+        assert reader_for(name).holds
+        assert import_module(f"{form.package}.identity").parts
 
 
-def test_every_layer_knows_the_same_kinds():
-    assert set(TASK_KINDS) == set(tmp_label_kinds.KINDS) == set(agreed_kinds.KINDS) == set(get_args(Kind))
+def test_every_kind_has_its_labels_and_its_scores():
+    assert all(labels_for(kind).read and scores_for(kind) for kind in tasks.KINDS)
 
 
 @pytest.mark.parametrize("form", EXAMPLES)
@@ -34,5 +38,5 @@ def test_a_schema_is_plausible_only_for_its_own_form_and_within_the_limits(form)
     assert schema.form == profile.form == form
     suited = [name for name, data in EXAMPLES.items() if schema.is_plausible_for(agreed(data).profiles["a"])]
     assert suited == [form]
-    for excess in ({"input_shape": (3, 5000, 5000)}, {"classes": ("a",) * (MAX_CLASSES + 1)}):
-        assert not schema.model_copy(update=excess).is_plausible_for(profile)
+    assert not inputs.FORMS[form].allows_shape((3, 5000, 5000), profile)
+    assert not schema.model_copy(update={"classes": ("a",) * (MAX_CLASSES + 1)}).is_plausible_for(profile)

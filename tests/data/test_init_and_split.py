@@ -11,7 +11,7 @@ from alphatune.errors import InputError
 from alphatune.proposal.init import init
 from alphatune.proposal.split import split
 from alphatune.terms import MemberConfig
-from tests.data.consortium import SHARED, agreed, hold, needs_shared, patients
+from tests.data.consortium import SHARED, agreed, hold, needs_shared, patients, proposed
 
 
 @pytest.fixture
@@ -104,14 +104,6 @@ def test_cifar_split_by_class_agrees_on_ten_classes(tmp_path):
     assert (schema.input_shape, schema.classes) == ((3, 32, 32), tuple("0123456789"))
 
 
-def proposed(tmp_path, tables, label="label"):
-    for name, frame in tables.items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        frame.to_csv(tmp_path / name, index=False)
-    out = init([tmp_path / name for name in tables], label, tmp_path / "deal" / "market.toml")
-    return tomllib.loads(out.read_text("utf-8"))
-
-
 def test_init_writes_a_market_whose_members_agree_with_no_column_in_doubt(tmp_path):
     notes = 'Notes "a"\\\nb'
     frame = patients(
@@ -119,7 +111,8 @@ def test_init_writes_a_market_whose_members_agree_with_no_column_in_doubt(tmp_pa
     )
     keys = proposed(tmp_path, {"St. Mary's 東.csv": frame, "b.csv": frame.assign(extra=1)})
     assert keys["members"]["St. Mary's 東"]["data"] == "../St. Mary's 東.csv"
-    assert set(keys["task"]["ignore"]) == {"PatientId", notes, "extra"}
+    assert set(keys["task"]["ignore"]) == {notes, "extra"}
+    assert keys["task"]["id"] == "PatientId"
     assert (keys["task"]["kind"], keys["task"]["categorical"]) == ("classification", ["rooms"])
     configs = [MemberConfig(data=tmp_path / "deal" / config["data"]) for config in keys["members"].values()]
     assert agreed(*configs, **keys["task"]).warnings == ""
@@ -160,11 +153,11 @@ def test_init_takes_digits_with_some_lettered_codes_for_categories_and_shows_a_m
         proposed(tmp_path, dict.fromkeys(tables, patients(400, weight=np.char.replace(codes, "V12", "12kg"))))
 
 
-def test_init_keeps_a_code_and_offers_the_patients_number_as_the_group(tmp_path):
+def test_init_keeps_a_code_and_takes_the_patients_number_as_the_group(tmp_path):
     numbers = np.random.default_rng(0).integers(10**5, 10**8, 100)
     frame = patients(200, patient_nbr=np.tile(numbers, 2), ward_type_id=np.arange(200) % 4 + 1)
-    assert proposed(tmp_path, {"a.csv": frame, "b.csv": frame})["task"]["ignore"] == ["patient_nbr"]
-    assert '# group = "patient_nbr"' in (tmp_path / "deal" / "market.toml").read_text()
+    task = proposed(tmp_path, {"a.csv": frame, "b.csv": frame})["task"]
+    assert (task["group"], task["id"], task["ignore"]) == ("patient_nbr", "patient_nbr", [])
     columns = hold(frame).profile.columns
     assert columns["ward_type_id"].categories == ("1", "2", "3", "4")
     assert (columns["patient_nbr"].kind, columns["patient_nbr"].moments) == ("identifier", None)

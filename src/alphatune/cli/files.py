@@ -36,7 +36,13 @@ def init(
         Option("--kind", metavar="KIND", help="The kind of task, such as regression, if not as proposed."),
     ] = None,
     event: Annotated[
-        str | None, Option(metavar="COLUMN", help="For survival: 1 if seen, 0 if censored.")
+        str | None, Option(metavar="COLUMN", help="For survival: whether the event was seen.")
+    ] = None,
+    event_value: Annotated[
+        list[str] | None, Option(metavar="VALUE", help="A value that means the event, if that is in doubt.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="A column that only seems to give the label away.")
     ] = None,
     weight: Annotated[str | None, Option(metavar="COLUMN", help="How much each row counts.")] = None,
     columns: Columns = None,
@@ -78,6 +84,8 @@ def init(
         kind=kind,
         base_model=base_model,
         event=event,
+        event_values=event_value or (),
+        keep=keep or (),
         weight=weight,
         columns=names(columns),
         classes=meanings or None,

@@ -34,6 +34,8 @@ def agree(profiles: Profiles, task: TaskTerms) -> Agreement:
     profiles = dict(sorted(profiles.items()))
     problems = Problems()
     check_named_columns(profiles, task, problems)
+    if task.id and not any(fold(task.id) in profile.ignored for profile in profiles.values()):
+        problems.add(f"task.id: no member has a column {quoted(task.id)}. Correct it or remove it.")
     kind = task.kind_for(any(profile.target_array for profile in profiles.values()))
     if schema := task.pinned_schema:
         _check_pinned(profiles, kind, schema, bool(task.start), problems)
@@ -43,9 +45,18 @@ def agree(profiles: Profiles, task: TaskTerms) -> Agreement:
         fields = _inputs(profiles, task, problems) | KINDS[kind].agreement.agree(profiles, task, problems)
         problems.refuse()
         schema = Schema(kind=kind, label=task.label_columns[0], columns=task.columns, **fields)
+    if identifier := task.id or schema.id or _identifier(profiles):
+        schema = schema.model_copy(update={"id": identifier})
     _check_sizes(profiles, schema, problems)
     problems.refuse()
     return Agreement(schema, (*problems.warnings, *_cautions(profiles)))
+
+
+def _identifier(profiles: Profiles) -> str | None:
+    """The column that every member takes for an identifier, if there is just one."""
+    held = [{n for n, view in p.columns.items() if view.kind == "identifier"} for p in profiles.values()]
+    shared = set.intersection(*held)
+    return shared.pop() if len(shared) == 1 else None
 
 
 def _inputs(profiles: Profiles, task: TaskTerms, problems: Problems) -> dict[str, Any]:
@@ -134,18 +145,11 @@ def _check_sizes(profiles: Profiles, schema: Schema, problems: Problems) -> None
 def _cautions(profiles: Profiles) -> list[str]:
     counts = {name: profile.rows.validation for name, profile in profiles.items()}
     small = [f"{name} ({rows})" for name, rows in counts.items() if rows < SMALL_VALIDATION]
-    cautions = [
-        f"member {name}: its file is not Unicode and was read as {profile.guessed_encoding}. "
-        "Set the member's `encoding` to confirm or correct that."
-        for name, profile in profiles.items()
-        if profile.guessed_encoding
-    ]
-    if small:
-        cautions.append(
-            f"Validation rows are few at {listed(small)}. With under "
-            f"{SMALL_VALIDATION}, the benefit that a member measures is too noisy to support a payment."
-        )
-    return cautions
+    caution = (
+        f"Validation rows are few at {listed(small)}. With under "
+        f"{SMALL_VALIDATION}, the benefit that a member measures is too noisy to support a payment."
+    )
+    return [caution] if small else []
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from alphatune.data import dates, identifiers, statistics
@@ -165,27 +164,6 @@ class Column:
 def _letters(word: str) -> str:
     """The word without spaces and punctuation. Signs stay where they may tell values apart, as in A+."""
     return re.sub(r"[\s_.,;:!'\"]|(?<=\w)-(?=\w)", "", word)
-
-
-def read_groups(column: Column) -> NDArray[Any]:
-    """A number for each row's group. No group may appear in two of the member's sources."""
-    groups = pd.factorize(column.cells.categories()[0])[0]
-    source = np.repeat(np.arange(len(column.tables)), [len(table) for table in column.tables])
-    first_source = source[np.unique(groups, return_index=True)[1]]
-    problems = Problems()
-    problems.add_rows(
-        np.flatnonzero(column.cells.missing),
-        lambda row: f"{cell_at(column.tables, row, column.name)}, so the row has no group. Fill it in.",
-    )
-    problems.add_rows(
-        np.flatnonzero((source != first_source[groups]) & ~column.cells.missing),
-        lambda row: (
-            f"{cell_at(column.tables, row, column.name)}, a group that is also in "
-            f"{column.tables[first_source[groups[row]]].origin}. Keep all its rows in one of them."
-        ),
-    )
-    problems.refuse()
-    return groups
 
 
 def read_weights(column: Column) -> NDArray[Any]:

@@ -19,8 +19,14 @@ _NUMBERING = re.compile(
 )
 _FLAGS = {"yes", "no", "y", "n", "true", "false"}
 _CONVINCING_ROWS = 50
-_SUBJECT = "(patient|pat|pt|subject|participant|person|user|customer|cust|client|member|employee|account)"
-_NAMES_SUBJECT = re.compile(rf"(.*[^a-z])?{_SUBJECT}([^a-z]*(id|number|num|nbr|no|nr|key|code))\.?")
+_SUBJECT = (
+    "(patient|pat|pt|subject|subj|usubj|participant|person|user|customer|cust|client|member|employee|account"
+    "|acct|policy|household|claimant|borrower|insured|student)"
+)
+_NAMES_SUBJECT = re.compile(
+    rf"(.*[^a-z])?{_SUBJECT}[^a-z]*(id|number|num|nbr|no|nr|key|code|ref|hash)\.?"
+    r"|patient|subject|subj|participant|customer|pid"
+)
 _SERIAL = re.compile(r"(.*[^a-z])?(number|nbr|no|nr|key)\.?")
 _CODE = re.compile(r".*[a-z].*[^a-z]id|id[^a-z].*[a-z].*")
 _MOST_CODES = 30
@@ -42,7 +48,9 @@ def kind_by_title(title: str, cells: Cells) -> Literal["identifier", "category"]
         # `ward_type_id` with four values is a code. A few patients with many rows each are still patients.
         is_few = distinct <= min(_MOST_CODES, (~cells.missing).sum() / (2 * COMMON))
         return "category" if is_few and _CODE.fullmatch(name) and not names_subject(title) else "identifier"
-    if len(numbers) < 2 * COMMON or cells.has_words:
+    if cells.has_words:
+        return "identifier" if names_subject(title) and distinct > _MOST_CODES else None
+    if len(numbers) < 2 * COMMON:
         return None
     if distinct < len(numbers):  # One patient's or one order's number may stand in several rows.
         is_serial = _SERIAL.fullmatch(name) and distinct > _MOST_CODES and np.median(numbers) >= 10_000

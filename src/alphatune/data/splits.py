@@ -1,9 +1,15 @@
-"""Dividing a member's rows into training, validation and test rows."""
+"""Dividing a member's rows into training, validation and test rows.
+
+A row's split follows from a lot, which is a hash of its content and the market's seed. So a row that two
+members hold falls on the same side at both, and the order of a file's rows does not matter.
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from alphatune.errors import InputError
@@ -12,6 +18,8 @@ Split = Literal["train", "validation", "test"]
 SHARES: dict[Split, int] = {"train": 3, "validation": 1, "test": 1}
 FEWEST_HELD_OUT = 2
 """A standard error needs two rows."""
+_LEAST_OF_A_STRATUM, _LEAST_OF_ALL = 1 / 3, 2 / 3
+"""Where the lots leave a part less than this much of its due, the nearest units are moved into it."""
 _SPLIT_WORDS: dict[str, Split] = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "validation"),
@@ -24,52 +32,107 @@ def split_named(word: str) -> Split | None:
     return _SPLIT_WORDS.get(word.lower())
 
 
-def _rows_needed(splits: Sequence[Split]) -> int:
-    return FEWEST_HELD_OUT * sum(SHARES[split] for split in splits)
+@dataclass(frozen=True, eq=False)
+class Units:
+    """The sets of rows that no division may part: a row with its copies and the rest of its group."""
+
+    of_row: NDArray[Any]
+    """A number for each row's unit."""
+    keys: NDArray[np.uint64]
+    """For each row, a number that follows from its content."""
+    strata: NDArray[Any]
+    """For each row, the class or band of labels that every part should see."""
+
+    def deal(self, rows: NDArray[Any], shares: Sequence[int], seed: int) -> NDArray[Any]:
+        """The index of the part that each of these rows falls into, when the parts have these shares."""
+        unit_of, lots, strata = self._draw(rows, seed)
+        due = np.array(shares) / sum(shares)
+        parts = np.searchsorted(np.cumsum(due)[:-1], lots, "right")
+        order = np.lexsort((lots, strata))
+        for units in np.split(order, np.flatnonzero(np.diff(strata[order])) + 1):
+            least = np.maximum(len(units) * due * _LEAST_OF_A_STRATUM, len(units) * due >= 1).astype(int)
+            least[0] = max(least[0], shares[0] > min(shares))
+            counts = _at_least(np.bincount(parts[units], minlength=len(due)), least)
+            parts[units] = np.repeat(np.arange(len(due)), counts)
+        fewest = min(FEWEST_HELD_OUT, len(lots) // len(due))
+        least = np.maximum(len(lots) * due * _LEAST_OF_ALL, fewest).astype(int)
+        for part in range(len(due)):
+            while np.count_nonzero(parts == part) < least[part]:
+                fullest = np.argmax(np.bincount(parts, minlength=len(due)) - least)
+                spare = np.flatnonzero(parts == fullest)
+                spare = spare[strata[spare] == np.bincount(strata[spare]).argmax()]
+                parts[spare[np.abs(lots[spare] - (part + 0.5) / len(due)).argmin()]] = part
+        return np.asarray(parts[unit_of])
+
+    def cut_by_time(
+        self, rows: NDArray[Any], shares: Sequence[int], seed: int, times: NDArray[Any]
+    ) -> NDArray[Any]:
+        """Like `deal`, but the later parts get the later rows.
+
+        A unit is as late as its last row, so that nothing in a part is later than the next part's start. A
+        row without a time counts as the earliest.
+        """
+        unit_of, lots, _ = self._draw(rows, seed)
+        latest = np.full(len(lots), -np.inf)
+        np.fmax.at(latest, unit_of, times[rows])
+        order = np.lexsort((lots, latest))
+        cuts = _cuts(np.bincount(unit_of)[order], latest[order], shares)
+        parts = np.empty(len(lots), int)
+        parts[order] = np.searchsorted(cuts, np.arange(len(lots)), "right")
+        return np.asarray(parts[unit_of])
+
+    def _draw(self, rows: NDArray[Any], seed: int) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+        """Each row's unit, and each unit's lot and stratum, which are those of its row with the least key."""
+        unit_of, keys = pd.factorize(self.of_row[rows])[0], self.keys[rows]
+        order = np.lexsort((self.strata[rows], keys, unit_of))
+        firsts = order[np.flatnonzero(np.diff(unit_of[order], prepend=-1))]
+        drawn = pd.util.hash_array(pd.util.hash_array(keys[firsts]) ^ np.uint64(seed))
+        return unit_of, drawn / 2.0**64, self.strata[rows][firsts]
+
+
+def _at_least(counts: NDArray[Any], least: NDArray[Any]) -> NDArray[Any]:
+    """The counts, with each that falls short filled up from the one that has most to spare."""
+    while (counts < least).any() and (counts > least).any():
+        counts[np.argmin(counts - least)] += 1
+        counts[np.argmax(counts - least)] -= 1
+    return counts
+
+
+def _cuts(sizes: NDArray[Any], times: NDArray[Any], shares: Sequence[int]) -> list[int]:
+    """Where to cut the units so that the rows come nearest to the shares and no part is empty.
+
+    A cut moves by up to a third of the smallest part, if it then falls between two times.
+    """
+    ends, cuts = np.cumsum(sizes), [0]
+    leeway = ends[-1] * min(shares) / sum(shares) / 3 * np.append(times[1:] > times[:-1], False)
+    for part in range(1, len(shares)):
+        off = np.abs(ends - ends[-1] * sum(shares[:part]) / sum(shares))
+        nearest = int(np.where(off < leeway, off - ends[-1], off).argmin()) + 1
+        cuts.append(min(max(nearest, cuts[-1] + 1), len(sizes) - (len(shares) - part)))
+    return cuts[1:]
 
 
 def divide(
     origin: str,
     splits: Sequence[Split],
-    strata: NDArray[Any],
-    groups: NDArray[Any] | None,
-    random: np.random.Generator,
+    rows: NDArray[Any],
+    units: Units,
+    seed: int,
+    times: NDArray[Any] | None = None,
 ) -> dict[Split, NDArray[Any]]:
-    """The rows of each split, in file order. A group stays whole, in the stratum of its first row."""
+    """The rows of each split, in file order. With `times`, the latest rows are held out."""
     if len(splits) == 1:
-        return {splits[0]: np.arange(len(strata))}
-    if len(strata) < _rows_needed(splits):
+        return {splits[0]: rows}
+    shares = [SHARES[split] for split in splits]
+    if len(rows) < (needed := FEWEST_HELD_OUT * sum(shares)):
         raise InputError(
-            f"{origin}: {len(strata)} rows are too few to set some aside for {' and '.join(splits[1:])}. "
-            f"At least {_rows_needed(splits)} are needed, or give the member `validation` and `test` data."
+            f"{origin}: {len(rows)} rows are too few to set some aside for {' and '.join(splits[1:])}. "
+            f"At least {needed} are needed, or give the member `validation` and `test` data."
         )
-    units = np.arange(len(strata)) if groups is None else groups
-    _, firsts, unit_of, sizes = np.unique(units, return_index=True, return_inverse=True, return_counts=True)
-    if len(sizes) < len(splits):
+    if (count := len(np.unique(units.of_row[rows]))) < len(splits):
         raise InputError(
-            f"{origin}: `task.group` makes {len(sizes)} groups of its rows, and at least {len(splits)} "
-            "are needed to keep the splits apart."
+            f"{origin}: its rows are copies, or lie in one group of `task.group`, so that only {count} can "
+            f"be parted. At least {len(splits)} are needed to keep the splits apart."
         )
-    order = _interleaved(strata[firsts], random)
-    parts = np.split(order, _cuts(sizes[order], [SHARES[split] for split in splits]))
-    return {split: np.flatnonzero(np.isin(unit_of, part)) for split, part in zip(splits, parts, strict=True)}
-
-
-def _interleaved(strata: NDArray[Any], random: np.random.Generator) -> NDArray[Any]:
-    """A shuffle in which every stretch holds the strata in proportion, and one of each comes first."""
-    shuffled = random.permutation(len(strata))
-    by_stratum = shuffled[np.argsort(strata[shuffled], kind="stable")]
-    counts = np.bincount(strata)
-    rank = np.arange(len(strata)) - (np.cumsum(counts) - counts)[strata[by_stratum]]
-    progress = np.empty(len(strata))
-    progress[by_stratum] = np.where(rank == 0, 0, (rank + 0.5) / counts[strata[by_stratum]])
-    return shuffled[np.argsort(progress[shuffled], kind="stable")]
-
-
-def _cuts(sizes: NDArray[Any], shares: list[int]) -> list[int]:
-    """Where to cut the units so that the rows come nearest to the shares and no part is empty."""
-    ends, cuts = np.cumsum(sizes), [0]
-    for part in range(1, len(shares)):
-        nearest = int(np.abs(ends - ends[-1] * sum(shares[:part]) / sum(shares)).argmin()) + 1
-        cuts.append(min(max(nearest, cuts[-1] + 1), len(sizes) - (len(shares) - part)))
-    return cuts[1:]
+    parts = units.deal(rows, shares, seed) if times is None else units.cut_by_time(rows, shares, seed, times)
+    return {split: rows[parts == index] for index, split in enumerate(splits)}

@@ -1,7 +1,8 @@
 """What a form of input declares.
 
 A form is a folder. Its `__init__.py` declares an `InputForm`, and needs neither rows nor torch. Beside it,
-`reading.py` reads a member's inputs, and `graph.py` prepares them within ONNX if that can be done.
+`reading.py` reads a member's inputs, `identity.py` tells copies of a row from other rows, and `graph.py`
+prepares the inputs within ONNX if that can be done.
 """
 
 from collections.abc import Callable

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from numpy.typing import NDArray
 
 from alphatune.data.columns import Column
+from alphatune.data.identity import Part
 from alphatune.data.table import Reading, Table
 from alphatune.inputs import FORMS
 from alphatune.schema import ColumnProfile, Profile, Schema
@@ -77,6 +78,12 @@ def left_out(names: Collection[str], reason: str) -> dict[str, ColumnProfile]:
 def reader_for(form: str) -> FormReader:
     """The `READER` in the `reading.py` of a form's folder."""
     found: FormReader = importlib.import_module(f"{FORMS[form].package}.reading").READER
+    return found
+
+
+def parts_of(form: str, inputs: Features) -> list[Part]:
+    """What tells the rows apart, by `parts` in the `identity.py` of a form's folder."""
+    found: list[Part] = importlib.import_module(f"{FORMS[form].package}.identity").parts(inputs)
     return found
 
 

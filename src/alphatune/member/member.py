@@ -117,6 +117,8 @@ class Member:
                 assert_never(request)
 
     def _agree(self, request: m.Agree) -> m.Readiness:
+        if unfit := self._data.problems(request.data_schema):
+            return m.Readiness(problems=tuple(unfit))
         learner = Learner.of(
             self.name, self._data, self._builder, request.data_schema, self.device, self._aim
         )

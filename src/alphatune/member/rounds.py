@@ -46,7 +46,7 @@ def train(learner: Learner, request: Train, t: int) -> Trained:
 def _trainer(learner: Learner, request: Train) -> Trainer:
     if request.pilot is None:
         return replace(learner.trainer(), share=request.share)
-    trainer = without_base_rates(learner.pilot_trainer(request.pilot), learner.data.profile, learner.schema)
+    trainer = without_base_rates(learner.pilot_trainer(request.pilot), learner.data.classes, learner.schema)
     return replace(trainer, share=request.share)
 
 

@@ -23,12 +23,12 @@ from alphatune.terms import TaskTerms
 from alphatune.terms.keys import PrivacyTerms
 from alphatune.terms.values import is_import_path
 
-_CARRIED_OVER = {"classes", "group", "weight", "text"}
+_CARRIED_OVER = {"classes", "group", "time", "id", "keep", "event_values", "weight", "text"}
 """The keys of the earlier market file that its schema does not settle."""
 
 PRIVATE_CAUTION = (
-    "The classes, ranges and categories were proposed from the members' files. They are public terms and "
-    "have no privacy, so replace them with what is known without the rows."
+    "The classes, ranges, categories and periods were proposed from the members' files. They are public "
+    "terms and have no privacy, so replace them with what is known without the rows."
 )
 _DEVIATIONS = 3
 
@@ -54,8 +54,8 @@ currency = "USD"
 # of the model. Set it to about a tenth of what a better model is worth to a typical member.
 reserve = "{reserve}.00"
 
-# Paths are relative to this file. Each member's rows are split 60/20/20 into training, validation and
-# test rows, unless it also has `validation` and `test` files. Nobody pays until somebody bids.
+# Paths are relative to this file. Each member's rows are split about 60/20/20 into training, validation
+# and test rows, unless it also has `validation` and `test` files. Nobody pays until somebody bids.
 # A bid is the most that a member will pay. An ask is the least that it must earn to train beyond the pilot.
 {members}"""
 
@@ -139,7 +139,8 @@ class Proposal:
     start: ProposedStart | None = None
     ignored: dict[str, str] = field(default_factory=dict)
     """The columns to leave out, each with the reason."""
-    group: str | None = None
+    renames: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By member, the market's name for each column that it calls something else."""
     unlabelled: int = 0
     unsigned: frozenset[str] = frozenset()
     """The folded names of the columns that hold no negative number."""
@@ -156,7 +157,8 @@ class Proposal:
             halfway=f"{RESERVE * len(self.members):,}",
             reserve=RESERVE,
             members="\n".join(
-                _member_table(name, path, out, self.reading) for name, path in self.members.items()
+                _member_table(name, path, out, self.reading, self.renames.get(name, {}))
+                for name, path in self.members.items()
             ),
         )
 
@@ -169,8 +171,6 @@ class Proposal:
             lines.append(
                 f"# model = {_toml(model)}  # the earlier model's code; uncomment it if you trust it"
             )
-        if self.task.group:
-            lines.append(f"group = {_toml(self.task.group)}  # keeps the rows that share it in one split")
         return lines
 
     def _privacy_lines(self) -> list[str]:
@@ -212,7 +212,9 @@ class Proposal:
         others = ", ".join(_toml(kind) for kind in KINDS if kind != task.kind)
         lines = [f"label = {_toml(task.label)}", f'kind = "{task.kind}"  # or {others}']
         if task.event:
-            lines.append(f"event = {_toml(task.event)}  # 1 where it was seen, 0 where the time is censored")
+            lines.append(f"event = {_toml(task.event)}  # whether the event was seen")
+        if task.event_values:
+            lines.append(f"event_values = {_toml(task.event_values)}  # any other value counts as censored")
         if schema and schema.horizons:
             times = ", ".join(f"{time:.10g}" for time in schema.horizons)
             lines.append(f"horizons = [{times}]  # the times at which survival is predicted")
@@ -251,12 +253,26 @@ class Proposal:
             lines.append(f"encoder = {_toml(self.task.encoder)}  # a frozen model that embeds the text")
         elif self.task.text and not self.task.base_model:
             lines.append(f'# encoder = "{_USUAL_ENCODER}"  # for English; without one, words are hashed')
-        if self.group and not self.task.group:
-            lines.append(f"# group = {_toml(self.group)}  # keeps the rows that share it in one split")
+        lines += self._role_lines()
         entries = [f"    {_toml(title)},  # {reason}" for title, reason in self.ignored.items()]
         leaks = "" if self.task.base_model else " Add any that is known only after the label is."
         lines.append(f"# Columns that the model must not see.{leaks}")
         return [*lines, "ignore = [", *entries, "]"] if entries else [*lines, "ignore = []"]
+
+    def _role_lines(self) -> list[str]:
+        meanings = {
+            "group": 'keeps the rows that share it in one split; "" if they are unrelated',
+            "time": 'the latest rows are held out; "" to split at random',
+            "held_out_from": "where the validation rows and the test rows begin",
+            "id": "never learnt from, and copied into predictions",
+            "keep": "known before the label is, though they look like leaks",
+        }
+        stated = {key: getattr(self.task, key) for key in meanings}
+        return [
+            f"{key} = {_toml(value)}  # {meanings[key]}"
+            for key, value in stated.items()
+            if value not in (None, ())
+        ]
 
 
 def _model_for(task: TaskTerms, schema: Schema) -> str:
@@ -279,9 +295,14 @@ def _path_from(out: Path, path: Path) -> str:
         return real.as_posix()
 
 
-def _member_table(name: str, path: Path, out: Path, how: Mapping[str, str | None]) -> str:
+def _member_table(
+    name: str, path: Path, out: Path, how: Mapping[str, str | None], renames: Mapping[str, str]
+) -> str:
     keys = {"data": _path_from(out, path), **how, "bid": "0.00", "ask": "0.00"}
     lines = [f"{key} = {_toml(value)}\n" for key, value in keys.items() if value is not None]
+    if renames:
+        pairs = ", ".join(f"{_toml(old)} = {_toml(new)}" for old, new in renames.items())
+        lines.insert(1, f"rename = {{ {pairs} }}  # the other members' names for these columns\n")
     return f"[members.{_toml(name)}]\n" + "".join(lines)
 
 

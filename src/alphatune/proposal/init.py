@@ -9,17 +9,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 from alphatune.errors import InputError
-from alphatune.inputs.table.features import text_columns, text_problems
 from alphatune.market_file.consistency import roster_problems, target_problems
 from alphatune.proposal import draft
 from alphatune.proposal.draft import USUAL_BASE_MODEL, Proposal, ProposedStart, model_from
-from alphatune.schema import Profile, Schema, fold
+from alphatune.schema import fold
 from alphatune.tasks import KINDS
 from alphatune.terms import MemberConfig, TaskTerms
 from alphatune.terms.keys import MAX_MEMBERS
 from alphatune.terms.values import choices_in_place_of
-
-_REASONS = {"identifier": "names or record numbers", "text": "free text or rare values", "empty": "empty"}
 
 _DRAFT = "# A draft with problems, which `alphatune check` lists. `init` replaces it until it is edited: {}\n"
 
@@ -31,7 +28,9 @@ def init(
     *,
     kind: str | None = None,
     event: str | None = None,
+    event_values: Sequence[Any] = (),
     weight: str | None = None,
+    keep: Sequence[str] = (),
     columns: Sequence[str] | None = None,
     classes: Mapping[str, Sequence[object]] | None = None,
     encoding: str | None = None,
@@ -51,6 +50,7 @@ def init(
     columns that hold sentences are proposed as text. `encoder` is the hub name or folder of a model for them.
     Files of text alone get a language model, as do any with `base_model`, which names the one to adapt.
     `start_from` is a run directory or a model file to continue from, whose task is then the proposal.
+    `keep` names the columns that look as if they gave the label away, and do not.
     """
     out, members = Path(out), _name_members([Path(file) for file in files])
     if os.path.lexists(out) and not _is_unedited_draft(out):
@@ -61,7 +61,8 @@ def init(
         raise InputError(f"kind: {choices_in_place_of(kind, KINDS)}")
     how = {"encoding": encoding, "delimiter": delimiter, "decimal": decimal, "sheet": sheet}
     given = {"label": label, "columns": columns or None, "classes": classes, "event": event, "weight": weight}
-    kind = kind or ("survival" if event else "language" if base_model else None)
+    given |= {"event_values": tuple(event_values), "keep": tuple(keep)}
+    kind = kind or ("survival" if event or event_values else "language" if base_model else None)
     sources: dict[str, Any] = dict(members)
     if not (kind or classes or encoder or start_from) and label == "label":
         sources |= (labelled := _first_if_labelled(members, columns, how))
@@ -77,7 +78,9 @@ def init(
             _examine_texts(proposal, out.absolute().parent)
         else:
             keep_kind, find_text = bool(kind or classes or start), text is None and not start
-            _examine(proposal, sources, out.absolute().parent, keep_kind, find_text)
+            from alphatune.proposal.examination import examine
+
+            examine(proposal, sources, out.absolute().parent, keep_kind, find_text)
     except InputError as error:
         written = proposal.text(out)
         _write(out, _draft_line(written) + written)
@@ -91,47 +94,6 @@ def init(
             "%s leaves out the rows with no label: %s.", out, f"{proposal.unlabelled:,}"
         )
     return out
-
-
-def _examine(
-    proposal: Proposal, sources: Mapping[str, Any], folder: Path, keep_kind: bool, find_text: bool
-) -> None:
-    """Fill in the proposal step by step, so that a draft keeps what was found before a problem."""
-    from alphatune.data.table import Reading
-    from alphatune.proposal.survey import survey
-
-    task = proposal.task
-    covered = {fold(word) for name, words in (task.classes or {}).items() for word in (name, *words)}
-    how: dict[str, Any] = dict(proposal.reading)
-    first, *others = task.label_columns
-    reading = Reading(first, task.columns, other_labels=tuple(others), **how)
-    found = survey(sources, reading, text_columns(task))
-    kind = task.kind if keep_kind else "survival" if found.event else found.kind
-    usual_event = KINDS[kind].defaults.always.get("task", {}).get("event")
-    proposal.ignored = {found.titles[name]: reason for name, reason in found.uneven.items()}
-    proposal.unsigned = found.unsigned
-    proposal.group = next((found.titles[name] for name in found.repeating), None)
-    proposal.unlabelled = sum(rows for word, rows in found.unlabelled.items() if word not in covered)
-    proposal.task = task.model_copy(
-        update={
-            "kind": kind,
-            "event": task.event or (usual_event and (found.event or usual_event)),
-            "categorical": tuple(found.titles[name] for name in found.coded if not proposal.start),
-            "text": tuple(found.titles[name] for name in found.prose) if find_text else task.text,
-            "ignore": tuple(proposal.ignored),
-            "missing_labels": "skip" if proposal.unlabelled else "refuse",
-        }
-    )
-    if problems := [*target_problems(proposal.task), *text_problems(proposal.task)]:
-        raise InputError(*problems)
-    configs = {name: MemberConfig(data=table, **how) for name, table in found.tables.items()}
-    profiles, proposal.schema = _rehearse(configs, proposal.task, folder)
-    proposal.ignored |= {
-        found.titles[name]: why for name, why in _left_out(profiles, proposal.schema, proposal.task).items()
-    }
-    if proposal.privacy:
-        unfit = draft.propose_declarations(proposal.schema).left_out
-        proposal.ignored |= {found.titles[name]: "no private form; give it as a number" for name in unfit}
 
 
 def _first_if_labelled(
@@ -161,6 +123,7 @@ def _holds_text_alone(
 def _examine_texts(proposal: Proposal, folder: Path) -> None:
     """Propose a language model. A base that the user has not chosen is not downloaded to try it."""
     from alphatune.data.table import Reading
+    from alphatune.proposal.examination import agreed_schema, open_all
     from alphatune.proposal.survey import text_and_others
 
     given = proposal.task
@@ -177,7 +140,7 @@ def _examine_texts(proposal: Proposal, folder: Path) -> None:
     proposal.task = task.model_copy(update={"text": (text,), "missing_labels": "skip"})
     if given.base_model:
         configs = {name: MemberConfig(data=path, **how) for name, path in proposal.members.items()}
-        proposal.schema = _rehearse(configs, proposal.task, folder)[1]
+        proposal.schema = agreed_schema(open_all(configs, proposal.task, folder), proposal.task)
 
 
 def _name_members(paths: list[Path]) -> dict[str, Path]:
@@ -205,30 +168,6 @@ def _stem(path: Path) -> str:
     from alphatune.data.readers.archives import OPENERS
 
     return Path(path.stem).stem if path.suffix.lower() in OPENERS else path.stem
-
-
-def _rehearse(
-    configs: Mapping[str, MemberConfig], task: TaskTerms, folder: Path
-) -> tuple[dict[str, Profile], Schema]:
-    from alphatune.coordinator.agreement import agree
-    from alphatune.problems import each
-    from alphatune.rows.member_data import open_data
-
-    opened = each(lambda name: open_data(name, configs[name], task, seed=0, folder=folder).profile, configs)
-    profiles = dict(zip(configs, opened, strict=True))
-    return profiles, agree(profiles, task).schema
-
-
-def _left_out(profiles: Mapping[str, Profile], schema: Schema, task: TaskTerms) -> dict[str, str]:
-    used = {feature.name for feature in schema.features}
-    reasons: dict[str, str] = {}
-    for profile in profiles.values():
-        for name, view in profile.columns.items():
-            if name not in used and task.start:
-                reasons[name] = "the earlier model has no input for it"
-            elif name not in used:
-                reasons[name] = view.reason or _REASONS.get(view.kind) or reasons.get(name, _REASONS["text"])
-    return reasons
 
 
 def _draft_line(text: str) -> str:

@@ -11,7 +11,6 @@ import numpy as np
 
 from alphatune.data.cells import MISSING, Cells, read_cells
 from alphatune.data.columns import Column
-from alphatune.data.identifiers import names_subject
 from alphatune.data.readers import read_source
 from alphatune.data.table import Reading, Table
 from alphatune.errors import InputError
@@ -20,14 +19,10 @@ from alphatune.inputs.table.text import is_prose
 from alphatune.problems import each
 from alphatune.schema import NO, YES, fold
 from alphatune.tasks.classification.labels import NO_LABEL
-from alphatune.tasks.survival.labels import CENSORED, SEEN
 from alphatune.wording import listed, quoted
 
 FEW = 20
 """A label or a column of codes with at most this many values is taken for classes."""
-
-_TIME_WORDS = {"t", "time", "futime", "days", "weeks", "months", "years", "duration", "survival", "tenure"}
-_EVENT_WORDS = {"e", "event", "status", "died", "dead", "death", "deceased", "observed", "churn", "churned"}
 
 
 @dataclass(frozen=True)
@@ -38,16 +33,14 @@ class Survey:
     """Columns that cannot be used as they stand, with the reason."""
     coded: tuple[str, ...]
     """Columns of codes, some of them numbers and some not."""
-    repeating: tuple[str, ...]
-    """Identifiers that recur, and so may name a group. Those that name people come first."""
     unlabelled: dict[str, int]
     """How many rows have each word that stands for no label."""
-    event: str | None
-    """The column that seems to say whether an event was seen, if the label is a time."""
     prose: tuple[str, ...]
     """Columns that seem to hold free text."""
     unsigned: frozenset[str]
     """Columns and labels that hold no negative number."""
+    columns: dict[str, Column]
+    """The labels and the shared columns, with all the members' rows."""
     tables: dict[str, Table]
     """By member. They can stand for the files, which then need not be read again."""
 
@@ -67,14 +60,10 @@ def survey(files: Mapping[str, Path | Table], reading: Reading, text: Collection
     coded += [column.name for column in columns if column.name not in coded and _is_coded(column)]
     uneven = {name: "not in every file" for name in titles if is_table and name not in (*cells, *text)}
     uneven |= {column.name: "mixes numbers and words" for column in mixed if column.name not in coded}
-    repeating = [column.name for column in columns if _is_repeating_identifier(column)]
-    repeating.sort(key=lambda name: not names_subject(titles[name]))
     unlabelled: Counter[str] = Counter()
     for label in (cells[name] for name in labels):
         blanks = {word: code for code, word in enumerate(label.words) if word in NO_LABEL}
         unlabelled.update({word: int((label.codes == code).sum()) for word, code in blanks.items()})
-    event = event_among({titles[column.name]: column.cells for column in columns})
-    event = event if len(labels) == 1 and is_time(titles[labels[0]], cells[labels[0]]) else None
     kind = kind_of([cells[name] for name in labels], is_table)
     prose = tuple(column.name for column in columns if is_prose(column))
     return Survey(
@@ -82,11 +71,10 @@ def survey(files: Mapping[str, Path | Table], reading: Reading, text: Collection
         titles,
         uneven,
         tuple(coded),
-        tuple(repeating),
         unlabelled,
-        event,
         prose,
         frozenset(name for name in cells if not (cells[name].numbers < 0).any()),
+        {name: Column(name, cells[name], tables) for name in cells},
         dict(zip(files, tables, strict=True)),
     )
 
@@ -111,13 +99,6 @@ def _is_coded(column: Column) -> bool:
     return column.kind() == "number" and all(is_code) and column.cells.worded.sum() > 1
 
 
-def _is_repeating_identifier(column: Column) -> bool:
-    if column.kind() != "identifier" or column.cells.missing.any():
-        return False
-    codes, values = column.cells.categories()
-    return FEW <= len(values) <= len(codes) * 0.8
-
-
 def kind_of(labels: Sequence[Cells], is_table: bool) -> str:
     if len(labels) > 1:
         return "multilabel" if all(_values(label) <= YES | NO for label in labels) else "regression"
@@ -126,25 +107,6 @@ def kind_of(labels: Sequence[Cells], is_table: bool) -> str:
     distinct = np.unique(numbers)
     is_code = not (distinct % 1).any() and (not is_table or len(distinct) <= min(FEW, len(numbers) / 2))
     return "classification" if label.worded.sum() > len(numbers) or is_code else "regression"
-
-
-def is_time(title: str, cells: Cells) -> bool:
-    """Whether a column is named as a length of time, and could be one."""
-    return bool(_words(title) & _TIME_WORDS) and not cells.worded.any() and not (cells.numbers < 0).any()
-
-
-def event_among(columns: Mapping[str, Cells]) -> str | None:
-    """The title of the one column that is named as an event, and holds only seen and censored."""
-    found = [
-        title
-        for title, cells in columns.items()
-        if _words(title) & _EVENT_WORDS and (values := _values(cells)) & SEEN and values <= SEEN | CENSORED
-    ]
-    return found[0] if len(found) == 1 else None
-
-
-def _words(title: str) -> set[str]:
-    return {word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", title)}
 
 
 def _values(cells: Cells) -> set[str]:

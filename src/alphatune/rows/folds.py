@@ -8,19 +8,19 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from alphatune.mechanism.randomness import stream
+from alphatune.mechanism.randomness import derive_seed, stream
 from alphatune.rows.batches import Rows, copy_rows
 from alphatune.rows.member_data import MemberData
 from alphatune.schema import Schema
 from alphatune.terms import Terms
 
-Places = NDArray[Any]
+Indices = NDArray[Any]
 _THIRDS = 3
 
 
 class Fold(NamedTuple):
-    train: Places
-    validation: Places
+    train: Indices
+    validation: Indices
 
 
 def fold(name: str, data: MemberData, terms: Terms, pilot: int) -> Fold:
@@ -32,12 +32,12 @@ def fold(name: str, data: MemberData, terms: Terms, pilot: int) -> Fold:
     train, validation = data.splits["train"], data.splits["validation"]
     cycle, third = divmod(pilot - 1, _THIRDS)
     if data.own_validation:
-        validation = _part(data, validation, pilot, terms.appraisal.folds, stream(terms.seed, "folds", name))
+        validation = _part(data, validation, pilot, terms.appraisal.folds, derive_seed(terms.seed, "folds"))
     elif pilot:
-        held_out = _part(data, train, third, _THIRDS, stream(terms.seed, "folds", name, cycle))
+        held_out = _part(data, train, third, _THIRDS, derive_seed(terms.seed, "folds", cycle))
         train, validation = np.setdiff1d(np.union1d(train, validation), held_out), held_out
     # All pilots rank the rows alike, so that together they give away little more than one sample.
-    ranks = stream(terms.seed, "sample", name).permutation(len(data.strata))[train]
+    ranks = stream(terms.seed, "sample", name).permutation(len(data.units.strata))[train]
     kept = max(2, math.ceil(terms.appraisal.sample * len(train)))
     return Fold(np.sort(train[np.argsort(ranks)[:kept]]), validation)
 
@@ -57,16 +57,12 @@ def rows_by_pilot(
     return [(_view(*for_training, each.train), _view(*for_validation, each.validation)) for each in chosen]
 
 
-def _view(places: Places, rows: Rows, wanted: Places) -> Rows:
-    within = np.searchsorted(places, wanted)
+def _view(indices: Indices, rows: Rows, wanted: Indices) -> Rows:
+    within = np.searchsorted(indices, wanted)
     return replace(rows, take=lambda batch: rows.take(within[batch]), targets=copy_rows(rows.targets, within))
 
 
-def _part(data: MemberData, places: Places, which: int, parts: int, rng: np.random.Generator) -> Places:
-    """The rows are dealt out class by class, a group at a time. With too few groups, parts repeat."""
-    units = places if data.groups is None else data.groups[places]
-    _, firsts, unit_of = np.unique(units, return_index=True, return_inverse=True)
-    shuffled = rng.permutation(len(firsts))
-    dealt = shuffled[np.argsort(data.strata[places[firsts[shuffled]]], kind="stable")]
-    parts = min(parts, len(dealt))
-    return np.asarray(places[np.isin(unit_of, dealt[which % parts :: parts])])
+def _part(data: MemberData, rows: Indices, which: int, parts: int, seed: int) -> Indices:
+    """One of so many equal parts of the rows. With too few groups, parts repeat."""
+    parts = min(parts, len(np.unique(data.units.of_row[rows])))
+    return np.asarray(rows[data.units.deal(rows, [1] * parts, seed) == which % parts])

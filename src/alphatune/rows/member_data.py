@@ -1,6 +1,7 @@
 """One member's data, read, checked and split."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,28 +10,37 @@ import numpy as np
 from numpy.typing import NDArray
 
 from alphatune.data.cells import read_cells
-from alphatune.data.columns import Column, read_groups
-from alphatune.data.splits import FEWEST_HELD_OUT, SHARES, Split, divide
+from alphatune.data.columns import Column
+from alphatune.data.identity import Identity, named
+from alphatune.data.roles import read_times, title_of
+from alphatune.data.splits import SHARES, Split, Units
 from alphatune.data.table import Table
-from alphatune.errors import InputError
-from alphatune.inputs.reading import Features, Sources
+from alphatune.inputs.reading import Features, Sources, form_of, parts_of
 from alphatune.inputs.table.features import text_columns
 from alphatune.inputs.tokens.reading import cut_into_passages
-from alphatune.mechanism.randomness import stream
+from alphatune.mechanism.randomness import derive_seed
 from alphatune.problems import Problems
-from alphatune.rows import sources
+from alphatune.rows import division, sources
 from alphatune.rows.array_labels import unpack_array_labels
+from alphatune.rows.division import Roles, Splits
+from alphatune.rows.rare_classes import RareClasses
 from alphatune.schema import Profile, RowCounts, Schema, fold
+from alphatune.tasks import KINDS
 from alphatune.tasks.labels import Labels, WeightedLabels, labels_for
+from alphatune.tasks.leaks import Leak, find_leaks
 from alphatune.terms import MemberConfig, TaskTerms
+from alphatune.wording import quoted
 
 if TYPE_CHECKING:
     import torch
 
     from alphatune.rows.batches import Rows
 
-Splits = dict[Split, NDArray[Any]]
 _MOST_DOUBTS = 12
+_FOUND = {
+    "group": ("repeats, so the rows that share a value stay in one split", "if they are unrelated"),
+    "time": ("dates the rows, so the latest are held out", "to split at random"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +51,19 @@ class MemberData:
     _features: Features
     _labels: Labels
     splits: Splits
-    """The places of each split's rows, counted through the member's sources in turn."""
+    """The indices of each split's rows, counted through the member's sources in turn."""
     groups: NDArray[Any] | None
-    """A number for each row's group, under `task.group`."""
+    """A number for each row's group."""
+    units: Units
+    identity: Identity
+    roles: Roles
+    times: NDArray[Any] | None
+    """Each row's time, where the rows are split by it."""
+    leaks: list[Leak]
+    """The columns that look as if they gave the label away, and that `task.keep` names."""
+    classes: Mapping[str, int]
+    """Training rows by class, with the rare classes that the profile leaves out."""
+    _rare: RareClasses | None
     own_validation: bool
     """Whether the member named its validation rows itself."""
     given: dict[Split, int]
@@ -52,10 +72,9 @@ class MemberData:
     """Doubts about single rows. They quote cells, so they are for the owner, and never sent or recorded."""
     _prepared: dict[Split, tuple[Schema, "Rows"]] = field(default_factory=dict)
 
-    @property
-    def strata(self) -> NDArray[Any]:
-        """A number for each row, by which any division of the rows is kept in proportion."""
-        return self._labels.strata
+    def problems(self, schema: Schema) -> list[str]:
+        """Why these rows cannot be trained on under the schema, in words that quote no cell."""
+        return self._rare.problems(schema) if self._rare else []
 
     def rows(self, schema: Schema, split: Split, device: "torch.device | None" = None) -> "Rows":
         """One split's rows. They are prepared on first use, and kept while the schema stays the same."""
@@ -80,83 +99,115 @@ def open_data(
     folder: Path = Path(),
     rows_apart: bool = False,
 ) -> MemberData:
-    """Read a member's sources. The split depends on the seed and the name, never on the other members.
+    """Read a member's sources. The split depends on the rows and the seed, never on the other members.
 
     The path of a pretrained model starts from `folder`. With `rows_apart`, no row bears on how another is
     read.
     """
-    how, problems = sources.readings(config, task, folder, rows_apart), Problems()
-    given = sources.read_sources(name, config, how)
-    if how["train"].rows_apart:
-        given = {split: table.with_dates_as_text() for split, table in given.items()}
-    given, task = cut_into_passages(given, task, how["train"], problems)
-    given, task = unpack_array_labels(given, task)
-    form, names = sources.layout(list(given.values()), task)
-    if task.missing_labels == "skip":
-        given = {
-            split: sources.without_unlabelled(table, task, config.decimal, problems)
-            for split, table in given.items()
-        }
+    problems = Problems()
+    given, task = _tables(name, config, task, folder, rows_apart, problems)
     tables = list(given.values())
-    labelled, group = [fold(label) for label in task.label_columns], task.group and fold(task.group)
-    free_text = text_columns(task)
-    parsed = [name for name in names if form.reads_cells and name not in free_text]
-    wanted = [*map(fold, task.set_apart), *parsed]
-    cells = read_cells(tables, list(dict.fromkeys(wanted)), config.decimal)
+    form, names = sources.layout(tables, task)
+    parsed = [name for name in names if form.reads_cells and name not in text_columns(task)]
+    cells = read_cells(tables, list(dict.fromkeys([*map(fold, task.set_apart), *parsed])), config.decimal)
     columns = {name: Column(name, cells[name], tables) for name in cells}
-    groups = read_groups(columns[group]) if group else None
+    labelled = [columns[fold(label)] for label in task.label_columns]
+    roles = Roles.find(tables, columns, task, config.decimal)
+    groups = division.read_groups(roles.group, bool(task.group)) if roles.group else None
+    names = [name for name in names if name != fold(task.id or "")]
 
     # Labels and features are both examined, whatever is wrong with either.
-    train = np.arange(len(tables[0]))
     with problems.gathering():
-        labels = labels_for(task.kind).read([columns[label] for label in labelled], task)
+        labels = labels_for(task.kind).read(labelled, task)
         if task.weight:
             labels = WeightedLabels.read(labels, columns[fold(task.weight)])
-        splits = _split(given, labels, groups, stream(seed, "split", name))
-        train = splits["train"]
+        leaks = find_leaks([columns[name] for name in parsed if name in names], labelled, labels.outcomes)
+    are_labels_sound = not problems.found
     with problems.gathering():
-        features = form.read(
-            Sources(tables, names, columns, groups, how["train"].folder, config.device), task
-        )
-        disclosed = features.disclose(train)
+        features = form.read(Sources(tables, names, columns, groups, folder, config.device), task)
+        if not are_labels_sound:
+            features.disclose(np.arange(len(tables[0])))
     problems.refuse()
 
+    outcomes = [named(str(index), values.view(np.uint64)) for index, values in enumerate(labels.outcomes)]
+    if rows_apart:
+        identity = Identity.of_unrelated(len(labels.strata))
+    else:
+        identity = Identity.of(parts_of(form_of(tables[0], [*map(fold, task.ignore)]), features), outcomes)
+    units = division.units_of(identity, groups, labels.strata)
+    is_carved = len(given) < len(SHARES)
+    times = read_times(roles.time) if roles.time and is_carved else None
+    splits = division.split_rows(given, units, identity.records, times, derive_seed(seed, "split"), problems)
+    train = splits["train"]
+    with problems.gathering():
+        # Copies of a row must not make its values common enough to be disclosed.
+        disclosed = features.disclose(np.sort(train[np.unique(identity.records[train], True)[1]]))
+    problems.add(*(leak.refusal for leak in leaks if leak.column.name not in map(fold, task.keep)))
+    for key, column in roles.unstated(task).items() if is_carved else ():
+        _tell_of_role(key, column, rows_apart, problems)
+    problems.refuse()
+
+    disclosed |= labels.disclose(train)
+    classes, rare = disclosed.get("classes", {}), None
+    if KINDS[task.kind].has_classes and not task.classes:
+        rare = RareClasses.among(labelled[0], list(classes), labels.strata)
+        disclosed["classes"] = {name: rows for name, rows in classes.items() if name not in rare.rows}
     profile = Profile(
         fingerprint=_fingerprint(features, labels, splits),
         rows=RowCounts(**{split: len(rows) for split, rows in splits.items()}),
-        ignored=tuple(sorted(tables[0].titles.keys() & map(fold, task.ignore))),
-        guessed_encoding=next((table.guessed_encoding for table in tables if table.guessed_encoding), None),
+        ignored=tuple(sorted(tables[0].titles.keys() & map(fold, (*task.ignore, task.id or "")))),
         **disclosed,
-        **labels.disclose(train),
     )
     doubts = [*labels.warnings(), *features.warnings(profile)]
     problems.warn(*doubts[:_MOST_DOUBTS])
     if len(doubts) > _MOST_DOUBTS:
         problems.warn(f"member {name}: {len(doubts) - _MOST_DOUBTS:,} more such warnings are not shown.")
-    sizes = {split: len(table) for split, table in given.items()}
     return MemberData(
-        profile, features, labels, splits, groups, "validation" in given, sizes, tuple(problems.warnings)
+        profile,
+        features,
+        labels,
+        splits,
+        groups=groups,
+        units=units,
+        identity=identity,
+        roles=roles,
+        times=times,
+        leaks=leaks,
+        classes=classes,
+        _rare=rare,
+        own_validation="validation" in given,
+        given={split: len(table) for split, table in given.items()},
+        warnings=tuple(problems.warnings),
     )
 
 
-def _split(
-    given: dict[Split, Table], labels: Labels, groups: NDArray[Any] | None, random: np.random.Generator
-) -> Splits:
-    data = given["train"]
-    start = len(data)
-    carved = [split for split in SHARES if split == "train" or split not in given]
-    splits = divide(
-        data.origin, carved, labels.strata[:start], None if groups is None else groups[:start], random
-    )
-    for split, table in list(given.items())[1:]:
-        splits[split] = np.arange(start, start + len(table))
-        start += len(table)
-    if len(splits["validation"]) < FEWEST_HELD_OUT:
-        raise InputError(
-            f"{given.get('validation', data).origin}: there is one validation row, and at least "
-            f"{FEWEST_HELD_OUT} are needed to measure benefit. Add rows."
-        )
-    return splits
+def _tables(
+    name: str, config: MemberConfig, task: TaskTerms, folder: Path, rows_apart: bool, problems: Problems
+) -> tuple[dict[Split, Table], TaskTerms]:
+    """The member's labelled rows by source, and the task that reads them."""
+    how = sources.readings(config, task, folder, rows_apart)
+    given = sources.read_sources(name, config, how)
+    if rows_apart:
+        given = {split: table.with_dates_as_text() for split, table in given.items()}
+    given, task = cut_into_passages(given, task, how["train"], problems)
+    given, task = unpack_array_labels(given, task)
+    if task.missing_labels == "skip":
+        sources.layout(list(given.values()), task)
+        given = {
+            split: sources.without_unlabelled(table, task, config.decimal, problems)
+            for split, table in given.items()
+        }
+    return given, task
+
+
+def _tell_of_role(key: str, column: Column, rows_apart: bool, problems: Problems) -> None:
+    """Under privacy the rows may not decide how they are split, so the terms must."""
+    effect, otherwise = _FOUND[key]
+    choice = f'Set `{key} = {quoted(title_of(column))}` under [task], or `{key} = ""` {otherwise}.'
+    if rows_apart:
+        problems.add(f"{column.about} {effect} if the terms say so, as under [privacy] they must. {choice}")
+    else:
+        problems.warn(f"{column.about} {effect}. {choice}")
 
 
 def _fingerprint(features: Features, labels: Labels, splits: Splits) -> str:

@@ -28,6 +28,10 @@ class Labels(Protocol):
         """A number for each row, by which any division of the rows is kept in proportion."""
 
     @property
+    def outcomes(self) -> list[NDArray[Any]]:
+        """The values of each label column: 64-bit unsigned numbers for classes, and doubles otherwise."""
+
+    @property
     def digest(self) -> bytes:
         """A hash of what the labels mean, which is a part of the fingerprint."""
 
@@ -95,6 +99,10 @@ class WeightedLabels:
     @property
     def strata(self) -> NDArray[Any]:
         return self.labels.strata
+
+    @property
+    def outcomes(self) -> list[NDArray[Any]]:
+        return self.labels.outcomes
 
     @property
     def digest(self) -> bytes:

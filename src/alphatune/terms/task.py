@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, JsonValue
 from alphatune.frozen import Frozen
 from alphatune.schema import MAX_FEATURES, MAX_HORIZONS, Schema
 from alphatune.terms.start import Start
-from alphatune.terms.values import Choices, Count, Positive, Range, Several, Text, Word, not_a_flag
+from alphatune.terms.values import Choices, Count, Day, Positive, Range, Several, Text, Word, not_a_flag
 
 BUILT_IN_MODELS = ("linear", "mlp", "cnn")
 _LOWER_IS_BETTER = ("loss", "rmse", "mae", "calibration_error", "perplexity")
@@ -50,7 +50,9 @@ class TaskTerms(Frozen):
     classes: dict[str, Choices[Text]] | None = None
     group: Text | None = None
     time: Text | None = None
-    """The column that dates the rows. A member's latest rows are held out."""
+    """The column that dates the rows. Without this key or `group`, each member finds its own."""
+    held_out_from: Annotated[Several[Day], Field(max_length=2)] = ()
+    """Under privacy, the times at which the validation rows and the test rows begin."""
     keep: Several[Text] = ()
     """The columns that look as if they gave the label away, and do not."""
     id: Text | None = None
@@ -64,6 +66,8 @@ class TaskTerms(Frozen):
     """Under "robust", outliers count as the nearest of the other values wherever they could do harm."""
     missing_labels: Word[Literal["refuse", "skip"]] = "refuse"
     event: Text | None = None
+    event_values: Several[Text] = ()
+    """The values of `event` that mean that it was seen, where its title and its values leave a doubt."""
     horizons: Annotated[Several[Positive], Field(max_length=MAX_HORIZONS)] = ()
     """The times at which survival is predicted."""
     positive: Text | None = None

@@ -4,6 +4,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Collection
+from datetime import date
 from decimal import Decimal
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -29,6 +30,10 @@ def _as_text(value: object) -> object:
     if isinstance(value, bool):
         return str(value).lower()
     return str(value) if isinstance(value, int | float | Decimal) else value
+
+
+def _date_as_text(value: object) -> object:
+    return value.isoformat() if isinstance(value, date) else value
 
 
 def _not_empty(values: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -80,6 +85,7 @@ Word = Annotated[T, BeforeValidator(_fold_case)]
 Several = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
 Choices = Annotated[tuple[T, ...], BeforeValidator(_as_list), AfterValidator(_not_empty)]
 Text = Annotated[str, BeforeValidator(_as_text)]
+Day = Annotated[Text, BeforeValidator(_date_as_text)]
 Count = Annotated[int, Field(ge=1, le=10**9), BeforeValidator(not_a_flag)]
 Positive = Annotated[float, Field(gt=0, le=1e30), BeforeValidator(not_a_flag)]
 NonNegative = Annotated[float, Field(ge=0, le=1e30), BeforeValidator(not_a_flag)]

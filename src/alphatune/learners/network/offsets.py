@@ -9,7 +9,7 @@ in the member's own profile, so nothing more is disclosed.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -18,7 +18,7 @@ from torch import Tensor
 
 from alphatune.learners.network.loss import WithSlope, by_autograd
 from alphatune.learners.network.training import Trainer
-from alphatune.schema import Profile, Schema, fold
+from alphatune.schema import Schema, fold
 from alphatune.tasks.scores import Objective
 
 _STEPS = 6
@@ -80,11 +80,11 @@ def fit_by_slope(with_slope: WithSlope, outputs: Tensor, targets: Tensor) -> Ten
     return offsets
 
 
-def without_base_rates(trainer: Trainer, profile: Profile, schema: Schema) -> Trainer:
+def without_base_rates(trainer: Trainer, classes: Mapping[str, int], schema: Schema) -> Trainer:
     """The trainer with the member's offsets added to the logits. Only a task with classes has any."""
     if not any(schema.class_counts):
         return trainer
-    by_name = {fold(name): count for name, count in profile.classes.items()}
+    by_name = {fold(name): count for name, count in classes.items()}
     own = torch.tensor([by_name.get(fold(name), 0) for name in schema.classes])
     found = base_rate_offsets(own, torch.tensor(schema.class_counts)).to(trainer.network.device)
     return replace(trainer, loss=replace(trainer.loss, training_offsets=found))

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from alphatune.data.cells import MISSING, canonical
 from alphatune.data.columns import Column
+from alphatune.data.identity import digests_of_words
 from alphatune.data.table import cell_at, locate
 from alphatune.errors import InputError
 from alphatune.problems import Problems
@@ -61,6 +62,10 @@ class Classes:
         )
         problems.refuse()
         return Classes(strata, tuple(names))
+
+    @property
+    def outcomes(self) -> list[NDArray[Any]]:
+        return [digests_of_words(self.names)[self.strata]]
 
     @property
     def digest(self) -> bytes:

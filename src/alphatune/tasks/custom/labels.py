@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from alphatune.data.columns import Column
+from alphatune.data.identity import digests_of
 from alphatune.schema import Schema, TensorProfile
 from alphatune.tasks.labels import LabelKind, Labels
 from alphatune.tasks.regression.labels import Numbers
@@ -37,6 +38,10 @@ class Arrays:
     @property
     def strata(self) -> NDArray[Any]:
         return np.zeros(len(self.values), int)
+
+    @property
+    def outcomes(self) -> list[NDArray[Any]]:
+        return [digests_of(row.tobytes() for row in self.values)]
 
     @property
     def digest(self) -> bytes:

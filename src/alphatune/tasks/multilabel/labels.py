@@ -60,6 +60,10 @@ class Flags:
         return np.where(held.any(axis=1), rarest + 1, 0)
 
     @property
+    def outcomes(self) -> list[NDArray[Any]]:
+        return list(np.nan_to_num(self.values.T, nan=2).astype(np.uint64, order="C"))
+
+    @property
     def digest(self) -> bytes:
         return hashlib.sha256(self.values.tobytes()).digest()
 

@@ -68,6 +68,10 @@ class Numbers:
         return bands_of(np.nan_to_num(self.values), min(10, 1 + len(self.values) // 20))
 
     @property
+    def outcomes(self) -> list[NDArray[Any]]:
+        return [self.values]
+
+    @property
     def digest(self) -> bytes:
         return hashlib.sha256(self.values.tobytes()).digest()
 
@@ -95,6 +99,10 @@ class SeveralNumbers:
     @property
     def strata(self) -> NDArray[Any]:
         return next(iter(self.by_name.values())).strata
+
+    @property
+    def outcomes(self) -> list[NDArray[Any]]:
+        return [label.values for label in self.by_name.values()]
 
     @property
     def digest(self) -> bytes:

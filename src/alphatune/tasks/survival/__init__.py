@@ -70,7 +70,7 @@ KIND = TaskKind(
     TimeTargets(),
     metrics=("loss", "c_index"),
     headline=lambda _: "c_index",
-    own_keys=("event", "horizons"),
+    own_keys=("event", "event_values", "horizons"),
     defaults=KindDefaults(
         always={"task": {"event": "event"}},
         # Only events teach a survival model, and they are usually few.

@@ -13,14 +13,10 @@ from alphatune.data.columns import Column
 from alphatune.data.statistics import clip_outliers
 from alphatune.data.table import cell_at
 from alphatune.problems import Problems
-from alphatune.schema import NO, YES, Schema
+from alphatune.schema import Schema
 from alphatune.tasks.labels import LabelKind, Labels, bands_of, no_label_message
-from alphatune.tasks.multilabel.labels import read_flags
+from alphatune.tasks.survival.events import read_events
 from alphatune.terms import TaskTerms
-
-SEEN = YES | {"event", "dead", "died", "death", "deceased", "1:deceased"}
-CENSORED = NO | {"censored", "alive", "living", "0:living"}
-_REMEDY = "no event that is understood. Write 1 where the event was seen, and 0 where the time is censored."
 
 
 class SurvivalLabels:
@@ -40,7 +36,7 @@ class SurvivalLabels:
             ),
         )
         with problems.gathering():
-            events = read_flags(event, SEEN, CENSORED, _REMEDY)
+            events = read_events(event, task.event_values)
         problems.refuse()
         return Times(times, events, time.outlier_warnings("number", robust=True))
 
@@ -57,6 +53,10 @@ class Times:
         """Events and censored rows, each in a few bands of time."""
         bands = bands_of(self.times, min(3, 1 + int(self.events.sum()) // 20))
         return np.asarray(2 * bands + self.events.astype(int))
+
+    @property
+    def outcomes(self) -> list[NDArray[Any]]:
+        return [self.times, self.events.astype(np.uint64)]
 
     @property
     def digest(self) -> bytes:

@@ -1,0 +1,178 @@
+"""Labels as they really come, and the columns that give them away."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from alphatune.errors import InputError
+from tests.data.consortium import agreed, hold, proposed, refusal
+
+
+def admissions(seed=0, rows=300, **derived):
+    """Each of `derived` makes a column from the table and a generator."""
+    random = np.random.default_rng(seed)
+    age, pulse = random.normal(size=(2, rows))
+    frame = pd.DataFrame({"age": age, "pulse": pulse, "cost": np.exp(age + random.normal(size=rows))})
+    frame["died"] = (age + random.normal(size=rows) > 0.8).astype(int)
+    return frame.assign(**{name: make(frame, random) for name, make in derived.items()})
+
+
+def two(**derived):
+    return {"a.csv": admissions(0, **derived), "b.csv": admissions(1, **derived)}
+
+
+CERTAIN = {
+    "certificate": ("died", lambda f, r: np.where(f.died, r.choice(["heart", "lung"], len(f)), "")),
+    "autopsy_hours": ("died", lambda f, r: np.where(f.died * r.random(len(f)) > 0.4, f.pulse, np.nan)),
+    "follow_up_score": ("died", lambda f, r: np.where(f.died, np.nan, f.pulse)),
+    "outcome": ("died", lambda f, r: f.died),
+    "died_risk": ("died", lambda f, r: f.died + r.random(len(f))),
+    "cost_in_thousands": ("cost", lambda f, r: (f.cost / 1000).round(6)),
+}
+DOUBTFUL = {
+    "discharged_to": ("died", lambda f, r: np.where(f.died, "morgue", r.choice(["home", "rehab"], len(f)))),
+    "funeral_grant": ("died", lambda f, r: f.died * r.uniform(100, 900, len(f))),
+    "billed": ("cost", lambda f, r: np.log(f.cost)),
+}
+
+
+@pytest.mark.parametrize("name", CERTAIN)
+def test_init_leaves_out_a_column_that_gives_the_label_away(name, tmp_path):
+    label, make = CERTAIN[name]
+    assert proposed(tmp_path, two(**{name: make}), label)["task"]["ignore"] == [name]
+
+
+@pytest.mark.parametrize("name", DOUBTFUL)
+def test_init_asks_about_a_column_that_settles_the_label(name, tmp_path):
+    label, make = DOUBTFUL[name]
+    with pytest.raises(InputError, match=rf"member a.*'{name}'.*`keep = \['{name}'\]`"):
+        proposed(tmp_path, two(**{name: make}), label)
+    assert proposed(tmp_path, two(**{name: make}), label, keep=[name])["task"]["keep"] == [name]
+
+
+@pytest.mark.parametrize("name", [*CERTAIN, *DOUBTFUL])
+def test_a_member_refuses_a_leak_until_the_terms_name_it(name):
+    label, make = (CERTAIN | DOUBTFUL)[name]
+    frame = admissions(**{name: make})
+    task = {"label": label, "kind": "regression" if label == "cost" else "classification"}
+    assert f"column '{name}'" in refusal(frame, **task)
+    assert name in hold(frame, keep=[name], **task).profile.columns
+    assert name not in hold(frame, ignore=[name], **task).profile.columns
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda f, r: np.where(r.random(len(f)) < 0.2 + 0.6 * f.died, f.pulse, np.nan),
+        lambda f, r: np.where(r.random(len(f)) < 0.9, f.died, 1 - f.died),
+        lambda f, r: f.died + r.random(len(f)),
+        lambda f, r: np.where((f.died == 0) & (r.random(len(f)) < 0.3), "seen", ""),
+    ],
+)
+def test_a_strong_predictor_is_no_leak(make):
+    assert "marker" in hold(admissions(rows=2000, marker=make), label="died").profile.columns
+
+
+def with_labels(labels, seed=0):
+    return admissions(seed, len(labels)).drop(columns="died").assign(label=labels)
+
+
+@pytest.mark.parametrize("stray", ["ring Ms Example about the biopsy", "4471123", "9"])
+def test_a_label_of_few_rows_is_not_disclosed_and_is_refused_by_row(stray, tmp_path):
+    ours = with_labels(["0", "1"] * 30 + [stray])
+    market = agreed(ours, with_labels(["0", "1"] * 30, 1))
+    assert list(market.profiles["a"].classes) == ["0", "1"]
+    (problem,) = market.members["a"].problems(market.schema)
+    assert problem.startswith("member a, data, row 61: its label is none of the agreed classes")
+    with pytest.raises(InputError, match=r"a\.csv, row 62"):
+        proposed(tmp_path, {"a.csv": ours, "b.csv": with_labels(["0", "1"] * 30, 1)})
+    assert len(stray) < 2 or stray not in problem + (tmp_path / "deal/market.toml").read_text()
+
+
+def test_a_member_trains_on_its_few_rows_of_a_class_that_is_public():
+    ours, theirs = with_labels(["ill", "well"] * 30 + ["Dead"]), with_labels(["ill", "well", "dead"] * 20, 1)
+    for market in (agreed(ours, theirs), agreed(ours, classes={c: [c] for c in ("dead", "ill", "well")})):
+        assert market.members["a"].problems(market.schema) == []
+        assert (market.rows().targets == market.schema.classes.index("dead")).sum() == 1
+
+
+def trial(title, seen, censored, label="time"):
+    """Two members' tables, in which the even rows had their event."""
+    tables = {name: admissions(seed).drop(columns="died") for seed, name in enumerate(["a.csv", "b.csv"])}
+    flags = np.where(np.arange(300) % 2, np.resize(censored, 300), seen)
+    return {name: f.rename(columns={"cost": label}).assign(**{title: flags}) for name, f in tables.items()}
+
+
+def events(frame, task):
+    keys = {key: task[key] for key in ("label", "kind", "event", "event_values") if key in task}
+    return agreed(frame, **keys).members["a"]._labels.events.tolist()
+
+
+@pytest.mark.parametrize(
+    ("title", "seen", "censored", "label"),
+    [
+        ("CNSR", 0, [1, 1, 2], "AVAL"),
+        ("is_censored", "no", "yes", "time"),
+        ("censored", 0, 1, "cost"),
+        ("censor", "dead", "censored", "days"),
+        ("alive", "false", "true", "months"),
+        ("status", 1, 0, "time"),
+    ],
+)
+def test_init_reads_a_censored_time_by_its_convention(title, seen, censored, label, tmp_path):
+    tables = trial(title, seen, censored, label)
+    task = proposed(tmp_path, tables, label)["task"]
+    assert (task["kind"], task["event"]) == ("survival", title)
+    assert events(tables["a.csv"], task) == [1, 0] * 150
+
+
+@pytest.mark.parametrize(
+    ("title", "seen", "censored"), [("status", 2, 1), ("status", 2, [0, 0, 1]), ("cens", 1, 0)]
+)
+def test_codes_that_could_mean_either_are_refused_until_one_is_named(title, seen, censored, tmp_path):
+    tables = trial(title, seen, censored)
+    with pytest.raises(InputError, match=rf"column '{title}' holds .* `event_values = \[{seen}\]`"):
+        proposed(tmp_path, tables, "time")
+    assert (
+        events(tables["a.csv"], proposed(tmp_path, tables, "time", event_values=[seen])["task"])
+        == [1, 0] * 150
+    )
+
+
+def test_a_regression_on_censored_times_is_refused_and_a_marital_status_is_no_event(tmp_path):
+    assert 'kind = "survival"' in refusal(trial("status", 2, 1)["a.csv"], label="time", kind="regression")
+    assert (
+        proposed(tmp_path, trial("marital_status", 2, 1, "tenure"), "tenure")["task"]["kind"] == "regression"
+    )
+
+
+@pytest.mark.parametrize("title", ["sbp", "SystolicBP", "bp systolic", "sys_bp"])
+def test_init_takes_two_spellings_of_a_name_for_one_column(title, tmp_path):
+    tables = two(systolic_bp=lambda f, r: r.normal(130, 20, len(f)))
+    tables["b.csv"] = tables["b.csv"].rename(columns={"systolic_bp": title})
+    keys = proposed(tmp_path, tables, "died")
+    assert (keys["members"]["b"]["rename"], keys["task"]["ignore"]) == ({title: "systolic_bp"}, [])
+
+
+def test_init_asks_about_two_names_whose_values_are_alike_and_leaves_out_unrelated_columns(tmp_path):
+    tables = two(weight=lambda f, r: r.normal(70, 10, len(f)))
+    renamed = tables["b.csv"].rename(columns={"weight": "Gewicht"})
+    with pytest.raises(InputError, match=r"member b: .* `rename = { 'Gewicht' = 'weight' }`"):
+        proposed(tmp_path, tables | {"b.csv": renamed}, "died")
+    unrelated = renamed.assign(Gewicht=renamed.Gewicht * 500)
+    assert proposed(tmp_path, tables | {"b.csv": unrelated}, "died")["task"]["ignore"] == [
+        "Gewicht",
+        "weight",
+    ]
+
+
+def test_init_names_the_time_and_the_identifier(tmp_path):
+    start = pd.Timestamp("2024-01-01")
+    tables = two(
+        claim_no=lambda f, r: r.permutation(len(f)),
+        discharged=lambda f, r: start + pd.to_timedelta(f.index + r.integers(1, 9, len(f)), "D"),
+        admitted=lambda f, r: start + pd.to_timedelta(f.index, "D"),
+    )
+    task = proposed(tmp_path, tables, "died")["task"]
+    assert (task["time"], task["id"], task["ignore"]) == ("admitted", "claim_no", [])
+    assert agreed(*tables.values(), label="died").schema.id == "claim_no"
