@@ -10,7 +10,9 @@ import pytest
 import torch
 from scipy import sparse
 
-from alphatune.data.readers import workbooks
+from alphatune.data.readers import read_source, workbooks
+from alphatune.data.table import Reading
+from alphatune.errors import InputError
 from alphatune.proposal.split import split
 from alphatune.serving.prediction import prepare_inputs
 from alphatune.terms import MemberConfig
@@ -26,6 +28,16 @@ def test_a_small_file_is_read_in_its_own_encoding(word, encoding, tmp_path):
     path = saved(tmp_path, ("a,label\n" + f"{word},0\n{word},1\n" * 10).encode(encoding))
     profile = hold(path).profile
     assert profile.columns["a"].categories == (word.casefold(),)
+
+
+def test_under_privacy_no_encoding_is_guessed(tmp_path):
+    def cities(encoding, **keys):
+        path = saved(tmp_path, "city,label\nZürich,0\n".encode(encoding))
+        return read_source(path, Reading("label", rows_apart=True, **keys)).frame.city.tolist()
+
+    assert cities("utf-8-sig") == cities("utf-16") == cities("cp1252", encoding="cp1252") == ["Zürich"]
+    with pytest.raises(InputError, match="Check the member's `encoding`"):
+        cities("cp1252")
 
 
 @pytest.mark.parametrize("suffix", ["csv.gz", "csv.bz2", "csv.xz", "csv.zip", "CSV.GZ"])

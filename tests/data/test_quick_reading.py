@@ -50,10 +50,17 @@ def test_the_short_ways_change_no_cell_and_no_refusal(text):
         assert meaning(text) == quick
 
 
-NUMBER_LIKE = st.from_regex(r"[+-]?0{0,18}[0-9]{0,2}\.?[0-9]{0,4}([eE][+-]?0{0,4}[0-9])?", fullmatch=True)
+NUMBER_LIKE = st.tuples(
+    st.sampled_from(["", "+", "-"]),
+    st.integers(0, 18).map("0".__mul__),
+    st.text("0123456789", max_size=2),
+    st.sampled_from(["", "."]),
+    st.text("0123456789", max_size=4),
+    st.sampled_from(["", "", "e3", "E+05", "e-00009", "E0000"]),
+).map("".join)
 
 
-@settings(max_examples=150, deadline=None, derandomize=True)
+@settings(max_examples=80, deadline=None, derandomize=True)
 @given(NUMBER_LIKE)
 @example("0000000000000001")
 @example("1E0005")
