@@ -1,4 +1,4 @@
-"""How closely each method of appraisal agrees with `exact`, off the diagonal, and at what cost."""
+"""How closely each appraisal that retrains agrees with `exact`, off the diagonal, and at what cost."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -11,6 +11,7 @@ import numpy as np
 from torch import nn
 
 import alphatune
+from alphatune.learners.network import training
 from alphatune.mechanism.randomness import stream
 from benchmarks.cases import CASES, Case
 from benchmarks.harness import arguments, print_table, remembered
@@ -32,18 +33,18 @@ ROWS = [*CASES, *(f"dirichlet-6+{variant}" for variant in VARIANTS)]
 ROWS.remove("cnn-small-buyer")  # eight exact CNN shadows, which cnn-dirichlet-6 stands in for
 ROWS.remove("cnn-disjoint")  # with three members probe is exact, as `disjoint` shows
 EVERY_METHOD = ("dirichlet-6",)
+SAME_REFERENCE = {"training.clip": 0, "personal.enabled": False}
+"""`first-order` cannot follow clipped gradients, so no method clips. Benefit needs no personal model."""
 
 
 def other_batch_order() -> AbstractContextManager[object]:
-    return mock.patch(
-        "alphatune.mechanism.randomness.stream", lambda seed, *context: stream(seed + 1, *context)
-    )
+    return mock.patch.object(training, "stream", lambda seed, *context: stream(seed + 1, *context))
 
 
 def appraise(case: Case, keys: dict[str, Any], folder: Path, method: str) -> dict[str, Any]:
     def job() -> dict[str, Any]:
         reordered = method == "reordered"
-        market = case.market(keys | {"appraisal.method": "exact" if reordered else method})
+        market = case.market(SAME_REFERENCE | keys | {"appraisal.method": "exact" if reordered else method})
         with other_batch_order() if reordered else nullcontext():
             preview = alphatune.appraise(market, folder / method)
         flagged = [flag["member"] for flag in preview.flags if flag["kind"] == "treats-shadows-differently"]

@@ -26,8 +26,8 @@ _TILTED = "one merge 1% longer"
 
 
 def honest(case: Case, folder: Path) -> dict[str, Any]:
-    """One edition-2 market and its audit. The recording is timed within the run, under the same load."""
-    market = case.market({})
+    """One market and its audit. The recording is timed within the run, under the same load."""
+    market = case.market()
     with _timing_the_recorder() as spent:
         began = time.process_time()
         alphatune.run(market, folder, case.bids(), workers=1)
@@ -49,7 +49,7 @@ def dishonest(case: Case, other: Case, folder: Path) -> dict[str, str]:
 
     `other` is another draw of the same case, from which a cheat takes rows that are just like its own.
     """
-    market, kept = case.market({}), case.market({"audit.keep": "all"})
+    market, kept = case.market(), case.market({"audit.keep": "all"})
     name = next(name for name in market.terms.members if name != case.buyer)
     swapped = market.replace({f"members.{name}": other.members[name]})
     # Replaying in every round makes the model diverge, which stops the market without any audit.
@@ -93,8 +93,8 @@ def _escapes(folder: Path, name: str, tasks: int) -> float:
     rounds = [step.anchor for step in history.steps if step.phase.has_rounds]
     for challenge in range(CHALLENGES):
         cheated = set(rng.choice(rounds, round(len(rounds) / 10), replace=False))
-        places = draw.draw(str(challenge), history.state.head.digest, name, [*map(len, strata)], tasks)
-        drawn = (own[place] for own, chosen in zip(strata, places, strict=True) for place in chosen)
+        indices = draw.draw(str(challenge), history.state.head.digest, name, [*map(len, strata)], tasks)
+        drawn = (own[index] for own, chosen in zip(strata, indices, strict=True) for index in chosen)
         escaped += not any(step.anchor in cheated and task.kind == "train" for step, task in drawn)
     return escaped / CHALLENGES
 

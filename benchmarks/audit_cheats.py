@@ -62,7 +62,7 @@ def training_on_other_data(name: str, other: Market, agreed: Agreed) -> Cheat:
 
 
 def false_validation_gradient(name: str) -> Cheat:
-    """The member only shifts its gradients in the pilots by one place, which keeps their length."""
+    """The member only shifts its gradients in the pilots by one index, which keeps their length."""
 
     def edit(_: Task, answer: Answer) -> Answer:
         return (
@@ -96,12 +96,12 @@ def tilting_a_merge(t: int) -> AbstractContextManager[Any]:
     return mock.patch.object(steering, "server_update", tilt)
 
 
-def favouring_in_benefit(place: int) -> AbstractContextManager[Any]:
-    """While this holds, the operator credits the member at this place in name order with 1% too much."""
+def favouring_in_benefit(index: int) -> AbstractContextManager[Any]:
+    """While this holds, the operator credits the member at this index in name order with 1% too much."""
 
     def favour(**fields: Any) -> Any:
         for matrix in fields["benefit"]:
-            matrix[place] = [cell + abs(cell) / 100 for cell in matrix[place]]
+            matrix[index] = [cell + abs(cell) / 100 for cell in matrix[index]]
         return honest(**fields)
 
     honest = in_run.Pilots

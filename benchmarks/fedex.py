@@ -1,11 +1,12 @@
 """FedEx's settings, when the learning rate listed first is far too small: weighted test loss."""
 
 import statistics
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
 
-from benchmarks.cases import CASES, Case
+from benchmarks.cases import CASES
 from benchmarks.harness import arguments, print_table, remembered
 from benchmarks.tuning import figures, tune
 
@@ -15,7 +16,7 @@ SETTINGS = list(product(("auto", "aggressive", "adaptive"), (True, False)))
 
 def loss(name: str, rates: str, schedule: str, diff: bool, seed: int, out: Path) -> float:
     drawn = CASES[name](seed)
-    case = Case(seed, drawn.members, drawn.buyer, drawn.keys | {"training.lr": RATES[rates]})
+    case = replace(drawn, keys=drawn.keys | {"training.lr": RATES[rates], "personal.enabled": False})
     folder = out / f"{name}+{rates}" / str(seed)
     job = partial(tune, case, folder, {"tuning.fedex.schedule": schedule, "tuning.fedex.diff": diff})
     return figures(remembered(folder / f"{schedule}-{diff}.json", job))["loss"]

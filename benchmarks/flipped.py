@@ -15,9 +15,9 @@ SELLERS = ("same", "noisy", "flipped")
 
 def measure(name: str, seeds: Sequence[int], out: Path) -> list[object]:
     runs = [piloted(CASES[name](seed), out / name / str(seed) / "pilots.json") for seed in seeds]
-    place = runs[0].terms.members.index
+    index = runs[0].terms.members.index
     earned = [
-        ", ".join(f"{abs(run.shares[place('buyer'), place(seller)]):.1%}" for run in runs)
+        ", ".join(f"{abs(run.shares[index('buyer'), index(seller)]):.1%}" for run in runs)
         for seller in SELLERS
     ]
     return [name, *earned, sum(len(run.flags) for run in runs)]

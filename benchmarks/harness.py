@@ -6,9 +6,6 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-import alphatune
-from benchmarks.cases import Case
-
 REPORTED_SEEDS = (1, 2, 3)
 """Defaults were chosen on seeds 100 and up."""
 
@@ -28,11 +25,6 @@ def remembered(path: Path, job: Callable[[], Any]) -> Any:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(figures)
     return json.loads(path.read_text())
-
-
-def default_appraisal(case: Case, folder: Path) -> alphatune.Preview:
-    """Shared by all the benchmarks of one case and seed."""
-    return alphatune.appraise(case.market(), folder / "probe")
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

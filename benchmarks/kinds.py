@@ -1,4 +1,4 @@
-"""Rare events on bird strikes, and survival on Fed-TCGA-BRCA, with edition 2's defaults and no bids.
+"""Rare events on bird strikes, and survival on Fed-TCGA-BRCA, with the defaults and no bids.
 
     python -m benchmarks.kinds
 
@@ -41,14 +41,14 @@ def c_index(risks: Any, rows: pd.DataFrame) -> float:
 
 def survival_scores(case: Case, folder: Path) -> dict[str, list[float]]:
     """Each model's C-index on all test rows, if all regions share it, and as the mean of the regions."""
-    result = alphatune.run(case.market({}), folder)
+    result = alphatune.run(case.market(), folder)
     tested = pd.concat([member["test"] for member in case.members.values()])
     return {
         model: [
             c_index(result.predict(tested, model).risk, tested)
             if model in ("fedavg", "delivered")
             else np.nan,
-            np.mean([scores[model]["c_index"] or np.nan for scores in result.scores.values()]),
+            np.array([scores[model]["c_index"] for scores in result.scores.values()], float).mean(),
         ]
         for model in MODELS
     }

@@ -1,4 +1,4 @@
-"""How steady edition 2's payments are on real tables, and what shuffled labels and copies earn.
+"""How steady the payments are on real tables, and what shuffled labels and copies earn.
 
     python -m benchmarks.payments --seeds 1 2 3 4 5
 

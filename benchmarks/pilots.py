@@ -1,4 +1,4 @@
-"""Edition 2's pilots on their own, and what a lone bidder would pay on them."""
+"""A market's pilots on their own, and what a lone bidder would pay on them."""
 
 import tempfile
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ import numpy as np
 from alphatune.api.result import state_of
 from alphatune.records import clearing
 from alphatune.records.entries import AppraisalRound
-from alphatune.records.flags import Flag
+from alphatune.records.flags import Flag, update_flags
 from alphatune.records.state import Appraisal
 from alphatune.terms import Terms
 from benchmarks import cheats, harness
@@ -33,8 +33,8 @@ class Piloted:
 
     def earned_by(self, seller: str) -> float:
         """The seller's share of a bid, on average over the other members as the lone bidder."""
-        place = self.terms.members.index(seller)
-        return float(np.delete(-self.shares[:, place], place).mean())
+        index = self.terms.members.index(seller)
+        return float(np.delete(-self.shares[:, index], index).mean())
 
     def flagged(self, kind: str) -> list[str]:
         return [flag["member"] for flag in self.flags if flag["kind"] == kind]
@@ -59,5 +59,5 @@ def piloted(case: Case, path: Path, cheat: cheats.Cheat = cheats.honest) -> Pilo
 
     found = harness.remembered(path, job)
     rounds = [AppraisalRound.model_construct(**each) for each in found["seen"]]
-    flags = list(v2.update_flags(market.terms, found["rows"], rounds))
+    flags = list(update_flags(market.terms, found["rows"], rounds))
     return Piloted(market.terms, Appraisal.of_pilots(found["pilots"], market.terms.rounds), flags)

@@ -26,7 +26,7 @@ Family = Callable[[Schema, Split, np.ndarray], Iterator[np.ndarray]]
 
 def splits_of(case: Case) -> tuple[Schema, dict[str, Splits]]:
     """Each member's rows as the market divides them, with numbers standardised and categories one-hot."""
-    task = case.market().terms.task
+    task = case.market({"task.ramps": 0, "task.scaling": "standard"}).terms.task
     data = {
         name: open_data(name, MemberConfig(**config), task, case.seed)
         for name, config in case.members.items()

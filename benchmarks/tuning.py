@@ -1,27 +1,35 @@
-"""What one large bid buys under each way of tuning: influence-weighted test scores, averaged over seeds."""
+"""What one large bid buys under each way of tuning: influence-weighted test scores, averaged over seeds.
+
+Halving cannot stop early, and so has slower defaults for training. Early stopping is therefore off for every
+method here, so that all of them train alike and share one appraisal.
+"""
 
 import statistics
 import tempfile
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import alphatune
 from benchmarks.cases import CASES, Case
-from benchmarks.harness import arguments, default_appraisal, print_table, remembered
+from benchmarks.harness import arguments, print_table, remembered
 
 METRICS = ("loss", "accuracy", "f1")
+SAME_TRAINING = {"training.early_stopping": False, "personal.enabled": False}
 
 
 def tune(case: Case, folder: Path, keys: dict[str, Any]) -> dict[str, Any]:
-    appraisal = default_appraisal(case, folder).directory
+    appraisal = alphatune.appraise(case.market(), folder / "appraisal").directory
     with tempfile.TemporaryDirectory() as out:
         result = alphatune.run(case.market(keys), out, case.bids(), appraisal)
     return result.model_dump(mode="json", include={"scores", "influence", "cost"}) | {"buyer": case.buyer}
 
 
 def compare(case: Case, folder: Path) -> dict[str, dict[str, float]]:
+    case = replace(case, keys=case.keys | SAME_TRAINING)
+
     def run(name: str, keys: dict[str, Any]) -> Any:
         return remembered(folder / f"tuning-{name}.json", partial(tune, case, folder, keys))
 

@@ -1,4 +1,4 @@
-"""Four hospitals' heart-disease records, read as published, over five seeds.
+"""Four hospitals' heart-disease records, read as published, over several seeds.
 
 The data is UCI Heart Disease, collected by Andras Janosi, William Steinbrunn, Matthias Pfisterer and
 Robert Detrano: https://archive.ics.uci.edu/dataset/45/heart+disease
@@ -28,8 +28,8 @@ def market(data: Path, seed: int) -> alphatune.Market:
     )
 
 
-def main(data: Path, out: Path) -> dict[str, float]:
-    results = [alphatune.run(market(data, seed), out / f"seed-{seed}") for seed in range(5)]
+def main(data: Path, out: Path, seeds: int) -> dict[str, float]:
+    results = [alphatune.run(market(data, seed), out / f"seed-{seed}") for seed in range(seeds)]
     print(f"{sum(sum(rows.values()) for rows in results[0].rows.values())} rows. Mean accuracy of the sites:")
     accuracy = {
         model: mean(result.scores[name][model]["accuracy"] for result in results for name in HOSPITALS)
@@ -44,4 +44,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder with the four processed.*.data files")
     parser.add_argument("--out", type=Path, default=Path("out/heart"))
+    parser.add_argument("--seeds", type=int, default=5, help="how many to run")
     main(**vars(parser.parse_args()))

@@ -38,11 +38,11 @@ def equal_split(offers: alphatune.Offers) -> alphatune.Settlement:
 
     Money is in minor units, such as cents. What cannot be split, or finds no helper, stays with the bidder.
     """
-    places = range(len(offers.members))
+    indices = range(len(offers.members))
     transfers = []
     for k, bid in enumerate(offers.bids):
-        helpers = [i for i in places if i != k and offers.benefit[i][k] > 0]
-        transfers.append([bid // len(helpers) if i in helpers else 0 for i in places])
+        helpers = [i for i in indices if i != k and offers.benefit[i][k] > 0]
+        transfers.append([bid // len(helpers) if i in helpers else 0 for i in indices])
     stakes = [sum(paid) + offers.reserve for paid in transfers]
     return alphatune.Settlement.of_transfers(transfers, influence=[stake / sum(stakes) for stake in stakes])
 

@@ -78,9 +78,9 @@ def measure(size: Size, out: Path, preset: str, count: int, seed: int) -> list[d
     return rows
 
 
-def _of_member(result: dict[str, Any], place: int) -> dict[str, Any]:
-    name = result["members"][place]
-    scores, helps = result["scores"][name], result["benefit"][place]
+def _of_member(result: dict[str, Any], index: int) -> dict[str, Any]:
+    name = result["members"][index]
+    scores, helps = result["scores"][name], result["benefit"][index]
     return {
         "member": name,
         "influence": result["influence"][name],
@@ -99,8 +99,8 @@ def _configs(size: Size, count: int, seed: int) -> dict[str, dict[str, Any]]:
         "test": cifar_table("test").sample(size.test, random_state=rng),
     }
     return {
-        str(place): {key: _tensors(t[t["label"].isin(held)], size.side) for key, t in tables.items()}
-        for place, held in enumerate(CLASSES[count], start=1)
+        str(index): {key: _tensors(t[t["label"].isin(held)], size.side) for key, t in tables.items()}
+        for index, held in enumerate(CLASSES[count], start=1)
     }
 
 

@@ -44,16 +44,16 @@ def _figure(rows: pd.DataFrame, panels: Sequence[Panel], height: float = 2.5) ->
 
 def _bars(column: str, title: str, axes: Axes, rows: pd.DataFrame) -> None:
     bids, width = rows["bids"].unique(), 0.8 / rows["member"].nunique()
-    for place, (member, own) in enumerate(rows.groupby("member")):
+    for index, (member, own) in enumerate(rows.groupby("member")):
         values, x = (
             own.groupby("bids", sort=False)[column],
-            np.arange(len(bids)) - 0.4 + width * (place + 0.5),
+            np.arange(len(bids)) - 0.4 + width * (index + 0.5),
         )
-        axes.bar(x, values.mean(), width, yerr=values.std(), color=COLOURS[place], label=f"member {member}")
+        axes.bar(x, values.mean(), width, yerr=values.std(), color=COLOURS[index], label=f"member {member}")
         if column.startswith("delivered"):
             alone = own[column.replace("delivered", "solo")].mean()
             axes.hlines(
-                [alone] * len(x), x - width / 2, x + width / 2, "black", label=None if place else "alone"
+                [alone] * len(x), x - width / 2, x + width / 2, "black", label=None if index else "alone"
             )
     axes.set_xticks(range(len(bids)), bids)
     axes.set(xlabel="Bids", ylabel=title, ylim=(0, 1))

@@ -2,7 +2,7 @@
 
     python -m benchmarks.speed.bare FOLDER [--ramps N] [--device cuda]
 
-It trains edition 2's network on the same three fifths of each file, with the same rounds and batches. It
+It trains the default network on the same three fifths of each file, with the same rounds and batches. It
 does without pandas and `torch.optim`, whose imports would take seconds.
 """
 

@@ -18,11 +18,11 @@ from alphatune.report.notation import size
 
 ROWS, COLUMNS = 160, 4
 OFFERS: dict[str, Callable[[int, int, int], str]] = {
-    "one-bids": lambda place, bid, ask: f'bid = "{0 if place else 100_000}"',
-    "all-bid": lambda place, bid, ask: f'bid = "{bid}"',
-    "all-ask": lambda place, bid, ask: f'bid = "{bid}", ask = "{ask}"',
+    "one-bids": lambda index, bid, ask: f'bid = "{0 if index else 100_000}"',
+    "all-bid": lambda index, bid, ask: f'bid = "{bid}"',
+    "all-ask": lambda index, bid, ask: f'bid = "{bid}", ask = "{ask}"',
 }
-"""A member's keys, given its place and a bid and an ask that were drawn for it."""
+"""A member's keys, given its index and a bid and an ask that were drawn for it."""
 FILES = {
     "Run directory": ("**/*", sum),
     "Ledger": ("ledger.jsonl", sum),
@@ -47,14 +47,18 @@ def write_market(folder: Path, members: int, offers: str, rounds: int) -> Path:
     """Each member's label is a linear function of its columns, near to the others' and not the same."""
     folder.mkdir(parents=True)
     rng = np.random.default_rng(0)
-    lines = ["edition = 2", f"rounds = {rounds}", 'task.kind = "regression"', 'rules.reserve = "1"']
-    lines.append("personal.trees = false")
-    for place in range(members):
-        inputs, name = rng.normal(size=(ROWS, COLUMNS)), f"m{place:04}"
+    lines = [
+        f"rounds = {rounds}",
+        'task.kind = "regression"',
+        'rules.reserve = "1"',
+        "personal.trees = false",
+    ]
+    for index in range(members):
+        inputs, name = rng.normal(size=(ROWS, COLUMNS)), f"m{index:04}"
         labels = inputs @ rng.normal(1, 0.5, COLUMNS) + rng.normal(size=ROWS)
         table = pd.DataFrame(inputs).add_prefix("x").assign(label=labels)
         table.round(3).to_csv(folder / f"{name}.csv", index=False)
-        keys = OFFERS[offers](place, *rng.integers(100, 1000, 2))
+        keys = OFFERS[offers](index, *rng.integers(100, 1000, 2))
         lines.append(f'members.{name} = {{ data = "{name}.csv", {keys} }}')
     (folder / "market.toml").write_text("\n".join(lines) + "\n")
     return folder / "market.toml"

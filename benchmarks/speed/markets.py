@@ -25,9 +25,9 @@ def on_tables(folder: Path, device: str) -> dict[str, Command]:
         "pfl-research": Command(
             ["-m", "benchmarks.speed.pfl_fedavg", folder, *ramps], cores=1, isolated=True
         ),
-        "Edition 2": market(path),
+        "A market": market(path),
         PLAIN: Command(["-m", "benchmarks.speed.bare", folder], cores=1),
-        "Edition 2 without ramps or trees": market(path, "task.ramps=0", "personal.trees=false"),
+        "A market without ramps or trees": market(path, "task.ramps=0", "personal.trees=false"),
         "The `paper` preset": market(path, "preset=paper"),
     }
 
@@ -40,7 +40,7 @@ def on_images(folder: Path, device: str) -> dict[str, Command]:
         "pfl-research": Command(
             ["-m", "benchmarks.speed.pfl_fedavg", folder, "--device", device], cores=1, isolated=True
         ),
-        "Edition 2": market(path, "task.model=cnn", *devices),
+        "A market": market(path, "task.model=cnn", *devices),
     }
 
 

@@ -1,10 +1,10 @@
 """How far the sellers' shares are from their exact Shapley values for the buyer's test loss.
 
-    python -m benchmarks.yardstick
+    python -m benchmarks.shapley
 
-Every coalition of sellers, the empty one included, trains with the buyer under edition 2's defaults. The
-buyer alone steers it, and then fine-tunes the result. A figure is the share of the sellers' pay that goes to
-other sellers than Shapley's values would send it to. `probe` runs under edition 1, as it was released.
+Every coalition of sellers, the empty one included, trains with the buyer on the defaults. The buyer alone
+steers it, and then fine-tunes the result. A figure is the share of the sellers' pay that goes to other
+sellers than Shapley's values would send it to. Both appraisals are paid by the earned rule.
 """
 
 import tempfile
@@ -63,7 +63,7 @@ def buyers_loss(local: LocalRun, buyer: str, sellers: Sequence[str]) -> float:
 def shapley_values(case: Case) -> dict[str, float]:
     """By how much each seller lowers the buyer's test loss."""
     contrasts = coalitions.shapley(coalitions.without(sorted(case.members), case.buyer))
-    with open_local(case.market({})) as local:
+    with open_local(case.market()) as local:
         loss = {each: buyers_loss(local, case.buyer, each) for each in coalitions.involved(contrasts)}
     return {
         name: -sum(weight * loss[each] for each, weight in own.items()) for name, own in contrasts.items()
@@ -71,8 +71,9 @@ def shapley_values(case: Case) -> dict[str, float]:
 
 
 def probed(case: Case) -> dict[str, float]:
+    market = case.market({"appraisal.method": "probe", "personal.enabled": False})
     with tempfile.TemporaryDirectory() as out:
-        state = state_of(alphatune.appraise(case.market(), out))
+        state = state_of(alphatune.appraise(market, out))
     return _earnings(case, pilots.shares(state.terms, state.appraisal))
 
 
