@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 
 from alphatune.enrolment import keys
+from alphatune.enrolment.key_ring import RosterKeyRing
 from alphatune.errors import InputError, VerificationError
 from alphatune.learners.network.builder import ModelBuilder
 from alphatune.member import bidding
@@ -91,6 +92,7 @@ class VerifyingMember(LedgerCopy):
     ) -> None:
         super().__init__(pinned, signer, store)
         self._member, self._builder = member, builder
+        member.key_ring = RosterKeyRing(signer, pinned.contract.keys, builder.terms.model_dump_json())
         self._profile, self._directory = member.profile, MemberDirectory(self.folder)
         workloads = workloads_of(builder.terms, builder.plugins)
         self._policy = RequestPolicy(builder.terms, workloads, self._profile, self.state)

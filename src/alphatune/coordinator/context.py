@@ -10,6 +10,7 @@ from alphatune.coordinator.private_agreement import agree_privately, noise_warni
 from alphatune.errors import InputError, VerificationError
 from alphatune.frozen import Frozen
 from alphatune.mechanism import cheating
+from alphatune.mechanism.overlap import Overlap, overlap_of
 from alphatune.mechanism.server_optimizers import SERVER_OPTIMIZERS
 from alphatune.methods import appraisal_binding, workloads_of
 from alphatune.methods.workload import Workloads
@@ -27,6 +28,7 @@ from alphatune.schema import Profile, Schema
 from alphatune.terms import Terms
 from alphatune.terms.difference import differences
 from alphatune.terms.plugins import Plugins
+from alphatune.wording import listed
 
 _NOTICEABLE = 0.8
 """A member is told when less than this share of its rows count."""
@@ -99,7 +101,8 @@ def agree_schema(
     A run that is continued keeps the schema in its `earlier` records, whatever this release would agree.
     """
     workloads, exchange = workloads_of(terms, plugins), Exchange(federation, phases.AGREE)
-    profiles = {a.member: a.answer.profile for a in exchange.ask_all(terms.members, Describe())}
+    described = {a.member: a.answer for a in exchange.ask_all(terms.members, Describe())}
+    profiles = {name: answer.profile for name, answer in described.items()}
     fingerprints = {name: profile.fingerprint for name, profile in profiles.items()}
     kept = _still_holding(earlier, terms, fingerprints)
     if kept:
@@ -108,22 +111,30 @@ def agree_schema(
         agreement = agree_privately(profiles, terms) if terms.privacy else agree(profiles, terms.task)
     spec = build_model_spec(agreement.schema)
     spec.start()  # An earlier model that is missing or does not fit is refused now.
-    readiness = list(
-        exchange.ask_all(terms.members, Agree(data_schema=agreement.schema, network=spec.digest))
-    )
+    request, sealed = Agree(data_schema=agreement.schema, network=spec.digest), described[terms.members[0]]
+    requests = {
+        name: {None: request.model_copy(update={"sealed_key": sealed.sealed_keys.get(name, "")})}
+        for name in terms.members
+    }
+    readiness = [answered for _, answered in exchange.ask(requests)]
     if problems := [f"{a.member}: {problem}" for a in readiness for problem in a.answer.problems]:
         raise InputError(*problems)
     rows = {name: profile.rows.train for name, profile in profiles.items()}
     counted = cheating.counted_rows(rows, {a.member: a.answer.repetition for a in readiness})
     warnings = [*agreement.warnings, *spec.warnings, *noise_warnings(profiles, terms, sum(spec.sizes))]
+    held = {a.member: a.answer.rows for a in readiness if a.answer.rows}
+    shared = overlap_of({n: r.digests for n, r in held.items()}, {n: r.unlisted for n, r in held.items()})
     agreed = Agreed(
         data_schema=agreement.schema,
         fingerprints=fingerprints,
         rows={name: profile.rows for name, profile in profiles.items()},
         network=spec.digest,
         initial=sha256(codec.pack(spec.initial)),
-        warnings=tuple(dict.fromkeys([*warnings, *_copy_warnings(rows, counted)])),
+        warnings=tuple(
+            dict.fromkeys([*warnings, *_copy_warnings(rows, counted), *_overlap_warnings(shared)])
+        ),
         capped={name: count for name, count in counted.items() if count < rows[name]},
+        overlap=shared,
     )
     losses = {a.member: loss for a in readiness if (loss := a.answer.untrained_loss) is not None}
     return RunContext(terms, federation, profiles, agreed, spec, workloads, untrained_loss=losses)
@@ -135,6 +146,15 @@ def _copy_warnings(rows: Mapping[str, int], counted: Mapping[str, int]) -> list[
         "training rows count. If the repeats are real, set `training.cap_copies` to false."
         for name, count in rows.items()
         if counted[name] < _NOTICEABLE * count
+    ]
+
+
+def _overlap_warnings(shared: Overlap) -> list[str]:
+    return [
+        f"member {name}: others hold some of its rows too, and do not pay it for those: "
+        f"{listed(f'{share:.0%} at {holder}' for holder, share in holders.items())}."
+        for name, holders in shared.items()
+        if 1 - max(holders.values()) < _NOTICEABLE
     ]
 
 

@@ -6,6 +6,7 @@ part of the certificate, so whoever runs the certificate authority has no hold o
 
 import functools
 import getpass
+import hashlib
 import hmac
 import os
 import sys
@@ -16,6 +17,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 
 from alphatune.errors import InputError
 from alphatune.protocol.federation import Reply, Signature
@@ -23,6 +25,7 @@ from alphatune.records import ledger, phases
 
 PASSPHRASE = "ALPHATUNE_PASSPHRASE"
 NEW_PASSPHRASE = "ALPHATUNE_NEW_PASSPHRASE"
+_PRIME = 2**255 - 19
 
 
 def write(path: Path, key: PrivateKeyTypes, passphrase: str | None = None) -> None:
@@ -97,6 +100,19 @@ class Signer:
 
     def sign(self, message: bytes) -> str:
         return self._key.sign(message).hex()
+
+    def derive(self, purpose: bytes) -> bytes:
+        """A secret that only this key's owner can work out, and that is the same each time."""
+        return hmac.digest(self._key.private_bytes_raw(), purpose, "sha256")
+
+    def agree_with(self, public_key: str) -> bytes:
+        """The Diffie-Hellman secret with another signer. RFC 7748 maps Ed25519's curve onto X25519's."""
+        y = int.from_bytes(bytes.fromhex(public_key), "little") % 2**255
+        theirs = X25519PublicKey.from_public_bytes(
+            ((1 + y) * pow(1 - y, -1, _PRIME) % _PRIME).to_bytes(32, "little")
+        )
+        scalar = hashlib.sha512(self._key.private_bytes_raw()).digest()[:32]
+        return X25519PrivateKey.from_private_bytes(scalar).exchange(theirs)
 
     def sign_reply(self, reply: Reply, kind: str, anchor: str, asked: str) -> Reply:
         """The salt is secret yet repeatable, so that asking again gives the very same line."""

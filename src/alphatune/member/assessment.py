@@ -39,6 +39,9 @@ def assess(learner: Learner, request: ScoreAllMetrics, folder: Path) -> Assessme
         decision = _decision(learner, model)
         kept = {"personal": _scores(learner, scorer, model, decision)}
         gaps = tabulate(own | shared | kept).gap_errors
+        if request.split == "test":
+            latest = own_models.with_latest_rows(learner, model)
+            model, trained = latest.model or model, trained + latest.trained
         about = Personal(
             origin=origin, file=own_models.save_personal(learner, model, decision, folder), gap_errors=gaps
         )

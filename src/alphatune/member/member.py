@@ -11,7 +11,7 @@ from alphatune.inputs import model_for
 from alphatune.learners.network import preflight
 from alphatune.learners.network.builder import ModelBuilder
 from alphatune.learners.network.learner import Learner
-from alphatune.member import assessment, bidding, copies, outgoing, own_models, rounds
+from alphatune.member import assessment, bidding, copies, outgoing, overlap, own_models, rounds
 from alphatune.member.private_answers import PrivateAnswers
 from alphatune.privacy.account import LOST_SECRET, new_secret
 from alphatune.privacy.opening import open_private
@@ -44,6 +44,7 @@ class Member:
         """In a run that `is_continued`, a private member needs the `secret` that it began with."""
         self.name, self._builder, self._terms = name, builder, builder.terms
         self._learner: Learner | None = None
+        self.key_ring: overlap.KeyRing = overlap.OneMachine()
         self.private: PrivateAnswers | None = None
         if self._terms.privacy:
             if is_continued and not secret:
@@ -87,7 +88,7 @@ class Member:
             return self.private.answer(request, t, directory.folder)
         match request:
             case m.Describe():
-                return m.Description(profile=self.profile)
+                return m.Description(profile=self.profile, sealed_keys=self.key_ring.deal())
             case m.Agree():
                 return self._agree(request)
             case m.Train():
@@ -129,4 +130,7 @@ class Member:
         problems = tuple(preflight.problems(learner))
         repetition = copies.repetition(learner) if self._terms.training.cap_copies else 1.0
         untrained_loss = None if problems else preflight.untrained_loss(learner)
-        return m.Readiness(problems=problems, repetition=repetition, untrained_loss=untrained_loss)
+        rows = None
+        if request.sealed_key is not None:
+            rows = overlap.row_digests(self._data.identity, self.key_ring.open(request.sealed_key))
+        return m.Readiness(problems=problems, repetition=repetition, untrained_loss=untrained_loss, rows=rows)

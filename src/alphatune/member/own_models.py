@@ -7,13 +7,17 @@ A model that is lost or damaged is made again.
 import hashlib
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
+from alphatune.data.splits import FEWEST_HELD_OUT
 from alphatune.errors import RunError
 from alphatune.learners.network import fine_tuning
 from alphatune.learners.network.learner import Learner
+from alphatune.mechanism.randomness import derive_seed
 from alphatune.methods import appraisal_binding, free_model_is_pilot
 from alphatune.protocol import codec
 from alphatune.protocol.messages import Origin, SharedModels
@@ -124,6 +128,26 @@ def candidates(learner: Learner, shared: SharedModels, folder: Path, *, afresh: 
             learner, path, partial(_fine_tuned, learner, model), afresh=afresh and name == [*shared][-1]
         )
     return Candidates(made)
+
+
+def with_latest_rows(learner: Learner, model: Model) -> TrainingResult:
+    """The model to deploy, which under a split by time must also learn from the rows that were held out.
+
+    It is fine-tuned on all the rows but a third of the held-out ones, which say when to stop.
+    """
+    data, seed = learner.data, derive_seed(learner.terms.seed, "latest")
+    later = np.union1d(data.splits["validation"], data.splits["test"])
+    later = later[later < data.given["train"]]
+    if data.times is None or len(np.unique(data.units.of_row[later])) < 2 * FEWEST_HELD_OUT:
+        return TrainingResult(model)
+    is_learnt = data.units.deal(later, [2, 1], seed) == 0
+    train, validation = (
+        data.prepare(learner.schema, rows, learner.network.device, is_scored=False)
+        for rows in (np.union1d(data.splits["train"], later[is_learnt]), later[~is_learnt])
+    )
+    trainer, scorer = replace(learner.trainer(), rows=train), replace(learner.scorer(), rows=validation)
+    best = fine_tuning.fine_tune(trainer, scorer, model)
+    return TrainingResult(best.model, best.examples, best.scored) if best else TrainingResult(model)
 
 
 def save_personal(learner: Learner, model: Model, decision: Decision | None, folder: Path) -> str:

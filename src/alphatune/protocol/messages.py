@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from alphatune.frozen import Frozen
+from alphatune.frozen import Frozen, unless_default
 from alphatune.methods.workload import Workload
 from alphatune.protocol.codec import Array
 from alphatune.protocol.model import Model, Update
@@ -106,6 +106,8 @@ def _check_arrays(sent: Sequence[NDArray[Any] | None], like: Sequence[NDArray[An
 
 class Description(Answer):
     profile: Profile
+    sealed_keys: dict[str, str] = unless_default({})
+    """From one deployed member, the key for comparing rows, sealed for each member."""
 
 
 class Describe(Request[Description]):
@@ -115,12 +117,20 @@ class Describe(Request[Description]):
     answer_type = Description
 
 
+class RowDigests(Frozen):
+    """A member's distinctive rows under the members' key, and how many others it has."""
+
+    digests: Array
+    unlisted: Examples
+
+
 class Readiness(Answer):
     problems: tuple[str, ...]
     repetition: Annotated[float, Field(ge=1)] = 1.0
     """Its rows over its distinct rows, under `training.cap_copies`."""
     untrained_loss: Score | None = None
     """The initial model's loss on a few batches of its training rows."""
+    rows: RowDigests | None = unless_default(None)
 
 
 class Agree(Request[Readiness]):
@@ -130,6 +140,12 @@ class Agree(Request[Readiness]):
     answer_type = Readiness
     data_schema: Schema
     network: Digest
+    sealed_key: str | None = unless_default(None)
+    """With this, the member also lists its rows under the key that it holds."""
+
+    def check(self, answer: Readiness) -> None:
+        if answer.rows and (answer.rows.digests.dtype, answer.rows.digests.ndim) != (np.int64, 1):
+            raise ValueError("its digests are not a list of 64-bit numbers")
 
 
 class Trained(Answer):

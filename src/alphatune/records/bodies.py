@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from alphatune.market_file.consistency import unknown_names
-from alphatune.mechanism import money
+from alphatune.mechanism import money, overlap
 from alphatune.mechanism.rules import Offers, Settle, rule_named
 from alphatune.mechanism.rules.settlement import faults
 from alphatune.methods import appraisal_binding, appraisal_of, scored_rounds, settled_rounds
@@ -68,6 +68,8 @@ class BodyReader:
         require(
             all(0 < agreed.counted_rows(n) <= agreed.rows[n].train for n in agreed.rows), "its rows are wrong"
         )
+        sharing = {name for i, holders in agreed.overlap.items() for name in (i, *holders)}
+        require(sharing <= agreed.rows.keys(), "it counts rows that are shared with no member")
         require(agreed.data_schema.kind in KINDS, "its kind of task is not known")
         self._state.recorded.agreed = agreed
 
@@ -85,7 +87,7 @@ class BodyReader:
         require(is_due, "no pilots end here")
         shape = [[len(row) for row in matrix] for matrix in pilots]
         require(shape == [[n] * n] * count, "it does not have a matrix of all members for each pilot")
-        self._of_pilots = Appraisal.of_pilots(pilots, line.round)
+        self._of_pilots = Appraisal.of_pilots(self._for_new_rows(pilots), line.round)
 
     def _curve(self, line: Line, body: str) -> None:
         for series, value in entries.Curve.model_validate_json(body).series.items():
@@ -100,11 +102,18 @@ class BodyReader:
         for helper, name in sorted(expected ^ self._reports.keys()):
             raise ValueError(f"the benefit of {helper} to {name} is missing, or was not asked for")
         if members:
-            self._benefit[t] = [[self._reports[i, k][0] for k in members] for i in members]
-            self._error[t] = [[self._reports[i, k][1] for k in members] for i in members]
+            reported = [[[self._reports[i, k][part] for k in members] for i in members] for part in (0, 1)]
+            self._benefit[t], self._error[t] = self._for_new_rows(reported)
         self._reports = {}
         self._state.appraisal_rounds.append(record)
         self._count(record.work)
+
+    def _for_new_rows(self, matrices: list[Matrix]) -> list[Matrix]:
+        """Matrices of benefit, less the part that came from rows which the member helped holds itself."""
+        if not (shared := self._state.agreed.overlap):
+            return matrices
+        found: list[Matrix] = (overlap.lacking(self._state.terms.members, shared) * matrices + 0.0).tolist()
+        return found
 
     def _settle_benefit(self) -> None:
         recorded, terms = self._state.recorded, self._state.terms

@@ -48,6 +48,8 @@ class Agreed(Body):
     warnings: tuple[str, ...]
     capped: dict[str, Annotated[int, Field(ge=1)]] = Field(default_factory=dict)
     """The training rows that count, for each member that repeats rows more than the others do."""
+    overlap: dict[str, dict[str, Annotated[float, Field(gt=0, le=1)]]] = Field(default_factory=dict)
+    """`overlap[i][k]` is the share of i's rows that k holds too, where that is beyond chance."""
 
     def counted_rows(self, member: str) -> int:
         return self.capped.get(member, self.rows[member].train)

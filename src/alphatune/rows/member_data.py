@@ -83,11 +83,17 @@ class MemberData:
             known = self._prepared[split] = schema, self.prepare(schema, self.splits[split], device)
         return known[1]
 
-    def prepare(self, schema: Schema, chosen: NDArray[Any], device: "torch.device | None" = None) -> "Rows":
-        """The rows with these indices, which all lie in one of the member's sources."""
+    def prepare(
+        self,
+        schema: Schema,
+        chosen: NDArray[Any],
+        device: "torch.device | None" = None,
+        is_scored: bool = True,
+    ) -> "Rows":
+        """The rows with these indices, which all lie in one source. Test rows may be learnt from instead."""
         from alphatune.rows.batches import Rows  # `init` reads rows and prepares none, so it needs no torch.
 
-        targets = self._labels.targets(schema, chosen, np.isin(chosen, self.splits["test"]))
+        targets = self._labels.targets(schema, chosen, np.isin(chosen, self.splits["test"]) & is_scored)
         return Rows.of(self._features.prepare(schema, chosen), targets, self._features.lazy, device)
 
 
