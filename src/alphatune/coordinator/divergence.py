@@ -46,13 +46,18 @@ def require_sound_model(
     """Refuse a finished model that has exploded on every member's held-out rows.
 
     If its training `curve` exploded, it must also have recovered for the members with most of the `weights`.
+    A model that was chosen among rounds which all trained soundly has not exploded, however wrong it is on
+    the held-out rows. They are then unlike the training rows, as later rows can be.
     """
     rows, scores = context.rows, {a.member: a.answer.scores.get(model, {}) for a in assessments}
     growth = _growth(context, {name: own["loss"] for name, own in scores.items() if "loss" in own})
     start = sum(rows[name] * _start(context, name) for name in context.untrained_loss) / sum(rows.values())
-    has_leapt = max(curve, default=0) > _EXPLODED * start
+    losses = list(curve)
+    has_leapt = max(losses, default=0) > _EXPLODED * start
+    has_learnt = context.terms.training.early_stopping and bool(losses) and losses[-1] < _RECOVERED * start
+    least = min(growth.values(), default=0)
     is_down = 2 * sum(weights[name] for name in growth if growth[name] > _RECOVERED) <= sum(weights.values())
-    if min(growth.values(), default=0) > _EXPLODED or (has_leapt and not is_down):
+    if least == math.inf or (least > _EXPLODED and not has_learnt) or (has_leapt and not is_down):
         raise diverged(
             f"training diverged, and left the {model} model no better than the untrained one",
             context.terms.training,

@@ -144,7 +144,7 @@ class Agree(Request[Readiness]):
     """With this, the member also lists its rows under the key that it holds."""
 
     def check(self, answer: Readiness) -> None:
-        if answer.rows and (answer.rows.digests.dtype, answer.rows.digests.ndim) != (np.int64, 1):
+        if answer.rows and (answer.rows.digests.dtype != np.int64 or answer.rows.digests.ndim != 1):
             raise ValueError("its digests are not a list of 64-bit numbers")
 
 
