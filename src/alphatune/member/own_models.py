@@ -133,7 +133,8 @@ def candidates(learner: Learner, shared: SharedModels, folder: Path, *, afresh: 
 def with_latest_rows(learner: Learner, model: Model) -> TrainingResult:
     """The model to deploy, which under a split by time must also learn from the rows that were held out.
 
-    It is fine-tuned on all the rows but a third of the held-out ones, which say when to stop.
+    It is fine-tuned on all the rows, or trained on the latest alone if that is clearly better, as it is once
+    the pattern has changed. A third of the held-out rows say which, and when to stop.
     """
     data, seed = learner.data, derive_seed(learner.terms.seed, "latest")
     later = np.union1d(data.splits["validation"], data.splits["test"])
@@ -141,13 +142,20 @@ def with_latest_rows(learner: Learner, model: Model) -> TrainingResult:
     if data.times is None or len(np.unique(data.units.of_row[later])) < 2 * FEWEST_HELD_OUT:
         return TrainingResult(model)
     is_learnt = data.units.deal(later, [2, 1], seed) == 0
-    train, validation = (
+    every, latest, validation = (
         data.prepare(learner.schema, rows, learner.network.device, is_scored=False)
-        for rows in (np.union1d(data.splits["train"], later[is_learnt]), later[~is_learnt])
+        for rows in (np.union1d(data.splits["train"], later[is_learnt]), later[is_learnt], later[~is_learnt])
     )
-    trainer, scorer = replace(learner.trainer(), rows=train), replace(learner.scorer(), rows=validation)
-    best = fine_tuning.fine_tune(trainer, scorer, model)
-    return TrainingResult(best.model, best.examples, best.scored) if best else TrainingResult(model)
+    trainer, scorer = learner.trainer(), replace(learner.scorer(), rows=validation)
+    tried = {
+        "latest": fine_tuning.train_alone(replace(trainer, rows=latest), scorer, model),
+        "every": fine_tuning.fine_tune(replace(trainer, rows=every), scorer, model),
+    }
+    models = {name: found.model if found else model for name, found in tried.items()}
+    work = [found for found in tried.values() if found]
+    return TrainingResult(
+        models[fine_tuning.choose(scorer, models)], sum(w.examples for w in work), sum(w.scored for w in work)
+    )
 
 
 def save_personal(learner: Learner, model: Model, decision: Decision | None, folder: Path) -> str:
