@@ -8,7 +8,7 @@ setup: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,flare,onnx,pretrained,privacy]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,flare,onnx,pretrained,privacy,sql,stats]"
 	touch $@
 
 demo: setup
@@ -31,8 +31,8 @@ $(LOWEST)/versions.txt: pyproject.toml
 	$(PYTHON) -m venv $(LOWEST)
 	$(LOWEST)/bin/pip install --quiet uv
 	$(LOWEST)/bin/uv pip compile --quiet --python $(LOWEST) --resolution lowest-direct --upgrade --extra flare --extra onnx --extra privacy \
-		--extra pretrained --output-file $@.new pyproject.toml
-	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --constraint $@.new --editable ".[dev,flare,onnx,pretrained,privacy]"
+		--extra pretrained --extra sql --extra stats --output-file $@.new pyproject.toml
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --constraint $@.new --editable ".[dev,flare,onnx,pretrained,privacy,sql,stats]"
 	mv $@.new $@
 
 test-lowest: $(LOWEST)/versions.txt

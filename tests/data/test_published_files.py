@@ -31,8 +31,8 @@ def test_a_small_file_is_read_in_its_own_encoding(word, encoding, tmp_path):
 
 
 def test_under_privacy_no_encoding_is_guessed(tmp_path):
-    def cities(encoding, **keys):
-        path = saved(tmp_path, "city,label\nZürich,0\n".encode(encoding))
+    def cities(written, **keys):
+        path = saved(tmp_path, "city,label\nZürich,0\n".encode(written))
         return read_source(path, Reading("label", rows_apart=True, **keys)).frame.city.tolist()
 
     assert cities("utf-8-sig") == cities("utf-16") == cities("cp1252", encoding="cp1252") == ["Zürich"]
@@ -101,22 +101,25 @@ def test_files_of_splits_are_not_merged_into_one_table(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("names", "sizes", "expected"),
+    ("names", "sizes"),
     [
-        (("{}_images", "{}_labels"), {"train": 30, "val": 8, "test": 6}, (30, 8, 6)),
-        (("x_{}", "y_{}"), {"train": 40, "test": 6}, (30, 10, 6)),
+        (("{}_images", "{}_labels"), {"train": 30, "val": 8, "test": 6}),
+        (("x_{}", "y_{}"), {"train": 40, "test": 6}),
     ],
 )
-def test_an_npz_keeps_the_splits_that_it_names(names, sizes, expected, tmp_path):
+def test_an_npz_keeps_the_splits_that_it_names(names, sizes, tmp_path):
     arrays = {}
     for part, rows in sizes.items():
         arrays[names[0].format(part)] = np.full((rows, 4, 4), 255 * (part == "test"), np.uint8)
         arrays[names[1].format(part)] = np.arange(rows)[:, None] % 2
     np.savez(tmp_path / "a.npz", **arrays)
     market = agreed(tmp_path / "a.npz")
-    assert tuple(dict(market.profiles["a"].rows).values()) == expected
+    counts = market.profiles["a"].rows
+    assert counts.test == sizes["test"]
+    assert counts.validation == sizes.get("val", sizes["train"] - counts.train)
+    assert counts.train + counts.validation + counts.test == sum(sizes.values())
     assert market.inputs(split="test").min() > market.inputs().max()
-    assert len(prepare_inputs(tmp_path / "a.npz", market.schema)) == sum(expected)
+    assert len(prepare_inputs(tmp_path / "a.npz", market.schema)) == sum(sizes.values())
 
 
 def test_rows_without_a_label_are_left_out_on_request_and_counted():

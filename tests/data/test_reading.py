@@ -105,25 +105,25 @@ def test_the_members_keys_override_what_is_detected(tmp_path):
     assert "`delimiter`" in refusal(MemberConfig(data=path, encoding="cp1251"))
 
 
+def mean_of(column, path, task=None, **keys):
+    config = whole(path).model_copy(update=keys)
+    return hold(config, **task or {}).profile.columns[column].moments.mean
+
+
 def test_a_number_with_two_readings_is_refused_until_the_mark_is_given(tmp_path):
-    path = saved(tmp_path, "dose;label\n" + "1.250;a\n2.750;b\n" * 10)
+    path = saved(tmp_path, "dose;label\n" + "1.250;a\n2.750;b\n2.750;a\n1.250;b\n" * 5)
     assert "row 2: column 'dose' has '1.250'" in refusal(path)
-    means = [
-        hold(MemberConfig(data=path, decimal=mark)).profile.columns["dose"].moments.mean for mark in ".,"
-    ]
-    assert means == [2, 2000]
+    assert [mean_of("dose", path, decimal=mark) for mark in ".,"] == [2, 2000]
 
 
 def test_decimal_commas_without_a_header_are_not_cut_in_silence(tmp_path):
-    path, columns = saved(tmp_path, "1,5;2,5;0\n3,5;4,5;1\n" * 10), ["x", "y", "label"]
+    path, columns = saved(tmp_path, "1,5;2,5;0\n3,5;4,5;1\n1,5;2,5;1\n3,5;4,5;0\n" * 5), ["x", "y", "label"]
     assert "`delimiter`" in refusal(path, columns=columns)
-    assert (
-        hold(MemberConfig(data=path, delimiter=";"), columns=columns).profile.columns["x"].moments.mean == 2.5
-    )
+    assert mean_of("x", path, {"columns": columns}, delimiter=";") == 2.5
 
 
 def test_dates_with_two_readings_are_named_as_unusable():
-    market = agreed(patients(seen=["01/02/2024", "03/04/2024"] * 30))
+    market = agreed(patients(seen=["01/02/2024", "03/04/2024", "05/06/2024"] * 20))
     assert "'seen' is left out: at a, its dates do not show whether the day or the month" in market.warnings
 
 

@@ -40,7 +40,7 @@ def saved(path, columns, **options):
 
 @pytest.mark.parametrize("name", WRITERS)
 def test_each_format_reads_as_the_rows_that_were_saved(name, tmp_path):
-    frame = patients(income=np.arange(60) / 4, seen=[date(2024, 1 + row % 12, 13) for row in range(60)])
+    frame = patients(income=np.arange(60) / 4, seen=[date(2024, 1 + row % 11, 13) for row in range(60)])
     frame = frame.drop(columns="city") if name == "a.por" else frame  # That format has only ASCII.
     WRITERS[name](frame, tmp_path / name)
     assert hold(tmp_path / name).profile == hold(frame).profile
@@ -114,7 +114,7 @@ def test_a_date_is_read_in_any_style_of_display(name, style, count, day, tmp_pat
 
 
 def test_a_32_bit_float_of_statas_meets_the_same_code_in_text(tmp_path):
-    frame = patients(dose=np.resize([0.1, 0.2], 60)).drop(columns="city")
+    frame = patients(dose=np.repeat([0.1, 0.2], 30)).drop(columns="city")
     frame.astype({"dose": np.float32}).to_stata(tmp_path / "a.dta", write_index=False)
     assert hold(tmp_path / "a.dta", categorical="dose").profile.columns["dose"].categories == ("0.1", "0.2")
 

@@ -25,7 +25,9 @@ Label = Annotated[str, Option(metavar="COLUMN", help="The column to predict.")]
 
 
 def init(
-    files: Annotated[list[Path], Argument(metavar="FILE...", help="A file or image folder for each member.")],
+    files: Annotated[
+        list[str], Argument(metavar="FILE...", help="A file, folder or database URL for each member.")
+    ],
     label: Annotated[
         list[str] | None,
         Option(metavar="COLUMN", help="The column to predict. Give it again for each of several."),
@@ -54,6 +56,10 @@ def init(
     delimiter: Delimiter = None,
     decimal: DecimalMark = None,
     sheet: Sheet = None,
+    query: Annotated[
+        list[str] | None,
+        Option(metavar="SQL", help="The SELECT for a database. Give one for all of them, or one for each."),
+    ] = None,
     epsilon: Annotated[float | None, Option(help="Make the market private, with this budget.")] = None,
     text: Annotated[
         list[str] | None,
@@ -89,6 +95,7 @@ def init(
         weight=weight,
         columns=names(columns),
         classes=meanings or None,
+        query=query,
         epsilon=epsilon,
         text=[name for name in text if name] if text else None,
         encoder=encoder,

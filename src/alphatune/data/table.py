@@ -74,7 +74,6 @@ class Table:
     titles: dict[str, str]
     """The name of each column as its owner wrote or renamed it, by the folded name that the frame uses."""
     delimiter: str | None = None
-    guessed_encoding: str | None = None
     tensors: Any = None
     """Inputs that are passed on as they are. Row n of the frame then describes input n."""
     parts: Mapping[Split, "Table"] = field(default_factory=dict)

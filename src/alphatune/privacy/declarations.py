@@ -39,11 +39,6 @@ def read(name: str, config: MemberConfig, terms: Terms, folder: Path, problems: 
     opened = partial(open_data, name, task=task, seed=terms.seed, folder=folder, rows_apart=True)
     data = opened(config)
     problems.add(*_undeclared(name, data.profile, task))
-    if guess := data.profile.guessed_encoding:
-        problems.add(
-            f"members.{name}.encoding: under [privacy] no row may decide how the others are read; set it to "
-            f'"{guess}" if that is right'
-        )
     if config.decimal:
         return data
     # Labels and groups are cells in every form. The fingerprint may miss a group, so this reading is kept.

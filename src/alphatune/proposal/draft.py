@@ -20,6 +20,7 @@ from alphatune.serving import earlier_models
 from alphatune.serving.earlier_models import EarlierModel
 from alphatune.tasks import KINDS
 from alphatune.terms import TaskTerms
+from alphatune.terms.database import Database, Source
 from alphatune.terms.keys import PrivacyTerms
 from alphatune.terms.values import is_import_path
 
@@ -133,7 +134,7 @@ class Proposal:
     """What is known of the members' files so far. Columns are named as their owners name them."""
 
     task: TaskTerms
-    members: Mapping[str, Path]
+    members: Mapping[str, Source]
     reading: Mapping[str, str | None]
     """The keys that say how every member's file is read."""
     start: ProposedStart | None = None
@@ -296,9 +297,15 @@ def _path_from(out: Path, path: Path) -> str:
 
 
 def _member_table(
-    name: str, path: Path, out: Path, how: Mapping[str, str | None], renames: Mapping[str, str]
+    name: str, source: Source, out: Path, how: Mapping[str, str | None], renames: Mapping[str, str]
 ) -> str:
-    keys = {"data": _path_from(out, path), **how, "bid": "0.00", "ask": "0.00"}
+    if isinstance(source, Database):
+        data = _path_from(out, source.file) if source.file else source.url_to_write(name)
+        # Only some suffixes tell that a file is a database.
+        where = {"data": f"sqlite:///{data}" if source.file and source.url else data, "query": source.query}
+    else:
+        where = {"data": _path_from(out, source)}
+    keys = {**where, **how, "bid": "0.00", "ask": "0.00"}
     lines = [f"{key} = {_toml(value)}\n" for key, value in keys.items() if value is not None]
     if renames:
         pairs = ", ".join(f"{_toml(old)} = {_toml(new)}" for old, new in renames.items())

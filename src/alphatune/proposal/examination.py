@@ -20,6 +20,7 @@ from alphatune.proposal.draft import Proposal
 from alphatune.proposal.renames import find_renames
 from alphatune.proposal.survey import Survey, labelled_table, survey
 from alphatune.rows.member_data import MemberData, open_data
+from alphatune.rows.sources import known_categories
 from alphatune.schema import Schema, fold
 from alphatune.tasks import KINDS
 from alphatune.tasks.survival.events import events_beside
@@ -36,7 +37,9 @@ def examine(
     task, doubts = proposal.task, Problems()
     how: dict[str, Any] = dict(proposal.reading)
     first, *others = task.label_columns
-    reading = Reading(first, task.columns, other_labels=tuple(others), **how)
+    reading = Reading(
+        first, task.columns, other_labels=tuple(others), categories=known_categories(task), **how
+    )
     tables, in_doubt = _under_one_naming(proposal, sources, reading, doubts)
     found = survey(tables, reading, text_columns(task))
     proposal.ignored = {found.titles[name]: why for name, why in found.uneven.items() if name not in in_doubt}

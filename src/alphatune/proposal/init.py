@@ -15,6 +15,7 @@ from alphatune.proposal.draft import USUAL_BASE_MODEL, Proposal, ProposedStart, 
 from alphatune.schema import fold
 from alphatune.tasks import KINDS
 from alphatune.terms import MemberConfig, TaskTerms
+from alphatune.terms.database import Database, Source, as_sources
 from alphatune.terms.keys import MAX_MEMBERS
 from alphatune.terms.values import choices_in_place_of
 
@@ -37,6 +38,7 @@ def init(
     delimiter: str | None = None,
     decimal: Literal[".", ","] | None = None,
     sheet: str | None = None,
+    query: str | Sequence[str] | None = None,
     epsilon: float | None = None,
     text: str | Sequence[str] | None = None,
     encoder: str | os.PathLike[str] | None = None,
@@ -51,11 +53,12 @@ def init(
     Files of text alone get a language model, as do any with `base_model`, which names the one to adapt.
     `start_from` is a run directory or a model file to continue from, whose task is then the proposal.
     `keep` names the columns that look as if they gave the label away, and do not.
+    A member's source may be a database URL. `query` is one SELECT for all the databases, or one for each.
     """
-    out, members = Path(out), _name_members([Path(file) for file in files])
+    out, members = Path(out), _name_members(as_sources(list(files), query))
     if os.path.lexists(out) and not _is_unedited_draft(out):
         raise InputError(f"{out}: it exists already. Remove it, or choose another name.")
-    if absent := [path for path in members.values() if not os.path.lexists(path)]:
+    if absent := [path for path in members.values() if isinstance(path, Path) and not os.path.lexists(path)]:
         raise InputError(*(f"{path}: there is no such file or folder. Check the path." for path in absent))
     if kind and kind not in KINDS:
         raise InputError(f"kind: {choices_in_place_of(kind, KINDS)}")
@@ -84,9 +87,11 @@ def init(
     except InputError as error:
         written = proposal.text(out)
         _write(out, _draft_line(written) + written)
+        _ask_for_passwords(members, out)
         advice = f"{out} was written as a draft. Mend it or the data, and then `alphatune check` it."
         raise InputError(*error.problems, advice) from None
     _write(out, proposal.text(out))
+    _ask_for_passwords(members, out)
     if proposal.privacy and not start:
         logging.getLogger("alphatune").warning("%s: %s", out, draft.PRIVATE_CAUTION)
     if proposal.unlabelled:
@@ -96,8 +101,16 @@ def init(
     return out
 
 
+def _ask_for_passwords(members: Mapping[str, Source], out: Path) -> None:
+    for name, source in members.items():
+        for variable in source.variables(name).values() if isinstance(source, Database) else ():
+            logging.getLogger("alphatune").warning(
+                "%s holds no password. Set the environment variable %s to that of %s.", out, variable, name
+            )
+
+
 def _first_if_labelled(
-    members: Mapping[str, Path], columns: Sequence[str] | None, how: dict[str, Any]
+    members: Mapping[str, Source], columns: Sequence[str] | None, how: dict[str, Any]
 ) -> dict[str, Any]:
     """The first member's table by its name, if it has a column "label". It then stands for the file."""
     from alphatune.data.table import Reading
@@ -112,7 +125,7 @@ def _first_if_labelled(
 
 
 def _holds_text_alone(
-    members: Mapping[str, Path], columns: Sequence[str] | None, how: dict[str, Any]
+    members: Mapping[str, Source], columns: Sequence[str] | None, how: dict[str, Any]
 ) -> bool:
     from alphatune.data.table import Reading
     from alphatune.proposal.survey import holds_text_alone
@@ -143,10 +156,12 @@ def _examine_texts(proposal: Proposal, folder: Path) -> None:
         proposal.schema = agreed_schema(open_all(configs, proposal.task, folder), proposal.task)
 
 
-def _name_members(paths: list[Path]) -> dict[str, Path]:
-    """Name each member after its file, else after its folder, else after both."""
-    if len({os.path.realpath(path) for path in paths}) < len(paths):
-        raise InputError("A file is listed twice. Give each member's file once.")
+def _name_members(sources: list[Source]) -> dict[str, Source]:
+    """Name each member after its file or database, else after its folder, else after both."""
+    distinct = {each if isinstance(each, Database) else os.path.realpath(each) for each in sources}
+    if len(distinct) < len(sources):
+        raise InputError("A file is listed twice. Give each member's file once, or each its own --query.")
+    paths = [each if isinstance(each, Path) else each.file or Path(f"{each.name}.db") for each in sources]
     whole = [Path(os.path.normpath(path.absolute())) for path in paths]
     namings = (
         [path.name if path.is_dir() else _stem(path) for path in whole],
@@ -156,7 +171,7 @@ def _name_members(paths: list[Path]) -> dict[str, Path]:
     numbered = [f"member-{number}" for number in range(1, len(paths) + 1)]
     for names in (*namings, numbered):
         if len(set(names)) == len(names) and not any(roster_problems(names)):
-            return dict(zip(names, paths, strict=True))
+            return dict(zip(names, sources, strict=True))
     raise InputError(
         f"A market needs a file for each of 2 to {MAX_MEMBERS} members, not {len(paths)}. "
         "`alphatune split` divides one data set among several."

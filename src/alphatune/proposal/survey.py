@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from alphatune.inputs.table.text import is_prose
 from alphatune.problems import each
 from alphatune.schema import NO, YES, fold
 from alphatune.tasks.classification.labels import NO_LABEL
+from alphatune.terms.database import Source
 from alphatune.wording import listed, quoted
 
 FEW = 20
@@ -45,7 +45,7 @@ class Survey:
     """By member. They can stand for the files, which then need not be read again."""
 
 
-def survey(files: Mapping[str, Path | Table], reading: Reading, text: Collection[str] = ()) -> Survey:
+def survey(files: Mapping[str, Source | Table], reading: Reading, text: Collection[str] = ()) -> Survey:
     """The columns in `text` are known to hold free text, and are not examined."""
     tables = each(lambda name: labelled_table(name, files[name], reading), files)
     is_table = all(reader_for(form_of(table)).reads_cells for table in tables)
@@ -79,7 +79,7 @@ def survey(files: Mapping[str, Path | Table], reading: Reading, text: Collection
     )
 
 
-def labelled_table(name: str, source: Path | Table, reading: Reading) -> Table:
+def labelled_table(name: str, source: Source | Table, reading: Reading) -> Table:
     table = read_source(source, reading, f"member {name}")
     if absent := [label for label in reading.labels if fold(label) not in table.titles]:
         remedy = "Check the label, or give the names of the columns if there is no header."
@@ -113,7 +113,7 @@ def _values(cells: Cells) -> set[str]:
     return set(cells.categories()[1]) - MISSING
 
 
-def holds_text_alone(files: Mapping[str, Path], reading: Reading) -> bool:
+def holds_text_alone(files: Mapping[str, Source], reading: Reading) -> bool:
     """Whether the files have one column, of sentences. Beside any other, a label may have been forgotten."""
     with suppress(InputError):
         first = _text_tables(dict(list(files.items())[:1]), reading)
@@ -121,7 +121,7 @@ def holds_text_alone(files: Mapping[str, Path], reading: Reading) -> bool:
     return False
 
 
-def text_and_others(files: Mapping[str, Path], reading: Reading, is_named: bool) -> tuple[str, list[str]]:
+def text_and_others(files: Mapping[str, Source], reading: Reading, is_named: bool) -> tuple[str, list[str]]:
     """The title of the text's column, and those of the others. `reading.label` is the name to look for."""
     tables, name = _text_tables(files, reading), fold(reading.label)
     titles = {name: title for table in reversed(tables) for name, title in table.titles.items()}
@@ -135,7 +135,7 @@ def text_and_others(files: Mapping[str, Path], reading: Reading, is_named: bool)
     return titles.pop(name), list(titles.values())
 
 
-def _text_tables(files: Mapping[str, Path], reading: Reading) -> list[Table]:
+def _text_tables(files: Mapping[str, Source], reading: Reading) -> list[Table]:
     how = replace(reading, features=(reading.label,), by_line=True)
     return each(lambda name: read_source(files[name], how, f"member {name}"), files)
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from alphatune.frozen import Frozen, unless_default
 from alphatune.schema.usual import Usual
@@ -124,8 +124,6 @@ class Profile(Frozen):
     classes: dict[str, Size] = Field(default_factory=dict)
     """Training rows by class. A class found only among validation or test rows has 0."""
     target: Moments | None = None
-    guessed_encoding: str | None = None
-    """Set when a file was not Unicode, so that its accents rest on an assumption."""
     noise: Noise | None = unless_default(None)
     """Set by a private member, whose other fields hold only declarations and expected row counts."""
     targets: dict[str, Moments | None] = unless_default({})
@@ -136,6 +134,14 @@ class Profile(Frozen):
     encoder: TextEncoder | None = unless_default(None)
     usual: Usual | None = unless_default(None)
     """What is usual in the rows of tensors."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_retired_key(cls, stored: object) -> object:
+        """The profiles of formats 1 and 2 name the encoding that was guessed for a file."""
+        if isinstance(stored, dict):
+            return {key: value for key, value in stored.items() if key != "guessed_encoding"}
+        return stored
 
     @property
     def form(self) -> str:

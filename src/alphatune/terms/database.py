@@ -85,6 +85,9 @@ class Database:
         return url
 
 
+Source = Path | Database
+
+
 def is_url(source: object) -> bool:
     return isinstance(source, str) and _URL.match(source) is not None
 
