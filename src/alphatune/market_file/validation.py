@@ -17,7 +17,7 @@ from alphatune.mechanism import money
 from alphatune.mechanism.rules import RULES
 from alphatune.schema import Schema
 from alphatune.terms.keys import PrivacyTerms, Rules, Terms, without_retired_keys
-from alphatune.terms.member_config import SOURCES, MemberConfig
+from alphatune.terms.member_config import SOURCES, MemberConfig, with_databases
 from alphatune.terms.start import START_KEYS
 from alphatune.wording import suggestion
 
@@ -186,7 +186,7 @@ def _money_rules(rules: Rules, stated: object, problems: list[str]) -> Rules:
 
 
 def _config(name: str, table: object, folder: Path, rules: Rules, problems: list[str]) -> MemberConfig | None:
-    keys = parsing.member_table(table)
+    keys = with_databases(parsing.member_table(table), folder)
     for key in SOURCES:
         if isinstance(source := keys.get(key), str | os.PathLike):
             keys[key] = path = folder / os.path.expanduser(source)  # noqa: PTH111, which never raises
