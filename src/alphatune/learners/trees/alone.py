@@ -4,7 +4,7 @@ The number of trees is chosen on a fifth of the training rows, and that many are
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -19,6 +19,9 @@ from alphatune.rows.batches import Rows
 from alphatune.schema import Schema
 
 _MOST_TREES = 150
+_TREES_AT_ONCE = 30
+_PATIENCE = 20
+"""The search for the number of trees ends once so many more have not lowered the held-out loss."""
 _FEWEST_ROWS = 10
 _CHEAP_CELLS = 5_000_000
 _CHEAP_HISTOGRAMS = 2_000
@@ -95,12 +98,12 @@ def _logits(classes: int, known: _Known, asked: Array, seed: int) -> Array:
     if len(np.unique(kept.targets)) < 2 or len(targets) < _FEWEST_ROWS:
         shares = np.bincount(targets, minlength=classes) / max(len(targets), 1)
         return smoothed(np.arange(classes), np.tile(shares, (len(asked), 1)))
-    trial = kept.fitted(HistGradientBoostingClassifier(**_settings(seed)))
-    losses = [
-        -held.mean(smoothed(trial.classes_, stage)[np.arange(len(stage)), held.targets])
-        for stage in trial.staged_predict_proba(held.inputs)
-    ]
-    model = known.fitted(trial.set_params(max_iter=int(np.argmin(losses)) + 1))
+
+    def losses(model: Any) -> Iterator[float]:
+        for stage in model.staged_predict_proba(held.inputs):
+            yield -held.mean(smoothed(model.classes_, stage)[np.arange(len(stage)), held.targets])
+
+    model = known.fitted(_with_best_count(HistGradientBoostingClassifier(**_settings(seed)), kept, losses))
     return smoothed(model.classes_, model.predict_proba(asked))
 
 
@@ -112,9 +115,22 @@ def _regressed(
     kept, held = map(known.at, _hold_out(len(known.targets), seed))
     if len(known.targets) < _FEWEST_ROWS or not kept.targets.any():
         return np.zeros(len(asked))
-    trial = kept.fitted(HistGradientBoostingRegressor(loss=loss, **_settings(seed)))
-    losses = [held.mean(errors(stage, held.targets)) for stage in trial.staged_predict(held.inputs)]
-    return np.asarray(known.fitted(trial.set_params(max_iter=int(np.argmin(losses)) + 1)).predict(asked))
+
+    def losses(model: Any) -> Iterator[float]:
+        return (held.mean(errors(stage, held.targets)) for stage in model.staged_predict(held.inputs))
+
+    model = _with_best_count(HistGradientBoostingRegressor(loss=loss, **_settings(seed)), kept, losses)
+    return np.asarray(known.fitted(model).predict(asked))
+
+
+def _with_best_count(model: Any, kept: _Known, losses: Callable[[Any], Iterable[float]]) -> Any:
+    """The model, set to the number of trees that has the lowest held-out loss when it is fitted to `kept`."""
+    for count in range(_TREES_AT_ONCE, _MOST_TREES + 1, _TREES_AT_ONCE):
+        grown = kept.fitted(model.set_params(max_iter=count, warm_start=True))
+        best = int(np.argmin(list(losses(grown)))) + 1
+        if count - best >= _PATIENCE:
+            break
+    return model.set_params(max_iter=best, warm_start=False)
 
 
 def _classes(schema: Schema, known: _Known, asked: Array, seed: int) -> Array:
@@ -148,7 +164,6 @@ def _hold_out(rows: int, seed: int) -> tuple[Array, Array]:
 
 def _settings(seed: int) -> dict[str, Any]:
     return {
-        "max_iter": _MOST_TREES,
         "max_leaf_nodes": 6,
         "min_samples_leaf": 8,
         "l2_regularization": 1.0,
