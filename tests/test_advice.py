@@ -2,6 +2,7 @@
 
 import ast
 import re
+from functools import cache
 from pathlib import Path
 from typing import get_args
 
@@ -13,13 +14,19 @@ import alphatune
 from alphatune import cli
 from alphatune.market_file.parsing import parse_assignment
 from alphatune.terms import Terms
+from alphatune.terms.keys import RETIRED
 from alphatune.terms.start import START_KEYS
 from tests.markets import market
 
 SOURCE = Path(alphatune.__file__).parent
 
 
+@cache
 def texts():
+    return list(_texts())
+
+
+def _texts():
     for path in SOURCE.rglob("*.py"):
         tree = ast.parse(path.read_text("utf-8"))
         docstrings = {node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)}
@@ -51,7 +58,7 @@ def test_every_key_that_a_message_names_is_a_key_of_the_market_file():
         if isinstance(table, type) and issubclass(table, BaseModel)
     }
     keys = {f"{name}.{key}" for name, table in tables.items() for key in table.model_fields}
-    keys |= {f"task.{key}" for key in ("schema", *START_KEYS)}
+    keys |= {f"task.{key}" for key in ("schema", *START_KEYS)} | set(RETIRED)
     named = mentions(rf"(?<![\w./{{-])(?:{'|'.join(tables)})\.(?!safetensors|json|html|csv)[a-z_0-9]+")
     assert [(key, place) for key, place in named if key not in keys] == []
 
@@ -67,9 +74,8 @@ def test_every_command_that_a_message_names_exists():
     assert [(command, place) for command, place in named if command not in COMMANDS] == []
 
 
-@pytest.mark.parametrize("edition", [1, 2])
-def test_the_advice_on_first_order_appraisal_works_even_where_the_cause_is_a_default(edition):
-    keys = {"edition": edition, "appraisal.method": "first-order", "training.server": "fedadam"}
+def test_the_advice_on_first_order_appraisal_works_even_where_the_cause_is_a_default():
+    keys = {"appraisal.method": "first-order", "training.server": "fedadam", "training.optimizer": "adamw"}
     with pytest.raises(alphatune.InputError) as refusal:
         market(keys)
     advice = dict(map(parse_assignment, re.findall(r"set (training\.\w+ = \S+)", str(refusal.value))))

@@ -2,17 +2,20 @@
 
 import ast
 import re
+from functools import cache
 from pathlib import Path
 
 import pytest
 
 import alphatune
+from alphatune.inputs import FORMS
 from alphatune.mechanism.rules import RULES
 from alphatune.mechanism.server_optimizers import SERVER_OPTIMIZERS
 from alphatune.methods import APPRAISALS, TUNINGS
+from alphatune.tasks import KINDS
 
 SOURCE = Path(alphatune.__file__).parent
-NAMES = {*RULES, *APPRAISALS, *TUNINGS, *SERVER_OPTIMIZERS, *INPUT_FORMS, *TASK_KINDS}
+NAMES = {*RULES, *APPRAISALS, *TUNINGS, *SERVER_OPTIMIZERS, *FORMS, *KINDS}
 ALSO_OTHER_THINGS = {"fedavg": "server", "paper": "payment|rule"}
 """A model is called "fedavg" too, and a preset "paper". These count only beside a word for the method."""
 
@@ -27,8 +30,21 @@ def literals(node):
     return {part.value for part in parts if isinstance(part, ast.Constant)} & NAMES
 
 
+@cache
+def nodes(code):
+    return list(ast.walk(ast.parse(code)))
+
+
+def modules(*but):
+    """Each module's path and code, but for the frozen formats and the paths that start with one of `but`."""
+    paths = {path.relative_to(SOURCE).as_posix(): path for path in SOURCE.rglob("*.py")}
+    assert len(paths) > 100
+    kept = (name for name in paths if not name.startswith(("records/released/", *but)))
+    return [(name, paths[name].read_text("utf-8")) for name in kept]
+
+
 def comparisons(code):
-    for node in ast.walk(ast.parse(code)):
+    for node in nodes(code):
         if isinstance(node, ast.Compare):
             yield node, node, set().union(*map(literals, [node.left, *node.comparators]))
         elif isinstance(node, ast.Match):
@@ -64,10 +80,7 @@ def test_each_way_to_compare_a_name_is_seen(code):
 
 
 def test_no_module_compares_a_methods_name():
-    modules = [path for path in SOURCE.rglob("*.py") if path.parent != SOURCE / "records" / "formats"]
-    assert len(modules) > 100
-    found = [f"{path}:{line}" for path in modules for line in offending_lines(path.read_text("utf-8"))]
-    assert not found
+    assert [f"{name}:{line}" for name, code in modules() for line in offending_lines(code)] == []
 
 
 def test_no_template_compares_a_methods_name():

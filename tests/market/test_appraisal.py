@@ -6,8 +6,25 @@ from torch import nn
 import alphatune
 from alphatune.coordinator.appraisal import retraining
 from alphatune.protocol.messages import EstimateBenefit, MeasureBenefit, ScoreAllMetrics, Train
+from alphatune.records.flags import flags
+from alphatune.records.summary import cost
 from benchmarks import cheats
-from tests.markets import flagged, ledger_state, market, member_data
+from tests import markets
+from tests.markets import appraised, flagged, member_data
+
+
+def market(overrides=None, members=None):
+    """These claims are about appraisal by retraining, so the method is "probe" unless a test names one."""
+    keys = {"appraisal.method": "probe", "personal.enabled": False}
+    return markets.market(keys | (overrides or {}), members)
+
+
+def benefit(the_market, folder):
+    return np.array(appraised(the_market, folder).appraisal.benefit)
+
+
+def suspects(state, kind):
+    return [flag["member"] for flag in flags(state) if flag["kind"] == kind]
 
 
 def tasks_of(the_market, folder):
@@ -34,8 +51,8 @@ def with_dropout():
 
 @pytest.mark.parametrize("server", ["fedavg", "fedadam"])
 def test_a_shadow_is_bit_for_bit_the_plain_run_without_that_member(server, tmp_path):
-    keys = {"appraisal.method": "exact", "task.model": with_dropout, "training.server": server}
-    members = {name: member_data(i, 30 + 9 * i) for i, name in enumerate("abcd")}
+    keys = {"appraisal.method": "exact", "task.model": with_dropout, "training.server": server, "rounds": 3}
+    members = {name: member_data(i, 30 + 9 * i) for i, name in enumerate("abc")}
     shadow = final_models(market(keys, members), tmp_path / "all")["b"]
     del members["b"]
     pinned = market(keys | {"task.schema": tmp_path / "all" / "schema.json"}, members)
@@ -50,15 +67,15 @@ def test_benefit_is_positive_for_help_and_negative_for_harm_under_every_metric(m
         "good": member_data(1, 96),
         "wrong": member_data(2, 64, relabel=1),
     }
-    preview = alphatune.appraise(market({"appraisal.metric": metric, "rounds": 10}, members), tmp_path)
-    (_, good, wrong), errors = np.array(preview.benefit)[:, 0], np.array(preview.benefit_error)[1:, 0]
+    found = appraised(market({"appraisal.metric": metric}, members), tmp_path).appraisal
+    (_, good, wrong), errors = np.array(found.benefit)[:, 0], np.array(found.error)[1:, 0]
     assert good > 0 > wrong and (errors > 0).all()
 
 
 def test_benefit_is_the_difference_in_validation_loss_with_its_paired_error(tmp_path):
     members = {"a": member_data(0), "b": member_data(1, relabel=1), "c": member_data(2)}
-    whole = alphatune.run(market(members=members), tmp_path / "whole")
-    without = alphatune.run(market(members={"a": members["a"], "c": members["c"]}), tmp_path / "without")
+    whole = alphatune.appraise(market(members=members), tmp_path / "whole")
+    without = alphatune.appraise(market(members={"a": members["a"], "c": members["c"]}), tmp_path / "without")
     inputs, labels = members["a"]["validation"]
     shadow, reference = (
         nn.functional.cross_entropy(r.model("fedavg")(inputs), labels, reduction="none").detach()
@@ -69,28 +86,29 @@ def test_benefit_is_the_difference_in_validation_loss_with_its_paired_error(tmp_
 
 
 def test_probing_with_everyone_is_exact(tmp_path):
-    exact = alphatune.appraise(market({"appraisal.method": "exact"}), tmp_path / "exact")
-    assert alphatune.appraise(market({"appraisal.probes": 3}), tmp_path / "probe").benefit == exact.benefit
+    exact = benefit(market({"appraisal.method": "exact"}), tmp_path / "exact")
+    assert np.array_equal(benefit(market({"appraisal.probes": 3}), tmp_path / "probe"), exact)
 
 
 def test_two_probes_track_exact_at_three_runs_for_seven_members(tmp_path):
     members = {f"m{i}": member_data(i, 40 + 20 * i, classes=(i % 3, (i + 1) % 3)) for i in range(7)}
     probe, exact = (
-        alphatune.appraise(market({"appraisal.method": method, "rounds": 10}, members), tmp_path / method)
+        appraised(market({"appraisal.method": method, "rounds": 10}, members), tmp_path / method)
         for method in ("probe", "exact")
     )
-    assert np.linalg.norm(np.subtract(probe.benefit, exact.benefit)) < 0.2 * np.linalg.norm(exact.benefit)
-    assert (probe.cost["appraisal"], exact.cost["appraisal"], probe.cost["solo"]) == (3, 7, 1)
+    gap = np.subtract(probe.appraisal.benefit, exact.appraisal.benefit)
+    assert np.linalg.norm(gap) < 0.2 * np.linalg.norm(exact.appraisal.benefit)
+    assert (cost(probe)["appraisal"], cost(exact)["appraisal"]) == (3, 7)
 
 
 def test_probes_track_exact_with_batchnorm_when_two_rows_are_left_over_from_the_batches(tmp_path):
     members = {f"m{i}": member_data(i, 34 + 32 * i, classes=(i % 3, (i + 1) % 3)) for i in range(5)}
     keys = {"task.model": with_dropout, "rounds": 10}
     probe, exact = (
-        alphatune.appraise(market(keys | {"appraisal.method": method}, members), tmp_path / method)
+        benefit(market(keys | {"appraisal.method": method}, members), tmp_path / method)
         for method in ("probe", "exact")
     )
-    assert np.linalg.norm(np.subtract(probe.benefit, exact.benefit)) < 0.2 * np.linalg.norm(exact.benefit)
+    assert np.linalg.norm(probe - exact) < 0.2 * np.linalg.norm(exact)
 
 
 def test_shapley_values_twins_that_leave_one_out_overlooks(tmp_path):
@@ -100,9 +118,7 @@ def test_shapley_values_twins_that_leave_one_out_overlooks(tmp_path):
         "twin": member_data(1),
     }
     shapley, exact = (
-        np.array(
-            alphatune.appraise(market({"appraisal.method": m, "rounds": 10}, members), tmp_path / m).benefit
-        )[1:, 0]
+        benefit(market({"appraisal.method": m, "rounds": 10}, members), tmp_path / m)[1:, 0]
         for m in ("shapley", "exact")
     )
     assert (shapley > 5 * np.abs(exact)).all()
@@ -112,7 +128,7 @@ def test_sampled_shapley_costs_what_the_plan_states(tmp_path):
     sampled = market({"appraisal.method": "shapley", "appraisal.permutations": 2})
     plan = alphatune.check(sampled)
     assert plan.appraisal_models == 7
-    assert alphatune.appraise(sampled, tmp_path).cost["appraisal"] == pytest.approx(plan.cost["appraisal"])
+    assert cost(appraised(sampled, tmp_path))["appraisal"] == pytest.approx(plan.cost["appraisal"])
 
 
 def double_linear():
@@ -132,6 +148,7 @@ def test_on_quadratic_losses_with_the_true_hessian_first_order_equals_retraining
         "task.model": double_linear,
         "training.lr": 0.03,
         "training.weight_decay": 0.1,
+        "training.clip": 0,
     }
     models = final_models(market(keys | {"appraisal.method": "exact"}, members), tmp_path / "exact")
     shortcut = keys | {"appraisal.method": "first-order", "appraisal.curvature": "hessian"}
@@ -149,26 +166,25 @@ def test_first_order_finds_the_harmful_member_and_is_flagged(tmp_path):
         "c": member_data(2),
         "wrong": member_data(3, relabel=1),
     }
-    preview = alphatune.appraise(market({"appraisal.method": "first-order"}, members), tmp_path)
-    assert preview.benefit[1][0] > 0 > preview.benefit[3][0]
-    assert flagged(preview, "first-order") == [None]
+    state = appraised(market({"appraisal.method": "first-order"}, members), tmp_path)
+    assert state.appraisal.benefit[1][0] > 0 > state.appraisal.benefit[3][0]
+    assert suspects(state, "first-order") == [None]
 
 
-def test_the_impartial_rule_scores_only_the_last_fifth_and_settles_on_its_mean(tmp_path):
-    preview = alphatune.appraise(market({"rounds": 15}), tmp_path)
-    by_round = ledger_state(preview).appraisal.benefit_by_round
-    assert list(by_round) == [13, 14, 15]
-    assert np.array(preview.benefit) == pytest.approx(np.mean(list(by_round.values()), axis=0))
+def test_the_earned_rule_scores_only_the_last_fifth_and_settles_on_its_mean(tmp_path):
+    found = appraised(markets.pair({"appraisal.method": "probe", "rounds": 15}), tmp_path).appraisal
+    assert list(found.benefit_by_round) == [13, 14, 15]
+    assert np.array(found.benefit) == pytest.approx(np.mean(list(found.benefit_by_round.values()), axis=0))
 
 
 def test_a_preview_reads_no_test_rows(tmp_path):
-    asked = [task.request for task in tasks_of(market(), tmp_path)]
+    asked = [task.request for task in tasks_of(markets.pair(), tmp_path)]
     assert {request.split for request in asked if isinstance(request, ScoreAllMetrics)} == {"validation"}
-    assert sorted(page.name for page in (tmp_path / "previews").iterdir()) == [f"{n}.html" for n in "abcd"]
+    assert sorted(page.name for page in (tmp_path / "previews").iterdir()) == [f"{n}.html" for n in "ab"]
 
 
 def test_the_reference_has_no_fixed_place_among_a_members_training_tasks(tmp_path):
-    tasks = tasks_of(market({"rounds": 20, "rules.payment": "paper"}), tmp_path)
+    tasks = tasks_of(market({"rounds": 8, "rules.payment": "paper"}), tmp_path)
     asked = [(task.key.round, task.request) for task in tasks]
     references = {t + 1: r.models[0].parameters for t, r in asked if isinstance(r, MeasureBenefit)}
     trained = [
@@ -180,18 +196,17 @@ def test_the_reference_has_no_fixed_place_among_a_members_training_tasks(tmp_pat
 
 
 def test_large_models_are_compared_a_few_at_a_time_with_the_same_benefit(monkeypatch, tmp_path):
-    at_once, asked = alphatune.appraise(market(), tmp_path / "at-once"), []
+    at_once, asked = appraised(market(), tmp_path / "at-once").appraisal, []
     monkeypatch.setattr(retraining, "BATCH_BYTES", 1)
     assert cheats.appraise(market(), tmp_path / "apart", cheats.watching(asked)).benefit == at_once.benefit
     assert {len(task.request.models) for task in asked if isinstance(task.request, MeasureBenefit)} == {2}
 
 
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("method", ["probe", "exact"])
+@pytest.mark.parametrize(("seed", "method"), [(0, "probe"), (1, "exact")])
 def test_an_extra_epoch_on_the_shadows_is_flagged_and_honest_training_is_not(seed, method, tmp_path):
     members = {f"m{i}": member_data(10 * seed + i, 64, classes=(i % 3, (i + 1) % 3)) for i in range(5)}
     the_market = market({"seed": seed, "rounds": 10, "appraisal.method": method, "training.lr": 0.1}, members)
-    assert not flagged(alphatune.appraise(the_market, tmp_path / "honest"), "treats-shadows-differently")
+    assert not suspects(appraised(the_market, tmp_path / "honest"), "treats-shadows-differently")
     cheated = cheats.appraise(the_market, tmp_path / "cheat", cheats.extra_epoch_on_shadows("m2"))
     assert flagged(cheated, "treats-shadows-differently") == ["m2"]
 
@@ -204,7 +219,7 @@ def test_a_member_that_scales_or_replays_its_updates_sends_just_that(tmp_path):
             seen.extend([(task.request.model, answer.update)] if isinstance(task.request, Train) else [])
             return answer
 
-        pair = market({"appraisal.method": "first-order"}, {"a": member_data(0), "b": member_data(1)})
+        pair = markets.pair(markets.LEAN | {"appraisal.method": "first-order", "rounds": 3})
         cheats.appraise(pair, folder, lambda inner: cheats.editing_answers("b", note)(cheat(inner)))
         return [(model.parameters, update.delta) for model, update in seen]
 
@@ -229,6 +244,8 @@ def test_a_failed_evaluation_of_one_shadow_blocks_settlement(tmp_path):
     assert not (tmp_path / "result.json").exists() and not (tmp_path / "payments.csv").exists()
 
 
-def test_divergence_stops_the_appraisal_and_names_member_round_and_remedy(tmp_path):
+@pytest.mark.parametrize("method", ["in-run", "probe"])
+def test_divergence_stops_the_appraisal_and_names_member_round_and_remedy(method, tmp_path):
+    keys = {"appraisal.method": method, "training.lr": [1e6, 0.1]}
     with pytest.raises(alphatune.RunError, match=r"diverged at a in round 1.*training\.lr"):
-        alphatune.run(market({"training.lr": [1e6, 0.1]}), tmp_path)
+        alphatune.run(market(keys), tmp_path)

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import alphatune
-from alphatune.protocol.messages import Benefit, Evaluation, Trained
+from alphatune.protocol.messages import Benefit, Evaluation, Gradient, Trained
 from alphatune.records.store import read_state
 from benchmarks import cheats
-from tests.markets import market
+from tests.markets import pair
 
 
 def editing(kind, change):
@@ -42,12 +42,13 @@ CASES = {
     "an update of another type": (with_delta(lambda delta: delta.astype(np.float64)), SHAPES),
     "an update with a NaN": (with_delta(lambda delta: delta * np.nan), "of b .*not finite"),
     "tangents that nobody asked for": (editing(Trained, lambda a: {"tangents": (a.update.delta,)}), SHAPES),
+    "a short gradient in a pilot": (editing(Gradient, lambda a: {"gradient": a.gradient[:-1]}), SHAPES),
     "a short gradient": (editing(Evaluation, lambda a: {"gradient": a.gradient[:-1]}), SHAPES),
     "no gradient": (editing(Evaluation, lambda a: {"gradient": None}), SHAPES),
-    "a report that leaves a member out": (with_report(lambda by: {i: by[i] for i in "abd"}), COVER),
+    "a report that leaves a member out": (with_report(lambda by: {i: by[i] for i in "a"}), COVER),
     "a report on a stranger": (with_report(lambda by: by | {"e": 1.0}), COVER),
     "a report without errors": (editing(Benefit, lambda a: {"error": {}}), COVER),
-    "one reply too few": (with_replies(lambda replies: replies[:-1]), f"of d .*{MISSING}"),
+    "one reply too few": (with_replies(lambda replies: replies[:-1]), f"of b .*{MISSING}"),
     "one reply too many": (
         with_replies(lambda replies: [*replies, replies[0]]),
         "a sent a reply that nobody",
@@ -62,7 +63,10 @@ CASES = {
 
 @pytest.mark.parametrize(("cheat", "said"), CASES.values(), ids=CASES)
 def test_a_reply_of_the_wrong_shape_cover_or_count_is_refused(cheat, said, tmp_path):
+    """Members report benefit only where it is measured by retraining."""
     with pytest.raises(alphatune.RunError, match=said):
-        cheats.run(market({"rounds": 1}), tmp_path, cheat)
+        cheats.run(
+            pair({"rounds": 1} | ({"appraisal.method": "probe"} if said == COVER else {})), tmp_path, cheat
+        )
     state = read_state(tmp_path)
     assert state.round == 1 and not state.tuning_rounds and not (tmp_path / "payments.csv").exists()

@@ -7,10 +7,12 @@ import pandas as pd
 import pytest
 
 import alphatune
-from tests.markets import command, flagged, market_file
+from alphatune.learners.trees import alone
+from tests.markets import command, flagged, market_file, pair
 
 
-def test_the_demo_tells_its_story_and_the_clinics_score_rises_with_its_bid(capsys, tmp_path):
+def test_the_demo_tells_its_story_and_the_clinics_score_rises_with_its_bid(capsys, monkeypatch, tmp_path):
+    monkeypatch.setattr(alone, "is_cheap", lambda *_: False)  # Trees would double the time, and move no bill.
     status, out, _ = command(capsys, "demo", tmp_path)
     result = alphatune.load(tmp_path / "run")
     assert status == 0 and all(name in out for name in result.members)
@@ -39,7 +41,15 @@ def test_from_one_table_to_verified_payments_and_predictions(capsys, monkeypatch
     assert command(capsys, "split", "all.csv", "--label", "y", "--out", "parts", "--alpha", "5")[0] == 0
     parts = sorted(Path("parts").iterdir())
     assert command(capsys, "init", *parts, "--label", "y", "--out", "mine.toml")[0] == 0
-    shorter = ["mine.toml", "--set", "rounds=10", "--set", "task.model=linear"]
+    shorter = [
+        "mine.toml",
+        "--set",
+        "rounds=4",
+        "--set",
+        "task.model=linear",
+        "--set",
+        "personal.trees=false",
+    ]
     for arguments in (
         ["check", *shorter],
         ["appraise", *shorter, "--out", "appraisal"],
@@ -84,7 +94,8 @@ def test_exit_status_tells_bad_input_from_a_failed_run(arguments, status, said, 
 
 
 def test_help_verify_and_a_bad_market_file_load_neither_torch_nor_pandas(tmp_path):
-    alphatune.run(alphatune.Market.from_toml(market_file(tmp_path)), tmp_path / "run")
+    market_file(tmp_path)
+    alphatune.run(pair({"rounds": 1}), tmp_path / "run")
     script = """
 import sys, alphatune.cli
 for arguments, status in (["--help"], 0), (["verify", "run"], 0), (["check", "a.csv"], 2):

@@ -7,9 +7,17 @@ import pytest
 
 import alphatune
 from alphatune.records.store import read_state
-from tests.markets import ledger_state, market, member_data
+from tests.markets import LEAN, ledger_state, market, member_data
 
-MLP = {"task.model": "mlp", "rounds": 6}
+UNGUARDED = LEAN | {
+    "task.ramps": 0,
+    "training.clip": 0,
+    "training.server": "fedavg",
+    "training.weight_decay": 0,
+    "training.early_stopping": False,
+}
+"""The defaults keep training from exploding, so these markets do without them."""
+MLP = UNGUARDED | {"task.model": "mlp", "task.hidden": [64], "appraisal.method": "probe", "rounds": 6}
 
 
 def collinear(seed, rows=160, spread=1.0):
@@ -23,7 +31,9 @@ def collinear(seed, rows=160, spread=1.0):
 def regression(keys, spreads=(1, 1, 1)):
     members = {name: collinear(i, spread=spreads[i]) for i, name in enumerate("abc")}
     return market(
-        {"task.kind": "regression", "members.a.bid": "100", "training.steps": 2, "training.batch_size": 200}
+        UNGUARDED
+        | {"appraisal.method": "probe"}
+        | {"task.kind": "regression", "members.a.bid": "100", "training.steps": 2, "training.batch_size": 200}
         | keys,
         members,
     )

@@ -15,7 +15,7 @@ from alphatune.coordinator.tuning import TUNERS
 from alphatune.methods import APPRAISALS, TUNINGS
 from alphatune.records import phases
 from examples import plugins
-from tests.markets import command, market, market_file
+from tests.markets import LEAN, appraised, command, market, market_file, pair
 
 RULE = "examples.plugins:equal_split"
 
@@ -41,8 +41,8 @@ def test_a_custom_appraisal_that_leaves_one_out_is_exact(tmp_path):
         return {name: {members: 1, frozenset(members) - {name}: -1} for name in members}
 
     custom, exact = (
-        alphatune.appraise(market({"appraisal.method": method}), tmp_path / str(place))
-        for place, method in enumerate((leave_one_out, "exact"))
+        appraised(market({"appraisal.method": method, "rounds": 2}), tmp_path / str(index)).appraisal
+        for index, method in enumerate((leave_one_out, "exact"))
     )
     assert custom.benefit == exact.benefit and np.any(custom.benefit)
 
@@ -51,7 +51,8 @@ def test_verify_takes_a_custom_rule_only_from_its_caller(tmp_path, capsys, monke
     path = market_file(tmp_path)
     (tmp_path / "own_rule.py").write_text("from examples.plugins import equal_split as split\n")
     ran = alphatune.run(
-        alphatune.Market.from_toml(path, {"rules.payment": "own_rule:split"}), tmp_path / "run"
+        alphatune.Market.from_toml(path, LEAN | {"rules.payment": "own_rule:split", "rounds": 1}),
+        tmp_path / "run",
     )
     (tmp_path / "own_rule.py").unlink()
     monkeypatch.delitem(sys.modules, "own_rule")
@@ -70,7 +71,7 @@ def test_verify_takes_a_custom_rule_only_from_its_caller(tmp_path, capsys, monke
 
 def test_without_its_rule_a_ledger_opens_though_a_member_receives_more_than_any_bid_can_be(tmp_path):
     bids = dict.fromkeys("acd", "9" * 15)
-    ran = alphatune.run(market({"rules.payment": all_to_the_second, "rounds": 1}), tmp_path, bids=bids)
+    ran = alphatune.run(market(LEAN | {"rules.payment": all_to_the_second, "rounds": 1}), tmp_path, bids=bids)
     assert alphatune.verify(tmp_path).payments == ran.payments and ran.payments["b"] < -(10**15)
 
 
@@ -80,13 +81,13 @@ def all_to_the_second(offers):
 
 
 def test_without_its_rule_a_ledger_is_still_held_to_the_bids(tmp_path):
-    alphatune.run(market({"rules.payment": RULE}), tmp_path)
+    alphatune.run(market({"rules.payment": RULE, "rounds": 1}), tmp_path)
     lines = (tmp_path / "ledger.jsonl").read_text().splitlines()
-    place = next(i for i, line in enumerate(lines) if '"kind":"cleared"' in line)
-    line = json.loads(lines[place])
+    index = next(i for i, line in enumerate(lines) if '"kind":"cleared"' in line)
+    line = json.loads(lines[index])
     forged = {"transfers": None, "payments": {"a": "101.00", "b": "-101.00", "c": "0.00", "d": "0.00"}}
     line["body"] = json.dumps(json.loads(line["body"]) | forged)
-    (tmp_path / "ledger.jsonl").write_text("\n".join([*lines[:place], json.dumps(line), ""]))
+    (tmp_path / "ledger.jsonl").write_text("\n".join([*lines[:index], json.dumps(line), ""]))
     with pytest.raises(alphatune.VerificationError, match="a would pay more than its bid"):
         alphatune.verify(tmp_path)
 
@@ -128,8 +129,8 @@ def test_a_rule_can_leave_a_member_out_of_tuning(tmp_path):
         return alphatune.Settlement([0] * 4, [0.5, 0.25, 0.25, 0], not_training=out | {0}, left_out=out)
 
     for method in ("steer", "halving"):
-        keys = {"rules.payment": without_d, "tuning.method": method, "tuning.candidates": 6}
-        result = alphatune.run(market(keys), tmp_path / method)
+        keys = {"rules.payment": without_d, "tuning.method": method, "tuning.candidates": 6, "rounds": 2}
+        result = alphatune.run(market(LEAN | keys), tmp_path / method)
         assert (result.trained, result.took_part) == (["b", "c"], ["a", "b", "c"])
         assert result.weights["a"] == result.weights["d"] == 0 and result.payments["a"] == Decimal(0)
         assert not alphatune.verify(result.directory, rule=without_d).unchecked
@@ -137,10 +138,11 @@ def test_a_rule_can_leave_a_member_out_of_tuning(tmp_path):
 
 def test_a_progress_function_is_told_each_phase_and_nothing_is_printed(tmp_path, capsys):
     told = []
-    alphatune.run(market({"rounds": 2}), tmp_path, progress=lambda *news: told.append(news))
+    alphatune.run(pair(), tmp_path, progress=lambda *news: told.append(news))
     assert list(dict.fromkeys(told)) == [
         *(("appraise", t, 2) for t in range(3)),
-        *(("solo", done, 4) for done in range(5)),
+        *(("solo", done, 2) for done in range(3)),
         *(("tune", t, 2) for t in range(3)),
+        *(("personal", done, 2) for done in range(3)),
     ]
     assert capsys.readouterr().out == ""

@@ -10,6 +10,7 @@ from sklearn import metrics
 import alphatune
 from alphatune.errors import InputError
 from alphatune.records.store import read_state
+from alphatune.tasks import headline
 from tests.market.test_task_kinds import market, only, rows
 
 
@@ -67,12 +68,10 @@ def test_neither_an_aim_nor_a_threshold_reaches_the_ledger(result):
     assert '"aim"' not in ledger
 
 
-def test_a_rare_class_leads_with_average_precision_in_edition_2_alone(result):
-    state = read_state(result.directory)
-    released = fraud_market(edition=1, appraisal={}).terms
-    assert state.terms.headline(state.agreed.data_schema) == "average_precision"
-    assert released.headline(state.agreed.data_schema) == "accuracy"
-    assert released.metrics == ("loss", "accuracy", "f1", "precision", "recall", "auc")
+def test_a_rare_class_leads_with_average_precision_and_an_even_split_with_accuracy(result):
+    even = alphatune.check(market([only(rows(seed), "fever") for seed in range(2)], {"label": "fever"}))
+    assert headline(read_state(result.directory).agreed.data_schema) == "average_precision"
+    assert headline(even.agreed.data_schema) == "accuracy"
 
 
 @pytest.mark.parametrize(

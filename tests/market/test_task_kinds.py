@@ -1,4 +1,4 @@
-"""Markets of edition 2 on several labels, survival, targets of any shape and weighted rows."""
+"""Markets on several labels, survival, targets of any shape and weighted rows."""
 
 import json
 
@@ -37,9 +37,8 @@ def market(data, task, **keys):
     members = {name: each if isinstance(each, dict) else {"data": each} for name, each in zip("abc", data)}  # noqa: B905
     members["a"]["bid"] = "50"
     keys = {
-        "edition": 2,
         "rounds": 8,
-        "appraisal": {"rounds": 4, "folds": 2},
+        "appraisal": {"rounds": 3, "folds": 2},
         "personal": {"trees": False},
     } | keys
     return alphatune.Market(members=members, task=task, rules={"reserve": "5"}, **keys)

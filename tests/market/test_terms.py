@@ -3,7 +3,8 @@ from decimal import Decimal
 import pytest
 
 import alphatune
-from tests.markets import market, market_file, member_data
+from alphatune.market_file.parsing import parse_assignment
+from tests.markets import LEAN, market, market_file, member_data
 
 
 def problems(build):
@@ -46,9 +47,8 @@ def test_a_malformed_bid_is_refused_with_the_name_and_an_example(bid, tmp_path):
 def test_money_in_a_file_never_passes_through_a_float_and_a_float_from_python_is_refused(tmp_path):
     path = market_file(tmp_path)
     path.write_text(path.read_text().replace('bid = "100"', "bid = 900719925474099.37"))
-    assert alphatune.run(alphatune.Market.from_toml(path), tmp_path / "run").bids["a"] == Decimal(
-        "900719925474099.37"
-    )
+    the_market = alphatune.Market.from_toml(path, LEAN | {"rounds": 1})
+    assert alphatune.run(the_market, tmp_path / "run").bids["a"] == Decimal("900719925474099.37")
     assert "float" in problems(lambda: alphatune.run(market(), tmp_path / "other", {"a": 0.1}))[0]
 
 
@@ -117,7 +117,21 @@ def test_a_preset_only_sets_defaults():
         terms = market(keys).terms
         return terms.appraisal.method, terms.tuning.method, terms.tuning.metric, terms.rules.payment
 
-    assert methods({}) == ("probe", "steer", "loss", "impartial")
+    assert methods({}) == ("in-run", "steer", "loss", "earned")
     assert methods({"preset": "paper"}) == ("exact", "halving", "f1", "paper")
-    mixed = {"preset": "paper", "task.kind": "regression", "rules.payment": "impartial"}
-    assert methods(mixed) == ("exact", "halving", "loss", "impartial")
+    mixed = {"preset": "paper", "task.kind": "regression", "rules.payment": "earned"}
+    assert methods(mixed) == ("exact", "halving", "loss", "earned")
+
+
+@pytest.mark.parametrize("line", ["edition = 1", "edition = 2", "training.stack = true"])
+def test_a_retired_key_is_dropped_and_changes_nothing(line, tmp_path):
+    plain = alphatune.Market.from_toml(market_file(tmp_path)).terms
+    assert alphatune.Market.from_toml(market_file(tmp_path, line)).terms == plain
+    assert market(dict([parse_assignment(line)])).terms == market().terms
+
+
+@pytest.mark.parametrize("name", ["impartial", "Impartial "])
+def test_the_impartial_rule_is_refused_with_its_upgrade_step(name):
+    (problem,) = problems(lambda: market({"rules.payment": name}))
+    assert problem.startswith('rules.payment: "impartial" is no longer offered')
+    assert 'Remove this key or set it to "earned"' in problem

@@ -4,10 +4,9 @@ import pytest
 
 from alphatune.mechanism import cheating
 from benchmarks import cheats
-from tests.markets import flagged, market
+from tests.markets import LEAN, flagged, market
 
 KINDS = ("scales-updates", "replays-updates")
-PILOTS = {"edition": 2, "appraisal.folds": 2, "personal.enabled": False}
 
 
 @pytest.mark.parametrize(
@@ -20,7 +19,7 @@ PILOTS = {"edition": 2, "appraisal.folds": 2, "personal.enabled": False}
     ids=["honest", "scaling", "replaying"],
 )
 def test_only_the_cheat_is_flagged(cheat, expected, tmp_path):
-    preview = cheats.appraise(market(PILOTS), tmp_path, cheat)
+    preview = cheats.appraise(market(LEAN), tmp_path, cheat)
     assert [flagged(preview, kind) for kind in KINDS] == expected
 
 

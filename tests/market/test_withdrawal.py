@@ -1,5 +1,6 @@
-"""Under a rule that knows nothing of withdrawal, those who stay settle as if they were the only members."""
+"""A member may withdraw after its preview, and those who stay settle without it."""
 
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -14,33 +15,42 @@ from alphatune.records import phases
 from benchmarks import cheats
 from tests.markets import market
 
-either_rule = pytest.mark.parametrize("rule", ["impartial", "paper"])
+either_rule = pytest.mark.parametrize("rule", ["earned", "paper"])
 
 
-def run_without(names, rule, folder, asked):
+@pytest.fixture(scope="module")
+def previewed(tmp_path_factory):
+    return alphatune.appraise(market({"rounds": 1}), tmp_path_factory.mktemp("previewed")).directory
+
+
+def run_without(names, rule, previewed, folder, asked):
     """Those members withdraw once they have seen their previews."""
-    the_market = market({"rules.payment": rule, "rounds": 3})
-    alphatune.appraise(the_market, folder)
+    shutil.copytree(previewed, folder, dirs_exist_ok=True)
     for name in names:
         bidding.withdraw(folder / "members" / name)
+    the_market = market({"rules.payment": rule, "rounds": 1})
     return cheats.run(the_market, folder, cheats.watching(asked), {"b": "30", "c": "55"})
 
 
 @either_rule
-def test_a_member_that_withdraws_pays_earns_and_sees_nothing_more(rule, tmp_path):
-    result = run_without("c", rule, tmp_path, asked := [])
+def test_a_member_that_withdraws_pays_earns_and_sees_nothing_more(rule, previewed, tmp_path):
+    result = run_without("c", rule, previewed, tmp_path, asked := [])
     assert {task.key.phase for task in asked if task.key.member == "c"} == {phases.COMMIT.name}
     assert result.bids["c"] == result.payments["c"] == result.influence["c"] == result.weights["c"] == 0
     assert result.trained == result.took_part == ["a", "b", "d"]
     assert not any(result.scores["c"].get("delivered", {}).values())
     assert sum(result.payments.values()) == 0 < result.payments["a"]
-    assert result.format == 2 and not alphatune.verify(tmp_path).unchecked
+    assert not alphatune.verify(tmp_path).unchecked
 
 
-@either_rule
-@pytest.mark.parametrize("gone", ["bcd", "abcd"])
-def test_with_fewer_than_two_members_left_the_market_settles_with_no_trade(gone, rule, tmp_path):
-    result = run_without(gone, rule, tmp_path, asked := [])
+def test_a_member_that_is_left_alone_pays_nothing(previewed, tmp_path):
+    result = run_without("bcd", "earned", previewed, tmp_path, [])
+    assert not any(result.payments.values()) and not alphatune.verify(tmp_path).unchecked
+
+
+@pytest.mark.parametrize(("gone", "rule"), [("bcd", "paper"), ("abcd", "paper"), ("abcd", "earned")])
+def test_with_too_few_members_left_the_market_settles_with_no_trade(gone, rule, previewed, tmp_path):
+    result = run_without(gone, rule, previewed, tmp_path, asked := [])
     assert not any(result.payments.values()) and not result.took_part
     assert phases.TUNE.name not in {task.key.phase for task in asked}
     assert not (tmp_path / "model.safetensors").exists() and not alphatune.verify(tmp_path).unchecked
@@ -62,19 +72,18 @@ def offers(names, bids, benefit):
     )
 
 
-@either_rule
 @given(
     bids=st.fixed_dictionaries(dict.fromkeys("abcd", st.integers(0, 10**6))),
     benefit=st.fixed_dictionaries({i + k: st.floats(-1, 1) for i in "abcd" for k in "abcd"}),
     gone=st.sets(st.sampled_from("abcd"), min_size=1, max_size=2),
 )
-def test_those_who_stay_settle_as_a_market_of_their_own(rule, bids, benefit, gone):
+def test_under_the_papers_rule_those_who_stay_settle_as_a_market_of_their_own(bids, benefit, gone):
     everyone = offers("abcd", bids | dict.fromkeys(gone, 0), benefit)
     everyone = replace(everyone, withdrawn=frozenset(map("abcd".index, gone)))
     staying = [name for name in "abcd" if name not in gone]
     whole, own = (
-        among_those_who_stay(RULES[rule].settle, everyone),
-        RULES[rule].settle(offers(staying, bids, benefit)),
+        among_those_who_stay(RULES["paper"].settle, everyone),
+        RULES["paper"].settle(offers(staying, bids, benefit)),
     )
     for field in ("payments", "influence"):
         expected = dict.fromkeys(gone, 0) | dict(zip(staying, getattr(own, field), strict=True))

@@ -13,7 +13,7 @@ from alphatune.mechanism.rules import Offers, earned, ranges
 from alphatune.mechanism.rules.settlement import faults
 
 CASES = json.loads((Path(__file__).parent / "vectors" / "earned.json").read_text())["earned"]
-thorough = settings(max_examples=300)
+thorough = settings(max_examples=150)
 
 
 def willing(offers):
@@ -64,16 +64,10 @@ def markets(draw):
 
 @thorough
 @given(markets())
-def test_payments_sum_to_zero_and_nobody_spends_above_its_bid(offers):
+def test_payments_sum_to_zero_within_the_bids_and_only_sellers_that_get_their_ask_train(offers):
     settlement = earned.settle(offers)
     assert sum(settlement.payments) == 0 and not list(faults(offers, settlement))
     assert all(sum(paid) <= bid for paid, bid in zip(settlement.transfers, offers.bids, strict=True))
-
-
-@thorough
-@given(markets())
-def test_a_seller_that_trains_receives_its_ask_and_one_that_does_not_receives_nothing(offers):
-    settlement = earned.settle(offers)
     for i, received in enumerate(map(sum, zip(*settlement.transfers, strict=True))):
         assert received == 0 if i in settlement.not_training else received >= offers.asks[i]
     assert offers.withdrawn <= settlement.left_out

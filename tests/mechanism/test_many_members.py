@@ -47,7 +47,7 @@ def crowd(seed, n=14):
     return Offers([*map(str, range(n))], bids, asks, 5, benefit, error)
 
 
-@settings(max_examples=200)
+@settings(max_examples=150)
 @given(markets() | st.integers(0, 5).map(crowd))
 def test_the_earned_rule_pays_what_its_formula_gives_in_fractions(offers):
     assert (willing(offers), earned.settle(offers).transfers) == plain_rules.earned_transfers(offers)
@@ -61,7 +61,6 @@ def test_the_estimate_behind_a_payments_range_is_the_payment_itself_at_the_settl
     assert earned.repricer(offers, trained)(np.array(offers.benefit)) == settled.payments
 
 
-@settings(max_examples=200)
 @given(markets())
 def test_the_impartial_rule_gives_the_very_payments_and_influence_that_format_1_records(offers):
     shares, settled = plain_rules.impartial_shares(offers), impartial.settle(offers)

@@ -5,7 +5,7 @@ from torch import nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from tests.markets import market, member_data
+from tests.markets import LEAN, market, member_data
 
 
 class Ending(nn.Module):
@@ -117,4 +117,4 @@ def two_classes(model, keys=None, inputs=lambda x: x, labels=lambda x, y: y):
         for i, name in enumerate("ab")
     }
     members["a"]["bid"] = "10"
-    return market({"task.model": model, "rounds": 3} | (keys or {}), members)
+    return market(LEAN | {"task.model": model, "rounds": 2} | (keys or {}), members)

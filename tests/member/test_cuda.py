@@ -1,12 +1,9 @@
-from unittest import mock
-
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
 import alphatune
-from alphatune.learners.network.training import Trainer
 from tests.markets import market, outcome, pictures
 from tests.member.forms import Recurrent, two_classes
 
@@ -44,21 +41,11 @@ def test_members_on_a_gpu_agree_with_the_cpu_to_within_rounding(devices, keys, t
     assert np.array(cuda.benefit) == pytest.approx(np.array(cpu.benefit), abs=1e-3)
 
 
-@pytest.mark.parametrize(
-    "keys", [{}, {"task.model": normed}, {"training.stack": True}], ids=["cnn", "normed", "stacked"]
-)
+@pytest.mark.parametrize("keys", [{}, {"task.model": normed}], ids=["cnn", "normed"])
 def test_a_market_on_a_gpu_repeats_bit_for_bit(keys, tmp_path):
     for folder in ("first", "second"):
         alphatune.run(of_pictures(keys), tmp_path / folder)
     assert outcome(tmp_path / "first") == outcome(tmp_path / "second")
-
-
-def test_a_gpu_stacks_a_members_three_cnns_for_about_the_same_benefit(tmp_path):
-    with mock.patch.object(Trainer, "train_stack", autospec=True, side_effect=Trainer.train_stack) as stacks:
-        stacked = alphatune.appraise(of_pictures({"training.stack": True}), tmp_path / "stacked")
-    assert max(len(call.args[1]) for call in stacks.call_args_list) == 3
-    plain = alphatune.appraise(of_pictures({}), tmp_path / "plain")
-    assert np.array(stacked.benefit) == pytest.approx(np.array(plain.benefit), abs=1e-3)
 
 
 def test_an_lstm_steers_on_a_gpu_as_it_does_on_the_cpu(tmp_path):

@@ -13,12 +13,12 @@ from torch.nn.functional import cross_entropy
 from alphatune.learners.network import built_in
 from alphatune.learners.network.custom_loss import CustomLoss
 from alphatune.learners.network.dense import DenseStack
-from alphatune.learners.network.loss import Loss
+from alphatune.learners.network.loss import WRITTEN_OUT, Loss
 from alphatune.learners.network.network import Network
 from alphatune.learners.network.scoring import Scorer
 from alphatune.learners.network.training import Trainer
 from alphatune.rows.batches import Rows, copy_rows
-from alphatune.tasks import KINDS
+from alphatune.tasks.scores import scores_for
 from alphatune.torch_runtime import CPU, repeatable
 from tests.markets import market
 
@@ -32,7 +32,7 @@ def test_the_written_out_gradients_are_autograds_bit_for_bit(width, hidden, clas
     network = Network(built_in.mlp([width], classes, hidden), CPU)
     rows = Rows(partial(copy_rows, torch.randn(count, width)), torch.randint(classes, (count,)))
     loss = replace(
-        Loss(KINDS["classification"]), training_offsets=torch.randn(classes), shift=torch.randn(classes)
+        Loss(scores_for("classification")), training_offsets=torch.randn(classes), shift=torch.randn(classes)
     )
     start, scorer = network.snapshot(), Scorer(network, loss, None, None, rows, 0)
 
@@ -46,63 +46,27 @@ def test_the_written_out_gradients_are_autograds_bit_for_bit(width, hidden, clas
         written_out = results()
         with (
             mock.patch.object(DenseStack, "of", return_value=None),
-            mock.patch.dict(loss.WRITTEN_OUT, clear=True),
+            mock.patch.dict(WRITTEN_OUT, clear=True),
         ):
             assert all(map(np.array_equal, written_out, results()))
 
 
-def wide_trainer(keys, kind="classification", hidden=(6, 5)):
+def one_round(loss, targets, terms=TERMS):
     torch.manual_seed(0)
-    terms, classes = market({"edition": 2, "training.batch_size": 9} | keys).terms, kind == "classification"
-    targets = torch.randint(3, (40,)) if classes else torch.randn(40, 1)
-    network = Network(built_in.mlp([1030], 3 if classes else 1, hidden), CPU)
-    return Trainer(
-        "a", terms, network, Loss(KINDS[kind]), Rows(partial(copy_rows, torch.randn(40, 1030)), targets)
-    )
+    network = Network(built_in.mlp([30], 1 if targets.is_floating_point() else 3, (6, 5)), CPU)
+    trainer = Trainer("a", terms, network, loss, Rows(partial(copy_rows, torch.randn(40, 30)), targets))
+    return trainer.train(network.snapshot(), terms.training.hyperparameters(), 1)
 
 
-@pytest.mark.parametrize(
-    ("keys", "kind", "hidden"),
-    [
-        ({"training.weight_decay": 0.1, "training.epochs": 3}, "classification", (6, 5)),
-        ({"training.clip": 0, "training.lr": 0.01}, "classification", (6,)),
-        ({"training.clip": 0.1}, "regression", ()),
-    ],
-)
-def test_a_round_through_the_gram_matrix_is_the_plain_round(keys, kind, hidden):
-    trainer = wide_trainer(keys, kind, hidden)
-    start, hyperparameters = trainer.network.snapshot(), trainer.terms.training.hyperparameters()
-    with mock.patch.object(gram, "GramRound", wraps=gram.GramRound) as used:
-        quick = trainer.train(start, hyperparameters, 1)
-    with mock.patch.object(gram, "suits", return_value=False):
-        plain = trainer.train(start, hyperparameters, 1)
-    assert used.called and quick.examples == plain.examples and quick.loss == pytest.approx(plain.loss, 1e-4)
-    assert np.linalg.norm(quick.update.delta - plain.update.delta) < 1e-4 * np.linalg.norm(plain.update.delta)
-
-
-@pytest.mark.parametrize(
-    "keys",
-    [{"edition": 1}, {"training.momentum": 0.5}, {"training.proximal": 0.1}, {"training.optimizer": "adamw"}],
-    ids=str,
-)
-def test_the_gram_matrix_serves_only_plain_sgd_in_edition_2(keys):
-    trainer = wide_trainer(keys)
-    hyperparameters = trainer.terms.training.hyperparameters()
-    assert not gram.suits(trainer.terms, hyperparameters, DenseStack.of(trainer.network), trainer.rows)
-
-
-def test_a_round_through_the_gram_matrix_that_explodes_gives_no_update():
-    trainer = wide_trainer({"training.clip": 0, "training.lr": 1e9}, "regression")
-    assert (
-        trainer.train(trainer.network.snapshot(), trainer.terms.training.hyperparameters(), 1).update is None
-    )
+def test_a_written_out_round_that_explodes_gives_no_update():
+    terms = market({"training.clip": 0, "training.lr": 1e9, "training.batch_size": 9}).terms
+    assert one_round(Loss(scores_for("regression")), torch.linspace(-1, 1, 40)[:, None], terms).update is None
 
 
 def test_the_users_own_loss_may_change_the_outputs_in_place():
     def update(tempered):
         custom = CustomLoss(lambda *pair: cross_entropy(tempered(pair[0]), pair[1]), lambda *pair: pair)
-        trainer = replace(wide_trainer({"edition": 1}), loss=Loss(KINDS["classification"], custom))
-        return trainer.train(trainer.network.snapshot(), TERMS.training.hyperparameters(), 1).update.delta
+        return one_round(Loss(scores_for("classification"), custom), torch.arange(40) % 3).update.delta
 
     assert np.array_equal(update(lambda outputs: outputs.div_(2)), update(lambda outputs: outputs / 2))
 

@@ -11,15 +11,14 @@ from alphatune.schema import Schema
 from alphatune.tasks import KINDS
 from alphatune.tasks.measurement import Predictions
 from alphatune.tasks.metrics import measure
-from alphatune.tasks.scores import Batch
+from alphatune.tasks.scores import Batch, scores_for
 from alphatune.terms import TrainingTerms
 from alphatune.terms.task import Metric
 
 
-def test_members_can_learn_every_kind_and_score_every_metric_that_the_terms_accept():
-    assert {name: {"loss", *kind.metrics} for name, kind in KINDS.items()} == {
-        name: set(facts.metrics) for name, facts in TASK_KINDS.items()
-    }
+@pytest.mark.parametrize("kind", KINDS)
+def test_members_can_learn_every_kind_and_score_every_metric_that_the_terms_accept(kind):
+    assert {"loss", *scores_for(kind).metrics} == set(KINDS[kind].metrics)
 
 
 def test_members_have_every_optimiser_that_the_terms_accept():
@@ -40,14 +39,16 @@ def made_up(kind):
     return torch.randn(60, width, generator=generator, requires_grad=True), targets, positive
 
 
-@pytest.mark.parametrize(("kind", "name"), [(kind, name) for kind in KINDS for name in KINDS[kind].metrics])
+@pytest.mark.parametrize(
+    ("kind", "name"), [(kind, name) for kind in KINDS for name in scores_for(kind).metrics]
+)
 def test_descending_a_metrics_stand_in_improves_the_metric(kind, name):
     before, targets, positive = made_up(kind)
-    KINDS[kind].metrics[name].surrogate(Batch(before, targets, torch.ones(60), positive)).backward()
+    scores_for(kind).metrics[name].surrogate(Batch(before, targets, torch.ones(60), positive)).backward()
 
     def score(outputs):
-        rows = KINDS[kind].in_label_units(outputs.detach(), targets, Schema(kind=kind, input_shape=(1,)))
-        measured = measure(name, Predictions(*rows, np.zeros(60), positive=positive), kind=KINDS[kind])
+        rows = scores_for(kind).in_label_units(outputs.detach(), targets, Schema(kind=kind, input_shape=(1,)))
+        measured = measure(name, Predictions(*rows, np.zeros(60), positive=positive), kind=scores_for(kind))
         return Metric.named(name).as_loss(measured.value)
 
     assert score(before - 0.5 * before.grad / before.grad.abs().max()) < score(before)

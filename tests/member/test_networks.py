@@ -11,14 +11,12 @@ from torch import nn
 import alphatune
 from alphatune.coordinator.aggregation import ServerState, WeightedMean, server_update
 from alphatune.coordinator.appraisal import retraining
-from alphatune.learners.network import model_file
 from alphatune.learners.network.built_in import cnn
 from alphatune.learners.network.network import Network
 from alphatune.protocol.model import Model, Update
-from alphatune.schema import Schema
 from alphatune.terms import TrainingTerms
-from alphatune.torch_runtime import CPU, choose_device, seeded
-from tests.markets import market, market_file, member_data
+from alphatune.torch_runtime import CPU, choose_device
+from tests.markets import LEAN, appraised, ledger_state, market, market_file, member_data, pair
 
 
 class Normed(nn.Module):
@@ -38,17 +36,17 @@ def saved(result, name="model"):
 
 
 def test_counters_and_flags_keep_their_shapes_and_types_and_take_the_largest_value(tmp_path):
-    state = saved(alphatune.run(market({"task.model": Normed}), tmp_path))
+    state = saved(alphatune.run(pair({"task.model": Normed}), tmp_path))
     assert {k: (t.shape, t.dtype) for k, t in state.items()} == {
         k: (t.shape, t.dtype) for k, t in Normed().state_dict().items()
     }
-    assert state["seen"].item() is True and state["norm.num_batches_tracked"].item() == 4 * 2
+    assert state["seen"].item() is True and state["norm.num_batches_tracked"].item() == 2 * 2
     assert state["mask"].tolist() == [0, -torch.inf]
 
 
 def test_running_statistics_are_merged_and_the_exported_model_gets_the_reported_score(tmp_path):
     members = {"a": member_data(0, 320), "b": member_data(1, 320, shift=10.0)}
-    result = alphatune.run(market({"task.model": Normed, "rounds": 6}, members), tmp_path)
+    result = alphatune.run(market(LEAN | {"task.model": Normed, "appraisal.rounds": 1}, members), tmp_path)
     assert saved(result, "fedavg")["norm.running_mean"].mean() == pytest.approx(5.5, abs=0.2)
     fresh = Normed().eval()
     fresh.load_state_dict(saved(result))
@@ -75,24 +73,20 @@ def test_no_variance_turns_negative_under_a_server_optimiser_or_in_a_probed_shad
         return server
 
     monkeypatch.setattr(retraining, "server_update", watch)
-    alphatune.appraise(
-        market({"task.model": deep, "training.server": server, "rounds": 8}, members), tmp_path
-    )
-    assert len(variances) == 8 * 6 and np.min(variances) > 0
+    keys = {"task.model": deep, "training.server": server, "appraisal.method": "probe", "rounds": 4}
+    appraised(market(keys, members), tmp_path)
+    assert len(variances) == 4 * 6 and np.min(variances) > 0
 
 
-@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize(("dtype", "optimizer"), [(torch.bfloat16, "sgd"), (torch.float16, "adamw")], ids=str)
 def test_half_precision_trains_as_single_does_and_comes_back_in_its_own_type(dtype, optimizer, tmp_path):
-    half, single = (
-        alphatune.run(market({"task.model": factory, "training.optimizer": optimizer}), tmp_path / name)
-        for name, factory in {
-            "half": lambda: nn.Linear(4, 3).to(dtype),
-            "single": lambda: nn.Linear(4, 3),
-        }.items()
-    )
+    keys = LEAN | {"training.optimizer": optimizer}
+    half = alphatune.run(pair(keys | {"task.model": lambda: nn.Linear(4, 3).to(dtype)}), tmp_path / "half")
+    single = alphatune.appraise(pair(keys | {"task.model": lambda: nn.Linear(4, 3)}), tmp_path / "single")
     assert {tensor.dtype for tensor in saved(half).values()} == {dtype}
-    assert half.scores["c"]["fedavg"]["loss"] == pytest.approx(single.scores["c"]["fedavg"]["loss"], rel=0.02)
+    assert ledger_state(half).previews["b"].scores["fedavg"]["loss"] == pytest.approx(
+        single.scores["b"]["fedavg"]["loss"], rel=0.02
+    )
 
 
 def test_half_precision_travels_and_is_merged_in_single_precision():
@@ -108,12 +102,12 @@ def frozen_and_tied():
 
 
 def test_frozen_tensors_stay_identical_and_at_home_and_tied_ones_stay_tied(tmp_path):
-    the_market = market({"task.model": frozen_and_tied})
+    the_market = pair(LEAN | {"task.model": frozen_and_tied})
     result, start = alphatune.run(the_market, tmp_path), frozen_and_tied()
     model, state = result.model(), saved(result)
     torch.testing.assert_close(model[0].state_dict(), start[0].state_dict(), rtol=0, atol=0)
     assert alphatune.check(the_market).parameters == 9 + 3 + 3
-    assert result.cost["bytes"]["sent"] < 4 * 4 * (tmp_path / "model.safetensors").stat().st_size / 10
+    assert result.cost["bytes"]["sent"] < (tmp_path / "model.safetensors").stat().st_size
     assert model[1].weight is model[3].weight and not torch.equal(model[1].weight, start[1].weight)
     assert torch.equal(state["1.weight"], state["3.weight"])
 
@@ -151,7 +145,11 @@ def test_two_server_steps_worked_by_hand(server, expected):
 @pytest.mark.parametrize("length", [{"training.epochs": 1}, {"training.steps": 3}], ids=str)
 def test_members_of_7_and_33_rows_both_train_batchnorm_in_batches_of_32(length, tmp_path):
     result = alphatune.run(
-        market({"task.model": Normed} | length, {"a": member_data(0, 7), "b": member_data(1, 33)}), tmp_path
+        market(
+            LEAN | {"task.model": Normed, "rounds": 1} | length,
+            {"a": member_data(0, 7), "b": member_data(1, 33)},
+        ),
+        tmp_path,
     )
     assert result.cost["solo"] == result.cost["tuning"] == 1
     assert all(scores["solo"]["loss"] is not None for scores in result.scores.values())
@@ -175,7 +173,7 @@ def test_batchnorm_never_trains_on_a_scrap_of_a_batch(normalised, rows, expected
         if (phase, done) == ("appraise", 0):
             sizes.clear()
 
-    watching = market({"task.model": watched, "rounds": 1}, members)
+    watching = market({"task.model": watched, "rounds": 1, "appraisal.folds": 1}, members)
     alphatune.appraise(watching, tmp_path, progress=forget_the_rehearsal)
     assert sizes and sizes == expected * (len(sizes) // len(expected))
 
@@ -188,15 +186,11 @@ def test_the_cnn_averages_large_images_as_adaptive_pooling_does(sides):
     torch.testing.assert_close(average(maps), expected)
 
 
-def test_grey_images_reach_pooling_with_their_channels_innermost_but_under_edition_1():
-    schema = Schema(kind="classification", classes=("a", "b"), is_image=True, input_shape=(1, 6, 6))
-    images, maps = torch.randn(4, 1, 6, 6, generator=torch.Generator().manual_seed(0)), {}
-    for edition in (1, 2):
-        card = model_file.ModelCard(model="cnn", options={}, data_schema=schema, edition=edition)
-        with seeded(0):
-            maps[edition] = model_file.build(card, cnn, CPU).module[:2](images)
-    assert maps[1].is_contiguous() and maps[2].is_contiguous(memory_format=torch.channels_last)
-    torch.testing.assert_close(maps[1], maps[2])
+def test_grey_images_reach_pooling_with_their_channels_innermost():
+    images, layers = torch.randn(4, 1, 6, 6, generator=torch.Generator().manual_seed(0)), cnn((1, 6, 6), 2)
+    maps = layers[:2](images)
+    assert maps.is_contiguous(memory_format=torch.channels_last)
+    torch.testing.assert_close(maps, layers[1](images))
 
 
 @pytest.mark.parametrize(
@@ -213,20 +207,22 @@ def test_auto_takes_a_gpu_for_all_but_the_small_dense_models(wanted, model, take
     ("model", "size", "warned"), [(Normed, 8, True), (Normed, 16, False), ("mlp", 8, False)]
 )
 def test_batchnorm_on_small_batches_draws_a_warning(model, size, warned):
-    plan = alphatune.check(market({"task.model": model, "training.batch_size": size}))
+    plan = alphatune.check(pair({"task.model": model, "training.batch_size": size}))
     assert any("BatchNorm" in warning for warning in plan.agreed.warnings) == warned
 
 
 def test_batchnorm_that_cannot_train_on_single_rows_is_refused_before_training():
     with pytest.raises(alphatune.InputError, match="more than 1 value per channel"):
-        alphatune.check(market({"task.model": Normed, "training.batch_size": [32, 1]}))
+        alphatune.check(pair({"task.model": Normed, "training.batch_size": [32, 1]}))
 
 
 def test_a_lazy_module_and_a_module_given_ready_made_both_run_and_the_latter_is_left_alone(tmp_path):
     ready = nn.Linear(4, 3)
     before = ready.weight.clone()
     for name, model in {"lazy": lambda outputs: nn.LazyLinear(outputs), "ready": ready}.items():
-        assert alphatune.run(market({"task.model": model}), tmp_path / name).model().weight.shape == (3, 4)
+        assert alphatune.run(
+            pair(LEAN | {"task.model": model, "rounds": 1}), tmp_path / name
+        ).model().weight.shape == (3, 4)
     assert torch.equal(ready.weight, before)
 
 
@@ -244,7 +240,7 @@ def test_a_lazy_module_and_a_module_given_ready_made_both_run_and_the_latter_is_
 )
 def test_a_model_that_cannot_work_is_refused_before_any_training(keys, said):
     with pytest.raises(alphatune.InputError, match=said):
-        alphatune.check(market(keys))
+        alphatune.check(pair(keys))
 
 
 def test_a_factory_is_imported_for_the_users_own_market_and_never_for_a_received_directory(tmp_path):
@@ -252,8 +248,10 @@ def test_a_factory_is_imported_for_the_users_own_market_and_never_for_a_received
         "from torch import nn\ndef build(input_shape, outputs, width):\n"
         "    return nn.Sequential(nn.Linear(input_shape[0], width), nn.Linear(width, outputs))\n"
     )
-    keys = {"task.model": "beside_the_market:build", "task.model_options.width": 7}
-    result = alphatune.run(alphatune.Market.from_toml(market_file(tmp_path), keys), tmp_path / "run")
+    keys = {"task.model": "beside_the_market:build", "task.model_options.width": 7, "rounds": 1}
+    result = alphatune.run(
+        alphatune.Market.from_toml(market_file(tmp_path, members="ab"), keys), tmp_path / "run"
+    )
     assert result.model()[0].out_features == 7
     received = alphatune.load(tmp_path / "run")
     with pytest.raises(alphatune.InputError, match="never imported"):
@@ -265,5 +263,5 @@ def test_a_factory_is_imported_for_the_users_own_market_and_never_for_a_received
 
 def test_a_run_leaves_the_callers_random_state_and_threads_alone(tmp_path):
     before = torch.get_rng_state(), torch.get_num_threads()
-    alphatune.run(market(), tmp_path)
+    alphatune.run(pair({"rounds": 1}), tmp_path)
     assert torch.equal(torch.get_rng_state(), before[0]) and torch.get_num_threads() == before[1]

@@ -13,9 +13,10 @@ from sklearn.calibration import calibration_curve
 
 from alphatune.schema import Schema
 from alphatune.schema.thresholds import Aim
-from alphatune.tasks import KINDS, thresholds
+from alphatune.tasks import thresholds
 from alphatune.tasks.measurement import Predictions
 from alphatune.tasks.metrics import measure
+from alphatune.tasks.scores import scores_for
 
 RNG = np.random.default_rng(0)
 SCORES = RNG.normal(-2, 1.5, 400).round(1)  # Rounding makes ties.
@@ -54,7 +55,7 @@ def test_a_label_is_scored_on_the_rows_that_have_it_and_left_out_where_nobody_is
     targets = np.stack([TRULY, np.where(np.arange(400) < 150, np.nan, TRULY), 0 * TRULY], axis=1)
     several = Predictions(np.stack([SCORES] * 3, axis=1), targets, SCORES)
     expected = [metrics.average_precision_score(TRULY[first:], SCORES[first:]) for first in (0, 150)]
-    assert measure("average_precision", several, 0, KINDS["multilabel"]).value == pytest.approx(
+    assert measure("average_precision", several, 0, scores_for("multilabel")).value == pytest.approx(
         np.mean(expected)
     )
 
@@ -87,7 +88,7 @@ def test_without_censoring_the_c_index_follows_from_scipys_somers_d():
 
 def test_the_survival_loss_is_the_likelihood_of_the_log_logistic_time_that_is_predicted():
     schema = Schema(kind="survival", input_shape=(1,), event="seen", target_scale=10, horizons=(10, 25))
-    outputs, survival = torch.tensor([[0.7, 4.0]] * 2).double(), KINDS["survival"]
+    outputs, survival = torch.tensor([[0.7, 4.0]] * 2).double(), scores_for("survival")
     said = {name: column[0] for name, column in survival.columns(outputs, schema).items()}
     shape = np.log(1 / said["survival_25"] - 1) / np.log(25 / said["median_time"])
     time = stats.fisk(shape, scale=said["median_time"])

@@ -1,4 +1,4 @@
-"""Edition 2's training: early stopping, and defaults that neither explode nor pay for calibration."""
+"""The default training: early stopping, and settings that neither explode nor pay for calibration."""
 
 import numpy as np
 import pandas as pd
@@ -10,12 +10,12 @@ import alphatune
 from alphatune.coordinator.stopping import improves
 from alphatune.learners.network import offsets
 from alphatune.learners.network.offsets import with_offsets
+from tests.markets import LEAN, appraised
 
 
 def market(frames, **keys):
     members = {name: {"data": frame} for name, frame in zip("abc", frames, strict=True)}
-    lean = {"appraisal.folds": 2, "personal.enabled": False}
-    return alphatune.Market(edition=2, members=members, rules={"reserve": "5"}).replace(lean | keys)
+    return alphatune.Market(members=members, rules={"reserve": "5"}).replace(LEAN | keys)
 
 
 def noisy(seed):
@@ -37,7 +37,7 @@ def mean_loss(result, model):
 
 
 def test_early_stopping_keeps_fedavg_and_the_delivered_model_from_overfitting(tmp_path):
-    stopped = market(map(noisy, range(3)))
+    stopped = market(map(noisy, range(3)), **{"appraisal.folds": 1, "rounds": 20})
     training = stopped.terms.training.model_dump(include={"lr", "weight_decay", "server", "server_momentum"})
     unstopped = stopped.replace({"training": training | {"early_stopping": False}})
     with_it, without = (
@@ -50,7 +50,7 @@ def test_early_stopping_keeps_fedavg_and_the_delivered_model_from_overfitting(tm
 
 @pytest.mark.parametrize("model", ["linear", "mlp"])
 def test_the_defaults_fit_correlated_columns(model, tmp_path):
-    keys = {"task.kind": "regression", "task.model": model}
+    keys = {"task.kind": "regression", "task.model": model, "appraisal.folds": 1, "rounds": 20}
     result = alphatune.run(market(map(correlated, range(3)), **keys), tmp_path)
     assert max(mean_loss(result, "fedavg"), mean_loss(result, "delivered")) < 0.1
 
@@ -76,14 +76,14 @@ def test_making_an_overconfident_model_less_so_earns_nothing_and_more_confidence
     truth = torch.randn(4000, 2, generator=generator)
     labels = torch.multinomial(truth.softmax(dim=1), 1, generator=generator)[:, 0]
 
-    def slope_along_confidence(objective, confidence):
+    def gradient_along_confidence(objective, confidence):
         outputs = (confidence * truth).requires_grad_()
         return float((torch.autograd.grad(objective(outputs, labels), outputs)[0] * outputs.detach()).sum())
 
-    assert abs(slope_along_confidence(with_offsets(cross_entropy), 2)) < 0.1 * slope_along_confidence(
+    assert abs(gradient_along_confidence(with_offsets(cross_entropy), 2)) < 0.1 * gradient_along_confidence(
         cross_entropy, 2
     )
-    assert slope_along_confidence(with_offsets(cross_entropy), 0.5) < -0.05
+    assert gradient_along_confidence(with_offsets(cross_entropy), 0.5) < -0.05
 
 
 def test_base_rate_offsets_compare_shares_among_the_classes_that_a_member_has():
@@ -101,6 +101,6 @@ def test_a_seller_earns_nothing_for_teaching_that_rows_like_its_own_have_its_bas
         return frame.assign(label=rng.random(count) < 1 / (1 + np.exp(-2 * frame["p"])))
 
     shuffled = rows(2, 600, -1.5).assign(label=lambda frame: frame["label"].to_numpy()[::-1])
-    preview = alphatune.appraise(market([rows(0, 300, 0), rows(1, 300, 0), shuffled], rounds=8), tmp_path)
-    (_, honest, cheat) = (row[0] for row in preview.benefit)
+    state = appraised(market([rows(0, 300, 0), rows(1, 300, 0), shuffled], rounds=8), tmp_path)
+    (_, honest, cheat) = (row[0] for row in state.appraisal.benefit)
     assert cheat < 0.03 * honest

@@ -1,5 +1,6 @@
 """Models and losses work in the forms in which people write them."""
 
+import math
 from dataclasses import make_dataclass
 from functools import partial
 from types import SimpleNamespace
@@ -10,20 +11,31 @@ from torch import nn
 from torch.nn import functional
 
 import alphatune
-from tests.markets import blobs
+from alphatune.api.local_run import open_local
+from alphatune.member import rounds
+from alphatune.protocol.messages import PilotGradient, Train
+from alphatune.torch_runtime import repeatable
+from tests.markets import appraised, blobs
 from tests.member import forms
 from tests.member.forms import Ending, bce, two_classes
 
 NEW_ROWS, NEW_LABELS = blobs(9, classes=(0, 1))
-EDITION_2 = {"edition": 2, "appraisal.folds": 2, "personal.enabled": False}
 
 
-def outcome(folder, *arguments, **changes):
-    """What a user sees of a market: a's scores and benefit, and the predictions for one row and for many."""
-    result = alphatune.run(two_classes(*arguments, **changes), folder)
+def outcome(folder, model, keys=None, **changes):
+    """What a member makes of a model: its benefit from a pilot's update, its loss, and its predictions."""
+    with open_local(two_classes(model, keys, **changes)) as local, repeatable(1):
+        learner = local.engine.members["a"].learner
+        update = rounds.train(learner, Train(model=learner.initial, pilot=0), 1).update
+        trained = update.applied_to(learner.initial)
+        gradient = rounds.pilot_gradient(learner, PilotGradient(model=trained, pilot=0)).gradient
+        loss = learner.scorer().score("loss", learner.scorer().predict(trained))
+        folder.mkdir(exist_ok=True)
+        (folder / "model.safetensors").write_bytes(learner.spec.export(trained))
+    opened = alphatune.load_model(folder / "model.safetensors", factory=model if callable(model) else None)
     rows = changes.get("inputs", torch.clone)(NEW_ROWS)
-    predicted = [result.predict(some).iloc[:, -1] for some in (rows[:1], rows)]
-    return [*result.scores["a"]["delivered"].values(), result.benefit[1][0], *predicted[0], *predicted[1]]
+    predicted = [opened.predict(some).iloc[:, -1] for some in (rows[:1], rows)]
+    return [loss, float(gradient @ update.delta), *predicted[0], *predicted[1]]
 
 
 @pytest.fixture(scope="module")
@@ -89,32 +101,37 @@ def test_one_output_for_two_classes_counts_as_the_logits_0_and_z(last, loss, one
     assert outcome(tmp_path, Ending(last, width=1), {"task.loss": loss}) == pytest.approx(one_logit, abs=1e-5)
 
 
-@pytest.fixture(scope="module")
-def in_edition_2(tmp_path_factory):
-    return outcome(tmp_path_factory.mktemp("run"), Ending(nn.Identity()), EDITION_2)
-
-
 PROBABILITIES = {
     "softmax": (nn.Softmax(dim=1), None),
     "softmax, as skorch trains it": (nn.Softmax(dim=1), nn.NLLLoss),
     "softmax and a logarithm": (nn.Softmax(dim=1), lambda p, y: functional.nll_loss(p.log(), y)),
+    "softmax by another route": (lambda z: z.log_softmax(dim=1).exp(), None),
     "log softmax": (nn.LogSoftmax(dim=1), lambda logs, y: functional.nll_loss(logs, y)),
     "sigmoid for each class": (nn.Sigmoid(), None),
 }
 
 
 @pytest.mark.parametrize(("last", "loss"), PROBABILITIES.values(), ids=PROBABILITIES)
-def test_in_edition_2_probabilities_count_as_the_logits_behind_them(last, loss, in_edition_2, tmp_path):
-    found = outcome(tmp_path, Ending(last), EDITION_2 | {"task.loss": loss})
-    assert found == pytest.approx(in_edition_2, abs=1e-4)
+def test_probabilities_count_as_the_logits_behind_them(last, loss, two_logits, tmp_path):
+    assert outcome(tmp_path, Ending(last), {"task.loss": loss}) == pytest.approx(two_logits, abs=1e-4)
+
+
+def test_a_whole_market_on_one_probability_settles_as_it_does_on_two_logits(tmp_path):
+    padded, sigmoid = (
+        alphatune.run(two_classes(Ending(last, width=1), {"task.loss": loss}), tmp_path / name)
+        for name, (last, loss) in {
+            "padded": (lambda z: functional.pad(z, (1, 0)), None),
+            "sigmoid": BINARY["sigmoid and its loss"],
+        }.items()
+    )
+    assert sigmoid.benefit[1][0] == pytest.approx(padded.benefit[1][0], abs=1e-4)
+    assert sigmoid.scores["a"]["delivered"] == pytest.approx(padded.scores["a"]["delivered"], abs=1e-4)
 
 
 @pytest.mark.parametrize(
     ("model", "keys", "warned"),
     [
-        (Ending(nn.Softmax(dim=1)), {}, True),
-        (Ending(lambda z: z.log_softmax(dim=1).exp()), {}, True),
-        (Ending(nn.Softmax(dim=1)), EDITION_2, False),
+        (Ending(nn.Softmax(dim=1)), {}, False),
         (Ending(lambda z: z / 100 + 0.3), {}, False),
         (Ending(nn.ReLU(), width=1), {"task.kind": "regression"}, True),
     ],
@@ -164,14 +181,14 @@ MODULES = {
 @pytest.mark.filterwarnings("ignore:None of the inputs", "ignore::DeprecationWarning")
 @pytest.mark.parametrize("model", MODULES.values(), ids=MODULES)
 def test_an_unusual_module_learns_and_its_file_predicts(model, tmp_path):
-    result = alphatune.run(two_classes(model, {"training.lr": 0.5}), tmp_path)
+    result = alphatune.run(two_classes(model, {"training.lr": 0.5, "appraisal.rounds": 1}), tmp_path)
     assert (result.predict(NEW_ROWS)["prediction"].astype(int) == NEW_LABELS.numpy()).mean() > 0.8
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_a_ready_made_module_under_weight_norm_can_be_copied(tmp_path):
     ready = nn.utils.weight_norm(Ending(None).layer)
-    assert alphatune.run(two_classes(ready), tmp_path).scores["a"]["delivered"]["accuracy"] > 0.8
+    assert outcome(tmp_path, ready)[0] < math.log(2)
 
 
 @pytest.mark.parametrize("curvature", ["outer-product", "hessian"])
@@ -180,8 +197,11 @@ def test_first_order_appraisal_finds_the_sign_of_exact_benefit_through_fused_lay
     model, curvature, tmp_path
 ):
     keys = {"appraisal.curvature": curvature, "rounds": 1, "training.steps": 1, "training.lr": 0.02}
+    keys |= {"training.clip": 0}
     estimate, exact = (
-        alphatune.appraise(two_classes(model, keys | {"appraisal.method": method}), tmp_path / method).benefit
+        appraised(
+            two_classes(model, keys | {"appraisal.method": method}), tmp_path / method
+        ).appraisal.benefit
         for method in ("first-order", "exact")
     )
     assert estimate[1][0] == pytest.approx(exact[1][0], rel=0.3)

@@ -41,7 +41,6 @@ REFUSED = {
     "no sigmoid": (Ending(nn.Identity(), width=1), {"task.loss": nn.BCELoss()}, "Add `nn.Sigmoid`"),
     "unsaved tensor": (forms.RandomFeatures, {}, "other outputs once it is saved.*register_buffer"),
     "detached": (forms.DetachedWhenEvaluated(4, 2), {}, "differentiable in evaluation mode"),
-    "unstackable": (Ending(branching), {"training.stack": True}, "remove this key"),
     "untransformable": (Ending(branching), {"appraisal.method": "first-order"}, 'appraisal.method = "probe"'),
     "float loss": (PLAIN, {"task.loss": lambda z, y: functional.cross_entropy(z, y).item()}, "leave out"),
     "loss of three": (PLAIN, {"task.loss": nn.TripletMarginLoss()}, "Wrap it in a function of those two"),
@@ -63,7 +62,7 @@ def test_what_cannot_work_is_refused_with_the_remedy(model, keys, said):
 
 
 def test_a_step_that_the_market_never_takes_is_not_asked_of_the_model(tmp_path):
-    keys = {"tuning.method": "halving", "tuning.candidates": 3}
+    keys = {"appraisal.method": "probe", "tuning.method": "halving", "tuning.candidates": 3, "rounds": 2}
     assert alphatune.run(two_classes(forms.DetachedWhenEvaluated(4, 2), keys), tmp_path).payments["a"] >= 0
 
 

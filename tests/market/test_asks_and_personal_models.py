@@ -19,7 +19,8 @@ from alphatune.records.store import read_state
 from alphatune.report.display import Display
 from alphatune.rows import folds
 from alphatune.rows.member_data import open_data
-from tests.markets import blobs, command, outcome
+from benchmarks import cheats
+from tests.markets import LEAN, blobs, command, outcome
 
 ASKS = {"members.good.ask": "10", "members.dear.ask": "5000", "members.wrong.ask": "1"}
 
@@ -36,56 +37,26 @@ def market(overrides=None):
         "good": {"data": table(2, 250)},
         "wrong": {"data": table(3, 100, relabel=1)},
     }
-    keys = {"edition": 2, "rounds": 6, "appraisal": {"rounds": 3}, "personal": {"trees": False}}
+    keys = {"rounds": 6, "appraisal": {"rounds": 3}, "personal": {"trees": False}}
     return alphatune.Market(members=members, rules={"reserve": "5"}, **keys).replace(overrides or {})
-
-
-class Watching:
-    def __init__(self, federation, tasks):
-        self.federation, self.tasks = federation, tasks
-
-    def ask(self, tasks):
-        self.tasks += tasks
-        return self.federation.ask(tasks)
 
 
 @pytest.fixture(scope="module")
 def sold(tmp_path_factory):
     """A market with asks, and every task that it sent."""
-    the_market, tasks = market(ASKS | {"personal.trees": True}), []
-    with open_local(the_market) as local:
-        watched = local.through(lambda federation: Watching(federation, tasks))
-        return watched.run(
-            tmp_path_factory.mktemp("sold"), resolved(the_market).bids(), None, Display()
-        ), tasks
-
-
-def test_an_edition_only_sets_defaults():
-    first, second = market({"edition": 1}).terms, market().terms
-    assert (first.appraisal.method, first.rules.payment, first.personal.enabled) == (
-        "probe",
-        "impartial",
-        False,
-    )
-    assert (second.appraisal.method, second.rules.payment, second.personal.enabled) == (
-        "in-run",
-        "earned",
-        True,
-    )
-    papers = [market({"edition": edition, "preset": "paper"}).terms for edition in (1, 2)]
-    assert papers[0] == papers[1].model_copy(update={"edition": 1})
+    watch = cheats.watching(tasks := [])
+    return cheats.run(market(ASKS | {"personal.trees": True}), tmp_path_factory.mktemp("sold"), watch), tasks
 
 
 @pytest.mark.parametrize(
     ("keys", "said"),
     [
-        ({"edition": 3}, "upgrade alphatune"),
-        ({"edition": 0}, "editions count from 1"),
+        ({"format": 3}, "upgrade alphatune"),
         ({"members.good.ask": "1,50"}, r"members\.good\.ask.*not an amount"),
-        (ASKS | {"rules.payment": "impartial"}, r'members\.good\.ask.*rules\.payment = "earned"'),
+        (ASKS | {"rules.payment": "paper"}, r'members\.good\.ask.*rules\.payment = "earned"'),
         ({"asks": {"good": "1"}}, "in its member's table"),
         ({"appraisal.rounds": 7}, r"appraisal\.rounds.*rounds = 6"),
-        ({"appraisal.metric": "auc"}, "in-run appraisal needs the gradient"),
+        ({"appraisal.metric": "auc", "appraisal.method": "in-run"}, "in-run appraisal needs the gradient"),
         ({"name": "two\nlines"}, "name: should be one line"),
     ],
 )
@@ -102,10 +73,10 @@ def test_the_seller_whose_ask_is_met_trains_and_is_paid_and_the_others_are_left_
     assert not alphatune.verify(result.directory).unchecked
 
 
-def test_the_result_has_the_new_fields(sold):
+def test_the_result_holds_the_asks_the_ranges_and_every_models_scores(sold):
     result, _ = sold
     stored = json.loads((result.directory / files.RESULT).read_text())
-    assert (stored["format"], stored["asks"]["buyer"], stored["asks"]["dear"]) == (2, "0.00", "5000.00")
+    assert (stored["format"], stored["asks"]["buyer"], stored["asks"]["dear"]) == (3, "0.00", "5000.00")
     for name, (low, high) in stored["payment_ranges"].items():
         assert Decimal(low) <= result.payments[name] <= Decimal(high) <= result.bids[name]
     assert len(set(stored["payment_ranges"]["good"])) == 2 and stored["cost"]["personal"] > 0
@@ -197,7 +168,9 @@ def test_an_appraisal_serves_other_asks_but_not_a_market_without_any(sold, tmp_p
 
 
 def test_when_everyone_asks_and_nobody_bids_there_is_no_trade_and_each_keeps_a_personal_model(tmp_path):
-    result = alphatune.run(market(ASKS | {"members.buyer.ask": "1"}), tmp_path, bids={"buyer": 0})
+    result = alphatune.run(
+        market(ASKS | {"members.buyer.ask": "1", "appraisal.rounds": 1}), tmp_path, bids={"buyer": 0}
+    )
     assert result.took_part == [] and not any(result.payments.values()) and result.cost["tuning"] == 0
     assert not (tmp_path / files.MODEL).exists() and not alphatune.verify(tmp_path).unchecked
     assert len(result.predict(table(9, 5), member="buyer")) == 5
@@ -207,7 +180,7 @@ def test_when_everyone_asks_and_nobody_bids_there_is_no_trade_and_each_keeps_a_p
 
 def test_without_asks_the_first_pilot_goes_on_to_be_the_plain_fedavg_model(sold, tmp_path):
     """It is so bit for bit where the members' base rates are equal, and nothing stops or slows it."""
-    plain = {"personal.enabled": False, "training.early_stopping": False}
+    plain = LEAN | {"training.early_stopping": False, "rounds": 3, "appraisal.rounds": 2}
     plain |= {f"members.{name}.data": table(i, 60) for i, name in enumerate(market().terms.members)}
     alphatune.appraise(market(plain), tmp_path / "unstopped")
     alphatune.appraise(market(plain | {"appraisal.method": "exact"}), tmp_path / "plain")
@@ -230,18 +203,9 @@ def test_benefit_is_the_pilots_mean_with_their_standard_error(sold):
     assert result.benefit[2][0] > 0 > result.benefit[3][0]
 
 
-@pytest.mark.parametrize(
-    "keys",
-    [
-        {"rules.payment": "paper"},
-        {"rules.payment": "impartial"},
-        {"appraisal.method": "probe"},
-        {"tuning.method": "halving", "tuning.candidates": 6},
-        {"appraisal.folds": 1, "appraisal.sample": 0.5, "training.steps": 2},
-    ],
-)
-def test_the_new_keys_work_with_the_old(keys, tmp_path):
-    result = alphatune.run(market(keys | {"rounds": 3}), tmp_path)
+def test_a_lone_pilot_on_a_sample_of_the_rows_settles(tmp_path):
+    keys = LEAN | {"appraisal.folds": 1, "appraisal.sample": 0.5, "training.steps": 2, "rounds": 3}
+    result = alphatune.run(market(keys), tmp_path)
     assert result.payments["buyer"] > 0 and not alphatune.verify(tmp_path).unchecked
 
 
