@@ -9,10 +9,10 @@ import torch
 
 import alphatune
 from alphatune import torch_runtime
-from alphatune.inputs.graph import OPSET, Graph
+from alphatune.inputs.graph import OPSET, Graph, graph_for
 from alphatune.learners.network import built_in, model_file
+from alphatune.records.model_card import ModelCard
 from alphatune.schema import Schema
-from alphatune.serving import onnx
 
 
 def session_of(model):
@@ -44,7 +44,7 @@ def assert_same(outputs, predicted):
 def preparation(schema):
     """A session of the preparation alone, whose output is "prepared"."""
     graph = Graph()
-    (prepared,) = graph.checked(onnx.FORMS[schema.form].prepare(graph, schema, {}))
+    (prepared,) = graph.checked(graph_for(schema.form).prepare(graph, schema, {}))
     graph.output("prepared", prepared, np.float32, schema.input_shape)
     model = onnx.helper.make_model_gen_version(
         graph.proto, opset_imports=[onnx.OperatorSetIdProto(version=OPSET)]
@@ -58,9 +58,7 @@ def table_schema(*features, **fields):
 
 
 def untrained(folder, schema, factory=None, name="mlp", **card):
-    card = model_file.ModelCard(
-        **{"edition": 2, **card}, model="tests:custom" if factory else name, options={}, data_schema=schema
-    )
+    card = ModelCard(model="tests:custom" if factory else name, options={}, data_schema=schema, **card)
     with torch_runtime.seeded(1):
         network = model_file.build(card, factory or built_in.BUILT_IN[name], torch.device("cpu"))
     (folder / "model.safetensors").write_bytes(model_file.export(network, card))

@@ -31,7 +31,7 @@ FILES = {
 def result(tmp_path_factory):
     members = {name: member_data(seed, classes=(0, 1)) for seed, name in enumerate("abc")}
     members["a"] |= {"bid": "100", "recall": 0.99}
-    keys = {"edition": 2, "personal.trees": False, "members.c.ask": "5000"}
+    keys = {"rounds": 2, "appraisal.folds": 2, "personal.trees": False, "members.c.ask": "5000"}
     return alphatune.run(market(keys, members), tmp_path_factory.mktemp("run"))
 
 

@@ -45,7 +45,7 @@ def exported(model, folder):
 def test_a_personal_model_gives_the_same_on_missing_cells_and_unseen_categories(tmp_path, capsys):
     members = {"a": {"data": visits(0), "bid": "10", "recall": 0.95}, "b": {"data": visits(1)}}
     task = {"label": "outcome", "categorical": ["ward"]}
-    keys = {"edition": 2, "rounds": 4, "rules": {"reserve": "1"}, "personal": {"trees": False}}
+    keys = {"rounds": 4, "rules": {"reserve": "1"}, "personal": {"trees": False}}
     result = alphatune.run(alphatune.Market(members=members, task=task, **keys), tmp_path / "run")
     new, file, out = visits(2), tmp_path / "new.csv", tmp_path / "a.onnx"
     new.loc[:3, "Home Town"], new.loc[4:5, "Ward"] = ["Lima", " NEW  york", "n/a", "zürich"], 7
@@ -188,7 +188,7 @@ def test_real_tables_give_the_same_as_pandas_reads_them(name, tmp_path):
         )
         rows = pd.read_csv(file)
         members = {"a": {"data": file.with_stem("northwest")}, "b": {"data": file.with_stem("usair")}}
-    keys = {"edition": 2, "rounds": 3, "rules": {"reserve": "1"}, "personal": {"trees": False}}
+    keys = {"rounds": 3, "rules": {"reserve": "1"}, "personal": {"trees": False}}
     result = alphatune.run(alphatune.Market(members=members, task=task, **keys), tmp_path / "run", workers=1)
     session = exported(alphatune.load_model(result.directory, member="a"), tmp_path)
     assert_same(run(session, rows), result.predict(file, member="a"))

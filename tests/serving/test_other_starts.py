@@ -71,7 +71,7 @@ def test_adapters_continue(tmp_path):
 
 
 def test_a_rehearsal_continues_and_its_node_is_audited_once_the_earlier_run_has_gone(tmp_path, capsys):
-    file, start = market_file(tmp_path, "edition = 2", "ab"), "--set=task.start_from=q1"
+    file, start = market_file(tmp_path, members="ab"), "--set=task.start_from=q1"
     assert command(capsys, "run", file, "--out", tmp_path / "q1")[0] == 0
     assert command(capsys, "run", file, "--out", tmp_path / "plain", start)[0] == 0
     with Namespace() as namespace:
@@ -82,12 +82,12 @@ def test_a_rehearsal_continues_and_its_node_is_audited_once_the_earlier_run_has_
 
 
 def test_a_worker_that_is_not_a_fork_finds_the_start(tmp_path, monkeypatch):
-    file = market_file(tmp_path, "edition = 2", "ab")
+    file = market_file(tmp_path, members="ab")
     alphatune.run(alphatune.Market.from_toml(file), tmp_path / "q1", workers=1)
     trained_here, train = [], own_models.train_solo
     monkeypatch.setattr(pool, "can_fork", lambda: False)
     monkeypatch.setattr(
-        own_models, "train", lambda *given: trained_here.append(given[0].name) or train(*given)
+        own_models, "train_solo", lambda *given: trained_here.append(given[0].name) or train(*given)
     )
     alphatune.appraise(
         alphatune.Market.from_toml(file, {"task.start_from": "q1"}), tmp_path / "q2", workers=2

@@ -21,11 +21,11 @@ from alphatune.report import notices
 from alphatune.report.display import Display
 from alphatune.schema import Feature, TextEncoder
 from tests.flare.bench import Bench
-from tests.markets import command, ledger_state, outcome
+from tests.markets import LEAN, appraised, command, ledger_state, outcome
 from tests.serving.graphs import table_schema, untrained
 
 RELEASED = Path(__file__).parents[1] / "records" / "format-1"
-KEYS = {"edition": 2, "rounds": 3, "rules": {"reserve": "1"}, "personal": {"trees": False}}
+KEYS = {"rounds": 3, "rules": {"reserve": "1"}, "personal": {"trees": False}}
 STANDING_STILL = {"training.lr": 1e-9, "training.weight_decay": 0}
 
 
@@ -201,7 +201,7 @@ def frozen_at_random(input_shape, outputs):
         ({"task.start_owner": "a"}, "no member's own"),
         ({"task.start_from": RELEASED / "recommended/model.safetensors", "task.start_owner": "NAME"}, "NAME"),
         ({"task.start_from": 3}, "should be the path"),
-        ({"task.start_from": RELEASED / "appraisal"}, "has not settled"),
+        ({"task.start_from": RELEASED / "appraisal"}, r"Finish it with alphatune 0\.1\.0"),
         ({"task.start_from": RELEASED / "a.csv"}, "is not a model file"),
         ({"privacy.epsilon": 3}, r"had no \[privacy\]"),
     ],
@@ -210,6 +210,12 @@ def frozen_at_random(input_shape, outputs):
 def test_what_cannot_continue_is_refused_before_any_training(changes, message, earlier):
     with pytest.raises(InputError, match=message):
         alphatune.check(market(earlier, changes))
+
+
+def test_a_run_that_has_not_settled_is_no_start(tmp_path):
+    appraised(market(names="ab"), tmp_path)
+    with pytest.raises(InputError, match="has not settled"):
+        market(tmp_path)
 
 
 @pytest.mark.slow
@@ -264,7 +270,7 @@ def test_a_private_market_does_not_hide_that_its_own_start_had_no_privacy(earlie
 def test_a_members_own_model_does_not_reach_its_private_market_through_another(earlier, tmp_path):
     task = {"start_from": earlier / "members/a/personal.safetensors", "start_owner": "a"}
     members = {"a": {"data": quarter(0), "ask": "900"}, "x": quarter(1), "y": quarter(2)}
-    between = alphatune.run(alphatune.Market(members=members, task=task, **KEYS), tmp_path)
+    between = alphatune.run(alphatune.Market(members=members, task=task, **KEYS).replace(LEAN), tmp_path)
     assert "a" not in between.took_part
     with pytest.raises(InputError, match=r"had no \[privacy\].* rows of a whatever"):
         market(between, {"privacy.epsilon": 3}, names="az")
@@ -282,7 +288,9 @@ def test_init_continues_from_a_released_run(tmp_path, capsys):
     file, data = tmp_path / "market.toml", [RELEASED / f"{name}.csv" for name in "abc"]
     status, _, err = command(capsys, "init", *data, "--start-from", RELEASED / "recommended", "--out", file)
     assert status == 0, err
-    proposed = alphatune.Market.from_toml(file, {"rounds": 2, "personal.trees": False} | STANDING_STILL)
+    proposed = alphatune.Market.from_toml(
+        file, {"rounds": 2, "appraisal.folds": 2, "personal.trees": False} | STANDING_STILL
+    )
     alphatune.run(proposed, tmp_path / "run", workers=1)
     assert is_start(tmp_path / "run/model.safetensors", RELEASED / "recommended")
     assert all(is_start(solo_of(tmp_path / "run", name), RELEASED / "recommended") for name in "abc")
