@@ -8,6 +8,7 @@ from alphatune.inputs.table import compare_columns
 from alphatune.inputs.table.features import warn_of_unused_columns
 from alphatune.problems import Problems
 from alphatune.schema import Profile, Schema, TensorProfile
+from alphatune.schema.usual import Usual
 from alphatune.terms import TaskTerms
 from alphatune.terms.comparison import Comparison, Profiles
 from alphatune.wording import by_member
@@ -21,7 +22,8 @@ class TensorInputs:
             problems.add(f"The inputs are {by_member(listing)}. Make them alike.")
         warn_of_unused_columns(profiles, "tensors", problems)
         first = views[min(views)]
-        return {"input_shape": first.shape, "input_dtype": first.dtype}
+        usual = Usual.at_any(profile.usual for profile in profiles.values())
+        return {"input_shape": first.shape, "input_dtype": first.dtype, "usual": usual}
 
     def mismatches(self, profile: Profile, schema: Schema) -> Iterator[str]:
         expected = TensorProfile(shape=schema.input_shape, dtype=schema.input_dtype)

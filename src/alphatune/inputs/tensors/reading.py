@@ -11,8 +11,10 @@ from alphatune.data.readers import read_source
 from alphatune.data.readers.memory import inputs_of
 from alphatune.data.table import Reading, Table
 from alphatune.errors import InputError
+from alphatune.inputs.magnitudes import row_magnitudes, sampled, usual_magnitudes
 from alphatune.inputs.reading import Features, FormReader, Indices, Sources, Take, left_out
 from alphatune.schema import Profile, Schema
+from alphatune.schema.usual import Usual
 from alphatune.terms import TaskTerms
 
 if TYPE_CHECKING:
@@ -82,10 +84,19 @@ class Tensors:
         return any(part.is_lazy for part in self.parts)
 
     def disclose(self, train: NDArray[Any]) -> dict[str, Any]:
+        from alphatune.torch_runtime import seeded
+
+        with seeded(0):  # Random transforms would otherwise change the profile each time.
+            sizes = [row_magnitudes(self._fetch(row)) for row in train[sampled(len(train))]]
         return {
             "tensors": self.parts[0].profile,
+            "usual": Usual(magnitudes=usual_magnitudes(np.concatenate(sizes))),
             "columns": left_out(self.others, "the model is given only the tensors"),
         }
+
+    def _fetch(self, row: int) -> NDArray[Any]:
+        part = self.parts[int(np.searchsorted(self.starts, row, side="right")) - 1]
+        return part.fetch(self.places[[row]])
 
     def warnings(self, profile: Profile) -> list[str]:
         return []
