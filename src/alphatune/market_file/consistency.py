@@ -8,6 +8,7 @@ from alphatune.inputs.table.features import text_problems
 from alphatune.mechanism.rules import RULES
 from alphatune.methods import APPRAISALS, TUNINGS, appraisal_of, tuning_of
 from alphatune.schema import fold
+from alphatune.schema.formulas import could_run
 from alphatune.tasks import KINDS
 from alphatune.terms.keys import MAX_MEMBERS, Terms
 from alphatune.terms.task import TaskTerms
@@ -67,6 +68,8 @@ def _task(terms: Terms) -> Iterator[str]:
         yield f'task.loss: "{task.loss}" is not an import path such as "package.module:function"'
     if task.classes and not KINDS[task.kind].has_classes:
         yield f"task.classes: a {task.kind} has no classes; remove them or change task.kind"
+    for name in filter(could_run, task.classes or ()):
+        yield f"task.classes: a spreadsheet would run {name!r} in a file of predictions; give it another name"
     yield from target_problems(task)
     yield from text_problems(task)
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from alphatune.problems import Problems
 from alphatune.schema import COMMON, MAX_CLASSES, Profile, Schema, fold, is_number, natural
+from alphatune.schema.formulas import could_run
 from alphatune.tasks.kind import TaskKind
 from alphatune.terms import TaskTerms
 from alphatune.terms.comparison import Comparison, Profiles
@@ -65,6 +66,11 @@ def _agree_classes(profiles: Mapping[str, Profile], task: TaskTerms, problems: P
         _compare_labels(profiles, problems)
     elif len(spelling) < len(task.classes):
         problems.add("task.classes: two names differ only in letter case or spaces. Merge them.")
+    if formulas := [name for name in classes if could_run(name)]:
+        problems.add(
+            f"task.label: a spreadsheet would run the class {listed(map(repr, formulas))} in a file of "
+            f"predictions. Name every class in `task.classes`, as in {{ other = {formulas[0]!r}, ... }}."
+        )
     if not 2 <= len(counts) <= MAX_CLASSES:
         problems.add(
             f"task.label: a market needs 2 to {MAX_CLASSES:,} classes, and the members together have "
