@@ -33,7 +33,8 @@ def agree_privately(profiles: Profiles, terms: Terms) -> Agreement:
     inputs = {name: f"{each.form} of {each.input_dtype} {each.input_shape}" for name, each in schemas.items()}
     if len(set(inputs.values())) > 1:
         raise InputError(f"The inputs are {by_member(inputs)}. Make them alike.")
-    return agree(profiles, terms.task.model_copy(update={"pinned_schema": schemas[min(schemas)]}))
+    # The declared schema names the identifier, and a private profile does not say who has that column.
+    return agree(profiles, terms.task.model_copy(update={"pinned_schema": schemas[min(schemas)], "id": None}))
 
 
 def noise_warnings(profiles: Profiles, terms: Terms, parameters: int) -> Iterator[str]:

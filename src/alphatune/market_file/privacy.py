@@ -20,7 +20,7 @@ _APPRAISALS = ("in-run",)
 _TUNINGS = ("steer",)
 _FREE_KEYS = {
     "task": "label kind model model_options hidden loss columns ignore categorical classes group image_size "
-    "ramps ranges categories positive text encoder buckets pinned_schema start",
+    "id ramps ranges categories positive text encoder buckets pinned_schema start",
     "training": "optimizer lr lr_decay schedule momentum weight_decay proximal clip epochs steps batch_size "
     "class_weights server server_lr server_momentum server_beta2 server_epsilon threads",
     "appraisal": "metric direction method probes permutations curvature rounds folds sample lr_factor",
@@ -132,7 +132,7 @@ def _columns(task: TaskTerms) -> Iterator[str]:
 def declared_schema(task: TaskTerms, profile: Profile) -> Schema:
     """The schema for a private member's profile, which holds only declarations and the shape of tensors."""
     if task.pinned_schema:
-        return task.pinned_schema
+        return task.pinned_schema.model_copy(update={"id": task.id or task.pinned_schema.id})
     if KINDS[task.kind].has_classes:
         classes = tuple(sorted(task.classes or (), key=natural))
         targets: dict[str, Any] = {"classes": classes, "class_counts": (0,) * len(classes)}
@@ -141,7 +141,9 @@ def declared_schema(task: TaskTerms, profile: Profile) -> Schema:
         mean, scale = _scaling(*declared_ranges(task)[fold(task.label_columns[0])])
         targets = {"target_mean": mean, "target_scale": scale}
     inputs = PRIVATE_FORMS[profile.form](task, profile)
-    return Schema(kind=task.kind, label=task.label_columns[0], columns=task.columns, **inputs, **targets)
+    return Schema(
+        kind=task.kind, label=task.label_columns[0], columns=task.columns, id=task.id, **inputs, **targets
+    )
 
 
 def declared_ranges(task: TaskTerms) -> dict[str, tuple[float, float]]:
