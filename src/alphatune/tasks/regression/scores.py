@@ -63,9 +63,9 @@ class Regression:
 
 
 def _unscaled(values: Tensor, schema: Schema) -> Tensor:
-    if not schema.labels:
-        return values * schema.target_scale + schema.target_mean
-    scales, means = values.new_tensor([(label.scale, label.mean) for label in schema.labels]).T
+    """The constants are tensors, since the exporter to ONNX rounds a Python float to single precision."""
+    pairs = [(label.scale, label.mean) for label in schema.labels]
+    scales, means = values.new_tensor(pairs or [(schema.target_scale, schema.target_mean)]).T
     return torch.add(values * scales, means)
 
 

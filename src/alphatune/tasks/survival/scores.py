@@ -46,10 +46,10 @@ class Survival:
         return outputs[:, 0].double().cpu().numpy(), targets.double().cpu().numpy() * [schema.target_scale, 1]
 
     def values(self, outputs: Tensor, schema: Schema) -> dict[str, Tensor]:
-        scale = schema.target_scale
+        scale, log_median = schema.target_scale, -outputs[:, 0] / _log_shape(outputs).exp()
         return {
             "risk": outputs[:, 0].sigmoid(),
-            "median_time": scale * (-outputs[:, 0] / _log_shape(outputs).exp()).clamp(max=60).exp(),
+            "median_time": outputs.new_tensor([scale]) * log_median.clamp(max=60).exp(),
             **{
                 f"survival_{time:.10g}": (-_log_odds(outputs, outputs.new_tensor(time / scale))).sigmoid()
                 for time in schema.horizons
