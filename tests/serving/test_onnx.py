@@ -12,6 +12,7 @@ from torch import nn
 import alphatune
 from alphatune import InputError
 from alphatune.schema import Feature, Schema, Target, TensorProfile
+from alphatune.tasks.regression import scores as regression
 from benchmarks.cases import ADULT_COLUMNS
 from tests.markets import SHARED, command, needs_shared_data
 from tests.serving.graphs import assert_same, run, session_of, table_schema, untrained
@@ -45,7 +46,7 @@ def exported(model, folder):
 def test_a_personal_model_gives_the_same_on_missing_cells_and_unseen_categories(tmp_path, capsys):
     members = {"a": {"data": visits(0), "bid": "10", "recall": 0.95}, "b": {"data": visits(1)}}
     task = {"label": "outcome", "categorical": ["ward"]}
-    keys = {"rounds": 4, "rules": {"reserve": "1"}, "personal": {"trees": False}}
+    keys = {"rounds": 4, "rules": {"reserve": "1"}, "personal": {"trees": False}, "appraisal": {"folds": 2}}
     result = alphatune.run(alphatune.Market(members=members, task=task, **keys), tmp_path / "run")
     new, file, out = visits(2), tmp_path / "new.csv", tmp_path / "a.onnx"
     new.loc[:3, "Home Town"], new.loc[4:5, "Ward"] = ["Lima", " NEW  york", "n/a", "zürich"], 7
@@ -65,17 +66,44 @@ def test_a_personal_model_gives_the_same_on_missing_cells_and_unseen_categories(
     "fields",
     [
         pytest.param({"kind": "classification", "classes": ("-1", "2", "10")}, marks=slow),
-        pytest.param({"kind": "regression", "labels": TWO}, marks=slow),
         pytest.param({"kind": "multilabel", "labels": TWO}, marks=slow),
-        {"kind": "survival", "event": "died", "target_scale": 400, "horizons": (30, 365)},
+        {"kind": "survival", "event": "died", "target_scale": 1_700_000_060.5, "horizons": (3e8, 4e9)},
         pytest.param({"kind": "classification", "classes": ("False", "True")}, marks=slow),
-        pytest.param({"kind": "regression", "target_mean": 1e6, "target_scale": 5e4}, marks=slow),
     ],
     ids=lambda fields: fields["kind"],
 )
 def test_every_kind_gives_its_columns(fields, tmp_path):
     model = untrained(tmp_path, table_schema(*COLUMNS, **fields), name="linear")
     assert_same(run(exported(model, tmp_path), ROWS), model.predict(ROWS))
+
+
+TIMESTAMP = Feature(name="age", kind="number", mean=1_700_000_060, scale=34, knots=(-1, 0, 1))
+FAR_FROM_ZERO = (Target(name="p", mean=1_700_000_060.5, scale=34), Target(name="q", mean=5e-9, scale=1e-10))
+
+
+@pytest.mark.parametrize(
+    ("fields", "deviations"),
+    [
+        ({"target_mean": 1_700_000_060.5, "target_scale": 34}, [34]),
+        pytest.param({"target_mean": 5e-9, "target_scale": 1e-10}, [1e-10], marks=slow),
+        ({"labels": FAR_FROM_ZERO}, [34, 1e-10]),
+    ],
+    ids=["large label", "tiny label", "several labels"],
+)
+def test_large_inputs_and_labels_lose_no_precision(fields, deviations, tmp_path):
+    model = untrained(tmp_path, table_schema(TIMESTAMP, **fields), name="linear")
+    rows = pd.DataFrame({"age": TIMESTAMP.mean + np.arange(-40.0, 40.0, 7)})
+    found, expected = run(exported(model, tmp_path), rows), model.predict(rows)
+    for name, deviation in zip(expected, deviations, strict=True):
+        assert np.abs(found[name] - expected[name]).max() < 1e-5 * deviation
+
+
+def test_the_exports_check_measures_a_gap_against_the_labels_deviation(tmp_path, monkeypatch):
+    """The exporter rounds a Python float to single precision, which here is off by two deviations."""
+    monkeypatch.setattr(regression, "_unscaled", lambda outputs, _: outputs * 34.0 + 1_700_000_060.5)
+    model = untrained(tmp_path, table_schema(*COLUMNS, target_mean=1_700_000_060.5, target_scale=34))
+    with pytest.raises(InputError, match="gives another 'prediction'"):
+        model.export(tmp_path / "model.onnx")
 
 
 @pytest.mark.parametrize("shape", [(3, 40, 36), (1, 40, 36)], ids=["colour", "grey"])

@@ -20,7 +20,7 @@ from alphatune.records.verification import Verification
 from alphatune.report.publishing import every_page
 from alphatune.report.sweeps import SweepPoint
 from alphatune.report.view import MarketView
-from alphatune.serving.stored_models import Which, model_path, require_settled
+from alphatune.serving.stored_models import Which, model_path, owner_data_in, require_settled
 from alphatune.serving.trained_model import Exported, Factory, TrainedModel
 from alphatune.terms.plugins import Plugins
 from alphatune.terms.values import StrPath
@@ -86,7 +86,7 @@ class HasModels:
         path = model_path(self.directory, self._state, which, member)
         if factory is None and self._market and ":" in (model := self._market.terms.task.model or ""):
             factory = resolved(self._market).plugins.find(model)
-        return TrainedModel(path, factory, self._folder())
+        return TrainedModel(path, factory, self._folder(), owner_data=owner_data_in(self.directory, member))
 
     def _folder(self) -> Path:
         return resolved(self._market).plugins.folder if self._market else Path()

@@ -8,7 +8,8 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 import alphatune
-from alphatune.cli.options import DecimalMark, Delimiter, Encoding, File, Sheet, reading_options
+from alphatune.cli.options import DecimalMark, Delimiter, Encoding, Sheet, reading_options
+from alphatune.errors import InputError
 
 ModelSource = Annotated[Path, Argument(metavar="DIR", help="A run directory, or a model file.")]
 WhichModel = Annotated[
@@ -21,6 +22,7 @@ BaseModel = Annotated[
     str | None,
     Option(metavar="MODEL", help="The hub name or folder of a language model's base, if it has moved."),
 ]
+Query = Annotated[str | None, Option(metavar="SQL", help="The SELECT that gives the rows of a database.")]
 Recall = Annotated[float | None, Option(help="Flag enough rows to find this share of the positives.")]
 Precision = Annotated[float | None, Option(help="Flag as many rows as keep this share of flags right.")]
 Threshold = Annotated[float | None, Option(help="Flag the rows with at least this probability.")]
@@ -28,7 +30,10 @@ Threshold = Annotated[float | None, Option(help="Flag the rows with at least thi
 
 def predict(
     source: ModelSource,
-    file: File,
+    file: Annotated[str, Argument(metavar="FILE", help="A data file, a folder, or a database URL.")],
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Write to this .csv, .xlsx or .parquet file instead.")
+    ] = None,
     model: WhichModel = None,
     member: Owner = None,
     factory: Factory = None,
@@ -43,16 +48,45 @@ def predict(
     delimiter: Delimiter = None,
     decimal: DecimalMark = None,
     sheet: Sheet = None,
+    query: Query = None,
+    rename: Annotated[
+        list[str] | None, Option(metavar="OLD=NEW", help="Read the file's column OLD as the model's NEW.")
+    ] = None,
+    missing: Annotated[
+        list[str] | None, Option(metavar="VALUE", help="A value that the file writes for a missing cell.")
+    ] = None,
+    allow_unusual: Annotated[
+        bool,
+        Option("--allow-unusual", help="Predict even if a column is empty, unknown or on another scale."),
+    ] = False,
 ) -> None:
     """Write predictions for new rows as CSV on standard output."""
-    from alphatune.records.payments import spreadsheet
+    from alphatune.serving import prediction_files
 
-    reading = reading_options(encoding, delimiter, decimal, sheet) | {"encoder": encoder}
+    if out:
+        prediction_files.require_writable(out, Path(file))
+    options = reading_options(encoding, delimiter, decimal, sheet)
+    options |= {"encoder": encoder, "rename": dict(map(_old_and_new, rename or [])), "missing": missing}
+    options |= {"query": query, "recall": recall, "precision": precision, "threshold": threshold}
     trained = alphatune.load_model(source, model, factory, member=member, base_model=base_model)
-    frame = trained.predict(file, recall=recall, precision=precision, threshold=threshold, **reading)
+    frame = trained.predict(file, allow_unusual=allow_unusual, **options)
+    if trained.classes and "prediction" in frame:
+        frame["prediction"] = frame["prediction"].map(
+            {typed: text for text, typed in trained.classes.items()}
+        )
+    if out:
+        prediction_files.write_predictions(frame, out)
+        return
     if isinstance(sys.stdout, io.TextIOWrapper):  # The locale's encoding may lack a class's letters.
         sys.stdout.reconfigure(encoding="utf-8")
-    sys.stdout.write(spreadsheet([tuple(frame), *frame.itertuples(index=False)]).decode("utf-8-sig"))
+    sys.stdout.write(prediction_files.as_csv(frame).decode())
+
+
+def _old_and_new(rename: str) -> tuple[str, str]:
+    old, equals, new = rename.rpartition("=")
+    if not (old and equals and new):
+        raise InputError(f"--rename {rename}: give the file's name and then the model's, as in Alter=age")
+    return old, new
 
 
 def export(
@@ -64,8 +98,9 @@ def export(
     member: Owner = None,
     factory: Factory = None,
     like: Annotated[
-        Path | None, Option(metavar="FILE", help="Name the inputs as this data file names its columns.")
+        str | None, Option(metavar="FILE", help="Name the inputs as this data file names its columns.")
     ] = None,
+    query: Query = None,
     recall: Recall = None,
     precision: Precision = None,
     threshold: Threshold = None,
@@ -75,7 +110,9 @@ def export(
     from alphatune.wording import listed
 
     trained = alphatune.load_model(source, model, factory, member=member, base_model=base_model)
-    written = trained.export(out, like=like, recall=recall, precision=precision, threshold=threshold)
+    written = trained.export(
+        out, like=like, query=query, recall=recall, precision=precision, threshold=threshold
+    )
     print(f"Wrote {written.path}.")
     groups: dict[str, list[str]] = {}
     for name, shape, meaning in written.inputs:

@@ -106,9 +106,9 @@ class Value:
         return self.then("RegexFullMatch", pattern=f"(?s){pattern}")
 
     def distinct(self) -> tuple["Value", "Value"]:
-        """The distinct values, and each row's place among them."""
-        values, _, places = self.graph.apply_several("Unique", 3, self, sorted=0)
-        return values, places
+        """The distinct values, and each row's index among them."""
+        values, _, indices = self.graph.apply_several("Unique", 3, self, sorted=0)
+        return values, indices
 
     def __add__(self, other: Any) -> "Value":
         return self.then("Add", other)

@@ -1,6 +1,7 @@
 """How large a member's inputs usually are, in terms too coarse to give a row away."""
 
 import math
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,9 @@ from numpy.typing import NDArray
 
 from alphatune.schema import COMMON
 
-_EXTREME = 0.01
+_EXTREME, _MOST_LEFT_OUT = 0.01, 0.03
 _STEPS_PER_DECADE = 10
-_SMALLEST = 1e-300
+_SMALLEST = 1e-60
 _ROWS_SAMPLED = 256
 
 
@@ -30,7 +31,11 @@ def usual_magnitudes(values: NDArray[Any], groups: NDArray[Any] | None = None) -
         if len(below) < 2 * COMMON:
             return None
         low, high = sizes[max(extreme - 1, below[COMMON - 1])], sizes[-max(extreme, above[COMMON - 1] + 1)]
-    first, last = math.floor(_step(low)), math.ceil(_step(high))
+    # A few values leave out a large share at each end, so their bounds are stretched as a log-normal's are.
+    left_out = min(max(extreme / len(sizes), _MOST_LEFT_OUT), 0.25)
+    stretch = NormalDist().inv_cdf(_MOST_LEFT_OUT) / NormalDist().inv_cdf(left_out)
+    middle, reach = (_step(low) + _step(high)) / 2, stretch * (_step(high) - _step(low)) / 2
+    first, last = math.floor(middle - reach + 1e-9), math.ceil(middle + reach - 1e-9)
     return _value_at(first), _value_at(last)
 
 

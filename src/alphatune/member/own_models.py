@@ -24,6 +24,7 @@ from alphatune.protocol.messages import Origin, SharedModels
 from alphatune.protocol.model import Model
 from alphatune.records import files
 from alphatune.records.files import sha256
+from alphatune.records.model_card import OwnerData
 from alphatune.schema.thresholds import Decision
 
 
@@ -56,7 +57,8 @@ def kept(
 
 def export(learner: Learner, model: Model, decision: Decision | None = None) -> bytes:
     """The content of the model's file, which names its owner so that it is not shared unawares."""
-    return learner.builder.export(learner.schema, model, decision, learner.name)
+    data = OwnerData.of(learner.data.config, learner.data.profile, learner.schema)
+    return learner.builder.export(learner.schema, model, decision, learner.name, data)
 
 
 def train_solo(learner: Learner, initial: Model, folder: Path) -> TrainingResult:

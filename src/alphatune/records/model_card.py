@@ -10,12 +10,44 @@ from alphatune.errors import InputError
 from alphatune.frozen import Frozen, stored_as, unless_default
 from alphatune.records.ledger import unreadable
 from alphatune.records.released.cards import migrate_card
-from alphatune.schema import Schema
+from alphatune.schema import Profile, Schema, fold
 from alphatune.schema.thresholds import Decision
+from alphatune.schema.usual import Usual
 from alphatune.tasks import KINDS
+from alphatune.terms import MemberConfig
 
 CARD_KEY = "alphatune"
 _WHICH_FILES = "Give a run directory, or a model file from one, such as model.safetensors"
+
+
+class OwnerData(Frozen):
+    """How a member writes its data. Its own models hold this, so that they read new rows in the same way."""
+
+    rename: dict[str, str] = unless_default({})
+    missing: dict[str, tuple[str, ...]] | tuple[str, ...] = unless_default(())
+    decimal: Literal[".", ","] | None = unless_default(None)
+    usual: dict[str, Usual] = unless_default({})
+    """What is usual in its columns, where a declared or an earlier schema does not cover that."""
+
+    @staticmethod
+    def of(config: MemberConfig, profile: Profile, schema: Schema) -> "OwnerData":
+        usual = {
+            feature.name: view.usual
+            for feature in schema.features
+            if (view := profile.columns.get(feature.name))
+            and view.usual
+            and Usual.at_any([feature.usual, view.usual]) != feature.usual
+        }
+        return OwnerData(
+            rename=config.rename, missing=config.missing or (), decimal=config.decimal, usual=usual
+        )
+
+    def codes_in(self, column: str) -> tuple[str, ...]:
+        """The member's codes for a missing cell in the column that has this name in the schema."""
+        if isinstance(self.missing, tuple):
+            return self.missing
+        names = {column, *(fold(old) for old, new in self.rename.items() if fold(new) == column)}
+        return tuple(code for name, codes in self.missing.items() if fold(name) in names for code in codes)
 
 
 class ModelCard(Frozen):
@@ -33,6 +65,7 @@ class ModelCard(Frozen):
     """The thresholds of a member's own model."""
     owner: str | None = unless_default(None)
     """The member whose personal or solo model this is."""
+    owner_data: OwnerData = unless_default(OwnerData())
     checksum: str | None = unless_default(None)
     """A SHA-256 of the tensors and of the card's text before this field, to show damage to a lone file."""
 

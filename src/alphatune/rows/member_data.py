@@ -47,6 +47,7 @@ _FOUND = {
 class MemberData:
     """A member's rows with their splits. Of all this, only `profile` ever leaves the member."""
 
+    config: MemberConfig
     profile: Profile
     _features: Features
     _labels: Labels
@@ -169,6 +170,7 @@ def open_data(
     if len(doubts) > _MOST_DOUBTS:
         problems.warn(f"member {name}: {len(doubts) - _MOST_DOUBTS:,} more such warnings are not shown.")
     return MemberData(
+        config,
         profile,
         features,
         labels,

@@ -3,7 +3,7 @@
 import io
 import logging
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stderr
 from typing import Any
 
@@ -15,10 +15,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from alphatune.data.cells import canonical
 from alphatune.errors import InputError
-from alphatune.inputs.graph import INSTEAD, OPSET, Graph, Sample, Value, graph_for
+from alphatune.inputs.graph import INSTEAD, OPSET, Graph, Sample, Value, graph_for, where
+from alphatune.inputs.table.graph_spellings import any_of, is_number
 from alphatune.learners.network.network import Network
-from alphatune.records.model_card import ModelCard
+from alphatune.records.model_card import ModelCard, OwnerData
 from alphatune.schema import Schema
 from alphatune.serving import prediction
 from alphatune.tasks.scores import Thresholds, scores_for
@@ -26,7 +28,26 @@ from alphatune.tasks.thresholds import applies_to
 from alphatune.wording import gist, quoted
 
 _TOLERANCE = 1e-3
-"""How far a value may be from `predict`'s, as a share of its column's largest. Rounding stays far below."""
+"""How far a value may be from `predict`'s, as a share of its column's unit. Rounding stays far below."""
+
+
+class _GraphWithCodes(Graph):
+    """A graph whose columns take the owner's codes for a missing cell, as `predict` does."""
+
+    def __init__(self, output_names: Collection[str], codes: Mapping[str, Sequence[str]]) -> None:
+        """`codes` are by the name of the input."""
+        super().__init__(output_names)
+        self._codes = codes
+
+    def input(self, name: str, dtype: Any, shape: Sequence[int | str], meaning: str) -> Value:
+        cells = super().input(name, dtype, shape, meaning)
+        if not (codes := [canonical(code) for code in self._codes.get(name, ())]):
+            return cells
+        if dtype is object:
+            return where(cells.matches(any_of(codes)), np.array("", object), cells)
+        for number in (float(code) for code in codes if is_number(code)):
+            cells = where(cells.then("Equal", number), np.nan, cells)
+        return cells
 
 
 class Predictor(nn.Module):
@@ -46,6 +67,22 @@ class Predictor(nn.Module):
     def columns(self, inputs: Tensor) -> dict[str, Tensor]:
         """The columns of `predict`, except that a class is given by its index."""
         return self._columns(self._network.forward(inputs))
+
+    @torch.no_grad()
+    def tolerances(self, inputs: Tensor) -> dict[str, NDArray[Any]]:
+        """How far each smooth value may be off, going by its size apart from any constant that is added.
+
+        A column's unit is what an output of 1 adds to it, which for a regression is the label's deviation.
+        """
+        outputs = self._network.forward(inputs)
+        signs = 1 - 2 * (torch.arange(outputs[0].numel()) % 2).reshape(outputs[:1].shape).to(outputs)
+        found, at_zero, at_one = (self._columns(each) for each in (outputs, 0 * signs, signs))
+        tolerances = {}
+        for name in (name for name, column in found.items() if column.is_floating_point()):
+            size, unit = ((each[name] - at_zero[name]).abs().double() for each in (found, at_one))
+            rounding = 4 * torch.finfo(found[name].dtype).eps * found[name].abs()
+            tolerances[name] = (_TOLERANCE * size.maximum(size.median()).maximum(unit) + rounding).numpy()
+        return tolerances
 
     def _columns(self, outputs: Tensor) -> dict[str, Tensor]:
         kind, signature = scores_for(self._schema.kind), self._network.signature
@@ -110,17 +147,23 @@ def require_exportable(schema: Schema) -> None:
 
 @quiet()
 def export(
-    network: Network, card: ModelCard, thresholds: Thresholds, titles: Mapping[str, str]
+    network: Network,
+    card: ModelCard,
+    thresholds: Thresholds,
+    titles: Mapping[str, str],
+    own: OwnerData,
 ) -> onnx.ModelProto:
     if sum(t.nbytes for t in (*network.module.parameters(), *network.module.buffers())) >= 2**31:
         raise InputError(f"an ONNX file holds at most 2 GB, and this model is larger. {INSTEAD}")
     schema = card.data_schema
     form = graph_for(schema.form)
+    codes = {titles.get(each.name, each.name): own.codes_in(each.name) for each in schema.features}
+    unrenamed = OwnerData(missing={each.name: own.codes_in(each.name) for each in schema.features})
     sample, predictor = form.sample(schema), Predictor(network, schema, thresholds)
-    expected = prediction.predict(network, card, sample.data, thresholds)
-    inputs = prediction.prepared(schema, sample.data).take(slice(None))
+    expected = prediction.predict(network, card, sample.data, thresholds, allow_unusual=True, own=unrenamed)
+    inputs = prediction.prepare_inputs(sample.data, schema, own=unrenamed).take(slice(None))
     columns, model = predictor.columns(inputs), trace(predictor, inputs)
-    graph = Graph(columns)
+    graph = _GraphWithCodes(columns, codes)
     graph.name(graph.checked(form.prepare(graph, schema, titles))[0], model.graph.input[0].name)
     graph.proto.node.extend(model.graph.node)
     graph.proto.initializer.extend(model.graph.initializer)
@@ -130,7 +173,7 @@ def export(
     model.graph.CopyFrom(graph.proto)
     model.producer_name, model.producer_version = "alphatune", ""
     model.doc_string = "\n".join(form.notes(schema))
-    _require_agreement(model, sample, expected)
+    _require_agreement(model, sample, expected, predictor.tolerances(inputs))
     return model
 
 
@@ -153,12 +196,12 @@ def _add_outputs(
 
 def _classes(card: ModelCard) -> NDArray[Any]:
     """The classes with the type that `predict` gives them."""
-    classes = card.data_schema.classes
-    typed = prediction.typed_classes(classes).values() if card.types_classes else classes
-    return pd.Series(list(typed)).to_numpy()
+    return pd.Series(list(prediction.predicted_classes(card).values())).to_numpy()
 
 
-def _require_agreement(model: onnx.ModelProto, sample: Sample, expected: pd.DataFrame) -> None:
+def _require_agreement(
+    model: onnx.ModelProto, sample: Sample, expected: pd.DataFrame, tolerances: Mapping[str, NDArray[Any]]
+) -> None:
     """The network was traced on all the sample's rows, so that fewer show whether it takes any number."""
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
@@ -176,7 +219,7 @@ def _require_agreement(model: onnx.ModelProto, sample: Sample, expected: pd.Data
         raise InputError(f"ONNX Runtime cannot run this model ({gist(error)}). {INSTEAD}") from error
     for outputs in runs:
         for name, found in zip(expected, outputs, strict=True):
-            if not _agree(found, np.array(expected[name].tolist())):
+            if not _agree(found, np.array(expected[name].tolist()), tolerances.get(str(name))):
                 raise InputError(
                     f"as ONNX, this model gives another {quoted(name)} than `predict` does, so nothing was "
                     "written. Its `forward` must not be random, nor let one row's output depend on the other "
@@ -184,8 +227,8 @@ def _require_agreement(model: onnx.ModelProto, sample: Sample, expected: pd.Data
                 )
 
 
-def _agree(found: NDArray[Any], expected: NDArray[Any]) -> bool:
+def _agree(found: NDArray[Any], expected: NDArray[Any], tolerance: NDArray[Any] | None) -> bool:
     wanted = expected[: len(found)]
-    if found.shape != wanted.shape or found.dtype.kind != "f":
+    if found.shape != wanted.shape or tolerance is None:
         return bool(found.tolist() == wanted.tolist())
-    return bool(np.allclose(found, wanted, rtol=0, atol=_TOLERANCE * np.abs(expected).max() + 1e-6))
+    return bool((np.abs(found - wanted) <= tolerance[: len(found)]).all())

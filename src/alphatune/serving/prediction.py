@@ -2,45 +2,55 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from pydantic import ValidationError
 
 from alphatune.data.readers import read_source
-from alphatune.data.table import Reading
+from alphatune.data.table import Reading, Table
 from alphatune.errors import InputError
 from alphatune.inputs.reading import reader_for
 from alphatune.inputs.table.embedding import with_encoder_at
 from alphatune.learners.network.network import Network
 from alphatune.learners.network.scoring import outputs_for
-from alphatune.records.model_card import ModelCard
+from alphatune.records.model_card import ModelCard, OwnerData
 from alphatune.rows.batches import Inputs, as_tensors
 from alphatune.schema import Schema, fold, is_number
 from alphatune.schema.thresholds import Aim, Decision
+from alphatune.serving.misfits import NewRows, require_fit
 from alphatune.tasks.scores import Thresholds, scores_for
 from alphatune.tasks.thresholds import applies_to
+from alphatune.terms import MemberConfig
+from alphatune.terms.database import as_source
 from alphatune.torch_runtime import reporting_memory
 from alphatune.wording import quoted
 
+_NO_OWNER = OwnerData()
+
 
 def prepared(schema: Schema, data: Any, **reading: Any) -> Inputs:
-    return prepare_inputs(_source(data), schema, **reading)
+    """The inputs for rows that fit the model. `reading` is as for `_fitting_rows`."""
+    return _inputs(_fitting_rows(schema, data, **reading))
 
 
-def column_titles(schema: Schema, data: Any) -> dict[str, str]:
+def prepare_inputs(source: Any, schema: Schema, **reading: Any) -> Inputs:
+    """The inputs for any rows that can be read, whether or not they fit the model."""
+    return prepared(schema, source, allow_unusual=True, **reading)
+
+
+def column_titles(schema: Schema, data: Any, query: str | None, own: OwnerData) -> dict[str, str]:
     """How `data` spells the name of each column that the model needs."""
-    names = tuple(feature.name for feature in schema.features)
-    table = read_source(_source(data), Reading(schema.label, schema.columns, features=names, labelled=False))
-    if lacking := [name for name in names if name not in table.titles]:
+    reading = replace(_reading_for(schema), rename=own.rename)
+    table = read_source(as_source(data, query), reading)
+    if lacking := [name for name in reading.features if name not in table.titles]:
         raise InputError(table.lacks(lacking[0], "which the model needs"))
-    return table.titles
-
-
-def _source(data: Any) -> Any:
-    return Path(data) if isinstance(data, str | os.PathLike) else data
+    return {**table.titles, **table.own_titles}
 
 
 @reporting_memory()
@@ -51,9 +61,10 @@ def predict(
     thresholds: Thresholds = None,
     **reading: Any,
 ) -> pd.DataFrame:
-    """The kind's columns for each row."""
+    """Each row's identifier, if it has one, and then the kind's columns."""
     schema = card.data_schema
-    inputs = prepared(schema, data, **reading)
+    rows = _fitting_rows(schema, data, **reading)
+    inputs = _inputs(rows)
     outputs = outputs_for(network, inputs)
     if broken := (~outputs.isfinite()).flatten(1).any(dim=1).nonzero().flatten().tolist():
         raise InputError(f"the model gives no finite output for data row {broken[0] + 1}; check its values")
@@ -61,11 +72,25 @@ def predict(
         outputs = network.signature.from_logits(outputs)
     columns: dict[str, Any] = {"file": inputs.names} if inputs.names else {}
     columns |= scores_for(schema.kind).columns(outputs, schema, thresholds)
-    if card.types_classes and schema.classes and "prediction" in columns:
-        columns["prediction"] = pd.Series(columns["prediction"]).map(typed_classes(schema.classes)).to_numpy()
-    return pd.DataFrame(
-        columns, index=data.index if isinstance(data, pd.DataFrame) and len(data) == len(inputs) else None
-    )
+    if schema.classes and "prediction" in columns:
+        columns["prediction"] = pd.Series(columns["prediction"]).map(predicted_classes(card)).to_numpy()
+    index = data.index if isinstance(data, pd.DataFrame) and len(data) == len(inputs) else None
+    frame = pd.DataFrame(columns, index=index)
+    if schema.id and (name := fold(schema.id)) in rows.table.titles:
+        _insert_identifiers(frame, rows.table, name, is_from_frame=index is not None)
+    return frame
+
+
+def _insert_identifiers(frame: pd.DataFrame, table: Table, name: str, is_from_frame: bool) -> None:
+    """The identifiers go first, under the source's own title. A caller's frame keeps their type."""
+    title, cells = table.own_titles.get(name, table.titles[name]), table.frame[name]
+    if title in frame.index.names:
+        return
+    while title in frame:
+        title += "_id"
+    if not is_from_frame and cells.dtype.kind == "f":  # SAS, SPSS and Stata keep whole numbers as floats.
+        cells = cells.convert_dtypes()
+    frame.insert(0, title, cells.array)
 
 
 def thresholds_for(
@@ -110,37 +135,87 @@ def thresholds_for(
     return tuple(point.threshold for point in points) if asked else decision.thresholds
 
 
-def typed_classes(classes: Sequence[str]) -> Mapping[str, object]:
+def predicted_classes(card: ModelCard) -> Mapping[str, object]:
     """Each class as a Boolean or a number, if all of them are written as one, and otherwise as text."""
-    if all(fold(name) in ("false", "true") for name in classes):
+    classes = card.data_schema.classes
+    if card.types_classes and all(fold(name) in ("false", "true") for name in classes):
         return {name: fold(name) == "true" for name in classes}
-    if all(map(is_number, classes)):
+    if card.types_classes and all(is_number(name) and not re.match("-?0[0-9]", name) for name in classes):
         return dict(zip(classes, pd.to_numeric(pd.Series(classes)), strict=True))
     return {name: name for name in classes}
 
 
-def prepare_inputs(
-    source: Any,
+def _fitting_rows(
     schema: Schema,
+    data: Any,
     *,
+    own: OwnerData = _NO_OWNER,
+    allow_unusual: bool = False,
+    query: str | None = None,
     encoding: str | None = None,
     delimiter: str | None = None,
     decimal: Literal[".", ","] | None = None,
     sheet: str | None = None,
+    rename: Mapping[str, str] | None = None,
+    missing: object = None,
     folder: Path = Path(),
     encoder: str | os.PathLike[str] | None = None,
-) -> Inputs:
-    """The rows of `source` in order, as the members' rows were prepared. A label, if any, is not read.
+) -> NewRows:
+    """The rows of `data` in order, as the members' rows were prepared. A label, if any, is not read.
 
-    `encoder` is the hub name or folder of the schema's encoder, if that is not where the schema says.
+    `rename` and `missing` add to the owner's. `encoder` is the hub name or folder of the schema's encoder,
+    if that is not where the schema says.
     """
     schema = with_encoder_at(schema, os.fspath(encoder)) if encoder else schema
-    names = tuple(feature.name for feature in schema.features)
-    how = (schema.columns, encoding, delimiter, decimal, sheet)
-    reading = Reading(
-        schema.label, *how, names, labelled=False, other_labels=schema.label_columns[1:], folder=folder
+    keys = _as_member_keys(rename=rename, missing=missing, decimal=decimal)
+    given = OwnerData(rename=own.rename | keys.rename, missing=keys.missing or ())
+    reading = replace(
+        _reading_for(schema),
+        encoding=encoding,
+        delimiter=delimiter,
+        decimal=keys.decimal or own.decimal,
+        sheet=sheet,
+        folder=folder,
+        rename=given.rename,
+        missing=_codes(schema, own, given),
     )
-    table, features = reader_for(schema.form).read_new(source, reading, schema)
-    take = as_tensors(features.prepare(schema, np.arange(len(table))))
-    index = table.frame.index
-    return Inputs(len(table), take, tuple(index) if isinstance(index[0], str) else None)
+    table, features = reader_for(schema.form).read_new(as_source(data, query), reading, schema)
+    rows = NewRows(schema, table, features, features.prepare(schema, np.arange(len(table))))
+    if not allow_unusual:
+        require_fit(rows, own.usual)
+    return rows
+
+
+def _reading_for(schema: Schema) -> Reading:
+    return Reading(
+        schema.label,
+        schema.columns,
+        features=tuple(feature.name for feature in schema.features),
+        categories={feature.name: feature.categories for feature in schema.features},
+        labelled=False,
+        other_labels=schema.label_columns[1:],
+    )
+
+
+def _codes(schema: Schema, own: OwnerData, given: OwnerData) -> dict[str, tuple[str, ...]] | tuple[str, ...]:
+    """The codes for a missing cell that the owner or the caller gives for the model's columns."""
+    if isinstance(own.missing, tuple) and isinstance(given.missing, tuple):
+        return own.missing + given.missing
+    names = [feature.name for feature in schema.features]
+    known = {*names, *map(fold, (*given.rename, *schema.label_columns))}
+    if isinstance(given.missing, dict) and (unknown := [n for n in given.missing if fold(n) not in known]):
+        raise InputError(f"missing: the model reads no column {quoted(unknown[0])}")
+    return {name: codes for name in names if (codes := own.codes_in(name) + given.codes_in(name))}
+
+
+def _as_member_keys(**keys: object) -> MemberConfig:
+    """The arguments, checked as the same keys of a market file are."""
+    try:
+        return MemberConfig.model_validate({"data": None} | {k: v for k, v in keys.items() if v is not None})
+    except ValidationError as error:
+        raise InputError(*(f"{each['loc'][0]}: {each['msg']}" for each in error.errors())) from None
+
+
+def _inputs(rows: NewRows) -> Inputs:
+    index = rows.table.frame.index
+    return Inputs(len(index), as_tensors(rows.take), tuple(index) if isinstance(index[0], str) else None)

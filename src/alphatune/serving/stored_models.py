@@ -1,5 +1,6 @@
 """Finding a model's file in a run directory, and seeing that it is the one that the ledger records."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -7,6 +8,7 @@ from alphatune.errors import InputError, VerificationError
 from alphatune.records import files, lookup, member_log
 from alphatune.records.files import sha256
 from alphatune.records.formats import require_latest
+from alphatune.records.model_card import OwnerData, read_card
 from alphatune.records.shared_models import read_model, way_to_restore
 from alphatune.records.state import LedgerState
 from alphatune.records.store import read_state
@@ -42,6 +44,20 @@ def find_model(source: Path, which: str | None, member: str | None) -> Path:
             f"{source} is a file, which holds one model; choose a model or a member only in a run directory"
         )
     return source
+
+
+def owner_data_in(folder: Path, member: str | None) -> OwnerData | None:
+    """How the member writes its data, as one of its own models in a run's or a node's directory says."""
+    if member_log.read_pinned(folder):
+        home = folder
+    elif member is not None:
+        home = files.home_of(folder, member)
+    else:
+        return None
+    for path in (home / files.PERSONAL, *_solo_files(home)[-1:]):
+        with suppress(InputError, FileNotFoundError):  # A damaged model must not bar the use of another.
+            return read_card(path).owner_data
+    return None
 
 
 def _confirmed(folder: Path, which: str | None, member: str | None) -> Path | None:
@@ -125,8 +141,12 @@ def _personal(home: Path, state: LedgerState, member: str) -> Path:
     return path
 
 
+def _solo_files(home: Path) -> list[Path]:
+    return sorted(home.glob("solo-*.safetensors"), key=lambda path: path.stat().st_mtime)
+
+
 def _solo(home: Path, member: str) -> Path:
-    found = sorted(home.glob("solo-*.safetensors"), key=lambda path: path.stat().st_mtime)
+    found = _solo_files(home)
     if not found or (content := files.read_if_intact(found[-1])) is None:
         raise InputError(f"the solo model of {member} in {home} is missing or damaged. {_RESTORE}")
     if not content:

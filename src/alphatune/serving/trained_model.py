@@ -10,21 +10,20 @@ from typing import TYPE_CHECKING, Any
 from alphatune.errors import InputError
 from alphatune.extras import import_extra
 from alphatune.records import files
+from alphatune.records.model_card import ModelCard, OwnerData, read_card
 from alphatune.serving import earlier_models
-from alphatune.serving.stored_models import Which, find_model
+from alphatune.serving.stored_models import Which, find_model, owner_data_in
+from alphatune.tasks import KINDS
 from alphatune.terms.plugins import Plugins
 from alphatune.terms.values import StrPath
 from alphatune.wording import listing
 
 if TYPE_CHECKING:
-    from alphatune.learners.network.network import Network
-    from alphatune.records.model_card import ModelCard
-    from alphatune.tasks.scores import Thresholds
-if TYPE_CHECKING:
     import pandas as pd
     from torch import Tensor, nn
 
     from alphatune.learners.network.network import Network
+    from alphatune.tasks.scores import Thresholds
 
 
 Factory = str | Callable[..., Any]
@@ -34,12 +33,14 @@ Factory = str | Callable[..., Any]
 class Exportable:
     path: Path
     """The model file."""
-    card: "ModelCard"
+    card: ModelCard
     network: "Callable[[], Network]"
     """It is built only for a form that needs it."""
     thresholds: "Thresholds"
     like: Any
     """Data whose spelling of the columns' names is wanted, if any."""
+    query: str | None
+    own: OwnerData
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Exported:
 
 
 def write_export(model: Exportable, out: Path) -> Exported:
-    is_adapters = bool(model.card.data_schema.tokens)
+    is_adapters = KINDS[model.card.data_schema.kind].has_base_model
     if is_adapters and out.suffix.lower() not in ("", ".json"):
         raise InputError(
             f"{out}: a language model is exported as PEFT adapters; name a folder, with no suffix"
@@ -75,8 +76,8 @@ def _write_onnx(model: Exportable, out: Path) -> Exported:
 
     schema = model.card.data_schema
     onnx.require_exportable(schema)
-    titles = {} if model.like is None else column_titles(schema, model.like)
-    written = onnx.export(model.network(), model.card, model.thresholds, titles)
+    titles = {} if model.like is None else column_titles(schema, model.like, model.query, model.own)
+    written = onnx.export(model.network(), model.card, model.thresholds, titles, model.own)
     files.write_atomically(out, written.SerializeToString())
     inputs = [(i.name, onnx.type_of(i), i.doc_string) for i in written.graph.input]
     own = f"This is the own model of {model.card.owner}, which was fitted to its rows."
@@ -122,17 +123,27 @@ class TrainedModel:
         factory: Factory | None = None,
         folder: Path = Path(),
         base_model: StrPath | None = None,
+        owner_data: OwnerData | None = None,
     ) -> None:
-        """`folder` is where a text encoder or a base model is looked for, if its path is relative."""
-        from alphatune.records.model_card import read_card
+        """`folder` is where a text encoder or a base model is looked for, if its path is relative.
 
+        With a member's `owner_data`, a shared model reads new rows as that member writes them.
+        """
         self.path, self._factory, self._folder = path.absolute(), factory, folder.absolute()
         self._base_model = os.fspath(base_model) if base_model else None
         self._card = read_card(path).with_base_at(self._base_model)
+        self._own = owner_data or self._card.owner_data
 
     def __repr__(self) -> str:
         kind = self._card.data_schema.kind
         return f"TrainedModel(path={str(self.path)!r}, model={self._card.model!r}, kind={kind!r})"
+
+    @property
+    def classes(self) -> Mapping[str, object]:
+        """What `predict` gives for each class, by the members' spelling of it. Other kinds have none."""
+        from alphatune.serving.prediction import predicted_classes
+
+        return predicted_classes(self._card)
 
     @property
     def module(self) -> "nn.Module":
@@ -143,7 +154,7 @@ class TrainedModel:
         """The rows of `data` as the network receives them, in order. The arguments are those of `predict`."""
         from alphatune.serving.prediction import prepared
 
-        return prepared(self._card.data_schema, data, **{"folder": self._folder, **reading}).take(slice(None))
+        return prepared(self._card.data_schema, data, **self._reading(reading)).take(slice(None))
 
     def predict(
         self,
@@ -152,26 +163,30 @@ class TrainedModel:
         recall: float | None = None,
         precision: float | None = None,
         threshold: float | None = None,
+        allow_unusual: bool = False,
         **reading: Any,
     ) -> "pd.DataFrame":
         """A `prediction` column, and for classes a `probability_CLASS` column each, or the kind's own.
 
-        `data` is anything that a member's data may be, with or without the label. `recall`, `precision` or
-        `threshold` moves the model's threshold. `reading` takes a member's `encoding`, `delimiter`,
-        `decimal` and `sheet`, and as `encoder` the hub name or folder of a text encoder that has moved.
+        The column `task.id` comes first, if `data` has it. `data` is anything that a member's data may be,
+        with or without the label. Many rows that do not fit the model are refused, unless `allow_unusual`.
+        `recall`, `precision` or `threshold` moves the model's threshold. `reading` takes a member's
+        `query`, `encoding`, `delimiter`, `decimal`, `sheet`, `rename` and `missing`, and as `encoder` the hub
+        name or folder of a text encoder that has moved.
         """
         from alphatune.serving.prediction import predict, thresholds_for
 
         card = self._card
         thresholds = thresholds_for(card.data_schema, card.decision, recall, precision, threshold)
-        reading = {"folder": self._folder, **reading}
-        return predict(self._network, card, data, thresholds, **reading)
+        reading = self._reading(reading)
+        return predict(self._network, card, data, thresholds, allow_unusual=allow_unusual, **reading)
 
     def export(
         self,
         out: StrPath,
         *,
         like: Any = None,
+        query: str | None = None,
         recall: float | None = None,
         precision: float | None = None,
         threshold: float | None = None,
@@ -179,15 +194,19 @@ class TrainedModel:
         """Write the model for other programs, in the form that the suffix of `out` names.
 
         An `.onnx` file takes raw columns and gives those of `predict`, by the threshold chosen here. Its
-        inputs have the columns' names in lower case, or as the data `like` spells them. A name without a
-        suffix is a folder for a language model's adapters, which PEFT loads.
+        inputs have the columns' names in lower case, or as the data `like` spells them, which `query`
+        selects if it is a database. A name without a suffix is a folder for a language model's adapters,
+        which PEFT loads.
         """
         from alphatune.serving.prediction import thresholds_for
 
         card = self._card
         thresholds = thresholds_for(card.data_schema, card.decision, recall, precision, threshold)
-        model = Exportable(self.path, card, lambda: self._network, thresholds, like)
+        model = Exportable(self.path, card, lambda: self._network, thresholds, like, query, self._own)
         return write_export(model, Path(out))
+
+    def _reading(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        return {"folder": self._folder, "own": self._own, **given}
 
     @cached_property
     def _network(self) -> "Network":
@@ -211,4 +230,6 @@ def load_model(
     model needs its `factory`, since a file never causes an import. `base_model` is the hub name or folder
     of a language model's base, if that is not where the market file named it.
     """
-    return TrainedModel(find_model(Path(source), which, member), factory, base_model=base_model)
+    path = find_model(Path(source), which, member)
+    own = owner_data_in(Path(source), member) if Path(source).is_dir() else None
+    return TrainedModel(path, factory, base_model=base_model, owner_data=own)

@@ -14,7 +14,7 @@ from alphatune.learners.network.network import Network
 from alphatune.mechanism.randomness import derive_seed
 from alphatune.methods import appraisal_of
 from alphatune.protocol.model import Model, ModelSpec
-from alphatune.records.model_card import ModelCard
+from alphatune.records.model_card import ModelCard, OwnerData
 from alphatune.schema import Schema
 from alphatune.schema.thresholds import Decision
 from alphatune.terms import Terms
@@ -69,12 +69,17 @@ class ModelBuilder:
         return weights_of(start, self._build(schema, seed, torch_runtime.CPU))
 
     def export(
-        self, schema: Schema, model: Model, decision: Decision | None = None, owner: str | None = None
+        self,
+        schema: Schema,
+        model: Model,
+        decision: Decision | None = None,
+        owner: str | None = None,
+        data: OwnerData | None = None,
     ) -> bytes:
         """The content of the model's file. A member's own model has an `owner`, and may have thresholds."""
         network, _ = self.network(schema, torch_runtime.CPU)
         network.load(model)
-        own = {"decision": decision, "owner": owner}
+        own = {"decision": decision, "owner": owner, "owner_data": data or OwnerData()}
         return model_file.export(network, self._card(schema).model_copy(update=own))
 
     def _build(self, schema: Schema, seed: int, device: torch.device) -> Network:

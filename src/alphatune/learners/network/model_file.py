@@ -83,21 +83,32 @@ def build(
     card: ModelCard, factory: Callable[..., Any], device: torch.device, folder: Path = Path()
 ) -> Network:
     try:
-        if tokens := card.data_schema.tokens:
-            return language.build(tokens, factory, card.options, device, folder)
-        module = signature.copy_of(factory) if isinstance(factory, nn.Module) else _call(factory, card)
-        if not isinstance(module, nn.Module):
-            raise TypeError(f"the factory returned {type(module).__name__}, not a torch.nn.Module")
-        if card.model in built_in.BUILT_IN:
-            return Network(module, device, signature.ModelSignature(integers_as=torch.float32))
-        found = signature.discover(module, card.data_schema, undo_activations=card.reads_probabilities)
-        if any(map(nn.parameter.is_lazy, module.parameters())):
-            module.eval()(signature.example(module, card.data_schema, found.integers_as))
-        return Network(module, device, found)
+        return _BUILDERS.get(card.data_schema.form, _as_it_is)(card, factory, device, folder)
     except InputError:
         raise
     except Exception as error:
         raise InputError(f'task.model: cannot build "{card.model}": {error}') from error
+
+
+def _as_it_is(card: ModelCard, factory: Callable[..., Any], device: torch.device, folder: Path) -> Network:
+    module = signature.copy_of(factory) if isinstance(factory, nn.Module) else _call(factory, card)
+    if not isinstance(module, nn.Module):
+        raise TypeError(f"the factory returned {type(module).__name__}, not a torch.nn.Module")
+    if card.model in built_in.BUILT_IN:
+        return Network(module, device, signature.ModelSignature(integers_as=torch.float32))
+    found = signature.discover(module, card.data_schema, undo_activations=card.reads_probabilities)
+    if any(map(nn.parameter.is_lazy, module.parameters())):
+        module.eval()(signature.example(module, card.data_schema, found.integers_as))
+    return Network(module, device, found)
+
+
+def _on_a_base(card: ModelCard, factory: Callable[..., Any], device: torch.device, folder: Path) -> Network:
+    assert card.data_schema.tokens
+    return language.build(card.data_schema.tokens, factory, card.options, device, folder)
+
+
+_BUILDERS = {"tokens": _on_a_base}
+"""The forms of input for which the factory's module is only a part of the network."""
 
 
 def _call(factory: Callable[..., Any], card: ModelCard) -> object:
