@@ -1,6 +1,6 @@
 """The stored formats of a run, by version. A new run has the latest, and no other is continued."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -10,6 +10,7 @@ from alphatune.records import flags, payments, phases, summary
 from alphatune.records.bodies import BodyReader
 from alphatune.records.flags import Flag
 from alphatune.records.ledger import Line
+from alphatune.records.privacy_advice import cost_of_new_run
 from alphatune.records.released import flags as released_flags
 from alphatune.records.released import ledger as released_ledger
 from alphatune.records.released import results as released_results
@@ -34,6 +35,8 @@ class Format:
     phases: Sequence[Phase]
     bodies: Callable[[LedgerState, Settle | None], Bodies]
     flags: Callable[[LedgerState], list[Flag]]
+    score_flags: Collection[str]
+    """The kinds of flag that rest on a member's sealed scores."""
     cost: Callable[[LedgerState], Cost]
     summarise: Callable[[LedgerState], Summary]
     result_file: Callable[[Summary], str]
@@ -47,6 +50,7 @@ _FORMAT_2 = Format(
     released_ledger.PHASES,
     released_ledger.ReleasedBodies,
     released_flags.flags,
+    released_flags.SCORE_FLAGS,
     released_results.cost,
     released_results.summarise,
     released_results.result_file,
@@ -60,6 +64,7 @@ FORMATS = {
         phases.PHASES,
         BodyReader,
         flags.flags,
+        flags.SCORE_FLAGS,
         summary.cost,
         summary.summarise,
         summary.result_file,
@@ -85,5 +90,5 @@ def require_latest(where: object, state: LedgerState) -> None:
     void = "end it with `alphatune consortium void`, " if state.keys else ""
     raise InputError(
         f"{written} Finish it with alphatune {format_of(state).release}, {void}or start afresh in a new "
-        "directory" + (", which spends each privacy budget again" if state.terms.privacy else "")
+        "directory" + (f". {cost_of_new_run(state.terms)}" if state.terms.privacy else "")
     )

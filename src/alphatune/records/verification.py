@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from alphatune.errors import VerificationError
 from alphatune.mechanism import money
 from alphatune.mechanism.rules import Settle
-from alphatune.records import files, flags, ledger, member_log
+from alphatune.records import files, ledger, member_log
 from alphatune.records.flags import Flag
 from alphatune.records.formats import format_of
 from alphatune.records.ledger import Version
@@ -131,7 +131,10 @@ class _Checks:
             )
         if state.unopened:
             self.unchecked.append(self._sealed)
-        self._file(files.RESULT, partial(check_result, due=due, stored=format.result_file(due)))
+        stored = format.result_file(due)
+        self._file(
+            files.RESULT, partial(check_result, due=due, stored=stored, score_flags=format.score_flags)
+        )
         if state.is_trial:
             self._refuse_any("the run is a trial and nothing is owed", *files.PAYMENT_FILES)
             self.checked.append("that the run is a sweep's trial, so nothing is owed")
@@ -223,7 +226,7 @@ class _StatedResult(BaseModel):
     flags: list[Flag]
 
 
-def check_result(content: bytes, due: Summary, stored: str) -> None:
+def check_result(content: bytes, due: Summary, stored: str, score_flags: Collection[str]) -> None:
     """Only a file that is not the very one due is parsed, to pass over its layout and any sealed scores."""
     if content == stored.encode():
         return
@@ -233,9 +236,7 @@ def check_result(content: bytes, due: Summary, stored: str) -> None:
     for table in ("scores", "score_errors"):
         stated[table] = {name: scores for name, scores in stated[table].items() if name not in sealed}
     stated["flags"] = [
-        flag
-        for flag in stated["flags"]
-        if flag["member"] not in sealed or flag["kind"] not in flags.SCORE_FLAGS
+        flag for flag in stated["flags"] if flag["member"] not in sealed or flag["kind"] not in score_flags
     ]
     for key, said, right in differences(stated, json.loads(stored)):
         raise VerificationError(f"{files.RESULT}: {key} is {said}, but the ledger gives {right}")

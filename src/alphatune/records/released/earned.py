@@ -20,9 +20,8 @@ from typing import Self
 import numpy as np
 
 from alphatune.mechanism.money import Amounts, apportioned, as_whole_numbers
-from alphatune.mechanism.rules import Offers
-from alphatune.mechanism.rules.settlement import Matrix, Settlement
 from alphatune.mechanism.vectors import Vector
+from alphatune.records.released.settlement import Matrix, Offers, Settlement
 
 
 @dataclass(frozen=True)

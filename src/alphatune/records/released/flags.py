@@ -12,6 +12,7 @@ from alphatune.records.released import impartial
 from alphatune.records.released.ledger import stored_in
 from alphatune.records.state import LedgerState
 
+SCORE_FLAGS = frozenset({"as-good-alone", "no-gain"})
 _LONGER, _SHORTER = math.log(1.13), math.log(1.5)
 _LONGEST_UPDATE, _LEAST_NOVELTY, _TINY = 3.0, 0.3, 1e-9
 

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 from alphatune.mechanism.money import PRECISE, apportion, as_whole_numbers, to_precise
-from alphatune.mechanism.rules.settlement import Matrix, Offers, Settlement
 from alphatune.records.released.earned import Shares, column
+from alphatune.records.released.settlement import Matrix, Offers, Settlement
 
 _BITS = 192
 """The binary places to which a sum of shares is first taken."""

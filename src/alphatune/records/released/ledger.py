@@ -2,23 +2,24 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
+import numpy as np
 from pydantic import BaseModel, Field, PositiveInt
 
-from alphatune.mechanism.rules import Settle
-from alphatune.mechanism.rules.settlement import faults
 from alphatune.protocol.messages import Assessment, Digest, Error, Score
-from alphatune.records import clearing, entries
-from alphatune.records.bodies import require, require_same
+from alphatune.records import entries
 from alphatune.records.ledger import Line
 from alphatune.records.released import rules
+from alphatune.records.released.settlement import Settlement, faults
 from alphatune.records.released.terms import StoredTerms, fits_format_1, migrate_terms
 from alphatune.records.state import Appraisal, LedgerState, Matrix, Phase
 from alphatune.terms import Terms
+from alphatune.terms.difference import differences
 
 _UNBOUND = ("rules", "tuning", "asks", "name", "preset", "edition", "format")
 """The keys in which the terms of the bids may differ from those of the appraisal."""
@@ -122,12 +123,13 @@ PHASES = (
 class ReleasedBodies:
     """Takes each line's body into the state, or raises ValueError."""
 
-    def __init__(self, state: LedgerState, rule: Settle | None) -> None:
+    def __init__(self, state: LedgerState, rule: rules.Custom | None) -> None:
         self._state, self._custom_rule = state, rule
         self._reports: dict[tuple[str, str], tuple[float, float]] = {}
         self._benefit: dict[int, Matrix] = {}
         self._error: dict[int, Matrix] = {}
         self._of_pilots: Appraisal | None = None
+        self._cleared: rules.Cleared | None = None
 
     @property
     def _terms(self) -> StoredTerms:
@@ -162,7 +164,7 @@ class ReleasedBodies:
             case "bid":
                 self._take_bid(author, _Bid.model_validate_json(body))
             case "cleared":
-                self._take_clearing(entries.Cleared.model_validate_json(body))
+                self._take_clearing(rules.Cleared.model_validate_json(body))
             case "tuning-round":
                 self._take_tuning_round(entries.TuningRound.model_validate_json(body), line.round)
             case "personalised":
@@ -209,7 +211,7 @@ class ReleasedBodies:
         require(bool(count) and t in self._terms.settled_rounds and not self._of_pilots, "no pilots end here")
         shape = [[len(row) for row in matrix] for matrix in pilots]
         require(shape == [[n] * n] * count, "it does not have a matrix of all members for each pilot")
-        self._of_pilots = Appraisal.of_pilots(pilots, t)
+        self._of_pilots = _mean_of_pilots(pilots, t)
 
     def _end_appraisal_round(self, record: _Round, t: int) -> None:
         require(tuple(record.lengths) in ((), self._terms.members), "its members are not the terms'")
@@ -249,21 +251,23 @@ class ReleasedBodies:
         state, terms = self._state, self._terms
         state.bids = {name: state.bids.get(name, 0) for name in terms.members}
         if settlement := rules.settle(terms.rules.payment, rules.offers_in(terms, state), self._custom_rule):
-            state.recorded.cleared = clearing.as_entry(state.terms, settlement)
+            self._clear(settlement)
             changing = [dict(zip(terms.members, row, strict=True)) for row in settlement.influence_by_round]
             state.influence = changing or [state.cleared.influence] * terms.rounds
 
-    def _take_clearing(self, stated: entries.Cleared) -> None:
-        state = self._state
-        if not state.recorded.cleared:
-            settlement = clearing.from_entry(state.terms, stated)
-            for fault in faults(rules.offers_in(self._terms, state), settlement):
+    def _clear(self, settlement: Settlement) -> rules.Cleared:
+        self._cleared = rules.as_entry(self._terms, settlement)
+        self._state.recorded.cleared = entries.Cleared(**dict(self._cleared))
+        return self._cleared
+
+    def _take_clearing(self, stated: rules.Cleared) -> None:
+        if not (due := self._cleared):
+            settlement = rules.from_entry(self._terms, stated)
+            for fault in faults(rules.offers_in(self._terms, self._state), settlement):
                 raise ValueError(fault)
-            state.recorded.cleared = clearing.as_entry(state.terms, settlement)
-        if stated != state.cleared:
-            require_same(
-                stated.model_dump(mode="json"), state.cleared.model_dump(mode="json"), "the rule gives"
-            )
+            due = self._clear(settlement)
+        if stated != due:
+            require_same(stated.model_dump(mode="json"), due.model_dump(mode="json"), "the rule gives")
 
     def _take_tuning_round(self, record: entries.TuningRound, t: int) -> None:
         state, members = self._state, self._terms.members
@@ -280,6 +284,25 @@ class ReleasedBodies:
         is_as_said = settled.privacy.keys() == spenders and state.spent.items() <= settled.privacy.items()
         require(is_as_said, "the privacy spent is not what the members said")
         state.settled = settled
+
+
+def _mean_of_pilots(matrices: list[Matrix], t: int) -> Appraisal:
+    """Benefit is the pilots' mean, and its error their standard error. Each sum is rounded once."""
+    pilots, count = np.array(matrices, float), len(matrices)
+    benefit = np.apply_along_axis(math.fsum, 0, pilots) / count
+    squares = np.apply_along_axis(math.fsum, 0, np.square(pilots - benefit))
+    error = np.sqrt(squares / (count * max(count - 1, 1)))
+    return Appraisal({t: benefit.tolist()}, {t: error.tolist()}, range(t, t + 1), pilots)
+
+
+def require(holds: bool, otherwise: str) -> None:
+    if not holds:
+        raise ValueError(otherwise)
+
+
+def require_same(stated: Mapping[str, object], due: Mapping[str, object], source: str, key: str = "") -> None:
+    for dotted, said, right in differences(stated, due, key):
+        raise ValueError(f"{dotted} is {said}, but {source} {right}")
 
 
 def _binding(keys: dict[str, Any], terms: StoredTerms) -> dict[str, Any]:

@@ -1,26 +1,37 @@
-"""Applying a payment rule as formats 1 and 2 did.
-
-The paper's rule is the live one, since the paper fixes it and tests hold it to known answers.
-"""
+"""Applying a payment rule as formats 1 and 2 did."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields, replace
+from typing import Any
 
 import numpy as np
 
+from alphatune.errors import RunError
+from alphatune.frozen import Frozen
 from alphatune.mechanism import money
-from alphatune.mechanism.rules import Offers, PaymentRule, Settle, paper
-from alphatune.mechanism.rules.settlement import Settlement, among_those_who_stay
 from alphatune.mechanism.vectors import Vector
-from alphatune.records import clearing
-from alphatune.records.released import earned, impartial
+from alphatune.records.released import earned, impartial, paper
+from alphatune.records.released.settlement import Offers, Settle, Settlement, among_those_who_stay, faults
 from alphatune.records.released.terms import StoredTerms
 from alphatune.records.state import LedgerState
+
+Custom = Callable[[Any], Any]
+"""A user's rule. It is given the offers of format 2, and returns something with a settlement's fields."""
 
 _RULES: dict[str, Settle] = {"paper": paper.settle, "impartial": impartial.settle, "earned": earned.settle}
 _T_95 = (6.314, 2.920, 2.353, 2.132, 2.015, 1.943, 1.895, 1.860, 1.833)
 """The 95th percentile of Student's t, from 1 degree of freedom."""
+
+
+class Cleared(Frozen):
+    """A settlement as the ledger writes it."""
+
+    payments: dict[str, str]
+    transfers: dict[str, dict[str, str]] | None
+    influence: dict[str, float]
+    trained: tuple[str, ...]
+    took_part: tuple[str, ...]
 
 
 def offers_in(terms: StoredTerms, state: LedgerState) -> Offers:
@@ -39,15 +50,74 @@ def offers_in(terms: StoredTerms, state: LedgerState) -> Offers:
     )
 
 
-def settle(name: str, offers: Offers, custom: Settle | None = None) -> Settlement | None:
+def settle(name: str, offers: Offers, custom: Custom | None = None) -> Settlement | None:
     """What the named rule decides, or None for a custom rule whose code is not at hand."""
-    if not (rule := _RULES.get(name, custom)):
-        return None
+    if name == "earned":
+        return earned.settle(offers)
     if name in _RULES:
-        return (
-            rule(offers) if name == "earned" or not offers.withdrawn else among_those_who_stay(rule, offers)
-        )
-    return clearing.settle(name, PaymentRule(rule), offers)
+        return _without_withdrawn(_RULES[name], offers)
+    return _settle_custom(name, custom, offers) if custom else None
+
+
+def _without_withdrawn(rule: Settle, offers: Offers) -> Settlement:
+    return among_those_who_stay(rule, offers) if offers.withdrawn else rule(offers)
+
+
+def _settle_custom(name: str, custom: Custom, offers: Offers) -> Settlement:
+    def rule(offered: Offers) -> Settlement:
+        answer = custom(offered)
+        return Settlement(*(getattr(answer, field.name) for field in fields(Settlement)))
+
+    try:
+        settlement = _without_withdrawn(rule, offers)
+        fault = next(faults(offers, settlement), None)
+    except Exception as error:  # A custom rule is the user's code, and may raise anything.
+        raise RunError(f'the payment rule "{name}" fails: {type(error).__name__}: {error}') from error
+    if fault:
+        raise RunError(f'the payment rule "{name}" is refused: {fault}')
+    return settlement
+
+
+def as_entry(terms: StoredTerms, settlement: Settlement) -> Cleared:
+    names, matrix = terms.members, settlement.transfers
+
+    def written(units: int) -> str:
+        return money.format_units(units, terms.rules.decimals)
+
+    transfers = {
+        payer: {payee: written(units) for payee, units in zip(names, row, strict=True) if units}
+        for payer, row in zip(names, matrix or (), strict=False)
+        if any(row)
+    }
+    return Cleared(
+        payments=dict(zip(names, map(written, settlement.payments), strict=True)),
+        transfers=None if matrix is None else transfers,
+        influence=dict(zip(names, map(float, settlement.influence), strict=True)),
+        trained=tuple(name for i, name in enumerate(names) if i not in settlement.not_training),
+        took_part=tuple(name for i, name in enumerate(names) if i not in settlement.left_out),
+    )
+
+
+def from_entry(terms: StoredTerms, cleared: Cleared) -> Settlement:
+    """The inverse of `as_entry`, so that a settlement can be checked without its rule.
+
+    It does not check how the amounts are written. That shows when the settlement is written again.
+    """
+    names = terms.members
+    if not tuple(cleared.payments) == tuple(cleared.influence) == names:
+        raise ValueError("its members are not those of the terms")
+
+    def paid_by(payees: Mapping[str, str]) -> list[int]:
+        return [money.units_in(payees[name]) if name in payees else 0 for name in names]
+
+    paid = cleared.transfers
+    return Settlement(
+        payments=[*map(money.units_in, cleared.payments.values())],
+        influence=[*cleared.influence.values()],
+        transfers=None if paid is None else [paid_by(paid.get(name, {})) for name in names],
+        not_training=frozenset(i for i, name in enumerate(names) if name not in cleared.trained),
+        left_out=frozenset(i for i, name in enumerate(names) if name not in cleared.took_part),
+    )
 
 
 def payment_ranges(terms: StoredTerms, state: LedgerState) -> list[tuple[int, int]]:
