@@ -90,6 +90,6 @@ def _write_new(folder: Path, contents: dict[str, str]) -> None:
             if (folder / name).exists() and (folder / name).read_bytes() != content.encode():
                 raise InputError(f"{folder / name} exists and is not this demo's; choose another directory")
         for name, content in contents.items():
-            files.write_atomically(folder / name, content)
+            files.write_atomically(folder / name, content, private=False)
     except OSError as error:
         raise InputError(f"cannot write the demo to {folder}: {error.strerror}") from error

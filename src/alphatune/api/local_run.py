@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,8 +25,9 @@ from alphatune.protocol.federation import Federation
 from alphatune.records import archive, files, phases
 from alphatune.records.clearing import custom_rule
 from alphatune.records.intent import hold_to_intent
+from alphatune.records.privacy_advice import cost_of_new_run, warning_of_new_run
 from alphatune.records.shared_models import read_model, require_models, way_to_restore
-from alphatune.records.state import Recorded
+from alphatune.records.state import LedgerState, Recorded
 from alphatune.records.store import open_store, read_agreement, read_state, require_continuable
 from alphatune.report.display import Display
 from alphatune.report.publishing import publish, publish_previews
@@ -54,6 +56,7 @@ class LocalRun:
             require_match(self.context, store.state, str(folder), whole_terms=True)
             require_models(folder, store.state)
             open_accounts(self.engine.members, folder)
+            _require_accounts(self.engine.members, folder, store.state)
             display.plan(plan(self.context), phases.between(phases.OPEN, phases.OFFER))
             loop.run(self.context, store, display.advance, before=phases.OFFER)
             publish_previews(folder, store.state)
@@ -76,6 +79,7 @@ class LocalRun:
                 _copy_own_models(source, folder)
                 archive.share_appraisal(source, folder, lines)
                 store.adopt_appraisal(source, lines)
+            _require_accounts(self.engine.members, folder, state)
             loop.run(self.context, store, display.advance)
             publish(folder, state, result := result_of(folder, state, self.market))
             return result
@@ -84,6 +88,17 @@ class LocalRun:
 @contextmanager
 def open_local(market: Market, workers: int | None = 1, *continued: Path | None) -> Iterator[LocalRun]:
     """Read the data and agree the schema, unless one of the `continued` directories records it."""
+    with (
+        warning_of_new_run(market.terms, partial(_has_accounts, continued), local=True),
+        _open_members(market, workers, continued) as local,
+    ):
+        yield local
+
+
+@contextmanager
+def _open_members(
+    market: Market, workers: int | None, continued: Sequence[Path | None]
+) -> Iterator[LocalRun]:
     if workers is not None and workers < 1:
         raise InputError(f"workers is {workers}; give 1 or more, or leave it out")
     from alphatune.engines.local import LocalFederation, open_members
@@ -113,6 +128,10 @@ def open_local(market: Market, workers: int | None = 1, *continued: Path | None)
         yield LocalRun(market, engine, replace(context, federation=pool), rule)
 
 
+def _has_accounts(folders: Sequence[Path | None]) -> bool:
+    return any(any(folder.glob(f"{files.MEMBERS}/*/{files.PRIVACY}")) for folder in folders if folder)
+
+
 def _reusable_lines(context: RunContext, source: Path) -> int:
     state = read_state(source)
     if not state.appraised:
@@ -131,7 +150,7 @@ def _copy_own_models(source: Path, folder: Path) -> None:
         source.glob(f"{files.MEMBERS}/*/{stem}-*.safetensors") for stem in ("solo", "tuned-fedavg")
     )
     for model in chain(*made_before_bids):
-        if (content := files.read_if_intact(model)) is not None:
+        if (content := files.read_if_checked(model)) is not None:
             files.write_with_checksum(folder / model.relative_to(source), content)
 
 
@@ -149,8 +168,8 @@ def kept_secrets(terms: Terms, folders: Sequence[Path | None], earlier: Recorded
         elif was and name in was.members:
             raise InputError(
                 f"{runs[-1]} does not hold the secret of {name}. A private appraisal serves one market, "
-                "and its secrets move to the run that reuses it. Continue that run, or start afresh, which "
-                "spends each budget again"
+                "and its secrets move to the run that reuses it. Continue that run, or restore the secret. "
+                f"{cost_of_new_run(terms)}"
             )
     return kept
 
@@ -161,14 +180,20 @@ def open_accounts(members: Mapping[str, "Member"], folder: Path, source: Path | 
     if private and source and read_state(source).market:
         raise InputError(
             f"the private market in {source} has used its appraisal, and a second would pass the budget. "
-            "Run without --appraisal, which spends each budget again"
+            "Run without --appraisal to start afresh"
         )
     for name, member in private.items():
         home = files.home_of(folder, name)
         if source and not (home / files.PRIVACY).exists():
-            home.mkdir(parents=True, exist_ok=True)
+            files.make_folder(home)
             shutil.move(files.home_of(source, name) / files.PRIVACY, home)
         member.open_account(home)
+
+
+def _require_accounts(members: Mapping[str, "Member"], folder: Path, state: LedgerState) -> None:
+    for name, member in members.items():
+        if member.private:
+            member.private.require_logged(files.home_of(folder, name), state)
 
 
 def refuse_sweep(terms: Terms) -> None:

@@ -10,6 +10,7 @@ from alphatune.inputs import model_for
 from alphatune.market_file import validation
 from alphatune.serving import earlier_models
 from alphatune.serving.earlier_models import UNNAMED_OWNER, EarlierModel
+from alphatune.tasks import KINDS
 from alphatune.terms import MemberConfig, Terms
 from alphatune.terms.start import START_KEYS, Start
 from alphatune.terms.task import BUILT_IN_MODELS
@@ -50,10 +51,7 @@ def inheriting(stated: Mapping[str, Any], earlier: EarlierModel) -> dict[str, An
     """
     schema, start = earlier.data_schema, earlier.start
     inherited: dict[str, Any] = {"schema": schema, "kind": schema.kind, "columns": schema.columns}
-    if schema.tokens:
-        inherited |= {"text": schema.label, "max_tokens": schema.tokens.max_tokens}
-    else:
-        inherited |= {"label": [label.name for label in schema.labels] or schema.label, "event": schema.event}
+    inherited |= KINDS[schema.kind].inherited_keys(schema)
     if start.model in BUILT_IN_MODELS:
         inherited["model"] = start.model
     if stated.get("model", start.model) == start.model and not {"hidden", "model_options"} & stated.keys():

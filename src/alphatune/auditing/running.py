@@ -21,6 +21,7 @@ from alphatune.learners.network.builder import ModelBuilder
 from alphatune.methods import appraisal_binding, workloads_of
 from alphatune.records import files, member_log
 from alphatune.records.state import LedgerState
+from alphatune.terms.database import is_url
 from alphatune.terms.difference import differences
 from alphatune.terms.plugins import Plugins
 from alphatune.terms.values import StrPath
@@ -162,6 +163,8 @@ def _read_market(
     """Of a market file, only the tables of the members who are audited are read."""
     if data is not None and len(names) != 1:
         raise InputError("--data is one member's data; name that member with --member")
+    if is_url(data):
+        overrides, data = {**overrides, f"members.{names[0]}.data": data}, None
     if isinstance(market, Market):
         own = {f"members.{names[0]}.data": Path(data).absolute()} if data is not None else {}
         return resolved(

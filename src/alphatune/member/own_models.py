@@ -49,7 +49,7 @@ def kept(
 ) -> TrainingResult:
     """The model at `path`, and the work that it took if it had to be made. An empty file is a divergence."""
     made = TrainingResult(None)
-    if afresh or (content := files.read_if_intact(path)) is None:
+    if afresh or (content := files.read_if_checked(path)) is None:
         made = make()
         files.write_with_checksum(path, content := export(learner, made.model) if made.model else b"")
     return TrainingResult(learner.spec.restore(content) if content else None, made.trained, made.scored)

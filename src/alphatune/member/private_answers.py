@@ -23,6 +23,7 @@ from alphatune.protocol import codec
 from alphatune.protocol import messages as m
 from alphatune.records import own_scores
 from alphatune.records.files import sha256
+from alphatune.records.state import LedgerState
 from alphatune.schema.profile import Budget
 from alphatune.tasks.scores import Objective
 from alphatune.terms import MemberConfig
@@ -50,6 +51,13 @@ class PrivateAnswers:
 
     def open_account(self, home: Path) -> None:
         self.account(home).open(self.secret, self.noise)
+
+    def require_logged(self, home: Path, state: LedgerState) -> None:
+        """Refuse a log that holds fewer answers than the ledger records this member as giving."""
+        given, name = self._appraisal_answers(len(state.appraisal_rounds)), self.learner.name
+        if rounds := len(state.tuning_rounds):
+            given += rounds * ((name in state.cleared.trained) + (name in state.cleared.took_part))
+        self.account(home).require_at_least(given)
 
     def answer(self, request: m.AnyRequest, t: int, home: Path) -> m.Answer:
         learner, terms = self.learner, self._terms
@@ -127,14 +135,16 @@ class PrivateAnswers:
         self._at_home(
             lambda: own_scores.write(home, request.split, assessment.assess(self.learner, request, home))
         )
-        appraisal, terms = appraisal_of(self._terms), self._terms
-        asked = sum(purpose == "base_rates" for purpose, _ in self._uses) + sum(
-            sum(appraisal.workload(terms, self.learner.builder.plugins).requests(t).values())
-            for t in range(1, appraisal.rounds(terms) + 1)
-        )
+        asked = self._appraisal_answers(appraisal_of(self._terms).rounds(self._terms))
         # A preview counts the appraisal alone, so that it stays the same when it is asked for again.
         spent = self.account(home).spent(self._budget, asked if request.split == "validation" else None)
         return m.Assessment(scores={}, errors={}, gap_errors={}, spent=spent)
+
+    def _appraisal_answers(self, rounds: int) -> int:
+        """The lines that the first rounds of the appraisal add to the log. Base rates come in the first."""
+        workload = appraisal_of(self._terms).workload(self._terms, self.learner.builder.plugins)
+        base_rates = sum(purpose == "base_rates" for purpose, _ in self._uses) if rounds else 0
+        return base_rates + sum(sum(workload.requests(t).values()) for t in range(1, rounds + 1))
 
     def _sums(self, purpose: Purpose, which: Which, request: m.AnyRequest, t: int) -> NoisySums:
         """The key covers all that the answer depends on, so two different answers never share their noise."""

@@ -25,7 +25,7 @@ from alphatune.schema.profile import Budget, Noise
 _GRID = 4e-4
 """The accountant's grid of privacy losses, as a share of the budget. It rounds ε up, never down."""
 
-SECRET, NOISE, LOG = "secret", "noise.json", "spent.jsonl"
+SECRET, NOISE, LOG, EXTENT = "secret", "noise.json", "spent.jsonl", "extent.json"
 LOST_SECRET = (
     "{} has lost the secret that it began this market with. Restore the folder `privacy` in its own folder, "
     "or start a new market, which spends its budget again"
@@ -67,9 +67,12 @@ def _composed(counts: tuple[tuple[tuple[float, float], int], ...], budget: Budge
 
     # The neighbour of a data set has a blank in place of one row, so the number of rows is the same.
     accountant = dp.pld.PLDAccountant(dp.NeighboringRelation.REPLACE_SPECIAL, _GRID * budget.epsilon)
+    # Sums over all rows compose exactly into one, whose 1/σ² is the sum of theirs.
+    if precision := math.fsum(count / noise**2 for (rate, noise), count in counts if rate == 1):
+        accountant.compose(dp.GaussianDpEvent(precision**-0.5))
     for (rate, noise), count in counts:
-        event = dp.GaussianDpEvent(noise)
-        accountant.compose(event if rate == 1 else dp.PoissonSampledDpEvent(rate, event), count)
+        if rate < 1:
+            accountant.compose(dp.PoissonSampledDpEvent(rate, dp.GaussianDpEvent(noise)), count)
     return float(accountant.get_epsilon(budget.delta))
 
 
@@ -86,6 +89,17 @@ class Spending(Frozen):
     answer: Digest
     """The digests of the request and of the answer."""
     sums: tuple[Sums, ...]
+
+
+class _Extent(Frozen):
+    """How far the log had come when an answer last left. It is kept apart, so that lost lines show."""
+
+    size: int
+    sha256: Digest
+
+    @staticmethod
+    def of(log: bytes) -> "_Extent":
+        return _Extent(size=len(log), sha256=files.sha256(log))
 
 
 def new_secret() -> bytes:
@@ -116,11 +130,11 @@ class Account:
             if (self._folder / LOG).exists() and self.lines():
                 raise InputError(LOST_SECRET.format(self._member))
             self._parsed = b"", ()
-            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            (self._folder / LOG).touch()
+            files.make_folder(self._folder.parent)
+            self._note_extent()
+            (self._folder / LOG).touch(0o600)
             files.write_atomically(path, written)
             files.write_atomically(self._folder / SECRET, secret)
-            (self._folder / SECRET).chmod(0o600)
         elif kept != secret:
             raise InputError(f"{self._folder} holds another secret than {self._member} began with; run again")
         elif not self.lines():
@@ -138,21 +152,33 @@ class Account:
         """
         path, (known, lines) = self._folder / LOG, self._parsed
         try:
+            extent = _Extent.model_validate_json((self._folder / EXTENT).read_bytes())
             whole = b"".join(path.read_bytes().rpartition(b"\n")[:2])
-            if not whole.startswith(known):
+            if not whole.startswith(known) or _Extent.of(whole[: extent.size]) != extent:
                 raise ValueError("it has lost lines that it had")
             lines += tuple(map(Spending.model_validate_json, whole[len(known) :].split(b"\n")[:-1]))
         except (FileNotFoundError, ValueError) as error:
-            raise RunError(
-                f"{path} is missing or damaged, so {self._member} cannot tell what it has spent and will "
-                "send nothing more; restore the file as it last was"
-            ) from error
+            raise self._unknown(f"{path} is missing, damaged or shorter than {EXTENT} records") from error
         self._parsed = whole, lines
         return lines
 
+    def require_at_least(self, answers: int) -> None:
+        """Refuse an older copy of the whole account, which agrees with itself."""
+        if (logged := len(self.lines())) < answers:
+            raise self._unknown(f"{self._folder / LOG} holds {logged:,} of the {answers:,} answers given")
+
+    def _unknown(self, cause: str) -> RunError:
+        return RunError(
+            f"{cause}, so {self._member} cannot tell what it has spent and will send nothing more; "
+            f"restore the folder `{files.PRIVACY}` as it last was"
+        )
+
+    def _note_extent(self) -> None:
+        files.write_atomically(self._folder / EXTENT, _Extent.of(self._parsed[0]).model_dump_json())
+
     def charge(self, spending: Spending, most: int) -> None:
         """Log an answer that is about to leave, unless it is one of that use too many. A repeat is free."""
-        with FileLock(self._folder / ".lock"):
+        with FileLock(self._folder / ".lock", mode=0o600):
             same_use = [line for line in self.lines() if line.use == spending.use]
             if earlier := next(
                 (line for line in same_use if (line.round, line.asked) == (spending.round, spending.asked)),
@@ -164,6 +190,7 @@ class Account:
                         "two together could give rows away. Go on with the machine, the packages and the "
                         "model's code that it began with"
                     )
+                self._note_extent()  # A crash may have come between the line and its note.
                 return
             if len(same_use) >= most:
                 raise RunError(
@@ -176,12 +203,15 @@ class Account:
                 file.truncate()
                 file.flush()
                 os.fsync(file.fileno())
+            self.lines()
+            self._note_extent()
 
     def has_logged(self, answer: Answer) -> bool:
         return codec.digest(answer) in (line.answer for line in reversed(self.lines()))
 
     def spent(self, budget: Budget, first: int | None = None) -> Budget:
         """What the log adds up to, or its `first` lines, rounded up."""
+        self.require_at_least(first or 0)
         released = [sums for line in self.lines()[:first] for sums in line.sums]
         exact = epsilon_of(released, budget)
         rounded = math.ceil(1e4 * exact) / 1e4

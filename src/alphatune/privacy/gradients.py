@@ -27,14 +27,14 @@ from alphatune.terms.task import BUILT_IN_MODELS
 _DENSE_LAYERS = (nn.Flatten, nn.Linear, nn.ReLU)
 
 Found = tuple[list[Piece], Tensor]
-"""Each row's gradient by the parameters, and its slope, which is its gradient by the outputs."""
+"""Each row's gradient by the parameters, and its gradient by the outputs."""
 
 
 @dataclass(frozen=True)
 class RowGradients:
     """The gradients of one objective, at whatever weights the network has when they are asked for."""
 
-    with_slopes: Callable[[Tensor, Tensor], Found]
+    with_outputs: Callable[[Tensor, Tensor], Found]
     width: int
     """How many numbers one row's gradient takes up."""
 
@@ -48,7 +48,7 @@ class RowGradients:
         return RowGradients(partial(_by_layer, network, objective), width)
 
     def __call__(self, inputs: Tensor, targets: Tensor) -> list[Piece]:
-        return self.with_slopes(inputs, targets)[0]
+        return self.with_outputs(inputs, targets)[0]
 
 
 def _is_dense(learner: Learner) -> bool:
@@ -72,23 +72,25 @@ def _by_vmap(network: Network, objective: Objective, outputs: int, inputs: Tenso
     weights = {name: parameter.detach() for name, parameter in network.parameters.items()}
     nudge = torch.zeros(outputs, device=network.device)
     with torch_runtime.unfused(network.recurrent):
-        found, slopes = vmap(grad(loss, (0, 1)), (None, None, 0, 0))(
+        found, by_outputs = vmap(grad(loss, (0, 1)), (None, None, 0, 0))(
             weights, nudge, inputs.to(network.device), targets.to(network.device)
         )
-    return [found[name] for name in weights], slopes
+    return [found[name] for name in weights], by_outputs
 
 
 def _by_layer(network: Network, objective: Objective, inputs: Tensor, targets: Tensor) -> Found:
-    """A row's gradient by a layer's weights is the outer product of the layer's slope and its input."""
+    """A row's gradient by a layer's weights is the outer product of that by its output and its input."""
     values, entering, leaving = inputs.to(network.device, network.precision), [], []
     for layer in network.module.children():
         before, values = values, layer(values)
         if isinstance(layer, nn.Linear):
             entering.append(before.detach())
             leaving.append(values)
-    slopes = torch.autograd.grad(objective(values, targets.to(network.device)) * len(values), leaving)
-    pairs = zip(slopes, entering, strict=True)
-    return [piece for slope, given in pairs for piece in (Outer(slope, given), slope)], slopes[-1]
+    by_outputs = torch.autograd.grad(objective(values, targets.to(network.device)) * len(values), leaving)
+    pairs = zip(by_outputs, entering, strict=True)
+    return [
+        piece for by_output, given in pairs for piece in (Outer(by_output, given), by_output)
+    ], by_outputs[-1]
 
 
 def train(

@@ -20,8 +20,8 @@ from alphatune.tasks.scores import Objective
 
 _DOUBT = 2.0
 """A count is believed from so many deviations of its noise."""
-_SLOPE_CLIP = 2.0
-"""Under cross-entropy, a row's slopes and their squares together are never longer than this."""
+_OUTPUT_CLIP = 2.0
+"""Under cross-entropy, a row's gradient by the outputs and its square together are never longer than this."""
 _LEAST_CURVATURE = {True: 0.05, False: 1.0}
 """With classes and without. It keeps a noisy curvature from making a huge step."""
 
@@ -42,26 +42,26 @@ def base_rates(learner: Learner, sums: NoisySums) -> Tensor:
 
 
 def fitted(learner: Learner, model: Model, start: Tensor, sums: NoisySums, clip: float) -> Tensor:
-    """Newton's steps towards the offsets at which the validation loss has no slope.
+    """Newton's steps towards the offsets at which the validation loss has no gradient by them.
 
-    Each row's slope is shrunk as `clip` will shrink its gradient. Clipping weighs down the rarer class, so a
-    fit to the plain slopes would leave a gradient that pays whoever makes that class less likely.
+    Each row's gradient by the outputs is shrunk as `clip` will shrink that by the parameters. Clipping weighs
+    down the rarer class, so a fit without it would leave a gradient that pays whoever makes that class rarer.
     """
     learner.network.load(model)
     offsets, loss = start.clone(), learner.loss.surrogate("loss")
     by_row = RowGradients.of(learner, lambda outputs, targets: loss(outputs + offsets, targets))
 
-    def clipped_slopes(inputs: Tensor, targets: Tensor) -> list[Tensor]:
-        gradients, slopes = by_row.with_slopes(inputs, targets)
-        slopes = shrinkage(gradients, clip)[:, None] * slopes
-        return [slopes, slopes.square()]
+    def clipped_by_outputs(inputs: Tensor, targets: Tensor) -> list[Tensor]:
+        gradients, by_outputs = by_row.with_outputs(inputs, targets)
+        by_outputs = shrinkage(gradients, clip)[:, None] * by_outputs
+        return [by_outputs, by_outputs.square()]
 
     least = _LEAST_CURVATURE[KINDS[learner.terms.task.kind].has_classes]
-    doubt = math.sqrt(2) * sums.deviation(_SLOPE_CLIP)
+    doubt = math.sqrt(2) * sums.deviation(_OUTPUT_CLIP)
     for _ in range(sums.use.count):
-        means = sums.mean(clipped_slopes, 2 * len(offsets), _SLOPE_CLIP, by_row.width)
-        slope, curvature = means.to(offsets).view(2, -1)
-        offsets -= 0.5 * slope / (curvature.clamp(min=least) + doubt)
+        means = sums.mean(clipped_by_outputs, 2 * len(offsets), _OUTPUT_CLIP, by_row.width)
+        gradient, curvature = means.to(offsets).view(2, -1)
+        offsets -= 0.5 * gradient / (curvature.clamp(min=least) + doubt)
     return offsets
 
 

@@ -29,6 +29,7 @@ from alphatune.problems import Problems
 from alphatune.rows.batches import Rows, copy_rows
 from alphatune.rows.member_data import MemberData
 from alphatune.schema import Profile, RowCounts, Schema
+from alphatune.tasks import KINDS
 from alphatune.terms import MemberConfig
 from alphatune.wording import gist
 
@@ -68,7 +69,7 @@ def open_private(name: str, config: MemberConfig, builder: ModelBuilder) -> Open
     """Raises `InputError` with all that must be declared or changed, in the terms, the data or the model."""
     terms, problems, data = builder.terms, Problems(), None
     problems.add(*privacy.problems(terms))
-    if terms.task.base_model:  # No declaration would help, so the data is not read.
+    if KINDS[terms.task.kind].has_base_model:  # No declaration would help, so the data is not read.
         raise InputError(*problems.found[:1])
     with problems.gathering():
         account.require_accountant()

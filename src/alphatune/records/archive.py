@@ -155,7 +155,7 @@ def share_appraisal(source: Path, run: Path, lines: int) -> None:
     """Give a run the files of the appraisal that it reuses. Links spare a sweep a copy for each bid."""
     for part in (part for part in _parts(source) if int(part.stem[:8]) < lines):
         target = run / files.AUDIT / part.name
-        target.parent.mkdir(exist_ok=True)
+        files.make_folder(target.parent)
         target.unlink(missing_ok=True)
         try:
             os.link(part, target)

@@ -1,4 +1,7 @@
-"""The files of a run directory, and safe ways to name, write and checksum them."""
+"""The files of a run directory, and safe ways to name, write and checksum them.
+
+Nearly every file holds bids, scores or a model, so whatever the umask, only its owner can read it.
+"""
 
 import hashlib
 import os
@@ -50,20 +53,34 @@ def home_of(folder: Path, member: str) -> Path:
     return folder / MEMBERS / slug(member)
 
 
-def write_atomically(path: Path, content: bytes | str) -> None:
+def owner_only(path: str, flags: int) -> int:
+    """The `opener` for `open` with which a new file is closed to other users from the start."""
+    return os.open(path, flags, 0o600)
+
+
+def make_folder(path: Path) -> None:
+    """Make a folder that is closed to other users. A folder that exists keeps its permissions."""
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
+def write_atomically(path: Path, content: bytes | str, *, private: bool = True) -> None:
     """After a crash or a power cut the file is either as it was or whole."""
-    with replacing(path) as file:
+    with replacing(path, private=private) as file:
         file.write(content.encode() if isinstance(content, str) else content)
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A draft to write piece by piece, which takes the file's place only once it is whole and on disk."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+def replacing(path: Path, *, private: bool = True) -> Iterator[BinaryIO]:
+    """A draft to write piece by piece, which takes the file's place only once it is whole and on disk.
+
+    The umask decides who can read a file that is not `private`.
+    """
+    path.parent.mkdir(mode=0o700 if private else 0o777, parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.draft")
     with naming(path):
         try:
-            with draft.open("wb") as file:
+            draft.unlink(missing_ok=True)  # A draft that a crash left would keep its permissions.
+            with open(draft, "xb", opener=owner_only if private else None) as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
@@ -94,9 +111,9 @@ def sha256(data: bytes) -> str:
 
 def write_with_checksum(path: Path, content: bytes) -> None:
     """The checksum goes first and is not flushed: a power cut can at worst leave a whole file without one."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with naming(path):
-        _beside(path).write_text(sha256(content))
+    make_folder(path.parent)
+    with naming(path), open(_beside(path), "w", opener=owner_only) as file:
+        file.write(sha256(content))
     write_atomically(path, content)
 
 
@@ -111,6 +128,12 @@ def read_if_intact(path: Path) -> bytes | None:
     if not checksum:
         return content or None
     return content if checksum == sha256(content).encode() else None
+
+
+def read_if_checked(path: Path) -> bytes | None:
+    """Like `read_if_intact`, for a file that is better made again than taken without its checksum."""
+    checksum = _beside(path)
+    return read_if_intact(path) if checksum.is_file() and checksum.stat().st_size else None
 
 
 def _beside(path: Path) -> Path:

@@ -14,6 +14,7 @@ from alphatune.errors import InputError, VerificationError
 from alphatune.frozen import upgrade_advice
 from alphatune.records import files
 from alphatune.records.state import LedgerState
+from alphatune.records.store import reuse_hint
 from alphatune.terms import Terms
 from alphatune.terms.difference import differences
 
@@ -40,10 +41,9 @@ def hold_to_intent(folder: Path, state: LedgerState, terms: Terms, bids: Mapping
         files.write_atomically(path, json.dumps(now))
         return
     if changes:
-        reuse = f"; --appraisal {folder} reuses its appraisal" if state.appraised else ""
         raise InputError(
             *(f"{folder} was started with {key} = {old}, not {new}" for key, old, new in changes),
-            f"continue it as it was started, or choose another directory{reuse}",
+            f"continue it as it was started, or choose another directory{reuse_hint(folder, state)}",
         )
 
 

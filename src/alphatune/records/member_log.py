@@ -75,7 +75,7 @@ def read_pinned(folder: Path) -> PinnedContract | None:
 
 
 def write_log(folder: Path, replies: Iterable[SentReply]) -> None:
-    with (folder / files.SENT).open("a", encoding="utf-8") as file:
+    with open(folder / files.SENT, "a", encoding="utf-8", opener=files.owner_only) as file:
         file.writelines(sent.model_dump_json() + "\n" for sent in replies)
         file.flush()
         os.fsync(file.fileno())
@@ -95,7 +95,7 @@ def read_log(folder: Path) -> Iterator[SentReply]:
 
 def mend_log(folder: Path) -> None:
     """Drop a torn last line, so that the next one starts on its own."""
-    with (folder / files.SENT).open("a+b") as file:
+    with open(folder / files.SENT, "a+b", opener=files.owner_only) as file:
         file.seek(0)
         file.truncate(sum(len(raw) for raw in file if raw.endswith(b"\n")))
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from itertools import chain
@@ -14,6 +15,8 @@ from alphatune.records.state import LedgerState
 from alphatune.records.summary import Summary
 
 _Flow = tuple[str, str, Decimal]
+_BEFORE_FORMULA = re.compile(r"""(?:^|(?<=[;\t\r\n]))(?=(?:"|[^\S\t\r\n])*[=+\-@'＝＋－＠])""")
+"""Where a spreadsheet could begin a cell that it would run. Many also part cells at a semicolon or a tab."""
 
 
 class Due(NamedTuple):
@@ -107,5 +110,4 @@ def spreadsheet(rows: Iterable[Sequence[object]]) -> bytes:
 def _cell(value: object) -> object:
     if isinstance(value, Decimal):
         return f"{value:f}"
-    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@", "'"))
-    return f"'{value}" if is_formula else value
+    return _BEFORE_FORMULA.sub("'", value) if isinstance(value, str) else value

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from alphatune.errors import VerificationError
 from alphatune.records import files
+from alphatune.records.privacy_advice import free_repeat
 from alphatune.records.state import LedgerState
 from alphatune.terms.start import Start
 
@@ -53,10 +54,20 @@ def check_start(content: bytes, start: Start) -> None:
 
 
 def way_to_restore(name: str, state: LedgerState) -> str:
+    """The advice for a lost model, which may also be a member's own."""
     if state.keys:
-        return "Put it back from a backup, or from the operator or a member that has received it"
-    command = "run" if name == files.MODEL else "appraise"
-    return (
-        f"Put it back from a backup, or make it again by `alphatune {command}` into a new directory, with "
-        f"the same {'market and bids' if name == files.MODEL else 'market'} on this machine, and copy it here"
+        is_shared = name in (files.MODEL, files.FEDAVG)
+        return (
+            "Put it back from a backup"
+            + ", or from the operator or a member that has received it" * is_shared
+        )
+    if not state.is_latest:
+        return "Put it back from a backup, since this release would train another model"
+    command, same = (
+        ("run", "market and bids") if state.settled and name != files.FEDAVG else ("appraise", "market")
     )
+    advice = (
+        f"Put it back from a backup, or make it again by `alphatune {command}` into a new directory, with "
+        f"the same {same} on this machine, and copy it here"
+    )
+    return f"{advice}. {free_repeat(state.terms)}" if state.terms.privacy else advice

@@ -8,6 +8,7 @@ the ledger, so no finished line is ever taken back and no step is recorded twice
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import islice, takewhile
 from pathlib import Path
 from typing import Literal
@@ -23,8 +24,10 @@ from alphatune.protocol.codec import Array, Value
 from alphatune.records import files, ledger, own_scores, phases
 from alphatune.records.formats import require_latest
 from alphatune.records.ledger import Entry, Opening, TornLine
+from alphatune.records.privacy_advice import warning_of_new_run
 from alphatune.records.reader import LedgerReader
 from alphatune.records.state import LedgerState, Recorded
+from alphatune.terms import Terms
 
 _LOCK = ".lock"
 
@@ -47,7 +50,7 @@ class Tail(Frozen):
         expected = self.text.encode()
         if self.offset and not path.is_file():
             return False
-        with files.naming(path), path.open("a+b") as file:
+        with files.naming(path), open(path, "a+b", opener=files.owner_only) as file:
             size = file.seek(0, os.SEEK_END)
             file.seek(min(self.offset, size))
             found = file.read()
@@ -179,19 +182,30 @@ class RunStore:
             return (
                 f"{restore} end the market with `alphatune consortium void` and run it into a new directory"
             )
-        reuse = f"; --appraisal {self.folder} reuses its appraisal" if state and state.appraised else ""
-        return f"{restore} run into a new directory{reuse}"
+        return f"{restore} run into a new directory{reuse_hint(self.folder, state) if state else ''}"
+
+
+def reuse_hint(folder: Path, state: LedgerState) -> str:
+    """The end of a sentence that offers a run's appraisal. A private appraisal serves only one market."""
+    can_reuse = state.appraised and not (state.terms.privacy and state.market)
+    return f"; --appraisal {folder} reuses its appraisal" if can_reuse else ""
 
 
 @contextmanager
-def open_store(folder: Path, rule: Settle | None = None) -> Iterator[RunStore]:
-    """Hold the directory against other processes. The lock dies with its holder."""
+def open_store(folder: Path, rule: Settle | None = None, deployed: Terms | None = None) -> Iterator[RunStore]:
+    """Hold the directory against other processes. The lock dies with its holder.
+
+    `deployed` is the terms of a deployed market, by which an error says what privacy a new one would spend.
+    """
     if folder.exists() and not is_run_directory(folder) and not _is_vacant(folder):
         raise InputError(f"{folder} holds other files and is not a run directory; choose a new or empty one")
-    lock = filelock.FileLock(folder / _LOCK)
+    lock = filelock.FileLock(folder / _LOCK, mode=0o600)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with lock.acquire(blocking=False):
+        files.make_folder(folder)
+        with (
+            lock.acquire(blocking=False),
+            warning_of_new_run(deployed, partial(_has_begun, folder), local=False),
+        ):
             yield RunStore(folder, rule)
     except filelock.Timeout as error:
         raise RunError(f"another process is running in {folder}; wait for it or choose another") from error
@@ -264,8 +278,15 @@ def _read(folder: Path, rule: Settle | None) -> LedgerReader:
     return reader
 
 
+def _has_begun(folder: Path) -> bool:
+    """Whether a member has answered. The ledger is not asked, since it may be what is damaged."""
+    return any((folder / name).exists() for name in (files.AUDIT, files.FEDAVG))
+
+
 def _is_vacant(folder: Path) -> bool:
-    return folder.is_dir() and all(entry.name.startswith(".") for entry in folder.iterdir())
+    """Private members' folders may come first, so that they repeat the answers of a run that was damaged."""
+    brought = [files.MEMBERS] if any(folder.glob(f"{files.MEMBERS}/*/{files.PRIVACY}")) else []
+    return folder.is_dir() and all(e.name.startswith(".") or e.name in brought for e in folder.iterdir())
 
 
 @contextmanager
