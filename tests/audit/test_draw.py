@@ -16,9 +16,9 @@ SIZES = st.lists(st.integers(1, 6), min_size=1, max_size=3)
 
 @given(SIZES, st.integers(3, 20))
 def test_every_stratum_is_drawn_from_and_no_task_twice(sizes, tasks):
-    places = draw("challenge", "ledger", "a", sizes, tasks)
-    assert all(own and set(own) <= set(range(size)) for own, size in zip(places, sizes, strict=True))
-    assert sum(len(set(own)) for own in places) == min(tasks, sum(sizes))
+    indices = draw("challenge", "ledger", "a", sizes, tasks)
+    assert all(own and set(own) <= set(range(size)) for own, size in zip(indices, sizes, strict=True))
+    assert sum(len(set(own)) for own in indices) == min(tasks, sum(sizes))
 
 
 @given(SIZES, st.integers(1, 8), st.sampled_from([0.1, 0.25, 0.5]))

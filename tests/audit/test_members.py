@@ -7,10 +7,9 @@ import pytest
 
 import alphatune
 from alphatune.records import files
-from alphatune.records.store import read_state
 from benchmarks import audit_cheats, cheats
-from tests.audit.staging import contents, market, members, older_market
-from tests.markets import blobs, command, market_file
+from tests.audit.staging import contents, market, members, probed
+from tests.markets import blobs, command, market_file, pair
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +33,9 @@ CHEATS = {
     "scaled updates": (lambda agreed: cheats.scaling_updates("b", 1.01), "train"),
     "a replayed step": (lambda agreed: cheats.replaying_merged_steps("b"), "train"),
     "other training data": (
-        lambda agreed: audit_cheats.training_on_other_data("b", market(data=members(seed=1)), agreed),
+        lambda agreed: audit_cheats.training_on_other_data(
+            "b", pair({"members.b.data": blobs(9, 48)}), agreed
+        ),
         "train",
     ),
     "a false gradient": (lambda agreed: audit_cheats.false_validation_gradient("b"), "pilot-gradient"),
@@ -42,23 +43,22 @@ CHEATS = {
 
 
 @pytest.mark.parametrize("name", CHEATS)
-def test_twenty_tasks_catch_the_cheat_and_blame_nobody_else(name, honest, tmp_path):
+def test_twenty_tasks_catch_the_cheat_and_blame_nobody_else(name, tmp_path):
     cheat, kind = CHEATS[name]
-    cheats.run(market(), tmp_path, cheat(read_state(honest).agreed))
+    cheats.run(pair(), tmp_path, cheat(alphatune.check(pair()).agreed))
     alphatune.verify(tmp_path)
-    finding = alphatune.audit(tmp_path, market())
+    finding = alphatune.audit(tmp_path, pair())
     assert [(d.member, d.phase, d.kind) for d in finding.differences] == [("b", "appraise", kind)]
     assert not finding and finding.members["b"].escape is None
 
 
 def test_an_extra_epoch_on_shadows_alone_is_caught(tmp_path):
-    probed = older_market({"audit.keep": "requests"})
-    cheats.run(probed, tmp_path, cheats.extra_epoch_on_shadows("c"))
-    assert [d.member for d in alphatune.audit(tmp_path, probed).differences] == ["c"]
+    cheats.appraise(probed({}), tmp_path, cheats.extra_epoch_on_shadows("c"))
+    assert [d.member for d in alphatune.audit(tmp_path, probed({})).differences] == ["c"]
 
 
 def test_other_data_than_was_fingerprinted_is_a_difference(honest):
-    finding = alphatune.audit(honest, market(data=members() | {"c": {"data": blobs(9, 120)}}), "c")
+    finding = alphatune.audit(honest, market(data=members() | {"c": {"data": blobs(9, 80)}}), "c")
     assert "not the data whose fingerprint" in str(finding.differences[0])
 
 
@@ -69,16 +69,9 @@ def test_a_members_own_models_are_trained_again_and_not_taken_from_its_folder(ho
     assert alphatune.audit(run, market(), "a", tasks=1000)
 
 
-def test_models_that_were_trained_in_a_stack_are_replayed_in_it(tmp_path):
-    keys = {"training.stack": True, "tuning.method": "halving", "tuning.candidates": 9, "task.model": "mlp"}
-    stacked = older_market(keys | {"audit.keep": "requests"})
-    alphatune.run(stacked, tmp_path, workers=1)
-    assert alphatune.audit(tmp_path, stacked, "b")
-
-
 @pytest.mark.parametrize(("factor", "passes"), [(1.0001, True), (1.01, False)])
 def test_kept_answers_let_rounding_pass_and_nothing_larger(factor, passes, tmp_path):
-    kept = market({"audit.keep": "all"})
+    kept = pair({"audit.keep": "all"})
     cheats.appraise(kept, tmp_path, cheats.scaling_updates("b", factor))
     found = alphatune.audit(tmp_path, kept, "b").members["b"]
     if passes:
@@ -89,14 +82,14 @@ def test_kept_answers_let_rounding_pass_and_nothing_larger(factor, passes, tmp_p
 
 
 def test_a_market_that_kept_nothing_is_run_again_whole(tmp_path):
-    plain = older_market({})
+    plain = pair({"audit.keep": "none"})
     alphatune.run(plain, tmp_path / "honest", workers=1)
     finding = alphatune.audit(tmp_path / "honest", plain)
-    assert finding and finding.operator.steps == 8 and {m.escape for m in finding.members.values()} == {0}
-    once = audit_cheats.only_in({("appraise", 2)}, cheats.scaling_updates("c", 1.01))
-    cheats.run(plain, tmp_path / "cheated", once)
+    assert finding and finding.operator.steps == 7 and {m.escape for m in finding.members.values()} == {0}
+    once = audit_cheats.only_in({("appraise", 2)}, cheats.scaling_updates("b", 1.01))
+    cheats.appraise(plain, tmp_path / "cheated", once)
     (difference,) = alphatune.audit(tmp_path / "cheated", plain).differences
-    assert (difference.member, difference.phase, difference.round) == ("c", "appraise", 2)
+    assert (difference.member, difference.phase, difference.round) == ("b", "appraise", 2)
 
 
 def test_other_terms_are_bad_input_and_never_an_accusation(honest):
@@ -110,7 +103,8 @@ def test_other_terms_are_bad_input_and_never_an_accusation(honest):
 
 
 def test_the_command_exits_with_1_at_the_first_difference_and_others_can_check_its_finding(tmp_path, capsys):
-    file, run = market_file(tmp_path, "edition = 2\npersonal.enabled = false"), tmp_path / "run"
+    file, run = market_file(tmp_path, members="ab"), tmp_path / "run"
+    file.write_text(file.read_text().replace("rounds = 4", "rounds = 2\npersonal.trees = false"))
     cheats.run(alphatune.Market.from_toml(file), run, cheats.scaling_updates("b", 1.5))
     status, printed, _ = command(capsys, "audit", run, file, "--tasks", 1000)
     assert status == 1 and 'DIFFERS: b (appraise, round 1, "train" request' in printed

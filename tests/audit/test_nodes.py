@@ -15,10 +15,10 @@ from benchmarks import cheats
 from tests.audit.staging import contents
 from tests.flare.bench import Bench
 from tests.flare.scenario import Scenario
-from tests.markets import command
+from tests.markets import command, pair
 
 NAMES = ("buyer", "cheat", "dear")
-KEYS = 'audit.keep = "all"\nappraisal.folds = 2\npersonal.trees = false\n'
+KEYS = 'audit.keep = "all"\npersonal.trees = false\n'
 
 
 def scenario(folder):
@@ -90,8 +90,8 @@ def test_a_node_that_lost_part_of_its_record_passes_only_with_the_operators_expo
 
 
 def test_the_operator_refuses_an_answer_that_its_member_did_not_sign(tmp_path):
-    with Bench(scenario(tmp_path)) as bench:
+    with Bench.of(pair(), {"a": "100", "b": "0"}, tmp_path) as bench:
         context = bench.agree_schema()
-        altered = replace(context, federation=cheats.scaling_updates("cheat", 2)(context.federation))
+        altered = replace(context, federation=cheats.scaling_updates("b", 2)(context.federation))
         with pytest.raises(alphatune.RunError, match="not signed for this request and answer"):
             loop.run(altered, bench.store, lambda *_: None)

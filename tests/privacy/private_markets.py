@@ -37,9 +37,9 @@ def market(overrides=None, **members):
     members = {"a": {"data": rows(0), "bid": "100"}, "b": {"data": rows(1, 400)}} | members
     keys = {"rounds": 3, "task": TASK, "rules": {"reserve": "5"}, "appraisal": {"folds": 2, "rounds": 2}}
     privacy = {"epsilon": 8, "batch_size": 80}
-    return alphatune.Market(
-        edition=2, members=members, privacy=privacy, personal={"trees": False}, **keys
-    ).replace(overrides or {})
+    return alphatune.Market(members=members, privacy=privacy, personal={"trees": False}, **keys).replace(
+        overrides or {}
+    )
 
 
 def member(market, name="a", secret=SECRET):

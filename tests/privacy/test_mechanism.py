@@ -130,9 +130,9 @@ def test_a_group_stays_whole_and_another_group_does_not_move_it():
         member(market({"task.group": "patient"}, a={"data": data})).learner.data.splits
         for data in (frame, frame[4:])
     )
-    for split, places in whole.items():
-        assert set(np.bincount(places // 4)) == {0, 4}
-        assert set(places[places >= 4] - 4) == set(fewer[split])
+    for split, indices in whole.items():
+        assert set(np.bincount(indices // 4)) == {0, 4}
+        assert set(indices[indices >= 4] - 4) == set(fewer[split])
 
 
 def test_the_commitment_covers_the_groups_even_where_they_decide_no_split():
@@ -161,9 +161,9 @@ def test_the_dense_models_short_cut_gives_each_row_the_gradient_that_vmap_does(w
     learner = member(market(keys)).learner
     train = learner.trainer().rows
     inputs = train.take(slice(9)).index_fill(0, torch.tensor([4]), torch.nan)
-    short_cut = RowGradients.of(learner, learner.loss.for_training).with_slopes(inputs, train.targets[:9])
-    monkeypatch.setattr("alphatune.terms.task.BUILT_IN_MODELS", ())
-    by_vmap = RowGradients.of(learner, learner.loss.for_training).with_slopes(inputs, train.targets[:9])
+    short_cut = RowGradients.of(learner, learner.loss.for_training).with_outputs(inputs, train.targets[:9])
+    monkeypatch.setattr("alphatune.privacy.gradients.BUILT_IN_MODELS", ())
+    by_vmap = RowGradients.of(learner, learner.loss.for_training).with_outputs(inputs, train.targets[:9])
     assert isinstance(short_cut[0][0], sums.Outer) and isinstance(by_vmap[0][0], torch.Tensor)
     torch.testing.assert_close(short_cut[1], by_vmap[1], equal_nan=True)
     for clip in (0.1, 100):
@@ -206,12 +206,12 @@ def test_every_message_carries_the_noise_of_its_line_in_the_log(tmp_path):
     ]
     logged = [line.sums[0] for line in one.private.account(tmp_path).lines() if line.round]
     clips = [keys.clip, keys.validation_clip, keys.validation_clip]
-    for vector, sums, clip, expected_rows in zip(sent, logged, clips, [120, 40, 40], strict=True):
-        deviation = sums.noise * clip * sums.count**0.5 / (sums.rate * expected_rows)
+    for vector, line, clip, expected_rows in zip(sent, logged, clips, [120, 40, 40], strict=True):
+        deviation = line.noise * clip * line.count**0.5 / (line.rate * expected_rows)
         assert vector[: 2 * width].std() == pytest.approx(deviation, rel=0.05)
 
 
-def test_dropout_is_off_so_that_no_gradient_depends_on_a_rows_place(tmp_path):
+def test_dropout_is_off_so_that_no_gradient_depends_on_a_rows_position(tmp_path):
     one = member(market({"task.model": with_dropout}))
     first = ask(one, Train(model=one.learner.initial), tmp_path).update.delta
     torch.manual_seed(1)

@@ -22,7 +22,7 @@ from tests.privacy.private_markets import ask, market, member, rows
 
 PUBLIC = {
     "describe": {"profile"},
-    "agree": set(),
+    "agree": {"repetition"},
     "train": {"trained"},
     "pilot-gradient": {"scored"},
     "evaluate": {"scored"},
@@ -80,7 +80,7 @@ def test_the_public_fields_are_the_same_for_any_other_rows_of_that_number(run, t
 
     odd = rows(5).assign(y="no", colour="red")
     odd.loc[:50, "x"], odd.loc[60, "x"], odd.loc[70:90, "colour"] = None, 1e9, "violet"
-    other = market({"members.b.epsilon": 4, "rules.payment": "impartial"}, a={"data": odd, "bid": "100"})
+    other = market({"members.b.epsilon": 4}, a={"data": odd, "bid": "100"})
     assert public(overheard(other, tmp_path)[1]) == public(run[1])
 
 

@@ -64,7 +64,7 @@ def test_the_base_rate_of_a_regression_is_its_mean():
     assert offsets.base_rates(learner, sums_over(learner)).tolist() == pytest.approx([mean])
 
 
-def test_the_fitted_offsets_leave_no_slope_in_the_clipped_gradient():
+def test_the_fitted_offsets_leave_the_biases_no_clipped_gradient():
     learner, clip = member(market(a={"data": mostly_no()})).learner, 1.0
     found = offsets.fitted(learner, learner.initial, torch.zeros(2), sums_over(learner, count=30), clip)
     train = learner.trainer().rows

@@ -76,6 +76,35 @@ def test_a_running_member_whose_spending_is_lost_stops_and_does_not_count_from_z
         gradient(one, tmp_path, 2)
 
 
+@pytest.mark.parametrize(
+    "shorten",
+    [
+        lambda lines: [],
+        lambda lines: lines[:-1],
+        lambda lines: lines[1:],
+        lambda lines: [*lines[:-1], lines[-1][:-9]],
+        lambda lines: [lines[0], lines[0]],
+        lambda lines: [line.replace(b'"noise":', b'"noise":9') for line in lines],
+    ],
+    ids=["emptied", "last line", "first line", "cut within a line", "a line twice", "more noise"],
+)
+def test_a_log_that_says_less_than_was_spent_is_refused_after_a_restart(shorten, tmp_path):
+    one, log = member(market()), tmp_path / LOG
+    for t in (1, 2):
+        gradient(one, tmp_path, t)
+    log.write_bytes(b"".join(shorten(log.read_bytes().splitlines(keepends=True))))
+    with pytest.raises(RunError, match=r"spent\.jsonl .* cannot tell what it has spent"):
+        member(market()).open_account(tmp_path)
+
+
+def test_a_crash_between_a_line_and_its_note_loses_nothing(tmp_path):
+    gradient(member(market()), tmp_path)
+    noted = (extent := tmp_path / "privacy/extent.json").read_bytes()
+    second, whole = gradient(member(market()), tmp_path, 2), extent.read_bytes()
+    extent.write_bytes(noted)
+    assert np.array_equal(gradient(member(market()), tmp_path, 2), second) and extent.read_bytes() == whole
+
+
 def test_a_log_whose_secret_is_lost_is_not_taken_over_under_another_budget(tmp_path):
     gradient(member(market({"members.a.epsilon": 4})), tmp_path)
     (tmp_path / "privacy/secret").unlink()
@@ -126,7 +155,7 @@ def test_an_appraisal_serves_one_market_and_a_sweep_is_refused(tmp_path):
     result = alphatune.run(market(), tmp_path / "first", appraisal=tmp_path / "appraisal")
     assert 7.5 < result.privacy["a"]["epsilon"] <= 8
     for out, source in (("second", "appraisal"), ("appraisal", None), ("second", "first")):
-        with pytest.raises(InputError, match="spends each budget again"):
+        with pytest.raises(InputError, match="spends the privacy budget again, for a total of up to ε = 16"):
             alphatune.run(market(), tmp_path / out, appraisal=source and tmp_path / source)
     with pytest.raises(InputError, match="a sweep tunes once for each bid"):
         alphatune.sweep(market(), tmp_path / "sweep", "a", [1, 2])

@@ -16,8 +16,8 @@ def stop_at(market, folder, phase, done):
         alphatune.run(market, folder, progress=interrupt)
 
 
-def flip_a_bit(path, place=None, bit=0):
+def flip_a_bit(path, index=None, bit=0):
     """By default it is the lowest bit of a safetensors file's first number, so the file stays well formed."""
     content = bytearray(path.read_bytes())
-    content[8 + int.from_bytes(content[:8], "little") if place is None else place] ^= 1 << bit
+    content[8 + int.from_bytes(content[:8], "little") if index is None else index] ^= 1 << bit
     path.write_bytes(content)

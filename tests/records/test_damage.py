@@ -15,10 +15,10 @@ from alphatune.protocol import codec
 from alphatune.records import files
 from alphatune.records.store import Checkpoint, open_store
 from benchmarks import cheats
-from tests.markets import command, market, outcome
-from tests.records.stopping import flip_a_bit, stop_at
+from tests.markets import command, outcome, pair
+from tests.records.stopping import flip_a_bit
 
-MARKET = market({"rounds": 3})
+MARKET = pair()
 DAMAGE = {
     "flipped": flip_a_bit,
     "truncated": lambda path: path.write_bytes(path.read_bytes()[:40]),
@@ -26,20 +26,6 @@ DAMAGE = {
     "removed": Path.unlink,
 }
 any_damage = pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
-
-
-@pytest.fixture(scope="module")
-def runs(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("runs")
-    for phase in ("appraise", "tune"):
-        stop_at(MARKET, folder / phase, phase, 2)
-    alphatune.run(MARKET, folder / "finished")
-    return folder
-
-
-@pytest.fixture
-def copy_of(runs, tmp_path):
-    return lambda name: shutil.copytree(runs / name, tmp_path / name)
 
 
 @given(data=st.data())
@@ -106,13 +92,11 @@ def test_a_damaged_solo_model_is_made_again(damage, runs, copy_of):
 
 
 @pytest.mark.parametrize("damage", ["truncated", "emptied"])
-def test_so_is_one_of_format_1_which_has_no_checksum(damage, tmp_path):
-    shutil.copytree(Path(__file__).parent / "format-1", tmp_path, dirs_exist_ok=True)
-    (solo,) = tmp_path.glob("appraisal/members/b/solo-*")
+def test_so_is_one_whose_checksum_a_power_cut_took(damage, runs, copy_of):
+    (solo,) = (run := copy_of("tune")).glob("members/b/solo-*")
+    solo.with_name(f".{solo.name}.sha256").unlink()
     DAMAGE[damage](solo)
-    result = alphatune.run(alphatune.Market.from_toml(tmp_path / "market.toml"), tmp_path / "appraisal")
-    expected = alphatune.load(tmp_path / "recommended").scores["b"]["solo"]
-    assert result.scores["b"]["solo"] == pytest.approx(expected, rel=1e-3)
+    assert alphatune.run(MARKET, run).scores == alphatune.load(runs / "finished").scores
 
 
 def test_a_damaged_solo_model_is_not_carried_into_a_run_that_reuses_the_appraisal(runs, copy_of, tmp_path):
@@ -133,31 +117,31 @@ def altering_the_sealed_bid(folder, kind):
     return cheats.wrapping(ask)
 
 
-def test_a_sealed_bid_that_is_damaged_before_the_commitments_is_sealed_again(tmp_path):
+def test_a_sealed_bid_that_is_damaged_before_the_commitments_is_sealed_again(runs, tmp_path):
     with pytest.raises(KeyboardInterrupt):
-        cheats.run(MARKET, tmp_path, altering_the_sealed_bid(tmp_path, "commit"))
+        cheats.run(MARKET, tmp_path, altering_the_sealed_bid(tmp_path, "commit"), appraisal=runs / "tune")
     assert alphatune.run(MARKET, tmp_path).bids["a"] == 100
 
 
-def test_a_sealed_bid_that_is_damaged_after_them_is_named(tmp_path):
+def test_a_sealed_bid_that_is_damaged_after_them_is_named(runs, tmp_path):
     with pytest.raises(KeyboardInterrupt):
-        cheats.run(MARKET, tmp_path, altering_the_sealed_bid(tmp_path, "reveal"))
+        cheats.run(MARKET, tmp_path, altering_the_sealed_bid(tmp_path, "reveal"), appraisal=runs / "tune")
     with pytest.raises(alphatune.RunError, match=r"a cannot open its bid, since .*bid-.*new directory"):
         alphatune.run(MARKET, tmp_path)
 
 
-@pytest.mark.parametrize("damage", ["flipped", "removed"])
 @pytest.mark.parametrize(
     ("stage", "name", "remake"),
     [("tune", files.FEDAVG, alphatune.appraise), ("finished", files.MODEL, alphatune.run)],
 )
 def test_a_lost_shared_model_is_reported_at_once_and_can_be_made_again_as_advised(
-    damage, stage, name, remake, runs, copy_of, tmp_path
+    stage, name, remake, runs, copy_of, tmp_path
 ):
-    DAMAGE[damage]((run := copy_of(stage)) / name)
-    before = (run / files.LEDGER).read_bytes()
-    with pytest.raises(alphatune.VerificationError, match=rf"{name} is .*`alphatune {remake.__name__}`"):
-        alphatune.run(MARKET, run)
+    before = ((run := copy_of(stage)) / files.LEDGER).read_bytes()
+    for damage in (flip_a_bit, Path.unlink):
+        damage(run / name)
+        with pytest.raises(alphatune.VerificationError, match=rf"{name} is .*`alphatune {remake.__name__}`"):
+            alphatune.run(MARKET, run)
     assert (run / files.LEDGER).read_bytes() == before
     shutil.copy(remake(MARKET, tmp_path / "again").directory / name, run)
     alphatune.run(MARKET, run)
@@ -172,13 +156,14 @@ def test_every_file_that_is_drawn_from_the_ledger_is_made_again(runs, copy_of):
     assert all((run / name).read_bytes() == (runs / "finished" / name).read_bytes() for name in names)
 
 
-@pytest.mark.parametrize("content", ["", "[]", '{"format": 1'])
-def test_a_damaged_record_of_the_bids_is_one_clear_line_whose_advice_works(content, runs, copy_of):
-    ((run := copy_of("appraise")) / ".intent.json").write_text(content)
-    with pytest.raises(
-        alphatune.VerificationError, match=r"^[^\n]*intent\.json is damaged.*delete that file"
-    ):
-        alphatune.run(MARKET, run)
+def test_a_damaged_record_of_the_bids_is_one_clear_line_whose_advice_works(runs, copy_of):
+    run = copy_of("appraise")
+    for content in ("", "[]", '{"format": 1'):
+        (run / ".intent.json").write_text(content)
+        with pytest.raises(
+            alphatune.VerificationError, match=r"^[^\n]*intent\.json is damaged.*delete that file"
+        ):
+            alphatune.run(MARKET, run)
     (run / ".intent.json").unlink()
     assert alphatune.run(MARKET, run).payments == alphatune.load(runs / "finished").payments
 

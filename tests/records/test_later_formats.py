@@ -11,7 +11,7 @@ import alphatune
 from alphatune.learners.network.model_file import open_model
 from alphatune.protocol import codec
 from alphatune.records.store import Checkpoint
-from tests.markets import command
+from tests.markets import command, pair
 
 LATER = 99
 
@@ -33,10 +33,6 @@ def from_the_future(text, key="format"):
     return json.dumps({"novelty": True} | json.loads(text) | {key: LATER})
 
 
-def resume(stored, name):
-    return alphatune.run(alphatune.Market.from_toml(stored / "market.toml"), stored / name)
-
-
 @pytest.mark.parametrize("name", ["ledger.jsonl", "openings.jsonl", "sent.jsonl"])
 def test_a_later_line(name, stored):
     path = stored / "signed/members/a" / name
@@ -45,11 +41,11 @@ def test_a_later_line(name, stored):
     assert says_to_upgrade(alphatune.verify, path.parent)
 
 
-def test_a_ledger_of_this_format_with_terms_of_a_later_edition(stored):
-    path = stored / "recommended/ledger.jsonl"
+def test_a_ledger_of_this_format_with_terms_of_a_later_one(copy_of):
+    path = copy_of("finished") / "ledger.jsonl"
     line = json.loads(path.read_text().splitlines()[0])
     body = json.loads(line["body"])
-    body["terms"]["edition"] = LATER
+    body["terms"]["format"] = LATER
     path.write_text(json.dumps(line | {"body": json.dumps(body)}) + "\n")
     assert says_to_upgrade(alphatune.load, path.parent)
 
@@ -61,30 +57,28 @@ def test_a_later_file_of_a_settled_run(name, stored):
     assert says_to_upgrade(alphatune.verify, path.parent)
 
 
-def test_a_later_checkpoint_is_left_as_it_is(stored):
-    path = stored / "appraisal/checkpoint.safetensors"
+def test_a_later_checkpoint_is_left_as_it_is(copy_of):
+    path = copy_of("appraise") / "checkpoint.safetensors"
     path.write_bytes(content := codec.pack(Checkpoint().model_copy(update={"format": LATER})))
-    assert says_to_upgrade(resume, stored, "appraisal") and path.read_bytes() == content
+    assert says_to_upgrade(alphatune.run, pair(), path.parent) and path.read_bytes() == content
 
 
-def test_a_later_record_of_the_bids(stored):
-    (stored / "appraisal/.intent.json").write_text(from_the_future("{}"))
-    assert says_to_upgrade(resume, stored, "appraisal")
+def test_a_later_record_of_the_bids(copy_of):
+    ((run := copy_of("appraise")) / ".intent.json").write_text(from_the_future("{}"))
+    assert says_to_upgrade(alphatune.run, pair(), run)
 
 
-@pytest.mark.parametrize("key", ["format", "edition"])
-def test_a_later_model_file(key, stored):
+def test_a_later_model_file(stored):
     path = stored / "recommended/model.safetensors"
     with safetensors.safe_open(path, "pt") as file:
-        card = from_the_future(file.metadata()["alphatune"], key)
+        card = from_the_future(file.metadata()["alphatune"])
     safetensors.torch.save_file(safetensors.torch.load(path.read_bytes()), path, {"alphatune": card})
     assert says_to_upgrade(open_model, path, None)
 
 
-@pytest.mark.parametrize("key", ["format", "edition"])
-def test_a_later_market_file(key, stored, capsys):
+def test_a_later_market_file(stored, capsys):
     path = stored / "market.toml"
-    path.write_text(f"{key} = {LATER}\nnovelty = true\n{path.read_text()}")
+    path.write_text(f"format = {LATER}\nnovelty = true\n{path.read_text()}")
     assert says_to_upgrade(alphatune.Market.from_toml, path)
     assert command(capsys, "check", path)[0] == 2
 

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import sys
+from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 
@@ -10,9 +12,8 @@ import pandas as pd
 import pytest
 
 import alphatune
-from alphatune.mechanism import rules
-from alphatune.records import phases
 from alphatune.records.files import sha256
+from alphatune.records.released import rules, settlement
 from tests.markets import command
 from tests.records.stopping import flip_a_bit
 
@@ -87,11 +88,41 @@ def test_signatures_and_a_members_log_are_checked(run):
         assert any("in the log" in subject for subject in checked) == (folder != run)
 
 
-def test_stored_runs_do_not_rest_on_the_live_rules_or_phases(monkeypatch):
-    monkeypatch.delitem(rules.RULES, "earned")
-    monkeypatch.setattr(phases, "PHASES", ())
-    for folder in (FORMAT_1 / "recommended", FORMAT_2 / "asks", FORMAT_2 / "signed"):
-        assert any("recomputed" in subject for subject in alphatune.verify(folder).checked)
+def test_stored_runs_call_no_live_rule_flag_or_phase():
+    source, called = Path(alphatune.__file__).parent, set()
+    names = ("bodies", "clearing", "flags", "payments", "phases", "summary")
+    live = [source / "mechanism/rules", source / "mechanism/cheating.py", source / "methods"]
+    live += [source / f"records/{name}.py" for name in names]
+    sys.setprofile(lambda frame, event, _: event == "call" and called.add(frame.f_code))
+    try:
+        for folder in (
+            FORMAT_1 / "recommended",
+            *(FORMAT_2 / name for name in ("asks", "paper", "private", "signed")),
+        ):
+            alphatune.verify(folder)
+            alphatune.load(folder)
+        alphatune.load(FORMAT_2 / "appraisal")
+    finally:
+        sys.setprofile(None)
+    used = {
+        (Path(code.co_filename).stem, code.co_name)
+        for code in called
+        if any(map(Path(code.co_filename).is_relative_to, live))
+    }
+    # The latest format's reader is made before the first line gives another, `require` only raises, and the
+    # lambda writes an amount as text.
+    assert used == {("bodies", "__init__"), ("bodies", "require"), ("summary", "<lambda>")}
+
+
+def test_a_custom_rule_of_a_stored_run_is_asked_only_about_those_who_stayed():
+    def to_the_last(offers):
+        return alphatune.Settlement([offers.bids[0], -offers.bids[0]], [0.5, 0.5])
+
+    benefit = [[0.1] * 3] * 3
+    offers = settlement.Offers("abc", [7, 0, 0], [0] * 3, 1, benefit, benefit, {}, withdrawn=frozenset({1}))
+    assert rules.settle("mine:rule", offers, to_the_last).payments == [7, 0, -7]
+    with pytest.raises(alphatune.RunError, match="one payment, influence and row"):
+        rules.settle("mine:rule", replace(offers, withdrawn=frozenset()), to_the_last)
 
 
 def rewrite(folder, kind, change):
@@ -182,7 +213,10 @@ def test_damage_to_a_stored_model_file_is_seen_by_its_checksum(tmp_path):
     ],
 )
 def test_a_stored_model_serves_as_the_start_of_a_new_market(market, start, tmp_path):
-    result = alphatune.run(alphatune.Market.from_toml(market, {"task.start_from": start}), tmp_path)
+    result = alphatune.run(
+        alphatune.Market.from_toml(market, {"task.start_from": start, "rounds": 2, "personal.trees": False}),
+        tmp_path,
+    )
     assert (result.format, alphatune.verify(tmp_path).unchecked) == (3, ())
     earlier = market.parent / start
     earlier = earlier / "model.safetensors" if earlier.is_dir() else earlier
@@ -199,7 +233,7 @@ def test_a_stored_description_of_a_start_means_the_same_as_its_run():
 
 @pytest.mark.parametrize("file", [FORMAT_1 / "market.toml", FORMAT_2 / "edition-1.toml"], ids=named)
 def test_a_market_file_of_edition_1_runs_on_the_defaults_of_today(file, tmp_path):
-    market = alphatune.Market.from_toml(file)
+    market = alphatune.Market.from_toml(file, {"rounds": 2})
     assert (market.terms.rules.payment, market.terms.appraisal.method) == ("earned", "in-run")
     result = alphatune.run(market, tmp_path)
     assert 0 < result.payments["a"] < result.bids["a"] and "personal" in result.scores["a"]

@@ -1,141 +1,148 @@
+"""A run that is stopped anywhere, by anything, ends as the unbroken one does."""
+
 import errno
+import itertools
+import multiprocessing
 import os
 import signal
-import subprocess
-import sys
-import time
+from functools import partial
 
 import pytest
 
 import alphatune
 from alphatune.records import files, store
-from tests.markets import market, market_file, member_data, outcome
+from tests.markets import command, market_file, member_data, outcome, pair
 
-PRESETS = {
-    "recommended": {"training.lr": [0.2, 0.1], "training.server": "fedadam", "rounds": 3},
-    "paper": {"preset": "paper", "training.lr": [0.2, 0.1], "tuning.candidates": 6, "rounds": 3},
+VARIANTS = {
+    "default": {},
+    "searched": {
+        "training.lr": [0.2, 0.1],
+        "training.server": "fedadam",
+        "appraisal.folds": 1,
+        "personal.enabled": False,
+    },
+    "paper": {"preset": "paper", "training.lr": [0.2, 0.1], "tuning.candidates": 4, "rounds": 3},
 }
 
 
-def fail_at(monkeypatch, count, error):
-    """Raise in place of the `count`th flush to disk."""
-    calls = iter(range(1, 10**6))
-
-    def fsync(_):
-        if next(calls) == count:
-            raise error
-
-    monkeypatch.setattr(os, "fsync", fsync)
+def at_flush(monkeypatch, count, action):
+    """Act in place of the `count`th flush to disk."""
+    calls = itertools.count(1)
+    monkeypatch.setattr(os, "fsync", lambda _: next(calls) == count and action())
 
 
-def interrupt(monkeypatch, the_market, folder, count=20):
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        fail_at(patch, count, KeyboardInterrupt())
-        alphatune.run(the_market, folder)
+def throw(error):
+    raise error
 
 
-@pytest.mark.parametrize("keys", PRESETS.values(), ids=PRESETS)
+@pytest.mark.parametrize("keys", VARIANTS.values(), ids=VARIANTS)
 def test_a_run_stopped_at_every_few_writes_ends_as_the_unbroken_one_and_its_ledger_only_grows(
     keys, monkeypatch, tmp_path
 ):
-    alphatune.run(market(keys), tmp_path / "unbroken")
-    ledger, stops = tmp_path / "broken" / files.LEDGER, 0
+    alphatune.run(pair(keys), tmp_path / "unbroken")
+    ledger, stops, stuck = tmp_path / "broken" / files.LEDGER, 0, 0
     while not (tmp_path / "broken" / files.RESULT).exists():
         before = ledger.read_bytes() if ledger.exists() else b""
-        fail_at(monkeypatch, 1 + 5 * stops % 17, KeyboardInterrupt())
+        at_flush(monkeypatch, 1 + 3 * stops % 7 + 7 * stuck, lambda: throw(KeyboardInterrupt))
         try:
-            alphatune.run(market(keys), tmp_path / "broken")
+            alphatune.run(pair(keys), tmp_path / "broken")
         except KeyboardInterrupt:
             stops += 1
-        assert stops < 500, "some step never gets as far as its checkpoint"
-        assert not before or ledger.read_bytes().startswith(before)
+        after = ledger.read_bytes() if ledger.exists() else b""
+        stuck = stuck + 1 if after == before else 0
+        assert stuck < 20, "some step never gets as far as its checkpoint"
+        assert after.startswith(before)
     assert stops > 10 and outcome(tmp_path / "broken") == outcome(tmp_path / "unbroken")
     assert not alphatune.verify(tmp_path / "broken").unchecked
 
 
-def test_a_full_disk_is_a_clear_error_and_the_same_command_continues(monkeypatch, tmp_path):
-    alphatune.run(market(), tmp_path / "unbroken")
+def test_a_full_disk_is_a_clear_error_and_the_same_command_continues(runs, monkeypatch, tmp_path):
     with monkeypatch.context() as patch, pytest.raises(alphatune.RunError, match=r"No space.*same command"):
-        fail_at(patch, 17, OSError(errno.ENOSPC, "No space left on device"))
-        alphatune.run(market(), tmp_path / "full")
-    alphatune.run(market(), tmp_path / "full")
-    assert outcome(tmp_path / "full") == outcome(tmp_path / "unbroken")
+        at_flush(patch, 17, lambda: throw(OSError(errno.ENOSPC, "No space left on device")))
+        alphatune.run(pair(), tmp_path)
+    alphatune.run(pair(), tmp_path)
+    assert outcome(tmp_path) == outcome(runs / "finished")
 
 
-@pytest.mark.parametrize(("stop", "lines"), [(signal.SIGKILL, 9), (signal.SIGINT, 110)])
-def test_a_process_that_is_really_killed_resumes(stop, lines, tmp_path):
-    path = market_file(tmp_path, members="abcd")
-    the_market, out = alphatune.Market.from_toml(path, {"rounds": 25}), tmp_path / "killed"
-    arguments = [sys.executable, "-m", "alphatune", "run", path, "--out", out, "--set", "rounds=25"]
-    with subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
-        ledger = out / files.LEDGER
-        while process.poll() is None and (not ledger.exists() or ledger.read_bytes().count(b"\n") < lines):
-            time.sleep(0.002)
-        process.send_signal(stop)
-        assert "Traceback" not in process.communicate()[1] and process.returncode != 0
-    alphatune.run(the_market, out)
-    alphatune.run(the_market, tmp_path / "unbroken")
-    assert outcome(out) == outcome(tmp_path / "unbroken") and not alphatune.verify(out).unchecked
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.parametrize("flushes", [14, 30, 65], ids=["appraisal", "own models", "tuning"])
+def test_a_process_that_is_really_killed_resumes(flushes, runs, monkeypatch, tmp_path):
+    def doomed():
+        at_flush(monkeypatch, flushes, lambda: os.kill(os.getpid(), signal.SIGKILL))
+        alphatune.run(pair(), tmp_path)
+
+    process = multiprocessing.get_context("fork").Process(target=doomed, daemon=True)
+    process.start()
+    process.join(120)
+    assert process.exitcode == -signal.SIGKILL and not (tmp_path / files.RESULT).exists()
+    alphatune.run(pair(), tmp_path)
+    assert outcome(tmp_path) == outcome(runs / "finished") and not alphatune.verify(tmp_path).unchecked
+
+
+def test_a_command_that_gets_sigint_ends_without_a_traceback_and_resumes(
+    request, monkeypatch, capsys, tmp_path
+):
+    path = market_file(tmp_path, members="ab")
+    arguments = "run", path, "--set", "rounds=2", "--out"
+    # A shell starts a background job with SIGINT ignored.
+    request.addfinalizer(
+        partial(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
+    )
+    with monkeypatch.context() as patch:
+        at_flush(patch, 65, lambda: signal.raise_signal(signal.SIGINT))
+        status, _, said = command(capsys, *arguments, tmp_path / "stopped")
+    assert status == 130 and "Traceback" not in said
+    assert [command(capsys, *arguments, tmp_path / name)[0] for name in ("stopped", "unbroken")] == [0, 0]
+    assert outcome(tmp_path / "stopped") == outcome(tmp_path / "unbroken")
 
 
 @pytest.mark.parametrize("tear", [lambda text: text[:-9], lambda text: text + b'{"kind":"ben'])
-@pytest.mark.parametrize("finished", [False, True])
-def test_a_torn_last_line_is_recovered(tear, finished, monkeypatch, tmp_path):
-    if finished:
-        alphatune.run(market(), tmp_path)
-    else:
-        interrupt(monkeypatch, market(), tmp_path)
-    whole = (tmp_path / files.LEDGER).read_bytes()
-    (tmp_path / files.LEDGER).write_bytes(tear(whole))
+@pytest.mark.parametrize("stage", ["tune", "finished"])
+def test_a_torn_last_line_is_recovered(tear, stage, copy_of):
+    whole = (ledger := (run := copy_of(stage)) / files.LEDGER).read_bytes()
+    ledger.write_bytes(tear(whole))
     with pytest.raises(alphatune.VerificationError, match="torn"):
-        alphatune.verify(tmp_path)
-    alphatune.run(market(), tmp_path)
-    assert (tmp_path / files.LEDGER).read_bytes().startswith(whole) and not alphatune.verify(
-        tmp_path
-    ).unchecked
+        alphatune.verify(run)
+    alphatune.run(pair(), run)
+    assert ledger.read_bytes().startswith(whole) and not alphatune.verify(run).unchecked
 
 
-def test_a_finished_run_is_not_touched_by_running_it_again(tmp_path):
+def test_a_finished_run_is_not_touched_by_running_it_again(copy_of):
     def stamps():
-        return {path: path.stat().st_mtime_ns for path in tmp_path.rglob("[!.]*") if path.is_file()}
+        return {path: path.stat().st_mtime_ns for path in run.rglob("[!.]*") if path.is_file()}
 
-    first, before = alphatune.run(market(), tmp_path), stamps()
-    assert alphatune.run(market(), tmp_path) == first and stamps() == before
+    run = copy_of("finished")
+    before = stamps()
+    assert alphatune.run(pair(), run) == alphatune.load(run) and stamps() == before
 
 
-@pytest.mark.parametrize("finished", [False, True])
-@pytest.mark.parametrize(
-    ("change", "named"),
-    [
+@pytest.mark.parametrize("stage", ["appraise", "finished"])
+def test_changed_terms_bids_or_data_are_refused_by_name(stage, copy_of):
+    before = ((run := copy_of(stage)) / files.LEDGER).read_bytes()
+    for change, named in (
         ({"training.epochs": 2}, r"training\.epochs"),
         ({"rules.reserve": "6"}, r"rules\.reserve"),
         ({"members.a.bid": "101"}, r"bids\.a"),
-        ({"members.c.test": member_data(9)["test"]}, "data of c"),
-    ],
-)
-def test_changed_terms_bids_or_data_are_refused_by_name(change, named, finished, monkeypatch, tmp_path):
-    if finished:
-        alphatune.run(market(), tmp_path)
-    else:
-        interrupt(monkeypatch, market(), tmp_path)
-    before = (tmp_path / files.LEDGER).read_bytes()
-    with pytest.raises(alphatune.InputError, match=named):
-        alphatune.run(market(change), tmp_path)
-    assert (tmp_path / files.LEDGER).read_bytes() == before
-    assert (tmp_path / files.RESULT).exists() == finished
-    assert alphatune.run(market(), tmp_path).bids["a"] == 100
+        ({"members.b.test": member_data(9)["test"]}, "data of b"),
+    ):
+        with pytest.raises(alphatune.InputError, match=named):
+            alphatune.run(pair(change), run)
+        assert (run / files.LEDGER).read_bytes() == before
+        assert (run / files.RESULT).exists() == (stage == "finished")
+    assert alphatune.run(pair(), run).bids["a"] == 100
 
 
 def test_two_processes_cannot_share_a_directory(tmp_path):
     with store.open_store(tmp_path), pytest.raises(alphatune.RunError, match="another process"):
-        alphatune.run(market(), tmp_path)
+        alphatune.run(pair(), tmp_path)
 
 
-def test_a_directory_of_other_files_is_left_alone(tmp_path):
-    (tmp_path / "report.html").write_text("mine")
+@pytest.mark.parametrize("name", ["report.html", "members"])
+def test_a_directory_of_other_files_is_left_alone(name, tmp_path):
+    (tmp_path / name).write_text("mine")
     with pytest.raises(alphatune.InputError, match="not a run directory"):
-        alphatune.run(market(), tmp_path)
-    assert [path.name for path in tmp_path.iterdir()] == ["report.html"]
+        alphatune.run(pair(), tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == [name]
 
 
 def test_the_checkpoint_does_not_grow_with_the_rounds_and_frees_eliminated_candidates(tmp_path):
@@ -144,8 +151,8 @@ def test_the_checkpoint_does_not_grow_with_the_rounds_and_frees_eliminated_candi
     def note(phase, done, total):
         models[phase, done] = (tmp_path / files.CHECKPOINT).stat().st_size / (4 * 16_003)
 
-    keys = {"preset": "paper", "rounds": 12, "tuning.candidates": 9, "task.model": "mlp"}
-    large = market(keys | {"task.model_options.hidden": [2000], "training.lr": 0.01})
+    keys = {"preset": "paper", "rounds": 6, "tuning.candidates": 9, "task.model": "mlp"}
+    large = pair(keys | {"task.model_options.hidden": [2000], "training.lr": 0.01})
     alphatune.run(large, tmp_path, progress=note)
-    assert models["appraise", 12] == pytest.approx(models["appraise", 1], rel=0.05)
-    assert models["tune", 12] < 2 < models["tune", 1]
+    assert models["appraise", 6] == pytest.approx(models["appraise", 1], rel=0.05)
+    assert models["tune", 6] < 2 < models["tune", 1]

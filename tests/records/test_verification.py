@@ -10,13 +10,24 @@ from hypothesis import strategies as st
 import alphatune
 from alphatune.protocol.messages import Bid, Commitment
 from alphatune.records.files import sha256
-from tests.markets import command, market
+from tests.markets import command, market, member_data, pair
+
+THREE = {name: member_data(seed, 32) for seed, name in enumerate("abc")}
 
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
     folder = tmp_path_factory.mktemp("original")
-    alphatune.run(market({"rounds": 2}), folder, {"b": "7.77"})
+    alphatune.run(market({"rounds": 2}, THREE), folder, {"a": "100", "b": "7.77"})
+    return folder
+
+
+@pytest.fixture(scope="module")
+def probed(tmp_path_factory):
+    """A run in which members report benefit themselves."""
+    folder = tmp_path_factory.mktemp("probed")
+    keys = {"rounds": 1, "appraisal.method": "probe", "personal.enabled": False}
+    alphatune.run(market(keys, THREE), folder, {"a": "100"})
     return folder
 
 
@@ -66,6 +77,11 @@ def with_commitments_forged(raw_lines):
     return rechained(map(json.dumps, parsed), None, None)
 
 
+def favour_c(pilots):
+    for matrix in pilots["benefit"]:
+        matrix[2][0] = 9.0
+
+
 def test_altering_dropping_or_reordering_any_line_fails(run):
     whole = lines(run)
     for i, line in enumerate(whole):
@@ -80,9 +96,9 @@ def test_altering_dropping_or_reordering_any_line_fails(run):
     ("name", "old", "new", "said"),
     [
         ("result.json", b'"7.77"', b'"7.78"', "bids.b"),
-        ("result.json", b'"appraisal": 3.0', b'"appraisal": 2.0', "cost.appraisal"),
+        ("result.json", b'"appraisal": 4.0', b'"appraisal": 2.0', "cost.appraisal"),
         ("payments.csv", b"b,7.77", b"b,7.78", "line 3"),
-        ("transfers.csv", b"a,b,", b"a,d,", "line 2"),
+        ("transfers.csv", b"a,b,", b"a,c,", "line 2"),
         ("openings.jsonl", b'loss\\":', b'loss\\":1', "opening does not match"),
         ("schema.json", b'"target_scale": 1.0', b'"target_scale": 2.0', "not the schema"),
     ],
@@ -106,12 +122,8 @@ def test_a_changed_byte_of_a_model_fails_with_status_1(name, run, capsys):
 @pytest.mark.parametrize(
     ("kind", "edit", "said"),
     [
-        (
-            "benefit",
-            lambda body: body["benefit"].update(c=9.0),
-            "(bid): the bid of a differs from its commitment",
-        ),
-        ("benefit", lambda body: (body["benefit"].pop("c"), body["error"].pop("c")), "c to a is missing"),
+        ("pilots", favour_c, "(bid): the bid of a differs from its commitment"),
+        ("pilots", lambda body: body["benefit"].pop(), "a matrix of all members for each pilot"),
         ("bid", lambda body: body.update(amount="1.00"), "differs from its commitment"),
         ("cleared", lambda body: body["payments"].update(a="0.00"), "(cleared): payments.a"),
         ("tuning-round", lambda body: body["influence"].update(a=0.5), "(tuning-round): influence.a is 0.5"),
@@ -124,10 +136,21 @@ def test_mending_the_chain_does_not_hide_an_entry_that_the_rest_contradicts(kind
     assert said in failure(run, rechained(whole, kind, edit))
 
 
-def test_a_rewritten_report_with_forged_commitments_is_caught_by_the_payments_that_it_would_give(run):
+def test_a_rewritten_benefit_with_forged_commitments_is_caught_by_the_payments_that_it_would_give(run):
     whole = lines(run)
     assert list(with_commitments_forged(whole)) == whole
+    rewritten = list(rechained(whole, "pilots", favour_c))
+    assert re.search(
+        r"\(cleared\): payments.*the rule gives", failure(run, with_commitments_forged(rewritten))
+    )
+
+
+def test_a_members_report_of_benefit_cannot_be_dropped_or_rewritten(probed, tmp_path):
+    run, whole = shutil.copytree(probed, tmp_path / "run"), lines(probed)
+    dropped = rechained(whole, "benefit", lambda body: (body["benefit"].pop("c"), body["error"].pop("c")))
+    assert "c to a is missing" in failure(run, dropped)
     rewritten = list(rechained(whole, "benefit", lambda body: body["benefit"].update(c=9.0)))
+    assert "(bid): the bid of a differs from its commitment" in failure(run, rewritten)
     assert re.search(
         r"\(cleared\): payments.*the rule gives", failure(run, with_commitments_forged(rewritten))
     )
@@ -164,15 +187,15 @@ def test_any_file_that_the_ledger_does_not_give_is_listed_as_not_checked(name, r
 
 
 def test_transfers_under_a_rule_with_one_pot_fail(run, tmp_path):
-    alphatune.run(market({"rounds": 1, "rules.payment": "paper"}), tmp_path / "paper")
+    alphatune.run(pair({"rounds": 1, "rules.payment": "paper"}), tmp_path / "paper")
     shutil.copy(run / "transfers.csv", tmp_path / "paper")
     assert "one pot" in failure(tmp_path / "paper")
 
 
 def test_previews_are_checked_against_the_appraisal_even_after_other_terms_have_settled(tmp_path):
-    alphatune.appraise(market({"rounds": 2}), tmp_path)
-    alphatune.run(market({"rounds": 2, "rules.reserve": "70"}), tmp_path)
-    assert "10 pages, drawn again from the ledger" in alphatune.verify(tmp_path).checked
+    alphatune.appraise(pair(), tmp_path)
+    alphatune.run(pair({"rules.reserve": "70"}), tmp_path)
+    assert "6 pages, drawn again from the ledger" in alphatune.verify(tmp_path).checked
     shutil.copy(tmp_path / "previews" / "a.html", tmp_path / "previews" / "b.html")
     assert [gap.split(",")[0] for gap in alphatune.verify(tmp_path).unchecked] == ["previews/b.html"]
 

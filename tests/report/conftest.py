@@ -6,10 +6,17 @@ from tests.report.reading import ODD_NAMES
 
 
 @pytest.fixture(scope="session")
-def impartial(tmp_path_factory):
-    """Four members under the default preset, of whom two bid."""
-    out = tmp_path_factory.mktemp("impartial") / "run"
-    return alphatune.run(market(), out, bids={"a": "1234.57", "c": "0.10"}, workers=1)
+def free(tmp_path_factory):
+    """Four members under the defaults, of whom two bid and none asks a price."""
+    out = tmp_path_factory.mktemp("free") / "run"
+    return alphatune.run(market({"rounds": 2}), out, bids={"a": "1234.57", "c": "0.10"}, workers=1)
+
+
+@pytest.fixture(scope="session")
+def impersonal(tmp_path_factory):
+    """A market without personal models, so that each member is judged on the delivered one."""
+    keys = {"rounds": 1, "appraisal.folds": 1, "personal.enabled": False}
+    return alphatune.run(market(keys), tmp_path_factory.mktemp("impersonal"), workers=1)
 
 
 @pytest.fixture(scope="session")
@@ -22,8 +29,8 @@ def paper(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def sold_market():
-    """Edition 2, in which `a` bids, `b` asks little and `c` asks more than any bid here can meet."""
-    keys = {"edition": 2, "name": "Trials & <tests>, Q1", "appraisal.rounds": 2, "personal.trees": False}
+    """A market in which `a` bids, `b` asks little and `c` asks more than any bid here can meet."""
+    keys = {"name": "Trials & <tests>, Q1", "rounds": 3, "appraisal.rounds": 2}
     return market(keys | {"members.b.ask": "10", "members.c.ask": "5000"})
 
 
@@ -36,7 +43,7 @@ def sold(sold_market, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def odd_market():
-    return market({"rounds": 3}, {name: member_data(i) | {"bid": "10"} for i, name in enumerate(ODD_NAMES)})
+    return market({"rounds": 1}, {name: member_data(i) | {"bid": "10"} for i, name in enumerate(ODD_NAMES)})
 
 
 @pytest.fixture(scope="session")

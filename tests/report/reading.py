@@ -91,7 +91,8 @@ def rewritten(
     if not changed.cleared.took_part:
         changed.tuning_rounds = []
     for name, (solo, fedavg, delivered) in (losses or {}).items():
-        changed.assessments[name] = assessment(solo=solo, fedavg=fedavg, delivered=delivered)
+        fine_tuned = {"unpaid": fedavg, "personal": delivered} if terms.personal.enabled else {}
+        changed.assessments[name] = assessment(solo=solo, fedavg=fedavg, delivered=delivered, **fine_tuned)
     return changed
 
 
@@ -115,7 +116,7 @@ def crowd(result, names):
     """A market of these members, of whom the first three bid and every other one asks a price."""
     rng, n = np.random.default_rng(0), len(names)
     asks = (
-        {name: f"{place}.00" for place, name in enumerate(names) if place % 2}
+        {name: f"{index}.00" for index, name in enumerate(names) if index % 2}
         if any(result.asks.values())
         else {}
     )

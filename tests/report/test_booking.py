@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import alphatune
 from alphatune.records import payments
 from alphatune.report import notation, sweeps
-from tests.markets import command, ledger_state
+from tests.markets import command, ledger_state, pair
 from tests.report.reading import ODD_NAMES, Page, rewritten, statement
 
 
@@ -23,7 +23,7 @@ def rows(path):
         return list(csv.DictReader(file))
 
 
-@pytest.mark.parametrize("run", ["impartial", "paper"])
+@pytest.mark.parametrize("run", ["free", "paper"])
 @settings(max_examples=15)
 @given(bids=st.lists(st.integers(0, 3) | st.integers(0, 10**9), min_size=4, max_size=4))
 def test_netted_payments_give_each_member_its_payment_with_one_line_a_pair(run, request, bids):
@@ -36,12 +36,12 @@ def test_netted_payments_give_each_member_its_payment_with_one_line_a_pair(run, 
     assert len({due.reference for due in dues}) == len(dues)
 
 
-def test_opposite_flows_are_netted_and_the_statement_shows_both(impartial):
-    page = statement(rewritten(impartial, [[0.1] * 4] * 4, bids=[900, 300, 0, 0]), "b")
+def test_opposite_flows_are_netted_and_the_statement_shows_both(free):
+    page = statement(rewritten(free, [[0.1] * 4] * 4, 0, [1200, 400, 0, 0]), "b")
     assert page.rows("payments")[1][1:] == ["a", "b", "2.00 USD 3.00 less 1.00 owed the other way"]
 
 
-@pytest.mark.parametrize("run", ["impartial", "paper", "sold"])
+@pytest.mark.parametrize("run", ["free", "paper", "sold"])
 def test_each_line_of_the_list_is_on_the_statements_of_both_its_parties(run, request):
     folder = request.getfixturevalue(run).directory
     lines = rows(folder / "netted.csv")
@@ -61,10 +61,11 @@ def test_documents_carry_the_markets_name_and_the_time_of_settlement(sold):
     assert (line["market"], line["settled"]) == ("Trials & <tests>, Q1", time.isoformat())
 
 
-def test_the_calling_programs_decimal_context_changes_no_amount(sold_market, tmp_path):
+def test_the_calling_programs_decimal_context_changes_no_amount(tmp_path):
+    asking = pair({"members.b.ask": "10.01"})
     with localcontext(prec=2, traps=[FloatOperation]):
-        alphatune.appraise(sold_market, tmp_path, workers=1)
-        result = alphatune.run(sold_market, tmp_path, bids={"a": "1234.57", "d": "40.01"}, workers=1)
+        alphatune.appraise(asking, tmp_path, workers=1)
+        result = alphatune.run(asking, tmp_path, bids={"a": "1234.57", "b": "40.01"}, workers=1)
     assert any(result.payments.values()) and not alphatune.verify(tmp_path).unchecked
 
 
@@ -121,7 +122,7 @@ def test_a_sweep_lists_each_bid_and_plots_score_payment_and_influence(swept):
     assert (swept[0] / "sweep.csv").read_text().splitlines()[2].startswith(f"500.00,{points[1].payment},")
 
 
-def test_a_sweep_in_edition_2_follows_the_personal_model(sold, sold_market, tmp_path):
+def test_a_sweep_follows_the_personal_model(sold, sold_market, tmp_path):
     points = alphatune.sweep(
         sold_market.replace({"members.a.ask": "9999"}), tmp_path, "a", [0, 100], sold.directory
     )
@@ -141,6 +142,6 @@ def test_a_sweep_in_edition_2_follows_the_personal_model(sold, sold_market, tmp_
     ],
 )
 def test_a_sweep_says_where_a_higher_bid_stops_paying(losses, conclusion, swept, odd_market):
-    known = replace(swept[1][0], score_errors={"delivered": {"loss": 0.01}})
-    points = [replace(known, bid=Decimal(i), scores={"delivered": {"loss": x}}) for i, x in enumerate(losses)]
+    known = replace(swept[1][0], score_errors={"personal": {"loss": 0.01}})
+    points = [replace(known, bid=Decimal(i), scores={"personal": {"loss": x}}) for i, x in enumerate(losses)]
     assert sweeps.conclusion(odd_market.terms, points).startswith(conclusion)

@@ -22,36 +22,36 @@ def raised(page):
     return {words for words in (NOT_HELPED, NOISE, HARMFUL) if words in page.text}
 
 
-def test_a_clear_market_raises_no_flag(impartial):
-    changed = rewritten(impartial, CLEAR, losses=GAINS)
+def test_a_clear_market_raises_no_flag(free):
+    changed = rewritten(free, CLEAR, losses=GAINS)
     assert [statement(changed, name).flags for name in "abcd"] == [[]] * 4 and report(changed).flags == []
 
 
 @pytest.mark.parametrize(("each", "expected"), [(0.0115, {NOT_HELPED}), (0.0116, set())])
-def test_help_counts_only_above_the_noise_floor(each, expected, impartial):
-    changed = rewritten(impartial, [[each, *row[1:]] for row in CLEAR], losses=GAINS)
+def test_help_counts_only_above_the_noise_floor(each, expected, free):
+    changed = rewritten(free, [[each, *row[1:]] for row in CLEAR], losses=GAINS)
     assert raised(statement(changed, "a")) == raised(preview(changed, "a")) == expected
     assert raised(statement(changed, "b")) == set()
 
 
 @pytest.mark.parametrize(("lead", "expected"), [(0.024, {NOISE}), (0.025, set())])
-def test_members_are_within_noise_until_two_differ_by_three_standard_errors(lead, expected, impartial):
+def test_members_are_within_noise_until_two_differ_by_three_standard_errors(lead, expected, free):
     # Each total has three terms, so the limit is 3 · 0.01 · √6 = 0.0735, or 0.0245 for each term.
-    changed = rewritten(impartial, [[0.1 + lead] * 4] + [[0.1] * 4] * 3, losses=GAINS)
+    changed = rewritten(free, [[0.1 + lead] * 4] + [[0.1] * 4] * 3, losses=GAINS)
     assert raised(statement(changed, "b")) == raised(report(changed)) == expected
 
 
 @pytest.mark.parametrize(
     ("harms", "expected"), [((-0.011, -0.024), {HARMFUL}), ((-0.011, -0.023), set()), ((-0.009, -0.5), set())]
 )
-def test_harm_takes_one_standard_error_for_most_of_the_others_and_two_in_sum(harms, expected, impartial):
+def test_harm_takes_one_standard_error_for_most_of_the_others_and_two_in_sum(harms, expected, free):
     # The sum has three terms, so its limit is 2 · 0.01 · √3 = 0.0346.
-    changed = rewritten(impartial, [*CLEAR[:3], [*harms, 0.0, 0.4]], losses=GAINS)
+    changed = rewritten(free, [*CLEAR[:3], [*harms, 0.0, 0.4]], losses=GAINS)
     assert raised(statement(changed, "d")) == expected and raised(statement(changed, "a")) == set()
 
 
-def test_a_member_whom_all_harm_is_told_so_and_not_that_their_help_is_noise(impartial):
-    page = statement(rewritten(impartial, [[-0.5, *row[1:]] for row in CLEAR], losses=GAINS), "a")
+def test_a_member_whom_all_harm_is_told_so_and_not_that_their_help_is_noise(free):
+    page = statement(rewritten(free, [[-0.5, *row[1:]] for row in CLEAR], losses=GAINS), "a")
     assert "Nobody helped you" in page.text and "3 members made your score worse" in page.text
     assert NOT_HELPED not in page.text and "within noise" not in page.text
 
@@ -62,10 +62,11 @@ def test_a_buyer_whom_the_others_only_mislead_is_told_so(tmp_path):
         "b": member_data(1, relabel=1),
         "c": member_data(2, relabel=1),
     }
-    page = Page(alphatune.run(market({}, members), tmp_path, workers=1).directory / "statements/a.html")
-    assert (
-        "not-helped" in page.flags and "Worse than alone" in page.text and "Use your solo model" in page.text
+    page = Page(
+        alphatune.run(market({"rounds": 2}, members), tmp_path, workers=1).directory / "statements/a.html"
     )
+    assert "not-helped" in page.flags and "a neither pays nor receives" in page.text
+    assert "Your personal model is your solo model" in page.text
 
 
 def test_a_flag_on_many_members_names_a_few_and_an_alarm_names_them_all():
@@ -76,8 +77,8 @@ def test_a_flag_on_many_members_names_a_few_and_an_alarm_names_them_all():
     assert alarm.is_alarm and "m7 and m8" in alarm.text
 
 
-def test_an_alarm_about_one_member_heads_everyones_statement(impartial):
-    real = ledger_state(impartial)
+def test_an_alarm_about_one_member_heads_everyones_statement(free):
+    real = ledger_state(free)
     summary = summarise(real).model_copy(update={"flags": [{"kind": ALARM, "member": "d"}]})
     text = Page(pages.statement(MarketView(real, summary), "a")).text
     assert text.index("Check before paying d trained") < text.index("a pays")

@@ -56,14 +56,15 @@ def drawn(tab, selector):
 
 
 @pytest.mark.parametrize(
-    ("run", "more"), [("impartial", {}), ("paper", {"#bracket": ".bar span", "#fedex": "polyline"})]
+    ("run", "more"), [("free", {}), ("paper", {"#bracket": ".bar span", "#fedex": "polyline"})]
 )
 @pytest.mark.parametrize("media", ["screen", "print"])
 def test_the_report_draws_its_figures_and_no_others(run, more, media, request, tab):
     tab.open(request.getfixturevalue(run).directory / "report.html", media=media)
     for figure, mark in (MARKS | more).items():
         assert drawn(tab, f"{figure} {mark}") >= 2, figure
-    assert drawn(tab, "#benefit td") == 4 * 4 and drawn(tab, "#intervals tbody .mark") % (4 * 3) == 0
+    models = len(request.getfixturevalue(run).scores["a"])
+    assert drawn(tab, "#benefit td") == 4 * 4 and drawn(tab, "#intervals tbody .mark") % (4 * models) == 0
     assert drawn(tab, "#bracket, #fedex") == len(more)
 
 
@@ -100,8 +101,8 @@ def every_kind(sold, paper, swept, tmp_path_factory):
     view, folder = MarketView(crowd(sold, LONG_NAMES)), tmp_path_factory.mktemp("crowd")
     drawn = [pages.report(view), pages.shared_report(view)]
     drawn += [pages.statement(view, LONG_NAMES[0]), pages.preview(view, LONG_NAMES[1])]
-    for place, page in enumerate(drawn):
-        (folder / f"{place}.html").write_text(page, encoding="utf-8")
+    for index, page in enumerate(drawn):
+        (folder / f"{index}.html").write_text(page, encoding="utf-8")
     small = [sold.directory / "report.html", paper.directory / "statements/a.html", swept[0] / "sweep.html"]
     return [*sorted(folder.iterdir()), *small]
 

@@ -70,8 +70,8 @@ def test_check_warns_of_a_model_that_is_too_large_to_deploy(plan):
     )
 
 
-def test_the_slopes_of_a_large_market_steer_as_those_of_a_small_one_do(tmp_path, monkeypatch):
-    small = market({"edition": 2, "personal.enabled": False})
+def test_the_gradients_of_a_large_market_steer_as_those_of_a_small_one_do(tmp_path, monkeypatch):
+    small = market({"rounds": 3, "appraisal.folds": 1, "personal.enabled": False})
     plain = alphatune.run(small, tmp_path / "plain")
     monkeypatch.setattr(steering, "_MANY_MEMBERS", 0)
     weights = alphatune.run(small, tmp_path / "large", appraisal=plain.directory).weights

@@ -1,11 +1,14 @@
 import csv
 import html
+import io
 import re
+from decimal import Decimal
 
 import pytest
 
 import alphatune
 from alphatune.records.files import slug
+from alphatune.records.payments import spreadsheet
 from alphatune.report import notation, terminal
 from tests.markets import ledger_state
 from tests.report.reading import ODD_NAMES, Page
@@ -46,6 +49,19 @@ def test_spreadsheets_show_names_as_text_and_run_no_formula(odd):
     assert {row["member"] for row in rows(odd.directory / "payments.csv")} == as_text
     transfers = rows(odd.directory / "transfers.csv")
     assert {row[side] for row in transfers for side in ("payer", "payee")} == as_text
+
+
+@pytest.mark.parametrize("start", ["", " ", "\t", "\r", "\u2003", '"', "x;", 'x; "', "x\t", "x\r", "x\n"])
+def test_no_text_runs_whichever_delimiter_a_spreadsheet_parts_cells_at(start):
+    written = spreadsheet([(start + sign + "SUM(1)", "next") for sign in "=+-@＝"]).decode("utf-8-sig")
+    for delimiter in ",;\t":
+        lines = csv.reader(io.StringIO(written, newline=""), delimiter=delimiter)
+        assert not [cell for line in lines for cell in line if cell.lstrip().startswith(tuple("=+-@＝"))]
+
+
+def test_amounts_and_ordinary_text_are_written_as_they_are():
+    row = Decimal("-1.50"), -0.25, "Smith-Jones; Q1 = 2027", "St Mary's"
+    assert spreadsheet([row]) == b"-1.50,-0.25,Smith-Jones; Q1 = 2027,St Mary's\n"
 
 
 @pytest.mark.parametrize("folder", ["statements", "previews"])

@@ -12,11 +12,11 @@ def preview(odd, odd_market):
     return alphatune.appraise(odd_market, odd.directory, workers=1)
 
 
-def test_the_members_frame_holds_exact_money(impartial):
-    frame = alphatune.load(impartial.directory).to_frame().set_index("member")
-    assert frame["payment"].to_dict() == impartial.payments and frame["payment"].sum() == 0
+def test_the_members_frame_holds_exact_money(free):
+    frame = alphatune.load(free.directory).to_frame().set_index("member")
+    assert frame["payment"].to_dict() == free.payments and frame["payment"].sum() == 0
     assert frame.loc["a", "bid"] == Decimal("1234.57")
-    assert (frame["bid"] - frame["received"]).equals(frame["payment"])
+    assert (frame["spent"] - frame["received"]).equals(frame["payment"])
     assert frame["training_rows"].to_dict() == {"a": 12, "b": 48, "c": 64, "d": 48}
 
 
@@ -41,12 +41,12 @@ def test_the_long_frames_pivot_back_to_the_results_fields(paper):
 def test_an_appraisal_has_frames_too(preview):
     benefit = preview.to_frame().pivot(index="helper", columns="helped", values="benefit")
     assert benefit.to_numpy().tolist() == preview.benefit
-    assert set(preview.to_frame("scores")["model"]) == {"solo", "fedavg"}
+    assert set(preview.to_frame("scores")["model"]) == {"solo", "fedavg", "personal"}
 
 
-def test_an_unknown_table_is_refused_with_the_choices(impartial, preview):
+def test_an_unknown_table_is_refused_with_the_choices(free, preview):
     with pytest.raises(alphatune.InputError, match='"members", "scores", "benefit" and "rounds"'):
-        impartial.to_frame("money")
+        free.to_frame("money")
     with pytest.raises(alphatune.InputError, match='"benefit" and "scores"'):
         preview.to_frame("rounds")
 
@@ -58,12 +58,12 @@ def test_a_result_and_an_appraisal_display_as_fragments(odd, preview):
         assert not re.search("<(html|body|script)", page.html)
 
 
-def test_the_stylesheet_cannot_restyle_the_notebook_around_it(impartial):
-    sheet = re.search(r"<style>(.*)</style>", impartial._repr_html_(), re.DOTALL)[1]
+def test_the_stylesheet_cannot_restyle_the_notebook_around_it(free):
+    sheet = re.search(r"<style>(.*)</style>", free._repr_html_(), re.DOTALL)[1]
     rules = re.findall(r"([^{}]+)\{", re.sub(r"/\*.*?\*/", "", sheet, flags=re.DOTALL))
     selectors = [part.strip() for rule in rules if "@media" not in rule for part in rule.split(",")]
     assert len(selectors) > 50 and all(selector.startswith(".alphatune") for selector in selectors)
 
 
-def test_a_result_prints_briefly(impartial):
-    assert str(impartial) == repr(impartial) and f"'a': '{impartial.payments['a']}'" in repr(impartial)
+def test_a_result_prints_briefly(free):
+    assert str(free) == repr(free) and f"'a': '{free.payments['a']}'" in repr(free)

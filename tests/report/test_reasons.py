@@ -1,8 +1,5 @@
 """Why each amount is what it is, and what a preview says that a bid would bring."""
 
-import re
-from decimal import Decimal
-
 import pytest
 
 from alphatune.mechanism.rules import RULES, earned
@@ -44,32 +41,8 @@ def test_each_amount_under_the_earned_rule_has_its_reason(bids, asks, name, reas
     assert reason in statement(rewritten(sold, BENEFIT, 0, bids, asks=asks), name).text
 
 
-@pytest.mark.parametrize(
-    ("bids", "name", "reason"),
-    [
-        (BID, "a", "went to those whose data helped you"),
-        (BID, "d", "You earned nothing, because your data helped no member that bid."),
-        ([0, 0, 0, 300], "d", "in equal parts to all the others, since the data of every one harmed you"),
-        ([0, 0, 0, 300], "a", "You earned 1.00 USD although your data helped no bidder"),
-    ],
-)
-def test_each_amount_under_the_impartial_rule_has_its_reason(bids, name, reason, impartial):
-    assert reason in statement(rewritten(impartial, BENEFIT, bids=bids), name).text
-
-
-def test_the_earned_rules_working_gives_the_amount_on_a_calculator(sold):
-    page = statement(rewritten(sold, bids=[987_654_321, 0, 0, 0], asks={}), "a")
-    paid = page.column("outgoing", "amount")
-    for name, working in page.column("outgoing", "working").items():
-        given, error, two, whole = map(Decimal, re.findall(r"[\d.]+", working))
-        assert abs((given - error / two) / whole * Decimal("9876543.21") - money(paid[name])) < Decimal(
-            "0.02"
-        )
-
-
-@pytest.mark.parametrize(("run", "to_c"), [("impartial", "100.00"), ("sold", "20.00")])
-def test_a_market_from_which_a_member_withdrew_is_explained_as_it_was_settled(run, to_c, request):
-    state = rewritten(request.getfixturevalue(run), BENEFIT, 0, BID, asks={}, withdrawn=("b",))
+def test_a_market_from_which_a_member_withdrew_is_explained_as_it_was_settled(free):
+    to_c, state = "20.00", rewritten(free, BENEFIT, 0, BID, withdrawn=("b",))
     buyer, gone = statement(state, "a"), statement(state, "b")
     assert (
         buyer.column("outgoing", "amount")["c"] == to_c == buyer.column("outgoing", "share")["c"][: len(to_c)]
@@ -78,7 +51,7 @@ def test_a_market_from_which_a_member_withdrew_is_explained_as_it_was_settled(ru
     assert "b withdrew before the bids" in report(state).text
 
 
-@pytest.mark.parametrize("run", ["impartial", "paper", "sold"])
+@pytest.mark.parametrize("run", ["free", "paper", "sold"])
 def test_a_market_that_all_but_one_left_has_its_pages(run, request):
     state = rewritten(request.getfixturevalue(run), bids=BID, withdrawn=("b", "c", "d"))
     assert "so nobody pays" in report(state).text
@@ -101,8 +74,8 @@ def test_a_buyer_with_few_validation_rows_is_warned_before_and_after_its_bid(sol
         assert ("few-rows" in page.ids) == is_warned
 
 
-def test_a_custom_rule_gets_a_plain_explanation_and_its_payments(impartial):
-    state = ledger_state(impartial)
+def test_a_custom_rule_gets_a_plain_explanation_and_its_payments(free):
+    state = ledger_state(free)
     rules = state.terms.rules.model_copy(update={"payment": "mine:rule"})
     state.recorded.terms = state.terms.model_copy(update={"rules": rules})
     for page in (statement(state, "a"), preview(state, "a"), report(state)):
@@ -155,7 +128,7 @@ def test_only_a_deployed_member_is_given_a_command_to_bid(sold):
     assert "alphatune member bid DIR AMOUNT" in preview(state, "a").text
 
 
-@pytest.mark.parametrize("run", ["impartial", "sold"])
+@pytest.mark.parametrize("run", ["free", "sold"])
 def test_a_members_pages_do_not_grow_with_the_market(run, request):
     small, large = (
         MarketView(crowd(request.getfixturevalue(run), [f"m{i:03}" for i in range(n)])) for n in (30, 60)

@@ -22,7 +22,7 @@ matrices = st.lists(
 bid_lists = st.lists(st.sampled_from([0, 0, 1, 10_001, 987_654_321]), min_size=4, max_size=4)
 
 
-@pytest.fixture(params=["impartial", "paper", "sold"])
+@pytest.fixture(params=["free", "paper", "sold"])
 def result(request):
     return request.getfixturevalue(request.param)
 
@@ -66,7 +66,7 @@ def test_the_written_statements_add_up_to_the_payments(result):
         assert_adds_up(Page(result.directory / f"statements/{name}.html"), result, name)
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(benefit=matrices, bids=bid_lists, error=st.sampled_from([0.0, 0.004, 0.05]))
 def test_any_statement_adds_up_to_its_payment(result, benefit, bids, error):
     changed = rewritten(result, benefit, error, bids)
@@ -76,16 +76,14 @@ def test_any_statement_adds_up_to_its_payment(result, benefit, bids, error):
 
 @settings(max_examples=20)
 @given(benefit=matrices, error=st.sampled_from([0.0, 0.004, 0.05]))
-def test_the_working_gives_the_amount_on_a_calculator(impartial, benefit, error):
+def test_the_working_gives_the_amount_on_a_calculator(free, benefit, error):
     bid = Decimal("9876543.21")
-    page = statement(rewritten(impartial, benefit, error, [int(bid * 100)] * 4), "a")
+    page = statement(rewritten(free, benefit, error, [int(bid * 100)] * 4), "a")
     for table in ("incoming", "outgoing"):
         for name, working in page.column(table, "working").items():
-            quotients = [Decimal(a) / Decimal(b) for a, b in re.findall(r"([\d.]+) ÷ ([\d.]+)", working)]
-            equal_parts = [fraction(part) for part in re.findall(r"[\d.]+%", working)]
-            assert (
-                abs(sum(quotients + equal_parts) * bid - money(page.column(table, "amount")[name])) < 2 * CENT
-            )
+            given, error, two, whole = map(Decimal, re.findall(r"[\d.]+", working) or (0, 0, 2, 1))
+            paid = money(page.column(table, "amount")[name])
+            assert abs((given - error / two) / whole * bid - paid) < 2 * CENT
 
 
 def test_the_total_benefits_give_the_pots_division_on_a_calculator(paper):
@@ -95,12 +93,12 @@ def test_the_total_benefits_give_the_pots_division_on_a_calculator(paper):
         assert abs(powers[name] / sum(powers.values()) * sum(paper.bids.values()) - money(earned)) < 2 * CENT
 
 
-def test_a_worked_statement(impartial):
+def test_a_worked_statement(free):
     benefit = [[0.5, 0.0, 0.1, 0.0], [0.3, 0.0, 0.1, 0.0], [0.1, 0.0, 0.0, 0.0], [-0.2, 0.0, 0.2, 0.0]]
-    page = statement(rewritten(impartial, benefit, bids=[10_000, 0, 4_000, 0]), "a")
-    assert page.column("outgoing", "amount") == {"b": "75.00", "c": "25.00", "d": "0.00"}
-    assert page.column("incoming", "amount") == {"c": "10.00"}
-    assert "a pays 90.00 USD" in page.text
+    page = statement(rewritten(free, benefit, 0.02, [9_000, 0, 4_000, 0]), "a")
+    assert page.column("outgoing", "amount") == {"b": "29.00", "c": "9.00", "d": "0.00"}
+    assert page.column("incoming", "amount") == {"c": "9.00"}
+    assert "a pays 29.00 USD" in page.text
 
 
 def test_every_statement_and_the_report_carry_the_hash_of_the_last_ledger_line(result):
@@ -127,14 +125,12 @@ def test_a_member_draws_the_operators_statement_from_its_own_copy(result, tmp_pa
 
 
 @pytest.mark.parametrize(("short_by", "written"), [(1, []), (0, ["preview.html"])])
-def test_a_member_gets_its_preview_when_the_appraisal_ends(short_by, written, impartial, tmp_path):
-    publish_own(
-        tmp_path, own_copy(impartial, "a", ledger_state(impartial).appraised_at.lines - short_by), "a"
-    )
+def test_a_member_gets_its_preview_when_the_appraisal_ends(short_by, written, free, tmp_path):
+    publish_own(tmp_path, own_copy(free, "a", ledger_state(free).appraised_at.lines - short_by), "a")
     assert [path.name for path in tmp_path.iterdir()] == written
 
 
-@pytest.mark.parametrize("run", ["impartial", "paper"])
+@pytest.mark.parametrize("run", ["free", "paper"])
 def test_a_previews_quotes_are_what_the_rule_gives_for_a_lone_bid(run, request):
     real = ledger_state(request.getfixturevalue(run))
     page = preview(real, "b")

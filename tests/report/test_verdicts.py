@@ -31,12 +31,12 @@ def judged(result, **losses):
         (None, "No verdict", "No verdict"),
     ],
 )
-def test_a_gap_of_two_standard_errors_either_way_divides_three_verdicts(rival, alone, gain, impartial, sold):
-    assert alone in judged(impartial, solo=rival, fedavg=9, delivered=0.5)
-    assert gain in judged(impartial, solo=9, fedavg=rival, delivered=0.5)
-    assert alone in judged(sold, solo=rival, fedavg=9, unpaid=9, delivered=9, personal=0.5)
+def test_a_gap_of_two_standard_errors_either_way_divides_three_verdicts(rival, alone, gain, impersonal, free):
+    assert alone in judged(impersonal, solo=rival, fedavg=9, delivered=0.5)
+    assert gain in judged(impersonal, solo=9, fedavg=rival, delivered=0.5)
+    assert alone in judged(free, solo=rival, fedavg=9, unpaid=9, delivered=9, personal=0.5)
     gain = gain.replace("Tuning", "Taking part")
-    assert gain in judged(sold, solo=9, fedavg=9, unpaid=rival, delivered=9, personal=0.5)
+    assert gain in judged(free, solo=9, fedavg=9, unpaid=rival, delivered=9, personal=0.5)
 
 
 @pytest.mark.parametrize(
@@ -50,8 +50,8 @@ def test_a_gap_of_two_standard_errors_either_way_divides_three_verdicts(rival, a
         ((None, None, None), "No model can be recommended"),
     ],
 )
-def test_without_personal_models_the_one_recommendation_is_the_best_score(losses, advice, impartial):
-    text = statement(rewritten(impartial, losses={"a": losses}), "a").text
+def test_without_personal_models_the_one_recommendation_is_the_best_score(losses, advice, impersonal):
+    text = statement(rewritten(impersonal, losses={"a": losses}), "a").text
     assert re.findall(r"Use your \w+ model|No model can be recommended", text) == [advice]
 
 
@@ -67,15 +67,20 @@ def test_without_personal_models_the_one_recommendation_is_the_best_score(losses
 def test_only_a_usable_and_measurably_better_model_displaces_the_personal_one(others, model, sold):
     text = judged(sold, **{"solo": 1, "fedavg": 1, "unpaid": 1, "delivered": 1, "personal": 0.5} | others)
     assert re.findall(r"--model (\w+)", text) == [model]
-    assert ("only a yardstick" in text) == ("trees" in others)
+    assert ("only a baseline" in text) == ("trees" in others)
 
 
-@pytest.mark.parametrize("edition", [1, 2])
-def test_the_command_on_each_statement_works_as_a_shell_would_read_it(edition, tmp_path, capsys):
-    path, name = market_file(tmp_path, f"edition = {edition}"), "-St Mary's  $HOME"
+@pytest.mark.parametrize(
+    "keys", [{"members.c.ask": "9999"}, {"personal.enabled": False}], ids=["personal", "shared"]
+)
+def test_the_command_on_each_statement_works_as_a_shell_would_read_it(keys, tmp_path, capsys):
+    path, name = market_file(tmp_path), "-St Mary's  $HOME"
     path.write_text(path.read_text().replace("members.a", f'members."{name}"'))
-    keys = {"personal.trees": False, "members.c.ask": "9999", "appraisal.rounds": 2} if edition == 2 else {}
-    run = alphatune.run(alphatune.Market.from_toml(path, keys), tmp_path / "run", workers=1).directory
+    run = alphatune.run(
+        alphatune.Market.from_toml(path, keys | {"rounds": 1, "appraisal.folds": 2, "personal.trees": False}),
+        tmp_path / "run",
+        workers=1,
+    ).directory
     for page in (run / "statements").iterdir():
         written = re.search('<code id="command">(.*?)</code>', page.read_text(encoding="utf-8"))[1]
         words = shlex.split(html.unescape(re.sub("</?span>", "", written)))
@@ -87,18 +92,16 @@ def test_the_command_on_each_statement_works_as_a_shell_would_read_it(edition, t
 
 def test_a_rare_class_is_judged_by_average_precision_and_its_statement_says_how_much_is_found(tmp_path):
     members = {name: member_data(seed, 60, 40, classes=(0,) * 19 + (1,)) for seed, name in enumerate("ab")}
-    result = alphatune.run(
-        market({"edition": 2, "rounds": 2, "personal.trees": False}, members), tmp_path, workers=1
-    )
+    result = alphatune.run(market({"rounds": 2}, members), tmp_path, workers=1)
     assert "personal average precision" in Page(tmp_path / "report.html").rows("payouts")[0]
     text = Page(tmp_path / "statements/a.html").text
     found = result.scores["a"][re.search(r"--model (\w+)", text)[1]]["positive_recall"]
     assert f"finds {found:.1%} of those of class 1" in text
 
 
-def test_the_lead_counts_the_verdicts_of_the_table_and_names_who_is_worse_off(impartial):
+def test_the_lead_counts_the_verdicts_of_the_table_and_names_who_is_worse_off(free):
     losses = {"a": (1, 0.9, 0.5), "b": (0.51, 0.51, 0.5), "c": (0.2, 0.4, 0.5), "d": (0.3, 0.6, 0.5)}
-    page = report(rewritten(impartial, losses=losses))
+    page = report(rewritten(free, losses=losses))
     assert (
         "training alone, test loss is better for a, no different for 1 member, and worse for c and d."
         in page.text
@@ -109,22 +112,20 @@ def test_the_lead_counts_the_verdicts_of_the_table_and_names_who_is_worse_off(im
         "worse",
         "worse",
     ]
-    assert (
-        "Against FedAvg, it is better for a and d, no different for 1 member, and worse for c." in page.text
-    )
-    assert page.column("payouts", "against FedAvg")["c"] == "worse"
+    assert "who took part, it is better for a and d, no different for 1 member, and worse for c." in page.text
+    assert page.column("payouts", "against pre-bid")["c"] == "worse"
     assert page.column("payouts", "solo loss")["c"] == "0.200"
 
 
-def test_a_bid_is_credited_with_influence_or_with_the_sellers_that_it_brought_in(impartial, sold):
-    assert "a gain need not be owed to a bid" in report(ledger_state(impartial)).text
+def test_a_bid_is_credited_with_influence_or_with_the_sellers_that_it_brought_in(free, sold):
+    assert "a gain need not be owed to a bid" in report(ledger_state(free)).text
     text = report(ledger_state(sold)).text
     assert (
         "The bids met the ask of b, who would not otherwise have trained. c took no part in tuning." in text
     )
 
 
-@pytest.mark.parametrize("run", ["impartial", "paper", "sold"])
+@pytest.mark.parametrize("run", ["free", "paper", "sold"])
 def test_the_shared_report_can_be_drawn_without_any_sealed_score(run, request):
     result = request.getfixturevalue(run)
     blind = own_copy(result, "nobody")

@@ -25,16 +25,16 @@ def test_macro_f1_is_never_called_plain_f1(paper, capsys, monkeypatch):
     ("bids", "opening"),
     [
         ([0, 0, 0, 0], "Nobody bid, so nobody pays."),
-        ([300, 300, 300, 300], "The bids cancel out, so no money changes hands."),
-        ([300, 0, 0, 0], "a pays 3.00 USD. 3 members receive 3.00 USD in all."),
+        ([400, 400, 400, 400], "The bids cancel out, so no money changes hands."),
+        ([400, 0, 0, 0], "a pays 3.00 USD. 3 members receive 3.00 USD in all."),
         (
-            [600, 300, 0, 0],
+            [800, 400, 0, 0],
             "a pays 5.00 USD and b pays 1.00 USD. c receives 3.00 USD and d receives 3.00 USD.",
         ),
     ],
 )
-def test_the_report_opens_with_who_pays_and_who_receives(bids, opening, impartial):
-    assert opening in report(rewritten(impartial, EVEN, bids=bids)).text[:450]
+def test_the_report_opens_with_who_pays_and_who_receives(bids, opening, free):
+    assert opening in report(rewritten(free, EVEN, 0, bids)).text[:450]
 
 
 def test_the_free_model_is_called_the_pilot_where_a_member_asks_a_price(sold, capsys):
@@ -46,8 +46,8 @@ def test_the_free_model_is_called_the_pilot_where_a_member_asks_a_price(sold, ca
         assert "pilot" in text and not re.search("(?<!short run of )FedAvg(?! run)", text)
 
 
-def test_without_bids_there_is_no_flow_of_money(impartial):
-    assert "flow" in report(ledger_state(impartial)).ids - report(rewritten(impartial, bids=[0] * 4)).ids
+def test_without_bids_there_is_no_flow_of_money(free):
+    assert "flow" in report(ledger_state(free)).ids - report(rewritten(free, bids=[0] * 4)).ids
 
 
 @pytest.mark.parametrize(
@@ -63,13 +63,13 @@ def test_thousands_are_parted_without_changing_the_text(text, shown):
     assert html.replace('<span class="gap">', "|").replace("</span>", "") == shown and Page(html).text == text
 
 
-def test_a_name_cannot_reverse_the_digits_after_it(impartial, swept):
-    page = pages.sweep(ledger_state(impartial).terms, "a\u202e", swept[1])
+def test_a_name_cannot_reverse_the_digits_after_it(free, swept):
+    page = pages.sweep(ledger_state(free).terms, "a\u202e", swept[1])
     assert "\u202e" not in page and r"a\u202e" in page
 
 
 @pytest.mark.parametrize("columns", [80, 50])
-@pytest.mark.parametrize("run", ["impartial", "sold"])
+@pytest.mark.parametrize("run", ["free", "sold"])
 def test_the_payouts_fit_a_terminal_with_no_figure_cut(columns, run, request, capsys, monkeypatch):
     result = request.getfixturevalue(run)
     monkeypatch.setenv("COLUMNS", str(columns))
