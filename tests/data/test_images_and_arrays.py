@@ -73,8 +73,38 @@ def test_parquet_and_arrays_of_the_same_images_are_the_same_data(tmp_path):
 def test_large_images_are_reduced_unless_a_size_is_set():
     source = noise(20, 100, 200), LABELS
     assert agreed(source).schema.input_shape == (1, 32, 64)
-    assert agreed(source, image_size=96).inputs().shape == (12, 1, 96, 96)
+    assert agreed(whole(source), image_size=96).inputs().shape == (20, 1, 96, 96)
     assert "past the limit of 1,024" in refusal(source, image_size=5000)
+
+
+def splits_of(member):
+    return np.array([next(s for s, rows in member.splits.items() if row in rows) for row in range(120)])
+
+
+def test_an_image_shares_a_split_with_its_mirrored_and_turned_copies():
+    pictures = noise(30, 6, 6)
+    copies = np.concatenate([pictures, pictures, pictures[:, ::-1], np.rot90(pictures, axes=(1, 2))])
+    splits = splits_of(hold((copies, np.arange(120) % 2))).reshape(4, 30)
+    assert (splits == splits[0]).all() and len(set(splits[0])) == 3
+
+
+def test_images_that_differ_only_in_where_a_mark_lies_are_not_taken_for_copies():
+    pictures = np.zeros((120, 24, 24), np.uint8)
+    pictures[np.arange(120), np.arange(120) // 12, np.arange(120) % 12] = 255
+    splits = splits_of(hold((pictures, np.arange(120) % 2)))
+    assert len(set(splits[::2])) == len(set(splits[1::2])) == 3
+
+
+def test_the_copies_of_a_row_share_a_split_though_a_data_set_transforms_them_at_random():
+    class Jittered:
+        def __len__(self):
+            return 120
+
+        def __getitem__(self, index):
+            return torch.tensor(noise(30, 70)[index % 30]) + torch.rand(70), index % 2
+
+    splits = splits_of(hold(Jittered())).reshape(4, 30)
+    assert (splits == splits[0]).all() and len(set(splits[0])) == 3
 
 
 def test_a_damaged_image_and_one_without_a_class_are_named(tmp_path):

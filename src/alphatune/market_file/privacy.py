@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from alphatune.inputs.images.depths import declared_bits
 from alphatune.inputs.table.features import text_feature
 from alphatune.schema import MAX_CATEGORIES, MAX_IMAGE_SIZE, Feature, Profile, Schema, fold, natural
 from alphatune.tasks import KINDS
@@ -20,7 +21,7 @@ _APPRAISALS = ("in-run",)
 _TUNINGS = ("steer",)
 _FREE_KEYS = {
     "task": "label kind model model_options hidden loss columns ignore categorical classes group image_size "
-    "id ramps ranges categories positive text encoder buckets pinned_schema start",
+    "id image_bits ramps ranges categories positive text encoder buckets pinned_schema start",
     "training": "optimizer lr lr_decay schedule momentum weight_decay proximal clip epochs steps batch_size "
     "class_weights server server_lr server_momentum server_beta2 server_epsilon threads",
     "appraisal": "metric direction method probes permutations curvature rounds folds sample lr_factor",
@@ -179,6 +180,7 @@ def _declared_images(task: TaskTerms, profile: Profile) -> dict[str, Any]:
         "input_shape": (3, task.image_size, task.image_size),
         "channel_means": (_PIXEL_MEAN,) * 3,
         "channel_scales": (_PIXEL_SCALE,) * 3,
+        "image_bits": declared_bits(task),
     }
 
 

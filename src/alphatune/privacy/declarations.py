@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from alphatune.data.cells import canonical
 from alphatune.errors import InputError
+from alphatune.inputs.images.depths import undeclared_bits
 from alphatune.inputs.reading import reader_for
 from alphatune.market_file.privacy import PRIVATE_FORMS, SPAN, declared_ranges
 from alphatune.problems import Problems
@@ -122,6 +123,8 @@ def _undeclared(name: str, found: Profile, task: TaskTerms) -> Iterator[str]:
         yield f"member {name}: task.encoder must be the encoder of task.schema, which is {needed}"
     elif found.images and not (task.image_size or schema):
         yield "task.image_size: a private market declares the size of its images, such as 32"
+    elif found.images:
+        yield from undeclared_bits(name, found.images, task)
     elif reader_for(found.form).reads_cells:
         if lacking := [column for column in declared if column not in found.columns]:
             yield (

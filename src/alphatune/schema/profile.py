@@ -87,12 +87,13 @@ class ImageGroup(Frozen):
 
 
 class ImageProfile(Frozen):
-    """The median size of a member's training images, and the moments of red, green and blue in [0, 1]."""
+    """The median size of a member's training images, and how bright those of each type are."""
 
     height: Annotated[int, Field(ge=1)]
     width: Annotated[int, Field(ge=1)]
     colour: bool
-    channels: tuple[Moments, Moments, Moments] | None = None
+    channels: tuple[Moments, Moments, Moments] | None = unless_default(None)
+    """Only the profiles of formats 1 and 2 have these moments of all the images, and they have no groups."""
     groups: dict[PixelType, ImageGroup] = unless_default({})
 
 

@@ -15,10 +15,11 @@ from alphatune.data.readers import read_source
 from alphatune.data.readers.memory import without_torch
 from alphatune.data.table import Reading, Table, locate
 from alphatune.errors import InputError
-from alphatune.inputs.images.pixels import decode, fit
+from alphatune.inputs.images.depths import gain, own_gain
+from alphatune.inputs.images.pixels import Picture, decode, fit
 from alphatune.inputs.reading import Features, FormReader, Indices, Sources, Take, left_out
 from alphatune.problems import Problems
-from alphatune.schema import COMMON, ImageProfile, Moments, Profile, Schema, fold
+from alphatune.schema import COMMON, ImageGroup, ImageProfile, Moments, PixelType, Profile, Schema, fold
 from alphatune.terms import TaskTerms
 from alphatune.wording import gist, listed, quoted
 
@@ -72,6 +73,11 @@ class Images:
     shapes: NDArray[Any]
     powers: NDArray[Any]
     """For each image and colour, the mean of the pixels and the mean of their squares."""
+    types: list[PixelType]
+    bits: NDArray[Any]
+    """For each image, the bits that its brightest pixel needs."""
+    signatures: list[bytes]
+    """For each image, a hash that its copies share, even if they are mirrored or turned."""
     digest: bytes
     others: Collection[str]
     """The columns beside the images, which the model does not see."""
@@ -84,19 +90,22 @@ class Images:
     ) -> "Images":
         pictures = [cell for table in tables for cell in table.frame[image_column(table, ignored)]]
         shapes, powers = np.zeros((len(pictures), 3), int), np.zeros((len(pictures), 2, 3))
-        digest, faults = hashlib.sha256(), {}
-        has_floats = False
-        for row, picture in enumerate(pictures):
+        types, bits, signatures = [], np.zeros(len(pictures)), []
+        digest, faults, has_floats = hashlib.sha256(), {}, False
+        for row, cell in enumerate(pictures):
             try:
-                pixels = decode(picture)
+                picture = decode(cell)
             except Exception as error:  # Pillow's decoders raise many kinds of exception on a damaged file.
                 faults[row] = "unknown format" if isinstance(error, UnidentifiedImageError) else gist(error)
                 continue
-            shapes[row], powers[row] = pixels.shape, _powers(pixels)
+            pixels = picture.at(1)
+            shapes[row], powers[row], bits[row] = pixels.shape, _powers(picture), picture.bits
+            types.append(picture.pixel_type)
             has_floats |= pixels.dtype != np.uint8
             digest.update(repr(pixels.shape).encode() + pixels.tobytes())
+            signatures.append(_signature(pixels))
             if pixels.shape[0] * pixels.shape[1] <= _KEPT_PIXELS:
-                pictures[row] = pixels
+                pictures[row] = picture
         problems = Problems()
         problems.add_rows(
             list(faults),
@@ -106,29 +115,40 @@ class Images:
             ),
         )
         problems.refuse()
-        return Images(pictures, shapes, powers, digest.digest(), others, has_floats)
+        return Images(pictures, shapes, powers, types, bits, signatures, digest.digest(), others, has_floats)
 
     def disclose(self, train: NDArray[Any]) -> dict[str, Any]:
         heights, widths, depths = self.shapes[train].T.tolist()
-        channels = [
-            Moments(count=len(train), mean=mean, variance=max(0.0, square - mean**2))
-            for mean, square in self.powers[train].mean(axis=0).T
-        ]
+        types = np.array(self.types)[train]
         profile = ImageProfile(
             height=statistics.median_low(heights),
             width=statistics.median_low(widths),
             colour=max(depths) > 1,
-            channels=(channels[0], channels[1], channels[2]) if len(train) >= COMMON else None,
+            groups={name: self._group(train[types == name]) for name in sorted(set(types.tolist()))},
         )
         return {"images": profile, "columns": left_out(self.others, "the model is given only the images")}
+
+    def _group(self, rows: NDArray[Any]) -> ImageGroup:
+        """Black images show no depth, and the brightest few may have a stuck pixel, so neither counts."""
+        bits = self.bits[rows][self.bits[rows] > 0].tolist() or [0.0]
+        least, usual, most = np.quantile(bits, [0, 0.5, 0.95], method="nearest").tolist()
+        red, green, blue = (
+            Moments(count=len(rows), mean=mean, variance=max(0.0, square - mean**2))
+            for mean, square in self.powers[rows].mean(axis=0).T
+        )
+        channels = (red, green, blue) if len(rows) >= COMMON else None
+        return ImageGroup(least_bits=least, usual_bits=usual, most_bits=most, channels=channels)
 
     def warnings(self, profile: Profile) -> list[str]:
         return []
 
     def prepare(self, schema: Schema, rows: NDArray[Any]) -> Take:
-        stack = np.empty((len(rows), *schema.input_shape), np.float32 if self.has_floats else np.uint8)
+        gains = [gain(self.types[row], self.bits[row], schema.image_bits) for row in rows]
+        has_floats = self.has_floats or any(each != 1 for each in gains)
+        stack = np.empty((len(rows), *schema.input_shape), np.float32 if has_floats else np.uint8)
         for slot, row in enumerate(rows):
-            stack[slot] = fit(decode(self.pictures[row]), *schema.input_shape).transpose(2, 0, 1)
+            pixels = decode(self.pictures[row]).at(gains[slot])
+            stack[slot] = fit(pixels, *schema.input_shape).transpose(2, 0, 1)
         means = 255 * np.array(schema.channel_means or (0.0,), np.float32).reshape(-1, 1, 1)
         scales = 255 * np.array(schema.channel_scales or (1.0,), np.float32).reshape(-1, 1, 1)
 
@@ -140,9 +160,19 @@ class Images:
         return take
 
 
-def _powers(pixels: NDArray[Any]) -> NDArray[Any]:
-    step = 1 + max(pixels.shape) // 256
-    values = pixels[::step, ::step].reshape(-1, pixels.shape[2]).T.astype(np.float64, order="C")
+def _signature(pixels: NDArray[Any]) -> bytes:
+    """A hash of the sums along the rows and the columns, in whichever direction and order is the lesser."""
+    whole = pixels if pixels.dtype == np.uint8 else pixels.astype(np.float32).view(np.uint32)
+    sums = (whole.sum(axis=axis, dtype=np.uint64).astype("<u8") for axis in (0, 1))
+    sides = sorted(min(each.tobytes(), each[::-1].tobytes()) for each in sums)
+    return hashlib.sha256(b"".join(sides)).digest()
+
+
+def _powers(picture: Picture) -> NDArray[Any]:
+    # What shows through a transparent pixel is white at the image's own depth.
+    factor = 1 if picture.opacity is None else own_gain(picture.pixel_type, picture.bits)
+    pixels, step = picture.at(factor), 1 + max(picture.pixels.shape) // 256
+    values = pixels[::step, ::step].reshape(-1, pixels.shape[2]).T.astype(np.float64, order="C") / factor
     sums = np.stack([values.sum(axis=1) / 255, (values * values).sum(axis=1) / 255**2])
     return np.asarray(sums / values.shape[1])
 

@@ -25,7 +25,9 @@ def parts(inputs: Tensors) -> list[Part]:
 
 def _batches(inputs: Tensors) -> Iterator[NDArray[Any]]:
     for source, indices in zip(inputs.parts, np.split(inputs.places, inputs.starts[1:-1]), strict=True):
-        for start in range(0, len(indices), _AT_ONCE):
-            with seeded(start):  # A data set may transform its inputs at random.
-                batch = source.fetch(indices[start : start + _AT_ONCE])
+        # A data set may transform its inputs at random. With one seed for each row, copies come out alike.
+        size = 1 if source.is_lazy else _AT_ONCE
+        for start in range(0, len(indices), size):
+            with seeded(0):
+                batch = source.fetch(indices[start : start + size])
             yield batch
