@@ -15,6 +15,7 @@ import alphatune
 from alphatune.coordinator.agreement import agree
 from alphatune.data.table import Table
 from alphatune.errors import InputError
+from alphatune.inputs.pretrained import model_digest
 from alphatune.inputs.tokens.reading import written_texts
 from alphatune.member import copies
 from alphatune.rows.member_data import open_data
@@ -49,11 +50,11 @@ def test_a_lone_column_is_not_cut_at_its_commas_whatever_the_case_of_its_name(ba
     assert len({profile.fingerprint for profile in read}) == 1
 
 
-def test_changed_texts_do_not_send_a_resumed_run_to_the_hub_for_a_base_in_a_folder(base):
+def test_a_base_in_a_folder_beside_the_market_file_is_not_looked_for_on_the_hub(base):
     task, config = market(base.name).terms.task, MemberConfig(data=texts(0))
     with mock.patch("alphatune.inputs.pretrained._from_hub", side_effect=AssertionError):
-        data = open_data("a", config, task, 0, recorded="other", folder=base.parent)
-    assert data.profile.fingerprint != "other"
+        data = open_data("a", config, task, 0, folder=base.parent)
+    assert data.profile.tokens.digest == model_digest(base)
 
 
 def test_a_text_keeps_its_case_and_inner_spacing_however_it_was_saved():

@@ -119,6 +119,32 @@ def test_dropout_is_off_even_in_a_base_that_applies_it_as_a_function(base, tmp_p
         assert torch.equal(member.network.forward(passages), member.network.forward(passages))
 
 
+STATE_SPACE = {"hidden_size": 16, "num_hidden_layers": 1, "state_size": 4}
+HEADS = {"num_attention_heads": 2, "num_key_value_heads": 2, "intermediate_size": 16}
+ARCHITECTURES = {
+    "mamba": STATE_SPACE,
+    "falcon_mamba": STATE_SPACE,
+    "mamba2": STATE_SPACE | {"num_heads": 4, "head_dim": 8, "n_groups": 1, "chunk_size": 8},
+    "phi3": STATE_SPACE | HEADS | {"auto_map": {"AutoModelForCausalLM": "modeling_phi3.Phi3ForCausalLM"}},
+}
+
+
+@pytest.mark.parametrize("model_type", ARCHITECTURES)
+def test_the_default_adapters_train_on_each_base_as_transformers_saved_it(base, tmp_path, model_type):
+    from transformers import AutoConfig, AutoModelForCausalLM
+
+    tokens = {"vocab_size": 14, "pad_token_id": 0, "bos_token_id": 0, "eos_token_id": 0}
+    config = AutoConfig.for_model(model_type, **tokens, **ARCHITECTURES[model_type])
+    with seeded(0):
+        model = AutoModelForCausalLM.from_config(config, trust_remote_code=False)
+    model.save_pretrained(shutil.copytree(base, tmp_path / "base"))
+    member = learner(tmp_path / "base", texts(0))
+    before, after = (
+        member.scorer().predict(each).losses.mean() for each in (member.initial, trained(member))
+    )
+    assert after < before
+
+
 def test_logits_are_held_for_a_few_rows_at_a_time_however_many_are_scored(base):
     member, held = learner(base, {"data": texts(0), "validation": texts(1, 400)}), []
     head = member.network.module.get_output_embeddings()

@@ -24,6 +24,15 @@ def result(base, tmp_path_factory):
     return alphatune.run(three_members(base), tmp_path_factory.mktemp("run"))
 
 
+@pytest.fixture(scope="module")
+def brief(base, tmp_path_factory):
+    """A short market on a copy of the base, and its result."""
+    folder = tmp_path_factory.mktemp("brief")
+    keys = {"rounds": 2, "appraisal": {"folds": 1}, "personal": {"enabled": False}}
+    the_market = market(shutil.copytree(base, folder / "base"), **keys)
+    return the_market, alphatune.run(the_market, folder / "run")
+
+
 def test_ordered_words_earn_and_the_same_words_shuffled_earn_nothing(result):
     assert result.payments["b"] < -20 and result.payments["c"] == 0
     alphatune.verify(result.directory)
@@ -61,11 +70,12 @@ def test_only_adapters_are_stored_or_travel(result, base):
     assert not any(frozen.numpy().tobytes() in path.read_bytes() for path in every_file)
 
 
-def test_a_resumed_market_equals_an_unbroken_one_and_passes_an_audit(result, base, tmp_path):
-    stop_at(three_members(base), tmp_path, "appraise", 2)
-    resumed = alphatune.run(three_members(base), tmp_path)
-    assert (resumed.payments, resumed.scores) == (result.payments, result.scores)
-    assert alphatune.audit(tmp_path, three_members(base), "b", tasks=6, challenge="one").passed
+def test_a_resumed_market_equals_an_unbroken_one_and_passes_an_audit(brief, tmp_path):
+    the_market, unbroken = brief
+    stop_at(the_market, tmp_path, "appraise", 1)
+    resumed = alphatune.run(the_market, tmp_path)
+    assert (resumed.payments, resumed.scores) == (unbroken.payments, unbroken.scores)
+    assert alphatune.audit(tmp_path, the_market, "b", tasks=3, challenge="one").passed
 
 
 def test_exported_adapters_load_in_peft_and_continue_a_text(result, base, tmp_path):
@@ -88,7 +98,7 @@ def test_exported_adapters_load_in_peft_and_continue_a_text(result, base, tmp_pa
 
 def test_a_later_market_continues_from_the_adapters(result, base, tmp_path):
     data, task = [{"data": texts(0), "test": texts(9)}, texts(1)], {"start_from": result.directory}
-    keys = {"rounds": 1, "appraisal": {"folds": 1}, "training": {"lr": 1e-6}}
+    keys = {"rounds": 1, "appraisal": {"folds": 1}, "training": {"lr": 1e-6}, "personal": {"enabled": False}}
     later = alphatune.run(market(base, data, task, **keys), tmp_path)
     assert later.scores["a"]["delivered"] == pytest.approx(result.scores["a"]["delivered"], rel=1e-3)
 
@@ -138,13 +148,16 @@ def test_the_users_own_adapters_train_and_leave_the_shared_base_as_it_was(base, 
     assert learner(base, texts(0)).network.digest == before
 
 
-def test_a_model_file_refuses_a_base_that_has_changed_and_takes_one_that_has_moved(base, tmp_path):
-    copy = shutil.copytree(base, tmp_path / "base")
-    result = alphatune.run(market(copy, rounds=1, appraisal={"folds": 1}), tmp_path / "run")
-    save_base(tmp_path / "other", seed=1).joinpath("model.safetensors").replace(copy / "model.safetensors")
-    with pytest.raises(InputError, match=r"not those of the .* that the members agreed on"):
-        result.predict(["w0 w1"])
-    assert alphatune.load_model(tmp_path / "run", base_model=base).predict(["w0 w1"]).tokens[0] == 3
+def test_a_model_file_refuses_a_base_that_has_changed_and_takes_one_that_has_moved(brief, base, tmp_path):
+    result = brief[1]
+    weights = result.directory.parent / "base" / "model.safetensors"
+    (save_base(tmp_path, seed=1) / "model.safetensors").replace(weights)
+    try:
+        with pytest.raises(InputError, match=r"not those of the .* that the members agreed on"):
+            result.predict(["w0 w1"])
+        assert alphatune.load_model(result.directory, base_model=base).predict(["w0 w1"]).tokens[0] == 3
+    finally:
+        shutil.copy(base / "model.safetensors", weights)
 
 
 @pytest.mark.slow

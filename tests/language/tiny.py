@@ -43,7 +43,7 @@ def market(base, data=None, task=None, **keys):
     data = [texts(0), texts(1)] if data is None else data
     members = {name: each if isinstance(each, dict) else {"data": each} for name, each in zip("abc", data)}  # noqa: B905
     members["a"]["bid"] = "100"
-    usual = {"edition": 2, "rounds": 2, "appraisal": {"folds": 2}, "training": {"lr": 0.01, "batch_size": 16}}
+    usual = {"rounds": 2, "appraisal": {"folds": 2}, "training": {"lr": 0.01, "batch_size": 8}}
     task = {"kind": "language", "base_model": str(base)} | (task or {})
     return alphatune.Market(members=members, task=task, rules={"reserve": "5"}, **usual | keys)
 

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from tests.text.notes import tiny_encoder
@@ -12,3 +14,8 @@ def cache(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def encoder(tmp_path_factory):
     return str(tiny_encoder(tmp_path_factory.mktemp("encoder")))
+
+
+@pytest.fixture
+def copy(encoder, tmp_path):
+    return shutil.copytree(encoder, tmp_path / "copy")

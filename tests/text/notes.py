@@ -1,6 +1,7 @@
 """Members whose notes decide the label, and an encoder small enough to build for a test."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 import torch
 
 import alphatune
+from alphatune.inputs.table.embedding import Embeddings
 
 SIGNS = {"ill": ["fever", "cough", "pain"], "well": ["rested", "calm", "strong"]}
 FILLERS = ["the", "patient", "seems", "today", "and", "very", "again", "still"]
@@ -31,16 +33,18 @@ def write_members(folder):
     return {name: folder / f"{name}.csv" for name in tables}
 
 
-def market(folder, encoder=None, task=None, **keys):
-    members = {name: {"data": path} for name, path in write_members(folder).items()}
+def market(folder, encoder=None, task=None, names="abc", **keys):
+    members = {name: {"data": path} for name, path in write_members(folder).items() if name in names}
     members["a"]["bid"] = "50"
     task = {"text": "note"} | ({"encoder": encoder} if encoder else {"buckets": 256}) | (task or {})
-    keys = {"edition": 2, "rounds": 4, "appraisal": {"rounds": 3, "folds": 2}} | keys
+    keys = {"rounds": 4, "appraisal": {"rounds": 3, "folds": 2}, "training": {"batch_size": 8}} | keys
     return alphatune.Market(members=members, task=task, rules={"reserve": "5"}, **keys)
 
 
 def tiny_encoder(folder, seed=0):
-    transformers = pytest.importorskip("transformers")
+    pytest.importorskip("sentence_transformers", reason="encoders need the extra `pretrained`")
+    import transformers
+
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *FILLERS, *SIGNS["ill"], *SIGNS["well"]]
     config = transformers.BertConfig(
         vocab_size=len(words),
@@ -57,6 +61,23 @@ def tiny_encoder(folder, seed=0):
     model.save_pretrained(folder)
     (folder / "vocab.txt").write_text("\n".join(words) + "\n")
     return folder
+
+
+def with_modules(folder, *kinds):
+    """Make the folder one of sentence-transformers, with these modules after its transformer."""
+    kinds = ("Transformer", *kinds)
+    paths = ["", *(f"{index}_{kind}" for index, kind in enumerate(kinds) if index)]
+    modules = [
+        {"name": str(index), "path": path, "type": f"sentence_transformers.models.{kind}"}
+        for index, (path, kind) in enumerate(zip(paths, kinds, strict=True))
+    ]
+    (folder / "modules.json").write_text(json.dumps(modules))
+    edit_json(folder / "1_Pooling" / "config.json", embedding_dimension=WIDTH)
+
+
+def embed(folder, texts):
+    embeddings = Embeddings.named(str(folder), Path(), "cpu")
+    return embeddings.vectors(texts, embeddings.encoder.width)
 
 
 def edit_json(path, **changes):

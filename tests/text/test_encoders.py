@@ -1,6 +1,5 @@
 """Embedding text with a frozen Hugging Face model."""
 
-import json
 import shutil
 import sqlite3
 import sys
@@ -16,22 +15,12 @@ from alphatune.coordinator.agreement import agree
 from alphatune.errors import InputError
 from alphatune.inputs.pretrained import find_model, model_digest
 from alphatune.inputs.table import embedding
-from alphatune.inputs.table.embedding import Embeddings
 from alphatune.terms import TaskTerms
+from alphatune.torch_runtime import seeded
 from tests.data.consortium import agreed, hold, refusal
-from tests.text.notes import POSITIONS, WIDTH, edit_json, notes, tiny_encoder
+from tests.text.notes import POSITIONS, WIDTH, edit_json, embed, notes, tiny_encoder, with_modules
 
 TEXT = "the patient seems calm"
-
-
-def embed(folder, texts):
-    embeddings = Embeddings.named(str(folder), Path(), "cpu")
-    return embeddings.vectors(texts, embeddings.encoder.width)
-
-
-@pytest.fixture
-def copy(encoder, tmp_path):
-    return shutil.copytree(encoder, tmp_path / "copy")
 
 
 def token_states(folder):
@@ -39,13 +28,6 @@ def token_states(folder):
 
     tokens = AutoTokenizer.from_pretrained(folder)(TEXT, return_tensors="pt")
     return AutoModel.from_pretrained(folder)(**tokens).last_hidden_state[0].detach()
-
-
-def with_modules(folder, *kinds):
-    paths = ["", *(f"{place}_{kind}" for place, kind in enumerate(kinds, start=1))]
-    types = [f"sentence_transformers.models.{kind}" for kind in ("Transformer", *kinds)]
-    modules = [{"path": path, "type": kind} for path, kind in zip(paths, types, strict=True)]
-    (folder / "modules.json").write_text(json.dumps(modules))
 
 
 @pytest.mark.parametrize(
@@ -148,6 +130,18 @@ def with_own_code(folder):
     edit_json(folder / "config.json", auto_map={"AutoModel": "own.Model", "AutoConfig": "own.Config"})
 
 
+def of_another_architecture(folder):
+    with_own_code(folder)
+    edit_json(folder / "config.json", model_type="own")
+
+
+def with_an_activation_of_its_own(folder):
+    with_own_code(folder)
+    with_modules(folder, "Pooling", "Dense")
+    edit_json(folder / "2_Dense" / "config.json", activation_function="own.Activation")
+    safetensors.torch.save_file({"linear.weight": torch.eye(WIDTH)}, folder / "2_Dense" / "model.safetensors")
+
+
 def without_a_tensor(folder):
     tensors = safetensors.torch.load((folder / "model.safetensors").read_bytes())
     del tensors["encoder.layer.0.output.dense.weight"]
@@ -155,7 +149,8 @@ def without_a_tensor(folder):
 
 
 FAULTS = {
-    "such code is never run": with_own_code,
+    "such code is never run": of_another_architecture,
+    "Activation, is not one of torch's": with_an_activation_of_its_own,
     "pytorch_model.bin is never opened": lambda f: (f / "model.safetensors").rename(f / "pytorch_model.bin"),
     "it has no tokenizer": lambda folder: (folder / "vocab.txt").unlink(),
     "would draw at random": without_a_tensor,
@@ -172,12 +167,30 @@ def test_a_folder_that_cannot_be_used_safely_is_refused_with_the_cause(copy, cau
     assert not (copy / "ran").exists()
 
 
-def test_without_transformers_the_message_has_the_command_that_installs_it(encoder, monkeypatch):
-    monkeypatch.setitem(sys.modules, "transformers", None)
+def test_a_folder_that_offers_its_own_code_is_read_with_the_librarys_class(encoder, copy):
+    with_own_code(copy)
+    edit_json(copy / "tokenizer_config.json", auto_map={"AutoTokenizer": ["own.Tokenizer", None]})
+    edit_json(copy / "config.json", _attn_implementation="some/kernel")
+    assert np.array_equal(embed(copy, [TEXT]), embed(encoder, [TEXT])) and not (copy / "ran").exists()
+
+
+@pytest.mark.parametrize(("stated", "read"), [({"model_max_length": 8}, 8), ({}, 512)])
+def test_a_model_without_a_limit_of_positions_reads_as_much_as_its_tokenizer(copy, caplog, stated, read):
+    from transformers import XLNetConfig, XLNetModel
+
+    with seeded(0):
+        XLNetModel(XLNetConfig(vocab_size=19, d_model=8, n_layer=1, n_head=1, d_inner=8)).save_pretrained(
+            copy
+        )
+    edit_json(copy / "tokenizer_config.json", tokenizer_class="BertTokenizer", **stated)
+    assert embed(copy, ["pain " * 600]).shape == (1, 8) and f"the first {read} tokens" in caplog.text
+
+
+@pytest.mark.parametrize("package", ["transformers", "sentence_transformers"])
+def test_without_a_library_the_message_has_the_command_that_installs_it(encoder, monkeypatch, package):
+    monkeypatch.setitem(sys.modules, package, None)
     message = refusal(notes(0), text="note", encoder=encoder)
-    assert (
-        message == 'task.encoder needs the package transformers; from a checkout, pip install ".[pretrained]"'
-    )
+    assert message.startswith(f"task.encoder needs the package {package}") and '[pretrained]"' in message
 
 
 @pytest.mark.slow

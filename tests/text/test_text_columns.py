@@ -24,6 +24,11 @@ def awkward():
     return notes(0, 40).assign(note=np.resize(np.array(AWKWARD, object), 40))
 
 
+def first_inputs(found, count):
+    """The inputs of the source's first rows, whichever splits they fell into."""
+    return found.members["a"].prepare(found.schema, np.arange(count)).take(slice(None))
+
+
 def test_words_fall_into_the_same_buckets_on_every_machine_and_in_every_release():
     (vector,) = HashedWords().vectors(["Lost card"], 4096).toarray()
     assert {int(place): round(float(vector[place]), 4) for place in np.flatnonzero(vector)} == {
@@ -85,7 +90,7 @@ def test_a_file_gives_the_same_inputs_whatever_its_format_line_endings_and_accen
 
 def test_only_an_empty_cell_gives_zeros_and_a_long_text_counts_no_more_than_a_short_one():
     found = agreed(whole(awkward()), text=["note"], ignore=["age"])
-    lengths = found.inputs()[: len(AWKWARD)].norm(dim=1) * found.schema.features[0].scale
+    lengths = first_inputs(found, len(AWKWARD)).norm(dim=1) * found.schema.features[0].scale
     assert lengths.tolist() == pytest.approx([1, 0, 0, 1, 1, 1, 1, 1])
 
 
@@ -117,10 +122,10 @@ def test_a_pinned_schema_reads_its_text_without_being_told_again():
 
 def test_a_model_of_one_text_column_takes_a_list_of_texts_or_a_file_of_that_column_alone(tmp_path):
     found, texts = agreed(whole(awkward()), text=["note"], ignore=["age"]), AWKWARD[:4]
-    assert torch.equal(prepare_inputs(texts, found.schema).take(slice(None)), found.inputs()[:4])
+    assert torch.equal(prepare_inputs(texts, found.schema).take(slice(None)), first_inputs(found, 4))
     (tmp_path / "new.csv").write_text('note\nshe said "ouch", and left\n')
     assert torch.equal(
-        prepare_inputs(tmp_path / "new.csv", found.schema).take(slice(None)), found.inputs()[:1]
+        prepare_inputs(tmp_path / "new.csv", found.schema).take(slice(None)), first_inputs(found, 1)
     )
 
 

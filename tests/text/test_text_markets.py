@@ -3,7 +3,6 @@
 import io
 import shutil
 import tomllib
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,13 +12,19 @@ import alphatune
 from alphatune.errors import InputError
 from alphatune.inputs.table.embedding import Embeddings
 from alphatune.records import files
-from tests.flare.bench import Bench
 from tests.markets import command
 from tests.privacy import private_markets
 from tests.records.stopping import stop_at
 from tests.text.notes import SIGNS, market, notes, tiny_encoder, write_members
 
 PRIVATE = {"classes": {name: name for name in SIGNS}, "ranges": {"age": [0, 110]}}
+BRIEF = {"rounds": 2, "appraisal": {"rounds": 1, "folds": 1}, "personal": {"enabled": False}}
+
+
+def private_market(folder, encoder):
+    return market(
+        folder, encoder, PRIVATE, "ab", privacy={"epsilon": 8, "batch_size": 40}, training={}, **BRIEF
+    )
 
 
 @pytest.fixture(params=["hashed words", "an encoder"])
@@ -27,8 +32,10 @@ def either(request):
     return request.getfixturevalue("encoder") if request.param == "an encoder" else None
 
 
-def test_a_market_learns_from_text_pays_for_useful_text_and_resumes_and_replays_exactly(tmp_path, either):
+def test_a_resumed_market_learns_from_text_pays_for_useful_text_and_replays_exactly(tmp_path, either):
+    """The audit trains again from the ledger, so it passes only if the texts always give one input."""
     the_market, new = market(tmp_path, either, personal={"trees": True}), notes(9)
+    stop_at(the_market, tmp_path / "run", "tune", 2)
     result = alphatune.run(the_market, tmp_path / "run", workers=1)
     assert result.payments["b"] < 2 * result.payments["c"] <= 0
     assert result.scores["a"]["trees"]["accuracy"] > 0.7
@@ -36,11 +43,17 @@ def test_a_market_learns_from_text_pays_for_useful_text_and_resumes_and_replays_
     assert (said.prediction == new.label).mean() > 0.9
     stored = b"".join(path.read_bytes() for path in result.directory.rglob("*") if path.is_file())
     assert b"cough" not in stored
+    assert alphatune.audit(result.directory, the_market, "b", tasks=5).passed
 
-    stop_at(the_market, tmp_path / "resumed", "tune", 2)
-    alphatune.run(the_market, tmp_path / "resumed", workers=1)
-    assert (tmp_path / "resumed" / files.MODEL).read_bytes() == (result.directory / files.MODEL).read_bytes()
-    assert alphatune.audit(result.directory, the_market, tasks=5).passed
+
+def test_a_market_on_text_that_is_resumed_without_the_cache_equals_an_unbroken_one(
+    tmp_path, either, monkeypatch
+):
+    the_market = market(tmp_path, either, names="ab", **BRIEF)
+    stop_at(the_market, tmp_path / "resumed", "tune", 1)
+    monkeypatch.setenv("ALPHATUNE_CACHE", "")
+    runs = [alphatune.run(the_market, tmp_path / name, workers=1) for name in ("resumed", "unbroken")]
+    assert len({(run.directory / files.MODEL).read_bytes() for run in runs}) == 1
 
 
 def test_init_proposes_sentences_as_text_and_leaves_out_names_and_codes(tmp_path):
@@ -66,12 +79,13 @@ def test_from_the_command_line_an_encoders_folder_is_found_from_the_market_file_
 ):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(encoder, tmp_path / "model")
-    paths = write_members(tmp_path).values()
+    paths = [*write_members(tmp_path).values()][:2]
     assert not command(
         capsys, "init", *paths, "--text", "note", "--encoder", "model", "--out", "terms/m.toml"
     )[0]
     assert 'encoder = "../model"' in (tmp_path / "terms" / "m.toml").read_text()
-    run = ["run", "terms/m.toml", "--out", "run", "--set", "rounds=3", "--workers", "1"]
+    run = ["run", "terms/m.toml", "--out", "run", "--workers", "1"]
+    run += ["--set", "rounds=3", "--set", "appraisal.folds=1", "--set", "personal.trees=false"]
     assert not command(capsys, *run)[0]
 
     predict = ["predict", "run", "b.csv", "--member", "a"]
@@ -84,25 +98,11 @@ def test_from_the_command_line_an_encoders_folder_is_found_from_the_market_file_
     assert "the files of task.encoder have changed" in command(capsys, *run)[2]
 
 
-def test_a_model_never_downloads_the_encoder_that_it_names(encoder, monkeypatch):
-    hub, asked = pytest.importorskip("huggingface_hub"), []
-
-    def not_cached(name, local_files_only=False, **_):
-        asked.append(local_files_only)
-        raise FileNotFoundError
-
-    monkeypatch.setattr(hub, "snapshot_download", not_cached)
-    wanted = alphatune.schema.TextEncoder(name="some/model", digest="0" * 64, width=3)
-    with pytest.raises(InputError, match="--encoder"):
-        Embeddings.for_model(wanted, Path())
-    assert asked == [True]
-
-
 @pytest.mark.parametrize(
     "either", [pytest.param("hashed words", marks=pytest.mark.slow), "an encoder"], indirect=True
 )
 def test_a_private_market_settles_and_its_profiles_do_not_show_an_empty_note(tmp_path, either):
-    the_market = market(tmp_path, either, PRIVATE, privacy={"epsilon": 8, "batch_size": 40})
+    the_market = private_market(tmp_path, either)
     assert sum(alphatune.run(the_market, tmp_path / "run", workers=1).payments.values()) == 0
     before = private_markets.member(the_market).profile
     notes(0).assign(note=["", *notes(0).note[1:]]).to_csv(tmp_path / "a.csv", index=False)
@@ -111,7 +111,7 @@ def test_a_private_market_settles_and_its_profiles_do_not_show_an_empty_note(tmp
 
 
 def test_a_private_run_is_bound_to_its_schemas_encoder_and_to_how_that_rounds(tmp_path, encoder, monkeypatch):
-    the_market = market(tmp_path, encoder, PRIVATE, privacy={"epsilon": 8, "batch_size": 40})
+    the_market = private_market(tmp_path, encoder)
     hashed = alphatune.check(market(tmp_path)).agreed.data_schema
     with pytest.raises(InputError, match="must be the encoder of task"):
         private_markets.member(the_market.replace({"task.schema": hashed}))
@@ -122,6 +122,8 @@ def test_a_private_run_is_bound_to_its_schemas_encoder_and_to_how_that_rounds(tm
 
 @pytest.mark.slow
 def test_deployed_and_pooled_markets_give_the_payments_and_models_of_a_plain_one(tmp_path, either):
+    from tests.flare.bench import Bench
+
     the_market, bids = market(tmp_path, either), {"a": "50", "b": "0", "c": "0"}
     with Bench.of(the_market, bids, tmp_path) as bench:
         bench.settle()

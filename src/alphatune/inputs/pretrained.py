@@ -9,6 +9,7 @@ import hashlib
 import json
 import os
 import re
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -42,18 +43,20 @@ _SETTINGS = (
 """The files besides the weights that decide what the model makes of a text."""
 _LAYERS = "[0-9]_*/model.safetensors"
 """The weights of the layers that a sentence-transformers model adds after its pooling."""
+_OLDER_SETTINGS = "sentence_*_config.json"
+"""Early sentence-transformers models name this file for their architecture. An encoder's digest covers it."""
 _PROVENANCE = ("transformers_version", "_name_or_path", "name_or_path", "__version__")
 """Keys that say how a copy was saved, and not what it computes."""
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
-
-
+_NAMES_CODE = re.compile(r"auto_map|configuration_files|.*_implementation|_(?!_float__$).*")
+"""Transformers writes an infinite setting as `{"__float__": "Infinity"}`. That one private key is kept."""
 _VOCABULARIES = ("tokenizer.json", "vocab.txt", "vocab.json", "*.model")
 
 
 def find_model(name: str, base: Path, key: str, download: bool = True) -> Path:
     """The folder of a model: `name` as a path from `base` if that is one, and otherwise the hub's copy.
 
-    A copy in the hub's cache is used without asking the hub, so a market does not change as the hub does.
+    The revision in the hub's cache is kept, so a market does not change as the hub does.
     `key` is the key or option that gave the name.
     """
     # `init` names a folder from that of a market file which it has yet to make.
@@ -100,20 +103,37 @@ def weight_files(folder: Path) -> list[Path]:
 
 def _from_hub(name: str, absent: Path, key: str, download: bool) -> Path:
     hub = import_extra("huggingface_hub", "pretrained", key)
-    wanted = [*_WEIGHTS, "model.safetensors.index.json", _LAYERS, *_SETTINGS]
+    wanted = [*_WEIGHTS, "model.safetensors.index.json", _LAYERS, *_SETTINGS, _OLDER_SETTINGS]
+    cached = None
     with suppress(OSError, ValueError):
-        cached = Path(hub.snapshot_download(name, allow_patterns=wanted, local_files_only=True))
-        if not _lacking(cached):
-            return cached
+        cached = Path(hub.snapshot_download(name, allow_patterns="config.json", local_files_only=True))
     if not download:
+        if cached and not _lacking(cached):
+            return cached
         raise InputError(f"{key}: there is no folder {absent}, and {name} has not been downloaded here.")
     try:
+        # Another program may have fetched only the files that it needed.
+        if cached and not _is_whole(hub, name, cached, wanted):
+            hub.snapshot_download(name, revision=cached.name, allow_patterns=wanted)
+        if cached and not _lacking(cached):
+            return cached
         return Path(hub.snapshot_download(name, allow_patterns=wanted))
     except Exception as error:  # The hub's client passes on the errors of its HTTP library.
         raise InputError(
             f"{key}: there is no folder {absent}, and the Hugging Face hub did not give {name} "
             f"({gist(error)}). Check the name, or copy the model into that folder."
         ) from None
+
+
+def _is_whole(hub: Any, name: str, cached: Path, wanted: list[str]) -> bool:
+    """Whether the cache has a list of this revision's files, and holds all of them that are wanted."""
+    try:
+        paths = [file.path for file in hub.get_cached_repo_tree(name, revision=cached.name)]
+    except hub.errors.CachedRepoTreeNotFoundError:
+        return False
+    return all(
+        (cached / path).exists() for path in hub.utils.filter_repo_objects(paths, allow_patterns=wanted)
+    )
 
 
 def _lacking(folder: Path) -> str | None:
@@ -142,18 +162,28 @@ def _meaning(path: Path) -> bytes:
     return json.dumps(value, sort_keys=True).encode()
 
 
-def load_config(transformers: Any, folder: Path, auto_class: str) -> Any:
-    """The model's settings, less any that name a kernel. `auto_class` is the one that would load it."""
-    settings = dict(json.loads((folder / "config.json").read_bytes()))
-    kind = settings.pop("model_type", None)
-    if auto_class in settings.get("auto_map", {}) or kind not in transformers.CONFIG_MAPPING:
+def load_config(transformers: Any, folder: Path) -> Any:
+    """The model's settings as transformers reads them, less any that name code, a kernel or another file."""
+    settings = json.loads((folder / "config.json").read_bytes(), object_hook=_without_code)
+    if settings.get("model_type") not in transformers.CONFIG_MAPPING:
         raise ValueError("it needs code that is not in transformers, and such code is never run")
     if "quantization_config" in settings:
         raise ValueError("it is quantised; give the model from which it was made")
-    plain = {key: value for key, value in settings.items() if not key.startswith("_")}
-    return transformers.AutoConfig.for_model(
-        kind, **{key: value for key, value in plain.items() if not key.endswith("_implementation")}
-    )
+    with tempfile.TemporaryDirectory() as copy:
+        Path(copy, "config.json").write_text(json.dumps(settings))
+        config = transformers.AutoConfig.from_pretrained(copy, trust_remote_code=False)
+    config.name_or_path = ""
+    return config
+
+
+def _without_code(settings: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if not _NAMES_CODE.fullmatch(key)}
+
+
+def most_positions(config: Any) -> int | None:
+    """The most tokens that the model reads at once, if it has a limit. XLNet writes -1 for none."""
+    positions = getattr(config.get_text_config(), "max_position_embeddings", None)
+    return positions if positions and positions > 0 else None
 
 
 def load_weights(architecture: Any, config: Any, folder: Path, **options: Any) -> Any:
@@ -167,11 +197,11 @@ def load_weights(architecture: Any, config: Any, folder: Path, **options: Any) -
     return model
 
 
-def load_tokenizer(transformers: Any, config: Any, folder: Path) -> Any:
+def load_tokenizer(transformers: Any, config: Any, folder: Path, **options: Any) -> Any:
     if not any(any(folder.glob(pattern)) for pattern in _VOCABULARIES):
         raise ValueError("it has no tokenizer; save that into the same folder")
     return transformers.AutoTokenizer.from_pretrained(
-        folder, config=config, trust_remote_code=False, local_files_only=True
+        folder, config=config, trust_remote_code=False, local_files_only=True, **options
     )
 
 

@@ -24,12 +24,14 @@ from alphatune.errors import AlphatuneError, InputError
 from alphatune.extras import import_extra
 from alphatune.inputs.pretrained import find_model, model_digest
 from alphatune.inputs.table.encoder import Transformer
+from alphatune.inputs.table.encoder_settings import EncoderSettings
 from alphatune.schema import Schema, TextEncoder
 from alphatune.wording import counted, gist
 
 T = TypeVar("T")
 
 _KEY = "task.encoder"
+_LIBRARIES = ("transformers", "sentence_transformers")
 _NAME_IT = (
     "The model reads text through the encoder {!r}. Name that or a copy of it, with --encoder or the "
     "encoder argument."
@@ -48,32 +50,35 @@ _PATIENCE_SECONDS = 60
 class Embeddings:
     """The model is loaded only if some text is not in the cache. Unless `keeps`, none is added to it."""
 
-    def __init__(self, name: str, folder: Path, digest: str, device: torch.device, keeps: bool) -> None:
-        if not find_spec("transformers"):
-            import_extra("transformers", "pretrained", _KEY)
-        self._name, self._folder, self._digest = name, folder, digest
-        self._device, self._keeps = device, keeps
-        rounding = f"{importlib.metadata.version('transformers')} {torch.__version__} {device.type}"
+    def __init__(
+        self, name: str, folder: Path, settings: EncoderSettings, device: torch.device, keeps: bool
+    ) -> None:
+        for library in (library for library in _LIBRARIES if not find_spec(library)):
+            import_extra(library, "pretrained", _KEY)
+        self._name, self._folder, self._settings = name, folder, settings
+        self._digest, self._device, self._keeps = (digest := settings.digest(folder)), device, keeps
+        rounding = " ".join([*map(importlib.metadata.version, _LIBRARIES), torch.__version__, device.type])
         self._cache = EmbeddingCache(f"{digest[:32]}-{hashlib.sha256(rounding.encode()).hexdigest()[:8]}")
         self.encoder = TextEncoder(name=name, digest=digest, width=len(self._embed([_PROBE])[_PROBE]))
 
     @staticmethod
-    def named(name: str, base: Path, device: str) -> "Embeddings":
-        """The encoder that the user's own market file names, which may be downloaded."""
+    def named(name: str, base: Path, device: str, pinned: TextEncoder | None = None) -> "Embeddings":
+        """The encoder that the user's own market file names, which may be downloaded.
+
+        It reads as the `pinned` encoder of an earlier model did, if it is that one.
+        """
         folder = find_model(name, base, _KEY)
-        return Embeddings(
-            name, folder, model_digest(folder), torch_runtime.choose_device(device, name), keeps=True
-        )
+        settings = _settings(name, folder, pinned)
+        return Embeddings(name, folder, settings, torch_runtime.choose_device(device, name), keeps=True)
 
     @staticmethod
     def for_model(wanted: TextEncoder, base: Path) -> "Embeddings":
         """The encoder that a model file names. It is never downloaded, and loaded only with that digest."""
         if wanted.name.replace("\\", "/").startswith("//"):  # Windows would dial that host.
             raise InputError(_NAME_IT.format(wanted.name))
-        folder = _find(wanted, wanted.name, base, download=False)
-        return Embeddings(
-            wanted.name, folder, wanted.digest, torch_runtime.choose_device("auto", wanted.name), keeps=False
-        )
+        folder, settings = _find(wanted, wanted.name, base, download=False)
+        device = torch_runtime.choose_device("auto", wanted.name)
+        return Embeddings(wanted.name, folder, settings, device, keeps=False)
 
     def vectors(self, texts: Sequence[str], size: int) -> NDArray[Any]:
         made, empty = self._embed([text for text in texts if text]), np.zeros(size, np.float32)
@@ -88,8 +93,8 @@ class Embeddings:
             log.warning("Embedding %s with %s.", counted(len(lacking), "text"), self._name)
         # Each batch has one thread, so that its rounding does not depend on how many the machine has.
         threads = min(torch.get_num_threads(), _MOST_THREADS) if self._device == torch_runtime.CPU else 1
-        with self._refusing(), torch_runtime.repeatable(1), ThreadPoolExecutor(threads) as pool:
-            model = _loaded(self._folder, self._digest, self._device)
+        with _refusing(self._name), torch_runtime.repeatable(1), ThreadPoolExecutor(threads) as pool:
+            model = _loaded(self._folder, self._settings, self._digest, self._device)
             lengths = {text: len(model.tokenise(text)["input_ids"]) for text in lacking}
             for batches in _chunks(_batches(lengths, model), _BATCHES_AT_ONCE):
                 vectors = _embed_batches(batches, model, pool)
@@ -98,41 +103,56 @@ class Embeddings:
                 made |= vectors
         cut = sum(length >= model.max_tokens for length in lengths.values())
         if cut:
+            end = "last" if self._settings.truncation_side == "left" else "first"
             log.warning(
-                "%s reads only the first %s tokens of %s.", self._name, model.max_tokens, counted(cut, "text")
+                "%s reads only the %s %s tokens of %s.",
+                self._name,
+                end,
+                model.max_tokens,
+                counted(cut, "text"),
             )
         return made
 
-    @contextmanager
-    def _refusing(self) -> Iterator[None]:
-        try:
-            yield
-        except AlphatuneError:
-            raise
-        except Exception as error:  # Each architecture and tokenizer has exceptions of its own.
-            cause = f"it has the unknown setting {error}" if isinstance(error, KeyError) else gist(error)
-            raise InputError(f"{_KEY}: {self._name} cannot embed text: {cause}.") from error
+
+@contextmanager
+def _refusing(name: str) -> Iterator[None]:
+    try:
+        yield
+    except AlphatuneError:
+        raise
+    except Exception as error:  # Each architecture and tokenizer has exceptions of its own.
+        cause = f"it has the unknown setting {error}" if isinstance(error, KeyError) else gist(error)
+        raise InputError(f"{_KEY}: {name} cannot embed text: {cause}.") from error
+
+
+def _settings(name: str, folder: Path, trained_with: TextEncoder | None) -> EncoderSettings:
+    """A model must be given the vectors that it was trained on, and its digest says which those were."""
+    files = model_digest(folder)
+    with _refusing(name):
+        is_basic = trained_with and trained_with.digest == files
+        return EncoderSettings.basic(folder) if is_basic else EncoderSettings.of(folder)
 
 
 def with_encoder_at(schema: Schema, name: str) -> Schema:
     """The schema with its encoder where the user says that it is, which may be on the hub."""
     if not schema.encoder:
         raise InputError("encoder: this model was trained without one; leave it out")
-    folder = _find(schema.encoder, name, Path.cwd(), download=True)
+    folder, _ = _find(schema.encoder, name, Path.cwd(), download=True)
     return schema.model_copy(update={"encoder": schema.encoder.model_copy(update={"name": str(folder)})})
 
 
-def _find(wanted: TextEncoder, name: str, base: Path, download: bool) -> Path:
+def _find(wanted: TextEncoder, name: str, base: Path, download: bool) -> tuple[Path, EncoderSettings]:
     try:
         folder = find_model(name, base, "encoder", download)
-        if (digest := model_digest(folder)) != wanted.digest:
+        settings = _settings(name, folder, wanted)
+        if (digest := settings.digest(folder)) != wanted.digest:
             raise InputError(
                 f"encoder: {folder} has the digest {digest[:12]}, and the model was trained with "
                 f"{wanted.digest[:12]}."
             )
     except InputError as error:
         raise InputError(*error.problems, _NAME_IT.format(wanted.name)) from None
-    return folder
+    return folder, settings
 
 
 def _batches(lengths: Mapping[str, int], model: Transformer) -> list[Sequence[str]]:
@@ -149,9 +169,9 @@ def _embed_batches(
     if not all(np.isfinite(vectors).all() for vectors in made):
         raise ValueError("it gives a vector that is not finite")
     return {
-        text: vectors[place]
+        text: vectors[index]
         for batch, vectors in zip(batches, made, strict=True)
-        for place, text in enumerate(batch)
+        for index, text in enumerate(batch)
     }
 
 
@@ -160,9 +180,9 @@ def _chunks(items: Sequence[T], size: int) -> list[Sequence[T]]:
 
 
 @lru_cache(maxsize=1)
-def _loaded(folder: Path, digest: str, device: torch.device) -> Transformer:
+def _loaded(folder: Path, settings: EncoderSettings, digest: str, device: torch.device) -> Transformer:
     """Members in one process share the model. The `digest` tells when its files have changed."""
-    return Transformer(folder, device)
+    return Transformer(folder, settings, device)
 
 
 def cache_folder() -> Path | None:

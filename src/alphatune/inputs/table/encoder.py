@@ -1,61 +1,67 @@
-"""A frozen Hugging Face model with its tokenizer, loaded from the files that its digest covers."""
+"""A frozen Hugging Face model with its tokenizer, loaded from the files that its digest covers.
+
+The modules that pool its tokens into one vector are those of sentence-transformers. They are given their
+settings and tensors, since that library would import whatever class a folder names.
+"""
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from alphatune.extras import import_extra
-from alphatune.inputs.pretrained import load_config, load_tokenizer, load_weights, quiet
+from alphatune.inputs.pretrained import load_config, load_tokenizer, load_weights, most_positions, quiet
+from alphatune.inputs.table.encoder_settings import NO_LIMIT, USUAL_TOKENS, EncoderSettings, settings_in
 
 Tokens = dict[str, list[int]]
 
+_KEY = "task.encoder"
 _TOKENS_A_BATCH = 192
-_USUAL_TOKENS = 512
-"""How many tokens are read if the model's configuration sets no limit."""
 _LETTERS_A_TOKEN = 50
 """A text is cut at this many times the limit before it is tokenised, so that a huge cell costs little."""
-
-Step = Callable[[Tensor], Tensor]
+_ACTIVATIONS = {"Identity", *nn.modules.activation.__all__}
 
 
 class Transformer:
-    def __init__(self, folder: Path, device: torch.device) -> None:
+    def __init__(self, folder: Path, settings: EncoderSettings, device: torch.device) -> None:
         """Raises whatever the libraries do for a folder that they cannot use."""
-        transformers = import_extra("transformers", "pretrained", "task.encoder")
+        transformers = import_extra("transformers", "pretrained", _KEY)
+        self._settings, self._device = settings, device
         with quiet(transformers.logging):
             self._model = _load_model(transformers, folder).to(device).eval()
-            self._tokenizer = load_tokenizer(transformers, self._model.config, folder)
-        self._tokenizer.truncation_side = "right"
-        self._pooling, self._device = Pooling.of(folder), device
-        own = settings_in(folder / "sentence_bert_config.json")
-        prompts = settings_in(folder / "config_sentence_transformers.json")
-        self._prompt = prompts.get("prompts", {}).get(prompts.get("default_prompt_name"), "")
-        if self._prompt and settings_in(folder / "1_Pooling" / "config.json").get("include_prompt") is False:
-            raise ValueError("it leaves its prompt out of the pooling, which is not supported")
+            options = dict(settings.tokenizer_options)
+            self._tokenizer = load_tokenizer(transformers, self._model.config, folder, **options)
+        self._tokenizer.truncation_side = settings.truncation_side
+        with torch.random.fork_rng(devices=[]):
+            self._pooling = nn.Sequential(*_pooling_modules(folder, settings)).eval()
         self._sizes: dict[int, int] = {}
-        self._lowers = bool(own.get("do_lower_case"))
-        self.max_tokens: int = own.get("max_seq_length") or self._most_tokens()
+        self.max_tokens = self._most_tokens()
+        self._prompt_length = self._length_of_prompt()
 
     def tokenise(self, text: str, most: int | None = None) -> Tokens:
-        text = self._prompt + text[: _LETTERS_A_TOKEN * self.max_tokens]
-        text = text.lower() if self._lowers else text
-        return dict(self._tokenizer(text, truncation=True, max_length=most or self.max_tokens))
+        settings, letters = self._settings, _LETTERS_A_TOKEN * self.max_tokens
+        text = settings.prompt + (text[-letters:] if settings.truncation_side == "left" else text[:letters])
+        return dict(
+            self._tokenizer(
+                text.lower() if settings.lowers else text,
+                truncation=True,
+                max_length=most or self.max_tokens,
+                add_special_tokens=settings.adds_special_tokens,
+            )
+        )
 
     def batch_size(self, length: int) -> int:
         """How many texts of this many tokens are embedded together.
 
         A vector must not depend on other texts even in its last bit: copies are found, and private rows
         dealt, by a hash. So no text is padded, a batch's shape follows from the length alone, and texts go
-        singly unless this machine rounds every place in that shape alike.
+        singly unless this machine rounds every row of that shape alike.
         """
         if length not in self._sizes:
             has_experts = any("experts" in key for key in self._model.config.to_dict())
@@ -76,96 +82,89 @@ class Transformer:
             }
             states = self._model(**given).last_hidden_state.cpu()
             # A copy of each text's states lies alike in memory, wherever in the batch the text was.
-            return torch.stack(
-                [functional.normalize(self._pooling(each.clone()), dim=0) for each in states]
-            ).numpy()
+            return torch.cat([self._pool(each.clone()) for each in states.split(1)]).numpy()
+
+    def _pool(self, states: Tensor) -> Tensor:
+        pooled = self._pooling({"token_embeddings": states, "prompt_length": self._prompt_length})
+        return functional.normalize(pooled["sentence_embedding"][:, : self._settings.width])
+
+    def _length_of_prompt(self) -> int:
+        """The tokens that a pooling without `include_prompt` skips. A closing token is not among them."""
+        tokens = self.tokenise("")["input_ids"] if self._settings.prompt else []
+        return len(tokens) - sum(last in self._tokenizer.all_special_ids for last in tokens[-1:])
 
     def _most_tokens(self) -> int:
-        positions = getattr(self._model.config, "max_position_embeddings", None) or _USUAL_TOKENS
-        stated = int(self._tokenizer.model_max_length)
-        return stated if stated <= positions else int(positions) - 2  # RoBERTa skips two positions.
+        positions, stated = most_positions(self._model.config), int(self._tokenizer.model_max_length)
+        if wanted := self._settings.max_tokens:
+            table = getattr(getattr(self._model, "embeddings", None), "position_embeddings", None)
+            if isinstance(table, nn.Embedding):  # RoBERTa's positions start after that of its padding.
+                skipped = 0 if table.padding_idx is None else table.padding_idx + 1
+                return min(wanted, table.num_embeddings - skipped)
+            return wanted
+        if positions is None and hasattr(self._model.config, "max_position_embeddings"):
+            return stated if stated < NO_LIMIT else USUAL_TOKENS
+        positions = positions or USUAL_TOKENS
+        return stated if stated <= positions else positions - 2  # RoBERTa skips two positions.
 
 
 def _load_model(transformers: Any, folder: Path) -> Any:
-    config = load_config(transformers, folder, "AutoModel")
+    config = load_config(transformers, folder)
     encoders = transformers.MODEL_FOR_TEXT_ENCODING_MAPPING
     architecture = (encoders if type(config) in encoders else transformers.MODEL_MAPPING)[type(config)]
     return load_weights(architecture, config, folder, dtype=torch.float32, attn_implementation="eager")
 
 
-def _weighted_mean(tokens: Tensor) -> Tensor:
-    weights = torch.arange(1, len(tokens) + 1).to(tokens)
-    return weights @ tokens / weights.sum()
+def _pooling_modules(folder: Path, settings: EncoderSettings) -> list[Any]:
+    """The modules in `modules.json`, or else the mean. The names there are looked up, never imported."""
+    library = import_extra("sentence_transformers.sentence_transformer.modules", "pretrained", _KEY)
+    if not (folder / "modules.json").is_file():
+        return [_pooling(library, folder / "0_absent")]
+    first, *others = json.loads((folder / "modules.json").read_bytes())
+    kinds = [module["type"].rpartition(".")[2] for module in (first, *others)]
+    if first["path"] or kinds[:2] != ["Transformer", "Pooling"] or not set(kinds[2:]) <= _MODULES.keys():
+        raise ValueError(
+            f"its modules are {', '.join(kinds)}, and only a Transformer with Pooling, Dense and "
+            "Normalize can be used"
+        )
+    digested = {path.name: path for path in folder.glob("[0-9]_*")}
+    paths = [digested.get(module["path"], folder / "0_absent") for module in others]
+    if not (paths[0] / "config.json").is_file():
+        raise ValueError(f"it lacks the settings of its pooling, {others[0]['path']}/config.json")
+    modules = [_MODULES[kind](library, path) for kind, path in zip(kinds[1:], paths, strict=True)]
+    if not settings.has_residuals:
+        for module in (module for module in modules if isinstance(module, library.Dense)):
+            module.use_residual = False
+    return modules
 
 
-_POOLINGS: dict[str, tuple[str, Step]] = {
-    "cls": ("cls_token", lambda tokens: tokens[0]),
-    "max": ("max_tokens", lambda tokens: tokens.amax(0)),
-    "mean": ("mean_tokens", lambda tokens: tokens.mean(0)),
-    "mean_sqrt_len_tokens": ("mean_sqrt_len_tokens", lambda tokens: tokens.sum(0) / len(tokens) ** 0.5),
-    "weightedmean": ("weightedmean_tokens", _weighted_mean),
-    "lasttoken": ("lasttoken", lambda tokens: tokens[-1]),
-}
-"""Each mode by its name, with the flag by which older folders set it."""
-_ACTIVATIONS: dict[str, Step] = {
-    "Identity": lambda vector: vector,
-    "Tanh": torch.tanh,
-    "ReLU": torch.relu,
-    "GELU": functional.gelu,
-}
+def _pooling(library: Any, folder: Path) -> Any:
+    saved = library.Pooling.load_config(str(folder)) if folder.is_dir() else {}
+    return _built(library.Pooling, {"embedding_dimension": 0} | saved)  # Pooling only reports its dimension.
 
 
-def settings_in(path: Path) -> dict[str, Any]:
-    return dict(json.loads(path.read_bytes())) if path.is_file() else {}
-
-
-@dataclass(frozen=True)
-class Pooling:
-    steps: Sequence[Step]
-
-    @staticmethod
-    def of(folder: Path) -> "Pooling":
-        """The steps in `modules.json`, or else the mean. The names there are looked up, never imported."""
-        if not (folder / "modules.json").is_file():
-            return Pooling([_POOLINGS["mean"][1]])
-        first, *others = json.loads((folder / "modules.json").read_bytes())
-        kinds = [module["type"].rpartition(".")[2] for module in (first, *others)]
-        if first["path"] or kinds[:2] != ["Transformer", "Pooling"] or not set(kinds[2:]) <= _STEPS.keys():
-            raise ValueError(
-                f"its modules are {', '.join(kinds)}, and only a Transformer with Pooling, Dense and "
-                "Normalize can be used"
-            )
-        digested = {path.name: path for path in folder.glob("[0-9]_*")}
-        places = [digested.get(module["path"], folder / "0_absent") for module in others]
-        return Pooling([_STEPS[kind](place) for kind, place in zip(kinds[1:], places, strict=True)])
-
-    def __call__(self, tokens: Tensor) -> Tensor:
-        for step in self.steps:
-            tokens = step(tokens)
-        return tokens
-
-
-def _pooling_step(folder: Path) -> Step:
-    settings = json.loads((folder / "config.json").read_bytes())
-    flagged = [name for name, (flag, _) in _POOLINGS.items() if settings.get(f"pooling_mode_{flag}")]
-    modes = settings.get("pooling_mode") or flagged or "mean"
-    steps = [_POOLINGS[mode][1] for mode in ([modes] if isinstance(modes, str) else modes)]
-    return lambda tokens: torch.cat([step(tokens) for step in steps])
-
-
-def _dense(folder: Path) -> Step:
-    name = json.loads((folder / "config.json").read_bytes()).get("activation_function", "Tanh")
-    activation = _ACTIVATIONS[name.rpartition(".")[2]]
-    saved = {
-        key: each.float() for key, each in safetensors.torch.load_file(folder / "model.safetensors").items()
-    }
-    return lambda vector: activation(
-        functional.linear(vector, saved["linear.weight"], saved.get("linear.bias"))
+def _dense(library: Any, folder: Path) -> Any:
+    settings, saved = (
+        settings_in(folder / "config.json"),
+        safetensors.torch.load_file(folder / "model.safetensors"),
     )
+    activation = settings.get("activation_function", "Tanh").rpartition(".")[2]
+    if activation not in _ACTIVATIONS:
+        raise ValueError(f"its activation_function, {activation}, is not one of torch's")
+    outputs, inputs = saved["linear.weight"].shape
+    shape = {"in_features": inputs, "out_features": outputs, "bias": "linear.bias" in saved}
+    module = _built(library.Dense, settings | shape | {"activation_function": getattr(nn, activation)()})
+    module.load_state_dict(saved)
+    return module
 
 
-_STEPS: dict[str, Callable[[Path], Step]] = {
-    "Pooling": _pooling_step,
+def _built(module: Any, settings: dict[str, Any]) -> Any:
+    if unknown := sorted(settings.keys() - set(module.config_keys)):
+        raise ValueError(f"its {module.__name__} has the unknown setting {unknown[0]}")
+    return module(**settings)
+
+
+_MODULES: dict[str, Callable[[Any, Path], Any]] = {
+    "Pooling": _pooling,
     "Dense": _dense,
-    "Normalize": lambda _: partial(functional.normalize, dim=0),
+    "Normalize": lambda library, folder: _built(library.Normalize, settings_in(folder / "config.json")),
 }

@@ -50,7 +50,8 @@ class TableReader:
         if task.encoder:
             from alphatune.inputs.table.embedding import Embeddings
 
-            vectorizer = Embeddings.named(task.encoder, sources.folder, sources.device)
+            earlier = task.pinned_schema.encoder if task.pinned_schema else None
+            vectorizer = Embeddings.named(task.encoder, sources.folder, sources.device, earlier)
         return Columns(columns, texts, vectorizer, categorical, sources.groups, task.clips_outliers)
 
     def read_new(self, source: Any, reading: Reading, schema: Schema) -> tuple[Table, Features]:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -22,6 +22,7 @@ from alphatune.inputs.pretrained import (
     load_tokenizer,
     load_weights,
     model_digest,
+    most_positions,
     quiet,
 )
 from alphatune.schema import TokenProfile
@@ -38,16 +39,19 @@ class BaseModel:
     digest: str
 
     @staticmethod
-    def find(name: str, folder: Path) -> "BaseModel":
+    def find(name: str, folder: Path, download: bool = True) -> "BaseModel":
         """The model that `name` means, as a path from `folder` or on the hub."""
         for module in ("transformers", "peft"):
             import_extra(module, "pretrained", KEY)
-        found = find_model(name, folder, KEY)
+        found = find_model(name, folder, KEY, download)
         return BaseModel(name, found, model_digest(found))
 
     @staticmethod
     def agreed(tokens: TokenProfile, folder: Path) -> "BaseModel":
         """The model that a schema names, which must still be the one that the members held."""
+        with suppress(InputError):  # A cached copy with the right digest needs no more of the hub's files.
+            if (held := BaseModel.find(tokens.base_model, folder, download=False)).digest == tokens.digest:
+                return held
         found = BaseModel.find(tokens.base_model, folder)
         if found.digest != tokens.digest:
             raise InputError(
@@ -60,7 +64,7 @@ class BaseModel:
     def positions(self) -> int | None:
         """The most tokens that the model reads at once, if it has a limit."""
         with _loading(self) as (_, config):
-            return getattr(config.get_text_config(), "max_position_embeddings", None)
+            return most_positions(config)
 
     def tokenize(self, texts: Sequence[str]) -> Iterator[NDArray[Any]]:
         """Each text's tokens between those for a start and an end. A blank text has none."""
@@ -122,7 +126,7 @@ def _loading(base: BaseModel) -> Iterator[tuple[Any, Any]]:
     transformers = import_extra("transformers", "pretrained", KEY)
     try:
         with torch_runtime.seeded(0), quiet(transformers.logging):
-            yield transformers, load_config(transformers, base.folder, "AutoModelForCausalLM")
+            yield transformers, load_config(transformers, base.folder)
     except Exception as error:
         raise InputError(
             f"{KEY}: {base.name} cannot be used ({gist(error)}). Give a causal language model, such as "

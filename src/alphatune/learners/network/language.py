@@ -27,6 +27,8 @@ _SPARE_PADDING = 32
 
 PEFT_FILES = ("adapter_model.safetensors", "adapter_config.json")
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+_FUSED_LAYERS = dict.fromkeys(("falcon_h1", "falcon_mamba", "mamba", "mamba2", "nemotron_h"), ("out_proj",))
+"""The linear layers on which PEFT forbids adapters, by model type. A fused kernel reads their weights."""
 
 
 class LanguageNetwork(Network):
@@ -110,12 +112,15 @@ def lora(
 ) -> nn.Module:
     """The built-in adapters. Their options are listed, since others of `LoraConfig` name code to import."""
     peft = import_extra("peft", "pretrained", KEY)
+    settings: Any = base.config
+    forbidden = _FUSED_LAYERS.get(settings.model_type, ()) if target_modules == "all-linear" else ()
     config = peft.LoraConfig(
         task_type="CAUSAL_LM",
         r=r,
         lora_alpha=lora_alpha,
         lora_dropout=lora_dropout,
         target_modules=target_modules,
+        exclude_modules=list(forbidden) or None,
     )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "fan_in_fan_out")  # PEFT sets it itself for the layers of GPT-2.
