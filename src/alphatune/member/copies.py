@@ -16,6 +16,7 @@ from alphatune.inputs.table.text import HashedWords
 from alphatune.inputs.tokens.reading import PADDING
 from alphatune.learners.network.learner import Learner
 from alphatune.mechanism.randomness import stream
+from alphatune.tasks import KINDS
 from alphatune.torch_runtime import seeded
 
 _AT_ONCE = 512
@@ -81,23 +82,32 @@ def near_share(inputs: NDArray[Any], targets: NDArray[Any], rng: np.random.Gener
 
 def _rows(learner: Learner) -> tuple[NDArray[Any], NDArray[Any]]:
     """Wide rows are projected at random, which keeps their distances and lets images fit in memory."""
-    inputs, targets, projection, is_text = [], [], None, bool(learner.schema.tokens)
+    inputs, targets, projection = [], [], None
+    has_labels = not KINDS[learner.schema.kind].labels_are_inputs
+    as_points = _AS_POINTS.get(learner.schema.form, _flattened)
     for split in learner.data.splits:
         rows = learner.data.rows(learner.schema, split, learner.network.device)
         labels = learner.loss.take_apart(rows.targets)[0].cpu().numpy().reshape(len(rows), -1)
-        # A language model's label is only the length of its text.
-        targets.append(labels[:, : 0 if is_text else None].astype(np.float32))
+        targets.append(labels[:, : None if has_labels else 0].astype(np.float32))
         with seeded(0):
             for start in range(0, len(rows), _AT_ONCE):
                 batch = rows.take(slice(start, start + _AT_ONCE)).cpu().float().numpy()
-                flat = _hashed_tokens(batch) if is_text else batch.reshape(len(batch), -1)
+                flat = as_points(batch)
                 if projection is None and flat.shape[1] > _MOST_DIMENSIONS:
                     projection = stream(0, "projection").standard_normal((flat.shape[1], _MOST_DIMENSIONS))
                 inputs.append(flat if projection is None else (flat @ projection).astype(np.float32))
     return np.vstack(inputs), np.vstack(targets)
 
 
+def _flattened(batch: NDArray[Any]) -> NDArray[Any]:
+    return batch.reshape(len(batch), -1)
+
+
 def _hashed_tokens(batch: NDArray[Any]) -> NDArray[Any]:
     """A token's number is no quantity, so texts are near if they share their tokens and pairs of tokens."""
     texts = [" ".join(map(str, row[row != PADDING])) for row in batch.astype(int)]
     return np.asarray(HashedWords().vectors(texts, _MOST_DIMENSIONS).toarray())
+
+
+_AS_POINTS = {"tokens": _hashed_tokens}
+"""How rows become points, for each form whose inputs are not quantities."""

@@ -20,6 +20,9 @@ from alphatune.schema import Schema
 from alphatune.schema.thresholds import Aim
 from alphatune.terms import Terms
 
+_SCORERS: dict[str, type[Scorer]] = {"tokens": LanguageScorer}
+"""The forms of input whose networks are scored in a way of their own."""
+
 
 @dataclass(frozen=True)
 class Learner:
@@ -62,7 +65,7 @@ class Learner:
     def scorer(self, split: Literal["validation", "test"] = "validation") -> Scorer:
         seed = derive_seed(self.terms.seed, "bootstrap", split, self.name)
         rows = self.data.rows(self.schema, split, self.network.device)
-        scorer: type[Scorer] = LanguageScorer if self.schema.tokens else Scorer
+        scorer = _SCORERS.get(self.schema.form, Scorer)
         return scorer(self.network, self.loss, self.schema, self.builder.plugins, rows, seed)
 
     def pilot_trainer(self, pilot: int) -> Trainer:

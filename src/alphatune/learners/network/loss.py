@@ -12,6 +12,7 @@ from alphatune.learners.network.custom_loss import CustomLoss
 from alphatune.learners.network.network import Network, gradients_of
 from alphatune.learners.network.signature import ModelSignature
 from alphatune.schema import Schema
+from alphatune.tasks import KINDS
 from alphatune.tasks.classification.scores import Classification
 from alphatune.tasks.measurement import Predictions
 from alphatune.tasks.scores import Batch, Objective, Reduction, ScoreKind, detach, scores_for
@@ -77,7 +78,8 @@ class Loss:
         if terms.task.loss:
             form = (network.signature, network.precision) if network else (ModelSignature(), torch.float32)
             custom = CustomLoss.of(plugins.find(terms.task.loss), schema, device, *form)
-        take_apart = partial(detach, schema=schema) if terms.task.weight or schema.tokens else _unweighted
+        is_weighted = terms.task.weight or KINDS[schema.kind].weighs_rows
+        take_apart = partial(detach, schema=schema) if is_weighted else _unweighted
         trained_with = custom.class_weights if custom and weights is None else weights
         shift = None if trained_with is None else trained_with.log()
         return Loss(scores_for(schema.kind), custom, weights, shift, schema.positive, take_apart)
