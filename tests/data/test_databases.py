@@ -10,6 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import alphatune
+from alphatune.cli import files
 from alphatune.data.readers import databases, read_source
 from alphatune.data.table import Reading
 from alphatune.errors import InputError
@@ -130,6 +132,28 @@ def test_queries_go_to_the_databases_in_turn_or_one_to_all():
         assert [each.query for each in as_sources(sources, queries) if isinstance(each, Database)] == expected
     with pytest.raises(InputError, match="There are 2 of those"):
         as_sources(sources, ["p", "q", "r"])
+
+
+def test_a_market_runs_on_queries_and_no_file_or_message_holds_the_password(tmp_path, monkeypatch, caplog):
+    """The server is SQLite behind an address with a password, which it checks."""
+    path, create_engine = sqlite_file(tmp_path / "a.db", visits=patients(120)), sqlalchemy.create_engine
+
+    def server(url, **options):
+        assert url.password == "s3cr@t"
+        return create_engine(f"sqlite:///{path}", poolclass=options["poolclass"])
+
+    monkeypatch.setattr(sqlalchemy, "create_engine", server)
+    url = "postgresql://ann:s3cr@t@host/north"
+    queries = ["SELECT * FROM visits LIMIT 60", "SELECT * FROM visits LIMIT 60 OFFSET 60"]
+    files.init([url, str(path)], out=tmp_path / "market.toml", query=queries)
+    assert "Set the environment variable NORTH_PASSWORD" in caplog.text
+
+    monkeypatch.setenv("NORTH_PASSWORD", "s3cr@t")
+    alphatune.run(alphatune.Market.from_toml(tmp_path / "market.toml", {"rounds": 2}), tmp_path / "run")
+    model = alphatune.load_model(tmp_path / "run")
+    assert model.predict(url, query=queries[0]).equals(model.predict(patients(120)[:60]))
+    written = b"".join(file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
+    assert b"s3cr" not in written + caplog.text.encode()
 
 
 @pytest.mark.skipif(

@@ -11,7 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from alphatune.data.cells import read_cells
-from alphatune.data.table import Table
+from alphatune.data.readers import read_source
+from alphatune.data.table import Reading, Table
 from alphatune.errors import InputError
 from alphatune.schema import MAX_COLUMNS
 from alphatune.terms import MemberConfig
@@ -50,6 +51,7 @@ SAVINGS = {
     "windows": text().replace("\n", "\r\n").encode("cp1252"),
     "title": "Patients of 2024\nExported by A, B\n\n" + text(),
     "title that names the label": "Target:,label\n" + text(),
+    "units": text().replace("\n", "\nyears,USD,-,,[date]\n", 1),
     "separator line": "sep=;\n" + text(sep=";"),
     "blank rows": text().replace("\n", "\n\n,,,,\n", 3) + "\n\n",
     "trailing separators": text().replace("\n", ",\n"),
@@ -151,6 +153,12 @@ def test_a_bad_row_is_named_by_the_number_its_owner_sees(line, complaint, tmp_pa
 @pytest.mark.parametrize("rows", [60, 20_000])
 def test_a_long_last_row_does_not_turn_the_others_into_a_title(rows, tmp_path):
     assert f"row {rows + 2}" in refusal(saved(tmp_path, text(patients(rows)) + "1,2,3,4,5,6,7\n"))
+
+
+@pytest.mark.parametrize("first", ["NA,NA,", "old,lots,Bern", "<5,>200,", "old,,"])
+def test_a_first_row_to_predict_is_not_taken_for_units(first, tmp_path):
+    path = saved(tmp_path, f"age,income,city\n{first}\n" + "40,1200,Bern\n" * 3)
+    assert len(read_source(path, Reading("label", features=("age", "city"), labelled=False))) == 4
 
 
 def test_a_total_is_not_taken_for_a_row(tmp_path):

@@ -52,7 +52,7 @@ def readings(
 
 def known_categories(task: TaskTerms) -> dict[str, tuple[str, ...]]:
     """The values that the terms expect in each column of which they speak, and none for a number."""
-    times = task.label_columns[:1] if task.event or task.kind == "regression" else ()
+    times = task.label_columns[:1] if task.event or KINDS[task.kind].is_standardised else ()
     known: dict[str, tuple[str, ...]] = dict.fromkeys(
         map(fold, [*times, *task.ranges, task.weight or ""]), ()
     )

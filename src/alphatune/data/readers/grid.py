@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from alphatune.data.cells import MISSING
 from alphatune.data.table import Reading, Table, arrow_texts, check_width
 from alphatune.errors import InputError
 from alphatune.problems import Problems
@@ -17,6 +18,8 @@ from alphatune.schema import fold
 from alphatune.wording import quoted
 
 TITLE_ROWS = 100
+_SAMPLED_ROWS = 20
+_NUMBER = re.compile(r"\W*\d[\d\W]*(e[+-]?\d+)?|[+-]?inf(inity)?")
 SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|average|mean):?")
 
 
@@ -41,6 +44,8 @@ def find_table(origin: str, grid: pd.DataFrame, reading: Reading, **details: Any
         titles = grid.iloc[start - 1][filled.iloc[start - 1]].astype(str)
         # With no known name this may be a row of data. The caller will say which name it misses.
         names = (titles[~titles.map(fold).duplicated()] if header is None else titles).to_dict()
+    if header is not None and not reading.rows_apart and _starts_with_units(grid.iloc[start:], reading):
+        start += 1
     body, filled = grid.iloc[start:], filled.iloc[start:]
     if header is not None or reading.columns:
         _check_rows(origin, body, filled, names)
@@ -64,6 +69,27 @@ def header_row(grid: pd.DataFrame, reading: Reading) -> int | None:
     full = max(2, max(map(len, top), default=0) - 1)
     sizes = {row: min(len(cells), full) for row, cells in enumerate(top) if len(cells & known) >= needed}
     return max(sizes, key=sizes.__getitem__, default=None)
+
+
+def _starts_with_units(body: pd.DataFrame, reading: Reading) -> bool:
+    """Whether the first row has only words such as "mg/dL", each in brackets or above a column of numbers."""
+    if len(body) < 3 or any(_NUMBER.fullmatch(fold(str(cell))) for cell in body.iloc[0]):
+        return False
+    top = [
+        [fold(str(cell)) if pd.notna(cell) else "" for cell in row] for row in body[:_SAMPLED_ROWS].to_numpy()
+    ]
+    words = {index: cell for index, cell in enumerate(top[0]) if cell}
+    units = {index: word for index, word in words.items() if word not in MISSING}
+    # A row to be predicted may be all missing, and must keep its place.
+    if len(words) < 2 or not (units or reading.labelled):
+        return False
+
+    def is_unit(index: int, word: str) -> bool:
+        below = [row[index] for row in top[1:] if row[index] not in MISSING]
+        is_above_numbers = bool(below) and all(map(_NUMBER.fullmatch, below))
+        return is_above_numbers or (word[0] in "([" and word not in below)
+
+    return all(is_unit(index, word) for index, word in units.items())
 
 
 def filled_cells(texts: pa.Array) -> NDArray[Any]:
@@ -135,6 +161,8 @@ def tidy_table(origin: str, cells: pa.Table, reading: Reading, **details: Any) -
     known = reading.known_names
     is_header = len(titles) == len(header) and "" not in titles and not known.isdisjoint(titles)
     if not is_header or _repeats(header[0], body[0]) or _has_blank_row(body) or _may_end_in_summary(body):
+        return None
+    if not any(_NUMBER.fullmatch(fold(column[0].as_py())) for column in body):  # It may be a row of units.
         return None
     columns = dict(zip(titles, body, strict=True))
     frame = as_frame(columns, np.arange(2, cells.num_rows + 1))
