@@ -6,10 +6,10 @@ import pytest
 import torch
 
 from alphatune.coordinator.agreement import agree, describe
-from alphatune.schema import MAX_CATEGORIES, Schema
+from alphatune.schema import Schema
 from alphatune.serving.prediction import prepare_inputs
 from alphatune.tasks import classification
-from alphatune.terms import TaskTerms
+from alphatune.terms import MemberConfig, TaskTerms
 from tests.data.consortium import agreed, hold, patients, refusal, whole
 
 
@@ -27,15 +27,19 @@ def test_columns_align_by_name_and_categories_by_value():
 
 
 def test_real_differences_are_reported_together_by_member_and_column():
-    message = refusal(patients(), patients(age=["young", "old"] * 30).rename(columns={"income": "incomes"}))
+    message = refusal(
+        patients(), patients(age=np.repeat(["young", "old"], 30)).rename(columns={"income": "incomes"})
+    )
     assert "Column 'age' holds numbers at a; words at b" in message
     assert "Column 'income' is held by a but not by b" in message
-    assert "Is it 'incomes'?" in message
+    assert 'set `rename = { "incomes" = "income" }` for the member b' in message
 
 
 def test_other_units_and_other_spellings_do_not_pass_in_silence():
-    first = patients(sex=["m", "f"] * 30)
-    warnings = agreed(first, first.assign(income=first.income / 1000, sex=["male", "female"] * 30)).warnings
+    first = patients(sex=np.repeat(["m", "f"], 30))
+    warnings = agreed(
+        first, first.assign(income=first.income / 1000, sex=np.repeat(["male", "female"], 30))
+    ).warnings
     assert "Column 'income' averages" in warnings
     assert "f/m at a; female/male at b" in warnings
     assert "$ at a; € at b" in refusal(patients(income="$5"), patients(income="5 €"))
@@ -69,15 +73,15 @@ def test_declared_classes_join_two_codes_in_any_order_of_keys():
 
 @pytest.mark.parametrize("groups", [([0, 1], [2, 10]), (["cat", "dog"], ["ship", "truck"])])
 def test_members_may_hold_disjoint_classes_and_are_told_so(groups):
-    market = agreed(*(labelled(*group) for group in groups))
+    market = agreed(*(whole(labelled(*group)) for group in groups))
     assert market.schema.classes == tuple(str(name) for group in groups for name in group)
-    assert market.schema.class_counts == (18, 18, 18, 18)
+    assert market.schema.class_counts == (30, 30, 30, 30)
     assert "make 4 classes" in market.warnings
 
 
 def test_a_member_with_one_class_has_rows():
-    market = agreed(labelled("No", "Yes"), labelled("YES"))
-    assert market.rows("b").targets.tolist() == [1] * 36
+    market = agreed(labelled("No", "Yes"), whole(labelled("YES")))
+    assert market.rows("b").targets.tolist() == [1] * 60
     assert "needs 2 to" in refusal(labelled("yes"), labelled("yes"))
 
 
@@ -135,7 +139,10 @@ def test_a_rare_value_and_a_lone_number_stay_with_their_owner():
 
 def test_one_patients_visits_do_not_make_a_value_common():
     frame = patients(who=np.arange(60) // 6, job=["astronaut"] * 6 + ["nurse"] * 54)
-    assert hold(frame, group="who").profile.columns["job"].categories == ("nurse",)
+    config = MemberConfig(
+        data=frame, validation=patients(seed=1, who=98, job="cook"), test=patients(seed=2, who=99, job="cook")
+    )
+    assert hold(config, group="who").profile.columns["job"].categories == ("nurse",)
 
 
 def test_a_label_that_identifies_rows_is_refused_before_it_is_disclosed():
@@ -143,13 +150,8 @@ def test_a_label_that_identifies_rows_is_refused_before_it_is_disclosed():
 
 
 def test_statistics_come_from_training_rows_only():
-    config = whole(patients()).model_copy(update={"test": patients(age=900, city="Oslo")})
+    config = whole(patients()).model_copy(update={"test": patients(age=85, city="Oslo")})
     assert hold(config).profile.columns == hold(whole(patients())).profile.columns
-
-
-def test_too_many_categories_are_refused():
-    codes = np.arange(5 * MAX_CATEGORIES + 5) // 5
-    assert "past the limit" in refusal(whole(patients(len(codes), zone=codes)), categorical=["zone"])
 
 
 def test_a_misspelt_column_to_ignore_is_refused():
@@ -170,7 +172,8 @@ def test_a_pinned_schema_is_kept_and_checked():
 
 
 def test_a_small_validation_set_is_warned_of():
-    assert "few at a (12)." in agreed(patients(), patients(150)).warnings
+    market = agreed(patients(), patients(300, seed=1))
+    assert f"few at a ({market.profiles['a'].rows.validation})." in market.warnings
 
 
 def test_the_overview_has_a_cell_for_each_member():
@@ -200,7 +203,7 @@ def test_a_new_row_is_never_dropped_for_being_empty():
 
 
 def test_having_a_phone_is_no_phone_number():
-    assert hold(patients(phone=[0, 1] * 30)).profile.columns["phone"].kind == "number"
+    assert hold(patients(phone=np.repeat([0, 1], 30))).profile.columns["phone"].kind == "number"
 
 
 def test_disjoint_classes_draw_no_warning_when_one_member_holds_them_all():

@@ -18,7 +18,7 @@ def holders(folder, text):
     return [path.name for path in folder.rglob("*") if path.is_file() and text in path.read_bytes()]
 
 
-def test_a_wild_cell_is_named_on_this_machine_and_in_no_file_of_the_run(tmp_path, capsys, caplog):
+def test_an_outlier_is_named_on_this_machine_and_in_no_file_of_the_run(tmp_path, capsys, caplog):
     file = market_file(tmp_path)
     spoil(tmp_path / "b.csv")
     assert "row 42: column 'q' has '987654" in " ".join(command(capsys, "check", file)[1].split())
@@ -27,7 +27,7 @@ def test_a_wild_cell_is_named_on_this_machine_and_in_no_file_of_the_run(tmp_path
     assert holders(tmp_path / "run", b"row 42") == []
 
 
-def test_a_deployed_member_alone_is_told_of_its_wild_cell(tmp_path):
+def test_a_deployed_member_alone_is_told_of_its_outlier(tmp_path):
     scenario = Scenario(tmp_path, rounds=1)
     spoil(scenario.data("clinic"))
     with Bench(scenario) as bench:

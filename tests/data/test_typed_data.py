@@ -48,16 +48,16 @@ def test_no_typed_number_is_parsed_as_text(column, value):
 
 
 def test_long_integers_with_a_gap_keep_every_digit(tmp_path):
-    path = parquet(tmp_path, code=[None, *(10**17 + row % 2 for row in range(19))])
+    path = parquet(tmp_path, code=[None, *(10**17 + row // 10 for row in range(19))])
     for source in (path, pl.read_parquet(path)):
         column = hold(whole(source), categorical="code").profile.columns["code"]
         assert column.categories == ("100000000000000000", "100000000000000001")
 
 
 def test_a_category_of_32_bit_floats_meets_a_text_files(tmp_path):
-    frame = pd.DataFrame({"dose": [0.1, 0.7] * 10, "label": LABELS})
+    frame = pd.DataFrame({"dose": [0.1] * 10 + [0.7] * 10, "size": np.arange(20) / 3, "label": LABELS})
     frame.to_csv(tmp_path / "b.csv", index=False)
-    path = parquet(tmp_path, dose=frame.dose.astype("float32"))
+    path = parquet(tmp_path, dose=frame.dose.astype("float32"), size=frame["size"])
     market = agreed(whole(path), whole(tmp_path / "b.csv"), categorical="dose")
     assert market.schema.features[0].categories == ("0.1", "0.7")
     assert torch.equal(market.inputs("a"), market.inputs("b"))

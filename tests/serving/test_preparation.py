@@ -2,6 +2,7 @@
 
 import unicodedata
 from datetime import datetime
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
 from alphatune import InputError
-from alphatune.schema import Feature, Schema, fold
+from alphatune.schema import Feature, Notation, Schema, fold
 from alphatune.serving.prediction import prepared
 from tests.serving.graphs import preparation, run, table_schema
 
@@ -34,12 +35,36 @@ NUMBERS = ["0", "1", "-2", "0.5", "10", "1234.5"]
 CATEGORY = Feature(name="x", kind="category", categories=(*map(fold, WORDS), *NUMBERS), flag_missing=True)
 DATE = Feature(name="x", kind="date", mean=19_000, scale=4_000, flag_missing=True)
 NUMBER = Feature(name="x", kind="number", mean=3, scale=2, knots=(-1, 0, 0.3, 2), flag_missing=True)
-SESSIONS = {feature: preparation(table_schema(feature)) for feature in (CATEGORY, DATE, NUMBER)}
+CODED = NUMBER.model_copy(update={"missing": ("-1", "99.9"), "codes_beyond": (-9, 43), "flag_infinite": True})
+HASHED = Feature(name="x", kind="category", categories=("a1",), buckets=256, notation=Notation(decimal="."))
+GENOTYPE = Feature(
+    name="x",
+    kind="category",
+    categories=("aa",),
+    spellings=("AA", "Aa", "NA"),
+    missing=("-9",),
+    flag_missing=True,
+)
+QUARTER = DATE.model_copy(
+    update={
+        "period": (19_723.5, 19_813.2),
+        "cycles": (365.2425, 7.0),
+        "missing": ("2024-02-02", "open"),
+        "codes_beyond": (16_000, 23_000),
+        "notation": Notation(day_first=True),
+    }
+)
+UNORDERED = DATE.model_copy(update={"notation": Notation()})
 repeatably = settings(derandomize=True, deadline=None, max_examples=60)
 
 
+@cache
+def session(feature):
+    return preparation(table_schema(feature))
+
+
 def in_graph(feature, cells):
-    return run(SESSIONS[feature], pd.DataFrame({"x": pd.Series(cells, dtype=object)}))["prepared"]
+    return run(session(feature), pd.DataFrame({"x": pd.Series(cells, dtype=object)}))["prepared"]
 
 
 def in_predict(feature, cells):
@@ -53,6 +78,66 @@ def assert_prepared_alike(feature, cells):
 
 def test_numbers_are_scaled_clipped_ramped_and_flagged():
     assert_prepared_alike(NUMBER, [np.nan, 3.0, 1.0, 3.3, 7.0, -1e9, 1e20])
+
+
+def test_codes_for_missing_and_infinities_are_read_alike():
+    cells = [-1.0, 99.9, float(np.float32(99.9)), -999.0, 9999.0, 99.0, -2.0, np.inf, -np.inf, np.nan]
+    assert_prepared_alike(CODED, cells)
+    assert_prepared_alike(NUMBER, cells)
+    assert in_graph(CODED, cells)[:, -1].tolist() == [1, 1, 1, 1, 1, 0, 0, 0, 0, 1]
+
+
+def test_spellings_that_stay_apart_are_read_alike():
+    assert_prepared_alike(GENOTYPE, ["AA", " Aa ", "aA", "aa", "NA", "na", "", None, -9, "-9.0", "ＡＡ"])
+
+
+def test_codes_are_hashed_alike():
+    codes = [
+        "a1",
+        "A 1",
+        "E11.9",
+        "e11.90",
+        "01025",
+        1025.0,
+        10250,
+        "0",
+        ".5",
+        -3,
+        "Zürich",
+        "x" * 31 + "yz",
+        "",
+    ]
+    assert_prepared_alike(HASHED, codes)
+    assert len(np.unique(in_graph(HASHED, codes), axis=0)) == 11
+
+
+@settings(repeatably, max_examples=20)
+@given(st.lists(st.text("0015..,-+e aZéÉßİ\t²東", max_size=7), min_size=8, max_size=8))
+def test_a_code_is_hashed_as_predict_does_or_refused(cells):
+    accepted = ["a1"]
+    for cell in cells:
+        try:
+            in_graph(HASHED, [cell])
+            accepted.append(cell)
+        except InvalidArgument as error:
+            assert "rare spelling" in str(error)
+    expected = prepared(table_schema(HASHED), pd.DataFrame({"x": accepted, "beside": 1}), decimal=".")
+    assert in_graph(HASHED, accepted).tolist() == expected.take(slice(None)).tolist()
+
+
+def test_dates_for_none_and_dates_beyond_the_period_are_read_alike():
+    none = ["9999-12-31", "0001-01-01", "0000-00-00", "01/01/1900", "2024-02-02 08:00", "Open", "unknown"]
+    assert_prepared_alike(QUARTER, [*none, "02/03/2024 10:30", "2026-08-09", "1999-01-05"])
+    assert in_graph(QUARTER, none)[:, -1].all()
+
+
+def test_each_date_shows_its_own_order_where_the_members_settle_none():
+    assert_prepared_alike(UNORDERED, ["25/03/2024", "03/25/2024", "02.11.2024", "03.25.2024", "4/4/2024"])
+
+
+def test_an_offset_after_utc_is_read_alike():
+    zones = ["UTC+01", "UTC+1", "GMT+0100", "utc-05:00", "GMT+5:30", "UTC-11", "UTC"]
+    assert_prepared_alike(DATE, [f"2024-01-31 12:00:00 {zone}" for zone in zones])
 
 
 def test_categories_meet_in_any_case_spacing_or_composition():
@@ -129,7 +214,9 @@ def test_dates_are_read_without_leading_zeros_and_as_pandas_holds_them():
 @pytest.mark.parametrize(
     ("feature", "cell", "reason"),
     [
-        (NUMBER, np.inf, "infinite"),
+        (NUMBER, 1e200, "huge"),
+        (QUARTER, "03/25/2024", "not a usable date"),
+        (UNORDERED, "5/4/1991", "whether the day or the month"),
         (DATE, "2023-02-29", "not a usable date"),
         (DATE, "soon", "not a usable date"),
         (DATE, "1/2/24", "not a usable date"),

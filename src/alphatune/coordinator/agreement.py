@@ -131,6 +131,7 @@ def _changes(profiles: Profiles, feature: Feature) -> Iterator[str]:
 
 def _check_sizes(profiles: Profiles, schema: Schema, problems: Problems) -> None:
     sparse = 0 if schema.encoder else sum(feature.size for feature in schema.text_features)
+    sparse += sum(feature.buckets for feature in schema.features)
     bytes_per_row = (math.prod(schema.input_shape) - sparse) * FORMS[schema.form].bytes_per_input
     for name, profile in profiles.items():
         size = sum(dict(profile.rows).values()) * bytes_per_row

@@ -1,10 +1,11 @@
 """What each cell of a table means: a number, a word, or nothing."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,16 +14,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from alphatune.data.decimal_marks import agreed_values, customary_mark
 from alphatune.data.numerals import EXACT, LARGEST, Numerals, matching
 from alphatune.data.plain_numbers import plain_columns
 from alphatune.data.table import Table, arrow_texts
+from alphatune.errors import InputError
 from alphatune.problems import Problems
-from alphatune.schema import fold
+from alphatune.schema import Notation, fold
+from alphatune.schema.notation import marks_in
+from alphatune.schema.spelling import MISSING as MISSING
 
-MISSING = frozenset(
-    {"", "?", ".", "-", "--", "–", "—", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "\\n"}
-    | {"null", "(null)", "#null!", "none", "nil", "missing", "(blank)"}
-)
+_SPELT = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?(e-[0-9]+)?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +36,11 @@ class Cells:
     words: NDArray[Any]
     unit: str = ""
     is_single_precision: bool = False
+    decimal: str = ""
+    """The decimal mark, if the member states it or its file shows it."""
+    thousands: str = ""
+    unemptied: "Cells | None" = None
+    """The cells before `without` emptied some."""
 
     @staticmethod
     def join(parts: Sequence["Cells"]) -> "Cells":
@@ -49,7 +56,23 @@ class Cells:
             np.concatenate([part.numbers for part in parts]),
             any(p.is_single_precision for p in parts),
         )
-        return Cells(numbers, np.concatenate(codes), words, unit, single)
+        marks = marks_in(part.decimal for part in parts), marks_in(part.thousands for part in parts)
+        was_emptied = any(part.unemptied for part in parts)
+        written = Cells.join([part.unemptied or part for part in parts]) if was_emptied else None
+        return Cells(numbers, np.concatenate(codes), words, unit, single, *marks, written)
+
+    def without(self, values: Collection[str]) -> "Cells":
+        """The same cells, in which those that hold one of these canonical texts are empty."""
+        if not values:
+            return self
+        is_word = np.array([word in values for word in self.words], bool)
+        is_number = np.isin(self.numbers, numbers_among(values))
+        if not is_word.any() and not is_number.any():
+            return self
+        merged, words = pd.factorize(np.append(np.where(is_word, "", self.words), "").astype(object))
+        codes = np.where(is_number, merged[-1], self.spread(merged[:-1], -1))
+        numbers = np.where(is_number, np.nan, self.numbers)
+        return replace(self, numbers=numbers, codes=codes, words=words, unemptied=self.unemptied or self)
 
     def spread(self, per_word: Any, otherwise: Any) -> NDArray[Any]:
         """An array with each cell's entry in `per_word`, and `otherwise` where the cell is a number."""
@@ -85,53 +108,108 @@ def spell(number: float) -> str:
     return str(int(number)) if number.is_integer() else repr(number)
 
 
+def numbers_among(texts: Collection[str]) -> list[float]:
+    """The numbers that canonical texts spell. A fraction is also given as 32 bits hold it."""
+    numbers = [float(text) for text in texts if _SPELT.fullmatch(text)]
+    return [*numbers, *(single for number in numbers if (single := float(np.float32(number))) % 1)]
+
+
+@lru_cache(maxsize=2**16)
 def canonical(text: str) -> str:
     """The text under which a value written in the market file meets the cells that hold it."""
     draft = _Draft.of(pd.Series([text], dtype=object))
-    codes, texts = draft.cells(".").categories()
+    codes, texts = draft.cells(draft.numerals.values(".") if draft.numerals else None).categories()
     return texts[int(codes[0])]
 
 
-def read_cells(tables: Sequence[Table], names: Sequence[str], decimal: str | None) -> dict[str, Cells]:
-    """The named columns, with the rows of the tables in turn."""
+@dataclass(frozen=True)
+class StatedCodes:
+    """What a member's `missing` key says about one column."""
+
+    values: frozenset[str] = frozenset()
+    """The canonical texts of the values that stand for a missing cell."""
+    settles_doubts: bool = False
+    """Whether a value that may be a code, and is not listed, is real."""
+    is_complete: bool = False
+    """Whether every value that is not listed is real."""
+
+    @staticmethod
+    def of(table: Table, name: str) -> "StatedCodes":
+        if not isinstance(table.missing, Mapping):
+            return StatedCodes(frozenset(map(canonical, table.missing or ())), table.missing == ())
+        names = name, fold(table.own_titles.get(name, name))
+        listed = [values for title, values in table.missing.items() if fold(title) in names]
+        values = frozenset(canonical(value) for values in listed for value in values)
+        return StatedCodes(values, bool(listed), bool(listed))
+
+
+def check_stated_columns(table: Table) -> None:
+    """Refuse a `missing` key that names a column which the table lacks."""
+    known = {*table.titles, *map(fold, table.own_titles.values())}
+    titles = table.missing if isinstance(table.missing, Mapping) else ()
+    if absent := [title for title in titles if fold(title) not in known]:
+        raise InputError(*(table.lacks(title, "which the member's `missing` names") for title in absent))
+
+
+def read_cells(
+    tables: Sequence[Table],
+    names: Sequence[str],
+    decimal: str | None,
+    notations: Mapping[str, Notation] | None = None,
+) -> dict[str, Cells]:
+    """The named columns, with the rows of the tables in turn.
+
+    A column with one of the `notations` is read as the members wrote it, unless `decimal` is given.
+    """
     problems = Problems()
-    parts = [_read_table(table, names, decimal, problems) for table in tables]
+    agreed = {} if decimal else notations or {}
+    parts = [_read_table(table, names, decimal, agreed, problems) for table in tables]
     problems.refuse()
     return {name: Cells.join([part[name] for part in parts]) for name in names}
 
 
 def _read_table(
-    table: Table, names: Sequence[str], decimal: str | None, problems: Problems
+    table: Table,
+    names: Sequence[str],
+    decimal: str | None,
+    agreed: Mapping[str, Notation],
+    problems: Problems,
 ) -> dict[str, Cells]:
-    plain = {} if decimal == "," else plain_columns(table.arrow_columns(names), len(table))
+    simple = [name for name in names if name not in agreed or "," not in agreed[name].decimal]
+    plain = {} if decimal == "," else plain_columns(table.arrow_columns(simple), len(table))
     drafts = {name: _Draft.of(table.frame[name]) for name in names if name not in plain}
     marks = {mark for draft in drafts.values() for mark in draft.marks}
     marks |= {"." for column in plain.values() if column.shows_point}
+    common = decimal or (min(marks) if len(marks) == 1 else "")
 
     def settle(name: str) -> Cells:
         if column := plain.get(name):
-            return Cells(column.numbers, column.codes, np.array(column.gaps, object))
+            mark = "." if column.shows_point else common
+            return Cells(column.numbers, column.codes, np.array(column.gaps, object), decimal=mark)
         draft = drafts.pop(name)
-        shown = {decimal} if decimal else draft.marks or marks or _customary_mark(table, draft)
-        if len(shown) != 1:
-            problems.add_rows(
-                draft.ambiguous_rows(),
-                lambda row: (
-                    f"{table.cell(row, name)}, where the mark may be a decimal or stand between "
-                    'thousands. Set the member\'s `decimal` to "." or ",".'
-                ),
-            )
-        return draft.cells(min(shown, default="."))
+        numerals, texts = draft.numerals, draft.texts
+        if numerals is None or texts is None:
+            return draft.cells(None, common)
+        shown = {decimal} if decimal else draft.marks or marks
+        if name in agreed:
+            values, is_doubtful = agreed_values(numerals, texts, agreed[name], shown, table.delimiter)
+            mark = agreed[name].decimal_mark_of(",") or ""
+        else:
+            if not shown and numerals.ambiguous.any():
+                shown = customary_mark(numerals, texts, table.delimiter)
+            mark = min(shown) if len(shown) == 1 else ""
+            values, is_doubtful = numerals.values(min(shown, default=".")), numerals.ambiguous & (not mark)
+        owner = "" if name in agreed else "the member's "
+        problems.add_rows(
+            np.flatnonzero(np.append(is_doubtful, False)[draft.codes]),
+            lambda row: (
+                f"{table.cell(row, name)}, where the mark may be a decimal or stand between thousands. "
+                f'Set {owner}`decimal` to "." or ",".'
+            ),
+        )
+        return draft.cells(values, mark)
 
-    return {name: settle(name) for name in names}
-
-
-def _customary_mark(table: Table, draft: "_Draft") -> set[str]:
-    """Where commas separate the cells, 1.234 has a decimal point. Nothing can be said for 1,234."""
-    has_comma = (
-        draft.numerals is not None and (np.abs(draft.numerals.point) > np.abs(draft.numerals.comma)).any()
-    )
-    return {"."} if table.delimiter in (",", None) and not has_comma else set()
+    return {name: settle(name).without(StatedCodes.of(table, name).values) for name in names}
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,7 +230,7 @@ class _Draft:
         codes = np.full(len(column), -1, np.int32)
         if not rest.any():
             return _Draft(typed, codes, None, None, single)
-        distinct = _as_text(column if rest.all() else column[rest]).dictionary_encode()
+        distinct = as_text(column if rest.all() else column[rest]).dictionary_encode()
         # Before 3.1, pandas compares words only up to a NUL, so that one cell could stand for others.
         spelt = pc.replace_substring(distinct.dictionary, "\0", " ")
         codes[rest], texts = np.asarray(distinct.indices), _folded(spelt)
@@ -162,24 +240,25 @@ class _Draft:
     def marks(self) -> set[str]:
         return self.numerals.marks if self.numerals else set()
 
-    def ambiguous_rows(self) -> NDArray[Any]:
-        return np.flatnonzero(np.append(self.numerals.ambiguous if self.numerals else [], False)[self.codes])
-
-    def cells(self, mark: str) -> Cells:
-        if self.texts is None or self.numerals is None:
-            return Cells(self.typed + 0.0, self.codes, np.array([], object), "", self.is_single_precision)
-        values = self.numerals.values(mark)
+    def cells(self, values: NDArray[Any] | None, mark: str = "") -> Cells:
+        """The cells, given the value of each text and the decimal mark."""
+        single = self.is_single_precision
+        if self.texts is None or self.numerals is None or values is None:
+            return Cells(self.typed + 0.0, self.codes, np.array([], object), "", single, mark)
         # A float cannot tell long record numbers apart, so they stay words.
         is_word = ~(np.abs(values) <= LARGEST) | matching(self.texts, "[0-9]{16,}")
         word_codes = np.full(len(values) + 1, -1, np.int32)
         word_codes[:-1][is_word], words = pd.factorize(np.asarray(self.texts.filter(is_word), object))
         numbers = np.where(self.codes >= 0, np.where(is_word, np.nan, values)[self.codes], self.typed)
+        other = {".": ",", ",": "."}.get(mark, "")
+        is_grouped = other and matching(self.texts.filter(~is_word), f".*[{other}].*").any()
+        thousands = other if is_grouped else ""
         return Cells(
-            numbers + 0.0, word_codes[self.codes], words, self.numerals.unit, self.is_single_precision
+            numbers + 0.0, word_codes[self.codes], words, self.numerals.unit, single, mark, thousands
         )
 
 
-def _as_text(column: "pd.Series[Any]") -> pa.Array:
+def as_text(column: "pd.Series[Any]") -> pa.Array:
     if column.dtype == object:
         column = column.map(_cell_text, na_action="ignore")
     return arrow_texts(column)

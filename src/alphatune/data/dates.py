@@ -1,5 +1,6 @@
 """Dates in the spellings that leave no doubt, as days since 1970."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from alphatune.data.cells import Cells
+from alphatune.data.missing_codes import FIRST_DAY, LAST_DAY
+from alphatune.data.number_words import NO_VALUE
 from alphatune.data.numerals import matching
+from alphatune.schema import Notation
+from alphatune.schema.notation import SERIAL_OF_1970, SERIALS
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"[0-9]{1,2}(st|nd|rd|th|\.)?"
@@ -18,6 +23,10 @@ _YEAR_LAST = rf"[0-9]{{1,2}}[-/.] ?[0-9]{{1,2}}[-/.] ?[0-9]{{4}}{_TIME}"
 _NAMED = rf"([a-z]+,? )?({_DAY}[- /]?{_MONTH}|{_MONTH}[- ]{_DAY}),?[- /]?"
 _SHORT_YEAR = rf"([0-9]{{1,2}}[-/.][0-9]{{1,2}}[-/.]|{_NAMED})[0-9][0-9]{_TIME}"
 _ANY = rf"({_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED}[0-9]{{4}}{_TIME}|{_SHORT_YEAR})"
+_NAMED_OFFSET = r" ?(?:utc|gmt) ?([+-])([0-9]{1,2})(?::?([0-9]{2}))?(?: \(.*\))?$"
+
+NO_DATE = NO_VALUE | {"never", "infinity", "-infinity"}
+"""Among dates these words are missing cells."""
 
 
 class DoubtfulDates(Exception):
@@ -27,25 +36,57 @@ class DoubtfulDates(Exception):
 def look_like_dates(cells: Cells) -> bool:
     if not cells.has_words:
         return False
-    dated = cells.spread(_matching(_words(cells), _ANY), False)
-    return bool(2 * dated.sum() > (~cells.missing).sum())
+    if not (is_date := _matching(_words(cells), _ANY)).any():
+        return False
+    dated = cells.spread(is_date, False)
+    is_gap = cells.missing | cells.spread([word in NO_DATE for word in cells.words], False).astype(bool)
+    return bool(2 * dated.sum() > (~is_gap).sum())
 
 
-def read_days(cells: Cells) -> NDArray[Any]:
-    """Each cell's days since 1970 in UTC, or NaN where it is no date."""
+def read_days(cells: Cells, notation: Notation | None = None) -> NDArray[Any]:
+    """Each cell's days since 1970 in UTC, or NaN where it is no date.
+
+    The order of day and month is that of the `notation`, or else the one that the column shows.
+    """
     words = _words(cells)
     dated, year_last = _matching(words, _ANY), _matching(words, _YEAR_LAST)
     if (_matching(words, _SHORT_YEAR) & ~_matching(words, rf"{_NAMED}[0-9]{{4}}{_TIME}")).any():
         raise DoubtfulDates("its dates have years of two digits")
-    words[year_last] = _year_first(words[year_last])
-    days = np.full(len(words), np.nan)
+    if year_last.any():
+        words[year_last] = _year_first(words[year_last], notation)
+        dated &= (words != "").to_numpy(bool)
+    if (is_zoned := _matching(words, ".*(utc|gmt) ?[+−-].*")).any():
+        words[is_zoned] = words[is_zoned].map(_with_bare_offset)
+    # Some versions of pandas cannot hold the first and the last year, and none holds the year 0.
+    days = np.where(_matching(words, r"000[01]([-/.]0?[01]){2}([^0-9].*)?") & dated, FIRST_DAY, np.nan)
     for spelling in ("ISO8601", "mixed"):
         todo = dated & np.isnan(days)
         if todo.any():
             stamps = pd.to_datetime(words[todo].str.upper(), format=spelling, errors="coerce", utc=True)
             seconds = stamps.dt.as_unit("s") - pd.Timestamp(0, tz="UTC").as_unit("s")
             days[todo] = seconds.dt.total_seconds().to_numpy() / 86_400
-    return cells.spread(days, np.nan)
+    days[np.isnan(days) & dated & _matching(words, "([^:]*[^0-9:])?9999([^0-9].*)?")] = LAST_DAY
+    is_serial = (cells.numbers >= SERIALS[0]) & (cells.numbers <= SERIALS[1])
+    return np.where(is_serial, cells.numbers - SERIAL_OF_1970, cells.spread(days, np.nan))
+
+
+def order_shown(cells: Cells) -> Notation:
+    """Whether some date can only be read with the day first, and whether some only with the month first."""
+    words = _words(cells)
+    first, second, _ = _leading_numbers(words[_matching(words, _YEAR_LAST)])
+    return Notation(day_first=bool((first > 12).any()), month_first=bool((second > 12).any()))
+
+
+def has_year_last(word: str) -> bool:
+    return re.fullmatch(_YEAR_LAST, word) is not None
+
+
+def _with_bare_offset(word: str) -> str:
+    """The date with UTC+1 as +01:00. Left as it is, dateutil would reverse the sign, as POSIX does."""
+    bare, count = re.subn(
+        _NAMED_OFFSET, lambda zone: f" {zone[1]}{zone[2]:0>2}:{zone[3] or '00'}", word.replace("−", "-")
+    )
+    return bare if count else "no date"
 
 
 def _words(cells: Cells) -> "pd.Series[str]":
@@ -56,12 +97,27 @@ def _matching(words: "pd.Series[str]", pattern: str) -> NDArray[Any]:
     return matching(pa.array(words), pattern)
 
 
-def _year_first(words: "pd.Series[str]") -> "pd.Series[str]":
-    """A number above 12 anywhere in the column shows which of the first two is the day."""
-    parts = words.str.extract(r"([0-9]+)[^0-9]+([0-9]+)[^0-9]+([0-9]{4})(.*)")
-    first, second = parts[0].astype(int), parts[1].astype(int)
-    day_first = (first > 12).any()
-    if day_first == (second > 12).any() and (first != second).any():
-        raise DoubtfulDates("its dates do not show whether the day or the month comes first")
-    day, month = (parts[0], parts[1]) if day_first else (parts[1], parts[0])
-    return parts[2] + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + parts[3]
+def _leading_numbers(words: "pd.Series[str]") -> tuple[NDArray[Any], NDArray[Any], pd.DataFrame]:
+    """The first two numbers of dates that end in the year, and all their parts."""
+    parts = words.str.extract(r"(?s)([0-9]+)[^0-9]+([0-9]+)[^0-9]+([0-9]{4})(.*)")
+    return parts[0].to_numpy(int), parts[1].to_numpy(int), parts
+
+
+def _year_first(words: "pd.Series[str]", notation: Notation | None) -> "pd.Series[str]":
+    """The dates with the year first, or "" for one that contradicts the order or is in doubt without one.
+
+    Where nothing shows the order, a date with points has its day first, as it has wherever those are used.
+    """
+    first, second, parts = _leading_numbers(words)
+    order = notation or Notation(day_first=bool(first.max() > 12), month_first=bool(second.max() > 12))
+    if order.day_first != order.month_first:
+        day_first = np.full(len(words), order.day_first)
+        is_sound = np.where(day_first, second, first) <= 12
+    else:
+        day_first = (first > 12) | ((second <= 12) & _matching(words, r"[0-9]+\..*"))
+        is_sound = day_first | (second > 12) | (first == second)
+        if not notation and (order.day_first or not is_sound.all()):
+            raise DoubtfulDates("its dates do not show whether the day or the month comes first")
+    day, month = parts[0].where(day_first, parts[1]), parts[1].where(day_first, parts[0])
+    dates = parts[2] + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + parts[3]
+    return dates.where(is_sound, "")

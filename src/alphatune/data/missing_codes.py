@@ -4,6 +4,9 @@ A value is a code only if it looks like one and the column's other values set it
 far less frequent. So 99 is a code among scores of 0 to 10, and real among ages.
 """
 
+import re
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from typing import Any, Literal
@@ -11,13 +14,14 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from alphatune.schema import COMMON
+from alphatune.data.cells import numbers_among
+from alphatune.schema import COMMON, Feature
 
 _Verdict = Literal["certain", "doubtful", "real"]
 
 
 def _in_both_precisions(codes: list[float]) -> NDArray[Any]:
-    return np.unique([*codes, *(float(np.float32(code)) for code in codes if code % 1)])
+    return np.unique([*codes, *(single for code in codes if (single := float(np.float32(code))) % 1)])
 
 
 def _nines(digits: range) -> list[float]:
@@ -45,6 +49,8 @@ _CODES = _in_both_precisions(
     ]
 )
 _NEIGHBOURS = 10
+_SELDOM_NONE = 8
+"""A gap is no accident if so many rows would be expected in it."""
 _FAR = 5.0
 """Any frequent value is in doubt if it is this many times as far from the others as their range is wide."""
 
@@ -116,8 +122,36 @@ def find_date_codes(days: NDArray[Any]) -> tuple[float, ...]:
     return tuple(distinct[is_code].tolist())
 
 
+def agreed_codes(feature: Feature) -> NDArray[Any]:
+    """The numbers or the whole days that a model reads as missing in one column, in order."""
+    if feature.kind == "date":
+        listed, usual = days_among(feature.missing), NO_DATES
+    else:
+        listed, usual = numbers_among(feature.missing), PLAIN_CODES
+    beyond = usual[~is_between(usual, feature.codes_beyond)] if feature.codes_beyond else usual[:0]
+    return np.sort(np.concatenate([listed, beyond]))
+
+
+def agreed_days(feature: Feature) -> tuple[float, float]:
+    """The bounds beyond which a model reads any date as missing."""
+    low, high = feature.codes_beyond or (-np.inf, np.inf)
+    return min(low, REAL_DAYS[0]), max(high, REAL_DAYS[1])
+
+
+def days_among(texts: Collection[str]) -> list[float]:
+    """The days of those texts that are dates such as 1900-01-01."""
+    dates = [text for text in texts if re.fullmatch(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", text)]
+    days = []
+    for text in dates:
+        with suppress(ValueError):
+            days.append(_day(text))
+    return days
+
+
 def is_among(values: NDArray[Any], codes: NDArray[Any]) -> NDArray[Any]:
     """A mask of the values that are among the sorted codes. On short columns, `np.isin` is much slower."""
+    if not len(codes):
+        return np.zeros(len(values), bool)
     return np.asarray(codes.take(codes.searchsorted(values), mode="clip") == values)
 
 
@@ -201,10 +235,12 @@ def _below(distinct: NDArray[Any], counts: NDArray[Any], index: int, high: int) 
     if others[0] < 0:
         is_apart = gap > max(3 * step, width / 4) and _is_heap(counts, index)
         return "doubtful" if is_apart else "real"
-    if gap > 3 * step and count >= 3:
+    near = counts[index + 1 : high + 1][:_NEIGHBOURS].mean()
+    if gap > 3 * step and count >= 3 and near * (gap / step - 1) >= _SELDOM_NONE:
         return "certain"
     # A scale that runs as far below zero as above it, or in even steps, has no code.
     skips_zero = others[0] > 0 and gap != step and others[-1] > -2 * distinct[distinct > -10][0]
+    skips_zero &= (count + near) / 2 >= _SELDOM_NONE
     is_heap = len(others) >= 2 * _NEIGHBOURS and _is_heap(counts, index)
     return "certain" if count >= COMMON and (skips_zero or is_heap) else "real"
 

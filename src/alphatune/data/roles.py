@@ -92,9 +92,10 @@ def find_time(columns: Iterable[Column]) -> Column | None:
 def _holds_times(column: Column) -> bool:
     if column.cells.has_words:
         return column.kind() == "date"
-    if not _PERIOD.fullmatch(" ".join(title_words(title_of(column)))) or column.cells.missing.all():
+    if not _PERIOD.fullmatch(" ".join(title_words(title_of(column)))) or column.missing.all():
         return False
-    low, high = np.nanmin(column.cells.numbers), np.nanmax(column.cells.numbers)
+    numbers = column.cells.numbers[~column.missing]
+    low, high = numbers.min(), numbers.max()
     return any(first <= low and high <= last for first, last in _PERIOD_RANGES)
 
 
@@ -106,6 +107,6 @@ def _go_together(pair: Sequence[NDArray[Any]]) -> bool:
 def read_times(column: Column) -> NDArray[Any]:
     """Each row's date as days, or its number, such as a year. It is NaN where the cell is empty."""
     try:
-        return column.values("date" if column.kind() == "date" else "number")
+        return column.quantities("date" if column.kind() == "date" else "number")
     except dates.DoubtfulDates as doubt:
         raise InputError(f"{column.about} cannot be read: {doubt}. Write them as 2024-01-31.") from None

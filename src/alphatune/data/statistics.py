@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from alphatune.data.cells import MISSING, Cells
-from alphatune.schema import COMMON, Moments
+from alphatune.schema import COMMON, DATE_CYCLES, Moments
 
 GAP = 5.0
 """An outlier is this many times as far from the median as the farthest other cell."""
+_FIXED = 0.9999
+"""Dates keep to one point of a cycle if their mean on the unit circle is at least this long."""
 
 
 def find_outliers(values: NDArray[Any]) -> NDArray[Any]:
@@ -67,12 +68,21 @@ def moments(values: NDArray[Any]) -> Moments | None:
     )
 
 
-def common_values(cells: Cells, rows: NDArray[Any], groups: NDArray[Any] | None) -> tuple[list[str], float]:
-    """The values that enough rows share, or enough groups, and the share of the cells that they cover."""
-    rows = rows[~cells.missing[rows]]
-    codes, texts = cells.categories()
-    codes = codes[rows]
-    witnesses = codes if groups is None else np.unique(np.stack([codes, groups[rows]]), axis=1)[0]
-    common = np.bincount(witnesses, minlength=len(texts)) >= COMMON
-    values = sorted(texts[code] for code in np.flatnonzero(common) if texts[code] not in MISSING)
-    return values, float(common[codes].mean()) if len(codes) else 1.0
+def witnesses(
+    codes: NDArray[Any], size: int, rows: NDArray[Any], groups: NDArray[Any] | None
+) -> NDArray[Any]:
+    """For each code below `size`, the number of these rows that hold it, or of their groups."""
+    held = codes[rows] if groups is None else np.unique(np.stack([codes[rows], groups[rows]]), axis=1)[0]
+    return np.bincount(held, minlength=size)
+
+
+def period(days: NDArray[Any]) -> tuple[float, float]:
+    """The first and the last day. Each is the mean of several rows, so that no row's date is given away."""
+    ordered = np.sort(days[~np.isnan(days)])
+    return float(ordered[:COMMON].mean()), float(ordered[-COMMON:].mean())
+
+
+def cycles(days: NDArray[Any]) -> tuple[float, ...]:
+    """The cycles within which the dates vary. Dates without a time, for one, do not vary within the day."""
+    turns = np.exp(2j * np.pi * (days[~np.isnan(days), None] / DATE_CYCLES % 1))
+    return tuple(np.compress(np.abs(turns.mean(axis=0)) < _FIXED, DATE_CYCLES).tolist())

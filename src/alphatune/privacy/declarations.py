@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,9 +27,6 @@ _OFTEN_OUTSIDE = 0.02
 """The same for cells outside the declared range. A few always are, where a range holds most values."""
 _LARGE_GROUP = 2
 """The owner is told when its groups have at least so many rows on average."""
-
-_canonical = cache(canonical)
-"""Each value takes milliseconds, and every member on a machine declares the same ones."""
 
 
 def read(name: str, config: MemberConfig, terms: Terms, folder: Path, problems: Problems) -> MemberData:
@@ -63,7 +60,7 @@ def declared_profile(found: Profile, task: TaskTerms) -> Profile:
     }
     for name, values in task.categories.items():
         columns[fold(name)] = ColumnProfile(
-            kind="category", categories=tuple(dict.fromkeys(map(_canonical, values)))
+            kind="category", categories=tuple(dict.fromkeys(map(canonical, values)))
         )
     columns |= {fold(name): ColumnProfile(kind="free_text") for name in task.text}
     if schema := task.pinned_schema:

@@ -1,6 +1,5 @@
 """A first look at members' files, to propose a task for them."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -17,12 +16,14 @@ from alphatune.inputs.reading import form_of, reader_for
 from alphatune.inputs.table.text import is_prose
 from alphatune.problems import each
 from alphatune.schema import NO, YES, fold
-from alphatune.tasks.classification.labels import NO_LABEL
+from alphatune.tasks import KINDS
+from alphatune.tasks.classification.labels import NO_LABEL, without_class_codes
 from alphatune.terms.database import Source
 from alphatune.wording import listed, quoted
 
 FEW = 20
 """A label or a column of codes with at most this many values is taken for classes."""
+_STRAY = 0.05
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,9 @@ class Survey:
     uneven: dict[str, str]
     """Columns that cannot be used as they stand, with the reason."""
     coded: tuple[str, ...]
-    """Columns of codes, some of them numbers and some not."""
+    """Columns of codes that could be taken for quantities."""
     unlabelled: dict[str, int]
-    """How many rows have each word that stands for no label."""
+    """How many rows have each word or code that stands for no label."""
     prose: tuple[str, ...]
     """Columns that seem to hold free text."""
     unsigned: frozenset[str]
@@ -54,17 +55,17 @@ def survey(files: Mapping[str, Source | Table], reading: Reading, text: Collecti
     shared = [name for name in titles if name not in labels and all(name in table.titles for table in tables)]
     examined = [name for name in shared if is_table and name not in text]
     cells = read_cells(tables, [*labels, *examined], reading.decimal)
-    columns = [Column(name, cells[name], tables) for name in cells if name not in labels]
+    every = {name: Column(name, cells[name], tables) for name in cells}
+    columns = [column for name, column in every.items() if name not in labels]
     mixed = [column for column in columns if _is_mixed(column)]
-    coded = [column.name for column in mixed if len(column.cells.categories()[1]) <= FEW]
-    coded += [column.name for column in columns if column.name not in coded and _is_coded(column)]
+    coded = [column.name for column in columns if _is_coded(column)]
     uneven = {name: "not in every file" for name in titles if is_table and name not in (*cells, *text)}
     uneven |= {column.name: "mixes numbers and words" for column in mixed if column.name not in coded}
-    unlabelled: Counter[str] = Counter()
-    for label in (cells[name] for name in labels):
-        blanks = {word: code for code, word in enumerate(label.words) if word in NO_LABEL}
-        unlabelled.update({word: int((label.codes == code).sum()) for word, code in blanks.items()})
     kind = kind_of([cells[name] for name in labels], is_table)
+    unlabelled: Counter[str] = Counter()
+    for name in labels:
+        for table in tables:
+            unlabelled.update(_unlabelled(table, name, reading.decimal, KINDS[kind].has_classes))
     prose = tuple(column.name for column in columns if is_prose(column))
     return Survey(
         kind,
@@ -73,8 +74,8 @@ def survey(files: Mapping[str, Source | Table], reading: Reading, text: Collecti
         tuple(coded),
         unlabelled,
         prose,
-        frozenset(name for name in cells if not (cells[name].numbers < 0).any()),
-        {name: Column(name, cells[name], tables) for name in cells},
+        frozenset(name for name, each in every.items() if not (each.cells.numbers[~each.missing] < 0).any()),
+        every,
         dict(zip(files, tables, strict=True)),
     )
 
@@ -87,16 +88,32 @@ def labelled_table(name: str, source: Source | Table, reading: Reading) -> Table
     return table
 
 
+def _unlabelled(table: Table, name: str, decimal: str | None, has_classes: bool) -> dict[str, int]:
+    """How many rows have each word or code for no label. A member finds its codes from its own rows."""
+    column = Column(name, read_cells([table], [name], decimal)[name], [table])
+    cells = (without_class_codes(column) if has_classes else column.without_codes()).cells
+    codes, texts = column.cells.categories()
+    is_blank = cells.spread([word in NO_LABEL for word in cells.words], False).astype(bool)
+    return {texts[code]: int(rows) for code, rows in enumerate(np.bincount(codes[is_blank])) if rows}
+
+
 def _is_mixed(column: Column) -> bool:
-    """A few words among numbers are mistakes, which the owner should see and not have hidden."""
-    return bool(column.kind() == "number" and column.cells.worded.mean() > 0.05)
+    """Whether some member has many words among its numbers.
+
+    A few words are mistakes, and so is a member that has only words. Their owners should see them.
+    """
+    if column.kind() != "number" or not column.cells.has_words:
+        return False
+    ends = np.cumsum([len(table) for table in column.tables])[:-1]
+    owned = zip(np.split(column.stray_words, ends), np.split(column.cells.codes < 0, ends), strict=True)
+    return column.stray_words.mean() > _STRAY and any(w.any() and n.any() for w, n in owned)
 
 
 def _is_coded(column: Column) -> bool:
-    """Whether the words among the numbers are codes such as V12 or E849.0, and not mistakes such as 12kg."""
-    words = set(column.cells.words) - MISSING
-    is_code = [re.fullmatch(r"[a-z]{1,3}-?[0-9][0-9a-z.]*", word) for word in words]
-    return column.kind() == "number" and all(is_code) and column.cells.worded.sum() > 1
+    """Whether the numbers are codes such as 01025, or a few grades beside words such as "many"."""
+    if column.kind() != "number" or not column.cells.has_words:
+        return column.kind() == "category" and column.has_numeric_codes
+    return column.stray_words.mean() > _STRAY and len(column.cells.categories()[1]) <= FEW
 
 
 def kind_of(labels: Sequence[Cells], is_table: bool) -> str:

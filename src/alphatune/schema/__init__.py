@@ -13,6 +13,7 @@ from alphatune.schema.limits import (
     MAX_PREPARED_BYTES,
     SMALL_VALIDATION,
 )
+from alphatune.schema.notation import Notation
 from alphatune.schema.profile import (
     ColumnProfile,
     ImageGroup,
@@ -47,6 +48,7 @@ __all__ = [
     "ImageGroup",
     "ImageProfile",
     "Moments",
+    "Notation",
     "PixelType",
     "Profile",
     "RowCounts",

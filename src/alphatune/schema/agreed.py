@@ -7,12 +7,14 @@ from pydantic import Field, model_validator
 
 from alphatune.frozen import Frozen, unless_default
 from alphatune.schema.limits import MAX_CLASSES, MAX_HORIZONS
+from alphatune.schema.notation import Notation
 from alphatune.schema.profile import Profile, Size, TensorProfile, TextEncoder, TokenProfile
 from alphatune.schema.spelling import YES, fold
 from alphatune.schema.usual import Usual
 
 DATE_CYCLES = (365.2425, 7.0, 1.0)
 """The periods, in days, whose sine and cosine a date contributes beside its trend."""
+_NEARLY_ALL = 0.95
 
 Scale = Annotated[float, Field(gt=0)]
 RARE = 0.2
@@ -32,6 +34,22 @@ class Feature(Frozen):
     """A number also gets one ramp between each two neighbouring knots, which are in standardised units."""
     size: Size = unless_default(0)
     """Free text becomes a vector of this size and of length 1, which is then divided by `scale`."""
+    notation: Notation | None = unless_default(None)
+    """How the members write the cells. Without one, each new file has to show it."""
+    missing: tuple[str, ...] = unless_default(())
+    """The members' codes for a missing cell."""
+    codes_beyond: tuple[float, float] | None = unless_default(None)
+    """Beyond these bounds, any usual code for missing is one, such as -999 or 1900-01-01."""
+    flag_infinite: bool = unless_default(False)
+    """Whether a number gets an input for -inf and one for inf."""
+    period: tuple[float, float] | None = unless_default(None)
+    """A date beyond these days acts as the nearer of them, except in the cycles that they cover."""
+    cycles: tuple[float, ...] = unless_default(DATE_CYCLES)
+    """The cycles within which the members' dates vary. The inputs of any other are 0."""
+    spellings: tuple[str, ...] = unless_default(())
+    """Each has an input beside that of its category, and only a cell in the same letter case sets it."""
+    buckets: Size = unless_default(0)
+    """A value that is none of the categories is hashed to two of so many inputs."""
     usual: Usual | None = unless_default(None)
     """What is usual in the column at any member. A declared or an older schema does not say."""
 
@@ -42,7 +60,25 @@ class Feature(Frozen):
     @property
     def width(self) -> int:
         widths = {"number": 1, "date": 1 + 2 * len(DATE_CYCLES), "category": len(self.categories)}
-        return widths.get(self.kind, self.size) + self.ramps + self.flag_missing
+        extra = self.ramps + 2 * self.flag_infinite + len(self.spellings) + self.buckets
+        return widths.get(self.kind, self.size) + extra + self.flag_missing
+
+    @property
+    def covered_cycles(self) -> list[bool]:
+        """Whether the period is long enough for each of the `DATE_CYCLES` to be learnt."""
+        length = self.period[1] - self.period[0] + 1 if self.period else math.inf
+        return [length >= _NEARLY_ALL * cycle for cycle in DATE_CYCLES]
+
+    @model_validator(mode="after")
+    def _has_the_parts_of_its_kind(self) -> Self:
+        parts = {
+            "number": self.flag_infinite,
+            "date": self.period,
+            "category": self.buckets or self.spellings,
+        }
+        if any(part for kind, part in parts.items() if kind != self.kind):
+            raise ValueError("only a number can be infinite, a date have a period, and a category be hashed")
+        return self
 
     @model_validator(mode="after")
     def _has_usable_knots(self) -> Self:

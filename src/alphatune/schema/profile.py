@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, model_validator
 
 from alphatune.frozen import Frozen, unless_default
+from alphatune.schema.notation import Notation
 from alphatune.schema.usual import Usual
 
 _Size = Annotated[float, Field(ge=0, le=1e12)]
@@ -60,6 +61,22 @@ class ColumnProfile(Frozen):
     """Why an unusable column is so. It quotes no value."""
     is_blank: bool = unless_default(False)
     """Whether a column of free text is empty in every training row."""
+    notation: Notation = unless_default(Notation())
+    missing: tuple[str, ...] = unless_default(())
+    """The codes for a missing cell, such as -999, that are common in the column."""
+    has_real_codes: bool = unless_default(False)
+    """Whether a number that is often a code for missing, such as 999, is a real value here."""
+    has_infinite: bool = unless_default(False)
+    period: tuple[float, float] | None = unless_default(None)
+    """The mean of the earliest few dates, and that of the latest few, in days since 1970."""
+    cycles: tuple[float, ...] = unless_default(())
+    """The lengths in days of the cycles within which the dates vary."""
+    spellings: tuple[str, ...] = unless_default(())
+    """The common values that differ from another only by letter case, or as two words for missing do."""
+    many: Annotated[int, Field(ge=0, le=2**40)] = unless_default(0)
+    """For a column of many codes, the number that are not disclosed, rounded up to a power of two."""
+    has_numeric_codes: bool = unless_default(False)
+    """Whether the categories are numbers that name things, as postcodes do."""
     usual: Usual | None = unless_default(None)
 
 

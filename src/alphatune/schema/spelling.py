@@ -6,6 +6,11 @@ import unicodedata
 
 YES = frozenset({"1", "true", "t", "yes", "y", "positive", "pos", "ja", "oui"})
 NO = frozenset({"0", "false", "f", "no", "n", "negative", "neg", "nein", "non"})
+MISSING = frozenset(
+    {"", "?", ".", "-", "--", "–", "—", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "\\n"}
+    | {"null", "(null)", "#null!", "none", "nil", "missing", "(blank)"}
+)
+"""The folded words that stand for a missing cell in any column."""
 
 
 def fold(text: str) -> str:

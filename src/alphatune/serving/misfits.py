@@ -65,11 +65,15 @@ def _in_table(rows: NewRows, own: Mapping[str, Usual]) -> Iterator[str]:
 
 def _in_column(columns: Columns, feature: Feature, own: Usual | None) -> str | None:
     usual, column = Usual.at_any([feature.usual, own]), columns.columns.get(feature.name)
-    values = column.values("number") if column and feature.kind == "number" else None
+    values = column.read_as(feature) if column and feature.kind in ("number", "date") else None
     if values is not None:
         is_empty = np.isnan(values)
     else:
+        column = column and column.without(feature.missing)
         is_empty = column.cells.missing if column else is_blank(columns.texts[feature.name])
+        if column and feature.spellings:  # A word such as None can be a value of its own.
+            codes, texts = column.spellings()
+            is_empty = is_empty & ~np.isin(texts, feature.spellings)[codes]
     empty, filled = int(is_empty.sum()), int((~is_empty).sum())
     # A schema that does not say how often a cell was empty may still say that none was.
     is_known = feature.usual or own or (column and not feature.flag_missing)
@@ -78,9 +82,9 @@ def _in_column(columns: Columns, feature: Feature, own: Usual | None) -> str | N
             f"is empty in {_share(empty, len(is_empty))} rows, though every member mostly filled it. "
             "Fill it in."
         )
-    if values is not None:
+    if values is not None and feature.kind == "number":
         return _other_scale(values[np.isfinite(values)], feature, own)
-    if column and feature.categories and not usual.is_often_rare:
+    if column and feature.categories and not feature.buckets and not usual.is_often_rare:
         unknown = np.flatnonzero(is_unknown(column, feature.categories))
         if len(unknown) >= max(MANY, _NEARLY_ALL * filled):
             example = quoted(column.tables[0].frame[feature.name].iloc[unknown[0]])

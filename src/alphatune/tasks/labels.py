@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from alphatune.data.columns import Column, read_weights
-from alphatune.data.table import Table, locate
+from alphatune.data.table import Table, cell_at, locate
 from alphatune.errors import InputError
 from alphatune.schema import Schema
 from alphatune.tasks import KINDS
@@ -70,6 +70,12 @@ def no_label_message(column: Column, row: int) -> str:
     place = Table.place(*locate(column.tables, row))
     if isinstance(column.tables[0].frame.index[0], str):
         return f"{place}: the image has no class. Move it into the subfolder of its class."
+    if (written := column.cells.unemptied) and not written.missing[row]:
+        return (
+            f"{cell_at(column.tables, row, column.name)}, which is a code for a missing label. Set "
+            '`task.missing_labels = "skip"` to leave such rows out. If it is real, set the member\'s '
+            f"`{column.missing_key()}`."
+        )
     return (
         f"{place}: the label {quoted(column.name)} is missing. Fill it in, or set "
         '`task.missing_labels = "skip"` to leave such rows out.'

@@ -79,7 +79,8 @@ class _Label:
 
     def leaks(self, column: Column, sample: slice) -> Iterator[Leak]:
         cells, label = column.cells, quoted(title_of(self.column))
-        numbers, missing = cells.numbers[sample], cells.missing[sample]
+        missing = column.missing[sample]
+        numbers = np.where(missing, np.nan, cells.numbers[sample])
         if self.numbers is not None and _are_one_number(numbers, self.numbers):
             yield Leak(column, f"restates the label {label}", self._is_echoed_by(column))
         if (classes := self.classes) is None:

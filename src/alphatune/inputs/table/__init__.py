@@ -76,6 +76,9 @@ def _feature(feature: Feature | None, schema: Schema) -> str:
     if feature.kind == "free_text":
         return f"{'embedding' if schema.encoder else 'hashed words'} ({feature.size:,})"
     kind = f"category ({len(feature.categories)})" if feature.kind == "category" else feature.kind
+    kind += f", hashed codes ({feature.buckets:,})" if feature.buckets else ""
+    kind += f", {'/'.join(feature.spellings[:5])} apart" if feature.spellings else ""
+    kind += f", {'/'.join(feature.missing[:5])} as missing" if feature.missing else ""
     return kind + (", missing flag" if feature.flag_missing else "")
 
 
@@ -87,7 +90,7 @@ def _column(view: ColumnProfile | None) -> str:
     if view.kind not in ("number", "category"):
         return view.kind
     summary = mean_and_deviation(view.moments) if view.kind == "number" else f"{len(view.categories)} common"
-    return summary + (", gaps" if view.has_missing else "")
+    return summary + (", many rare" if view.many else "") + (", gaps" if view.has_missing else "")
 
 
 def agree_encoder(profiles: Profiles, problems: Problems) -> TextEncoder | None:

@@ -4,26 +4,31 @@ The paper puts the knots at quantiles of the data. Here they follow from a colum
 that members disclose nothing more.
 """
 
+import json
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
+from alphatune.inputs.table.categories import agree_category, with_room_for_buckets
 from alphatune.problems import Problems
 from alphatune.schema import (
     COMMON,
-    MAX_CATEGORIES,
+    DATE_CYCLES,
     MAX_FEATURES,
     ColumnProfile,
     Feature,
     Moments,
+    Notation,
     Profile,
     TextEncoder,
     fold,
     natural,
 )
+from alphatune.schema.notation import SERIAL_OF_1970, SERIALS
 from alphatune.terms import TaskTerms
 from alphatune.terms.comparison import differ_in_unit, pooled
 from alphatune.wording import by_member, listed
@@ -38,6 +43,11 @@ _LEFT_OUT = {
 _NORMAL = np.array([NormalDist().inv_cdf((place + 0.5) / 999) for place in range(999)])
 _LEAST_MEAN = 0.1
 """In deviations. A column that is never negative has a lower mean only if it is almost always zero."""
+
+_FAR_BELOW, _FAR_ABOVE = 6.0, 20.0
+"""Beyond so many deviations, a usual code for missing is one though no member disclosed it. Long tails reach
+further above the mean than below it."""
+_FAR_DAYS = 3_653.0
 
 _ALONE, _BESIDE_OTHERS = 2.5, 1.0
 _FEWEST_CLASSES = 4
@@ -58,7 +68,7 @@ def agree_features(
     classes = len({name for profile in profiles.values() for name in profile.classes})
     alone = not any(agreed.values())
     agreed |= {name: text_feature(name, task, encoder, classes, alone) for name in texts}
-    features = tuple(feature for name in names if (feature := agreed[name]))
+    features = with_room_for_buckets(tuple(feature for name in names if (feature := agreed[name])))
     if not features and not problems.found:
         has_text = any(view.kind == "text" for each in profiles.values() for view in each.columns.values())
         advice = ["To learn from a column of free text, name it in `task.text`."] * has_text
@@ -106,22 +116,44 @@ def _agree_column(name: str, profiles: Mapping[str, Profile], problems: Problems
         problems.warn(f"Column {name!r} is left out: {reason}. Add it to `task.ignore` to confirm.")
         return None
     if lacking := [member for member in profiles if member not in views]:
-        theirs = [
-            other for other in profiles[lacking[0]].columns if other not in profiles[min(views)].columns
-        ]
-        problems.add(
-            f"Column {name!r} is held by {listed(views)} but not by {listed(lacking)}. "
-            f"Add it, rename it, or list it in `task.ignore`.{_hint(name, theirs)}"
-        )
+        problems.add(_lacking(name, profiles, list(views), lacking))
         return None
+    if any(view.kind == "date" for view in views.values()):
+        views = {member: _with_serials_as_dates(view) for member, view in views.items()}
     kinds = {member: _broad(view.kind) for member, view in views.items() if view.kind != "empty"}
-    if len(set(kinds.values())) > 1:
+    coded = [view.has_numeric_codes for member, view in views.items() if kinds.get(member) == "words"]
+    if len(set(kinds.values())) > 1 and not (all(coded) and "dates" not in kinds.values()):
         problems.add(
             f"Column {name!r} holds {by_member(kinds)}. "
             "Write it the same way everywhere, or list it in `task.categorical` or `task.ignore`."
         )
         return None
-    return (_category if "words" in kinds.values() else _quantity)(name, views, problems)
+    feature = agree_category(name, profiles, problems) if coded else _quantity(name, views, problems)
+    return feature.model_copy(update={"notation": Notation.at_any(view.notation for view in views.values())})
+
+
+def _lacking(name: str, profiles: Mapping[str, Profile], holders: list[str], lacking: list[str]) -> str:
+    """The refusal of a column that some members lack. They may have it under another name."""
+    theirs = [other for other in profiles[lacking[0]].columns if other not in profiles[min(holders)].columns]
+    fault = f"Column {name!r} is held by {listed(holders)} but not by {listed(lacking)}."
+    if not theirs:
+        return f"{fault} Add it, or list it in `task.ignore`."
+    likeliest = get_close_matches(name, theirs, n=1, cutoff=0)[0]
+    old, new = (json.dumps(each, ensure_ascii=False) for each in (likeliest, name))
+    return (
+        f"{fault} Is it {likeliest!r}? Then set `rename = {{ {old} = {new} }}` for the member {lacking[0]}. "
+        "Otherwise add it, or list it in `task.ignore`."
+    )
+
+
+def _with_serials_as_dates(view: ColumnProfile) -> ColumnProfile:
+    """The profile of a member whose dates were saved as a spreadsheet's numbers. Any other is unchanged."""
+    if view.kind != "number" or not view.moments or not SERIALS[0] <= view.moments.mean <= SERIALS[1]:
+        return view
+    moments = view.moments.model_copy(update={"mean": view.moments.mean - SERIAL_OF_1970})
+    reach = math.sqrt(3 * moments.variance)  # That of evenly spread dates.
+    period = moments.mean - reach, moments.mean + reach
+    return ColumnProfile(kind="date", has_missing=view.has_missing, moments=moments, period=period)
 
 
 def _broad(kind: str) -> str:
@@ -134,29 +166,11 @@ def _reason_to_leave_out(views: Views) -> str | None:
     for kind in ("unusable", "identifier"):
         if holders := [member for member, view in views.items() if view.kind == kind]:
             return f"at {listed(holders)}, {views[holders[0]].reason or _LEFT_OUT[kind]}"
-    if kinds <= {"text", "category", "empty"} and not any(view.categories for view in views.values()):
+    if kinds <= {"text", "category", "empty"} and not any(
+        view.categories or view.many for view in views.values()
+    ):
         return _LEFT_OUT["empty" if kinds == {"empty"} else "text"]
     return None
-
-
-def _category(name: str, views: Views, problems: Problems) -> Feature:
-    held = {member: set(view.categories) for member, view in views.items() if view.categories}
-    categories = sorted(set().union(*held.values()), key=natural)
-    if len(categories) > MAX_CATEGORIES:
-        problems.add(
-            f"Column {name!r} has {len(categories):,} categories, past the limit of {MAX_CATEGORIES:,}. "
-            "Merge some, or list it in `task.ignore`."
-        )
-    several = [values for values in held.values() if len(values) > 1]
-    richest = max(several, key=len) if several else set()
-    if any(values.isdisjoint(richest) for values in several):
-        listing = by_member({member: "/".join(sorted(values)[:5]) for member, values in held.items()})
-        problems.warn(
-            f"Column {name!r} has different values by member: {listing}. "
-            "If they mean the same, spell them alike."
-        )
-    flag = any(view.has_missing for view in views.values())
-    return Feature(name=name, kind="category", categories=tuple(categories), flag_missing=flag)
 
 
 def _quantity(name: str, views: Views, problems: Problems) -> Feature:
@@ -173,8 +187,36 @@ def _quantity(name: str, views: Views, problems: Problems) -> Feature:
     if not any(moments):
         problems.warn(f"Column {name!r} is not scaled: no member has {COMMON} values to go by.")
     mean, scale = pooled(moments)
-    flag = any(view.has_missing for view in views.values())
-    return Feature(name=name, kind="date" if is_date else "number", mean=mean, scale=scale, flag_missing=flag)
+    fields = _date_fields(views) if is_date else _number_fields(views, mean, scale)
+    return Feature(
+        name=name,
+        mean=mean,
+        scale=scale,
+        flag_missing=any(view.has_missing for view in views.values()),
+        missing=tuple(sorted({code for view in views.values() for code in view.missing})),
+        **fields,
+    )
+
+
+def _number_fields(views: Views, mean: float, scale: float) -> dict[str, Any]:
+    has_real_codes = any(view.has_real_codes for view in views.values())
+    return {
+        "kind": "number",
+        "flag_infinite": any(view.has_infinite for view in views.values()),
+        "codes_beyond": None if has_real_codes else (mean - _FAR_BELOW * scale, mean + _FAR_ABOVE * scale),
+    }
+
+
+def _date_fields(views: Views) -> dict[str, Any]:
+    ends = [day for view in views.values() for day in view.period or ()]
+    if not ends:
+        return {"kind": "date"}
+    return {
+        "kind": "date",
+        "period": (min(ends), max(ends)),
+        "codes_beyond": (min(ends) - _FAR_DAYS, max(ends) + _FAR_DAYS),
+        "cycles": tuple(cycle for cycle in DATE_CYCLES if any(cycle in v.cycles for v in views.values())),
+    }
 
 
 def _hint(name: str, others: list[str]) -> str:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from alphatune.inputs.graph import Value, where
+from alphatune.schema import Notation
 
 _MONTHS = [
     "jan(uary)?",
@@ -21,11 +22,14 @@ _MONTHS = [
 _MONTH = f"({'|'.join(_MONTHS)})"
 _DAY = r"\d\d?(st|nd|rd|th)?"
 _WEEKDAY = r"((mon|tue|wed|thu|fri|sat|sun|(mon|tues|wednes|thurs|fri|satur|sun)day),? )?"
-_ZONE = r"(z|utc|[+-]([01]\d|2[0-3]):?[0-5]\d)"
+_OFFSET = r"[+-]([01]\d|2[0-3]):?[0-5]\d"
+_ZONE = rf"(z|utc|{_OFFSET}|(utc|gmt)({_OFFSET}|[+-](0?\d|1[0-4])(:[0-5]\d)?))"
 _TIME = rf"((t|,? )\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[ap]m( {_ZONE})?| ?{_ZONE})?)?"
 _YEAR_FIRST = r"\d{4}(-\d\d?-|/\d\d?/|\.\d\d?\.)\d\d?"
 _YEAR_LAST = r"\d\d?[-/.]\d\d?[-/.]\d{4}"
 _NAMED = rf"{_WEEKDAY}({_DAY}[- /]{_MONTH}[- /]|{_MONTH} {_DAY},? )\d{{4}}"
+EARLIEST = r"\s*(000[01]([-/.]0?[01]){2}|(0?[01][-/.]){2}000[01])([tT ]00?:00[:0.]*(Z|\+00:00)?)?\s*"
+"""The first day of the year 1, and the zeros that MySQL writes for no date."""
 _BEFORE_FIRST = r"\D*(\d{4}\D+)?"
 _BEFORE_OFFSET = r"[^:]*:[^+-]*"
 _BITS = ("13579", "2367", "4567", "89")
@@ -34,14 +38,14 @@ _DAYS_BEFORE_1970 = 719_469.0
 """Counted from the day before 1 March of the year 0."""
 
 
-def read_days(cells: Value, is_missing: Value, column: str) -> Value:
+def read_days(cells: Value, is_missing: Value, column: str, notation: Notation | None) -> Value:
     """Each cell's days since 1970 in UTC. That of a missing cell means nothing."""
     is_year_first, is_year_last, is_named = (
         _matches(cells, rf"\s*{date}{_TIME}\s*") for date in (_YEAR_FIRST, _YEAR_LAST, _NAMED)
     )
     year = _number(cells, r"([^:]*[^\d:])?", digits=4)
     first, second = _number(cells, _BEFORE_FIRST), _number(cells, rf"{_BEFORE_FIRST}\d\d?\D+")
-    is_day_first = is_year_last & _day_comes_first(first, second, is_year_last, column)
+    is_day_first = _day_comes_first(cells, first, second, is_year_last & ~is_missing, column, notation)
     by_name = _weighted(cells, {f"(.*[^a-z])?{name}[^a-z].*": n for n, name in enumerate(_MONTHS, start=1)})
     month = where(is_named, by_name, where(is_day_first, second, first))
     day = where(is_named | is_day_first, first, second)
@@ -55,18 +59,22 @@ def read_days(cells: Value, is_missing: Value, column: str) -> Value:
     return ((start + day) * 86_400.0 + seconds) / 86_400.0
 
 
-def _day_comes_first(first: Value, second: Value, is_year_last: Value, column: str) -> Value:
-    """A number above 12 anywhere in the batch shows which of the first two is the day."""
-
-    def anywhere(holds: Value) -> Value:
-        return (holds & is_year_last).count() > 0
-
-    day_first, month_first = anywhere(first > 12.0), anywhere(second > 12.0)
-    first.graph.refuse(
-        ~day_first.then("Xor", month_first) & anywhere(~first.then("Equal", second)),
+def _day_comes_first(
+    cells: Value, first: Value, second: Value, is_year_last: Value, column: str, notation: Notation | None
+) -> Value:
+    """Whether each date has its day first. Without a notation, a number above 12 in the batch shows that."""
+    if notation and notation.day_first != notation.month_first:
+        return is_year_last.then("And", notation.day_first)
+    day_first, month_first = is_year_last & (first > 12.0), is_year_last & (second > 12.0)
+    if not notation:
+        day_first, month_first = day_first.count() > 0, month_first.count() > 0
+    day_first |= ~month_first & cells.matches(r"\s*\d+\..*")
+    is_doubtful = ~(day_first | month_first | first.then("Equal", second))
+    cells.graph.refuse(
+        is_year_last & (is_doubtful | (day_first & month_first)),
         f"dates in column {column} do not show whether the day or the month comes first; write 2024-01-31",
     )
-    return day_first
+    return is_year_last & day_first
 
 
 def _days_before(year: Value, month: Value) -> Value:
@@ -84,8 +92,8 @@ def _seconds(cells: Value) -> tuple[Value, Value]:
     is_am, is_pm = (_matches(cells, f".*:.*{half}.*") for half in ("am", "pm"))
     is_time = (hour < where(is_am | is_pm, 13.0, 24.0)) & (minute < 60.0) & (second < 60.0)
     hour = where(is_am & (hour > 11.0), 0.0, where(is_pm & (hour < 12.0), hour + 12.0, hour))
-    offset = _number(cells, f"{_BEFORE_OFFSET}[+-]", after=r":?\d\d\s*") * 60.0
-    offset += _number(cells, rf"{_BEFORE_OFFSET}[+-]\d\d:?")
+    offset = _number(cells, f"{_BEFORE_OFFSET}[+-]", after=r"(:?\d\d)?\s*") * 60.0
+    offset += _number(cells, rf"{_BEFORE_OFFSET}[+-](\d\d:?|\d:)")
     offset *= where(_matches(cells, f"{_BEFORE_OFFSET}-.*"), -1.0, 1.0)
     return (hour * 60.0 + minute - offset) * 60.0 + second, is_time
 

@@ -28,6 +28,8 @@ ANY_NUMBER = (
     rf"{_SIGNS}[.,]?\pN+(({_GAP}\pN\pN)*({_GAP}\pN\pN\pN)+)?([.,]\pN*)?([eE][+-]?\pN{{1,3}})?{_SIGNS}"
 )
 """Whatever `data.numerals` might read as a number."""
+POINT_IN_DOUBT = rf"{PADDING}[+-]?[1-9][0-9]{{0,2}}\.[0-9]{{3}}{PADDING}"
+"""A number whose point may stand between thousands."""
 _LAST_WITH_VARIANTS = 0x2FFFF
 
 
@@ -36,6 +38,11 @@ def any_of(texts: Iterable[str]) -> str:
     patterns = ["".join(map(_spellings, _segments(text))) for text in sorted(texts)]
     patterns += [_same_number(text) for text in sorted(texts) if is_number(text)]
     return f"{PADDING}({'|'.join(patterns)}){PADDING}"
+
+
+def exactly(text: str) -> str:
+    """The pattern of the cells that hold this text in this letter case."""
+    return rf"[\t-\r ]*{escaped(text)}[\t-\r ]*"
 
 
 def is_number(text: str) -> bool:
@@ -52,10 +59,10 @@ def beyond(texts: Collection[str]) -> str:
         if unicodedata.normalize("NFD", folded) in decomposed:
             places = len(re.findall(f"(?={re.escape(folded)})", joined)) if len(folded) > 1 else 0
             letters += "".join(v for v in variants if places > covered[folded] or not _is_usual(v))
-    rare = [f"[{_escaped(letters)}]"] if letters else []
+    rare = [f"[{escaped(letters)}]"] if letters else []
     # Folding also puts adjacent marks in order, such as the vowels and doubling signs of Arabic.
     pairs = (pair for pair in sorted({*pairwise(decomposed)}) if all(map(unicodedata.combining, pair)))
-    rare += [_escaped(b + a) for a, b in pairs if unicodedata.combining(a) < unicodedata.combining(b)]
+    rare += [escaped(b + a) for a, b in pairs if unicodedata.combining(a) < unicodedata.combining(b)]
     rare.append(rf"\S[{_INVISIBLE}]+\S")
     return f".*({'|'.join(rare)}).*"
 
@@ -77,7 +84,7 @@ def _spellings(segment: str) -> str:
         return f"{PADDING}[{_SPACE}]{PADDING}"
     whole = "".join(filter(_is_usual, _variants().get(segment, ()))) + segment * (len(segment) == 1)
     in_parts = [segment] if len(segment) > 1 else _with_a_mark_apart(segment)
-    options = [f"[{_escaped(whole)}]", *("".join(map(_spellings, parts)) for parts in in_parts)]
+    options = [f"[{escaped(whole)}]", *("".join(map(_spellings, parts)) for parts in in_parts)]
     return f"(?:{'|'.join(options)})" if in_parts else options[0]
 
 
@@ -112,5 +119,5 @@ def _is_usual(letter: str) -> bool:
     return letter.casefold() == fold(letter) or letter <= "\xff" or "\uff00" <= letter <= "\uffef"
 
 
-def _escaped(letters: str) -> str:
+def escaped(letters: str) -> str:
     return "".join(c if c.isalnum() else rf"\x{{{ord(c):x}}}" for c in letters)

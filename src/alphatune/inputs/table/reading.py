@@ -3,10 +3,9 @@
 import hashlib
 import json
 import logging
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -15,18 +14,19 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from alphatune.data import dates
-from alphatune.data.cells import Cells, read_cells
+from alphatune.data.cells import Cells, check_stated_columns, read_cells
 from alphatune.data.columns import Column
 from alphatune.data.readers import read_source
 from alphatune.data.readers.memory import as_one_column, without_torch
 from alphatune.data.table import Reading, Table
 from alphatune.errors import InputError
-from alphatune.inputs.reading import Features, FormReader, Indices, Sources, Take, copy_batch
+from alphatune.inputs.reading import Features, FormReader, Indices, Sources, Take
+from alphatune.inputs.table.encoding import encode
 from alphatune.inputs.table.features import text_columns
 from alphatune.inputs.table.text import HashedWords, TextColumn, Vectorizer
 from alphatune.inputs.table.usual import usual_in, usual_in_text
-from alphatune.problems import Problems, each, first_rows
-from alphatune.schema import Feature, Profile, Schema, fold
+from alphatune.problems import each, first_rows
+from alphatune.schema import Profile, Schema, fold
 from alphatune.terms import TaskTerms
 
 
@@ -40,6 +40,7 @@ class TableReader:
         pinned = task.pinned_schema.features if task.pinned_schema else ()
         categorical = {*map(fold, task.categorical), *(f.name for f in pinned if f.kind == "category")}
         free_text, first = text_columns(task), sources.tables[0]
+        check_stated_columns(first)
         if lacking := [name for name in task.text if fold(name) not in first.titles]:
             raise InputError(*(first.lacks(name, "`task.text`") for name in lacking))
         if labels := [name for name in task.text if fold(name) in map(fold, task.label_columns)]:
@@ -61,7 +62,9 @@ class TableReader:
         if lacking := [name for name in reading.features if name not in table.titles]:
             raise InputError(*(table.lacks(name, "which the model needs") for name in lacking[:10]))
         texts = {each.name: TextColumn.read(each.name, [table]) for each in schema.text_features}
-        cells = read_cells([table], [name for name in reading.features if name not in texts], reading.decimal)
+        notations = {feature.name: feature.notation for feature in schema.features if feature.notation}
+        names = [name for name in reading.features if name not in texts]
+        cells = read_cells([table], names, reading.decimal, notations)
         if len(cells) > 1 and not texts:
             _warn_of_empty_rows(table, cells.values())
         vectorizer: Vectorizer = HashedWords()
@@ -69,7 +72,7 @@ class TableReader:
             from alphatune.inputs.table.embedding import Embeddings
 
             vectorizer = Embeddings.for_model(schema.encoder, reading.folder)
-        columns = {name: Column(name, cells[name], [table]) for name in cells}
+        columns = {name: Column(name, cells[name], [table], is_new=True) for name in cells}
         for feature in (feature for feature in schema.features if feature.categories):
             for warning in columns[feature.name].misspelling_warnings(feature):
                 logging.getLogger("alphatune").warning("%s", warning)
@@ -121,24 +124,14 @@ class Columns:
 
     def prepare(self, schema: Schema, rows: NDArray[Any]) -> Take:
         if not schema.text_features:
-            return partial(copy_batch, self._encode(schema.features, rows))
+            return encode(self.columns, schema.features, rows)
         parts: list[Callable[[Indices], NDArray[Any]]] = []
         for is_text, run in groupby(schema.features, lambda feature: feature.kind == "free_text"):
             if is_text:
                 parts += [self.texts[feature.name].inputs(feature, rows, self.vectorizer) for feature in run]
             else:
-                parts.append(self._encode(list(run), rows).__getitem__)
+                parts.append(encode(self.columns, list(run), rows))
         return lambda batch: np.hstack([part(batch) for part in parts])
-
-    def _encode(self, features: Sequence[Feature], rows: NDArray[Any]) -> NDArray[Any]:
-        matrix = np.zeros((len(rows), sum(feature.width for feature in features)), np.float32)
-        problems, start = Problems(), 0
-        for feature in features:
-            with problems.gathering():
-                self.columns[feature.name].encode(feature, rows, matrix[:, start : start + feature.width])
-            start += feature.width
-        problems.refuse()
-        return matrix
 
 
 def _warn_of_empty_rows(table: Table, columns: Collection[Cells]) -> None:

@@ -19,13 +19,13 @@ def usual_in(
     column: Column, view: ColumnProfile, train: NDArray[Any], groups: NDArray[Any] | None = None
 ) -> Usual:
     """What is usual in the training rows of a column whose profile is `view`."""
-    is_missing, magnitudes, rare = column.cells.missing[train], None, 0
+    is_missing, magnitudes, rare = column.missing[train], None, 0
     if view.kind == "number":
-        values = column.values("number")[train]
+        values = column.quantities("number")[train]
         is_missing = np.isnan(values)
         magnitudes = usual_magnitudes(values, None if groups is None else groups[train])
     elif view.kind in ("category", "text"):
-        rare = np.count_nonzero(is_unknown(column, view.categories)[train])
+        rare = int(np.count_nonzero(is_unknown(column, view.categories)[train]))
     empty = np.count_nonzero(is_missing)
     return Usual(
         magnitudes=magnitudes,

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from alphatune.data.cells import MISSING, canonical
+from alphatune.data.cells import MISSING, canonical, spell
 from alphatune.data.columns import Column
 from alphatune.data.identity import digests_of_words
 from alphatune.data.table import cell_at, locate
@@ -29,11 +29,11 @@ _FEW_CLASSES = 20
 class ClassificationLabels:
     def lacking(self, columns: Sequence[Column], task: TaskTerms) -> NDArray[Any]:
         blanks = NO_LABEL - _covering(task.classes or {}).keys()
-        cells = columns[0].cells
+        cells = (columns[0] if task.classes else without_class_codes(columns[0])).cells
         return cells.spread([word in blanks for word in cells.words], False).astype(bool)
 
     def read(self, columns: Sequence[Column], task: TaskTerms) -> Labels:
-        return Classes.read(columns[0], task.classes)
+        return Classes.read(columns[0] if task.classes else without_class_codes(columns[0]), task.classes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +82,14 @@ class Classes:
     def targets(self, schema: Schema, rows: NDArray[Any], tested: NDArray[Any]) -> NDArray[Any]:
         index = {fold(name): position for position, name in enumerate(schema.classes)}
         return np.asarray(np.array([index[fold(name)] for name in self.names], np.int64)[self.strata[rows]])
+
+
+def without_class_codes(column: Column) -> Column:
+    """The labels without -999, and without 99 or 999 among single digits. Any other number can be a class."""
+    certain, numbers = column.codes("number").certain, column.cells.numbers
+    others = numbers[~np.isin(numbers, certain) & ~np.isnan(numbers)]
+    are_digits = len(others) > 0 and others.max() < 10
+    return column.without([spell(code) for code in certain if code <= -99 or (code >= 99 and are_digits)])
 
 
 def _covering(declared: Mapping[str, Sequence[str]]) -> dict[str, str]:

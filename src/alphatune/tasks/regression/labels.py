@@ -20,7 +20,7 @@ from alphatune.terms import TaskTerms
 
 class RegressionLabels:
     def lacking(self, columns: Sequence[Column], task: TaskTerms) -> NDArray[Any]:
-        return without_labels(columns, task)
+        return without_labels([column.without_codes() for column in columns], task)
 
     def read(self, columns: Sequence[Column], task: TaskTerms) -> Labels:
         if len(columns) == 1:
@@ -43,7 +43,8 @@ class Numbers:
     @staticmethod
     def read(column: Column, robust: bool, gaps: bool = False) -> "Numbers":
         """With `gaps`, a missing label is NaN and not an error."""
-        problems = Problems()
+        column.refuse_doubtful_codes()
+        problems, column = Problems(), column.without_codes()
         if not gaps:
             problems.add_rows(np.flatnonzero(column.cells.missing), lambda row: no_label_message(column, row))
         problems.add_rows(

@@ -22,10 +22,11 @@ from alphatune.terms import TaskTerms
 class SurvivalLabels:
     def lacking(self, columns: Sequence[Column], task: TaskTerms) -> NDArray[Any]:
         time, event = columns
-        return np.asarray(time.cells.missing | event.cells.missing)
+        return np.asarray(time.without_codes().cells.missing | event.cells.missing)
 
     def read(self, columns: Sequence[Column], task: TaskTerms) -> Labels:
-        time, event = columns
+        columns[0].refuse_doubtful_codes()
+        time, event = columns[0].without_codes(), columns[1]
         problems, times = Problems(), time.cells.numbers
         problems.add_rows(np.flatnonzero(time.cells.missing), lambda row: no_label_message(time, row))
         problems.add_rows(
