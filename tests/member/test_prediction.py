@@ -90,6 +90,20 @@ def test_the_command_prints_each_class_as_it_was_spelt(classes, tmp_path, capsys
     assert {row[0] for row in rows} == set(classes)
 
 
+@pytest.mark.parametrize(
+    ("labels", "typed"), [(("01", "02"), ("01", "02")), (("-1", "+1"), (-1, 1))], ids=str
+)
+def test_a_number_keeps_the_spelling_of_the_member_with_most_of_it(labels, typed, tmp_path, capsys):
+    tables = {
+        name: pd.DataFrame({"x": blobs(rows, rows)[0][:, 0], "label": np.resize(written, rows)})
+        for name, rows, written in [("a", 40, list(map(int, labels))), ("b", 120, labels)]
+    }
+    model = untrained(tmp_path, alphatune.check(market({}, tables)).agreed.data_schema, name="linear")
+    heading, *rows = printed(capsys, model, SPREAD)
+    assert heading[1:] == [f"probability_{label}" for label in labels]
+    assert {row[0] for row in rows} <= set(labels) and tuple(model.classes.values()) == typed
+
+
 def test_predict_writes_utf_8_under_any_locale(tmp_path, monkeypatch):
     labels, redirected = ("悪性", "良性"), io.TextIOWrapper(io.BytesIO(), encoding="cp1252")
     SPREAD.to_csv(tmp_path / "new.csv", index=False)

@@ -123,6 +123,8 @@ class Schema(Frozen):
     input_dtype: str = "float32"
     is_image: bool = False
     classes: tuple[str, ...] = ()
+    class_spellings: dict[str, str] = unless_default({})
+    """How the members write a class that is a number, where that is with a plus sign or leading zeros."""
     class_counts: tuple[Size, ...] = ()
     """Training rows by class, over all members. It is 0 for a class that nobody trains on."""
     target_mean: float = 0.0
@@ -152,6 +154,11 @@ class Schema(Frozen):
     """The model that embeds the free text. Without one, its words are hashed."""
     usual: Usual | None = unless_default(None)
     """What is usual in the rows of tensors at any member."""
+
+    @property
+    def written_classes(self) -> tuple[str, ...]:
+        """The classes as predictions spell them."""
+        return tuple(self.class_spellings.get(name, name) for name in self.classes)
 
     @property
     def text_features(self) -> tuple[Feature, ...]:

@@ -141,6 +141,8 @@ class Profile(Frozen):
     tensors: TensorProfile | None = None
     classes: dict[str, Size] = Field(default_factory=dict)
     """Training rows by class. A class found only among validation or test rows has 0."""
+    class_spellings: dict[str, str] = unless_default({})
+    """How it writes a common class that is a number, where that is with a plus sign or leading zeros."""
     target: Moments | None = None
     noise: Noise | None = unless_default(None)
     """Set by a private member, whose other fields hold only declarations and expected row counts."""

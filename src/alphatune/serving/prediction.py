@@ -21,7 +21,7 @@ from alphatune.learners.network.network import Network
 from alphatune.learners.network.scoring import outputs_for
 from alphatune.records.model_card import ModelCard, OwnerData
 from alphatune.rows.batches import Inputs, as_tensors
-from alphatune.schema import Schema, fold, is_number
+from alphatune.schema import Schema, fold
 from alphatune.schema.thresholds import Aim, Decision
 from alphatune.serving.misfits import NewRows, require_fit
 from alphatune.tasks.scores import Thresholds, scores_for
@@ -32,6 +32,8 @@ from alphatune.torch_runtime import reporting_memory
 from alphatune.wording import quoted
 
 _NO_OWNER = OwnerData()
+_PLAIN_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]*)(\.[0-9]+)?")
+"""A class with leading zeros is a code, and stays text."""
 
 
 def prepared(schema: Schema, data: Any, **reading: Any) -> Inputs:
@@ -137,11 +139,13 @@ def thresholds_for(
 
 def predicted_classes(card: ModelCard) -> Mapping[str, object]:
     """Each class as a Boolean or a number, if all of them are written as one, and otherwise as text."""
-    classes = card.data_schema.classes
+    classes = card.data_schema.written_classes
     if card.types_classes and all(fold(name) in ("false", "true") for name in classes):
         return {name: fold(name) == "true" for name in classes}
-    if card.types_classes and all(is_number(name) and not re.match("-?0[0-9]", name) for name in classes):
-        return dict(zip(classes, pd.to_numeric(pd.Series(classes)), strict=True))
+    if card.types_classes and all(map(_PLAIN_NUMBER.fullmatch, classes)):
+        numbers = pd.to_numeric(pd.Series(classes))
+        if numbers.is_unique:
+            return dict(zip(classes, numbers, strict=True))
     return {name: name for name in classes}
 
 

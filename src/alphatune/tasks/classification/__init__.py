@@ -28,7 +28,8 @@ class ClassTargets:
     def agree(self, profiles: Profiles, task: TaskTerms, problems: Problems) -> dict[str, Any]:
         classes = _agree_classes(profiles, task, problems)
         fields = {"classes": tuple(classes), "class_counts": tuple(classes.values())}
-        return fields | {"positive_class": _positive(list(classes), task, problems)}
+        positive, spellings = _positive(list(classes), task, problems), _spellings(profiles, classes)
+        return fields | {"positive_class": positive, "class_spellings": spellings}
 
     def mismatches(self, profile: Profile, schema: Schema) -> Iterator[str]:
         known = set(map(fold, schema.classes))
@@ -40,6 +41,24 @@ class ClassTargets:
             return listed((f"{name}: {rows:,}" for name, rows in profile.classes.items()), 4)
 
         return [Comparison.of(schema.label, f"label: {listed(schema.classes, 10)}", profiles, counts)]
+
+
+def is_padded(written: str, number: str) -> bool:
+    """Whether the text is the number with a plus sign or zeros in front."""
+    return written != number and re.fullmatch(rf"\+?0*{re.escape(number)}", written) is not None
+
+
+def _spellings(profiles: Profiles, classes: Mapping[str, int]) -> dict[str, str]:
+    """A class is spelt as the member with most of it spells it."""
+    padded = {name for profile in profiles.values() for name in profile.class_spellings}
+    found = {
+        name: max(profiles.values(), key=lambda each: each.classes.get(name, 0)).class_spellings.get(
+            name, name
+        )
+        for name in classes
+        if name in padded
+    }
+    return {name: written for name, written in found.items() if is_padded(written, name)}
 
 
 def _positive(classes: list[str], task: TaskTerms, problems: Problems) -> str | None:

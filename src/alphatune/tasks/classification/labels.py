@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,8 @@ from alphatune.data.identity import digests_of_words
 from alphatune.data.table import cell_at, locate
 from alphatune.errors import InputError
 from alphatune.problems import Problems
-from alphatune.schema import MAX_CLASSES, Schema, fold, natural
+from alphatune.schema import COMMON, MAX_CLASSES, Schema, fold, is_number, natural
+from alphatune.tasks.classification import is_padded
 from alphatune.tasks.labels import LabelKind, Labels, no_label_message
 from alphatune.terms import TaskTerms
 from alphatune.wording import listed, quoted
@@ -42,6 +43,8 @@ class Classes:
 
     strata: NDArray[Any]
     names: tuple[str, ...]
+    spellings: Mapping[str, str] = field(default_factory=dict)
+    """The classes that are written as `01` or `+1`, which every member knows by the plain number."""
 
     @staticmethod
     def read(column: Column, declared: Mapping[str, Sequence[str]] | None) -> "Classes":
@@ -61,7 +64,7 @@ class Classes:
             ),
         )
         problems.refuse()
-        return Classes(strata, tuple(names))
+        return Classes(strata, tuple(names), {} if declared else _padded(column, codes, texts))
 
     @property
     def outcomes(self) -> list[NDArray[Any]]:
@@ -73,8 +76,10 @@ class Classes:
         return hashlib.sha256(names + self.strata.astype(np.int64).tobytes()).digest()
 
     def disclose(self, train: NDArray[Any]) -> dict[str, Any]:
-        counts = np.bincount(self.strata[train], minlength=len(self.names)).tolist()
-        return {"classes": dict(zip(self.names, counts, strict=True))}
+        rows = np.bincount(self.strata[train], minlength=len(self.names)).tolist()
+        counts = dict(zip(self.names, rows, strict=True))
+        spellings = {name: text for name, text in self.spellings.items() if counts.get(name, 0) >= COMMON}
+        return {"classes": counts, "class_spellings": spellings}
 
     def warnings(self) -> list[str]:
         return []
@@ -114,12 +119,27 @@ def _found(column: Column, codes: NDArray[Any], texts: list[str]) -> dict[str, s
             f"(at most {MAX_CLASSES:,}, with two rows each). Check `task.label`, set "
             '`task.kind = "regression"` for a quantity, or group them in `task.classes`.'
         )
-    spelling = {}
+    return {
+        text: written if fold(written) == text else text
+        for text, written in _first_written(column, codes, texts).items()
+        if text not in NO_LABEL
+    }
+
+
+def _padded(column: Column, codes: NDArray[Any], texts: list[str]) -> dict[str, str]:
+    return {
+        text: written
+        for text, written in _first_written(column, codes, texts).items()
+        if is_number(text) and is_padded(written, text)
+    }
+
+
+def _first_written(column: Column, codes: NDArray[Any], texts: list[str]) -> dict[str, str]:
+    written = {}
     for row, code in pd.Series(codes).drop_duplicates().items():
         table, position = locate(column.tables, int(str(row)))
-        written = " ".join(str(table.frame[column.name].iloc[position]).split())
-        spelling[texts[code]] = written if fold(written) == texts[code] else texts[code]
-    return {text: name for text, name in spelling.items() if text not in NO_LABEL}
+        written[texts[code]] = " ".join(str(table.frame[column.name].iloc[position]).split())
+    return written
 
 
 LABELS: LabelKind = ClassificationLabels()

@@ -44,14 +44,14 @@ class Classification:
 
     def values(self, outputs: Tensor, schema: Schema) -> dict[str, Tensor]:
         probabilities = outputs.softmax(dim=1)
-        return {f"probability_{name}": probabilities[:, i] for i, name in enumerate(schema.classes)}
+        return {f"probability_{name}": probabilities[:, i] for i, name in enumerate(schema.written_classes)}
 
     def columns(
         self, outputs: Tensor, schema: Schema, thresholds: Thresholds = None
     ) -> dict[str, NDArray[Any]]:
         said = _decided(outputs.double().cpu().numpy(), schema.positive, thresholds)
         return {
-            "prediction": np.array(schema.classes)[said],
+            "prediction": np.array(schema.written_classes)[said],
             **as_arrays(self.values(outputs.double(), schema)),
         }
 
