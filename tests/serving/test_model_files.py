@@ -1,6 +1,7 @@
 """A model file predicts by itself, and a run directory's models are found without replaying its ledger."""
 
 import io
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -58,6 +59,15 @@ def test_another_model_in_a_recorded_ones_place_is_refused(which, result, tmp_pa
     shutil.copy(folder / "members/b/personal.safetensors", folder / FILES[which])
     with pytest.raises(VerificationError, match="the ledger records"):
         load_model(folder, which, member="a")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="only POSIX has a umask")
+def test_only_the_export_of_a_members_own_model_is_closed_to_other_users(result, tmp_path):
+    (tmp_path / "usual").touch()
+    shared, own = (
+        result.export(tmp_path / f"{name}.json", name, member="a").path for name in ("delivered", "solo")
+    )
+    assert shared.stat().st_mode == (tmp_path / "usual").stat().st_mode and not own.stat().st_mode & 0o077
 
 
 def test_a_lone_file_shows_a_flipped_bit(result, tmp_path):

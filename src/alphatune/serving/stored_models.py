@@ -17,7 +17,6 @@ from alphatune.wording import listing, suggestion
 Which = Literal["personal", "solo", "delivered", "fedavg"]
 
 _SHARED = {"delivered": files.MODEL, "fedavg": files.FEDAVG}
-_RESTORE = "Put it back from a backup, or run the same market into a new directory, which makes it again"
 
 
 def require_settled(out: object, state: LedgerState) -> None:
@@ -75,7 +74,8 @@ def _confirmed(folder: Path, which: str | None, member: str | None) -> Path | No
     elif member and which in get_args(Which):
         home = folder if pinned else files.home_of(folder, member)
         if which == "solo":
-            return _solo(home, member) if home.is_dir() else None
+            found = _solo_files(home)
+            return found[-1] if found and files.read_if_intact(found[-1]) else None
         path, recorded = home / files.PERSONAL, lookup.personal_hash(folder, home, member)
     else:
         return None
@@ -111,7 +111,7 @@ def model_path(folder: Path, state: LedgerState, which: str | None, member: str 
         raise InputError(
             f"the {which} model of {member} never leaves it; use the --out of its node, not {folder}"
         )
-    return _personal(home, state, member) if which == "personal" else _solo(home, member)
+    return _personal(home, state, member) if which == "personal" else _solo(home, state, member)
 
 
 def _shared(folder: Path, state: LedgerState, name: str, member: str | None) -> Path:
@@ -133,11 +133,11 @@ def _personal(home: Path, state: LedgerState, member: str) -> Path:
             'this market made no personal models; choose the model "delivered", "fedavg" or "solo"'
         )
     path, assessment = home / files.PERSONAL, state.assessments.get(member) or state.previews.get(member)
-    if assessment and assessment.personal and sha256(_content(path)) != assessment.personal.file:
-        raise VerificationError(
-            f"{path} is not the personal model whose scores the ledger records. {_RESTORE}"
-        )
-    _content(path)
+    advice = way_to_restore(files.PERSONAL, state)
+    if not path.is_file():
+        raise InputError(f"there is no file {path}. {advice}")
+    if assessment and assessment.personal and sha256(path.read_bytes()) != assessment.personal.file:
+        raise VerificationError(f"{path} is not the personal model whose scores the ledger records. {advice}")
     return path
 
 
@@ -145,16 +145,11 @@ def _solo_files(home: Path) -> list[Path]:
     return sorted(home.glob("solo-*.safetensors"), key=lambda path: path.stat().st_mtime)
 
 
-def _solo(home: Path, member: str) -> Path:
+def _solo(home: Path, state: LedgerState, member: str) -> Path:
     found = _solo_files(home)
     if not found or (content := files.read_if_intact(found[-1])) is None:
-        raise InputError(f"the solo model of {member} in {home} is missing or damaged. {_RESTORE}")
+        advice = way_to_restore(files.PERSONAL, state)
+        raise InputError(f"the solo model of {member} in {home} is missing or damaged. {advice}")
     if not content:
         raise InputError(f'{member} has no solo model, as its training diverged; choose the model "fedavg"')
     return found[-1]
-
-
-def _content(path: Path) -> bytes:
-    if not path.is_file():
-        raise InputError(f"there is no file {path}. {_RESTORE}")
-    return path.read_bytes()

@@ -42,6 +42,10 @@ class Exportable:
     query: str | None
     own: OwnerData
 
+    def write(self, path: Path, content: bytes | str) -> None:
+        """A member's own model is for its owner alone, and a shared one follows the umask."""
+        files.write_atomically(path, content, private=bool(self.card.owner))
+
 
 @dataclass(frozen=True)
 class Exported:
@@ -78,7 +82,7 @@ def _write_onnx(model: Exportable, out: Path) -> Exported:
     onnx.require_exportable(schema)
     titles = {} if model.like is None else column_titles(schema, model.like, model.query, model.own)
     written = onnx.export(model.network(), model.card, model.thresholds, titles, model.own)
-    files.write_atomically(out, written.SerializeToString())
+    model.write(out, written.SerializeToString())
     inputs = [(i.name, onnx.type_of(i), i.doc_string) for i in written.graph.input]
     own = f"This is the own model of {model.card.owner}, which was fitted to its rows."
     notes = [*written.doc_string.splitlines(), *([own] if model.card.owner else [])]
@@ -88,7 +92,7 @@ def _write_onnx(model: Exportable, out: Path) -> Exported:
 def _write_description(model: Exportable, out: Path) -> Exported:
     if out.exists() and not earlier_models.is_description(out):
         raise InputError(f"{out} exists and describes no model; choose another name")
-    files.write_atomically(out, earlier_models.describe(model.path).model_dump_json(indent=2))
+    model.write(out, earlier_models.describe(model.path).model_dump_json(indent=2))
     return Exported(
         out, notes=["It holds no weights. A member that lacks the model names it in task.start_from."]
     )
@@ -100,7 +104,7 @@ def _write_adapters(model: Exportable, out: Path) -> Exported:
     if out.exists() and not (out.is_dir() and {path.name for path in out.iterdir()} <= {*PEFT_FILES}):
         raise InputError(f"{out} is a file or holds other files; choose a new folder for the adapters")
     for name, content in peft_files(model.network().module).items():
-        files.write_atomically(out / name, content)
+        model.write(out / name, content)
     tokens = model.card.data_schema.tokens
     assert tokens
     usage = f"Load {tokens.base_model}, and then the adapters with `PeftModel.from_pretrained(base, folder)`."
