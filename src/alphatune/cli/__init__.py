@@ -1,6 +1,6 @@
 """The command line: it parses arguments and calls the public API.
 
-Exit status is 0, 2 for bad input, 1 for a failed run or verification, and 130 after Ctrl-C.
+Exit status is 0, 2 for bad input, 1 for a failed run or verification, and 130 when a signal stops it.
 """
 
 import atexit
@@ -10,6 +10,7 @@ import os
 import sys
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 
 import typer
 
@@ -96,7 +97,7 @@ def main(args: list[str] | None = None) -> None:
 
 def _run(args: list[str] | None) -> None:
     try:
-        with interrupts.watched():
+        with interrupts.as_command():
             app(args, prog_name="alphatune")
     except KeyboardInterrupt:
         sys.exit(130)
@@ -112,10 +113,11 @@ def _run(args: list[str] | None) -> None:
 
 def _leave_outright(ending: BaseException) -> None:
     """Python would wait for FLARE's threads, which never end. Our own files are closed by now."""
-    if not isinstance(ending, SystemExit):
-        traceback.print_exception(ending)
-    sys.stdout.flush()
-    sys.stderr.flush()
+    with suppress(OSError):  # The terminal may have been closed.
+        if not isinstance(ending, SystemExit):
+            traceback.print_exception(ending)
+        sys.stdout.flush()
+        sys.stderr.flush()
     os._exit(int(ending.code or 0) if isinstance(ending, SystemExit) else 1)
 
 

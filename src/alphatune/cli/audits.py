@@ -1,13 +1,11 @@
 """The commands that audit a market, and that check somebody else's finding."""
 
-import signal
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option
 
 import alphatune
-from alphatune import interrupts
 from alphatune.cli.options import MarketFile, RunDirectory, Settings, parse_settings
 from alphatune.errors import InputError
 
@@ -27,7 +25,7 @@ def audit(
         float, Option(metavar="X", help="How far a replay may be off, where answers were kept.")
     ] = 1e-3,
     out: Annotated[Path | None, Option(metavar="FILE", help="Write the finding here, as JSON.")] = None,
-    data: Annotated[Path | None, Option(metavar="PATH", help="The member's data on this machine.")] = None,
+    data: Annotated[str | None, Option(metavar="PATH", help="The member's file or database URL.")] = None,
     settings: Settings = None,
     export: Annotated[
         Path | None, Option(metavar="FOLDER", help="Only write the member's tasks here, for its node.")
@@ -42,8 +40,6 @@ def audit(
         return
     if out and (out.exists() or not out.absolute().parent.is_dir()):
         raise InputError(f"--out {out}: give the name of a new file in a folder that exists")
-    # An audit that is told to stop must remove its scratch folder, which has a private member's secret.
-    signal.signal(signal.SIGTERM, interrupts.interrupt)
     finding = alphatune.audit(
         folder,
         market,

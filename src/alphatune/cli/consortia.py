@@ -1,13 +1,11 @@
 """The commands of the operator of a market whose members are on their own machines."""
 
 import math
-import signal
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from alphatune import interrupts
 from alphatune.cli import options
 from alphatune.cli.options import (
     Bids,
@@ -166,7 +164,6 @@ def rehearse(market: MarketFile, out: Out, bids: Bids = None, settings: Settings
     from alphatune.cli.markets import show_result
     from alphatune.consortium import rehearsal
 
-    signal.signal(signal.SIGTERM, interrupts.interrupt)
     state = rehearsal.rehearse(checked, market, settings or [], parse_bids(bids), out)
     show_result(result.result_of(folder, state), out)
 

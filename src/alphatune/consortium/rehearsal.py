@@ -7,12 +7,12 @@ import signal
 import socket
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from alphatune import interrupts
 from alphatune.api.local_run import open_local
 from alphatune.api.market import Market, continued_in, resolved
 from alphatune.consortium import operating, status
@@ -42,8 +42,8 @@ def rehearse(
     homes = {name: files.home_of(out, name) for name in market.terms.members}
     if not (keys := _prepare(market, placed, out, homes)):
         return read_state(out)
-    with tempfile.TemporaryDirectory(prefix="alphatune-") as scratch, ExitStack() as stack:
-        operator, nodes = Path(scratch) / "operator", {}
+    with interrupts.temporary_folder("alphatune-") as scratch, ExitStack() as stack:
+        operator, nodes = scratch / "operator", {}
         root = authority.create(operator, "localhost", _free_port())
         options = [f"--set={setting}" for setting in (*settings, *map(_key_setting, keys.items()))]
         for name, home in homes.items():

@@ -9,11 +9,11 @@ import io
 import json
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import AbstractContextManager, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 
+from alphatune import interrupts
 from alphatune.enrolment import documents, keys, kits
 from alphatune.enrolment.kits import Side
 from alphatune.errors import InputError
@@ -81,10 +81,8 @@ def package(folder: Path, request: Path, approval: bytes, side: Side, root: str)
         _copy(startup, folder / kits.KIT / "startup", passphrase)
 
 
-@contextmanager
-def _scratch(folder: Path, passphrase: str | None) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(dir=_MEMORY if passphrase else folder) as scratch:
-        yield Path(scratch)
+def _scratch(folder: Path, passphrase: str | None) -> AbstractContextManager[Path]:
+    return interrupts.temporary_folder(parent=_MEMORY if passphrase else folder)
 
 
 def _copy(source: Path, target: Path, passphrase: str | None) -> None:
