@@ -1,4 +1,4 @@
-"""Every use of NVIDIA FLARE. tests/flare/test_internals.py holds each to the installed version."""
+"""Every use of NVIDIA FLARE's communicator. tests/flare/test_internals.py holds each to FLARE's version."""
 
 import asyncio
 import logging

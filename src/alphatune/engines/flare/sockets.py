@@ -1,7 +1,8 @@
 """The connections under FLARE's communicator: WebSockets over mutual TLS, under the consortium's root alone.
 
 FLARE's own driver also trusts the system's authorities, checks no host name, follows redirects, ignores
-proxies, knows no revocation and cannot open a key that has a passphrase.
+proxies, knows no revocation and cannot open a key that has a passphrase. The system's authorities vouch only
+for an https:// proxy, inside whose tunnel the operator is checked as ever.
 """
 
 import asyncio
@@ -98,6 +99,7 @@ async def dial(kit: Kit, context: ssl.SSLContext, say: Callable[[str], None], co
     proxy, (pause, longest) = _proxy(kit), _REDIAL_SECONDS
     route = f" through the proxy {proxy.rpartition('@')[2]}" if proxy else ""
     async with aiohttp.ClientSession(
+        connector=_ProxyConnector() if proxy else None,
         timeout=aiohttp.ClientTimeout(total=60),
         cookie_jar=aiohttp.DummyCookieJar(),
         middlewares=[_require_upgrade],
@@ -115,7 +117,8 @@ async def dial(kit: Kit, context: ssl.SSLContext, say: Callable[[str], None], co
                     await _attend(ws, kit.host, converse, lambda: True)
                 pause = _REDIAL_SECONDS[0]
             except (aiohttp.ClientError, OSError) as error:
-                say(f"Cannot reach the operator at {kit.address}{route}: {_cause(error)}. Still dialling.")
+                cause = _cause(error, is_at_proxy=bool(proxy) and not _is_at_operator(error, kit))
+                say(f"Cannot reach the operator at {kit.address}{route}: {cause}. Still dialling.")
                 pause = min(pause * 1.1, longest)
             await asyncio.sleep(pause)
 
@@ -134,6 +137,19 @@ async def _attend(ws: WebSocket, name: str, converse: Converse, welcome: Callabl
     talking, pulsing = asyncio.ensure_future(converse(ws, name)), asyncio.create_task(pulse())
     await asyncio.wait([talking])
     pulsing.cancel()
+
+
+class _ProxyConnector(aiohttp.TCPConnector):
+    """Checks an https:// proxy against the system's authorities, and shows it no certificate.
+
+    Otherwise aiohttp uses the operator's context for the proxy too, and it has no public way to tell it
+    another. A request that goes through a proxy is the operator's. The one that does not is the proxy's own.
+    """
+
+    def _get_ssl_context(self, req: aiohttp.ClientRequest) -> ssl.SSLContext | None:
+        if req.is_ssl() and req.proxy is None:
+            return ssl.create_default_context()
+        return super()._get_ssl_context(req)
 
 
 class _NotUpgraded(aiohttp.ClientError):
@@ -164,10 +180,21 @@ def _proxy(kit: Kit) -> str | None:
     return proxy if not proxy or "://" in proxy else f"http://{proxy}"
 
 
-def _cause(error: Exception) -> str:
+def _is_at_operator(error: Exception, kit: Kit) -> bool:
+    if not isinstance(error, aiohttp.ClientConnectorError):
+        return False
+    return (error.host, error.port) == (kit.host.lower(), kit.port)
+
+
+def _cause(error: Exception, is_at_proxy: bool) -> str:
     match error:
         case aiohttp.ClientConnectorCertificateError():
             reason = getattr(error.certificate_error, "verify_message", "")
+            if is_at_proxy:
+                return (
+                    f"this system does not trust the proxy's certificate ({reason}); "
+                    "set SSL_CERT_FILE to a file that holds the certificate of its authority"
+                )
             return f"what answers there does not hold the operator's certificate ({reason})"
         case aiohttp.ClientHttpProxyError():
             return f"the proxy answered {error.status} {error.message}"
@@ -177,6 +204,8 @@ def _cause(error: Exception) -> str:
             return "the host name is not known"
         case aiohttp.InvalidURL():
             return "the address or the proxy is not a valid URL"
+        case aiohttp.ClientSSLError() if is_at_proxy:
+            return "the proxy does not speak TLS, so its address may have to begin with http://"
         case aiohttp.ClientSSLError():
             return "what answers there does not speak TLS 1.3"
         case aiohttp.ClientConnectorError() if error.errno:
