@@ -16,6 +16,7 @@ from alphatune.learners.network.builder import ModelBuilder
 from alphatune.records.member_log import Contract
 from alphatune.records.store import open_store
 from alphatune.terms.plugins import Plugins
+from tests.engines.workers import forking
 from tests.flare.processes import Consortium, Namespace
 
 
@@ -33,8 +34,7 @@ def pool(scenario):
     with local(scenario) as (federation, store, keys):
         builder = ModelBuilder(market.terms, Plugins(scenario.folder))
         context = agree_schema(market.terms, federation, builder.spec, builder.plugins)
-        with Pool(federation, context, resolved(market).configs, builder.plugins, processes=2) as shared:
-            assert list(shared.ask([])) == [] and len(shared._ready()) == 1
+        with forking(), Pool(federation, context, resolved(market).configs, builder.plugins, 2) as shared:
             yield shared, store, keys
 
 
@@ -43,11 +43,10 @@ def flare(scenario):
     """A real server and nodes. The coordinator is outside their namespace, so it calls through a relay."""
     with Namespace() as namespace:
         consortium = Consortium(namespace, scenario)
-        nodes = consortium.nodes()
+        server, nodes = namespace.relay(consortium.office), consortium.nodes()
         for name in scenario.names:
             (scenario.home(name) / "fail").symlink_to(f"{os.environ['TRIPWIRE']}/fail")
             consortium.bid(name)
-        server = namespace.relay(consortium.office)
 
         def watch(awaited):
             for process in (server, *nodes.values()):

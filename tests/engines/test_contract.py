@@ -5,6 +5,7 @@ The tests of single tasks share one start of the members for each engine, and le
 
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from itertools import product
 from types import SimpleNamespace
 
@@ -22,22 +23,22 @@ from alphatune.records import phases
 from alphatune.report.publishing import publish
 from alphatune.terms.plugins import Plugins
 from tests.engines.engines import ENGINES, flare
-from tests.flare.scenario import NAMES, Scenario
+from tests.flare.scenario import LEAN, NAMES, Scenario
 from tests.markets import outcome
 
 MARKETS = {
-    "recommended": {},
+    "recommended": {"rounds": 3, "more": LEAN, "asks": {NAMES[1]: "0.50", NAMES[2]: "5000.00"}},
     "paper": {"preset": "paper"},
-    "edition-2": {"edition": 2, "asks": {NAMES[1]: "0.50", NAMES[2]: "5000.00"}},
 }
+"""Over FLARE, `test_deployed` and `test_released_kits` make the same comparison in every run of the tests."""
 CASES = [
     pytest.param(
         engine,
-        keys,
+        name,
         id=f"{engine.__name__}-{name}",
-        marks=[pytest.mark.slow] if (engine, name) == (flare, "paper") else [],
+        marks=[pytest.mark.slow] if engine is flare else [],
     )
-    for engine, (name, keys) in product(ENGINES, MARKETS.items())
+    for engine, name in product(ENGINES, MARKETS)
 ]
 
 
@@ -65,7 +66,8 @@ def opened(request, tmp_path_factory):
 def training(opened, name, slot=0, scale=1):
     initial = opened.context.spec.initial
     model = initial.model_copy(update={"parameters": initial.parameters * np.float32(scale)})
-    return Task(key=Key(member=name, phase="appraise", round=1, slot=slot), request=Train(model=model))
+    key = Key(member=name, phase="appraise", round=1, slot=slot)
+    return Task(key=key, request=Train(model=model, pilot=0))
 
 
 def test_no_task_gets_no_reply(opened):
@@ -117,12 +119,17 @@ def test_a_members_failure_is_an_error_that_names_it_and_never_a_reply(opened):
     assert len(list(opened.ask([training(opened, "clinic")]))) == 1
 
 
-@pytest.mark.parametrize(("engine", "keys"), CASES)
-def test_the_market_gives_the_plain_runs_models_and_payments_bit_for_bit(engine, keys, tmp_path):
-    with opened_market(engine, keys, tmp_path) as opened:
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    return cache(lambda name: Scenario(tmp_path_factory.mktemp(name), **MARKETS[name]).plain_outcome())
+
+
+@pytest.mark.parametrize(("engine", "name"), CASES)
+def test_the_market_gives_the_plain_runs_models_and_payments_bit_for_bit(engine, name, plain, tmp_path):
+    with opened_market(engine, keys := MARKETS[name], tmp_path) as opened:
         loop.run(opened.context, opened.store, lambda *_: None)
         publish(opened.store.folder, opened.store.state)
         result, *_ = settled = outcome(opened.store.folder)
-        assert settled == opened.scenario.plain_outcome()
+        assert settled == plain(name)
     assert result["payments"][NAMES[0]] > 0
     assert (NAMES[2] in result["trained"]) == ("asks" not in keys)

@@ -1,16 +1,16 @@
 import os
 import signal
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from unittest import mock
 
 import pytest
 
 import alphatune
 from alphatune import cli, interrupts
-from alphatune.engines import pool
 from alphatune.engines.worker import Worker
+from tests.engines.workers import forking
 from tests.markets import market_file, outcome
 
 
@@ -25,7 +25,7 @@ def terminal():
 
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory):
-    path = market_file(tmp_path_factory.mktemp("interrupts"))
+    path = market_file(tmp_path_factory.mktemp("interrupts"), members="ab")
     alphatune.run(alphatune.Market.from_toml(path), path.parent / "run", workers=1)
     return path, path.parent / "run"
 
@@ -46,7 +46,7 @@ def press_ctrl_c_in(*calls):
 
 
 MOMENTS = {
-    "a task is written for a worker": ("write_message", "_set_aside"),
+    "a task is written for a worker": ("_write", "_set_aside"),
     "a member writes its reply": ("release", "_set_aside"),
     "a checkpoint is written": ("append", "_set_aside"),
 }
@@ -55,10 +55,7 @@ MOMENTS = {
 @pytest.mark.parametrize("calls", MOMENTS.values(), ids=MOMENTS)
 def test_ctrl_c_within_a_serialiser_stops_the_run_and_it_resumes(calls, unbroken, tmp_path):
     market = alphatune.Market.from_toml(unbroken[0])
-    with (
-        pytest.raises(KeyboardInterrupt),
-        mock.patch.object(pool, "can_fork", lambda: sys.platform == "linux"),
-    ):
+    with pytest.raises(KeyboardInterrupt), forking():
         press_ctrl_c_in(*calls)
         alphatune.run(market, tmp_path, workers=2)
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
@@ -132,6 +129,53 @@ def test_a_programs_own_handler_is_left_in_place():
     with interrupts.watched(), interrupts.held:
         signal.raise_signal(signal.SIGINT)
     assert heard == [signal.SIGINT]
+
+
+STOPPED = """
+import os, shutil, signal, sys
+from alphatune import interrupts
+number, remove = signal.Signals[sys.argv[1]], shutil.rmtree
+shutil.rmtree = lambda *args, **keys: (os.kill(os.getpid(), number), remove(*args, **keys))
+signal.signal(number, signal.SIG_IGN if "ignored" in sys.argv else signal.SIG_DFL)
+with interrupts.temporary_folder(parent=sys.argv[2]) as folder:
+    (folder / "secret").touch()
+    if "early" in sys.argv:
+        os.kill(os.getpid(), number)
+    print("finished", flush=True)
+"""
+
+
+def stopped(name, folder, *options):
+    """Run a program that gets this signal while it removes a secret, and with `early` before that too."""
+    words = [sys.executable, "-c", STOPPED, name, folder, *options]
+    ended = subprocess.run(words, capture_output=True, text=True)
+    assert not ended.stderr and not list(folder.iterdir())
+    return ended.returncode, ended.stdout.strip()
+
+
+@pytest.mark.parametrize("name", ["SIGHUP", "SIGTERM"])
+def test_a_signal_ends_a_program_only_once_its_temporary_secrets_are_gone(name, tmp_path):
+    assert stopped(name, tmp_path, "early") == (-signal.Signals[name], "")
+    assert stopped(name, tmp_path) == (-signal.Signals[name], "finished")
+
+
+def test_a_program_that_ignores_sighup_as_under_nohup_goes_on(tmp_path):
+    assert stopped("SIGHUP", tmp_path, "early", "ignored") == (0, "finished")
+
+
+@pytest.mark.parametrize("before", [signal.SIG_DFL, signal.SIG_IGN], ids=["default", "nohup"])
+def test_sighup_ends_a_command_as_ctrl_c_does_unless_it_is_ignored(before, monkeypatch):
+    def hang_up(*args, **keys):
+        assert signal.getsignal(signal.SIGHUP) is not signal.SIG_DFL
+        signal.raise_signal(signal.SIGHUP)
+        sys.exit(0)
+
+    monkeypatch.setattr(cli, "app", hang_up)
+    own = signal.signal(signal.SIGHUP, before)
+    with pytest.raises(SystemExit) as ending:
+        cli.main([])
+    assert signal.signal(signal.SIGHUP, own) is before
+    assert ending.value.code == (0 if before is signal.SIG_IGN else 130)
 
 
 def test_another_thread_can_still_verify(unbroken):

@@ -1,89 +1,195 @@
+import multiprocessing
 import os
 import signal
-import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
 from unittest import mock
 
 import pytest
-import torch
+from safetensors.numpy import load_file
 
 import alphatune
 from alphatune.data import readers
 from alphatune.engines import pool
 from alphatune.engines.worker import Worker, can_fork
-from tests.markets import market, market_file, outcome
+from tests.engines.workers import can_be_forked, forking
+from tests.flare.processes import wait_until
+from tests.markets import LEAN, market_file, outcome, pair
+
+WATCHED = {"task.model": "tests.engines.workers:network", "rounds": 2}
+needs_forks = pytest.mark.skipif(not can_be_forked(), reason="workers are forked only on Linux without a GPU")
+
+
+def on_disk(folder, keys=None, members="ab"):
+    return alphatune.Market.from_toml(market_file(folder, members=members), WATCHED | (keys or {}))
 
 
 @pytest.fixture(scope="module")
 def alone(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("pool")
-    keys = {"training.lr": [0.2, 0.05], "preset": "paper", "tuning.candidates": 6}
-    on_disk = alphatune.Market.from_toml(market_file(folder, members="abcd"), keys)
-    alphatune.run(on_disk, folder / "run", workers=1)
-    return on_disk, outcome(folder / "run")
+    """The default market, and its outcome in one process."""
+    market = on_disk(folder := tmp_path_factory.mktemp("pool"))
+    alphatune.run(market, folder / "run", workers=1)
+    return market, outcome(folder / "run")
 
 
 @pytest.fixture
-def received():
-    """Each worker that was listened to, with what it said."""
-    heard, receive = [], Worker.receive
-
-    def listen(worker):
-        heard.append((worker, receive(worker)))
-        return heard[-1][1]
-
-    with mock.patch.object(Worker, "receive", listen):
-        yield heard
+def watched(tmp_path_factory, monkeypatch):
+    """The folder in which the network notes the workers that use it."""
+    (folder := tmp_path_factory.mktemp("watched")).joinpath("main").write_text(str(os.getpid()))
+    monkeypatch.setenv("WATCHED", str(folder))
+    return folder
 
 
-@pytest.fixture(params=["forked", "spawned"])
-def start(request):
-    """How workers start. Threads that other tests left behind are idle, and do not rule out a fork."""
-    if request.param == "forked" and (sys.platform != "linux" or torch.cuda.is_available()):
-        pytest.skip("workers are forked only on Linux without a GPU")
-    with mock.patch.object(pool, "can_fork", return_value=request.param == "forked"):
-        yield request.param
+def workers_in(watched):
+    return [int(path.stem) for path in watched.glob("*.pid")]
 
 
-def test_the_pool_changes_no_result_and_leaves_no_process(alone, start, received, tmp_path):
-    alphatune.run(alone[0], tmp_path, workers=2)
-    assert outcome(tmp_path) == alone[1]
-    assert {reply.key.phase for _, replies in received for reply in replies} >= {"appraise", "solo", "tune"}
+def is_alive(pid):
+    try:
+        return "zombie" not in Path(f"/proc/{pid}/status").read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+@contextmanager
+def spawning():
+    """While another thread runs, a worker is a new interpreter."""
+    with ThreadPoolExecutor(1) as other:
+        other.submit(threading.current_thread).result()
+        yield
+
+
+def models_in(folder):
+    """The arrays in the checkpoint of an unfinished run."""
+    arrays = load_file(folder / "checkpoint.safetensors")
+    return {name: array.tobytes() for name, array in arrays.items() if array.dtype.kind == "f"}
+
+
+def reports(caplog):
+    return [message for message in caplog.messages if "worker" in message]
+
+
+@pytest.mark.parametrize("start", [pytest.param(forking, marks=needs_forks), spawning])
+def test_the_pool_changes_no_result_and_leaves_no_process(alone, start, watched, tmp_path, caplog):
+    phases = set()
+
+    def note(phase, *_):
+        """Each mark is taken away, so that one is there only if the worker has worked since."""
+        for mark in watched.glob("*.pid"):
+            phases.add(phase)
+            mark.rename(mark.with_suffix(".seen"))
+
+    with start():
+        alphatune.run(alone[0], tmp_path, progress=note, workers=2)
+    assert outcome(tmp_path) == alone[1] and not reports(caplog)
+    assert phases >= {"appraise", "solo", "tune"}
+    (worker,) = {int(path.stem) for path in watched.glob("*.seen")}
     with pytest.raises(ProcessLookupError):
-        os.kill(received[0][0].pid, 0)
+        os.kill(worker, 0)
 
 
-def test_a_killed_worker_changes_no_result(alone, received, tmp_path):
+@needs_forks
+def test_a_worker_that_is_killed_between_tasks_is_reported_and_changes_no_result(
+    alone, watched, tmp_path, caplog
+):
     def kill(phase, done, total):
-        if (phase, done) == ("appraise", 2):
-            os.kill(received[0][0].pid, signal.SIGKILL)
+        if (phase, done) == ("appraise", 1):
+            os.kill(*workers_in(watched), signal.SIGKILL)
 
-    alphatune.run(alone[0], tmp_path, progress=kill, workers=2)
-    assert received[-1][1] is None
+    with forking():
+        alphatune.run(alone[0], tmp_path, progress=kill, workers=2)
+    (report,) = reports(caplog)
+    assert "worker process for b has stopped" in report and "it was killed (SIGKILL)" in report
     assert outcome(tmp_path) == alone[1]
 
 
-@pytest.mark.parametrize("start", ["forked"], indirect=True)
-def test_a_fork_can_use_threads_that_this_process_has_used(start, received, tmp_path):
-    keys = {"training.threads": 2, "task.hidden": [200, 200], "rounds": 1}
-    on_disk = alphatune.Market.from_toml(market_file(tmp_path, members="ab"), keys)
-    alphatune.run(on_disk, tmp_path / "alone", workers=1)
-    alphatune.run(on_disk, tmp_path / "pooled", workers=2)
-    assert received[-1][1] and outcome(tmp_path / "pooled") == outcome(tmp_path / "alone")
+@needs_forks
+def test_a_worker_that_runs_out_of_memory_is_reported_and_changes_no_result(alone, watched, tmp_path, caplog):
+    (watched / "memory").touch()
+    with forking():
+        alphatune.run(alone[0], tmp_path, workers=2)
+    (report,) = reports(caplog)
+    assert report.endswith("takes over its tasks: MemoryError")
+    assert outcome(tmp_path) == alone[1]
 
 
-@pytest.mark.parametrize("start", ["forked"], indirect=True)
-def test_each_file_is_read_once_by_all_the_processes_together(start, received, tmp_path):
-    path, log, read = market_file(tmp_path, members="abcd"), tmp_path / "reads", readers.open_file
+class Enough(Exception):
+    pass
 
-    def noted(origin, file):
+
+def run_one_round(market, folder, workers=2):
+    def stop(phase, done, total):
+        if done:
+            raise Enough
+
+    with pytest.raises(Enough):
+        alphatune.run(market, folder, progress=stop, workers=workers)
+
+
+@needs_forks
+@pytest.mark.parametrize(
+    ("crash", "cause"), [("kill", "SIGKILL"), ("terminate", "signal 15"), ("exit", "exited with status 3")]
+)
+def test_a_worker_that_ends_within_a_task_is_reported_with_the_cause(
+    alone, watched, tmp_path, caplog, crash, cause
+):
+    (watched / crash).touch()
+    with forking():
+        run_one_round(alone[0], tmp_path)
+    (report,) = reports(caplog)
+    assert cause in report
+
+
+def test_a_worker_that_cannot_start_is_reported(alone, tmp_path, caplog, monkeypatch):
+    monkeypatch.setenv("PYTHONHASHSEED", "no number")
+    with spawning():
+        run_one_round(alone[0], tmp_path)
+    (report,) = reports(caplog)
+    assert "exited with status 1" in report
+
+
+@needs_forks
+def test_workers_die_with_the_process_that_started_them(watched, tmp_path):
+    market = on_disk(tmp_path, members="abc")
+
+    def run_and_be_killed():
+        (watched / "main").write_text(str(os.getpid()))
+        with forking():
+            alphatune.run(market, tmp_path / "run", progress=lambda _, done, __: done and die(), workers=3)
+
+    def die():
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    (main := multiprocessing.get_context("fork").Process(target=run_and_be_killed)).start()
+    main.join()
+    assert main.exitcode == -signal.SIGKILL and len(workers_in(watched)) == 2
+    wait_until(lambda: not any(map(is_alive, workers_in(watched))), seconds=30)
+
+
+@needs_forks
+def test_a_fork_can_use_threads_that_this_process_has_used(watched, tmp_path, caplog):
+    keys = LEAN | {"training.threads": 2, "task.model_options.width": 200}
+    run_one_round(market := on_disk(tmp_path, keys), tmp_path / "alone", workers=1)
+    with forking():
+        run_one_round(market, tmp_path / "pooled")
+    assert workers_in(watched) and not reports(caplog)
+    assert models_in(tmp_path / "pooled") == models_in(tmp_path / "alone") != {}
+
+
+@needs_forks
+def test_each_file_is_read_once_by_all_the_processes_together(watched, tmp_path):
+    market, log, read = on_disk(tmp_path, members="abcd"), tmp_path / "reads", readers.open_file
+
+    def noted(origin, file, *rest):
         with log.open("a") as lines:
             lines.write(f"{file.name}\n")
-        return read(origin, file)
+        return read(origin, file, *rest)
 
-    with mock.patch.object(readers, "open_file", noted), mock.patch.object(Worker, "spawned") as spawned:
-        alphatune.run(alphatune.Market.from_toml(path), tmp_path / "run", workers=3)
-    assert len({worker for worker, replies in received if replies}) == 2 and not spawned.called
+    with mock.patch.object(readers, "open_file", noted), forking():
+        run_one_round(market, tmp_path / "run", workers=3)
+    assert len(workers_in(watched)) == 2
     assert sorted(log.read_text().split()) == sorted(file.name for file in tmp_path.glob("*.csv"))
 
 
@@ -92,26 +198,24 @@ def test_no_fork_is_made_while_another_thread_runs():
         assert not other.submit(can_fork).result()
 
 
-@pytest.mark.parametrize("start", ["spawned"], indirect=True)
-def test_a_worker_that_reads_other_rows_is_not_used(start, received, tmp_path):
-    on_disk, spawn = alphatune.Market.from_toml(market_file(tmp_path, members="abcd")), Worker.spawned
-    alphatune.run(on_disk, tmp_path / "before", workers=1)
+def test_a_worker_that_reads_other_rows_is_not_used(alone, tmp_path):
+    market, spawn = on_disk(tmp_path), Worker.spawned
 
     def edit_and_start():
         for file in tmp_path.glob("*.csv"):
             file.write_text("".join(file.read_text().splitlines(keepends=True)[:-1]))
         return spawn()
 
-    with mock.patch.object(Worker, "spawned", edit_and_start):
-        alphatune.run(on_disk, tmp_path / "during", workers=2)
-    assert {reply.key.phase for _, replies in received for reply in replies} == {"agree"}
-    assert outcome(tmp_path / "during") == outcome(tmp_path / "before")
+    with mock.patch.object(Worker, "spawned", edit_and_start), spawning():
+        alphatune.run(market, tmp_path / "run", workers=2)
+    assert len((tmp_path / "b.csv").read_text().splitlines()) == 90
+    assert outcome(tmp_path / "run") == alone[1]
 
 
-def test_no_worker_starts_for_data_in_memory(tmp_path):
-    with mock.patch.object(pool, "Worker") as worker:
-        alphatune.run(market(), tmp_path, workers=2)
-    assert not worker.mock_calls
+def test_no_worker_starts_for_data_in_memory(watched, tmp_path):
+    with forking():
+        run_one_round(pair(WATCHED), tmp_path)
+    assert not workers_in(watched)
 
 
 def test_members_are_shared_out_by_their_rows():
@@ -121,4 +225,4 @@ def test_members_are_shared_out_by_their_rows():
 
 def test_no_workers_at_all_is_refused(tmp_path):
     with pytest.raises(alphatune.InputError, match="workers is 0"):
-        alphatune.run(market(), tmp_path, workers=0)
+        alphatune.run(pair(), tmp_path, workers=0)

@@ -2,9 +2,10 @@
 
 Tasks are repeatable, so it never matters to a result who answers one. This process can answer for every
 member, and does so while the workers start, when a task is too small to be worth sending, and in place of a
-worker that has failed.
+worker that has failed, whose failure it reports.
 """
 
+import logging
 import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,20 +13,23 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from itertools import islice
 from pathlib import Path
+from typing import Self
 
 import joblib
 
 from alphatune import torch_runtime
 from alphatune.coordinator.context import RunContext
 from alphatune.engines.local import LocalFederation
-from alphatune.engines.worker import Worker, can_fork
+from alphatune.engines.worker import Worker, WorkerLost, can_fork
 from alphatune.engines.worker_process import WorkerSetup
 from alphatune.protocol.federation import Key, Reply, Task, batches, size
 from alphatune.protocol.messages import Agree, Commit, Describe, Description, Readiness, Reveal
 from alphatune.records import phases
+from alphatune.tasks import KINDS
 from alphatune.terms import MemberConfig
 from alphatune.terms.member_config import SOURCES
 from alphatune.terms.plugins import Plugins
+from alphatune.wording import listing
 
 _MOST_PROCESSES = 16
 """Unless the user asks for more. Each that is not a fork holds its own copy of torch."""
@@ -37,8 +41,10 @@ _SECONDS_A_TASK, _BYTES_A_SECOND = 3e-4, 2e8
 class _Share:
     """The tasks of one worker, which are sent a batch at a time. This process answers what it does not."""
 
-    def __init__(self, worker: Worker, tasks: Sequence[Task], local: LocalFederation) -> None:
-        self._worker, self._local = worker, local
+    def __init__(
+        self, worker: Worker, names: Sequence[str], tasks: Sequence[Task], local: LocalFederation
+    ) -> None:
+        self._worker, self._names, self._local = worker, names, local
         self._unsent, self._sent, self._replies = deque(batches(tasks)), deque[Task](), deque[Reply]()
         self._send()
 
@@ -48,7 +54,7 @@ class _Share:
 
     def next_reply(self) -> Reply:
         if not self._replies:
-            replies = self._worker.receive() or ()
+            replies = _receive(self._worker, self._names)
             if not replies or [each.key for each in replies] != [
                 each.key for each in islice(self._sent, len(replies))
             ]:
@@ -83,7 +89,7 @@ class Pool(ExitStack):
         self._local, self._context, self._configs, self._plugins = local, context, configs, plugins
         self._always = processes is not None
         cores = min(_MOST_PROCESSES, joblib.cpu_count() // context.terms.training.threads)
-        if context.terms.task.base_model:  # Each process would hold a base model of any size.
+        if KINDS[context.terms.task.kind].has_base_model:  # Each process would hold one, of any size.
             cores = 1
         on_cores = all(member.device == torch_runtime.CPU for member in local.members.values())
         movable = on_cores and not plugins.given and all(map(_is_on_disk, configs.values()))
@@ -92,16 +98,23 @@ class Pool(ExitStack):
         self._busy_seconds = busy_seconds
         self._pace: dict[str, float] = {}
         """Seconds for each task of a kind, when this process last answered some."""
-        # A fork is cheap, and is made before progress bars start a thread and the run directory is locked.
-        with suppress(OSError):
-            while self._unstarted and can_fork():
-                started = Future[Worker | None]()
-                started.set_result(worker := Worker.forked(local.members))
-                self.callback(worker.stop)
-                self._workers[self._unstarted.pop()] = started
-        if self._always and self._unstarted:
-            self._spawn()
-            self._ready()
+
+    def __enter__(self) -> Self:
+        """Fork now, before progress bars start a thread and the run directory is locked."""
+        try:
+            with suppress(OSError):
+                while self._unstarted and can_fork():
+                    started = Future[Worker | None]()
+                    started.set_result(worker := Worker.forked(self._local.members))
+                    self.callback(worker.stop)
+                    self._workers[self._unstarted.pop()] = started
+            if self._always and self._unstarted:
+                self._spawn()
+                self._ready()
+        except BaseException:
+            self.close()
+            raise
+        return self
 
     def ask(self, tasks: Sequence[Task]) -> Iterator[Reply]:
         if self._unstarted and self._is_busy:
@@ -109,7 +122,7 @@ class Pool(ExitStack):
         shares: dict[str, _Share] = {}
         for names, worker in self._ready().items() if tasks and self._pays(tasks[0]) else ():
             if theirs := [task for task in tasks if task.key.member in names]:
-                shares |= dict.fromkeys(names, _Share(worker, theirs, self._local))
+                shares |= dict.fromkeys(names, _Share(worker, names, theirs, self._local))
         ours = [task for task in tasks if task.key.member not in shares]
         own, ahead = self._timed(ours), deque[Reply]()
         room = len(batches(ours)[0]) if shares and ours else 0
@@ -177,7 +190,7 @@ class Pool(ExitStack):
         )
         bodies: list[str] = []
         while len(bodies) < 2 * len(keys):
-            if not (replies := worker.receive()):
+            if not (replies := _receive(worker, list(setup.configs))):
                 return None
             bodies += [reply.body for reply in replies]
         described = [Description(profile=context.profiles[name]).model_dump_json() for name in setup.configs]
@@ -185,11 +198,26 @@ class Pool(ExitStack):
         return worker if bodies[: len(keys)] == described and is_ready else None
 
 
+def _receive(worker: Worker, names: Sequence[str]) -> Sequence[Reply]:
+    """Return a worker's next replies. A worker that has ended has none, and the user is told the cause."""
+    try:
+        return () if worker.is_stopped else worker.receive()
+    except WorkerLost as cause:
+        if not worker.is_stopped:
+            logging.getLogger("alphatune").warning(
+                "The worker process for %s has stopped, and the main process takes over its tasks: %s",
+                listing(names, 4),
+                cause,
+            )
+        worker.stop()
+        return ()
+
+
 def share_out(rows: Mapping[str, int], processes: int) -> list[tuple[str, ...]]:
     """The largest member first, each to the process with the fewest rows so far."""
     shares: list[tuple[str, ...]] = [()] * min(processes, len(rows))
     for name in sorted(rows, key=rows.__getitem__, reverse=True):
-        lightest = min(range(len(shares)), key=lambda place: sum(rows[other] for other in shares[place]))
+        lightest = min(range(len(shares)), key=lambda index: sum(rows[other] for other in shares[index]))
         shares[lightest] += (name,)
     return shares
 

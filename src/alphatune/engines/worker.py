@@ -4,130 +4,125 @@ Where it is safe, a worker is a fork of this process, so that it starts at once 
 read here. Otherwise it is a new interpreter, which loads torch and reads its members' files itself.
 """
 
+import multiprocessing
 import os
-import queue
 import signal
+import socket
 import subprocess
 import sys
 import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import IO
 
 import torch
 
 from alphatune import interrupts
 from alphatune.engines import worker_process
-from alphatune.engines.worker_process import Batch, Replies, WorkerSetup, read_message, write_message
+from alphatune.engines.worker_process import Batch, Replies, WorkerSetup
 from alphatune.frozen import Frozen
 from alphatune.member.member import Member
 from alphatune.protocol import codec
 from alphatune.protocol.federation import Reply, Task
 
-_PIPE_BYTES = 2**20
+
+class WorkerLost(Exception):
+    """A worker has ended before it replied. The message is the cause."""
 
 
 def can_fork() -> bool:
-    """A fork is unsafe on other systems, beside a GPU's driver, and while another thread may hold a lock."""
-    return sys.platform == "linux" and threading.active_count() == 1 and not torch.cuda.is_available()
+    """A fork is unsafe on other systems, beside a GPU's driver, and while another thread may hold a lock.
+
+    A daemon of `multiprocessing`, such as a process in the caller's own pool, is not allowed to make one.
+    """
+    is_alone = threading.active_count() == 1 and not multiprocessing.current_process().daemon
+    return sys.platform == "linux" and is_alone and not torch.cuda.is_available()
 
 
 class Worker:
-    """Once the process is gone, sending does nothing and receiving gives None."""
-
-    def __init__(self, pid: int, tasks: IO[bytes], replies: IO[bytes], end: Callable[[], None]) -> None:
-        self.pid, self._tasks, self._replies = pid, tasks, replies
-        self._end: Callable[[], None] | None = end
-        self._inbox = queue.SimpleQueue[bytes]()
-        self._listener = threading.Thread(target=self._listen, daemon=True)
+    def __init__(self, connection: Connection, end: Callable[[], int | None]) -> None:
+        """`end` kills the process unless it has ended, and returns its exit status."""
+        self._connection, self._end = connection, end
+        self.is_stopped = False
 
     @staticmethod
     def forked(members: Mapping[str, Member]) -> "Worker":
-        (their_tasks, tasks), (replies, their_replies) = _wide_pipe(), _wide_pipe()
-        with their_tasks, their_replies, warnings.catch_warnings(), interrupts.held:
+        ours, theirs = multiprocessing.Pipe()
+        process = multiprocessing.get_context("fork").Process(
+            target=worker_process.serve_as_fork, args=(members, theirs, ours), daemon=True
+        )
+        with theirs, warnings.catch_warnings(), interrupts.held:
             # Python warns of any thread, even of an allocator's, which is ready for a fork.
             warnings.simplefilter("ignore", DeprecationWarning)
-            if not (pid := os.fork()):
-                worker_process.serve_as_fork(members, their_tasks, their_replies, (tasks, replies))
+            process.start()
 
-        def end() -> None:
-            os.kill(pid, signal.SIGKILL)
-            os.waitpid(pid, 0)
+        def end() -> int | None:
+            process.kill()
+            process.join()
+            return process.exitcode
 
-        return Worker(pid, tasks, replies, end)
+        return Worker(ours, end)
 
     @staticmethod
     def spawned() -> "Worker":
-        """A worker that waits for `set_up`."""
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-m", worker_process.__name__],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(entry or "." for entry in sys.path)},
-            start_new_session=True,  # Ctrl-C is for the coordinator to handle
-        )
-        assert process.stdin and process.stdout
+        """Start a worker that waits for `set_up`.
 
-        def end() -> None:
+        The "spawn" context of `multiprocessing` would run the user's script again in the new interpreter.
+        """
+        ours, theirs = socket.socketpair()
+        for side in (ours, theirs):
+            side.setblocking(True)  # The program may have set a default timeout.
+        theirs.set_inheritable(True)
+        with theirs:
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", worker_process.__name__, str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                close_fds=False,  # Windows has no pass_fds.
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(entry or "." for entry in sys.path)},
+                start_new_session=True,  # Ctrl-C is for the coordinator to handle.
+            )
+
+        def end() -> int:
             process.kill()
-            process.wait()
+            return process.wait()
 
-        return Worker(process.pid, process.stdin, process.stdout, end)
+        return Worker(Connection(ours.detach()), end)
 
     def set_up(self, setup: WorkerSetup) -> None:
         self._write(setup)
 
     def send(self, tasks: Sequence[Task], folder: Path) -> None:
-        if not self._listener.ident:  # Not before, so that the pool can first fork its other workers.
-            self._listener.start()
         self._write(Batch(folder=folder, tasks=tasks))
 
     @property
-    def is_stopped(self) -> bool:
-        return self._end is None
-
-    @property
     def has_replied(self) -> bool:
-        return not self._inbox.empty()
+        return self._connection.poll()
 
-    def receive(self) -> Sequence[Reply] | None:
-        """The replies to the next tasks that were sent. Those of one member come together."""
-        if not (content := self._inbox.get()):
-            self._inbox.put(content)
-        with suppress(ValueError):  # cut short, or closed
-            return codec.unpack(Replies, content).replies
-        return None
+    def receive(self) -> Sequence[Reply]:
+        """Return the replies to the next tasks that were sent, or raise `WorkerLost`."""
+        try:
+            message = codec.unpack(Replies, self._connection.recv_bytes())
+        except (EOFError, OSError):
+            raise WorkerLost(_ending(self._end())) from None
+        if message.failure:
+            raise WorkerLost(message.failure)
+        return message.replies
 
     def stop(self) -> None:
-        end, self._end = self._end, None
-        for step in (end, self._tasks.close) if end else ():
-            with suppress(OSError):
-                step()
-        if self._listener.ident:
-            self._listener.join(1)
-        else:
-            self._replies.close()
-
-    def _listen(self) -> None:
-        try:
-            with self._replies:
-                while content := read_message(self._replies):
-                    self._inbox.put(content)
-        finally:
-            self._inbox.put(b"")
+        """End the process. Another thread may be reading the connection, which closes with this object."""
+        self.is_stopped = True
+        self._end()
 
     def _write(self, value: Frozen) -> None:
-        with suppress(OSError, ValueError):
-            write_message(self._tasks, value)
+        with suppress(OSError):  # The next `receive` says why the process is gone.
+            self._connection.send_bytes(codec.pack(value))
 
 
-def _wide_pipe() -> tuple[IO[bytes], IO[bytes]]:
-    """A pipe that takes a small model whole, which spares both processes many switches."""
-    import fcntl
-
-    reading, writing = os.pipe()
-    with suppress(OSError):
-        fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
-    return os.fdopen(reading, "rb"), os.fdopen(writing, "wb")
+def _ending(status: int | None) -> str:
+    if status == -signal.SIGKILL:
+        return "it was killed (SIGKILL), as the system does when memory runs out"
+    if status and status < 0:
+        return f"it was ended by signal {-status} ({signal.strsignal(-status)})"
+    return f"it exited with status {status}"

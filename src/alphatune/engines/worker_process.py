@@ -1,20 +1,25 @@
 """What a worker's process does, and the messages between it and the pool.
 
-A worker never reports an error. It ends instead, and the pool repeats its tasks where it can be raised.
+A worker that meets an error names it and ends. The pool repeats its tasks, where the error can be raised.
 """
 
 import gc
 import os
 import queue
+import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
+from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import IO, NoReturn
+from typing import NoReturn
 
+from alphatune import interrupts
 from alphatune.engines.local import LocalFederation, open_members
+from alphatune.errors import RunError
 from alphatune.frozen import Frozen
 from alphatune.learners.network.builder import ModelBuilder
 from alphatune.member.member import Member
@@ -24,7 +29,6 @@ from alphatune.terms import MemberConfig, Terms
 from alphatune.terms.member_config import SOURCES
 from alphatune.terms.plugins import Plugins
 
-_LENGTH_BYTES = 8
 _SECONDS_BETWEEN_MESSAGES = 0.002
 
 
@@ -44,64 +48,79 @@ class Batch(Frozen):
 
 
 class Replies(Frozen):
-    replies: Sequence[Reply]
+    replies: Sequence[Reply] = ()
+    failure: str | None = None
+    """The error with which the worker ends."""
 
 
-def write_message(pipe: IO[bytes], value: Frozen) -> None:
-    content = codec.pack(value)
-    pipe.write(len(content).to_bytes(_LENGTH_BYTES))
-    pipe.write(content)
-    pipe.flush()
-
-
-def read_message(pipe: IO[bytes]) -> bytes:
-    return pipe.read(int.from_bytes(pipe.read(_LENGTH_BYTES)))
-
-
-def serve_as_fork(
-    members: Mapping[str, Member], tasks: IO[bytes], replies: IO[bytes], pools_ends: Iterable[IO[bytes]]
-) -> NoReturn:
-    try:
-        os.setsid()  # Ctrl-C is for the coordinator to handle
-        gc.freeze()  # The pool's objects stay in shared pages, and its garbage is never finalised here.
-        for end in pools_ends:
-            end.close()
-        _serve(lambda _: members, tasks, replies)
-    finally:
-        os._exit(1)
+def serve_as_fork(members: Mapping[str, Member], connection: Connection, pools_end: Connection) -> NoReturn:
+    os.setsid()  # Ctrl-C is for the coordinator to handle.
+    gc.freeze()  # The pool's objects stay in shared pages, and its garbage is never finalised here.
+    for number in interrupts.STOP_SIGNALS:
+        signal.signal(number, signal.SIG_DFL)
+    pools_end.close()
+    _serve(lambda _: members, connection)
 
 
 def _serve(
-    open_own: Callable[[Callable[[], bytes]], Mapping[str, Member]], tasks: IO[bytes], replies: IO[bytes]
-) -> None:
-    """The work gets a new thread, since OpenMP hangs in a forked thread that has used it before."""
-    os.dup2(2, 1)  # whatever the user's own code prints must not reach the pipe
-    inbox = queue.SimpleQueue[bytes]()
+    open_own: Callable[[Callable[[], bytes]], Mapping[str, Member]], connection: Connection
+) -> NoReturn:
+    """Answer tasks until the pool's end of the connection closes, as it does when the pool's process dies.
+
+    The work gets a new thread, since OpenMP hangs in a forked thread that has used it before. Another thread
+    sends, so that the work goes on while the pool is too busy to read.
+    """
+    os.dup2(2, 1)  # What the user's own code prints must not mix with the results.
+    inbox, sender = queue.SimpleQueue[bytes](), ThreadPoolExecutor(1)
 
     def work() -> None:
         try:
             members = open_own(inbox.get)
             while True:
-                _answer(members, codec.unpack(Batch, inbox.get()), replies)
+                for message in _answer(members, codec.unpack(Batch, inbox.get())):
+                    sender.submit(send, codec.pack(message))
+        except BaseException as error:
+            fail(error)
         finally:
             os._exit(1)
 
+    def fail(error: BaseException) -> None:
+        sender.shutdown()
+        send(codec.pack(Replies(failure=_cause(error))))
+
+    def send(content: bytes) -> None:
+        try:
+            connection.send_bytes(content)
+        except BaseException:
+            os._exit(1)  # The pool would wait for ever for the rest.
+
     threading.Thread(target=work, daemon=True).start()
-    while content := read_message(tasks):
-        inbox.put(content)
-    os._exit(0)  # at once, even mid-task: after a kill, the resumed run may already be using the directory
+    try:
+        while True:
+            inbox.put(connection.recv_bytes())
+    except MemoryError as error:
+        fail(error)
+    finally:
+        os._exit(1)  # Even mid-task, since after a kill the resumed run may already be using the directory.
 
 
-def _answer(members: Mapping[str, Member], batch: Batch, pipe: IO[bytes]) -> None:
+def _answer(members: Mapping[str, Member], batch: Batch) -> Iterator[Replies]:
     """Replies leave as they are made, so that the coordinator can check and merge them meanwhile."""
     local, made, last_sent = LocalFederation(members, batch.folder), list[Reply](), time.monotonic()
     for _, tasks in groupby(batch.tasks, key=lambda task: task.key.member):
         made += local.ask(list(tasks))
         if time.monotonic() - last_sent > _SECONDS_BETWEEN_MESSAGES:
-            write_message(pipe, Replies(replies=made))
+            yield Replies(replies=made)
             made, last_sent = [], time.monotonic()
     if made:
-        write_message(pipe, Replies(replies=made))
+        yield Replies(replies=made)
+
+
+def _cause(error: BaseException) -> str:
+    """Name the error behind a `RunError`, which says that the run is over although the pool may go on."""
+    if isinstance(error, RunError) and error.__cause__:
+        error = error.__cause__
+    return f"{type(error).__name__}: {error}".removesuffix(": ")
 
 
 def _read_members(receive: Callable[[], bytes]) -> Mapping[str, Member]:
@@ -116,7 +135,4 @@ def _read_members(receive: Callable[[], bytes]) -> Mapping[str, Member]:
 
 
 if __name__ == "__main__":
-    try:
-        _serve(_read_members, sys.stdin.buffer, os.fdopen(os.dup(1), "wb"))
-    finally:
-        os._exit(1)
+    _serve(_read_members, Connection(int(sys.argv[1])))
