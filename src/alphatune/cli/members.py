@@ -23,7 +23,8 @@ from alphatune.errors import InputError
 Node = Annotated[Path, Argument(metavar="NODE", help="The member's directory of keys.")]
 NodeOut = Annotated[Path, Argument(metavar="DIR", help="The --out of this member's node.")]
 Data = Annotated[
-    Path | None, Option(metavar="PATH", help="This member's data, unless its table in MARKET names it.")
+    str | None,
+    Option(metavar="PATH", help="This member's file or database URL, unless its table in MARKET names it."),
 ]
 
 

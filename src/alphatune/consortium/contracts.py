@@ -15,6 +15,7 @@ from alphatune.records.member_log import Contract
 from alphatune.records.store import read_growing
 from alphatune.schema import limits
 from alphatune.terms import MemberConfig, Terms
+from alphatune.terms.database import is_url
 
 _PUBLIC = ("key", "ask")
 """What every party reads in a member's table."""
@@ -47,7 +48,7 @@ def read_terms(
     path: Path,
     overrides: Mapping[str, Any],
     member: str | None = None,
-    data: Path | None = None,
+    data: str | Path | None = None,
     out: Path | None = None,
 ) -> tuple[Terms, dict[str, MemberConfig]]:
     """Only the settings of `member` are read, and `data` replaces what its table says.
@@ -91,8 +92,9 @@ def require_flare() -> None:
         )
 
 
-def _own(table: object, data: Path | None) -> dict[str, object]:
-    return parsing.member_table(table) | ({"data": data.absolute()} if data else {})
+def _own(table: object, data: str | Path | None) -> dict[str, object]:
+    given = {"data": data if is_url(data) else Path(data).absolute()} if data else {}
+    return parsing.member_table(table) | given
 
 
 def _public(table: object) -> dict[str, object]:

@@ -39,7 +39,7 @@ def take_part(
     folder: Path,
     market: Path,
     overrides: Mapping[str, Any],
-    data: Path | None,
+    data: str | None,
     out: Path,
     say: Callable[[str], None],
 ) -> tuple[str, LedgerState]:
@@ -99,9 +99,11 @@ def open_endpoint(
     member = Member(pinned.member, config, builder, read_agreement(out) is not None, read_secret(out))
     for warning in member.warnings:
         say(f"warning: {warning}")
-    with open_store(out, custom_rule(builder.terms, builder.plugins)) as store:
+    with open_store(out, custom_rule(builder.terms, builder.plugins), builder.terms) as store:
         _require_pinned(store, pinned)
         member.open_account(out)
+        if member.private:
+            member.private.require_logged(out, store.state)
         if start := builder.terms.start_held_by(pinned.member):
             keep_start(out, start)
         try:

@@ -48,7 +48,7 @@ def operate(
     require_continuable(out)
     if strangers := set(resend) - set(contract.terms.members):
         raise InputError(f"--resend: {', '.join(sorted(strangers))} is not a member of this market")
-    with open_store(out.absolute(), custom_rule(contract.terms, plugins)) as store:
+    with open_store(out.absolute(), custom_rule(contract.terms, plugins), contract.terms) as store:
         state = store.state
         _require_contract(kit, state, contract, out)
         with _serving(kit, contract, store, deadlines, watch) as federation:
