@@ -47,7 +47,10 @@ class Node(ExitStack):
         self.thread = threading.Thread(target=self._serve, daemon=True)
         self.thread.start()
         self.callback(self.thread.join)
-        self.callback(self._stop.set)
+        self.callback(self.ask_to_stop)
+
+    def ask_to_stop(self):
+        self._stop.set()
 
     def _serve(self):
         def watch():
@@ -79,6 +82,7 @@ class Bench(ExitStack):
             self.start(name)
             if name not in undecided:
                 decisions.bid(self.nodes[name].out, scenario.bids[name])
+        self.callback(lambda: [node.ask_to_stop() for node in self.nodes.values()])
         self.restart_operator()
 
     @classmethod

@@ -6,5 +6,5 @@ from tests.flare.scenario import Scenario
 
 @pytest.fixture
 def bench(tmp_path):
-    with Bench(Scenario(tmp_path, rounds=2)) as opened:
+    with Bench(Scenario(tmp_path, rounds=2, model='model = "linear"')) as opened:
         yield opened

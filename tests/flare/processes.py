@@ -18,14 +18,16 @@ from pathlib import Path
 
 import pytest
 
+import alphatune
 from alphatune.enrolment import keys, kits
+from tests.flare import party
 
 ROOT = Path(__file__).parents[2]
 PATIENCE = 300
 
 # Font lists are slow to build, so every party shares the user's own.
 _ENV = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")} | {
-    "PYTHONPATH": str(ROOT),
+    "PYTHONPATH": os.pathsep.join(map(str, [Path(alphatune.__file__).parents[1], ROOT])),
     "XDG_CACHE_HOME": str(Path.home() / ".cache"),
 }
 
@@ -40,11 +42,8 @@ def wait_until(holds, *processes, seconds=PATIENCE):
         time.sleep(0.05)
 
 
-class Process(subprocess.Popen):
-    def __init__(self, command, log, **options):
-        self._log = log
-        with log.open("wb") as file:
-            super().__init__(command, stdin=subprocess.DEVNULL, stdout=file, stderr=file, **options)
+class Party:
+    """A process that writes all that it prints to a log."""
 
     @property
     def output(self):
@@ -58,6 +57,42 @@ class Process(subprocess.Popen):
         assert "Traceback" not in self.output
         return self.output
 
+    def stop(self):
+        self.kill()
+        self.wait()
+
+
+class Fork(Party):
+    """A party that starts at once, with the methods of `subprocess.Popen` that the tests use."""
+
+    def __init__(self, namespaces, variables, folder, log, module, args):
+        log.write_bytes(b"")
+        self._log = log
+        self._process = party.FORKS.Process(
+            target=party.run_module, args=(namespaces, variables, folder, log, module, args)
+        )
+        self._process.start()
+        self.pid, self.kill = self._process.pid, self._process.kill
+
+    def poll(self):
+        return self._process.exitcode
+
+    def wait(self, seconds=None):
+        self._process.join(seconds)
+        return self.poll()
+
+    def send_signal(self, number):
+        os.kill(self.pid, number)
+
+
+class Interpreter(Party, subprocess.Popen):
+    """A party that starts as a user's does."""
+
+    def __init__(self, command, log, **options):
+        self._log = log
+        with log.open("wb") as file:
+            super().__init__(command, stdin=subprocess.DEVNULL, stdout=file, stderr=file, **options)
+
     def peak_memory(self, seconds):
         """Wait for a good end, and return the most bytes that the process held."""
         wait_until(
@@ -68,13 +103,14 @@ class Process(subprocess.Popen):
         self.ends()
         return usage.ru_maxrss * 1024
 
-    def stop(self):
-        self.kill()
-        self.wait()
-
 
 class Namespace(ExitStack):
     """Everything started through it is killed when it closes."""
+
+    def __init__(self, forks=True):
+        """Without `forks` each party is a new interpreter, which takes seconds to start."""
+        super().__init__()
+        self._forks = forks
 
     def __enter__(self):
         if not importlib.util.find_spec("nvflare"):
@@ -89,6 +125,8 @@ class Namespace(ExitStack):
             )
             if self._holder.stdout.readline() == b"up\n":
                 self.prefix = ["nsenter", "-t", str(self._holder.pid), "-n", *entering]
+                kinds = ("user", "net") if entering else ("net",)
+                self._namespaces = [f"/proc/{self._holder.pid}/ns/{kind}" for kind in kinds]
                 return self
             self.close()
         pytest.skip("neither `unshare -n` nor `unshare -rn` is permitted here")
@@ -106,40 +144,46 @@ class Namespace(ExitStack):
         """The size of all the packets that have crossed loopback, headers and repeats included."""
         return int(re.search(r"lo: *(\d+)", Path(f"/proc/{self._holder.pid}/net/dev").read_text())[1])
 
-    def python(self, folder, *args, **variables):
+    def python(self, folder, module, *args, **variables):
         """`folder` is the party's working, home and temporary directory, so all that it writes is there."""
         folder.mkdir(parents=True, exist_ok=True)
         self._count += 1
-        own = dict.fromkeys(("HOME", "TMPDIR", "TRIPWIRE"), str(folder)) | {
-            "PYTHONHASHSEED": str(self._count)
-        }
-        command = [*self.prefix, sys.executable, *map(str, args)]
-        process = Process(command, folder / f"{self._count}.log", cwd=folder, env=_ENV | own | variables)
+        variables = _ENV | dict.fromkeys(("HOME", "TMPDIR", "TRIPWIRE"), str(folder)) | variables
+        log, words = folder / f"{self._count}.log", list(map(str, args))
+        if self._forks:
+            process = Fork(self._namespaces, variables, folder, log, module, words)
+        else:
+            command = [*self.prefix, sys.executable, "-m", module, *words]
+            variables["PYTHONHASHSEED"] = str(self._count)
+            process = Interpreter(command, log, cwd=folder, env=variables)
         self.callback(process.stop)
         return process
 
     def alphatune(self, folder, *args, **variables):
-        return self.python(folder, "-m", "alphatune", *args, **variables)
+        return self.python(folder, "alphatune", *args, **variables)
 
     def prop(self, folder, *args, **variables):
-        return self.python(folder, "-m", "tests.flare.props", *args, **variables)
+        return self.python(folder, "tests.flare.props", *args, **variables)
 
     def rogue(self, folder, *args):
-        return self.python(folder, "-m", "tests.flare.rogues", *args)
+        return self.python(folder, "tests.flare.rogues", *args)
 
     def command(self, folder, *args, status=0, **variables):
         """Run a command that opens no connection, and return what it printed. All share one process."""
         folder.mkdir(parents=True, exist_ok=True)
-        print(json.dumps([str(folder), list(map(str, args)), variables]), file=self._shell.stdin, flush=True)
-        ended, said = json.loads(self._shell.stdout.readline())
+        self._shell.send([folder, list(map(str, args)), variables])
+        ended, said = self._shell.recv()
         assert ended == status, said
         return said
 
     @functools.cached_property
     def _shell(self):
-        command = [*self.prefix, sys.executable, "-m", "tests.flare.props", "shell"]
-        pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
-        return self.enter_context(subprocess.Popen(command, **pipes, env=_ENV, text=True))
+        ours, theirs = party.FORKS.Pipe()
+        with theirs:
+            (shell := party.FORKS.Process(target=party.shell, args=(self._namespaces, _ENV, theirs))).start()
+        self.callback(shell.join)
+        self.callback(shell.kill)
+        return self.enter_context(ours)
 
     def relay(self, office, *members, **variables):
         """Start a real server with no market. Returns its process, with a `send` that calls a member."""
@@ -168,8 +212,8 @@ class Consortium:
             name: keys.read_signing_key(scenario.home(name) / "node" / kits.SIGNING_KEY).public_key
             for name in scenario.names
         }
-        for place, folder in enumerate((self.office, *map(scenario.home, scenario.names)), start=1):
-            (folder / "market.toml").write_text(scenario.text(self.table, place))
+        for first, folder in enumerate((self.office, *map(scenario.home, scenario.names)), start=1):
+            (folder / "market.toml").write_text(scenario.text(self.table, first))
 
     def copied_to(self, folder):
         """The same parties in another place, with no new enrolment."""

@@ -5,17 +5,21 @@ import io
 import json
 import os
 import signal
+import ssl
 import sys
 import threading
 import traceback
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import replace
+from functools import partial
 from multiprocessing.connection import Listener
 from pathlib import Path
 from unittest import mock
 
+from cryptography.hazmat.primitives import serialization
+
 from alphatune import cli
-from alphatune.engines.flare import transport
+from alphatune.engines.flare import internals, transport
 from alphatune.enrolment import kits
 from alphatune.errors import AlphatuneError
 from alphatune.records.store import Tail
@@ -23,20 +27,27 @@ from alphatune.records.store import Tail
 say = lambda *words: print(*words, flush=True)  # noqa: E731
 
 
-def shell():
-    """Run each command that arrives on standard input, and answer with its status and all that it printed."""
-    for folder, args, variables in map(json.loads, sys.stdin):
+def quick_keys():
+    """Skip the test that a key's primes are prime, which takes half of the time of an enrolment."""
+    load = partial(serialization.load_pem_private_key, unsafe_skip_rsa_key_validation=True)
+    return mock.patch.object(serialization, "load_pem_private_key", load)
+
+
+def commands(connection):
+    while True:
+        folder, args, variables = connection.recv()
         os.chdir(folder)
         with (
             redirect_stdout(said := io.StringIO()),
             redirect_stderr(said),
             mock.patch.dict(os.environ, variables),
+            quick_keys(),
         ):
             try:
                 cli.main(args)
             except SystemExit as stop:
                 status = stop.code
-        say(json.dumps([status, said.getvalue()]))
+        connection.send([status, said.getvalue()])
 
 
 def dying(kind, *args):
@@ -51,6 +62,12 @@ def dying(kind, *args):
         return complete(tail, path)
 
     Tail.complete = torn
+    cli.main(list(args))
+
+
+def as_release(release, *args):
+    """A command that states another release when it connects."""
+    internals.RELEASE = transport.RELEASE = release
     cli.main(list(args))
 
 
@@ -111,10 +128,11 @@ def echo(node, address=None):
         say("stopped:", error)
 
 
-def proxy(port, most="inf"):
+def proxy(port, most="inf", certificate=None):
     """An HTTP proxy that tunnels to this machine only, and prints each request and what it has carried.
 
-    It breaks a tunnel once that has carried `most` bytes in one direction.
+    It breaks a tunnel once that has carried `most` bytes in one direction. With a certificate it speaks TLS,
+    and asks its clients for theirs.
     """
 
     async def pump(reader, writer):
@@ -129,6 +147,8 @@ def proxy(port, most="inf"):
     async def tunnel(reader, writer):
         method, target, _ = (await reader.readuntil(b"\r\n\r\n")).decode().split(maxsplit=2)
         say(method, target)
+        if writer.get_extra_info("peercert"):
+            say("was shown a certificate")
         try:
             far_reader, far_writer = await asyncio.open_connection("127.0.0.1", target.split(":")[1])
         except OSError:
@@ -141,7 +161,12 @@ def proxy(port, most="inf"):
         return say("carried", sum(way for way in ways if isinstance(way, int)))
 
     async def serve():
-        server = await asyncio.start_server(tunnel, "127.0.0.1", port)
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER) if certificate else None
+        if certificate:
+            context.load_cert_chain(certificate, Path(certificate).with_suffix(".key"))
+            context.verify_mode = ssl.CERT_OPTIONAL
+            context.load_default_certs(ssl.Purpose.CLIENT_AUTH)
+        server = await asyncio.start_server(tunnel, "127.0.0.1", port, ssl=context)
         say("listening")
         await server.serve_forever()
 

@@ -15,6 +15,7 @@ from nvflare.fuel.f3.endpoint import Endpoint
 from nvflare.fuel.utils import fobs
 
 from alphatune.engines.flare import internals, sockets, transport
+from alphatune.engines.flare.authentication import CheckedCalls
 from alphatune.enrolment import kits
 from tests.flare.props import run, say
 
@@ -44,10 +45,18 @@ def web_server(port, certificate):
 
 
 def member(node, other, marker):
-    """An enrolled member. It sends FLARE's requests for another member, and then takes that member's name."""
+    """An enrolled member. It sends FLARE's requests for another member, and then takes that member's name.
+
+    In between it answers one call, which shows that the server has dealt with all that came before.
+    """
     kit = kits.inspect(Path(node), "client")
     dial = functools.partial(sockets.dial, kit, sockets.tls_context(kit), say)
-    _pester(kits.site(kit.party.member), kit, dial, internals.SERVER, [kits.site(other), "server"], marker)
+    name, answered = kit.party.member, threading.Event()
+    pipe = _pester(kits.site(name), kit, dial, internals.SERVER, [kits.site(other), "server"], marker)
+    checked = CheckedCalls(lambda call: answered.set() or call, name, kit.root)
+    pipe._on_message = lambda peer, call: pipe.send(internals.SERVER, peer, checked(call))
+    say("all sent")
+    answered.wait()
     claimant = internals.Pipe(kits.site(other), kit.host, lambda peer: None, say)
     claimant.start(dial)
     threading.Event().wait()
@@ -57,15 +66,17 @@ def operator(consortium, port, name, marker):
     """The operator's own certificate, sending a member FLARE's requests and calls that are not signed."""
     kit = replace(kits.inspect(Path(consortium), "server"), address=f"localhost:{port}")
     serve = functools.partial(sockets.serve, sockets.bind(kit), sockets.tls_context(kit), lambda _: None)
-    _pester(internals.SERVER, kit, serve, kits.site(name), [kits.site(name)], marker)
+    refused = threading.Event()
+    site = kits.site(name)
+    _pester(internals.SERVER, kit, serve, site, [site], marker, lambda *_: refused.set())
+    assert refused.wait(60)
 
 
-def _pester(name, kit, connect, neighbour, destinations, marker):
+def _pester(name, kit, connect, neighbour, destinations, marker, on_message=lambda *_: None):
     """Send each destination FLARE's requests, which name the marker file. Print every frame that arrives."""
-    process_frame, last = internals.Peer.process_frame, threading.Event()
+    process_frame = internals.Peer.process_frame
     internals.Peer.process_frame = lambda peer, frame: say("frame", frame) or process_frame(peer, frame)
-    pipe = internals.Pipe(name, kit.host, lambda peer: None, lambda *_: None)
-    pipe.process_message = lambda *_: last.set()
+    pipe = internals.Pipe(name, kit.host, lambda peer: None, on_message)
     pipe._communicator.conn_manager.receivers.setdefault(1, pipe)
     pipe.start(connect)
     while not (peer := pipe.peer(neighbour)):
@@ -88,8 +99,7 @@ def _pester(name, kit, connect, neighbour, destinations, marker):
             }
             pipe._communicator.send(Endpoint(neighbour), 1, f3.Message(headers, fobs.dumps(request)))
     pipe.send(neighbour, peer, (f'{{"text": "{marker}", "signature": "00"}}', marker.encode()))
-    assert last.wait(60)
-    say("all sent")
+    return pipe
 
 
 if __name__ == "__main__":

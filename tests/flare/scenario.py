@@ -12,6 +12,8 @@ from tests.flare.tripwire import MARKER
 from tests.markets import blobs, outcome
 
 NAMES = ("../up", "Zürich 医院", "clinic")
+LEAN = "appraisal = { folds = 2 }\npersonal = { trees = false }"
+"""These keys halve a market's time and leave out no phase, for tests of how its messages travel."""
 
 _TERMS = """\
 preset = "{preset}"
@@ -32,7 +34,6 @@ class Scenario:
     model: str = 'model = "tests.flare.tripwire:network"'
     training: str = "lr = [0.2, 0.05]"
     more: str = ""
-    edition: int | None = None
     asks: dict = field(default_factory=dict)
 
     def __post_init__(self):
@@ -62,9 +63,7 @@ class Scenario:
     def text(self, table, first=0):
         """The market file, with the members listed from the `first`."""
         more = self.more + "\n" + ("tuning = { candidates = 5 }" if self.preset == "paper" else "")
-        text = (f"edition = {self.edition}\n" if self.edition else "") + _TERMS.format(
-            **vars(self) | {"more": more}
-        )
+        text = _TERMS.format(**vars(self) | {"more": more})
         for name in self.names[first:] + self.names[:first]:
             text += f'[members.{_quoted(name)}]\ndevice = "cpu"\n'
             keys = table(name) | ({"ask": self.asks[name]} if name in self.asks else {})
@@ -76,7 +75,7 @@ class Scenario:
 
     def plain_outcome(self):
         """What the local engine gives."""
-        alphatune.run(self.market(), self.folder / "plain")
+        alphatune.run(self.market(), self.folder / "plain", workers=1)
         return outcome(self.folder / "plain")
 
 

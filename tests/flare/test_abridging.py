@@ -67,7 +67,11 @@ def test_a_node_that_rounds_a_blend_differently_does_not_use_it(monkeypatch):
 def test_a_market_with_a_restarted_node_gives_the_plain_result_and_moves_what_the_plan_says(
     tmp_path, monkeypatch
 ):
-    more, sent, abridge = "appraisal = { rounds = 3, folds = 2 }", [], Sender.abridge
+    more, sent, abridge = (
+        "appraisal = { rounds = 3, folds = 2 }\npersonal = { enabled = false }",
+        [],
+        Sender.abridge,
+    )
     scenario = Scenario(tmp_path, rounds=5, names=("a", "b"), training="lr = 0.2", more=more)
 
     def counting(sender, tasks):

@@ -21,6 +21,7 @@ from tests.flare.tripwire import MARKER
 from tests.markets import outcome
 
 OPERATORS_MARKER = "zk4-operators-marker"
+FORGED_SEAL = files.sha256(b"other scores")
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +40,7 @@ def market(tmp_path_factory):
             "clinic", "check", "node", "market.toml", "--json", "--data", scenario.data("clinic")
         )
         (switch := scenario.home("clinic") / "fail").touch()
-        nodes = consortium.nodes()
+        (nodes := consortium.nodes())["clinic"].says("Still dialling")
         seen["other terms"] = consortium.operator("--set", "rules.reserve=6").ends(2)
         seen["failure"] = consortium.operator().ends(1)
         switch.unlink()
@@ -152,13 +153,14 @@ def test_a_ledger_with_a_rewritten_report_and_a_recomputed_chain_is_refused(mark
 def test_a_member_also_refuses_a_rewritten_ledger_that_is_signed_with_other_keys(market, tmp_path):
     signers = {name: Signer(Ed25519PrivateKey.generate()) for name in NAMES}
     forge(market.consortium.out(NAMES[0]), tmp_path / "forged", signers)
-    assert read_state(tmp_path / "forged").appraisal.benefit_by_round[3][0][2] == 99
+    assert read_state(tmp_path / "forged").appraised
+    assert FORGED_SEAL in (tmp_path / "forged" / files.LEDGER).read_text()
     with pytest.raises(alphatune.VerificationError, match=r"the ledger has members\..*\.key = .* agreed to"):
         alphatune.verify(tmp_path / "forged")
 
 
 def forge(original, folder, signers):
-    """Copy a directory, with what clinic said of the first member's help changed and the chain mended.
+    """Copy a directory, with the seal of the scores that clinic reported changed and the chain mended.
 
     With `signers`, the appraisal is kept and signed anew under their keys.
     """
@@ -167,10 +169,8 @@ def forge(original, folder, signers):
     reader = LedgerReader()
     state, previous, text = reader.state, ledger.GENESIS, ""
     for line in map(json.loads, (folder / files.LEDGER).read_text().splitlines()):
-        if (line["kind"], line["author"]) == ("benefit", "clinic"):
-            report = json.loads(line["body"])
-            report["benefit"] = {name: 99 if name == NAMES[0] else b for name, b in report["benefit"].items()}
-            line["body"] = json.dumps(report)
+        if (line["kind"], line["author"]) == ("preview", "clinic"):
+            line["body"] = FORGED_SEAL
         if signers and line["kind"] == "opened":
             keys = {name: signer.public_key for name, signer in signers.items()}
             line["body"] = json.dumps(json.loads(line["body"]) | {"keys": keys})

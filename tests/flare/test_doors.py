@@ -27,8 +27,8 @@ def doors(tmp_path_factory):
         for folder in (ours.office, home("a")):
             (folder / "marker.txt").write_text(f"{MARKER} is inside")
 
-        def echo(name, *address):
-            return namespace.prop(home(name), "echo", "node", *address, **system)
+        def echo(name, *address, **variables):
+            return namespace.prop(home(name), "echo", "node", *address, **system | variables)
 
         server, node = namespace.relay(ours.office, "a", "b", "c", **system), echo("a")
         wait_until(lambda: server.send("a", HELLO) == HELLO, server, node)
@@ -48,6 +48,8 @@ def rogue_member(doors):
     """`b` has sent all that it can think of, and has tried to connect under the name of `a`."""
     log = doors.ours.office / "consortium/kit/log.txt"
     rogue = doors.namespace.rogue(doors.home("b"), "member", "node", "a", doors.ours.office / "marker.txt")
+    rogue.says("all sent")
+    wait_until(lambda: doors.server.send("b", HELLO) == HELLO, rogue)
     wait_until(lambda: f"but claimed endpoint '{kits.site('a')}'" in log.read_text(), rogue)
     rogue.stop()
     return rogue.output
@@ -107,6 +109,48 @@ def test_a_node_follows_no_redirect(doors):
     for process in (server, node):
         process.stop()
     assert "asked for /f3" in server.output and "/elsewhere" not in server.output
+
+
+def https_proxy(doors, port, party):
+    """Start a proxy with the server's certificate of a consortium, and return it with its address."""
+    certificate, root = (party.office / "consortium/kit/startup/server.crt", "consortium/ca/rootCA.pem")
+    accepted = {"SSL_CERT_FILE": str(doors.ours.office / root)}
+    (proxy := doors.namespace.prop(doors.elsewhere, "proxy", port, "inf", certificate, **accepted)).says(
+        "listening"
+    )
+    return proxy, {"HTTPS_PROXY": f"https://user:secret@localhost:{port}"}
+
+
+def test_a_node_connects_through_an_https_proxy_that_its_system_trusts(doors):
+    proxy, through = https_proxy(doors, 3128, doors.other)
+    node, long = doors.echo("b", **through), ("long", bytes(range(256)) * 4000)
+    node.says("Connected to the operator at localhost:8002 through the proxy localhost:3128")
+    wait_until(lambda: doors.server.send("b", long) == long, node)
+    proxy.stop()
+    node.says("the proxy does not answer. Still dialling")
+    node.stop()
+    assert "CONNECT localhost:8002" in proxy.output and "was shown a certificate" not in proxy.output
+    assert "secret" not in node.output
+
+
+def test_the_system_does_not_vouch_for_the_operator_behind_an_https_proxy(doors):
+    public = doors.other.office / "consortium/kit/startup/server.crt"
+    impostor = doors.namespace.rogue(doors.elsewhere, "web_server", 8006, public)
+    proxy, through = https_proxy(doors, 3129, doors.other)
+    (node := doors.echo("b", "localhost:8006", **through)).says("Still dialling")
+    for process in (node, proxy, impostor):
+        process.stop()
+    # Early releases of Python 3.11 lose the reason when TLS fails within TLS.
+    assert UNTRUSTED in node.output or "a certificate that is not accepted" in node.output
+    assert "CONNECT localhost:8006" in proxy.output and "asked for" not in impostor.output
+
+
+def test_the_consortiums_root_does_not_vouch_for_a_proxy(doors):
+    proxy, through = https_proxy(doors, 3130, doors.ours)
+    (node := doors.echo("b", **through)).says("this system does not trust the proxy's certificate")
+    for process in (node, proxy):
+        process.stop()
+    assert "CONNECT" not in proxy.output
 
 
 def test_a_revoked_member_is_cut_off_and_refused_and_the_others_are_not(doors):

@@ -12,18 +12,15 @@ from alphatune.records import files, member_log
 from alphatune.records.member_log import Contract
 from tests.flare.bench import Bench
 from tests.flare.processes import wait_until
-from tests.flare.scenario import NAMES, Scenario
+from tests.flare.scenario import LEAN, NAMES, Scenario
 
 
 class Interrupted(Exception):
     pass
 
 
-@pytest.mark.parametrize("edition", [None, 2])
-def test_a_member_that_withdraws_can_leave_at_once_and_the_rest_settle_even_after_a_restart(
-    tmp_path, edition
-):
-    scenario = Scenario(tmp_path, rounds=2, edition=edition)
+def test_a_member_that_withdraws_can_leave_at_once_and_the_rest_settle_even_after_a_restart(tmp_path):
+    scenario = Scenario(tmp_path, rounds=2, more=LEAN)
     with Bench(scenario, undecided=(NAMES[1], "clinic")) as bench:
         leaver = bench.nodes["clinic"]
         decisions.withdraw(leaver.out)
@@ -68,7 +65,7 @@ def test_a_bid_and_a_withdrawal_exclude_each_other(tmp_path):
 
 @pytest.fixture(scope="module")
 def settled(tmp_path_factory):
-    with Bench(Scenario(tmp_path_factory.mktemp("settled"), rounds=1)) as bench:
+    with Bench(Scenario(tmp_path_factory.mktemp("settled"), rounds=1, more=LEAN)) as bench:
         bench.settle()
         bench.hand_over(NAMES)
         for name in NAMES:

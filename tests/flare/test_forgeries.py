@@ -37,7 +37,7 @@ def test_a_node_stops_when_the_operator_drops_a_report_that_it_signed(bench):
         commit([entry for entry in entries if (entry.kind, entry.author) != ("score", "clinic")], *rest)
 
     bench.store.commit = dropping
-    loop.run(bench.agree_schema(), bench.store, lambda *_: None, before=phases.SETTLE)
+    loop.run(bench.agree_schema(), bench.store, lambda *_: None, before=phases.PERSONAL)
     assert "the ledger lacks the answer to" in refusal_of_the_records(bench)
 
 
@@ -91,7 +91,7 @@ def test_a_malformed_reply_stops_the_market_and_nobody_pays(bench, spoil):
     def spoiling(tasks):
         return [
             reply.model_copy(update={"arrays": reply.arrays | {"0": spoil(reply.arrays["0"])}})
-            if reply.arrays
+            if reply.arrays and reply.key.phase == phases.APPRAISE.name
             else reply
             for reply in answer(tasks)
         ]

@@ -75,7 +75,7 @@ def test_three_members_need_twelve_exchanges_and_the_next_market_no_new_enrolmen
     """The second market gains `east` and loses `west`. `south` withdraws, and two have a passphrase."""
     scenario = Scenario(tmp_path, names=("north", "south", "west", "east"))
     first, second, home = scenario.names[:3], ("north", "south", "east"), scenario.home
-    with Namespace() as namespace:
+    with Namespace(forks=False) as namespace:
         guides = Guides(namespace, scenario)
         office = guides.office
 

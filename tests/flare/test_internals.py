@@ -1,7 +1,7 @@
 """What `engines/flare/internals.py` relies on in FLARE. A test here fails if FLARE changes it.
 
-The tests of real parties rely on the rest: `test_enrolment` on the provisioning commands, `test_doors` on
-the check of a party's name, and `test_released_kits` on the login of release 0.1.
+The tests of real parties rely on the rest: `test_enrolment` on the provisioning commands, and `test_doors`
+on the check of a party's name.
 """
 
 import json
@@ -17,16 +17,16 @@ from tests.flare.processes import Namespace
 @pytest.fixture(scope="module")
 def seen(tmp_path_factory):
     with Namespace() as namespace:
-        pipes = namespace.python(tmp_path_factory.mktemp("pipes"), "-m", "tests.flare.pipes", "observe")
+        pipes = namespace.python(tmp_path_factory.mktemp("pipes"), "tests.flare.pipes", "observe")
         return json.loads(pipes.ends())
 
 
-def test_one_file_imports_flare():
+def test_only_two_files_import_flare():
     sources = Path(alphatune.__file__).parent.rglob("*.py")
     importing = [
         p.name for p in sources if re.search(r"^ *(from|import) nvflare", p.read_text("utf-8"), re.M)
     ]
-    assert importing == ["internals.py"]
+    assert sorted(importing) == ["internals.py", "provisioning.py"]
 
 
 def test_messages_arrive_whole_and_in_order_on_the_one_thread_that_replaces_flares(seen):

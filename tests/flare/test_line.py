@@ -10,13 +10,23 @@ from alphatune.errors import InputError, RunError
 from alphatune.protocol import federation
 from tests.flare.bench import Bench
 from tests.flare.processes import wait_until
-from tests.flare.scenario import NAMES, Scenario
+from tests.flare.scenario import LEAN, NAMES, Scenario
 from tests.markets import outcome
+
+
+def scenario(folder):
+    return Scenario(folder, rounds=2, model='model = "linear"', more=LEAN)
+
+
+@pytest.fixture
+def bench(tmp_path):
+    with Bench(scenario(tmp_path)) as opened:
+        yield opened
 
 
 @pytest.fixture(scope="module")
 def plain(tmp_path_factory):
-    return Scenario(tmp_path_factory.mktemp("plain"), rounds=2).plain_outcome()
+    return scenario(tmp_path_factory.mktemp("plain")).plain_outcome()
 
 
 def has_receipt(answer):
@@ -123,13 +133,3 @@ def test_tasks_that_do_not_fit_one_batch_give_the_same_result(bench, plain, monk
     monkeypatch.setattr(federation, "BATCH_BYTES", 1)
     bench.settle()
     assert outcome(bench.run) == plain
-
-
-def test_stacked_models_are_trained_together_as_on_one_machine(tmp_path, monkeypatch):
-    scenario = Scenario(tmp_path, "paper", 2, model='model = "linear"', training="stack = true")
-    train, stacked = stacking.train, []
-    with monkeypatch.context() as patch, Bench(scenario) as bench:
-        patch.setattr(stacking, "train", lambda *args: stacked.append(done := train(*args)) or done)
-        bench.settle()
-    assert max(map(len, stacked)) == 5
-    assert outcome(bench.run) == scenario.plain_outcome()

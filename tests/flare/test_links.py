@@ -45,7 +45,7 @@ def test_a_5_mb_model_gets_through_2_mbit_s_with_little_sent_twice(tmp_path, del
     if delay and not shutil.which("iptables"):
         pytest.skip("delay and loss need iptables")
     scenario = with_hidden_layers(tmp_path, 1120)
-    with Namespace() as namespace:
+    with Namespace(forks=False) as namespace:
         consortium = Consortium(namespace, scenario)
         for command in (
             "ip link set lo mtu 1500 gso_max_segs 1",
@@ -53,7 +53,7 @@ def test_a_5_mb_model_gets_through_2_mbit_s_with_little_sent_twice(tmp_path, del
         ):
             subprocess.run([*namespace.prefix, *command.split()], check=True)
         if delay:
-            namespace.python(tmp_path, "-m", "tests.flare.bad_link", delay, loss).says("ready")
+            namespace.python(tmp_path, "tests.flare.bad_link", delay, loss).says("ready")
         assert settle(consortium) > 5e6
         carried, planned = namespace.bytes_carried(), alphatune.check(scenario.market()).traffic
     print(
@@ -64,7 +64,7 @@ def test_a_5_mb_model_gets_through_2_mbit_s_with_little_sent_twice(tmp_path, del
 
 def test_a_market_finishes_through_an_http_proxy_and_a_node_says_when_the_proxy_is_down(tmp_path):
     through = {"HTTPS_PROXY": "http://user:secret@127.0.0.1:3128"}
-    with Namespace() as namespace:
+    with Namespace(forks=False) as namespace:
         consortium = Consortium(namespace, with_hidden_layers(tmp_path, 100))
         (node := consortium.node("a", **through)).says("proxy 127.0.0.1:3128: the proxy does not answer")
         proxy = namespace.prop(tmp_path, "proxy", 3128)
@@ -77,7 +77,7 @@ def test_a_market_finishes_through_an_http_proxy_and_a_node_says_when_the_proxy_
 
 
 def test_a_market_finishes_though_no_connection_lasts_for_one_model(tmp_path):
-    with Namespace() as namespace:
+    with Namespace(forks=False) as namespace:
         consortium = Consortium(namespace, with_hidden_layers(tmp_path, 150, more=ONE_PILOT))
         proxy = namespace.prop(tmp_path, "proxy", 3128, 80_000)
         assert settle(consortium, HTTPS_PROXY="127.0.0.1:3128") > 80_000
@@ -87,5 +87,5 @@ def test_a_market_finishes_though_no_connection_lasts_for_one_model(tmp_path):
 def test_a_600_mb_model_travels(tmp_path):
     if os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 22e9:
         pytest.skip("three parties with a 600 MB model need 22 GB of memory")
-    with Namespace() as namespace:
+    with Namespace(forks=False) as namespace:
         assert settle(Consortium(namespace, with_hidden_layers(tmp_path, 12250, more=ONE_PILOT))) > 600e6

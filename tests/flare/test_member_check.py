@@ -75,6 +75,14 @@ def test_a_model_past_the_limit_is_refused(check, monkeypatch):
     assert status == 2 and "a deployed market's limit is" in said
 
 
+def test_a_database_url_given_as_data_keeps_its_password_out_of_the_message(tmp_path, capsys):
+    scenario, node = Scenario(tmp_path, names=("a", "b")), tmp_path / "node"
+    kits.write_party(node, kits.Party(member="a"))
+    url = "nosuchdialect://ann:hunter2@localhost/ward"  # No driver has this name, so no connection is tried.
+    status, shown, said = command(capsys, "member", "check", node, scenario.file, "--data", url)
+    assert status == 2 and "nosuchdialect://ann@localhost/ward" in said and "hunter2" not in shown + said
+
+
 def test_a_member_given_by_its_data_alone_takes_other_data_and_other_keys(tmp_path):
     file, old, new = tmp_path / "market.toml", tmp_path / "old.csv", tmp_path / "new.csv"
     file.write_text('rules.reserve = "1"\nmembers = { a = "old.csv", b = "b.csv" }')

@@ -32,6 +32,10 @@ def scaled(model, factor):
     return model.model_copy(update={"parameters": model.parameters * np.float32(factor)})
 
 
+def raw_score(model):
+    return m.MeasureBenefit(models=(model,), contrasts={"clinic": {0: 1.0}})
+
+
 @pytest.fixture(scope="module")
 def opened(tmp_path_factory):
     with Bench(Scenario(tmp_path_factory.mktemp("opened"), rounds=1)) as bench:
@@ -47,14 +51,25 @@ def opened(tmp_path_factory):
         ),
         (lambda model: m.ScoreForTuning(model=model, gradient=True), "has not reached that step"),
         (lambda model: m.Reveal(market="0" * 64, commitments={}), "has not reached that step"),
-        (lambda model: m.Train(model=model.model_copy(update={"parameters": np.zeros(3)})), "shapes"),
-        (lambda model: m.Train(model=model, choice={"lr": 1}), "does not fit the terms"),
         (
-            lambda model: m.MeasureBenefit(models=(model,), contrasts={"clinic": {0: 1.0}}),
-            "does not fit the terms",
+            lambda model: m.Train(model=model.model_copy(update={"parameters": np.zeros(3)}), pilot=0),
+            "shapes",
         ),
+        (lambda model: m.Train(model=model, pilot=0, choice={"lr": 1}), "does not fit the terms"),
+        (lambda model: m.Train(model=model), "does not fit the terms"),
+        (lambda model: m.PilotGradient(model=model, pilot=4), "does not fit the terms"),
+        (raw_score, "has not reached that step"),
     ],
-    ids=["test rows", "gradient", "early bid", "other network", "other settings", "raw score"],
+    ids=[
+        "test rows",
+        "gradient",
+        "early bid",
+        "other network",
+        "other settings",
+        "no pilot",
+        "a fifth pilot",
+        "raw score",
+    ],
 )
 def test_a_request_that_the_terms_do_not_provide_for_gets_no_answer(opened, asking, reason):
     bench, model = opened
@@ -66,15 +81,23 @@ def test_a_request_that_the_terms_do_not_provide_for_gets_no_answer(opened, aski
     assert (node.out / files.SENT).read_text() == before
 
 
+def test_a_node_that_measures_benefit_by_probes_gives_no_raw_score(tmp_path):
+    with Bench(Scenario(tmp_path, rounds=1, more='appraisal = { method = "probe" }')) as bench:
+        with pytest.raises(RunError, match="clinic refused to"):
+            ask(bench, raw_score(open_market(bench)))
+        assert "does not fit the terms" in bench.nodes["clinic"].said[-1]
+
+
 def test_a_node_trains_no_more_models_than_a_round_needs_even_after_a_restart(bench):
-    requests = [m.Train(model=scaled(model, factor)) for model in [open_market(bench)] for factor in range(4)]
-    assert len(ask(bench, *requests[:3])) == 3
+    model = open_market(bench)
+    requests = [m.Train(model=scaled(model, factor), pilot=0) for factor in range(5)]
+    assert len(ask(bench, *requests[:4])) == 4
     bench.stop("clinic")
     node = bench.start("clinic")
     with pytest.raises(RunError, match="clinic refused to train in round 1"):
-        ask(bench, requests[3])
-    assert "the terms provide for 3 of these in a step" in node.said[-1]
-    assert len(ask(bench, *requests[:3])) == 3
+        ask(bench, requests[4])
+    assert "the terms provide for 4 of these in a step" in node.said[-1]
+    assert len(ask(bench, *requests[:4])) == 4
 
 
 def test_a_restart_with_other_terms_or_other_data_is_refused(bench):
@@ -93,10 +116,10 @@ def test_a_node_stops_when_the_operator_sends_it_a_rewritten_report(bench):
     bench.appraise()
     ledger = bench.run / files.LEDGER
     lines = [json.loads(line) for line in ledger.read_text().splitlines()]
-    place = next(
+    index = next(
         i for i, line in enumerate(lines) if line["author"] == NAMES[0] and line["kind"] == "preview"
     )
-    ledger.write_text(ledger.read_text().replace(lines[place]["body"], "0" * 64))
+    ledger.write_text(ledger.read_text().replace(lines[index]["body"], "0" * 64))
     with pytest.raises(RunError, match="clinic refused to take the records"):
         bench.hand_over(["clinic"])
     wait_until(lambda: bench.nodes["clinic"].error)

@@ -72,7 +72,7 @@ def test_a_server_that_is_killed_mid_round_in_a_save_and_in_settlement_changes_n
     consortium.operator(dying_at="tuning-round").ends(-signal.SIGKILL)
     assert kinds(consortium.run)[-1] == "cleared"
     consortium.operator(dying_at="settled").ends(-signal.SIGKILL)
-    assert kinds(consortium.run)[-1] == "tuning-round"
+    assert kinds(consortium.run)[-1] == "personalised"
     assert ends_as_the_unbroken_market(consortium, consortium.operator(), nodes)
 
 
@@ -113,7 +113,7 @@ def test_the_operator_voids_a_market_that_a_member_has_left_even_with_a_damaged_
 
 def test_memory_and_disk_stay_flat_over_200_rounds_of_a_1_mb_model(tmp_path):
     scenario = Scenario(tmp_path, rounds=200, names=("a", "b"), model="model_options.hidden = [500, 500]")
-    with Namespace() as namespace:
+    with Namespace(forks=False) as namespace:
         consortium = Consortium(namespace, scenario)
         parties, seen = [consortium.operator(), *consortium.nodes().values()], []
         for rounds in (40, 200):

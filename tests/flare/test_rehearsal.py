@@ -7,7 +7,7 @@ import pytest
 import alphatune
 from alphatune.records import files
 from tests.flare.processes import Namespace, wait_until
-from tests.flare.scenario import Scenario
+from tests.flare.scenario import LEAN, Scenario
 from tests.markets import command, outcome
 
 
@@ -20,7 +20,7 @@ def test_a_rehearsal_cleans_up_however_it_ends_and_gives_the_plain_runs_result(t
         kept = [path.name for path in work.iterdir() if path.suffix != ".log"]
         return sorted(set(kept) - {"run", "stall", "stalled"}), namespace.processes()
 
-    with Namespace() as namespace:
+    with Namespace(forks=False) as namespace:
         (work / "stall").write_text("0")
         stopped = namespace.alphatune(work, "rehearse", scenario.file, "--out", "run")
         wait_until((work / "stalled").exists, stopped)
@@ -39,11 +39,27 @@ def test_a_rehearsal_cleans_up_however_it_ends_and_gives_the_plain_runs_result(t
     )
 
 
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGTERM], ids=["SIGHUP", "SIGTERM"])
+def test_a_rehearsal_that_is_told_to_stop_leaves_no_key_in_the_temporary_folder(tmp_path, number):
+    scenario = Scenario(tmp_path, rounds=1, names=("a", "b"))
+    (temporary := tmp_path / "temporary").mkdir()
+
+    def has_a_key():
+        return any((folder / "operator/ca/rootCA.key").exists() for folder in temporary.iterdir())
+
+    with Namespace() as namespace:
+        stopped = namespace.alphatune(
+            tmp_path, "rehearse", scenario.file, "--out", "run", TMPDIR=str(temporary)
+        )
+        wait_until(has_a_key, stopped)
+        stopped.send_signal(number)
+        stopped.ends(130)
+        assert not list(temporary.glob("alphatune-*")) and not namespace.processes()
+
+
 def test_a_rehearsal_refuses_the_directory_of_a_plain_run_before_it_starts_anything(tmp_path, capsys):
     pytest.importorskip("nvflare")
-    scenario = Scenario(tmp_path, rounds=1)
+    scenario = Scenario(tmp_path, rounds=1, names=("a", "b"), more=LEAN)
     scenario.plain_outcome()
-    before = signal.getsignal(signal.SIGTERM)
     status, _, said = command(capsys, "rehearse", scenario.file, "--out", tmp_path / "plain")
-    signal.signal(signal.SIGTERM, before)
     assert status == 2 and "a rehearsal needs its own directory" in said

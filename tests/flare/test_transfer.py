@@ -5,6 +5,7 @@ import json
 import random
 import threading
 import tracemalloc
+from collections import defaultdict
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -14,9 +15,10 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from alphatune.consortium import transfer
 from alphatune.consortium.endpoint import NodeEndpoint
-from alphatune.consortium.transfer import Transfer
+from alphatune.consortium.transfer import MAX_PIECE_BYTES, Transfer
 from alphatune.enrolment.keys import Signer
 from alphatune.protocol import codec, federation
+from alphatune.protocol.abridging import Receiver
 from alphatune.protocol.federation import BadReply, Key, Reply, Task
 from alphatune.protocol.messages import Describe, ScoreForTuning
 from alphatune.protocol.model import Model
@@ -92,7 +94,7 @@ def test_a_node_that_restarts_in_the_middle_is_sent_the_batch_again(call):
 
 def test_a_link_that_drops_every_long_message_still_gets_all_through(monkeypatch):
     node, calls = Mirror(), iter(range(1000))
-    monkeypatch.setattr(transfer, "MAX_PIECE_BYTES", transfer.MAX_PIECE_BYTES)
+    monkeypatch.setattr(transfer, "MAX_PIECE_BYTES", MAX_PIECE_BYTES)
 
     def fragile(_, message):
         next(calls)
@@ -127,7 +129,7 @@ def test_a_reply_that_is_larger_than_its_request_allows_is_refused_before_it_is_
 
 def test_pieces_shrink_to_what_a_slow_link_carries_in_a_few_seconds(monkeypatch):
     node, clock, sizes = Mirror(), [0.0], []
-    monkeypatch.setattr(transfer, "MAX_PIECE_BYTES", transfer.MAX_PIECE_BYTES)
+    monkeypatch.setattr(transfer, "MAX_PIECE_BYTES", MAX_PIECE_BYTES)
     monkeypatch.setattr(transfer, "time", SimpleNamespace(monotonic=lambda: clock[0]))
 
     def slow(_, message):
@@ -158,9 +160,11 @@ def test_replies_that_wait_for_their_turn_are_not_held_in_memory(bench, monkeypa
         for slot in range(count)
     ]
 
+    receivers = defaultdict(Receiver)
+
     def answer(self, packed, *_):
         packed.seek(0)
-        asked = codec.unpack(transfer.TaskBatch, packed.read()).tasks
+        asked = receivers[self].restore(codec.unpack(transfer.TaskBatch, packed.read()).tasks)
         replies = [Reply(key=task.key, body="", arrays={"0": numbers}) for task in asked]
         (spool := self._new_spool()).write(codec.pack(transfer.Replies(replies=replies)))
         spool.seek(0)
@@ -175,5 +179,6 @@ def test_replies_that_wait_for_their_turn_are_not_held_in_memory(bench, monkeypa
     with traced() as held:
         next(replies := bench.federation.ask(tasks))
         wait_until(lambda: len(carried) == len(tasks) and not any(t.is_alive() for t in carried))
+        receivers.clear()  # What the nodes hold does not count.
         assert held() < 3 * numbers.nbytes
     assert len(list(replies)) == len(tasks) - 1
