@@ -167,6 +167,13 @@ def test_under_a_split_by_time_no_training_row_is_later_than_a_held_out_group():
     assert max(sides(frame, days)[0]) < min(sides(frame, last)[1])
 
 
+def test_a_value_that_only_the_latest_rows_have_gets_an_input():
+    frame = noise(200).assign(
+        seen=pd.date_range("2024", periods=200), product=np.repeat(["old", "new"], [170, 30])
+    )
+    assert hold(frame).profile.columns["product"].categories == ("new", "old")
+
+
 def test_a_time_that_is_absent_or_no_date_is_refused():
     assert "there is no column 'when' (`task.time`)" in refusal(patients(), time="when")
     assert "column 'city' has 'Zürich'" in refusal(patients(), time="city")
@@ -203,7 +210,9 @@ def test_the_split_depends_on_the_seed_and_the_rows_alone():
 def test_any_changed_cell_changes_the_fingerprint(column, value):
     changed = patients()
     changed.loc[59, column] = value
-    before, after = (hold(MemberConfig(data=patients(seed=1), test=test)).profile for test in (patients(), changed))
+    before, after = (
+        hold(MemberConfig(data=patients(seed=1), test=test)).profile for test in (patients(), changed)
+    )
     assert before.fingerprint != after.fingerprint
 
 

@@ -111,7 +111,7 @@ def units_of(identity: Identity, groups: NDArray[Any] | None, strata: NDArray[An
 def split_rows(
     given: Mapping[Split, Table],
     units: Units,
-    records: NDArray[Any],
+    identity: Identity,
     times: NDArray[Any] | None,
     seed: int,
     problems: Problems,
@@ -119,8 +119,8 @@ def split_rows(
     """The member's own validation and test rows stay as they are, and the other splits are carved."""
     data, ends = given["train"], np.cumsum([len(table) for table in given.values()])
     own = dict(zip(given, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
-    is_held_out = np.isin(records[own["train"]], records[len(data) :])
-    if is_held_out.mean() > _NEARLY_ALL:
+    is_held_out = np.isin(identity.records[: len(data)], identity.records[len(data) :])
+    if is_held_out.any() and np.isin(*np.split(identity.content, [len(data)])).mean() > _NEARLY_ALL:
         problems.warn(f"{data.origin}: the member asks to be scored on these very rows, which flatters.")
     elif is_held_out.any():
         own["train"] = own["train"][~is_held_out]

@@ -144,11 +144,10 @@ def open_data(
     units = division.units_of(identity, groups, labels.strata)
     is_carved = len(given) < len(SHARES)
     times = read_times(roles.time) if roles.time and is_carved else None
-    splits = division.split_rows(given, units, identity.records, times, derive_seed(seed, "split"), problems)
+    splits = division.split_rows(given, units, identity, times, derive_seed(seed, "split"), problems)
     train = splits["train"]
     with problems.gathering():
-        # Copies of a row must not make its values common enough to be disclosed.
-        disclosed = features.disclose(np.sort(train[np.unique(identity.records[train], True)[1]]))
+        disclosed = _disclose(features, identity, train, None if times is None else len(tables[0]))
     problems.add(*(leak.refusal for leak in leaks if leak.column.name not in map(fold, task.keep)))
     for key, column in roles.unstated(task).items() if is_carved else ():
         _tell_of_role(key, column, rows_apart, problems)
@@ -206,6 +205,25 @@ def _tables(
             for split, table in given.items()
         }
     return given, task
+
+
+def _disclose(
+    features: Features, identity: Identity, train: NDArray[Any], dated: int | None
+) -> dict[str, Any]:
+    """What the profile says of the inputs. Copies of a row do not make its values common enough to be said.
+
+    Where the first `dated` rows are split by time, the deployed model learns from them all, so it needs inputs
+    for the values that only the latest have. The period of a date still ends with the training rows.
+    """
+
+    def of(rows: NDArray[Any]) -> dict[str, Any]:
+        return features.disclose(np.sort(rows[np.unique(identity.records[rows], True)[1]]))
+
+    if dated is None:
+        return of(train)
+    trained, every = of(train), of(np.arange(dated))
+    dates = {name: view for name, view in trained["columns"].items() if view.kind == "date"}
+    return every | {"columns": every["columns"] | dates}
 
 
 def _tell_of_role(key: str, column: Column, rows_apart: bool, problems: Problems) -> None:

@@ -25,7 +25,7 @@ _EXCEPTIONS = 0.02
 """The share of those that may still occur, as slips of typing do."""
 _MOST, _SOME = 0.6, 0.15
 """The share of a class that a mark must cover. The second is for a column that only a rare class fills."""
-_SAME_NUMBER = 0.9995
+_SAME_NUMBER = 0.9999
 
 
 @dataclass(frozen=True)
