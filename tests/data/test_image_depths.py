@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, TiffImagePlugin
 
 import alphatune
 from alphatune.inputs.images.pixels import decode
@@ -122,6 +122,31 @@ def test_an_opaque_alpha_channel_costs_a_dim_image_of_16_bits_nothing(colours, o
     found = decode(opened(png(np.dstack([samples, np.full((8, 6), 65_535)]))))
     assert np.array_equal(found.at(1), decode(png(samples)).at(1))
     assert found.at(257) == pytest.approx(samples)
+
+
+@pytest.mark.parametrize("white", [4_095, 65_535])
+def test_a_dim_colour_ppm_keeps_its_range(white):
+    samples = PICTURES[:3].transpose(1, 2, 0)
+    found = decode(f"P6 6 8 {white}\n".encode() + samples.astype(">u2").tobytes())
+    assert found.at(white / 255) == pytest.approx(samples, abs=0.05)
+
+
+def test_a_tiff_with_separate_planes_of_16_bits_is_refused_and_not_scrambled():
+    planes = PICTURES[:3].astype("<u2").tobytes()
+    tags = {
+        256: [6],
+        257: [8],
+        258: [16] * 3,
+        262: [2],
+        273: [8, 104, 200],
+        277: [3],
+        279: [96] * 3,
+        284: [2],
+    }
+    directory = TiffImagePlugin.ImageFileDirectory_v2()
+    directory.update({tag: tuple(values) for tag, values in tags.items()})
+    tiff = b"II*\0" + struct.pack("<I", 8 + len(planes)) + planes + directory.tobytes(8 + len(planes))
+    assert "stored in separate planes" in refusal(table([tiff] * 20))
 
 
 def test_a_transparent_pixel_is_white_at_the_images_own_depth():

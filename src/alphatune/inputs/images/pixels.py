@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from alphatune.inputs.images.depths import bits_of
 from alphatune.schema import MAX_IMAGE_PIXELS, PixelType
@@ -83,6 +83,10 @@ def _from_file(content: bytes | Path) -> Picture:
             raise ValueError(
                 f"{image.width} by {image.height} is past the limit of {MAX_IMAGE_PIXELS:,} pixels"
             )
+        if image.format == "PPM" and image.mode == "RGB" and image.tile[0].codec_name == "ppm":
+            return _from_ppm(image, file)
+        if image.format == "TIFF" and _has_deep_planes(image):
+            return _from_planes(image)
         if not (deep := _DEEP_LAYOUT.search(str(image.tile))):
             return _picture(_upright(image))
         layout, order = deep.groups()
@@ -111,6 +115,31 @@ def _deep_samples(file: Any, layout: str, order: str) -> NDArray[Any]:
         return np.asarray(256 * both[:, :, ::2] + both[:, :, 1::2])
     high, low = (read_as(f"{layout.upper()};16{each}") for each in (order, "L" if order == "B" else "B"))
     return np.asarray(256 * high + low)
+
+
+def _from_ppm(image: Any, file: Any) -> Picture:
+    """A colour PPM states which value is white. Pillow rounds it to 8 bits, which is too few if it is dim."""
+    start, white = image.tile[0].offset, image.tile[0].args[-1]
+    rounded = _picture(image)
+    if white <= 255 or 257 * rounded.pixels.std() >= _WIDE_SPREAD:
+        return rounded
+    file.seek(start)
+    values = np.frombuffer(file.read(2 * rounded.pixels.size), ">u2").reshape(rounded.pixels.shape)
+    return _of_integers((values * (65_535 / white)).round().astype(np.int64), None)
+
+
+def _has_deep_planes(tiff: Any) -> bool:
+    is_planar = tiff.tag_v2.get(ExifTags.Base.PlanarConfiguration) == 2
+    return is_planar and len(tiff.getbands()) > 1 and 16 in tiff.tag_v2.get(ExifTags.Base.BitsPerSample, ())
+
+
+def _from_planes(tiff: Any) -> Picture:
+    """Pillow gives only the high bytes of such planes, and scrambles them unless they are compressed."""
+    if tiff.tile[0].codec_name != "raw":
+        picture = _picture(_upright(tiff))
+        if 257 * picture.pixels.std() >= _WIDE_SPREAD:
+            return picture
+    raise ValueError("its colours of 16 bits are stored in separate planes")
 
 
 def _upright(image: Image.Image) -> Image.Image:

@@ -96,6 +96,8 @@ class Embeddings:
         with _refusing(self._name), torch_runtime.repeatable(1), ThreadPoolExecutor(threads) as pool:
             model = _loaded(self._folder, self._settings, self._digest, self._device)
             lengths = {text: len(model.tokenise(text)["input_ids"]) for text in lacking}
+            if not all(lengths.values()):
+                raise ValueError("its tokenizer drops a whole text, so its vocabulary may be another model's")
             for batches in _chunks(_batches(lengths, model), _BATCHES_AT_ONCE):
                 vectors = _embed_batches(batches, model, pool)
                 if self._keeps:
