@@ -20,6 +20,7 @@ from alphatune.coordinator import loop
 from alphatune.coordinator.context import RunContext, agree_schema, require_match
 from alphatune.coordinator.plan import plan
 from alphatune.errors import InputError
+from alphatune.learners.network.memory import require_room_for_terms
 from alphatune.mechanism.rules import Settle
 from alphatune.protocol.federation import Federation
 from alphatune.records import archive, files, phases
@@ -101,6 +102,7 @@ def _open_members(
 ) -> Iterator[LocalRun]:
     if workers is not None and workers < 1:
         raise InputError(f"workers is {workers}; give 1 or more, or leave it out")
+    require_room_for_terms(market.terms, resolved(market).plugins)
     from alphatune.engines.local import LocalFederation, open_members
     from alphatune.engines.pool import Pool
     from alphatune.learners.network.builder import ModelBuilder
@@ -119,7 +121,7 @@ def _open_members(
         kept_secrets(terms, continued, earlier),
     )
     engine = LocalFederation(members, Path())
-    context = agree_schema(terms, engine, builder.spec, plugins, earlier)
+    context = agree_schema(terms, engine, builder.operator_spec, plugins, earlier)
     context = replace(
         context, owner_warnings=tuple(w for member in members.values() for w in member.warnings)
     )

@@ -124,7 +124,11 @@ def _conduct(contract: Contract, plugins: Plugins, store: RunStore, federation: 
 
     terms, state, builder = contract.terms, store.state, ModelBuilder(contract.terms, plugins)
     agreed = agree_schema(
-        terms, federation, lambda schema: require_portable(builder.spec(schema)), plugins, state.recorded
+        terms,
+        federation,
+        lambda schema: require_portable(builder.operator_spec(schema)),
+        plugins,
+        state.recorded,
     )
     context = replace(agreed, keys=contract.keys)
     require_match(context, state, str(store.folder), whole_terms=True)

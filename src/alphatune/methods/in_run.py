@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from alphatune.methods.workload import AppraisalMethod, Workload
+from alphatune.methods.workload import AppraisalMethod, Workload, held_for_each_run
 from alphatune.terms import Terms
 from alphatune.terms.plugins import Plugins
 from alphatune.wording import counted
@@ -51,7 +51,7 @@ class InRun(AppraisalMethod):
         return bound
 
     def workload(self, terms: Terms, plugins: Plugins) -> Workload:
-        pilots, last = self.pilots(terms), self.settled_rounds(terms)[-1]
+        pilots, last, n = self.pilots(terms), self.settled_rounds(terms)[-1], len(terms.members)
         description = f"trains {counted(pilots, 'pilot')} for {counted(last, 'round')}"
         if self.rounds(terms) > last:
             description += ", and the first goes on as FedAvg"
@@ -60,5 +60,7 @@ class InRun(AppraisalMethod):
             description,
             pilots,
             lambda t: {"train": pilots, "pilot-gradient": pilots} if t <= last else later,
+            models_held=pilots * (2 * n + held_for_each_run(terms)) + 4 * n,
+            sized_by=("appraisal.folds",),
             gradients=True,
         )

@@ -9,7 +9,7 @@ from alphatune.mechanism import coalitions
 from alphatune.mechanism.coalitions import Coalition, Contrasts
 from alphatune.mechanism.randomness import stream
 from alphatune.mechanism.server_optimizers import SERVER_OPTIMIZERS
-from alphatune.methods.workload import AppraisalMethod, Workload
+from alphatune.methods.workload import AppraisalMethod, Workload, held_for_each_run
 from alphatune.terms import Terms
 from alphatune.terms.plugins import Plugins
 from alphatune.wording import counted
@@ -32,7 +32,12 @@ def _workload(
     def requests(t: int) -> dict[str, int]:
         return {"train": most_trained or len(trained), "compare": len(terms.members) * (t in scored)}
 
-    return Workload(description.format(models=counted(models, "model")), models, requests, contrasts)
+    held = held_for_each_run(terms) * models + (
+        most_trained * len(terms.members) if most_trained else 2 * models
+    )
+    return Workload(
+        description.format(models=counted(models, "model")), models, requests, held, contrasts=contrasts
+    )
 
 
 class Exact(AppraisalMethod):
@@ -82,7 +87,8 @@ class Shapley(AppraisalMethod):
             )
         sampled = coalitions.sampled_shapley(members, permutations, stream(terms.seed, "permutations"))
         which = f"the coalitions of {counted(permutations, 'permutation')}"
-        return _workload(terms, self.scored_rounds(terms), sampled, f"trains {{models}}, for {which}")
+        workload = _workload(terms, self.scored_rounds(terms), sampled, f"trains {{models}}, for {which}")
+        return replace(workload, sized_by=("appraisal.permutations",))
 
 
 class Custom(AppraisalMethod):
@@ -161,5 +167,6 @@ class FirstOrder(AppraisalMethod):
             "trains the reference and estimates the shadows",
             models=1,
             requests=lambda t: {"train": 1, "project": n * (t in scored)},
+            models_held=7 * n,
             tangents=n - 1,
         )

@@ -3,9 +3,16 @@
 from collections.abc import Iterator
 
 from alphatune.mechanism import halving
-from alphatune.methods.workload import TuningMethod, Workload
+from alphatune.methods.workload import TuningMethod, Workload, held_for_each_run
 from alphatune.terms import Terms
 from alphatune.wording import counted, listing, suggestion
+
+_MANY_MEMBERS = 12
+
+
+def holds_all_gradients(terms: Terms) -> bool:
+    """Whether steering holds all the gradients and takes the N² inner products at once."""
+    return len(terms.members) > _MANY_MEMBERS
 
 
 class Steering(TuningMethod):
@@ -22,8 +29,10 @@ class Steering(TuningMethod):
             yield 'tuning.weights: only halving chooses among listed weights; set tuning.method = "halving"'
 
     def workload(self, terms: Terms) -> Workload:
-        requests = {"train": 1, "evaluate": 1 + terms.training.early_stopping}
-        return Workload("learns the weights on one model", 1, lambda _: requests, gradients=True)
+        n, stops = len(terms.members), terms.training.early_stopping
+        requests = {"train": 1, "evaluate": 1 + stops}
+        held = n * (1 + holds_all_gradients(terms)) + held_for_each_run(terms) + 4 + 2 * stops
+        return Workload("learns the weights on one model", 1, lambda _: requests, held, gradients=True)
 
 
 class Halving(TuningMethod):
@@ -51,7 +60,12 @@ class Halving(TuningMethod):
         cuts = [f"{kept} after round {t}" for t, kept in survivors.items()]
         description = counted(count, "candidate") + (f", then {listing(cuts)}" if cuts else "")
         return Workload(
-            description, count, lambda _: {"train": count, "evaluate": count}, survivors=survivors
+            description,
+            count,
+            lambda _: {"train": count, "evaluate": count},
+            models_held=(held_for_each_run(terms) + 2) * count,
+            sized_by=("tuning.candidates",),
+            survivors=survivors,
         )
 
     def _candidates(self, terms: Terms) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from alphatune.mechanism.coalitions import Contrasts
+from alphatune.mechanism.server_optimizers import SERVER_OPTIMIZERS
 from alphatune.terms import Terms
 from alphatune.terms.plugins import Plugins
 
@@ -19,6 +20,10 @@ class Workload:
     """How many models the coordinator starts with."""
     requests: Callable[[int], Mapping[str, int]]
     """For a round, the most requests of each kind that one member is sent."""
+    models_held: float
+    """Models' worth of memory at the coordinator."""
+    sized_by: tuple[str, ...] = ()
+    """The keys by which it could be made to hold fewer."""
     contrasts: Contrasts = field(default_factory=dict)
     """Which coalitions' scores make up each member's benefit."""
     probes: int = 0
@@ -29,6 +34,15 @@ class Workload:
     """Whether members give the gradient of a validation score."""
     survivors: Mapping[int, int] = field(default_factory=dict)
     """How many models outlive each round that eliminates some."""
+
+
+def held_for_each_run(terms: Terms) -> int:
+    """The models' worth of memory that the coordinator needs for one run.
+
+    A run's state is its model and the server optimiser's moments, which are doubles. The coordinator holds
+    the old state, the new, and a checkpoint's two copies of it while it is written.
+    """
+    return 4 * (1 + 2 * SERVER_OPTIMIZERS[terms.training.server].moments)
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,13 @@ def cost(context: RunContext) -> Cost:
     terms, n = context.terms, len(context.terms.members)
     moved = 2 * terms.rounds * n * n + len(scored_rounds(terms)) * n * (n + 1)
     runs = 2 if terms.appraisal.curvature == "outer-product" else n
-    return Cost(runs, moved, 7 * n, models_sent=terms.rounds * (1 + n), models_returned=terms.rounds * n * n)
+    return Cost(
+        runs,
+        moved,
+        context.workloads.appraisal.models_held,
+        models_sent=terms.rounds * (1 + n),
+        models_returned=terms.rounds * n * n,
+    )
 
 
 def _start(context: RunContext) -> AppraisalState:

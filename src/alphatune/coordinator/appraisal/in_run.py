@@ -80,7 +80,7 @@ def cost(context: RunContext) -> Cost:
     return Cost(
         runs,
         n * (4 * pilots * last + (2 + terms.training.early_stopping) * later),
-        pilots * (2 * n + 4 * context.server_state_size) + 4 * n,
+        context.workloads.appraisal.models_held,
         models_sent=2 * pilots * last + (1 + terms.training.early_stopping) * later,
         models_returned=n * (2 * pilots * last + later),
         models_spared=n * (pilots * (last - 1) + terms.training.early_stopping * later),

@@ -48,17 +48,15 @@ def cost(context: RunContext) -> Cost:
     terms, workload, n = context.terms, context.workloads.appraisal, len(context.terms.members)
     trained = [coalition for coalition in trained_coalitions(terms.members, workload.contrasts) if coalition]
     scorings = len(scored_rounds(terms)) * n * len(trained)
-    # The old state, the new, and a checkpoint's two copies of it while it is written.
-    held = 4 * context.server_state_size * len(trained)
     sent = terms.rounds * len(trained)
     if workload.probes:
         runs = 1 + workload.probes
         updates = terms.rounds * runs * n
-        return Cost(runs, 2 * updates + scorings, held + runs * n, sent, updates)
+        return Cost(runs, 2 * updates + scorings, workload.models_held, sent, updates)
     examples = {name: terms.training.hyperparameters().examples(rows) for name, rows in context.rows.items()}
     work = sum(examples[name] for coalition in trained for name in coalition) / sum(examples.values())
     updates = terms.rounds * sum(map(len, trained))
-    return Cost(work, 2 * updates + scorings, held + 2 * len(trained), sent, updates)
+    return Cost(work, 2 * updates + scorings, workload.models_held, sent, updates)
 
 
 class _Probed(NamedTuple):

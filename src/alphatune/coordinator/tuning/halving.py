@@ -73,7 +73,7 @@ def cost(context: RunContext) -> Cost:
     count, survivors = workload.models, workload.survivors
     trained = halving.model_rounds(count, survivors, terms.rounds)
     moved = n * (2 * trained + count + sum(survivors.values()))
-    held = (4 * context.server_state_size + 2) * count
+    held = workload.models_held
     return Cost(trained / terms.rounds, moved, held, models_sent=trained, models_returned=n * trained)
 
 

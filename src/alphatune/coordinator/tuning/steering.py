@@ -16,13 +16,12 @@ from alphatune.mechanism import report_clipping, steering
 from alphatune.mechanism.fedex import Policy
 from alphatune.mechanism.steering import WeightState
 from alphatune.mechanism.vectors import Vector, inner_products
+from alphatune.methods.tuning import holds_all_gradients
 from alphatune.protocol.messages import ScoreForTuning
 from alphatune.protocol.model import Model, Update, blend, dot
 from alphatune.records.entries import Curve, TuningRound
 from alphatune.records.ledger import Entry
 from alphatune.terms import Terms
-
-_MANY_MEMBERS = 12
 
 
 class SteeringState(Frozen):
@@ -95,16 +94,11 @@ def cost(context: RunContext) -> Cost:
     return Cost(
         1,
         (4 + stops) * n * context.terms.rounds,
-        n * (1 + _is_large(context.terms)) + 4 * context.server_state_size + 4 + 2 * stops,
+        context.workloads.tuning.models_held,
         models_sent=(1 + stops) * context.terms.rounds,
         models_returned=2 * n * context.terms.rounds,
         models_spared=(1 + stops) * n * (context.terms.rounds - 1),
     )
-
-
-def _is_large(terms: Terms) -> bool:
-    """Whether to hold all the gradients and take the N² inner products at once."""
-    return len(terms.members) > _MANY_MEMBERS
 
 
 def _weight_gradients(
@@ -135,7 +129,7 @@ def _weight_gradients(
             continue
         if terms.privacy:
             sizes[c] = length(gradient) / math.sqrt(len(gradient))
-        if _is_large(terms):
+        if holds_all_gradients(terms):
             held[c] = gradient
         else:
             along = dot(gradient, merged.delta)

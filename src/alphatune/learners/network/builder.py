@@ -10,7 +10,9 @@ from alphatune import torch_runtime
 from alphatune.errors import InputError
 from alphatune.inputs import model_for, options_for
 from alphatune.learners.network import built_in, model_file, signature
+from alphatune.learners.network.memory import largest_workload, require_room
 from alphatune.learners.network.network import Network
+from alphatune.learners.network.sizes import Size, planned_size
 from alphatune.mechanism.randomness import derive_seed
 from alphatune.methods import appraisal_of
 from alphatune.protocol.model import Model, ModelSpec
@@ -36,9 +38,18 @@ class ModelBuilder:
     def network(self, schema: Schema, device: torch.device) -> tuple[Network, Model]:
         """The network and its initial weights."""
         if device not in self._built or self._built[device][0] != schema:
+            require_room(self.terms.task, schema.form, self._planned_size(schema))
             network = self._build(schema, derive_seed(self.terms.seed, "initial weights"), device)
             self._built[device] = schema, network, network.snapshot()
         return self._built[device][1:]
+
+    def operator_spec(self, schema: Schema) -> ModelSpec:
+        """`spec`, for the process that runs the market and so must hold every pilot, shadow or candidate."""
+        task, workload = self.terms.task, largest_workload(self.terms, self.plugins)
+        require_room(task, schema.form, self._planned_size(schema), workload)
+        spec = self.spec(schema)
+        require_room(task, schema.form, Size(sum(spec.sizes)), workload)
+        return spec
 
     def spec(self, schema: Schema) -> ModelSpec:
         network, initial = self.network(schema, torch_runtime.CPU)
@@ -95,6 +106,9 @@ class ModelBuilder:
             options=options_for(task, schema.form),
             data_schema=schema,
         )
+
+    def _planned_size(self, schema: Schema) -> Size:
+        return planned_size(self.terms.task, schema.form, schema.input_shape, schema.outputs)
 
     def _batch_warnings(self, network: Network) -> tuple[str, ...]:
         size = self.terms.training.hyperparameters().batch_size

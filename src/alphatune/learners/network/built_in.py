@@ -8,34 +8,35 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from alphatune.learners.network.language import lora
+from alphatune.learners.network.sizes import CHANNELS, HIDDEN, POOLED_SIDE, layer_widths
 
 
 def linear(input_shape: Sequence[int], outputs: int) -> nn.Module:
     return mlp(input_shape, outputs, hidden=())
 
 
-def mlp(input_shape: Sequence[int], outputs: int, hidden: Sequence[int] = (64,)) -> nn.Module:
+def mlp(input_shape: Sequence[int], outputs: int, hidden: Sequence[int] = HIDDEN) -> nn.Module:
     layers: list[nn.Module] = [nn.Flatten()]
     width = math.prod(input_shape)
-    for size in hidden:
+    for size in layer_widths(hidden):
         layers += [nn.Linear(width, size), nn.ReLU()]
         width = size
     return nn.Sequential(*layers, nn.Linear(width, outputs))
 
 
-def cnn(input_shape: Sequence[int], outputs: int, channels: Sequence[int] = (16, 32, 32)) -> nn.Module:
+def cnn(input_shape: Sequence[int], outputs: int, channels: Sequence[int] = CHANNELS) -> nn.Module:
     if len(input_shape) != 3:
         raise ValueError(f'it needs images, and these inputs have shape {tuple(input_shape)}; try "mlp"')
     depth, *sides = input_shape
     layers: list[nn.Module] = [_ChannelsLast()]
-    for size in channels:
+    for size in layer_widths(channels):
         convolution = nn.Conv2d(depth, size, 3, padding=1)
         nn.init.kaiming_normal_(convolution.weight)
         # Pooling and ReLU commute, and this order gives ReLU a quarter of the work.
         layers += [convolution, nn.MaxPool2d(2, ceil_mode=True), nn.ReLU()]
         depth, sides = size, [math.ceil(side / 2) for side in sides]
-    if max(sides) > 4:
-        sides = [min(side, 4) for side in sides]
+    if max(sides) > POOLED_SIDE:
+        sides = [min(side, POOLED_SIDE) for side in sides]
         layers.append(_AverageTo(sides))
     head = nn.Linear(depth * math.prod(sides), outputs)
     nn.init.normal_(head.weight, std=0.01)
