@@ -3,8 +3,11 @@ from decimal import Decimal
 import pytest
 
 import alphatune
+from alphatune.api.market import resolved
 from alphatune.market_file.parsing import parse_assignment
 from tests.markets import LEAN, market, market_file, member_data
+
+URL = "postgresql://reader:s3cret@localhost/wards"
 
 
 def problems(build):
@@ -135,3 +138,35 @@ def test_the_impartial_rule_is_refused_with_its_upgrade_step(name):
     (problem,) = problems(lambda: market({"rules.payment": name}))
     assert problem.startswith('rules.payment: "impartial" is no longer offered')
     assert 'Remove this key or set it to "earned"' in problem
+
+
+def test_a_members_own_names_codes_and_database_reach_it_and_never_the_terms(tmp_path):
+    path = market_file(tmp_path, members="ab")
+    plain = alphatune.Market.from_toml(path).terms
+    own = """data = "postgresql://reader:s3cret@localhost/wards"
+query = "SELECT * FROM stays"
+rename = { Alter = "age" }
+missing = [-999, 99.5, "n/a"]"""
+    path.write_text(path.read_text().replace('data = "b.csv"', own))
+    the_market = alphatune.Market.from_toml(path, {"members.b.rename.Gewicht": "weight"})
+    config = resolved(the_market).configs["b"]
+    assert (config.rename, config.missing) == ({"Alter": "age", "Gewicht": "weight"}, ("-999", "99.5", "n/a"))
+    assert (config.data.query, [*config.data.secrets.values()]) == ("SELECT * FROM stays", ["s3cret"])
+    assert the_market.terms == plain
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        {"data": [URL]},
+        {"data": {"url": URL}},
+        {"data": URL, "query": 3},
+        {"data": URL, "rename": URL},
+        {"url": URL},
+        {"data": URL.replace("://", ":/")},
+    ],
+    ids=range(6),
+)
+def test_no_refusal_of_a_members_keys_shows_its_password(own):
+    said = "\n".join(problems(lambda: market({"members.b": own})))
+    assert said.startswith("members.b.") and "s3cret" not in said

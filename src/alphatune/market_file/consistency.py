@@ -7,7 +7,7 @@ from typing import Any
 from alphatune.inputs.table.features import text_problems
 from alphatune.mechanism.rules import RULES
 from alphatune.methods import APPRAISALS, TUNINGS, appraisal_of, tuning_of
-from alphatune.schema import fold
+from alphatune.schema import MAX_IMAGE_SIZE, fold
 from alphatune.schema.formulas import could_run
 from alphatune.tasks import KINDS
 from alphatune.terms.keys import MAX_MEMBERS, Terms
@@ -70,6 +70,8 @@ def _task(terms: Terms) -> Iterator[str]:
         yield f"task.classes: a {task.kind} has no classes; remove them or change task.kind"
     for name in filter(could_run, task.classes or ()):
         yield f"task.classes: a spreadsheet would run {name!r} in a file of predictions; give it another name"
+    if (task.image_size or 0) > MAX_IMAGE_SIZE:
+        yield f"task.image_size: {task.image_size:,} is past the limit of {MAX_IMAGE_SIZE:,}"
     yield from target_problems(task)
     yield from text_problems(task)
 

@@ -1,6 +1,7 @@
 """From plain keys to terms and each member's configuration, with every problem reported at once."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
@@ -16,12 +17,18 @@ from alphatune.market_file.privacy import budget_problems
 from alphatune.mechanism import money
 from alphatune.mechanism.rules import RULES
 from alphatune.schema import Schema
-from alphatune.terms.keys import PrivacyTerms, Rules, Terms, without_retired_keys
+from alphatune.terms.keys import MAX_MEMBERS, PrivacyTerms, Rules, Terms, without_retired_keys
 from alphatune.terms.member_config import SOURCES, MemberConfig, with_databases
 from alphatune.terms.start import START_KEYS
 from alphatune.wording import suggestion
 
 Location = tuple[str | int, ...]
+
+_PASSWORD = re.compile(r"(:/+[^\s:/]*:)\S{1,500}(?=@)|((?:password|pwd)=)[^\s&;]+", re.IGNORECASE)
+"""A refusal quotes the value, which may be a database's URL that is misspelt or under the wrong key."""
+MAX_SCHEMA_BYTES = 64 * 2**20
+_MOST_EXPLAINED = 100
+"""Each fault's hint is slow to find, and a file of the wrong kind can have a hundred thousand faults."""
 
 
 def resolve(keys: Mapping[str, Any], folder: Path) -> tuple[Terms, dict[str, MemberConfig]]:
@@ -30,6 +37,9 @@ def resolve(keys: Mapping[str, Any], folder: Path) -> tuple[Terms, dict[str, Mem
     tables = keys.get("members", {})
     if not isinstance(tables, Mapping) or not all(isinstance(name, str) for name in tables):
         raise InputError("members: give each member a table of its own, such as [members.cleveland]")
+    parsing.require_bounded({key: value for key, value in keys.items() if key != "members"}, "the market")
+    if len(tables) > MAX_MEMBERS:  # Every later check takes longer with each member.
+        raise InputError(next(consistency.roster_problems(list(tables))))
     problems += consistency.roster_problems(list(tables))
     stated = _with_pinned_schema(keys, folder, problems) | {"members": sorted(tables)}
     terms = _salvage(stated, problems)
@@ -40,7 +50,7 @@ def resolve(keys: Mapping[str, Any], folder: Path) -> tuple[Terms, dict[str, Mem
     problems += budget_problems(terms, configs)
     problems += _ask_problems(asks, rules, "asks" in keys)
     if problems:
-        raise InputError(*dict.fromkeys(problems))
+        raise InputError(*dict.fromkeys(_PASSWORD.sub(r"\1\2***", problem) for problem in problems))
     return terms.model_copy(update={"rules": rules, "asks": asks}), {
         name: config for name, config in configs.items() if config
     }
@@ -114,7 +124,7 @@ def _dotted_keys(kind: type[BaseModel]) -> Iterator[str]:
 
 
 def _explain(error: ValidationError, kind: type[BaseModel], prefix: Location) -> Iterator[str]:
-    for detail in error.errors():
+    for detail in error.errors()[:_MOST_EXPLAINED]:
         table, path = kind, list(prefix)
         for part in detail["loc"]:
             path.append(part)
@@ -146,16 +156,29 @@ def _with_pinned_schema(keys: Mapping[str, Any], folder: Path, problems: list[st
     task = dict(task)
     source = task.pop("schema")
     try:
-        is_path = not isinstance(source, Schema)
-        task["pinned_schema"] = (
-            Schema.model_validate_json((folder / str(source)).read_bytes()) if is_path else source
-        )
-    except OSError as error:
-        problems.append(f"task.schema: cannot read {source}: {error.strerror}")
-    except ValidationError as error:
-        otherwise = f"{source} is not a schema.json as a run directory holds it"
-        problems.append(f"task.schema: {upgrade_advice(source, error) or otherwise}")
+        task["pinned_schema"] = source if isinstance(source, Schema) else _read_schema(str(source), folder)
+    except InputError as error:
+        problems.append(f"task.schema: {error}")
     return dict(keys) | {"task": task}
+
+
+def _read_schema(source: str, folder: Path) -> Schema:
+    try:
+        with (folder / source).open("rb") as file:
+            content = file.read(MAX_SCHEMA_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {source}: {error.strerror}") from error
+    if len(content) > MAX_SCHEMA_BYTES:
+        raise InputError(
+            f"{source} is over {MAX_SCHEMA_BYTES // 2**20} MB, and no schema is; is this a data file?"
+        )
+    try:
+        return Schema.model_validate_json(content)
+    except ValidationError as error:
+        is_deep = "recursion limit" in error.errors()[0]["msg"]
+        fault = "is nested too deeply to be" if is_deep else "is not"
+        otherwise = f"{source} {fault} a schema.json as a run directory holds it"
+        raise InputError(upgrade_advice(source, error) or otherwise) from error
 
 
 def _money_rules(rules: Rules, stated: object, problems: list[str]) -> Rules:

@@ -152,10 +152,16 @@ class FedExTerms(_Scored):
     entropy_cutoff: NonNegative = 1e-4
 
 
+def _few_candidates(listed: tuple[object, ...]) -> tuple[object, ...]:
+    if len(listed) > MAX_CANDIDATES:
+        raise ValueError(f"lists {len(listed):,} candidates, and the limit is {MAX_CANDIDATES:,}")
+    return listed
+
+
 class TuningTerms(_Scored):
     method: Word[str]
     candidates: Annotated[Count, Field(le=MAX_CANDIDATES)] = 27
-    weights: Choices[dict[str, NonNegative]] | None = None
+    weights: Annotated[Choices[dict[str, NonNegative]], AfterValidator(_few_candidates)] | None = None
     rate: Annotated[Count, Field(ge=2)] = 3
     eliminate_after: Several[Count] | None = None
     fedex: FedExTerms = Field(default_factory=FedExTerms)
