@@ -10,7 +10,8 @@ import numpy as np
 
 from alphatune.inputs.images.depths import declared_bits
 from alphatune.inputs.table.features import text_feature
-from alphatune.schema import MAX_CATEGORIES, MAX_IMAGE_SIZE, Feature, Profile, Schema, fold, natural
+from alphatune.schema import MAX_CATEGORIES, Feature, Profile, Schema, fold, natural
+from alphatune.schema.notation import Notation
 from alphatune.tasks import KINDS
 from alphatune.terms.keys import Terms
 from alphatune.terms.member_config import MemberConfig
@@ -21,7 +22,7 @@ _APPRAISALS = ("in-run",)
 _TUNINGS = ("steer",)
 _FREE_KEYS = {
     "task": "label kind model model_options hidden loss columns ignore categorical classes group image_size "
-    "id image_bits ramps ranges categories positive text encoder buckets pinned_schema start",
+    "id keep image_bits ramps ranges categories positive text encoder buckets pinned_schema start",
     "training": "optimizer lr lr_decay schedule momentum weight_decay proximal clip epochs steps batch_size "
     "class_weights server server_lr server_momentum server_beta2 server_epsilon threads",
     "appraisal": "metric direction method probes permutations curvature rounds folds sample lr_factor",
@@ -126,8 +127,6 @@ def _columns(task: TaskTerms) -> Iterator[str]:
                 f'task.schema: "{feature.name}" is a {feature.kind}, which has no private form, as one row '
                 "can decide how the others are read; give it as a number"
             )
-    if (task.image_size or 0) > MAX_IMAGE_SIZE:
-        yield f"task.image_size: {task.image_size:,} is past the limit of {MAX_IMAGE_SIZE:,}"
 
 
 def declared_schema(task: TaskTerms, profile: Profile) -> Schema:
@@ -162,14 +161,30 @@ def _declared_table(task: TaskTerms, profile: Profile) -> dict[str, Any]:
     alone = all(view.kind == "free_text" for view in profile.columns.values())
     for name in sorted(profile.columns, key=natural):
         if name in ranges:
-            mean, scale = _scaling(*ranges[name])
+            (low, high), (mean, scale) = ranges[name], _scaling(*ranges[name])
             features.append(
-                Feature(name=name, kind="number", mean=mean, scale=scale, flag_missing=True, knots=knots)
+                Feature(
+                    name=name,
+                    kind="number",
+                    mean=mean,
+                    scale=scale,
+                    flag_missing=True,
+                    knots=knots,
+                    notation=Notation(),
+                    codes_beyond=(low - (high - low), high + (high - low)),
+                )
             )
         elif profile.columns[name].kind == "free_text":
             features.append(text_feature(name, task, profile.encoder, len(task.classes or ()), alone))
         else:
-            features.append(Feature(name=name, kind="category", categories=profile.columns[name].categories))
+            features.append(
+                Feature(
+                    name=name,
+                    kind="category",
+                    categories=profile.columns[name].categories,
+                    notation=Notation(),
+                )
+            )
     width = sum(feature.width for feature in features)
     return {"features": tuple(features), "input_shape": (width,), "encoder": profile.encoder}
 
