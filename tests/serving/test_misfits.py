@@ -9,6 +9,7 @@ import alphatune
 from alphatune import InputError
 from alphatune.inputs.magnitudes import usual_magnitudes
 from alphatune.schema import Feature, Schema
+from alphatune.schema.usual import Usual
 from tests.markets import SHARED, command, needs_shared_data
 from tests.serving.graphs import table_schema, untrained
 
@@ -161,6 +162,14 @@ def test_a_schema_that_has_only_moments_refuses_only_what_is_beyond_doubt(tmp_pa
     for heights in (100 * rows["Height"], rows["Height"] / 100, np.nan):
         with pytest.raises(InputError, match="column 'Height'"):
             model.predict(rows.assign(Height=heights))
+
+
+def test_hashed_codes_are_refused_only_if_many_differ_and_none_is_common(tmp_path):
+    code = Feature(name="code", kind="category", categories=("a1", "a2"), buckets=256, usual=Usual())
+    model = untrained(tmp_path, table_schema(code))
+    assert len(model.predict(pd.DataFrame({"code": ["b7", "b8"] * 20}))) == 40
+    with pytest.raises(InputError, match="column 'code' has a value that the model does not know"):
+        model.predict(pd.DataFrame({"code": [f"z{number}" for number in range(40)]}))
 
 
 def test_the_disclosed_bounds_are_round_and_not_those_of_a_few_rows_or_one_group():

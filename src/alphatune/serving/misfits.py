@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from alphatune.data.columns import Column
 from alphatune.data.table import Table
 from alphatune.errors import InputError
 from alphatune.inputs.magnitudes import row_magnitudes, sampled
@@ -84,16 +85,24 @@ def _in_column(columns: Columns, feature: Feature, own: Usual | None) -> str | N
         )
     if values is not None and feature.kind == "number":
         return _other_scale(values[np.isfinite(values)], feature, own)
-    if column and feature.categories and not feature.buckets and not usual.is_often_rare:
-        unknown = np.flatnonzero(is_unknown(column, feature.categories))
-        if len(unknown) >= max(MANY, _NEARLY_ALL * filled):
-            example = quoted(column.tables[0].frame[feature.name].iloc[unknown[0]])
-            return (
-                f"has a value that the model does not know, such as {example}, in "
-                f"{_share(len(unknown), filled)} filled rows. Write the values as the members did: "
-                f"{listed(map(quoted, feature.categories), 6)}."
-            )
+    if column and feature.categories and not usual.is_often_rare:
+        return _unknown_values(column, feature, filled)
     return None
+
+
+def _unknown_values(column: Column, feature: Feature, filled: int) -> str | None:
+    """A model that hashes the rare codes may have learnt the few that a subgroup has."""
+    unknown = np.flatnonzero(is_unknown(column, feature.categories))
+    if len(unknown) < max(MANY, _NEARLY_ALL * filled):
+        return None
+    cells = column.tables[0].frame[feature.name].iloc[unknown]
+    if feature.buckets and cells.nunique() < MANY:
+        return None
+    return (
+        f"has a value that the model does not know, such as {quoted(cells.iloc[0])}, in "
+        f"{_share(len(unknown), filled)} filled rows. Write the values as the members did: "
+        f"{listed(map(quoted, feature.categories), 6)}."
+    )
 
 
 def _other_scale(values: NDArray[Any], feature: Feature, own: Usual | None) -> str | None:
