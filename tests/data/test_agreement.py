@@ -35,13 +35,16 @@ def test_real_differences_are_reported_together_by_member_and_column():
     assert 'set `rename = { "incomes" = "income" }` for the member b' in message
 
 
-def test_other_units_and_other_spellings_do_not_pass_in_silence():
-    first = patients(sex=np.repeat(["m", "f"], 30))
-    warnings = agreed(
-        first, first.assign(income=first.income / 1000, sex=np.repeat(["male", "female"], 30))
-    ).warnings
-    assert "Column 'income' averages" in warnings
-    assert "f/m at a; female/male at b" in warnings
+def test_other_spellings_do_not_pass_in_silence():
+    first, second = (patients(sex=np.repeat(words, 30)) for words in (["m", "f"], ["male", "female"]))
+    assert "f/m at a; female/male at b" in agreed(first, second).warnings
+
+
+def test_other_units_are_refused_until_the_terms_say_that_they_are_one():
+    members = patients(), patients(seed=1, income=patients().income / 1000)
+    assert "Column 'income' averages" in (message := refusal(*members))
+    assert 'set `keep = ["income"]`' in message
+    assert "income" in [feature.name for feature in agreed(*members, keep="income").schema.features]
     assert "$ at a; € at b" in refusal(patients(income="$5"), patients(income="5 €"))
 
 
@@ -101,14 +104,18 @@ def test_scaling_is_shared_and_survives_a_constant_and_an_empty_column():
 
 
 def test_a_regression_target_is_standardised_over_all_members():
-    members = [whole(patients(seed=seed)) for seed in (1, 2)]
-    market = agreed(*members, label="income", kind="regression")
-    incomes = np.concatenate([config.data.income for config in members])
+    frames = [patients(seed=seed) for seed in (1, 2)]
+    market = agreed(*frames, label="income", kind="regression")
+    held = [
+        frame.income[data.splits["train"]]
+        for frame, data in zip(frames, market.members.values(), strict=True)
+    ]
+    incomes = np.concatenate(held)
     assert (market.schema.target_mean, market.schema.target_scale) == pytest.approx(
         (incomes.mean(), incomes.std())
     )
     restored = market.rows("a").targets * market.schema.target_scale + market.schema.target_mean
-    assert restored.tolist() == pytest.approx(incomes[:60], rel=1e-6)
+    assert restored.tolist() == pytest.approx(held[0].tolist(), rel=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -119,11 +119,11 @@ def test_a_comma_stands_between_thousands_in_a_sum_of_money_or_beside_hundreds(c
     assert feature_of(agreed(member(cells * 10))).mean == 34_500
 
 
-@pytest.mark.parametrize("infinite", [np.inf, "inf", "Infinity", "∞"])
+@pytest.mark.parametrize("infinite", [np.inf, "inf", "Infinity", "∞", "TNTC"])
 def test_infinite_cells_set_no_scale_and_are_told_from_each_other_and_from_the_rest(infinite):
     ratios = np.random.default_rng(0).lognormal(size=200)
     market = agreed(member(holding(ratios, infinite)))
     assert feature_of(market).mean == pytest.approx(np.delete(ratios, slice(0, None, 20)).mean())
-    inputs = new_inputs(market, [infinite, -np.inf, 1e9, None])
+    inputs = new_inputs(market, [infinite, -np.inf, "<LOD", 1e9, None])
     assert inputs.isfinite().all()
-    assert inputs[:, 1:].tolist() == [[0, 1], [1, 0], [0, 0], [0, 0]]
+    assert inputs[:, 1:].tolist() == [[0, 1], [1, 0], [1, 0], [0, 0], [0, 0]]

@@ -87,12 +87,12 @@ class Codes:
 def find_codes(values: NDArray[Any]) -> Codes:
     """The codes among the numbers. NaN and infinities are passed over."""
     distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
-    looks = is_among(distinct, _CODES)
-    if looks.all() and is_among(distinct, PLAIN_CODES).all():
+    looks, plain = is_among(distinct, _CODES), is_among(distinct, PLAIN_CODES)
+    if plain.all():
         return Codes(tuple(distinct.tolist()))
-    if not looks.any() and max(counts[0], counts[-1]) < COMMON:
-        return Codes()
-    verdicts = _verdicts(distinct, counts, looks)
+    if not (looks[0] or looks[-1] or plain.any()):
+        return Codes(doubtful=tuple(distinct[_far_ends(distinct, counts, 0, len(distinct) - 1)].tolist()))
+    verdicts = _verdicts(distinct, counts, looks, plain)
     certain, doubtful = (
         tuple(float(distinct[index]) for index in sorted(verdicts) if verdicts[index] == verdict)
         for verdict in ("certain", "doubtful")
@@ -163,9 +163,10 @@ def looks_like_code(value: float) -> bool:
     return value in _CODES
 
 
-def _verdicts(distinct: NDArray[Any], counts: NDArray[Any], looks: NDArray[Any]) -> dict[int, _Verdict]:
+def _verdicts(
+    distinct: NDArray[Any], counts: NDArray[Any], looks: NDArray[Any], plain: NDArray[Any]
+) -> dict[int, _Verdict]:
     """The verdicts by index. The values at each end are judged from the inside out."""
-    plain = is_among(distinct, PLAIN_CODES)
     inner = np.flatnonzero(~looks if not looks.all() else ~plain)
     low, high = int(inner[0]), int(inner[-1])
     verdicts: dict[int, _Verdict] = {}
@@ -188,13 +189,19 @@ def _verdicts(distinct: NDArray[Any], counts: NDArray[Any], looks: NDArray[Any])
     for index in (low + np.flatnonzero(plain[low : high + 1])).tolist():
         if low < index < high and not are_prices and _is_heap(counts, index):
             verdicts[index] = "certain" if distinct[index] < 0 else "doubtful"
-    if high - low > _NEIGHBOURS:
-        for end, near, far in ((low, low + 1, high), (high, high - 1, low)):
-            is_far = abs(distinct[end] - distinct[near]) > _FAR * abs(distinct[far] - distinct[near])
-            is_usual_zero = distinct[end] == 0 and 2 * counts[end] > counts.sum()
-            if is_far and counts[end] >= COMMON and not is_usual_zero:
-                verdicts[end] = "doubtful"
-    return verdicts
+    return verdicts | dict.fromkeys(_far_ends(distinct, counts, low, high), "doubtful")
+
+
+def _far_ends(distinct: NDArray[Any], counts: NDArray[Any], low: int, high: int) -> list[int]:
+    """Those of two indices whose value is frequent and far from all between them, whatever it looks like."""
+    ends = ((low, low + 1, high), (high, high - 1, low)) if high - low > _NEIGHBOURS else ()
+    return [
+        end
+        for end, near, far in ends
+        if counts[end] >= COMMON
+        and abs(distinct[end] - distinct[near]) > _FAR * abs(distinct[far] - distinct[near])
+        and not (distinct[end] == 0 and 2 * counts[end] > counts.sum())
+    ]
 
 
 def _above(distinct: NDArray[Any], counts: NDArray[Any], low: int, index: int) -> _Verdict:

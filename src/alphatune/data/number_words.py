@@ -13,12 +13,15 @@ from alphatune.data.numerals import LARGEST, Numerals, matching
 NO_VALUE = frozenset(
     {"unknown", "unk", "not known", "not available", "not applicable", "not recorded", "not reported"}
     | {"not measured", "not done", "not tested", "no data", "pending", "refused", "declined", "-nan"}
+    | {"nd", "n/d", "n.d.", "qns", "hemolyzed", "haemolysed"}
     | {"#div/0!", "#value!", "#num!", "#ref!", "#name?"}
 )
 """Among numbers or dates these are missing cells. Among categories they are values like any other."""
 
 _SIGN = "(<=?|>=?|=<|=>|[≤≥]) ?"
-_INFINITY = "[+−-]?(inf|infinity|∞)"
+_BELOW_ALL = "[−-](inf|infinity|∞)|< ?l?lo[dq]|bdl|bql|blq|not detected|undetectable"
+_ABOVE_ALL = r"\+?(inf|infinity|∞)|> ?u?loq|tntc"
+"""A result beyond a limit that is not stated counts as infinite, which tells it from every number."""
 
 
 def values_of_words(words: NDArray[Any], decimal: str) -> NDArray[Any]:
@@ -27,8 +30,7 @@ def values_of_words(words: NDArray[Any], decimal: str) -> NDArray[Any]:
     A value beyond a limit lies half a step of its last digit beyond it: <0.5 is 0.45, and >200 is 200.5.
     """
     texts, values = pa.array(words, pa.large_string()), np.full(len(words), np.nan)
-    for index in np.flatnonzero(matching(texts, _INFINITY)):
-        values[index] = -np.inf if words[index][0] in "−-" else np.inf
+    values[matching(texts, _BELOW_ALL)], values[matching(texts, _ABOVE_ALL)] = -np.inf, np.inf
     limits = np.flatnonzero(matching(texts, rf"{_SIGN}.+|.*[0-9]\+"))
     if len(limits):
         bare = pc.replace_substring_regex(texts.take(limits), rf"^{_SIGN}|\+$", "")

@@ -64,7 +64,7 @@ def agree_features(
     names = column_names(profiles)
     texts = [name for name in names if name in map(fold, task.text)]
     _check_texts(texts, profiles, problems)
-    agreed = {name: _agree_column(name, profiles, problems) for name in names if name not in texts}
+    agreed = {name: _agree_column(name, profiles, task, problems) for name in names if name not in texts}
     classes = len({name for profile in profiles.values() for name in profile.classes})
     alone = not any(agreed.values())
     agreed |= {name: text_feature(name, task, encoder, classes, alone) for name in texts}
@@ -110,7 +110,9 @@ def _check_texts(names: Iterable[str], profiles: Mapping[str, Profile], problems
             problems.warn(f"Column {name!r} is empty at {listed(blank)}, and counts there as missing.")
 
 
-def _agree_column(name: str, profiles: Mapping[str, Profile], problems: Problems) -> Feature | None:
+def _agree_column(
+    name: str, profiles: Mapping[str, Profile], task: TaskTerms, problems: Problems
+) -> Feature | None:
     views = {member: profile.columns[name] for member, profile in profiles.items() if name in profile.columns}
     if reason := _reason_to_leave_out(views):
         problems.warn(f"Column {name!r} is left out: {reason}. Add it to `task.ignore` to confirm.")
@@ -128,7 +130,7 @@ def _agree_column(name: str, profiles: Mapping[str, Profile], problems: Problems
             "Write it the same way everywhere, or list it in `task.categorical` or `task.ignore`."
         )
         return None
-    feature = agree_category(name, profiles, problems) if coded else _quantity(name, views, problems)
+    feature = agree_category(name, profiles, problems) if coded else _quantity(name, views, task, problems)
     return feature.model_copy(update={"notation": Notation.at_any(view.notation for view in views.values())})
 
 
@@ -173,15 +175,19 @@ def _reason_to_leave_out(views: Views) -> str | None:
     return None
 
 
-def _quantity(name: str, views: Views, problems: Problems) -> Feature:
+def _quantity(name: str, views: Views, task: TaskTerms, problems: Problems) -> Feature:
     is_date = any(view.kind == "date" for view in views.values())
     moments = [view.moments for view in views.values()]
     units = {member: view.unit for member, view in views.items() if view.unit}
     if len(set(units.values())) > 1:
         problems.add(f"Column {name!r} is in {by_member(units)}. Convert it to one unit.")
-    elif not is_date and differ_in_unit(moments):
+    elif not is_date and differ_in_unit(moments) and name not in map(fold, task.keep):
         means = {member: f"{view.moments.mean:.3g}" for member, view in views.items() if view.moments}
-        problems.warn(f"Column {name!r} averages {by_member(means)}. Check that the unit is the same.")
+        line = f"keep = [{json.dumps(name, ensure_ascii=False)}]"
+        problems.add(
+            f"Column {name!r} averages {by_member(means)}, so its unit seems to differ. Convert it to one "
+            f"unit. If the unit is the same, set `{line}` under [task]."
+        )
     if empty := [member for member, view in views.items() if view.kind == "empty"]:
         problems.warn(f"Column {name!r} is empty at {listed(empty)}, and counts there as missing.")
     if not any(moments):

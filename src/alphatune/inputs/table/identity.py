@@ -7,6 +7,7 @@ import numpy as np
 from alphatune.data.columns import Column
 from alphatune.data.dates import DoubtfulDates
 from alphatune.data.identity import Part, digests_of_words, named, part_of_cells, part_of_numbers
+from alphatune.data.numerals import LARGEST
 from alphatune.errors import InputError
 from alphatune.inputs.table.reading import Columns
 
@@ -27,7 +28,7 @@ def _part(column: Column) -> Part:
     """A code for a missing value counts as an empty cell."""
     if column.kind() in ("number", "date"):
         with suppress(InputError, DoubtfulDates):
-            values = column.quantities(column.kind())
+            values = column.quantities(column.kind()).clip(-LARGEST, LARGEST)
             return part_of_numbers(
                 column.name, np.round(values * 86_400) if column.kind() == "date" else values
             )
