@@ -15,6 +15,8 @@ from alphatune.protocol.federation import Key, Task
 SECRET = bytes(range(32))
 _OPENED = {}
 """The members that have opened their account in each folder, as they do once when they start."""
+SAMPLED = {"privacy.batch_size": 80}
+"""These keys make a round several sampled steps, whose noise takes the accountant longer to find."""
 TASK = {
     "label": "y",
     "model": "linear",
@@ -36,7 +38,7 @@ def market(overrides=None, **members):
     """`a` bids. There are two pilots of two rounds, one more round of FedAvg, and three of tuning."""
     members = {"a": {"data": rows(0), "bid": "100"}, "b": {"data": rows(1, 400)}} | members
     keys = {"rounds": 3, "task": TASK, "rules": {"reserve": "5"}, "appraisal": {"folds": 2, "rounds": 2}}
-    privacy = {"epsilon": 8, "batch_size": 80}
+    privacy = {"epsilon": 8}
     return alphatune.Market(members=members, privacy=privacy, personal={"trees": False}, **keys).replace(
         overrides or {}
     )

@@ -85,8 +85,10 @@ def test_no_row_may_decide_how_the_others_are_read(tmp_path):
     rows(0).round(3).assign(colour="grün").to_csv(
         tmp_path / "a.csv", sep=";", decimal=",", encoding="cp1252", index=False
     )
-    found = problems(lambda: market(a={"data": tmp_path / "a.csv"}))
-    assert [problem.split(":")[0] for problem in found] == ["members.a.encoding", "members.a.decimal"]
+    (found,) = problems(lambda: market(a={"data": tmp_path / "a.csv"}))
+    assert "`encoding`" in found
+    (found,) = problems(lambda: market(a={"data": tmp_path / "a.csv", "encoding": "cp1252"}))
+    assert found.startswith("members.a.decimal")
     stated = alphatune.check(market(a={"data": tmp_path / "a.csv", "decimal": ",", "encoding": "cp1252"}))
     assert "column 'colour' has no declared category in 200 rows" in stated.owner_warnings[0]
 

@@ -1,7 +1,10 @@
 """A private market between real nodes and an operator, in one process."""
 
+import shutil
 from functools import partial
 from types import SimpleNamespace
+
+import pytest
 
 import alphatune
 from tests.flare.bench import Bench
@@ -28,6 +31,16 @@ def test_the_operator_gets_no_scores_and_a_restarted_node_spends_nothing_more(tm
     assert alphatune.audit(own.directory, market(), tasks=8).members["a"].escape < 1
     at_operator = alphatune.audit(bench.run, market())
     assert at_operator.passed and at_operator.operator.steps > 4
+
+
+def test_a_node_refuses_an_older_copy_of_its_account_and_says_what_a_new_market_would_spend(tmp_path):
+    with Bench.of(private_markets.market(), {"a": "100", "b": "0"}, tmp_path) as bench:
+        older = shutil.copytree(account := tmp_path / "a/out/privacy", tmp_path / "older")
+        bench.appraise()
+        bench.stop("a")
+        shutil.copytree(older, account, dirs_exist_ok=True)
+        with pytest.raises(alphatune.RunError, match=r"holds 0 of the 10 answers given.*up to ε = 16"):
+            bench.start("a")
 
 
 def test_a_node_whose_own_scores_or_pages_fail_goes_on_as_if_they_had_not(tmp_path, monkeypatch, caplog):

@@ -1,5 +1,7 @@
 """What the accountant assumes of each sum, and of the parts that it is taken over."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 import torch
@@ -15,7 +17,7 @@ from alphatune.privacy.sums import NoisySums, SecretStream, Units
 from alphatune.protocol.messages import PilotGradient, ScoreForTuning, Train
 from alphatune.rows.batches import Rows
 from benchmarks import canaries
-from tests.privacy.private_markets import SECRET, ask, market, member, rows
+from tests.privacy.private_markets import SAMPLED, SECRET, ask, market, member, rows
 
 seeded = settings(max_examples=40, derandomize=True, deadline=None)
 
@@ -117,8 +119,10 @@ def test_each_row_is_sampled_on_its_own_so_that_batches_vary_in_size():
 @given(st.lists(st.integers(0, 5), min_size=2, max_size=30), st.data())
 def test_taking_a_row_away_moves_no_other_row_even_among_copies(contents, data):
     def dealt(values):
-        drawn = parts.lots([bytes([value]) for value in values], np.arange(len(values)), b"key")
-        return set(zip(values, map(tuple, drawn), strict=True))
+        drawn = parts.lots(
+            [bytes([value]) for value in values], np.arange(len(values)), b"key", np.array(values) > 3
+        )
+        return Counter(zip(values, map(tuple, drawn), strict=True))
 
     gone = data.draw(st.integers(0, len(contents) - 1))
     assert dealt(contents[:gone] + contents[gone + 1 :]) < dealt(contents)
@@ -149,7 +153,7 @@ def test_the_commitment_covers_the_groups_even_where_they_decide_no_split():
 
 def test_the_commitment_changes_if_the_same_cells_are_prepared_otherwise_and_so_dealt_anew(monkeypatch):
     before = member(market())
-    monkeypatch.setattr("alphatune.data.columns.CLIP", 1.9)
+    monkeypatch.setattr("alphatune.inputs.table.encoding.CLIP", 1.9)
     after = member(market())
     assert set(after.learner.data.splits["train"]) != set(before.learner.data.splits["train"])
     assert after.profile.fingerprint != before.profile.fingerprint
@@ -197,7 +201,7 @@ def test_every_message_carries_the_noise_of_its_line_in_the_log(tmp_path):
     """The model's weights for a column that is always zero get noise and nothing else."""
     width, still = 2000, {"lr": 1, "clip": 0, "weight_decay": 0}
     data = {"data": (torch.zeros(200, width), torch.arange(200) % 2)}
-    one = member(market({"training": still, "task.classes": {"no": 0, "yes": 1}}, a=data))
+    one = member(market(SAMPLED | {"training": still, "task.classes": {"no": 0, "yes": 1}}, a=data))
     model, keys = one.learner.initial, one.learner.terms.privacy
     sent = [
         ask(one, Train(model=model), tmp_path).update.delta,

@@ -18,7 +18,7 @@ from alphatune.protocol import messages as m
 from alphatune.protocol.federation import Key, Task
 from benchmarks import cheats
 from tests.markets import command
-from tests.privacy.private_markets import ask, market, member, rows
+from tests.privacy.private_markets import SAMPLED, ask, market, member, rows
 
 PUBLIC = {
     "describe": {"profile"},
@@ -32,6 +32,7 @@ PUBLIC = {
     "commit": {"digest"},
     "reveal": {"amount", "salt"},
 }
+KEYS = SAMPLED | {"members.b.epsilon": 4}
 NOISY = {"train": "update", "pilot-gradient": "gradient", "evaluate": "gradient"}
 OWN_DECISIONS = ("commit", "reveal")
 
@@ -54,7 +55,7 @@ def overheard(market, folder):
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    return overheard(market({"members.b.epsilon": 4}), tmp_path_factory.mktemp("private"))
+    return overheard(market(KEYS), tmp_path_factory.mktemp("private"))
 
 
 def log_of(result, name):
@@ -80,7 +81,7 @@ def test_the_public_fields_are_the_same_for_any_other_rows_of_that_number(run, t
 
     odd = rows(5).assign(y="no", colour="red")
     odd.loc[:50, "x"], odd.loc[60, "x"], odd.loc[70:90, "colour"] = None, 1e9, "violet"
-    other = market({"members.b.epsilon": 4}, a={"data": odd, "bid": "100"})
+    other = market(KEYS, a={"data": odd, "bid": "100"})
     assert public(overheard(other, tmp_path)[1]) == public(run[1])
 
 
@@ -98,8 +99,9 @@ def test_the_epsilon_reported_is_another_accountants_composition_of_the_log(run,
         accountant = PRVAccountant(mechanisms, 0.02, 1e-8, [*counts.values()])
         return accountant.compute_epsilon(1e-5, [*counts.values()])[1]
 
+    distinct = {frozenset(counts.items()): counts for counts in by_part.values()}.values()
     stated = json.loads((run[0].directory / "result.json").read_text())["privacy"][name]
-    assert stated == {"epsilon": pytest.approx(max(map(composed, by_part.values())), abs=0.02), "delta": 1e-5}
+    assert stated == {"epsilon": pytest.approx(max(map(composed, distinct)), abs=0.02), "delta": 1e-5}
     assert 0.95 * budget < stated["epsilon"] <= budget
 
 
@@ -121,26 +123,27 @@ def test_scores_come_from_the_members_folders_and_the_records_hold_none(run, tmp
 
 def test_an_audit_replays_a_private_member_spends_nothing_and_writes_no_count_of_its_rows(run):
     before = log_of(run[0], "b")
-    found = alphatune.audit(run[0].directory, market({"members.b.epsilon": 4}), "b", tasks=8).members["b"]
+    found = alphatune.audit(run[0].directory, market(KEYS), "b", tasks=8).members["b"]
     assert found.replayed and not found.difference and not found.copies
     assert found.private_copies.rows == 400 and "repeats" not in found.model_dump_json()
     assert log_of(run[0], "b") == before
 
 
-def test_an_audit_that_is_told_to_stop_leaves_no_copy_of_the_secret(run, tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize("told", [signal.SIGTERM, signal.SIGHUP])
+def test_an_audit_that_is_told_to_stop_leaves_no_copy_of_the_secret(told, run, tmp_path, monkeypatch, capsys):
     def stop(*args):
         assert [*tmp_path.rglob("secret")]
-        signal.raise_signal(signal.SIGTERM)
+        signal.raise_signal(told)
 
-    audit, private = alphatune.audit, market({"members.b.epsilon": 4})
+    audit, private = alphatune.audit, market(KEYS)
     monkeypatch.setattr(alphatune, "audit", lambda folder, *args, **keys: audit(folder, private, "b"))
     monkeypatch.setattr("alphatune.auditing.replay.ReplayMember.replies", stop)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    before = signal.signal(signal.SIGTERM, lambda *args: pytest.fail("the audit would have been killed"))
+    before = signal.signal(told, lambda *args: pytest.fail("the audit would have been killed"))
     try:
         assert command(capsys, "audit", run[0].directory, "market.toml")[0] == 130
     finally:
-        signal.signal(signal.SIGTERM, before)
+        signal.signal(told, before)
     assert not [*tmp_path.rglob("secret")]
 
 

@@ -9,7 +9,7 @@ from alphatune.privacy.gradients import RowGradients
 from alphatune.privacy.schedule import Use
 from alphatune.privacy.sums import NoisySums, SecretStream, Units
 from alphatune.protocol.messages import PilotGradient, Train
-from tests.privacy.private_markets import SECRET, ask, market, member, rows
+from tests.privacy.private_markets import SAMPLED, SECRET, ask, market, member, rows
 
 
 def mostly_no(count=1000):
@@ -24,7 +24,7 @@ def sums_over(learner, count=1, noise=0.0):
 
 
 def test_a_member_teaches_its_base_rate_to_the_free_model_and_to_no_other_pilot(tmp_path):
-    one = member(market(a={"data": mostly_no(2000)}))
+    one = member(market(SAMPLED, a={"data": mostly_no(2000)}))
     learner, start = one.learner, one.learner.initial
     zeros = start.model_copy(update={"parameters": np.zeros_like(start.parameters)})
 

@@ -9,7 +9,7 @@ import alphatune
 from alphatune.errors import InputError, RunError
 from alphatune.protocol.messages import ScoreForTuning
 from benchmarks import cheats
-from tests.privacy.private_markets import ask, market, member, rows
+from tests.privacy.private_markets import SAMPLED, ask, market, member, rows
 
 LOG = "privacy/spent.jsonl"
 
@@ -130,7 +130,7 @@ def test_a_run_that_is_stopped_and_continued_equals_an_unbroken_one(tmp_path, mo
     monkeypatch.setattr("alphatune.member.member.new_secret", lambda: bytes(32))
     for seed, name in enumerate("ab"):
         rows(seed).to_csv(tmp_path / f"{name}.csv", index=False)
-    on_disk = market({f"members.{name}.data": tmp_path / f"{name}.csv" for name in "ab"})
+    on_disk = market(SAMPLED | {f"members.{name}.data": tmp_path / f"{name}.csv" for name in "ab"})
     unbroken = alphatune.run(on_disk, tmp_path / "unbroken", workers=1)
 
     def stop(task, answer):

@@ -2,7 +2,6 @@
 
 import math
 import secrets
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
@@ -65,8 +64,8 @@ def audit(
     settings = members.Settings(
         challenge or secrets.token_hex(16), tasks, share, tolerance if keys.keeps_answers else None
     )
-    with closing(history.archive), tempfile.TemporaryDirectory(prefix="alphatune-audit-") as scratch:
-        site = _Site(history, given, ModelBuilder(given.terms, given.plugins), Path(scratch), bool(pinned))
+    with closing(history.archive), interrupts.temporary_folder("alphatune-audit-") as scratch:
+        site = _Site(history, given, ModelBuilder(given.terms, given.plugins), scratch, bool(pinned))
         if keys.keeps_requests or not names:
             found = {name: site.audit_member(name, settings) for name in names}
             operator = None if pinned or member else site.audit_operator()
@@ -163,19 +162,19 @@ def _read_market(
     """Of a market file, only the tables of the members who are audited are read."""
     if data is not None and len(names) != 1:
         raise InputError("--data is one member's data; name that member with --member")
-    if is_url(data):
-        overrides, data = {**overrides, f"members.{names[0]}.data": data}, None
     if isinstance(market, Market):
-        own = {f"members.{names[0]}.data": Path(data).absolute()} if data is not None else {}
+        own = (
+            {}
+            if data is None
+            else {f"members.{names[0]}.data": data if is_url(data) else Path(data).absolute()}
+        )
         return resolved(
             continued_in(market.replace({**overrides, **own}) if overrides or own else market, out)
         )
     if len(names) > 1:
         return resolved(continued_in(Market.from_toml(market, overrides), out))
     path = Path(market)
-    terms, configs = read_terms(
-        path, overrides, next(iter(names), None), None if data is None else Path(data), out
-    )
+    terms, configs = read_terms(path, overrides, next(iter(names), None), data, out)
     return Resolved(terms, configs, Plugins(path.absolute().parent))
 
 

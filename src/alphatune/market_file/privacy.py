@@ -3,7 +3,9 @@
 Each table here lists what has been made private. A new kind, form, method or key is refused until listed.
 """
 
+import re
 from collections.abc import Callable, Iterator, Mapping
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -22,7 +24,8 @@ _APPRAISALS = ("in-run",)
 _TUNINGS = ("steer",)
 _FREE_KEYS = {
     "task": "label kind model model_options hidden loss columns ignore categorical classes group image_size "
-    "id keep image_bits ramps ranges categories positive text encoder buckets pinned_schema start",
+    "id image_bits ramps ranges categories positive text encoder buckets pinned_schema start time "
+    "held_out_from keep",
     "training": "optimizer lr lr_decay schedule momentum weight_decay proximal clip epochs steps batch_size "
     "class_weights server server_lr server_momentum server_beta2 server_epsilon threads",
     "appraisal": "metric direction method probes permutations curvature rounds folds sample lr_factor",
@@ -38,6 +41,7 @@ _REASONS = {
 
 SPAN = 4.0
 """A declared range is scaled to run from -2 to 2."""
+_YEAR_FIRST = re.compile(r"\s*(\d{4})([-/]|\.(?=\d+\.))(\d\d?)(?:\2(\d\d?))?(?!\d)")
 _PIXEL_MEAN, _PIXEL_SCALE = 0.5, 0.25
 
 
@@ -47,10 +51,13 @@ def problems(terms: Terms) -> Iterator[str]:
     yield from _other_keys(terms)
     yield from _labels(terms.task)
     yield from _columns(terms.task)
+    yield from _periods(terms.task)
 
 
 def budget_problems(terms: Terms, configs: Mapping[str, MemberConfig | None]) -> Iterator[str]:
-    """A member's own budget can only be stricter than the market's."""
+    """A member's own budget can only be stricter than the market's, and some keys need a budget."""
+    if terms.task.held_out_from and not terms.privacy:
+        yield "task.held_out_from: needs a private market, as others hold out the latest rows; remove it"
     for name, config in configs.items():
         for key in ("epsilon", "delta"):
             own, common = getattr(config, key, None), getattr(terms.privacy, key, None)
@@ -127,6 +134,38 @@ def _columns(task: TaskTerms) -> Iterator[str]:
                 f'task.schema: "{feature.name}" is a {feature.kind}, which has no private form, as one row '
                 "can decide how the others are read; give it as a number"
             )
+
+
+def _periods(task: TaskTerms) -> Iterator[str]:
+    example = 'such as ["2024-01-01", "2024-07-01"] or [2023, 2024]'
+    if task.held_out_from and not task.time:
+        yield "task.held_out_from: needs task.time, the column that dates the rows"
+    elif task.time and not task.held_out_from:
+        yield (
+            "task.held_out_from: a private market declares when its validation rows and its test rows begin, "
+            f"{example}"
+        )
+    elif task.time and not (len(starts := held_out_starts(task)) == 2 and starts[0] < starts[1]):
+        yield f"task.held_out_from: give two dates or two numbers, the earlier first, {example}"
+
+
+def held_out_starts(task: TaskTerms) -> list[float]:
+    """The times at which the held-out periods begin. There are none unless all are dates or all numbers."""
+    days = [day for written in task.held_out_from if (day := day_of(written)) is not None]
+    try:
+        return days if len(days) == len(task.held_out_from) else [*map(float, task.held_out_from)]
+    except ValueError:
+        return []
+
+
+def day_of(written: str) -> float | None:
+    """The number of the calendar day of a date that begins with its year, or None for any other text."""
+    if not (found := _YEAR_FIRST.match(written)):
+        return None
+    try:
+        return date(int(found[1]), int(found[3]), int(found[4] or 1)).toordinal()
+    except ValueError:
+        return None
 
 
 def declared_schema(task: TaskTerms, profile: Profile) -> Schema:

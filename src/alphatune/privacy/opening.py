@@ -21,7 +21,7 @@ from alphatune.learners.network.network import Network
 from alphatune.learners.network.scoring import outputs_for
 from alphatune.market_file import privacy
 from alphatune.market_file.privacy import declared_schema
-from alphatune.privacy import account, declarations, parts
+from alphatune.privacy import account, declarations, parts, periods
 from alphatune.privacy.gradients import RowGradients
 from alphatune.privacy.parts import Layout, Parts
 from alphatune.privacy.sums import Units
@@ -30,7 +30,7 @@ from alphatune.rows.batches import Rows, copy_rows
 from alphatune.rows.member_data import MemberData
 from alphatune.schema import Profile, RowCounts, Schema
 from alphatune.tasks import KINDS
-from alphatune.terms import MemberConfig
+from alphatune.terms import MemberConfig, Terms
 from alphatune.wording import gist
 
 
@@ -39,7 +39,7 @@ class _Source:
     """One source's rows, with the part, the unit and the lot for `appraisal.sample` of each."""
 
     rows: Rows
-    places: NDArray[Any]
+    indices: NDArray[Any]
     part_of: NDArray[Any]
     unit_of: NDArray[Any]
     sample_lots: NDArray[Any]
@@ -80,8 +80,8 @@ def open_private(name: str, config: MemberConfig, builder: ModelBuilder) -> Open
     problems.refuse()
     assert data
     schema, layout = declared_schema(terms.task, profile), Layout(data.given)
-    sources = _deal(name, data, schema, layout, terms.seed)
-    splits = {split: _places(name, sources, layout, split) for split in SHARES}
+    sources = _deal(name, data, schema, layout, terms)
+    splits = {split: _indices(name, sources, layout, split, terms) for split in SHARES}
     data = _bound_to_parts(data, sources)
     try:
         device = torch_runtime.choose_device(config.device, model_for(terms.task, profile.form))
@@ -98,22 +98,27 @@ def open_private(name: str, config: MemberConfig, builder: ModelBuilder) -> Open
     return Opened(learner, layout, profile.model_copy(update={"rows": counts}), tuple(warnings), sources)
 
 
-def _deal(name: str, data: MemberData, schema: Schema, layout: Layout, seed: int) -> dict[Split, _Source]:
+def _deal(name: str, data: MemberData, schema: Schema, layout: Layout, terms: Terms) -> dict[Split, _Source]:
     """The key is public. The guarantee holds even against someone who knows every row's part."""
     sources, start = {}, 0
     for split, count in data.given.items():
-        places, start = np.arange(start, start + count), start + count
-        rows = data.prepare(schema, places)
+        indices, start = np.arange(start, start + count), start + count
+        rows = data.prepare(schema, indices)
         if rows.lazy:
             raise InputError(
                 f"member {name}: its data set may give other inputs each time, which [privacy] cannot count; "
                 "give the inputs as tensors"
             )
-        units = places if data.groups is None else data.groups[places]
-        lots = parts.lots(parts.row_hashes(rows), units, f"{seed} {name}".encode())
-        sources[split] = _Source(
-            rows, places, parts.deal(lots[:, 0], layout.shares(split)), units, lots[:, 1]
-        )
+        units = indices if data.groups is None else data.groups[indices]
+        key, is_record = str(terms.seed).encode(), parts.are_records(rows, schema)
+        lots, shares = parts.lots(parts.row_hashes(rows), units, key, is_record), layout.shares(split)
+        if split == "train" and terms.task.time and data.roles.time:
+            earlier = parts.deal(lots[:, 0], {part: shares[part] for part in layout.of_split("train")})
+            times = periods.row_times(data.roles.time, terms.task)[indices]
+            part_of = periods.hold_out_latest(earlier, times, units, layout, terms.task)
+        else:
+            part_of = parts.deal(lots[:, 0], shares)
+        sources[split] = _Source(rows, indices, part_of, units, lots[:, 1])
     return sources
 
 
@@ -123,20 +128,23 @@ def _bound_to_parts(data: MemberData, sources: Mapping[Split, _Source]) -> Membe
     Another machine or release may embed a text or resize an image a little otherwise. That would deal the
     row anew, and it would spend in two parts, so the run must not go on there.
     """
-    dealt = b"".join(source.sample_lots.tobytes() for source in sources.values())
+    dealt = b"".join(source.sample_lots.tobytes() + source.part_of.tobytes() for source in sources.values())
     fingerprint = hashlib.sha256(data.profile.fingerprint.encode() + dealt).hexdigest()
     return replace(data, profile=data.profile.model_copy(update={"fingerprint": fingerprint}))
 
 
-def _places(name: str, sources: Mapping[Split, _Source], layout: Layout, split: Split) -> NDArray[Any]:
+def _indices(
+    name: str, sources: Mapping[Split, _Source], layout: Layout, split: Split, terms: Terms
+) -> NDArray[Any]:
     source = sources.get(split, sources["train"])
-    places = source.places[np.isin(source.part_of, layout.of_split(split))]
-    if len(places) < (1 if split in sources and split == "test" else FEWEST_HELD_OUT):
+    indices = source.indices[np.isin(source.part_of, layout.of_split(split))]
+    if len(indices) < (1 if split in sources and split == "test" else FEWEST_HELD_OUT):
+        remedy = "Move the periods in `task.held_out_from`" if terms.task.time else "Add rows"
         raise InputError(
             f"member {name}: its rows are too few to leave {FEWEST_HELD_OUT} {split} rows under [privacy]. "
-            "Add rows, or give the member `validation` and `test` data."
+            f"{remedy}, or give the member `validation` and `test` data."
         )
-    return np.asarray(places)
+    return np.asarray(indices)
 
 
 def mixes_rows(builder: ModelBuilder, profile: Profile) -> list[str]:
