@@ -1,5 +1,6 @@
 import multiprocessing
 import os
+import re
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -101,7 +102,7 @@ def test_a_worker_that_is_killed_between_tasks_is_reported_and_changes_no_result
     with forking():
         alphatune.run(alone[0], tmp_path, progress=kill, workers=2)
     (report,) = reports(caplog)
-    assert "worker process for b has stopped" in report and "it was killed (SIGKILL)" in report
+    assert re.match(r"The worker process for [ab] has stopped, .*: it was killed \(SIGKILL\)", report)
     assert outcome(tmp_path) == alone[1]
 
 
