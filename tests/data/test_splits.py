@@ -120,6 +120,10 @@ def test_rows_that_are_equal_by_chance_are_dealt_one_by_one(columns):
     assert len(set(hold(frame[[*columns, "label"]]).units.of_row)) >= 0.98 * 600
 
 
+def test_a_lone_measurement_that_repeats_with_other_labels_is_no_copy():
+    assert len(set(hold(noise(600, columns="p").round(2)).units.of_row)) == 600
+
+
 def test_a_row_that_two_members_hold_is_on_the_same_side_at_both():
     ours = noise(300)
     theirs = pd.concat([ours[:200], noise(700, seed=1).set_axis(range(300, 1000))]).sample(

@@ -102,6 +102,7 @@ def start_warnings(profiles: Profiles, task: TaskTerms, schema: Schema) -> Itera
         "positive": task.positive and fold(task.positive) != flagged,
         "horizons": task.horizons and set(task.horizons) != set(schema.horizons),
         "image_size": task.image_size and task.image_size != max(schema.input_shape),
+        "image_bits": task.image_bits and set(task.image_bits) != set(schema.image_bits.floats),
     }
     for key in (key for key in differs if differs[key]):
         yield f"`task.{key}` has no effect, as the earlier model's is kept. Remove it, or {_AFRESH}."

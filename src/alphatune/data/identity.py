@@ -26,6 +26,8 @@ _MOST_COPIES = 20
 """Where codes alone repeat more often than this on average, they are the combinations of a few columns."""
 _LARGEST_SHARE = 1 / 8
 """A row that makes up more of a table than this, such as an empty text, is no single record."""
+_MIXED = 1.2
+"""A lone input repeats by chance if it has this many labels for each value, since copies share theirs."""
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -93,6 +95,8 @@ class Identity:
         count = len(labels[0])
         content, label = _sum([part.digests for part in parts], count), _sum(labels, count)
         is_distinctive = _distinctive(parts, content)
+        if len(parts) == 1 and len(pd.unique(content + label)) > _MIXED * len(pd.unique(content)):
+            is_distinctive = np.zeros(count, bool)
         alike, is_copied = content, is_distinctive
         # A record number that has not been recognised as one makes each copy look new.
         rest = [part for part in parts if not (part.is_code and _are_all_different(part.digests))]

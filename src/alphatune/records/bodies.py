@@ -135,6 +135,8 @@ class BodyReader:
         spent = assessment.spent
         if not (spent and spent.epsilon <= budget.epsilon and spent.delta <= budget.delta):
             raise ValueError(f"{name} does not say that it has kept within the privacy budget")
+        before = self._state.spent.get(name, spent)
+        require(spent.epsilon >= before.epsilon, f"{name} says that it has spent less than it said before")
         self._state.spent[name] = spent
 
     def _appraised(self, line: Line, body: str) -> None:

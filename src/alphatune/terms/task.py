@@ -54,7 +54,7 @@ class TaskTerms(Frozen):
     held_out_from: Annotated[Several[Day], Field(max_length=2)] = ()
     """Under privacy, the times at which the validation rows and the test rows begin."""
     keep: Several[Text] = ()
-    """The columns that look as if they gave the label away, and do not."""
+    """The columns that only seem to give the label away, or to differ in unit between members."""
     id: Text | None = None
     """The column that identifies a row. It is never learnt from, and is copied into predictions."""
     image_size: Count | None = None
