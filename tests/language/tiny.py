@@ -31,9 +31,10 @@ def save_base(folder, seed=0, words=WORDS):
 
 
 def texts(seed, count=40, shuffled=False):
-    """Each word is followed by the next of the first six. The other words never occur."""
+    """Each text is two runs through the first six words, so few texts are equal. The others never occur."""
     rng = np.random.default_rng(seed)
-    rows = [(rng.integers(6) + np.arange(rng.integers(5, 12))) % 6 for _ in range(count)]
+    runs = [(rng.integers(6) + np.arange(rng.integers(4, 9))) % 6 for _ in range(2 * count)]
+    rows = [np.concatenate(pair) for pair in zip(runs[::2], runs[1::2], strict=True)]
     rows = [rng.permutation(row) if shuffled else row for row in rows]
     return pd.DataFrame({"text": [" ".join(WORDS[number] for number in row) for row in rows]})
 
