@@ -93,6 +93,8 @@ def test_members_whose_weights_or_tokenizers_differ_cannot_agree(base, tmp_path,
         ({"model": "mlp"}, 'there is no model "mlp"'),
         ({"model": lambda base: base}, "returns `peft.get_peft_model"),
         ({"model_options": {"megatron_core": "os"}}, "unexpected keyword argument 'megatron_core'"),
+        ({"model_options": {"r": 10**10}}, "task.model_options.r: a model of at least 5,120,000,000,000"),
+        ({"model_options": {"r": 10**10, "target_modules": ["c_attn"]}}, "at least 1,280,000,000,000"),
         ({"loss": "torch.nn:MSELoss"}, "has its own"),
     ],
 )

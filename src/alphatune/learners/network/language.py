@@ -7,6 +7,7 @@ import inspect
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,9 @@ from torch.nn import functional
 from alphatune.extras import import_extra
 from alphatune.inputs.tokens.base_model import KEY, BaseModel, sharing_frozen_weights
 from alphatune.inputs.tokens.reading import PADDING
+from alphatune.learners.network.memory import require_memory
 from alphatune.learners.network.network import Network
+from alphatune.learners.network.sizes import Size
 from alphatune.schema import TokenProfile
 from alphatune.wording import listed
 
@@ -122,10 +125,25 @@ def lora(
         target_modules=target_modules,
         exclude_modules=list(forbidden) or None,
     )
+    if target_modules:  # Without any, PEFT picks a few layers for each architecture.
+        require_memory(Size(r * _adapted_sides(peft, base, config), 0), "task.model_options.r")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "fan_in_fan_out")  # PEFT sets it itself for the layers of GPT-2.
         adapted: nn.Module = peft.get_peft_model(base, config)
     return adapted
+
+
+def _adapted_sides(peft: Any, base: Any, config: Any) -> int:
+    """The inputs and outputs of all the layers that get adapters, which is the adapters' size at rank 1."""
+    linear = (nn.Linear, import_extra("transformers.pytorch_utils", "pretrained", KEY).Conv1D)
+    layers: dict[str, Any] = {name: each for name, each in base.named_modules() if isinstance(each, linear)}
+    if config.target_modules == "all-linear":
+        config = replace(
+            config,
+            target_modules=[name for name in layers if layers[name] is not base.get_output_embeddings()],
+        )
+    is_adapted = peft.tuners.tuners_utils.check_target_module_exists
+    return sum(sum(layer.weight.shape) for name, layer in layers.items() if is_adapted(config, name))
 
 
 def build(
