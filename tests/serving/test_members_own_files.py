@@ -13,7 +13,7 @@ from alphatune import InputError, load_model
 from alphatune.records.model_card import OwnerData, read_card
 from alphatune.schema import Feature
 from tests.markets import command, market
-from tests.serving.graphs import assert_same, run, session_of, table_schema, untrained
+from tests.serving.graphs import table_schema, untrained
 
 
 def visits(seed, rows=80):
@@ -83,19 +83,6 @@ def test_rows_come_from_a_database_as_from_a_file(tmp_path, capsys):
     for source in (database, f"sqlite:///{database}"):
         assert command(capsys, "predict", model.path, source, "--query", query) == expected
         assert model.predict(source, query=query)["id"].tolist() == rows["id"].tolist()
-
-
-def test_its_exported_model_takes_its_names_and_codes(tmp_path):
-    features = (
-        Feature(name="age", kind="number", mean=50, scale=9, flag_missing=True),
-        Feature(name="town", kind="category", categories=("oslo",), flag_missing=True),
-    )
-    own = OwnerData(rename={"Alter": "age"}, missing=("77.7", "K.A."))
-    model = untrained(tmp_path, table_schema(*features), name="linear", owner="a", owner_data=own)
-    rows = pd.DataFrame({"Alter": [40, 77.7, 60], "town": ["k.a.", "Oslo", "Lima"]})
-    model.export(tmp_path / "a.onnx", like=rows)
-    plain = pd.DataFrame({"age": [40, np.nan, 60], "town": ["", "Oslo", "Lima"]})
-    assert_same(run(session_of(tmp_path / "a.onnx"), rows), model.predict(plain))
 
 
 def test_under_privacy_only_the_member_that_never_filled_a_column_may_leave_it_empty(tmp_path):

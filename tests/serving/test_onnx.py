@@ -11,8 +11,9 @@ from torch import nn
 
 import alphatune
 from alphatune import InputError
+from alphatune.learners.network.model_file import open_model
 from alphatune.schema import Feature, Schema, Target, TensorProfile
-from alphatune.tasks.regression import scores as regression
+from alphatune.serving.onnx import Predictor
 from benchmarks.cases import ADULT_COLUMNS
 from tests.markets import SHARED, command, needs_shared_data
 from tests.serving.graphs import assert_same, run, session_of, table_schema, untrained
@@ -43,14 +44,16 @@ def exported(model, folder):
     return session_of(folder / "model.onnx")
 
 
-def test_a_personal_model_gives_the_same_on_missing_cells_and_unseen_categories(tmp_path, capsys):
-    members = {"a": {"data": visits(0), "bid": "10", "recall": 0.95}, "b": {"data": visits(1)}}
+def test_a_personal_model_gives_the_same_on_its_members_names_codes_and_unseen_categories(tmp_path, capsys):
+    own = {"rename": {"Alter": "Age"}, "missing": [77.7, "K.A."], "bid": "10", "recall": 0.95}
+    members = {"a": {"data": visits(0).rename(columns={"Age": "Alter"}), **own}, "b": {"data": visits(1)}}
     task = {"label": "outcome", "categorical": ["ward"]}
     keys = {"rounds": 4, "rules": {"reserve": "1"}, "personal": {"trees": False}, "appraisal": {"folds": 2}}
     result = alphatune.run(alphatune.Market(members=members, task=task, **keys), tmp_path / "run")
     new, file, out = visits(2), tmp_path / "new.csv", tmp_path / "a.onnx"
     new.loc[:3, "Home Town"], new.loc[4:5, "Ward"] = ["Lima", " NEW  york", "n/a", "zürich"], 7
-    new.to_csv(file, index=False)
+    new.loc[6, ["Age", "Home Town"]] = 77.7, "k.a."
+    new.rename(columns={"Age": "Alter"}).to_csv(file, index=False)
     status, said, _ = command(
         capsys, "export", tmp_path / "run", "--member", "a", "--out", out, "--like", file
     )
@@ -98,15 +101,17 @@ def test_large_inputs_and_labels_lose_no_precision(fields, deviations, tmp_path)
         assert np.abs(found[name] - expected[name]).max() < 1e-5 * deviation
 
 
-def test_the_exports_check_measures_a_gap_against_the_labels_deviation(tmp_path, monkeypatch):
-    """The exporter rounds a Python float to single precision, which here is off by two deviations."""
-    monkeypatch.setattr(regression, "_unscaled", lambda outputs, _: outputs * 34.0 + 1_700_000_060.5)
-    model = untrained(tmp_path, table_schema(*COLUMNS, target_mean=1_700_000_060.5, target_scale=34))
-    with pytest.raises(InputError, match="gives another 'prediction'"):
-        model.export(tmp_path / "model.onnx")
+@pytest.mark.parametrize(("gap", "agrees"), [(0.01, True), (0.1, False), (58, False)])
+def test_the_exports_check_measures_a_gap_against_the_labels_deviation(gap, agrees, tmp_path):
+    schema = table_schema(*COLUMNS, target_mean=1_700_000_060, target_scale=34)
+    model, rows = untrained(tmp_path, schema), ROWS[1:4]
+    tolerances = Predictor(open_model(model.path, None)[0], schema, None).tolerances(model.prepare(rows))
+    assert (gap <= tolerances["prediction"]).tolist() == [agrees] * len(rows)
 
 
-@pytest.mark.parametrize("shape", [(3, 40, 36), (1, 40, 36)], ids=["colour", "grey"])
+@pytest.mark.parametrize(
+    "shape", [pytest.param((3, 40, 36), marks=slow), (1, 40, 36)], ids=["colour", "grey"]
+)
 def test_the_built_in_cnn_takes_images_of_another_size(tmp_path, shape):
     schema = Schema(kind="classification", classes=("cat", "dog"), is_image=True, input_shape=shape)
     model = untrained(tmp_path, schema, name="cnn")

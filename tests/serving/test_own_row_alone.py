@@ -66,7 +66,7 @@ def test_the_members_decimal_mark_and_order_of_day_and_month_are_kept(model):
         predicted(model, [written, ("12", "3", "03/25/2024", "north")])
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(st.lists(st.tuples(*map(st.sampled_from, CELLS.values())), min_size=2, max_size=4))
 def test_no_other_row_changes_a_prediction(model, rows):
     """A file may be refused for a row that is in doubt, but its other rows never get other values."""

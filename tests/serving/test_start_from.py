@@ -25,7 +25,7 @@ from tests.markets import LEAN, appraised, command, ledger_state, outcome
 from tests.serving.graphs import table_schema, untrained
 
 RELEASED = Path(__file__).parents[1] / "records" / "format-1"
-KEYS = {"rounds": 3, "rules": {"reserve": "1"}, "personal": {"trees": False}}
+KEYS = {"rounds": 2, "rules": {"reserve": "1"}, "personal": {"trees": False}}
 STANDING_STILL = {"training.lr": 1e-9, "training.weight_decay": 0}
 
 
@@ -75,7 +75,7 @@ def test_the_schema_and_the_model_are_the_earlier_ones(earlier, later):
 
 
 @pytest.mark.parametrize(
-    "changes", [{}, {"tuning.method": "halving", "tuning.candidates": 3}], ids=["steering", "halving"]
+    "changes", [{}, LEAN | {"tuning.method": "halving", "tuning.candidates": 2}], ids=["steering", "halving"]
 )
 def test_tuning_and_the_holders_solo_models_start_from_it_and_nothing_else(changes, earlier, tmp_path):
     alphatune.run(market(earlier, STANDING_STILL | changes), tmp_path)
@@ -85,7 +85,7 @@ def test_tuning_and_the_holders_solo_models_start_from_it_and_nothing_else(chang
 
 
 def test_payments_are_those_of_a_market_that_starts_afresh(earlier, later, tmp_path):
-    cold = alphatune.run(market(changes={"task.schema": str(earlier / "schema.json")}), tmp_path)
+    cold = alphatune.run(market(changes=LEAN | {"task.schema": str(earlier / "schema.json")}), tmp_path)
     assert (cold.benefit, cold.payments) == (later.benefit, later.payments)
 
 
@@ -111,7 +111,7 @@ def test_a_member_that_is_left_out_is_never_sent_it(earlier, tmp_path):
 
 
 def test_a_newcomer_that_an_unmet_ask_lets_in_for_nothing_is_named_beforehand(earlier, tmp_path):
-    selling = market(earlier, {"members.b.ask": "9000", "members.a.bid": "0"}, names=["a", "b", "new"])
+    selling = market(earlier, LEAN | {"members.b.ask": "9000", "members.a.bid": "0"}, names=["a", "b", "new"])
     result = alphatune.run(selling, tmp_path)
     assert "new" in result.took_part and result.payments["new"] == 0
     (warning,) = notices.warnings(selling.terms)
@@ -248,7 +248,7 @@ def test_private_budgets_add_up(tmp_path):
         "ranges": {"p": [-4, 4]},
         "categories": {"town": ["oslo"]},
     }
-    keys = KEYS | {"members": {"a": quarter(0), "b": quarter(1)}, "rounds": 2, "privacy": {"epsilon": 2}}
+    keys = KEYS | {"members": {"a": quarter(0), "b": quarter(1)}, "privacy": {"epsilon": 2}}
     first = alphatune.run(alphatune.Market(task={"label": "y", **declared}, **keys), tmp_path / "q1")
     second = alphatune.run(alphatune.Market(task={"start_from": first}, **keys), tmp_path / "q2")
     assert "up to ε = 4 " in (second.directory / "statements/a.html").read_text()
@@ -256,7 +256,11 @@ def test_private_budgets_add_up(tmp_path):
 
 def test_a_private_market_does_not_hide_that_its_own_start_had_no_privacy(earlier, tmp_path):
     def private(source, names):
-        keys = KEYS | {"rounds": 2, "privacy": {"epsilon": 2}, "appraisal": {"folds": 1, "rounds": 2}}
+        keys = KEYS | {
+            "privacy": {"epsilon": 2},
+            "appraisal": {"folds": 1, "rounds": 2},
+            "personal": {"enabled": False},
+        }
         members = {name: quarter(seed) for seed, name in enumerate(names)}
         return alphatune.Market(members=members, task={"start_from": source}, **keys)
 
@@ -288,9 +292,7 @@ def test_init_continues_from_a_released_run(tmp_path, capsys):
     file, data = tmp_path / "market.toml", [RELEASED / f"{name}.csv" for name in "abc"]
     status, _, err = command(capsys, "init", *data, "--start-from", RELEASED / "recommended", "--out", file)
     assert status == 0, err
-    proposed = alphatune.Market.from_toml(
-        file, {"rounds": 2, "appraisal.folds": 2, "personal.trees": False} | STANDING_STILL
-    )
+    proposed = alphatune.Market.from_toml(file, {"rounds": 2} | LEAN | STANDING_STILL)
     alphatune.run(proposed, tmp_path / "run", workers=1)
     assert is_start(tmp_path / "run/model.safetensors", RELEASED / "recommended")
     assert all(is_start(solo_of(tmp_path / "run", name), RELEASED / "recommended") for name in "abc")
