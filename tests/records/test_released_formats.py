@@ -233,7 +233,7 @@ def test_a_stored_description_of_a_start_means_the_same_as_its_run():
 
 @pytest.mark.parametrize("file", [FORMAT_1 / "market.toml", FORMAT_2 / "edition-1.toml"], ids=named)
 def test_a_market_file_of_edition_1_runs_on_the_defaults_of_today(file, tmp_path):
-    market = alphatune.Market.from_toml(file, {"rounds": 2})
+    market = alphatune.Market.from_toml(file, {"rounds": 2, "personal.trees": False})
     assert (market.terms.rules.payment, market.terms.appraisal.method) == ("earned", "in-run")
     result = alphatune.run(market, tmp_path)
     assert 0 < result.payments["a"] < result.bids["a"] and "personal" in result.scores["a"]

@@ -7,7 +7,6 @@ from unittest import mock
 import pytest
 
 import alphatune
-from alphatune.coordinator.tuning import steering
 from alphatune.mechanism import money
 from alphatune.records import verification
 from alphatune.report import pages, planning, tables, terminal
@@ -73,6 +72,6 @@ def test_check_warns_of_a_model_that_is_too_large_to_deploy(plan):
 def test_the_gradients_of_a_large_market_steer_as_those_of_a_small_one_do(tmp_path, monkeypatch):
     small = market({"rounds": 3, "appraisal.folds": 1, "personal.enabled": False})
     plain = alphatune.run(small, tmp_path / "plain")
-    monkeypatch.setattr(steering, "_MANY_MEMBERS", 0)
+    monkeypatch.setattr("alphatune.methods.tuning._MANY_MEMBERS", 0)
     weights = alphatune.run(small, tmp_path / "large", appraisal=plain.directory).weights
     assert weights != plain.weights and weights == pytest.approx(plain.weights, rel=1e-4)

@@ -90,6 +90,7 @@ class LocalRun:
 def open_local(market: Market, workers: int | None = 1, *continued: Path | None) -> Iterator[LocalRun]:
     """Read the data and agree the schema, unless one of the `continued` directories records it."""
     with (
+        interrupts.watched(),
         warning_of_new_run(market.terms, partial(_has_accounts, continued), local=True),
         _open_members(market, workers, continued) as local,
     ):
@@ -126,7 +127,7 @@ def _open_members(
         context, owner_warnings=tuple(w for member in members.values() for w in member.warnings)
     )
     busy_seconds = time.perf_counter() - began
-    with interrupts.watched(), Pool(engine, context, configs, plugins, workers, busy_seconds) as pool:
+    with Pool(engine, context, configs, plugins, workers, busy_seconds) as pool:
         yield LocalRun(market, engine, replace(context, federation=pool), rule)
 
 

@@ -1,6 +1,7 @@
 """The public call, which audits whatever can be audited from a directory and the data that is at hand."""
 
 import math
+import os
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import closing
@@ -173,8 +174,8 @@ def _read_market(
         )
     if len(names) > 1:
         return resolved(continued_in(Market.from_toml(market, overrides), out))
-    path = Path(market)
-    terms, configs = read_terms(path, overrides, next(iter(names), None), data, out)
+    path, source = Path(market), None if data is None else os.fspath(data)
+    terms, configs = read_terms(path, overrides, next(iter(names), None), source, out)
     return Resolved(terms, configs, Plugins(path.absolute().parent))
 
 
