@@ -67,7 +67,7 @@ def test_columns_lined_up_with_spaces_are_read(delimiter, header, tmp_path):
     frame = patients().drop(columns="city")
     path = saved(tmp_path, frame.to_string(index=False, header=header))
     found = hold(MemberConfig(data=path, delimiter=delimiter), columns=None if header else list(frame))
-    assert found.profile == hold(frame).profile
+    assert found.profile.fingerprint == hold(frame).profile.fingerprint
 
 
 @pytest.mark.parametrize("delimiter", [" ", "::", "§"])
@@ -194,4 +194,4 @@ def test_a_published_file_is_split_into_files_that_read_back_as_its_rows(name, t
     frame.to_feather(tmp_path / "a.feather")
     saved(tmp_path, frame.to_string(index=False), "a.data")
     files = split(tmp_path / name, tmp_path / "out", by="class", members=2, min_rows=10).files
-    assert hold(files["member-1"]).profile == hold(frame[::2]).profile
+    assert hold(files["member-1"]).profile.fingerprint == hold(frame[::2]).profile.fingerprint
