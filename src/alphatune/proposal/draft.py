@@ -78,7 +78,9 @@ class ProposedStart:
         carried = recorded.terms.task.model_dump(include=_CARRIED_OVER) if recorded and recorded.terms else {}
         schema = self.earlier.data_schema
         carried |= {"encoder": schema.encoder.name} if schema.encoder else {}
-        carried |= {"base_model": schema.tokens.base_model} if schema.tokens else {}
+        if KINDS[schema.kind].has_base_model:
+            assert schema.tokens
+            carried["base_model"] = schema.tokens.base_model
         stated = {key: value for key, value in given.items() if value != getattr(defaults, key)}
         keys = starts.inheriting(carried | stated, self.earlier)
         keys["pinned_schema"] = keys.pop("schema")
@@ -148,8 +150,12 @@ class Proposal:
     schema: Schema | None = None
     privacy: PrivacyTerms | None = None
 
+    @property
+    def _is_text_alone(self) -> bool:
+        return KINDS[self.task.kind].labels_are_inputs
+
     def text(self, out: Path) -> str:
-        lines = self._language_lines() if self.task.base_model else self._label_lines()
+        lines = self._language_lines() if self._is_text_alone else self._label_lines()
         return _TEMPLATE.format(
             rounds=KINDS[self.task.kind].defaults.rounds,
             task="\n".join([*self._start_lines(out), *lines, *self._column_lines()]),
@@ -201,7 +207,7 @@ class Proposal:
         task, tokens = self.task, self.schema.tokens if self.schema else None
         return [
             f'kind = "{task.kind}"  # adapters learn to continue the text, which needs no label',
-            f"base_model = {_toml(task.base_model or '')}  # a folder, or a name on the Hugging Face hub",
+            f"base_model = {_toml(str(task.base_model))}  # a folder, or a name on the Hugging Face hub",
             *([] if self.start else ['model = "lora"  # or "package.module:factory"']),
             *([f"max_tokens = {tokens.max_tokens}  # a longer text is cut into passages"] if tokens else []),
             *([f"weight = {_toml(task.weight)}  # how much each row counts"] if task.weight else []),
@@ -252,11 +258,11 @@ class Proposal:
             lines.append(f"text = {_toml(self.task.text)}  # read as free text")
         if self.task.encoder:
             lines.append(f"encoder = {_toml(self.task.encoder)}  # a frozen model that embeds the text")
-        elif self.task.text and not self.task.base_model:
+        elif self.task.text and not self._is_text_alone:
             lines.append(f'# encoder = "{_USUAL_ENCODER}"  # for English; without one, words are hashed')
         lines += self._role_lines()
         entries = [f"    {_toml(title)},  # {reason}" for title, reason in self.ignored.items()]
-        leaks = "" if self.task.base_model else " Add any that is known only after the label is."
+        leaks = "" if self._is_text_alone else " Add any that is known only after the label is."
         lines.append(f"# Columns that the model must not see.{leaks}")
         return [*lines, "ignore = [", *entries, "]"] if entries else [*lines, "ignore = []"]
 
