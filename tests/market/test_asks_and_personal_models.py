@@ -20,7 +20,7 @@ from alphatune.report.display import Display
 from alphatune.rows import folds
 from alphatune.rows.member_data import open_data
 from benchmarks import cheats
-from tests.markets import LEAN, blobs, command, outcome
+from tests.markets import LEAN, blobs, command, member_data, outcome
 
 ASKS = {"members.good.ask": "10", "members.dear.ask": "5000", "members.wrong.ask": "1"}
 
@@ -181,7 +181,7 @@ def test_when_everyone_asks_and_nobody_bids_there_is_no_trade_and_each_keeps_a_p
 def test_without_asks_the_first_pilot_goes_on_to_be_the_plain_fedavg_model(sold, tmp_path):
     """It is so bit for bit where the members' base rates are equal, and nothing stops or slows it."""
     plain = LEAN | {"training.early_stopping": False, "rounds": 3, "appraisal.rounds": 2}
-    plain |= {f"members.{name}.data": table(i, 60) for i, name in enumerate(market().terms.members)}
+    plain |= {"members": {name: member_data(i, 36) for i, name in enumerate("ab")}}
     alphatune.appraise(market(plain), tmp_path / "unstopped")
     alphatune.appraise(market(plain | {"appraisal.method": "exact"}), tmp_path / "plain")
     piloted = alphatune.appraise(market({"personal.enabled": False}), tmp_path / "piloted")
@@ -189,10 +189,12 @@ def test_without_asks_the_first_pilot_goes_on_to_be_the_plain_fedavg_model(sold,
         tmp_path / "plain" / files.FEDAVG
     ).read_bytes()
     assert piloted.benefit == sold[0].benefit
-    assert piloted.cost["appraisal"] == pytest.approx((4 * 3 + 3) / 6, rel=0.01)
-    assert sold[0].cost["appraisal"] == pytest.approx(
-        alphatune.check(market(ASKS)).cost["appraisal"], rel=0.01
-    )
+    # A later pilot trades a third of the training rows for the validation rows. The plan takes them as equal.
+    train, validation = (sum(rows[key] for rows in sold[0].rows.values()) for key in ("train", "validation"))
+    pilots = train + 3 * (2 * train / 3 + validation)
+    assert sold[0].cost["appraisal"] == pytest.approx(3 * pilots / (6 * train), rel=0.01)
+    assert piloted.cost["appraisal"] == pytest.approx(sold[0].cost["appraisal"] + 3 / 6)
+    assert alphatune.check(market(ASKS)).cost["appraisal"] == 4 * 3 / 6
 
 
 def test_benefit_is_the_pilots_mean_with_their_standard_error(sold):
@@ -215,11 +217,10 @@ def test_repeating_rows_under_new_record_numbers_raises_neither_steps_nor_weight
         alphatune.check(market(keys)).agreed
         for keys in ({}, {"members.good.data": tripled, "task.ignore": "record_id"})
     )
-    assert (
-        copying.rows["good"].train == 450
-        and copying.counted_rows("good") == honest.counted_rows("good") == 150
-    )
-    assert any("150 of its 450" in warning for warning in copying.warnings)
+    distinct = honest.rows["good"].train
+    assert copying.rows["good"].train == 3 * distinct
+    assert copying.counted_rows("good") == honest.counted_rows("good") == distinct
+    assert any(f"{distinct} of its {3 * distinct}" in warning for warning in copying.warnings)
 
 
 def held(keys):

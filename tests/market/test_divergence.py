@@ -93,6 +93,6 @@ def test_a_loss_that_leaps_and_recovers_settles(tmp_path):
 
 def test_one_wild_held_out_label_at_the_largest_member_is_not_taken_for_an_explosion(tmp_path):
     wild = collinear(9, 40)["data"]
-    wild[1][0] = 999_999
+    wild[1][0] = 812_345
     keys = {"training.lr": 0.01, "members.b.data": collinear(1, 900)["data"], "members.b.test": wild}
     assert alphatune.run(regression(keys), tmp_path).scores["b"]["delivered"]["loss"] > 1e6

@@ -22,7 +22,7 @@ def rows(seed, count=150):
         "fever": np.where(p + 0.3 * noise > 0, "yes", "no"),
         "rash": q > 0.8,
         "cost": 5000 + 1000 * p + 100 * noise,
-        "stay": 3 - q,
+        "stay": 3 - q + 0.1 * noise,
         "days": np.minimum(lifetime, watched),
         "died": (lifetime < watched).astype(int),
     }
@@ -170,7 +170,10 @@ def test_row_weights_count_in_training_and_scores_but_their_unit_earns_nothing(t
         ),
         ({"kind": "survival", "label": "days"}, r"no column .event. \(the event\)"),
         ({"kind": "survival", "label": "p", "event": "died"}, "not a length of time"),
-        ({"kind": "survival", "label": "days", "event": "stay"}, "Write 1 where the event was seen"),
+        (
+            {"kind": "survival", "label": "days", "event": "stay"},
+            r"no event that is understood.*task\.event_values",
+        ),
         ({"label": "days", "event": "died"}, 'set task.kind = "survival"'),
         ({"label": "fever", "weight": "p"}, "not a weight"),
         ({"label": "fever", "weight": "mass"}, "no column .mass."),

@@ -35,7 +35,13 @@ def outcome(folder, model, keys=None, **changes):
     opened = alphatune.load_model(folder / "model.safetensors", factory=model if callable(model) else None)
     rows = changes.get("inputs", torch.clone)(NEW_ROWS)
     predicted = [opened.predict(some).iloc[:, -1] for some in (rows[:1], rows)]
-    return [loss, float(gradient @ update.delta), *predicted[0], *predicted[1]]
+    return [float(gradient @ update.delta), loss, *predicted[0], *predicted[1]]
+
+
+def about(expected, rounding=1e-5):
+    """Benefit comes first. It rests on a search for offsets, whose last steps rounding can decide."""
+    benefit, *others = expected
+    return [pytest.approx(benefit, rel=1e-3), *(pytest.approx(each, abs=rounding) for each in others)]
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +70,7 @@ WRAPPERS = {
 
 @pytest.mark.parametrize("wrap", WRAPPERS.values(), ids=WRAPPERS)
 def test_logits_count_the_same_however_they_are_wrapped(wrap, two_logits, tmp_path):
-    assert outcome(tmp_path, Ending(wrap)) == pytest.approx(two_logits, abs=1e-5)
+    assert outcome(tmp_path, Ending(wrap)) == about(two_logits)
 
 
 CROSS_ENTROPIES = {
@@ -81,7 +87,7 @@ CROSS_ENTROPIES = {
 @pytest.mark.parametrize("loss", CROSS_ENTROPIES.values(), ids=CROSS_ENTROPIES)
 def test_cross_entropy_counts_the_same_however_it_is_written(loss, two_logits, tmp_path):
     found = outcome(tmp_path, Ending(nn.Identity()), {"task.loss": loss})
-    assert found == pytest.approx(two_logits, abs=1e-5)
+    assert found == about(two_logits)
 
 
 BINARY = {
@@ -98,7 +104,7 @@ BINARY = {
 
 @pytest.mark.parametrize(("last", "loss"), BINARY.values(), ids=BINARY)
 def test_one_output_for_two_classes_counts_as_the_logits_0_and_z(last, loss, one_logit, tmp_path):
-    assert outcome(tmp_path, Ending(last, width=1), {"task.loss": loss}) == pytest.approx(one_logit, abs=1e-5)
+    assert outcome(tmp_path, Ending(last, width=1), {"task.loss": loss}) == about(one_logit)
 
 
 PROBABILITIES = {
@@ -113,7 +119,7 @@ PROBABILITIES = {
 
 @pytest.mark.parametrize(("last", "loss"), PROBABILITIES.values(), ids=PROBABILITIES)
 def test_probabilities_count_as_the_logits_behind_them(last, loss, two_logits, tmp_path):
-    assert outcome(tmp_path, Ending(last), {"task.loss": loss}) == pytest.approx(two_logits, abs=1e-4)
+    assert outcome(tmp_path, Ending(last), {"task.loss": loss}) == about(two_logits, 1e-4)
 
 
 def test_a_whole_market_on_one_probability_settles_as_it_does_on_two_logits(tmp_path):
@@ -152,14 +158,14 @@ def test_a_regressions_loss_that_makes_a_column_of_its_targets_is_not_broadcast(
         )
         for name, loss in {"plain": None, "own": lambda z, y: functional.mse_loss(z, y.view(-1, 1))}.items()
     )
-    assert column == pytest.approx(plain, abs=1e-5)
+    assert column == about(plain)
 
 
 def test_sparse_gradients_and_narrow_tokens_change_nothing(tmp_path):
     plain = outcome(tmp_path / "plain", forms.embedded, inputs=forms.tokens)
     narrow = partial(forms.tokens, dtype=torch.uint8)
     sparse = outcome(tmp_path / "sparse", partial(forms.embedded, sparse=True), inputs=narrow)
-    assert sparse == pytest.approx(plain, abs=1e-5)
+    assert sparse == about(plain)
 
 
 @pytest.mark.parametrize("model", ["linear", lambda: nn.LazyLinear(2)], ids=["built in", "lazy"])
@@ -188,7 +194,7 @@ def test_an_unusual_module_learns_and_its_file_predicts(model, tmp_path):
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_a_ready_made_module_under_weight_norm_can_be_copied(tmp_path):
     ready = nn.utils.weight_norm(Ending(None).layer)
-    assert outcome(tmp_path, ready)[0] < math.log(2)
+    assert outcome(tmp_path, ready)[1] < math.log(2)
 
 
 @pytest.mark.parametrize("curvature", ["outer-product", "hessian"])
