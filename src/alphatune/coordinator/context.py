@@ -11,7 +11,6 @@ from alphatune.errors import InputError, VerificationError
 from alphatune.frozen import Frozen
 from alphatune.mechanism import cheating
 from alphatune.mechanism.overlap import Overlap, overlap_of
-from alphatune.mechanism.server_optimizers import SERVER_OPTIMIZERS
 from alphatune.methods import appraisal_binding, workloads_of
 from alphatune.methods.workload import Workloads
 from alphatune.protocol import codec
@@ -55,11 +54,6 @@ class RunContext:
     def rows(self) -> dict[str, int]:
         """The training rows that count, which are the reference's weights before they are normalised."""
         return {name: self.agreed.counted_rows(name) for name in self.terms.members}
-
-    @property
-    def server_state_size(self) -> int:
-        """The size of one run's model and its server optimiser's moments, which are doubles, in models."""
-        return 1 + 2 * SERVER_OPTIMIZERS[self.terms.training.server].moments
 
 
 @dataclass(frozen=True)

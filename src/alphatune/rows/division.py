@@ -120,7 +120,8 @@ def split_rows(
     data, ends = given["train"], np.cumsum([len(table) for table in given.values()])
     own = dict(zip(given, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
     is_held_out = np.isin(identity.records[: len(data)], identity.records[len(data) :])
-    if is_held_out.any() and np.isin(*np.split(identity.content, [len(data)])).mean() > _NEARLY_ALL:
+    is_scored = np.isin(identity.content[: len(data)], identity.content[len(data) :])
+    if is_held_out.any() and is_scored.mean() > _NEARLY_ALL:
         problems.warn(f"{data.origin}: the member asks to be scored on these very rows, which flatters.")
     elif is_held_out.any():
         own["train"] = own["train"][~is_held_out]
