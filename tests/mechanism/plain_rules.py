@@ -17,31 +17,43 @@ def largest_remainders(total, shares):
     return parts
 
 
-def earned_transfers(offers):
-    """Who is willing, and what k pays i as `[k][i]`."""
-    benefit, error, places = exact(offers.benefit), exact(offers.error), range(len(offers.members))
-    asks, bids = offers.asks, [bid * (bid >= offers.reserve or not any(offers.asks)) for bid in offers.bids]
-    wholes = [sum(max(row[k], 0) for row in benefit) or Fraction(1) for k in places]
-    shares = [
-        [max(benefit[i][k] - error[i][k] / 2, 0) * (i != k) / wholes[k] for i in places] for k in places
-    ]
-    willing = set(places) - offers.withdrawn
+def priced(offers):
+    """The price, the sellers, the licensed, and what each member spends and receives. It is None if free."""
+    benefit, error, everyone = exact(offers.benefit), exact(offers.error), range(len(offers.members))
+    asks, floor, present = offers.asks, offers.price or offers.reserve, set(everyone) - offers.withdrawn
 
-    def reach(i):
-        left = [sum(row[j] for j in willing) or 1 for row in shares]
-        return [bids[k] * shares[k][i] * sum(shares[k]) / left[k] for k in places]
+    def share(i, k):
+        whole = sum(max(row[k], 0) for row in benefit) or Fraction(1)
+        return max(benefit[i][k] - error[i][k] / 2, 0) / whole * (i != k and {i, k} <= present)
 
-    while short := [i for i in willing if sum(map(math.floor, reach(i))) < asks[i]]:
-        willing.remove(min(short, key=lambda i: (sum(reach(i)) / asks[i], -i)))
-
-    def received(i):
-        parts, most = [math.floor(bids[k] * shares[k][i]) for k in places], [*map(math.floor, reach(i))]
-        if sum(parts) >= asks[i]:
-            return parts
-        return largest_remainders(asks[i], [Fraction(each, sum(most)) for each in most])
-
-    columns = [received(i) if i in willing else [0] * len(places) for i in places]
-    return willing, [[*row] for row in zip(*columns, strict=True)]
+    s = [[share(i, k) for k in everyone] for i in everyone]
+    totals = [sum(row[k] for row in s) for k in everyone]
+    t = [[row[k] / (totals[k] or 1) for k in everyone] for row in s]
+    limits = [offers.limits.get(k, math.floor(offers.bids[k] * totals[k])) for k in everyone]
+    levels = sorted({limit for limit in limits if limit >= floor})
+    buyers = {level: [k for k in everyone if limits[k] >= level] for level in levels}
+    helps = {level: [sum(row[k] for k in buyers[level]) for row in t] for level in levels}
+    reached = {
+        at: [i for i in everyone if helps[at][i] > 0 and at * helps[at][i] >= asks[i]] for at in levels
+    }
+    best = max(levels, key=lambda level: (sum(helps[level][i] for i in reached[level]), -level), default=None)
+    if not (sellers := reached.get(best)) or not (offers.price or any(asks[i] for i in sellers)):
+        return None
+    for level in levels:
+        help = [helps[level][i] * (i in sellers) for i in everyone]
+        rate = max(asks[i] / help[i] for i in sellers)
+        if (price := max(floor, math.ceil(rate * sum(help) / len(buyers[level])))) <= level:
+            break
+    received = largest_remainders(price * len(buyers[level]), [each / sum(help) for each in help])
+    spent = [0] * len(limits)
+    for k in buyers[level]:
+        spent[k] = max(price, sum(math.floor(offers.bids[k] * s[i][k]) for i in sellers))
+        parts = [t[i][k] * (i in sellers) for i in everyone]
+        for i, more in enumerate(
+            largest_remainders(spent[k] - price, [p / (sum(parts) or 1) for p in parts])
+        ):
+            received[i] += more
+    return price, sellers, buyers[level], spent, received
 
 
 def impartial_shares(offers):

@@ -1,6 +1,7 @@
 import json
 from dataclasses import replace
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,32 +10,53 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from alphatune.mechanism import cheating
-from alphatune.mechanism.rules import Offers, earned, ranges
+from alphatune.mechanism.rules import Offers, earned, price, ranges
 from alphatune.mechanism.rules.settlement import faults
+from alphatune.mechanism.rules.shares import shares
 
-CASES = json.loads((Path(__file__).parent / "vectors" / "earned.json").read_text())["earned"]
+VECTORS = Path(__file__).parent / "vectors"
+FREE = json.loads((VECTORS / "earned.json").read_text())["earned"]
+PRICED = json.loads((VECTORS / "price.json").read_text())["priced"]
 thorough = settings(max_examples=150)
-
-
-def willing(offers):
-    return earned._willing(offers, earned._exact_bids(offers))
 
 
 def cents(amounts):
     return [int(Decimal(amount) * 100) for amount in amounts]
 
 
-@pytest.mark.parametrize("case", CASES, ids=[case["name"] for case in CASES])
-def test_the_worked_cases(case):
-    names, (reserve,) = case["members"], cents([case["reserve"]])
-    offers = Offers(
-        names, cents(case["bids"]), cents(case["asks"]), reserve, case["benefit"], case["benefit_error"]
-    )
-    settlement = earned.settle(offers)
-    assert settlement.payments == cents(case["payments"])
+def offers_of(case, reserve, **more):
+    amounts = cents(case["bids"]), cents(case["asks"]), *cents([reserve])
+    return Offers(case["members"], *amounts, case["benefit"], case["benefit_error"], **more)
+
+
+def but(names, indices):
+    return [name for i, name in enumerate(names) if i not in indices]
+
+
+def sides(settlement):
+    """What each member spends, and what each receives."""
+    return [np.array(settlement.transfers, object).sum(axis=axis).tolist() for axis in (1, 0)]
+
+
+@pytest.mark.parametrize("case", FREE, ids=[case["name"] for case in FREE])
+def test_the_worked_cases_of_free_markets(case):
+    names, settlement = case["members"], earned.settle(offers_of(case, case["reserve"]))
+    assert (settlement.price, settlement.payments) == (0, cents(case["payments"]))
     assert settlement.influence == pytest.approx(case["influence"], abs=1e-11)
-    assert [name for i, name in enumerate(names) if i not in settlement.not_training] == case["trained"]
-    assert [name for i, name in enumerate(names) if i not in settlement.left_out] == case["took_part"]
+    assert but(names, settlement.not_training) == case["trained"]
+    assert but(names, settlement.left_out) == case["took_part"]
+
+
+@pytest.mark.parametrize("is_stated", [False, True])
+@pytest.mark.parametrize("case", PRICED, ids=[case["name"] for case in PRICED])
+def test_the_worked_cases_of_the_price(case, is_stated):
+    (floor,), limits = cents([case["floor"]]), dict(enumerate(cents(case["limits"])))
+    offers = offers_of(case, "0.01" if is_stated else case["floor"], limits=limits, price=floor * is_stated)
+    settlement = earned.settle(offers)
+    assert [settlement.price] == cents([case["price"]])
+    assert sides(settlement) == [cents(case["spent"]), cents(case["received"])]
+    assert but(case["members"], settlement.not_training) == case["trained"]
+    assert but(case["members"], settlement.left_out) == case["licensed"]
 
 
 def vectors(n, values):
@@ -47,10 +69,12 @@ MONEY = st.just(0) | st.integers(1, 50) | st.integers(1, 5000)
 
 
 @st.composite
-def markets(draw):
+def markets(draw, newcomers=False):
     n = draw(st.integers(2, 6))
     withdrawn = draw(st.frozensets(st.integers(0, n - 1), max_size=1))
+    staying = st.sampled_from(sorted(set(range(n)) - withdrawn))
     bids = [0 if i in withdrawn else bid for i, bid in enumerate(draw(vectors(n, MONEY)))]
+    owed = draw(vectors(n, st.integers(1, 100)))
     return Offers(
         members="abcdef"[:n],
         bids=bids,
@@ -59,25 +83,38 @@ def markets(draw):
         benefit=draw(vectors(n, vectors(n, BENEFIT))),
         error=draw(vectors(n, vectors(n, ERROR))),
         withdrawn=withdrawn,
+        limits={k: bids[k] + more for k, more in draw(st.dictionaries(staying, MONEY)).items()},
+        price=draw(st.just(0) | MONEY),
+        entry=dict.fromkeys(draw(st.sets(staying, min_size=1)), owed) if newcomers else {},
     )
 
 
 @thorough
-@given(markets())
-def test_payments_sum_to_zero_within_the_bids_and_only_sellers_that_get_their_ask_train(offers):
+@given(markets() | markets(newcomers=True))
+def test_payments_sum_to_zero_and_nobody_spends_over_its_limit(offers):
     settlement = earned.settle(offers)
     assert sum(settlement.payments) == 0 and not list(faults(offers, settlement))
-    assert all(sum(paid) <= bid for paid, bid in zip(settlement.transfers, offers.bids, strict=True))
-    for i, received in enumerate(map(sum, zip(*settlement.transfers, strict=True))):
-        assert received == 0 if i in settlement.not_training else received >= offers.asks[i]
-    assert offers.withdrawn <= settlement.left_out
+    for k, spent in enumerate(sides(settlement)[0]):
+        assert spent <= settlement.limits[k] * (k not in settlement.left_out)
+    assert offers.withdrawn <= settlement.left_out & settlement.not_training
+
+
+@thorough
+@given(markets() | markets(newcomers=True))
+def test_every_seller_gets_its_ask_and_every_licensed_member_pays_the_price(offers):
+    settlement = earned.settle(offers)
+    for i, (spent, received) in enumerate(zip(*sides(settlement), strict=True)):
+        assert i in settlement.not_training or received >= offers.asks[i]
+        assert i in settlement.left_out or spent >= settlement.price + sum(offers.entry.get(i, ()))
+    if offers.price and not offers.entry:
+        assert settlement.price >= offers.price or not any(settlement.influence)
 
 
 @thorough
 @given(markets(), st.data())
-def test_a_member_that_does_not_bid_cannot_move_anyones_pay_by_its_report(offers, data):
+def test_a_member_that_offers_nothing_cannot_move_any_amount_by_its_report(offers, data):
     n = len(offers.members)
-    offers = replace(offers, bids=[0, *offers.bids[1:]])
+    offers = replace(offers, bids=[0, *offers.bids[1:]], limits={**offers.limits, 0: 0})
 
     def with_first_column(matrix, values):
         return [[first, *row[1:]] for first, row in zip(data.draw(vectors(n, values)), matrix, strict=True)]
@@ -87,38 +124,35 @@ def test_a_member_that_does_not_bid_cannot_move_anyones_pay_by_its_report(offers
         benefit=with_first_column(offers.benefit, BENEFIT),
         error=with_first_column(offers.error, ERROR),
     )
-    assert earned.settle(lying).payments == earned.settle(offers).payments
-
-
-def alone(offers, bid):
-    return replace(offers, bids=[bid] + [0] * (len(offers.bids) - 1), withdrawn=offers.withdrawn - {0})
+    assert earned.settle(lying).transfers == earned.settle(offers).transfers
 
 
 @thorough
-@given(markets(), MONEY, st.integers(1, 3) | MONEY)
-def test_a_higher_lone_bid_loses_no_seller(offers, bid, more):
-    assert willing(alone(offers, bid)) <= willing(alone(offers, bid + more))
+@given(markets(), st.booleans())
+def test_each_rung_of_a_quote_is_what_the_rule_gives_at_that_limit_and_not_a_cent_below(offers, is_alone):
+    n = len(offers.members)
+    offers = replace(offers, bids=[0] * n, withdrawn=frozenset(), price=offers.price or 1)
+    buyers = [0] if is_alone else range(n)
+    demand = next(price.demands([int(k in buyers) for k in range(n)], 1, partial(shares, offers)))
+
+    def sale_at(limit):
+        return earned.clear(replace(offers, limits=dict.fromkeys(buyers, limit))).sale
+
+    sellers = []
+    for rung in price.ladder(demand, offers.asks, offers.price):
+        assert getattr(sale_at(rung.limit - 1), "sellers", []) == sellers
+        sellers = sorted([*sellers, *rung.sellers])
+        assert (sale_at(rung.limit).sellers, sale_at(rung.limit).price) == (sellers, rung.price)
 
 
 @thorough
-@given(markets())
-def test_each_seller_comes_in_at_its_entry_bid_and_not_a_cent_below(offers):
-    entries = earned.entry_bids(alone(offers, 0), earned.shares(offers.benefit, offers.error, 0))
-    for seller, bid in entries.items():
-        assert seller in willing(alone(offers, bid)) - willing(alone(offers, bid - 1))
-    askers = {i for i, ask in enumerate(offers.asks) if ask}
-    assert willing(alone(offers, 10**15)) & askers == set(entries)
-
-
-@given(markets(), MONEY)
-def test_a_quote_is_what_the_rule_gives_for_a_lone_bid(offers, any_bid):
-    offers = replace(offers, withdrawn=offers.withdrawn - {0})
-    own = earned.shares(offers.benefit, offers.error, 0)
-    entries, sums = earned.entry_bids(offers, own), earned.share_sums(offers)
-    for bid in (any_bid, *entries.values()):
-        settled, quoted = earned.settle(alone(offers, bid)), earned.quote(offers, 0, bid, own, entries, sums)
-        assert (quoted.paid, quoted.influence) == (settled.transfers[0], settled.influence[0])
-        assert quoted.training == set(range(len(offers.members))) - settled.not_training
+@given(markets(), st.data())
+def test_a_member_is_bought_at_the_highest_ask_that_its_statement_names(offers, data):
+    offers = replace(offers, price=offers.price or 1)
+    if sale := earned.clear(offers).sale:
+        i = data.draw(st.sampled_from(np.flatnonzero(sale.chosen_at.parts).tolist()))
+        asks = [sale.chosen_at.highest_ask(i) if j == i else ask for j, ask in enumerate(offers.asks)]
+        assert i in earned.clear(replace(offers, asks=asks)).sale.sellers
 
 
 def test_the_range_of_a_payment_that_is_linear_in_benefit_holds_nine_times_in_ten():

@@ -21,20 +21,22 @@ _MEMBERS = {
 }
 _MISLABELLED = "typo-inc"
 _ASKS = {"library": "120.00", "post-office": "150.00", "school": "150.00", "typo-inc": "50.00"}
+_LIMITS = {"clinic": "1000.00", "post-office": "600.00"}
 _BY_PRESET = {
-    # the rest of [task], of [rules] and of [training], and the sellers' asks
+    # the rest of [task], of [rules] and of [training], the sellers' asks and the buyers' limits
     "recommended": (
         "ramps = 0  # pixels need no thresholds\n",
-        'reserve = "20.00"  # the least bid that counts\n',
+        'reserve = "20.00"  # the least that a licence costs\n',
         "",
         _ASKS,
+        _LIMITS,
     ),
-    "paper": ("", "", "lr = [0.05, 0.02, 0.1]\n", {}),
+    "paper": ("", "", "lr = [0.05, 0.02, 0.1]\n", {}, {}),
 }
 
 _MARKET = """\
 # Five members hold 8x8 images of handwritten digits (UCI Optical Recognition, bundled with scikit-learn).
-# The clinic has 25 training rows of five digits, and bids for a model that suits it. The library and the
+# The clinic has 25 training rows of five digits, and wants a model that suits it. The library and the
 # post office have rows that it needs, the school has other digits, and every label at typo-inc is wrong.
 preset = "{preset}"
 seed = 0
@@ -65,7 +67,7 @@ def write_market(folder: StrPath, preset: str) -> Path:
         raise InputError(f'there is no preset "{preset}"; the choices are "recommended" and "paper"')
     remaining = load_digits(as_frame=True).frame.astype(int).rename(columns={"target": "digit"})
     rng = stream(0, "demo")
-    task, rules, training, asks = _BY_PRESET[preset]
+    task, rules, training, asks, limits = _BY_PRESET[preset]
     market = _MARKET.format(preset=preset, task=task, rules=rules, training=training)
     contents = {}
     for name, (held, sizes) in _MEMBERS.items():
@@ -78,7 +80,8 @@ def write_market(folder: StrPath, preset: str) -> Path:
             file = f"{name}/{'train' if key == 'data' else key}.csv"
             contents[file] = rows.to_csv(index=False, lineterminator="\n")
             market += f'{key} = "{file}"\n'
-        market += 'bid = "1000.00"\n' if name == "clinic" else ""
+        market += f'limit = "{limits[name]}"\n' if name in limits else ""
+        market += f'bid = "{300 if limits else 1000}.00"\n' if name == "clinic" else ""
         market += f'ask = "{asks[name]}"\n' if name in asks else ""
     _write_new(Path(folder), {"market.toml": market, **contents})
     return Path(folder) / "market.toml"

@@ -33,6 +33,7 @@ from alphatune.records.store import open_store, read_agreement, read_state, requ
 from alphatune.report.display import Display
 from alphatune.report.publishing import publish, publish_previews
 from alphatune.terms import Terms
+from alphatune.terms.offer import Offer
 
 if TYPE_CHECKING:
     from alphatune.engines.local import LocalFederation
@@ -63,14 +64,14 @@ class LocalRun:
             publish_previews(folder, store.state)
             return preview_of(folder, store.state, self.market)
 
-    def run(self, folder: Path, bids: Mapping[str, str], source: Path | None, display: Display) -> Result:
+    def run(self, folder: Path, offers: Mapping[str, Offer], source: Path | None, display: Display) -> Result:
         """`source` is the directory of an appraisal to reuse."""
-        self.engine.turn_to(folder, bids)
+        self.engine.turn_to(folder, offers)
         lines = _reusable_lines(self.context, source) if source else 0
         with open_store(folder, self.rule) as store:
             state = store.state
             require_match(self.context, state, str(folder), whole_terms=bool(state.market))
-            hold_to_intent(folder, state, self.context.terms, bids)
+            hold_to_intent(folder, state, self.context.terms, offers)
             require_models(folder, state)
             display.plan(
                 plan(self.context), phases.between(phases.OFFER if source or state.appraised else phases.OPEN)
@@ -179,15 +180,15 @@ def kept_secrets(terms: Terms, folders: Sequence[Path | None], earlier: Recorded
 
 def open_accounts(members: Mapping[str, "Member"], folder: Path, source: Path | None = None) -> None:
     """The accounts of an appraisal at `source` are moved, so that no second market can spend what is left."""
-    private = {name: member for name, member in members.items() if member.private}
+    private = any(member.private for member in members.values())
     if private and source and read_state(source).market:
         raise InputError(
             f"the private market in {source} has used its appraisal, and a second would pass the budget. "
             "Run without --appraisal to start afresh"
         )
-    for name, member in private.items():
+    for name, member in members.items():
         home = files.home_of(folder, name)
-        if source and not (home / files.PRIVACY).exists():
+        if private and source and not (home / files.PRIVACY).exists():
             files.make_folder(home)
             shutil.move(files.home_of(source, name) / files.PRIVACY, home)
         member.open_account(home)

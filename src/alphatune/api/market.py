@@ -7,11 +7,16 @@ from typing import Any, Self
 
 from alphatune.api import starts
 from alphatune.errors import InputError
-from alphatune.market_file import parsing, validation
+from alphatune.market_file import parsing
+from alphatune.market_file.offers import parse_offer
+from alphatune.problems import Problems
 from alphatune.terms import MemberConfig, Terms
+from alphatune.terms.offer import Offer
 from alphatune.terms.plugins import Plugins
 from alphatune.terms.values import StrPath
 from alphatune.wording import suggestion
+
+Changes = Mapping[str, object]
 
 _CODE_KEYS = (
     "task.model",
@@ -30,20 +35,21 @@ class Resolved:
     configs: Mapping[str, MemberConfig]
     plugins: Plugins
 
-    def bids(self, changes: Mapping[str, object] | None = None) -> dict[str, str]:
-        """Each member's bid in its one written form, with `changes` in place of the market's own."""
-        bids, problems = {name: str(config.bid) for name, config in self.configs.items()}, []
-        for name, amount in (changes or {}).items():
-            if name not in bids:
-                problems.append(f'there is no member "{name}" to bid; {suggestion(name, bids)}')
-                continue
-            try:
-                bids[name] = validation.parse_bid(name, amount, self.terms.rules)
-            except InputError as error:
-                problems += error.problems
-        if problems:
-            raise InputError(*problems)
-        return bids
+    def offers(
+        self, bids: Changes | None = None, limits: Changes | None = None, asks: Changes | None = None
+    ) -> dict[str, Offer]:
+        """Each member's offer, with these amounts in place of the market's own."""
+        bids, limits, asks = bids or {}, limits or {}, asks or {}
+        problems, offers = Problems(), {}
+        for name in dict.fromkeys([*bids, *limits, *asks]):
+            if name not in self.configs:
+                problems.add(f'there is no member "{name}" to bid; {suggestion(name, self.configs)}')
+        for name, own in self.configs.items():
+            with problems.gathering():
+                amounts = bids.get(name, own.bid), limits.get(name, own.limit), asks.get(name)
+                offers[name] = parse_offer(self.terms, name, *amounts)
+        problems.refuse()
+        return offers
 
 
 class Market:

@@ -18,7 +18,7 @@ from alphatune.records.store import read_state
 from alphatune.records.summary import Cost, ScoreTable, Summary
 from alphatune.records.verification import Verification
 from alphatune.report.publishing import every_page
-from alphatune.report.sweeps import SweepPoint
+from alphatune.report.sweeps import SweepPoint, Varied
 from alphatune.report.view import MarketView
 from alphatune.serving.stored_models import Which, model_path, owner_data_in, require_settled
 from alphatune.serving.trained_model import Exported, Factory, TrainedModel
@@ -199,7 +199,7 @@ def preview_of(folder: Path, state: LedgerState, market: Market | None = None) -
     )
 
 
-def sweep_points(member: str, results: Sequence[Result]) -> list[SweepPoint]:
+def sweep_points(member: str, results: Sequence[Result], varied: Varied) -> list[SweepPoint]:
     return [
         SweepPoint(
             r.bids[member],
@@ -210,6 +210,11 @@ def sweep_points(member: str, results: Sequence[Result]) -> list[SweepPoint]:
             r.directory,
             r.trained,
             member in r.took_part,
+            r.limits[member],
+            r.asks[member],
+            r.price,
+            member in r.trained,
+            varied,
         )
         for r in results
     ]

@@ -101,7 +101,7 @@ def _owner(start: Start, stated: object, terms: Terms) -> str | None:
 def _holders(start: Start, stated: object, terms: Terms) -> tuple[str, ...]:
     """A lone file does not say who has it. It counts as everyone's, unless that could give away a sale."""
     if stated is None:
-        known = (start.owner,) if start.owner else () if terms.asks else terms.members
+        known = (start.owner,) if start.owner else () if terms.is_for_sale else terms.members
         return tuple(
             name for name in terms.members if name in (known if start.holders is None else start.holders)
         )
@@ -129,6 +129,14 @@ def _problems(earlier: EarlierModel, start: Start, terms: Terms) -> Iterator[str
         yield (
             f'task.model: the earlier model is "{start.model}", and its weights do not fit "{model}". Name '
             "the same model, or remove task.start_from to start afresh"
+        )
+    if start.price and (start.currency, len(min(start.price.values()).partition(".")[2])) != (
+        terms.rules.currency,
+        terms.rules.decimals,
+    ):
+        yield (
+            f"rules.currency: the earlier model was sold in {start.currency}, and newcomers owe its price. "
+            "Keep that currency and its decimals, or name the model's file in place of its directory"
         )
     unprotected = [name for name in start.unprotected if name in terms.members]
     if terms.privacy and start.owner:

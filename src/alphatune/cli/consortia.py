@@ -8,14 +8,16 @@ from typer import Argument, Option
 
 from alphatune.cli import options
 from alphatune.cli.options import (
+    Asks,
     Bids,
+    Limits,
     Locked,
     MarketFile,
     Name,
     Out,
     Remove,
     Settings,
-    parse_bids,
+    parse_offers,
     parse_settings,
     read_market,
     require_flare,
@@ -156,7 +158,14 @@ def passphrase(consortium: Consortium, remove: Remove = False) -> None:
     options.change_passphrase(consortium, remove)
 
 
-def rehearse(market: MarketFile, out: Out, bids: Bids = None, settings: Settings = None) -> None:
+def rehearse(
+    market: MarketFile,
+    out: Out,
+    bids: Bids = None,
+    limits: Limits = None,
+    asks: Asks = None,
+    settings: Settings = None,
+) -> None:
     """The same run over NVIDIA FLARE, with every party a process on this machine."""
     require_flare()
     checked, folder = read_market(market, settings), out.absolute()
@@ -164,7 +173,7 @@ def rehearse(market: MarketFile, out: Out, bids: Bids = None, settings: Settings
     from alphatune.cli.markets import show_result
     from alphatune.consortium import rehearsal
 
-    state = rehearsal.rehearse(checked, market, settings or [], parse_bids(bids), out)
+    state = rehearsal.rehearse(checked, market, settings or [], parse_offers(bids, limits, asks), out)
     show_result(result.result_of(folder, state), out)
 
 

@@ -1,12 +1,23 @@
 """The commands that check or run a market."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
 import alphatune
-from alphatune.cli.options import Appraisal, Bids, MarketFile, Out, Settings, Workers, parse_bids, read_market
+from alphatune.cli.options import (
+    Appraisal,
+    Asks,
+    Bids,
+    Limits,
+    MarketFile,
+    Out,
+    Settings,
+    Workers,
+    parse_offers,
+    read_market,
+)
 
 if TYPE_CHECKING:
     from alphatune import Result
@@ -42,31 +53,40 @@ def run(
     market: MarketFile,
     out: Out,
     bids: Bids = None,
+    limits: Limits = None,
+    asks: Asks = None,
     appraisal: Appraisal = None,
     settings: Settings = None,
     workers: Workers = None,
 ) -> None:
-    """Appraise, take bids, tune and settle."""
+    """Appraise, take offers, tune and settle."""
     checked = read_market(market, settings)
-    show_result(alphatune.run(checked, out, parse_bids(bids), appraisal, progress=True, workers=workers), out)
+    bid, limit, ask = parse_offers(bids, limits, asks)
+    result = alphatune.run(
+        checked, out, bid, appraisal, limits=limit, asks=ask, progress=True, workers=workers
+    )
+    show_result(result, out)
 
 
 def sweep(
     market: MarketFile,
     out: Out,
-    member: Annotated[str, Option(metavar="NAME", help="Whose bid varies.")],
-    amounts: Annotated[list[str], Option("--amount", metavar="AMOUNT", help="A bid to try; give several.")],
+    member: Annotated[str, Option(metavar="NAME", help="Whose offer varies.")],
+    amounts: Annotated[list[str], Option("--amount", metavar="AMOUNT", help="One to try; give several.")],
+    vary: Annotated[Literal["bid", "limit", "ask"], Option(help="Which amount of the offer.")] = "bid",
     appraisal: Appraisal = None,
     settings: Settings = None,
     workers: Workers = None,
 ) -> None:
-    """Show what each of one member's bids would buy and cost, on a single appraisal."""
+    """Show what each of one member's bids, limits or asks would bring, on a single appraisal."""
     checked = read_market(market, settings)
     from alphatune.api.market import continued_in
     from alphatune.report import terminal
 
     checked = continued_in(checked, appraisal or out / "appraisal")
-    points = alphatune.sweep(checked, out, member, amounts, appraisal, progress=True, workers=workers)
+    points = alphatune.sweep(
+        checked, out, member, amounts, appraisal, vary=vary, progress=True, workers=workers
+    )
     terminal.show_sweep(checked.terms, member, points)
     print(f"\nThe plots are in {out / 'sweep.html'}")
 

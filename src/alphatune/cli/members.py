@@ -120,11 +120,20 @@ def take_part(node: Node, market: MarketFile, out: Out, data: Data = None, setti
 def bid(
     out: NodeOut,
     amount: Annotated[str, Argument(metavar="AMOUNT", help="Such as 1000.00, or 0 for no bid.")],
+    limit: Annotated[
+        str | None, Option(metavar="AMOUNT", help="The most to pay in all. By default it follows the bid.")
+    ] = None,
+    ask: Annotated[
+        str | None, Option(metavar="AMOUNT", help="A lower ask than the one in the terms.")
+    ] = None,
 ) -> None:
-    """Place this member's bid. It is final."""
+    """Place this member's offer: a bid, and perhaps a limit and a lower ask. It is final."""
     from alphatune.consortium import decisions
 
-    print(f"The bid is {decisions.bid(out, amount)}. It stays sealed until every member has committed.")
+    print(
+        f"The offer is {decisions.offer(out, amount, limit, ask)}. It stays sealed until all have committed."
+    )
+    print(*decisions.cautions(out), sep="\n")
 
 
 def withdraw(out: NodeOut) -> None:

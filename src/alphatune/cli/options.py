@@ -24,6 +24,13 @@ Settings = Annotated[
     Option("--set", metavar="KEY=VALUE", help="Change a key of the market file, such as training.lr=0.1."),
 ]
 Bids = Annotated[list[str] | None, Option("--bid", metavar="NAME=AMOUNT", help="Replace a member's bid.")]
+Limits = Annotated[
+    list[str] | None,
+    Option("--limit", metavar="NAME=AMOUNT", help="Replace the most that a member will pay."),
+]
+Asks = Annotated[
+    list[str] | None, Option("--ask", metavar="NAME=AMOUNT", help="Lower a member's ask in its sealed offer.")
+]
 Appraisal = Annotated[Path | None, Option(metavar="DIR", help="Reuse the appraisal in this directory.")]
 Workers = Annotated[
     int | None, Option(metavar="N", help="Processes to train in. By default, the cores when that pays.")
@@ -49,14 +56,20 @@ def parse_settings(settings: list[str] | None) -> dict[str, Any]:
     return dict(map(parse_assignment, settings or []))
 
 
-def parse_bids(bids: list[str] | None) -> dict[str, str]:
+def parse_amounts(option: str, given: list[str] | None) -> dict[str, str]:
     parsed: dict[str, str] = {}
-    for bid in bids or []:
-        name, equals, amount = bid.rpartition("=")
+    for each in given or []:
+        name, equals, amount = each.rpartition("=")
         if not equals or name in parsed:
-            raise InputError(f'--bid {bid}: write NAME=AMOUNT once for a member, such as "clinic=100.00"')
+            raise InputError(f'{option} {each}: write NAME=AMOUNT once for a member, such as "clinic=100.00"')
         parsed[name] = amount
     return parsed
+
+
+def parse_offers(
+    bids: list[str] | None, limits: list[str] | None, asks: list[str] | None
+) -> list[dict[str, str]]:
+    return [parse_amounts("--bid", bids), parse_amounts("--limit", limits), parse_amounts("--ask", asks)]
 
 
 def names(listed: str | None) -> list[str] | None:

@@ -1,24 +1,30 @@
-"""What a member decides while its market runs: to bid, or to withdraw. Its node need not be running."""
+"""What a member decides while its market runs: its offer, or to withdraw. Its node need not run."""
 
 from pathlib import Path
 
 from alphatune.errors import InputError
-from alphatune.market_file import validation
+from alphatune.market_file.offers import parse_offer
 from alphatune.member import bidding
 from alphatune.records import member_log
 from alphatune.records.formats import require_latest
 from alphatune.records.member_log import PinnedContract
 from alphatune.records.state import LedgerState
 from alphatune.records.store import read_growing
+from alphatune.report import notices
 from alphatune.wording import listing
 
 
-def bid(out: Path, amount: object) -> str:
-    """Place the bid of the member whose node writes to `out`. Returns it with its currency."""
+def offer(out: Path, bid: object, limit: object = None, ask: object = None) -> str:
+    """Place the offer of the member whose node writes to `out`. Returns it in words, with its currency."""
     pinned = _open_market(out)
-    rules = pinned.contract.terms.rules
-    bidding.place(written := validation.parse_bid(pinned.member, amount, rules), out)
-    return f"{written} {rules.currency}"
+    terms = pinned.contract.terms
+    bidding.place(placed := parse_offer(terms, pinned.member, bid, limit, ask), out)
+    return f"{placed} {terms.rules.currency}"
+
+
+def cautions(out: Path) -> list[str]:
+    """What the member must know of an offer in this market."""
+    return notices.about_offers(_open_market(out).contract.terms)
 
 
 def withdraw(out: Path) -> None:

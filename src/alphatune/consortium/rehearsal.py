@@ -14,7 +14,7 @@ from pathlib import Path
 
 from alphatune import interrupts
 from alphatune.api.local_run import open_local
-from alphatune.api.market import Market, continued_in, resolved
+from alphatune.api.market import Changes, Market, continued_in, resolved
 from alphatune.consortium import operating, status
 from alphatune.consortium.contracts import require_portable
 from alphatune.consortium.federation import Deadlines
@@ -26,6 +26,7 @@ from alphatune.records import files
 from alphatune.records.member_log import Contract
 from alphatune.records.state import LedgerState
 from alphatune.records.store import open_store, read_state
+from alphatune.terms.offer import Offer
 
 _DEADLINES = Deadlines(reply=600, reveal=3600)
 _EXIT_SECONDS = 60
@@ -34,11 +35,14 @@ _PR_SET_PDEATHSIG = 1
 
 
 def rehearse(
-    market: Market, file: Path, settings: Sequence[str], bids: Mapping[str, str], out: Path
+    market: Market, file: Path, settings: Sequence[str], changes: Sequence[Changes], out: Path
 ) -> LedgerState:
-    """`market` is `file` with `settings`, which each node reads for itself."""
+    """`market` is `file` with `settings`, which each node reads for itself.
+
+    `changes` are the bids, the limits and the asks that replace the market's own.
+    """
     market = continued_in(market, out)
-    placed, out = resolved(market).bids(bids), out.absolute()
+    placed, out = resolved(market).offers(*changes), out.absolute()
     homes = {name: files.home_of(out, name) for name in market.terms.members}
     if not (keys := _prepare(market, placed, out, homes)):
         return read_state(out)
@@ -72,7 +76,9 @@ def rehearse(
     return state
 
 
-def _prepare(market: Market, bids: Mapping[str, str], out: Path, homes: Mapping[str, Path]) -> dict[str, str]:
+def _prepare(
+    market: Market, offers: Mapping[str, Offer], out: Path, homes: Mapping[str, Path]
+) -> dict[str, str]:
     """Refuse bad input before any process starts, and give each member its bid and its signing key.
 
     The keys stay in the run directory until the market settles, so that a rehearsal can be continued.
@@ -88,7 +94,7 @@ def _prepare(market: Market, bids: Mapping[str, str], out: Path, homes: Mapping[
         require_match(replace(context, keys=state.keys), state, str(out), whole_terms=True)
         for name, home in homes.items():
             with open_store(home):
-                bidding.place(bids[name], home)
+                bidding.place(offers[name], home)
             if not state.head.lines and not (home / kits.SIGNING_KEY).exists():
                 keys.create_signing_key(home / kits.SIGNING_KEY)
     if state.settled and not all((home / kits.SIGNING_KEY).exists() for home in homes.values()):

@@ -161,4 +161,5 @@ class VerifyingMember(LedgerCopy):
         if not (agreed := self.state.recorded.agreed):
             return True
         name, profile = self._member.name, self._profile
-        return (agreed.fingerprints.get(name), agreed.rows.get(name)) == (profile.fingerprint, profile.rows)
+        recorded = agreed.fingerprints.get(name), agreed.rows.get(name), agreed.new_rows.get(name)
+        return recorded == (profile.fingerprint, profile.rows, profile.new_rows)

@@ -55,6 +55,12 @@ class RunContext:
         """The training rows that count, which are the reference's weights before they are normalised."""
         return {name: self.agreed.counted_rows(name) for name in self.terms.members}
 
+    @cached_property
+    def rows_for_sale(self) -> dict[str, int]:
+        """The rows on which the pilots train, which are the new ones unless nobody has any."""
+        new = {name: self.agreed.new_rows.get(name, count) for name, count in self.rows.items()}
+        return new if any(new.values()) else self.rows
+
 
 @dataclass(frozen=True)
 class Step:
@@ -129,6 +135,7 @@ def agree_schema(
         ),
         capped={name: count for name, count in counted.items() if count < rows[name]},
         overlap=shared,
+        new_rows={name: p.new_rows for name, p in profiles.items() if p.new_rows is not None},
     )
     losses = {a.member: loss for a in readiness if (loss := a.answer.untrained_loss) is not None}
     return RunContext(terms, federation, profiles, agreed, spec, workloads, untrained_loss=losses)
@@ -160,6 +167,10 @@ def _still_holding(earlier: Recorded | None, terms: Terms, fingerprints: Mapping
     return None
 
 
+def _data_of(agreed: Agreed, name: str) -> tuple[str, int | None]:
+    return agreed.fingerprints[name], agreed.new_rows.get(name)
+
+
 def require_match(context: RunContext, state: LedgerState, where: str, *, whole_terms: bool) -> None:
     """Refuse records that were made with other data, or with terms that differ where they must not."""
     if not state.head.lines:
@@ -176,7 +187,7 @@ def require_match(context: RunContext, state: LedgerState, where: str, *, whole_
     if not changes and theirs.data_schema.encoder != ours.data_schema.encoder:
         changes = ["the files of task.encoder have changed"]
     if not changes:
-        changed = [name for name in ours.rows if theirs.fingerprints[name] != ours.fingerprints[name]]
+        changed = [name for name in ours.rows if _data_of(theirs, name) != _data_of(ours, name)]
         changes = [f"the data of {name} has changed" for name in changed]
     if not changes and state.keys != context.keys:
         changes = ["the members' keys differ; a market runs wholly on one machine or wholly deployed"]

@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Any
 
 from alphatune.coordinator import divergence
 from alphatune.coordinator.appraisal import appraiser_for
@@ -12,7 +13,6 @@ from alphatune.coordinator.exchange import Exchange
 from alphatune.coordinator.tuning import TUNERS, Tuner
 from alphatune.coordinator.tuning.local_round import Roles
 from alphatune.errors import VerificationError
-from alphatune.mechanism import money
 from alphatune.methods import appraisal_of
 from alphatune.protocol.codec import Value
 from alphatune.protocol.federation import Withheld
@@ -27,6 +27,7 @@ from alphatune.protocol.messages import (
     TrainAlone,
 )
 from alphatune.records import files, phases
+from alphatune.records.bodies import opened_offer
 from alphatune.records.entries import Appraised, Bidding, Opened, Personalised, Settled, Voided
 from alphatune.records.files import sha256
 from alphatune.records.shared_models import read_model
@@ -123,7 +124,7 @@ def reveal(context: StepContext) -> Step:
     for answered in answers:
         name, bid = answered.member, answered.answer
         try:
-            money.parse(bid.amount, state.terms.rules.decimals)
+            opened_offer(state.terms, name, bid)
             if bid.commitment(request.market, name) != state.commitments[name]:
                 raise ValueError("it differs from the commitment")
         except ValueError as error:
@@ -142,7 +143,7 @@ def tune(context: StepContext) -> Step:
     roles = Roles(
         members=run.terms.members,
         trainers={name: run.rows[name] for name in state.cleared.trained},
-        influence={name: influence[name] for name in context.members},
+        influence={name: influence[name] for name in state.cleared.took_part},
         share=run.agreed.share,
     )
     return method.step(
@@ -154,7 +155,7 @@ def personalise(context: StepContext) -> Step:
     """Each member that took part fine-tunes the delivered model. All tuned the free one before the bids."""
     exchange, held = context.exchange(), _shared_models(context)
     _train_at_home(context, exchange, [{name: Personalise(models=held[name]) for name in context.members}])
-    return Step([Personalised(work=exchange.work).entry()], context.checkpointed(_tuner(context).state))
+    return Step([Personalised(work=exchange.work).entry()], _tuned(context))
 
 
 def settle(context: StepContext) -> Step:
@@ -199,14 +200,19 @@ def _tuner(context: StepContext) -> Tuner:
     return TUNERS[context.run.terms.tuning.method]
 
 
+def _tuned(context: StepContext) -> Any:
+    """What tuning left, or None if nobody trained, as when a newcomer buys the earlier model alone."""
+    return context.checkpointed(_tuner(context).state) if context.state.cleared.trained else None
+
+
 def _shared_models(context: StepContext) -> dict[str, SharedModels]:
-    """The finished models that each member may be sent. Only those who took part get the delivered one."""
+    """The finished models that each member may be sent. Only the licensed get the delivered one."""
     content = read_model(context.store.folder, files.FEDAVG, context.state)
     free: SharedModels = {"fedavg": context.run.spec.restore(content)}
     held = dict.fromkeys(context.members, free)
     if took_part := context.state.cleared.took_part:
-        tuned = context.checkpointed(_tuner(context).state)
-        held |= dict.fromkeys(took_part, free | {"delivered": tuned.model})
+        model = tuned.model if (tuned := _tuned(context)) else context.run.spec.start()
+        held |= dict.fromkeys(took_part, free | {"delivered": model})
     return held
 
 

@@ -38,6 +38,7 @@ class Part:
     digests: Digests
     is_code: bool = False
     """Whether it holds words or whole numbers, which two records can well share."""
+    name: str = ""
 
 
 def mix(values: NDArray[Any], salt: int = 0) -> Digests:
@@ -64,7 +65,7 @@ def part_of_numbers(name: str, numbers: NDArray[Any]) -> Part:
     is_fraction = np.abs(numbers - np.floor(numbers)) > 0
     if has_fractions := bool(is_fraction.any()):
         numbers = np.where(is_fraction, numbers.astype(np.float32), numbers)
-    return Part(named(name, np.fmin(numbers + 0.0, np.inf).view(np.uint64)), is_code=not has_fractions)
+    return Part(named(name, np.fmin(numbers + 0.0, np.inf).view(np.uint64)), not has_fractions, name)
 
 
 def part_of_cells(name: str, cells: Cells) -> Part:
@@ -77,7 +78,7 @@ def part_of_cells(name: str, cells: Cells) -> Part:
             return part_of_numbers(name, np.round(dates.read_days(cells) * 86_400))
     plain = part_of_numbers(name, numbers)
     words = np.append(named(name, digests_of_words(cells.words)), np.uint64(0))[cells.codes]
-    return Part(np.where(cells.worded, words, plain.digests), plain.is_code)
+    return Part(np.where(cells.worded, words, plain.digests), plain.is_code, name)
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,6 +120,11 @@ class Identity:
         rank = np.empty(len(order), np.uint64)
         rank[order] = pd.Series(order).groupby(self.content[order]).cumcount()
         return np.asarray(self.content + np.where(self.is_distinctive, np.uint64(0), rank * _STEP))
+
+
+def digests_by(parts: Sequence[Part], labels: Digests) -> Digests:
+    """One digest for each row, of these parts and its labels."""
+    return mix(_sum([part.digests for part in parts], len(labels))) + labels
 
 
 def _sum(digests: Sequence[Digests], count: int) -> Digests:

@@ -11,6 +11,7 @@ from alphatune.member.member import Member, MemberDirectory
 from alphatune.protocol.federation import Reply, Task
 from alphatune.records import files
 from alphatune.terms import MemberConfig
+from alphatune.terms.offer import Offer
 
 
 def open_members(
@@ -36,15 +37,15 @@ class LocalFederation:
     members: Mapping[str, Member]
     folder: Path
     """The run directory, in which each member has a folder."""
-    bids: Mapping[str, str] = field(default_factory=dict)
+    offers: Mapping[str, Offer] = field(default_factory=dict)
 
-    def turn_to(self, folder: Path, bids: Mapping[str, str]) -> None:
+    def turn_to(self, folder: Path, offers: Mapping[str, Offer]) -> None:
         """Serve another run with the same members."""
-        self.folder, self.bids = folder.absolute(), bids
+        self.folder, self.offers = folder.absolute(), offers
 
     def ask(self, tasks: Sequence[Task]) -> Iterator[Reply]:
         for name, group in groupby(tasks, key=lambda task: task.key.member):
-            own, home = list(group), MemberDirectory(files.home_of(self.folder, name), self.bids.get(name))
+            own, home = list(group), MemberDirectory(files.home_of(self.folder, name), self.offers.get(name))
             try:
                 yield from self.members[name].replies(own, home)
             except (AlphatuneError, OSError):

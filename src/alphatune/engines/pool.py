@@ -163,7 +163,9 @@ class Pool(ExitStack):
         waiting = self.enter_context(ThreadPoolExecutor(len(self._unstarted)))
         while self._unstarted:
             names = self._unstarted.pop()
-            configs = {name: self._configs[name].model_copy(update={"bid": "0"}) for name in names}
+            configs = {
+                name: self._configs[name].model_copy(update={"bid": "0", "limit": None}) for name in names
+            }
             worker = Worker.spawned()
             self.callback(worker.stop)
             secrets = {name: own.secret.hex() for name in names if (own := self._local.members[name].private)}

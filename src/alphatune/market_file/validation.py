@@ -13,9 +13,9 @@ from pydantic_core import ErrorDetails
 from alphatune.errors import InputError
 from alphatune.frozen import upgrade_advice
 from alphatune.market_file import consistency, defaults, parsing
+from alphatune.market_file.offers import needs_price_rule, parse_amount, parse_offer
 from alphatune.market_file.privacy import budget_problems
 from alphatune.mechanism import money
-from alphatune.mechanism.rules import RULES
 from alphatune.schema import Schema
 from alphatune.terms.keys import MAX_MEMBERS, PrivacyTerms, Rules, Terms, without_retired_keys
 from alphatune.terms.member_config import SOURCES, MemberConfig, with_databases
@@ -49,27 +49,23 @@ def resolve(keys: Mapping[str, Any], folder: Path) -> tuple[Terms, dict[str, Mem
     asks = {name: config.ask for name, config in configs.items() if config and Decimal(config.ask)}
     problems += budget_problems(terms, configs)
     problems += _ask_problems(asks, rules, "asks" in keys)
+    terms = terms.model_copy(update={"rules": rules, "asks": asks})
+    sound = {name: config for name, config in configs.items() if config}
+    for name, config in sound.items():
+        try:
+            parse_offer(terms, name, config.bid, config.limit)
+        except InputError as error:
+            problems += error.problems
     if problems:
         raise InputError(*dict.fromkeys(_PASSWORD.sub(r"\1\2***", problem) for problem in problems))
-    return terms.model_copy(update={"rules": rules, "asks": asks}), {
-        name: config for name, config in configs.items() if config
-    }
-
-
-def parse_bid(name: str, amount: object, rules: Rules, key: str = "bid") -> str:
-    """The bid, or the member's amount under another `key`, in its one written form."""
-    try:
-        return money.format_units(money.parse(amount, rules.decimals), rules.decimals)
-    except ValueError as error:
-        raise InputError(f"members.{name}.{key}: {error}") from error
+    return terms, sound
 
 
 def _ask_problems(asks: Mapping[str, str], rules: Rules, misplaced: bool) -> Iterator[str]:
     if misplaced:
         yield "asks: unknown key; give each ask in its member's table, such as members.south.ask"
-    for name in () if rules.rule.takes_asks else asks:
-        takers = " or ".join(f'"{known}"' for known, rule in RULES.items() if rule.takes_asks)
-        yield f"members.{name}.ask: this rule has no asks; set rules.payment = {takers}, or remove it"
+    for name in () if rules.rule.has_price else asks:
+        yield needs_price_rule(f"members.{name}.ask", "asks")
 
 
 def _salvage(keys: dict[str, Any], problems: list[str]) -> Terms:
@@ -80,6 +76,7 @@ def _salvage(keys: dict[str, Any], problems: list[str]) -> Terms:
         del keys[section][key]
     if isinstance(rules := keys.get("rules"), dict):
         rules.pop("reserve", None)
+        rules.pop("price", None)
     while True:
         try:
             return Terms.model_validate(defaults.with_defaults(keys))
@@ -204,8 +201,25 @@ def _money_rules(rules: Rules, stated: object, problems: list[str]) -> Rules:
         problems.append("rules.reserve: must be above zero, or influence is undefined when nobody bids")
     currency = rules.currency.strip().upper() if known else rules.currency
     return rules.model_copy(
-        update={"reserve": money.format_units(reserve, rules.decimals), "currency": currency}
+        update={
+            "reserve": money.format_units(reserve, rules.decimals),
+            "currency": currency,
+            "price": _price(given["price"], rules, problems) if given.get("price") is not None else None,
+        }
     )
+
+
+def _price(stated: object, rules: Rules, problems: list[str]) -> str | None:
+    if not rules.rule.has_price:
+        problems.append(needs_price_rule("rules.price", "price"))
+    try:
+        price = parse_amount("rules.price", stated, rules)
+    except InputError as error:
+        problems += error.problems
+        return None
+    if not Decimal(price):
+        problems.append("rules.price: must be above zero; remove this key to let the market be free")
+    return price
 
 
 def _config(name: str, table: object, folder: Path, rules: Rules, problems: list[str]) -> MemberConfig | None:
@@ -219,7 +233,7 @@ def _config(name: str, table: object, folder: Path, rules: Rules, problems: list
             problems.append(f"members.{name}.{key}: should be the path of one file or folder, not {source}")
     for key in ("bid", "ask"):
         try:
-            keys[key] = parse_bid(name, keys.get(key, 0), rules, key)
+            keys[key] = parse_amount(f"members.{name}.{key}", keys.get(key, 0), rules)
         except InputError as error:
             problems += error.problems
             keys[key] = "0"

@@ -11,6 +11,7 @@ from alphatune.frozen import Frozen, unless_default, upgrade_advice
 from alphatune.protocol.codec import Value
 from alphatune.protocol.messages import Bid, Commitment, Reveal
 from alphatune.records import files
+from alphatune.terms.offer import Offer
 
 _PLACED = "bid.json"
 
@@ -22,6 +23,8 @@ class NoBid(RunError):
 class _Placed(Frozen):
     format: Literal[1] = 1
     amount: str
+    limit: str | None = unless_default(None)
+    ask: str | None = unless_default(None)
     withdrawn: bool = unless_default(False)
 
 
@@ -30,29 +33,30 @@ def withdraw(home: Path) -> None:
     if not is_placed(home):
         _write(home / _PLACED, _Placed(amount="0", withdrawn=True))
     elif not has_withdrawn(home):
-        raise InputError(f"{home} holds a bid of {placed(home)}, and a bid cannot be taken back")
+        raise InputError(f"{home} holds {placed(home)}, and an offer cannot be taken back")
 
 
 def has_withdrawn(home: Path) -> bool:
     return is_placed(home) and _read(home).withdrawn
 
 
-def place(amount: str, home: Path) -> None:
-    """Record a deployed member's bid. It is final, since its node may seal it at any moment."""
+def place(offer: Offer, home: Path) -> None:
+    """Record a deployed member's offer. It is final, since its node may seal it at any moment."""
     if not is_placed(home):
-        _write(home / _PLACED, _Placed(amount=amount))
+        _write(home / _PLACED, _Placed(amount=offer.bid, limit=offer.limit, ask=offer.ask))
     elif has_withdrawn(home):
         raise InputError(f"{home} records a withdrawal from this market, and that cannot be taken back")
-    elif placed(home) != amount:
-        raise InputError(f"{home} holds a bid of {placed(home)}, and a bid cannot be changed")
+    elif placed(home) != offer:
+        raise InputError(f"{home} holds {placed(home)}, and an offer cannot be changed")
 
 
 def is_placed(home: Path) -> bool:
     return (home / _PLACED).exists()
 
 
-def placed(home: Path) -> str:
-    return _read(home).amount
+def placed(home: Path) -> Offer:
+    found = _read(home)
+    return Offer(bid=found.amount, limit=found.limit, ask=found.ask)
 
 
 def _read(home: Path) -> _Placed:
@@ -63,12 +67,13 @@ def _read(home: Path) -> _Placed:
     return found
 
 
-def commit(name: str, amount: str | None, market: str, home: Path) -> Commitment:
-    """Seal `amount`, or without one the bid that was placed in `home`. A seal that was lost is made again."""
+def commit(name: str, offer: Offer | None, market: str, home: Path) -> Commitment:
+    """Seal `offer`, or else the one that was placed in `home`. A seal that was lost is made again."""
     if not (bid := _load(_path(market, home), Bid)):
         if has_withdrawn(home):
             return Commitment(digest="0" * 64, withdrawn=True)
-        bid = Bid(amount=amount or placed(home), salt=secrets.token_hex(32))
+        offer = offer or placed(home)
+        bid = Bid(amount=offer.bid, limit=offer.limit, ask=offer.ask, salt=secrets.token_hex(32))
         _write(_path(market, home), bid)
     return Commitment(digest=bid.commitment(market, name))
 

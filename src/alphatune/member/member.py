@@ -13,12 +13,13 @@ from alphatune.learners.network.builder import ModelBuilder
 from alphatune.learners.network.learner import Learner
 from alphatune.member import assessment, bidding, copies, outgoing, overlap, own_models, rounds
 from alphatune.member.private_answers import PrivateAnswers
+from alphatune.member.sold_rows import open_holdings
 from alphatune.privacy.account import LOST_SECRET, new_secret
 from alphatune.privacy.opening import open_private
 from alphatune.protocol import messages as m
 from alphatune.protocol.federation import Reply, Task
-from alphatune.rows.member_data import open_data
 from alphatune.terms import MemberConfig
+from alphatune.terms.offer import Offer
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,8 @@ class MemberDirectory:
     """What a member has of one run: the folder for its own models and its sealed bid, and its decision."""
 
     folder: Path
-    bid: str | None = None
-    """None if the member places its bid in the folder, as a deployed one does."""
+    offer: Offer | None = None
+    """None if the member places its offer in the folder, as a deployed one does."""
 
 
 class Member:
@@ -55,7 +56,8 @@ class Member:
             self._learner, self.device = opened.learner, opened.learner.network.device
             return
         self._aim = config.aim
-        self._data = open_data(name, config, self._terms.task, self._terms.seed, builder.plugins.folder)
+        self._holdings = open_holdings(name, config, self._terms, builder.plugins.folder)
+        self._data = self._holdings.data
         self.profile, self.warnings = self._data.profile, self._data.warnings
         try:
             self.device = torch_runtime.choose_device(
@@ -71,9 +73,11 @@ class Member:
         return self._learner
 
     def open_account(self, folder: Path) -> None:
-        """A private member puts its secret in its folder, before any record rests on it."""
+        """Put the member's secret, or its record of rows sold, in its folder before anything rests on it."""
         if self.private:
             self.private.open_account(folder)
+        else:
+            self._holdings.keep_sold(folder)
 
     def replies(self, tasks: Sequence[Task], directory: MemberDirectory) -> Iterator[Reply]:
         """Each reply is worked out when it is asked for."""
@@ -111,7 +115,9 @@ class Member:
             case m.ScoreAllMetrics():
                 return assessment.assess(self.learner, request, directory.folder)
             case m.Commit():
-                return bidding.commit(self.name, directory.bid, request.market, directory.folder)
+                if not self.private:
+                    self._holdings.keep_brought(directory.folder, self.learner.schema)
+                return bidding.commit(self.name, directory.offer, request.market, directory.folder)
             case m.Reveal():
                 return bidding.reveal(self.name, self._terms.members, request, directory.folder)
             case _:

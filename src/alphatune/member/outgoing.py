@@ -22,7 +22,7 @@ FIELDS: Mapping[str, Mapping[str, Ground]] = {
     "personalise": _WORK,
     "assess": {"spent": "public"},
     "commit": {"digest": "public", "withdrawn": "public"},
-    "reveal": {"amount": "public", "salt": "public"},
+    "reveal": dict.fromkeys(("amount", "salt", "limit", "ask"), "public"),
 }
 """By the kind of request. A public field follows from the terms, the row counts or the member's decisions."""
 

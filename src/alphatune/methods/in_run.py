@@ -30,7 +30,7 @@ class InRun(AppraisalMethod):
 
     def rounds(self, terms: Terms) -> int:
         """The first pilot goes on to be the FedAvg model, unless that would give away what is for sale."""
-        return self.settled_rounds(terms)[-1] if terms.asks else terms.rounds
+        return self.settled_rounds(terms)[-1] if terms.is_for_sale else terms.rounds
 
     def settled_rounds(self, terms: Terms) -> range:
         """Benefit is recorded once, when the pilots end."""
@@ -44,7 +44,11 @@ class InRun(AppraisalMethod):
         return range(0)
 
     def binding(self, terms: Terms) -> dict[str, str]:
-        bound = {"the free model": "the pilot, as a member asks" if terms.asks else "FedAvg, as nobody asks"}
+        bound = {
+            "the free model": "the pilot, as there is an ask or a price"
+            if terms.is_for_sale
+            else "FedAvg, as there is no ask or price"
+        }
         if terms.training.early_stopping and self.rounds(terms) > self.settled_rounds(terms)[-1]:
             reports = "bounded" if terms.rules.rule.clips_reports else "unbounded"
             bound["FedAvg's early stopping"] = f"on {reports} reports of {terms.tuning.metric}"

@@ -57,7 +57,8 @@ reserve = "{reserve}.00"
 
 # Paths are relative to this file. Each member's rows are split about 60/20/20 into training, validation
 # and test rows, unless it also has `validation` and `test` files. Nobody pays until somebody bids.
-# A bid is the most that a member will pay. An ask is the least that it must earn to train beyond the pilot.
+# An ask is the least that a member must earn to train beyond the pilot. Once anybody asks, the model has one
+# price, and a member adds a `limit`: the most that it will pay in all. A bid buys influence over the model.
 {members}"""
 
 

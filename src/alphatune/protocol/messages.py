@@ -406,13 +406,17 @@ class Commit(Request[Commitment]):
 
 
 class Bid(Answer):
+    """An opened offer, whose `amount` is the bid."""
+
     amount: str
     salt: Digest
+    limit: str | None = unless_default(None)
+    ask: str | None = unless_default(None)
 
     def commitment(self, market: str, member: str) -> str:
-        sealed = json.dumps(
-            [market, member, self.amount, self.salt], ensure_ascii=False, separators=(",", ":")
-        )
+        others = [] if self.limit is None and self.ask is None else [self.limit, self.ask]
+        fields = [market, member, self.amount, self.salt, *others]
+        sealed = json.dumps(fields, ensure_ascii=False, separators=(",", ":"))
         return hashlib.sha256(sealed.encode()).hexdigest()
 
 

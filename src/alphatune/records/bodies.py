@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Mapping
 
+from alphatune.errors import InputError
 from alphatune.market_file.consistency import unknown_names
+from alphatune.market_file.offers import parse_offer
 from alphatune.mechanism import money, overlap
-from alphatune.mechanism.rules import Offers, Settle, rule_named
+from alphatune.mechanism.rules import Settle, rule_named
 from alphatune.mechanism.rules.settlement import faults
 from alphatune.methods import appraisal_binding, appraisal_of, scored_rounds, settled_rounds
 from alphatune.protocol.messages import Assessment, Benefit, Bid, Commitment
@@ -14,6 +16,7 @@ from alphatune.records.state import Appraisal, LedgerState, Matrix, Phase
 from alphatune.tasks import KINDS
 from alphatune.terms import Terms
 from alphatune.terms.difference import differences
+from alphatune.terms.offer import Offer
 
 
 class BodyReader:
@@ -70,6 +73,8 @@ class BodyReader:
         )
         sharing = {name for i, holders in agreed.overlap.items() for name in (i, *holders)}
         require(sharing <= agreed.rows.keys(), "it counts rows that are shared with no member")
+        is_sound = all(n in agreed.rows and new <= agreed.rows[n].train for n, new in agreed.new_rows.items())
+        require(is_sound, "its new rows are wrong")
         require(agreed.data_schema.kind in KINDS, "its kind of task is not known")
         self._state.recorded.agreed = agreed
 
@@ -109,10 +114,18 @@ class BodyReader:
         self._count(record.work)
 
     def _for_new_rows(self, matrices: list[Matrix]) -> list[Matrix]:
-        """Matrices of benefit, less the part that came from rows which the member helped holds itself."""
-        if not (shared := self._state.agreed.overlap):
+        """Matrices of benefit, less the part from rows that the buyer holds or the earlier model was sold.
+
+        Pilots train on the new rows alone, and any other appraisal on all of them.
+        """
+        agreed, terms = self._state.agreed, self._state.terms
+        if not (agreed.overlap or agreed.new_rows):
             return matrices
-        found: list[Matrix] = (overlap.lacking(self._state.terms.members, shared) * matrices + 0.0).tolist()
+        shares = overlap.lacking(terms.members, agreed.overlap)
+        for name, count in agreed.new_rows.items():
+            share = bool(count) if appraisal_of(terms).pilots(terms) else count / agreed.rows[name].train
+            shares[terms.members.index(name)] *= share
+        found: list[Matrix] = (shares * matrices + 0.0).tolist()
         return found
 
     def _settle_benefit(self) -> None:
@@ -162,18 +175,15 @@ class BodyReader:
         state, bid, name = self._state, Bid.model_validate_json(body), str(line.author)
         opens = bid.commitment(str(state.market), name) == state.commitments[name]
         require(opens, f"the bid of {name} differs from its commitment")
+        state.offers[name] = opened_offer(state.terms, name, bid)
         state.bids[name] = money.parse(bid.amount, state.terms.rules.decimals)
-
-    def _offers(self) -> Offers:
-        state = self._state
-        return clearing.offers(state.terms, state.appraisal, state.bids, state.withdrawn)
 
     def _apply_rule(self) -> None:
         state, terms = self._state, self._state.terms
         state.bids = {name: state.bids.get(name, 0) for name in terms.members}
         rule = rule_named(terms.rules.payment, self._custom_rule)
         if rule.settle:
-            settlement = clearing.settle(terms.rules.payment, rule, self._offers())
+            settlement = clearing.settle(terms.rules.payment, rule, clearing.offers_in(state))
             state.recorded.cleared = clearing.as_entry(terms, settlement)
             changing = [
                 dict(zip(terms.members, map(float, row), strict=True))
@@ -186,7 +196,7 @@ class BodyReader:
         state, stated = self._state, entries.Cleared.model_validate_json(body)
         if not (due := state.recorded.cleared):
             settlement = clearing.from_entry(state.terms, stated)
-            for fault in faults(self._offers(), settlement):
+            for fault in faults(clearing.offers_in(state), settlement):
                 raise ValueError(fault)
             due = state.recorded.cleared = clearing.as_entry(state.terms, settlement)
         if stated != due:
@@ -236,12 +246,21 @@ class BodyReader:
             len(names) > 1 and list(names) == sorted(set(names)), "the members are not distinct and sorted"
         )
         require(terms.rules.reserve_units > 0, "the reserve is zero")
+        require(money.parse(terms.rules.price or 1, terms.rules.decimals) > 0, "the price is zero")
         require(len(terms.ask_units) == len(names) and terms.asks.keys() <= set(names), "an ask is nobody's")
         for problem in unknown_names(
             terms.model_dump(include={"task": {"kind"}, "rules": True, "appraisal": True, "tuning": True})
         ):
             raise ValueError(problem)
         return terms
+
+
+def opened_offer(terms: Terms, name: str, bid: Bid) -> Offer:
+    """Raises ValueError unless the terms allow such an offer."""
+    try:
+        return parse_offer(terms, name, bid.amount, bid.limit, bid.ask)
+    except InputError as error:
+        raise ValueError(error.problems[0].removeprefix(f"members.{name}.bid: ")) from None
 
 
 def require(holds: bool, otherwise: str) -> None:

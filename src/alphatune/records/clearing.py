@@ -12,7 +12,7 @@ from alphatune.mechanism.rules.ranges import moves
 from alphatune.mechanism.rules.settlement import among_those_who_stay, faults
 from alphatune.mechanism.vectors import Vector
 from alphatune.records.entries import Cleared
-from alphatune.records.state import Appraisal
+from alphatune.records.state import Appraisal, LedgerState
 from alphatune.terms import Terms
 from alphatune.terms.plugins import Plugins
 
@@ -20,7 +20,7 @@ from alphatune.terms.plugins import Plugins
 def offers(
     terms: Terms, appraisal: Appraisal, bids: Mapping[str, int], withdrawn: Sequence[str] = ()
 ) -> Offers:
-    """What the rule is given. A member that is not in `bids` bids nothing."""
+    """What the rule is given for these bare bids. A member that is not in `bids` bids nothing."""
     rules, members = terms.rules, terms.members
     return Offers(
         members=members,
@@ -34,14 +34,44 @@ def offers(
         tau_alpha=rules.tau_alpha,
         tau_pay=rules.tau_pay,
         withdrawn=frozenset(map(members.index, withdrawn)),
+        price=money.parse(rules.price or 0, rules.decimals),
+        entry={k: owed for k, owed in _entry(terms).items() if members[k] not in withdrawn},
     )
+
+
+def offers_in(state: LedgerState, *, are_opened: bool = True) -> Offers:
+    """The offers that a ledger records, or else those of a market in which nobody has offered anything.
+
+    The ask of a member that has nothing new to sell does not apply.
+    """
+    terms, members = state.terms, state.terms.members
+    bare = offers(terms, state.appraisal, *((state.bids, state.withdrawn) if are_opened else ({}, ())))
+    opened, asks = (state.offers, state.asks) if are_opened else ({}, terms.asks)
+    limits = {k: opened[name].limit for k, name in enumerate(members) if name in opened}
+    return replace(
+        bare,
+        asks=[money.units_in(asks.get(name, "0")) * state.agreed.has_rows_to_sell(name) for name in members],
+        limits={k: money.units_in(limit) for k, limit in limits.items() if limit is not None},
+    )
+
+
+def _entry(terms: Terms) -> dict[int, list[int]]:
+    """The earlier price goes to those earlier sellers who are still members, in the earlier proportions."""
+    start = terms.task.start
+    if not (start and terms.rules.rule.has_price):
+        return {}
+    dues = {name: money.parse(amount, terms.rules.decimals) for name, amount in start.price.items()}
+    if not any(weights := [dues.get(name, 0) for name in terms.members]):
+        return {}
+    owed = money.apportion(sum(dues.values()), weights)
+    return {k: owed for k, name in enumerate(terms.members) if not terms.start_held_by(name)}
 
 
 def settle(name: str, rule: PaymentRule, offered: Offers) -> Settlement:
     """The rule's answer, once it is seen to be one that can be invoiced."""
     assert rule.settle
     try:
-        is_told = rule.takes_asks or not offered.withdrawn
+        is_told = rule.has_price or not offered.withdrawn
         settlement = rule.settle(offered) if is_told else among_those_who_stay(rule.settle, offered)
         if not isinstance(settlement, Settlement):
             raise TypeError(f"it returns {type(settlement).__name__}, and not an alphatune.Settlement")
@@ -82,14 +112,16 @@ def payment_ranges(
     def settled_again(benefit: Vector) -> Sequence[int]:
         return settle(terms.rules.payment, rule, replace(offered, benefit=benefit.tolist())).payments
 
-    trained, bids = set(map(terms.members.index, cleared.trained)), offered.bids
-    pay = rule.repricer(offered, trained) if rule.repricer else settled_again
+    trained = set(map(terms.members.index, cleared.trained))
+    licensed = set(map(terms.members.index, cleared.took_part))
+    most = [offered.most(k) * (k in licensed) for k in range(len(terms.members))]
+    pay = rule.repricer(offered) if rule.repricer else settled_again
     payments = [*map(money.units_in, cleared.payments.values())]
-    # Nobody can receive more than the others' bids, and a member that trains receives its ask under any seed.
+    # Nobody can receive more than the others' limits, and a seller gets its ask under any seed.
     return [
         (
-            max(payments[i] - down, bids[i] - sum(bids)),
-            min(payments[i] + up, bids[i] - offered.asks[i] * (i in trained)),
+            max(payments[i] - down, most[i] - sum(most)),
+            min(payments[i] + up, most[i] - offered.asks[i] * (i in trained)),
         )
         for i, (down, up) in enumerate(moves(pay, np.array(appraisal.benefit), appraisal.pilots))
     ]
@@ -112,6 +144,8 @@ def as_entry(terms: Terms, settlement: Settlement) -> Cleared:
         influence=dict(zip(names, map(float, settlement.influence), strict=True)),
         trained=tuple(name for i, name in enumerate(names) if i not in settlement.not_training),
         took_part=tuple(name for i, name in enumerate(names) if i not in settlement.left_out),
+        price=written(settlement.price) if settlement.price else None,
+        limits=dict(zip(names, map(written, settlement.limits), strict=False)),
     )
 
 
@@ -134,4 +168,6 @@ def from_entry(terms: Terms, cleared: Cleared) -> Settlement:
         transfers=None if paid is None else [paid_by(paid.get(name, {})) for name in names],
         not_training=frozenset(i for i, name in enumerate(names) if name not in cleared.trained),
         left_out=frozenset(i for i, name in enumerate(names) if name not in cleared.took_part),
+        price=money.units_in(cleared.price or "0"),
+        limits=[*map(money.units_in, cleared.limits.values())],
     )

@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar
 
 from pydantic import AwareDatetime, Field
 
-from alphatune.frozen import Frozen, stored_as
+from alphatune.frozen import Frozen, stored_as, unless_default
 from alphatune.protocol.messages import Digest, Error, Score
 from alphatune.records.ledger import Entry
 from alphatune.schema import RowCounts, Schema
@@ -50,6 +50,11 @@ class Agreed(Body):
     """The training rows that count, for each member that repeats rows more than the others do."""
     overlap: dict[str, dict[str, Annotated[float, Field(gt=0, le=1)]]] = Field(default_factory=dict)
     """`overlap[i][k]` is the share of i's rows that k holds too, where that is beyond chance."""
+    new_rows: dict[str, Annotated[int, Field(ge=0)]] = Field(default_factory=dict)
+    """The training rows that are still for sale, at each member that has sold some to the earlier model."""
+
+    def has_rows_to_sell(self, member: str) -> bool:
+        return self.new_rows.get(member) != 0
 
     def counted_rows(self, member: str) -> int:
         return self.capped.get(member, self.rows[member].train)
@@ -113,7 +118,11 @@ class Cleared(Body):
     """The influence in the last round of tuning."""
     trained: tuple[str, ...]
     took_part: tuple[str, ...]
-    """The members who steer the model and receive it."""
+    """The licensed members, who steer the model and receive it."""
+    price: str | None = unless_default(None)
+    """The price of a licence, unless the market is free."""
+    limits: dict[str, str] = unless_default({})
+    """The limits that the rule used, if they are not the bids."""
 
 
 class TuningRound(Body):

@@ -17,6 +17,7 @@ from alphatune.records.state import LedgerState
 from alphatune.records.store import reuse_hint
 from alphatune.terms import Terms
 from alphatune.terms.difference import differences
+from alphatune.terms.offer import Offer
 
 _INTENT = ".intent.json"
 
@@ -30,11 +31,11 @@ class _Intent(BaseModel):
     bids: dict[str, str]
 
 
-def hold_to_intent(folder: Path, state: LedgerState, terms: Terms, bids: Mapping[str, str]) -> None:
+def hold_to_intent(folder: Path, state: LedgerState, terms: Terms, offers: Mapping[str, Offer]) -> None:
     """Record the terms and bids of a new run, or refuse to continue one with others."""
-    path, now = folder / _INTENT, {"format": 1, **terms.model_dump(mode="json"), "bids": dict(bids)}
-    if state.bids:
-        changes = list(differences({"bids": state.written_bids}, {"bids": bids}))
+    path, now = folder / _INTENT, {"format": 1, **terms.model_dump(mode="json"), **_amounts(offers)}
+    if state.offers:
+        changes = list(differences(_amounts(state.offers), _amounts({n: offers[n] for n in state.offers})))
     elif state.head.lines and path.exists():
         changes = list(differences(_read(path).model_dump(), now))
     else:
@@ -45,6 +46,12 @@ def hold_to_intent(folder: Path, state: LedgerState, terms: Terms, bids: Mapping
             *(f"{folder} was started with {key} = {old}, not {new}" for key, old, new in changes),
             f"continue it as it was started, or choose another directory{reuse_hint(folder, state)}",
         )
+
+
+def _amounts(offers: Mapping[str, Offer]) -> dict[str, dict[str, str | None]]:
+    return {
+        f"{key}s": {name: getattr(own, key) for name, own in offers.items()} for key in Offer.model_fields
+    }
 
 
 def _read(path: Path) -> _Intent:

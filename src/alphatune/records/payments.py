@@ -12,7 +12,7 @@ from alphatune.mechanism import money
 from alphatune.records import files
 from alphatune.records.entries import Cleared
 from alphatune.records.state import LedgerState
-from alphatune.records.summary import Summary
+from alphatune.records.summary import Summary, spent_and_earned
 
 _Flow = tuple[str, str, Decimal]
 _BEFORE_FORMULA = re.compile(r"""(?:^|(?<=[;\t\r\n]))(?=(?:"|[^\S\t\r\n])*[=+\-@'＝＋－＠])""")
@@ -35,25 +35,15 @@ def netted(state: LedgerState) -> list[Due]:
     return [Due(f"{prefix}-{number:03}", *flow) for number, flow in enumerate(flows, start=1)]
 
 
-@money.exactly()
-def spent_and_earned(state: LedgerState) -> dict[str, tuple[Decimal, Decimal]]:
-    """The two sides of each member's payment. Under a rule with one pot, the whole bid is spent."""
-    bids = {name: Decimal(bid) for name, bid in state.written_bids.items()}
-    spent = bids if state.cleared.transfers is None else {name: 0 * bid for name, bid in bids.items()}
-    for payer, paid in (state.cleared.transfers or {}).items():
-        spent[payer] += sum(map(Decimal, paid.values()))
-    return {name: (out, out - Decimal(state.payments[name])) for name, out in spent.items()}
-
-
 def transferred(cleared: Cleared, payer: str, payee: str) -> Decimal:
     """What one member pays another before netting."""
     return Decimal((cleared.transfers or {}).get(payer, {}).get(payee, 0))
 
 
 def transfers(cleared: Cleared) -> Iterator[_Flow]:
-    """Each payer, payee and amount before netting. A rule with one pot has none."""
+    """Each payer, payee and amount before netting. Nobody pays itself, and a rule with one pot has none."""
     for payer, paid in (cleared.transfers or {}).items():
-        yield from ((payer, payee, Decimal(amount)) for payee, amount in paid.items())
+        yield from ((payer, payee, Decimal(amount)) for payee, amount in paid.items() if payee != payer)
 
 
 def _net(cleared: Cleared) -> Iterator[_Flow]:
@@ -82,13 +72,25 @@ def payment_files(state: LedgerState, summary: Summary) -> dict[str, bytes]:
         return {}
     currency, time = summary.currency, state.settled and state.settled.time
     members = [
-        (name, summary.bids[name], earned, summary.payments[name], currency, spent)
+        (
+            name,
+            summary.bids[name],
+            earned,
+            summary.payments[name],
+            currency,
+            spent,
+            summary.limits[name],
+            summary.fees[name],
+        )
         for name, (spent, earned) in spent_and_earned(state).items()
     ]
     about = currency, state.terms.name, time.isoformat() if time else None
     dues = (due + about for due in netted(state))
     tables: dict[str, Iterable[Sequence[object]]] = {
-        files.PAYMENTS: [("member", "bid", "received", "payment", "currency", "spent"), *members],
+        files.PAYMENTS: [
+            ("member", "bid", "received", "payment", "currency", "spent", "limit", "fee"),
+            *members,
+        ],
         files.NETTED: chain(
             [("reference", "payer", "payee", "amount", "currency", "market", "settled")], dues
         ),

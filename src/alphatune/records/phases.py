@@ -43,8 +43,8 @@ TUNE = Phase(
     by_coordinator=("curve", "tuning-round"),
     sealed=("score", "curve"),
     has_rounds=True,
-    steps=lambda state: state.terms.rounds if state.cleared.took_part else 0,
-    members=lambda state: state.cleared.took_part,
+    steps=lambda state: state.terms.rounds if state.cleared.trained else 0,
+    members=lambda state: sorted({*state.cleared.trained, *state.cleared.took_part}),
     requests=lambda workloads, t: workloads.tuning.requests(t),
     label="tuning",
 )

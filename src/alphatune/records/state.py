@@ -32,6 +32,7 @@ from alphatune.records.entries import (
 from alphatune.records.ledger import GENESIS, LATEST, Head, Version
 from alphatune.schema.profile import Budget
 from alphatune.terms import Terms
+from alphatune.terms.offer import Offer
 
 T = TypeVar("T")
 Requests = Callable[[Workloads, int], Mapping[str, int]]
@@ -167,6 +168,8 @@ class LedgerState:
     withdrawn: tuple[str, ...] = ()
     bids: dict[str, int] = field(default_factory=dict)
     """In minor units. A member that withdrew bids 0."""
+    offers: dict[str, Offer] = field(default_factory=dict)
+    """The offers that have been opened."""
     influence: list[dict[str, float]] = field(default_factory=list)
     """What the rule gives for each round of tuning. It is empty if a custom rule's code was not at hand."""
     tuning_rounds: list[TuningRound] = field(default_factory=list)
@@ -210,6 +213,12 @@ class LedgerState:
     @property
     def payments(self) -> dict[str, str]:
         return self.cleared.payments
+
+    @property
+    def asks(self) -> dict[str, str]:
+        """Each ask above zero, as far as the opened offers have lowered it."""
+        opened = self.terms.asks | {name: o.ask for name, o in self.offers.items() if o.ask is not None}
+        return {name: ask for name, ask in opened.items() if money.units_in(ask)}
 
     @property
     def written_bids(self) -> dict[str, str]:

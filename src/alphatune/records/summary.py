@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from decimal import Decimal
 from functools import partial
 from itertools import chain
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import PlainSerializer
 from typing_extensions import TypedDict
@@ -60,6 +60,15 @@ class Summary(Frozen):
     """The members who steered the delivered model and received it."""
     privacy: dict[str, dict[str, float]]
     """By member, the `epsilon` and `delta` that it has spent. It is empty without `[privacy]`."""
+    limits: dict[str, Money]
+    """The limits that the rule used. Under a rule without limits they are the bids."""
+    spent: dict[str, Money]
+    fees: dict[str, Money]
+    """What each member owes the operator, which is no part of `payments`."""
+    price: Money
+    """The price of a licence, which is zero in a free market."""
+    licensed: list[str]
+    """The same list as `took_part`."""
     is_trial: bool = unless_default(False)
     """Whether a sweep only tried these bids, so that no payment is owed. Only a trial's file has it."""
 
@@ -68,7 +77,7 @@ def summarise(state: LedgerState) -> Summary:
     assert state.settled
     terms, cleared, rounds = state.terms, state.cleared, state.tuning_rounds
     amount = partial(money.to_decimal, decimals=terms.rules.decimals)
-    offered = clearing.offers(terms, state.appraisal, state.bids, state.withdrawn)
+    offered = clearing.offers_in(state)
     ranges = clearing.payment_ranges(terms, state.appraisal, offered, cleared)
     return Summary(
         format=state.version,
@@ -86,7 +95,7 @@ def summarise(state: LedgerState) -> Summary:
         cost=cost(state),
         flags=flags(state),
         ledger_hash=state.head.digest,
-        asks=dict(zip(terms.members, map(amount, terms.ask_units), strict=True)),
+        asks={name: amount(money.units_in(state.asks.get(name, "0"))) for name in terms.members},
         payment_ranges={
             name: (amount(low), amount(high))
             for name, (low, high) in zip(terms.members, ranges, strict=False)
@@ -95,7 +104,31 @@ def summarise(state: LedgerState) -> Summary:
         took_part=list(cleared.took_part),
         privacy={name: spent.model_dump() for name, spent in sorted(state.settled.privacy.items())},
         is_trial=state.is_trial,
+        **licence_fields(state),
     )
+
+
+@money.exactly()
+def spent_and_earned(state: LedgerState) -> dict[str, tuple[Decimal, Decimal]]:
+    """The two sides of each member's payment. Under a rule with one pot, the whole bid is spent."""
+    bids = {name: Decimal(bid) for name, bid in state.written_bids.items()}
+    spent = bids if state.cleared.transfers is None else {name: 0 * bid for name, bid in bids.items()}
+    for payer, paid in (state.cleared.transfers or {}).items():
+        spent[payer] += sum(map(Decimal, paid.values()))
+    return {name: (out, out - Decimal(state.payments[name])) for name, out in spent.items()}
+
+
+def licence_fields(state: LedgerState) -> dict[str, Any]:
+    """The fields of a result that say who is licensed and at what cost. A free market has them too."""
+    rules, cleared, sides = state.terms.rules, state.cleared, spent_and_earned(state)
+    fees = {name: rules.fee_on(max(0, money.units_in(f"{earned:f}"))) for name, (_, earned) in sides.items()}
+    return {
+        "limits": {name: Decimal(limit) for name, limit in (cleared.limits or state.written_bids).items()},
+        "spent": {name: spent for name, (spent, _) in sides.items()},
+        "fees": {name: money.to_decimal(fee, rules.decimals) for name, fee in fees.items()},
+        "price": Decimal(cleared.price or money.format_units(0, rules.decimals)),
+        "licensed": list(cleared.took_part),
+    }
 
 
 def scored_models(state: LedgerState) -> list[str]:

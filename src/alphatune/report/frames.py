@@ -7,9 +7,8 @@ import pandas as pd
 
 from alphatune.errors import InputError
 from alphatune.protocol.messages import Assessment
-from alphatune.records import payments
 from alphatune.records.state import LedgerState
-from alphatune.records.summary import Summary
+from alphatune.records.summary import Summary, spent_and_earned
 from alphatune.wording import listing
 
 
@@ -36,7 +35,7 @@ def _chosen(table: str, /, **tables: Callable[[], pd.DataFrame]) -> pd.DataFrame
 
 
 def _members(state: LedgerState, summary: Summary) -> pd.DataFrame:
-    rows, sides = [], payments.spent_and_earned(state)
+    rows, sides = [], spent_and_earned(state)
     for name, (spent, earned) in sides.items():
         low, high = summary.payment_ranges.get(name, (None, None))
         row = {
@@ -53,6 +52,8 @@ def _members(state: LedgerState, summary: Summary) -> pd.DataFrame:
             "payment_high": high,
             "trained": name in summary.trained,
             "took_part": name in summary.took_part,
+            "limit": summary.limits[name],
+            "fee": summary.fees[name],
         }
         rows.append(row)
     return pd.DataFrame(rows)

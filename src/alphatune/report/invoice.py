@@ -41,8 +41,36 @@ def luck(view: MarketView, name: str) -> str:
     if low < 0 < high:
         span = f"end between receiving {amount(-low)} and paying {amount(high)} {view.summary.currency}"
     return (
-        "Training has luck in it. Under another seed, with the same members willing to train, you would "
+        "Training has luck in it. Under another seed, with the same sellers and buyers, you would "
         f"{span} about nine times in ten. That does not change the amount."
+    )
+
+
+def licence(view: MarketView, name: str) -> str:
+    """What the member may do with the models of this market."""
+    role = view.roles[name]
+    if name in view.summary.licensed:
+        untrained = " You steered it, but did not train it." * (role == "bought only")
+        return (
+            "You have a licence: you may keep and use the final model, and your models made from "
+            f"it.{untrained}"
+        )
+    free = "You may use your own model and the free one."
+    if role == "sold only":
+        return (
+            "You have no licence. The models that you were sent in order to train them may not be kept, "
+            f"used or passed on. {free}"
+        )
+    return f"You have no licence, and were sent no model after the appraisal. {free}"
+
+
+def fee(view: MarketView, name: str) -> str:
+    if not (owed := view.summary.fees[name]):
+        return ""
+    return (
+        f"You {'would ' * view.state.is_trial}also owe the operator a fee of {amount(owed)} "
+        f"{view.summary.currency}, which is {100 * view.terms.rules.fee:g}% of the "
+        f"{amount(view.spent_and_earned[name][1])} that your data earned."
     )
 
 
@@ -60,9 +88,12 @@ def payments(view: MarketView, name: str) -> Table | None:
 
 
 def balance(view: MarketView, name: str) -> Table:
-    bid, payment = view.summary.bids[name], view.summary.payments[name]
+    bid, limit, payment = (
+        amounts[name] for amounts in (view.summary.bids, view.summary.limits, view.summary.payments)
+    )
     spent, earned = view.spent_and_earned[name]
-    rows = [(f"Spent, of your bid of {amount(bid)}", amount(spent)), ("Earned by your data", amount(earned))]
+    offered = f"limit of {amount(limit)}" if limit > bid else f"bid of {amount(bid)}"
+    rows = [(f"Spent, of your {offered}", amount(spent)), ("Earned by your data", amount(earned))]
     verb = ("would " if view.state.is_trial else "") + ("receive" if payment < 0 else "pay")
     return Table("amount", ("", view.summary.currency), rows, total=(f"You {verb}", amount(abs(payment))))
 

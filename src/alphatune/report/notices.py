@@ -88,6 +88,18 @@ def _not_helped(helpers: Helpers) -> tuple[str, str]:
     return "Nobody helped you", f"No other member's benefit to you is positive.{harm}"
 
 
+def about_offers(terms: Terms) -> list[str]:
+    """What a member must know before it makes an offer for a model that may have a price."""
+    if not terms.is_for_sale:
+        return []
+    return [
+        "A limit that you state is your own valuation, and can be charged even where little help was "
+        "measured.",
+        "A seller that gives half of your help is bought only when half of your limit covers its ask.",
+        "If you offer nothing, you may train and be paid without getting the model, unless you withdraw.",
+    ]
+
+
 def origin(start: Start) -> str:
     market = f"the market “{start.market}”" if start.market else "an earlier market"
     of_market = f"the model that {market} delivered" if start.ledger else "an earlier model file"
@@ -102,7 +114,8 @@ def description(terms: Terms) -> str:
         [
             f"This market continues from {origin(start)}.",
             f"Tuning starts from it, and {_solo_models(terms, start)}.",
-            "The appraisal and the FedAvg model start afresh, so payments are for this market's rows.",
+            "The appraisal and the FedAvg model start afresh, and only rows that are new to that model are "
+            "paid for.",
             *_privacy(terms, start),
         ]
     )
@@ -111,11 +124,13 @@ def description(terms: Terms) -> str:
 def warnings(terms: Terms) -> Iterator[str]:
     if not (start := terms.task.start):
         return
-    if others := [name for name in terms.members if not (terms.start_held_by(name) or name in terms.asks)]:
+    is_priced = terms.rules.rule.has_price and start.price.keys() & {*terms.members}
+    others = [name for name in terms.members if not (terms.start_held_by(name) or name in terms.asks)]
+    if others and not (is_priced or terms.rules.price):
         when = "if no ask is met" if terms.asks else "since nobody asks a price"
         yield (
-            f"Without having held the earlier model, {named(others, _NAMED)} will get what it learnt "
-            f"for nothing, {when}. To rule that out, remove task.start_from."
+            f"The earlier model has no price that is owed to a member here, so {named(others, _NAMED)} will "
+            f"get what it learnt for nothing, {when}. To charge for it, set rules.price."
         )
     yield from _privacy(terms, start)
 

@@ -20,10 +20,10 @@ def money_moved(view: MarketView) -> list[str]:
     payments = view.summary.payments
     if not view.state.cleared.took_part:
         return ["There was no trade, so nobody pays.", *_why_no_trade(view)]
-    if not any(view.summary.bids.values()):
+    if not _has_offers(view):
         return ["Nobody bid, so nobody pays."]
     if not any(spent for spent, _ in view.spent_and_earned.values()):
-        return ["No bid was spent, so nobody pays."]
+        return ["No offer was spent, so nobody pays."]
     if not any(payments.values()):
         return ["The bids cancel out, so no money changes hands."]
     payers = {name: paid for name, paid in payments.items() if paid > 0}
@@ -44,7 +44,7 @@ def how_members_fared(view: MarketView) -> list[str]:
     later = {
         name: own.against(free) for name, own in view.scores.items() if "delivered" in own.assessment.scores
     }
-    before = "the pre-bid model of those who took part" if terms.personal.enabled else model_name(terms, free)
+    before = "the pre-bid model of the licensed" if terms.personal.enabled else model_name(terms, free)
     return [
         *([f"Against training alone, {rows} is {_tally(alone)}."] if alone else []),
         *([f"Against {before}, it is {_tally(later)}."] if later else []),
@@ -54,9 +54,14 @@ def how_members_fared(view: MarketView) -> list[str]:
 def what_bids_bought(view: MarketView) -> list[str]:
     """A bid is credited with the sellers whom it brought in, or with influence, and never with a score."""
     spent = {name: spent for name, (spent, _) in view.spent_and_earned.items() if spent}
-    if hired := [name for name in view.state.cleared.trained if name in view.terms.asks]:
-        asks = "ask" if len(hired) == 1 else "asks"
-        return [f"The bids met the {asks} of {_some(hired)}, who would not otherwise have trained."]
+    hired = [name for name in view.state.cleared.trained if name in view.state.asks]
+    if price := view.summary.price:
+        licensed, each = view.summary.licensed, f"{amount(price)} {view.summary.currency}"
+        shared = f"{_some(licensed)} share one price of {each} each" if len(licensed) > 1 else ""
+        return [f"{shared or f'{named(licensed)} buys the only licence, at {each}'}.", *_asks_met(hired)]
+    if hired and not view.state.is_latest:
+        return _asks_met(hired)
+    spent = {name: amount for name, amount in spent.items() if view.summary.bids[name]}
     if not spent:
         return []
     buyer = max(spent, key=spent.__getitem__)
@@ -65,6 +70,15 @@ def what_bids_bought(view: MarketView) -> list[str]:
         f"The largest buyer, {named([buyer])}, had {influence} of the influence. "
         "Tuning runs without bids too, so a gain need not be owed to a bid."
     ]
+
+
+def _asks_met(hired: Sequence[str]) -> list[str]:
+    asks = "ask" if len(hired) == 1 else "asks"
+    return [f"That met the {asks} of {_some(hired)}, who would not otherwise have trained."] if hired else []
+
+
+def _has_offers(view: MarketView) -> bool:
+    return any(view.summary.bids.values()) or any(view.summary.limits.values())
 
 
 def who_was_absent(view: MarketView) -> list[str]:
@@ -76,14 +90,20 @@ def who_was_absent(view: MarketView) -> list[str]:
         sentences.append("Nobody trained after the appraisal, so there is no delivered model.")
     elif left_out:
         sentences.append(f"{named(left_out, _NAMED)} took no part in tuning.")
+    if sold := [name for name, role in view.roles.items() if role == "sold only"]:
+        sentences.append(f"{named(sold, _NAMED)} trained without taking a licence.")
     return sentences
 
 
 def _why_no_trade(view: MarketView) -> list[str]:
-    if not (view.has_two_sides and view.terms.asks):
+    if not (view.has_two_sides and view.terms.is_for_sale):
         return []
+    if not _has_offers(view):
+        return ["Nobody offered anything."]
     return [
-        "The bids met no member's ask." if any(view.summary.bids.values()) else "Nobody bid to meet an ask."
+        "The offers met no member's ask."
+        if view.terms.asks
+        else "No offer bought a seller at the least price."
     ]
 
 

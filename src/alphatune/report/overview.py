@@ -49,13 +49,25 @@ def _range(low: Decimal, high: Decimal) -> str:
     return f"range {amount(least)} to {amount(most)}"
 
 
-def bids(view: MarketView) -> Columns:
-    return {"bid": lambda name: amount(view.summary.bids[name])} | asks(view)
+def offers(view: MarketView) -> Columns:
+    """Each kind of amount that anybody offered."""
+    summary, state = view.summary, view.state
+    has_limits = summary.price or any(offer.limit for offer in state.offers.values())
+    limits: Columns = {"limit": lambda name: amount(summary.limits[name])} if has_limits else {}
+    bids: Columns = {"bid": lambda name: amount(summary.bids[name])}
+    return limits | (bids if any(summary.bids.values()) or not limits else {}) | asks(view)
 
 
 def asks(view: MarketView) -> Columns:
-    asked = view.terms.asks
+    asked = view.state.asks
     return {"ask": lambda name: asked.get(name, "")} if asked else {}
+
+
+def licences(view: MarketView) -> Columns:
+    """There is no such column in a free market."""
+    summary = view.summary
+    column: Columns = {"licence": lambda name: amount(summary.price) if name in summary.licensed else "none"}
+    return column if summary.price else {}
 
 
 def influence(view: MarketView) -> Columns:
@@ -81,8 +93,10 @@ def verdicts(view: MarketView) -> Columns:
         return {}
 
     def cell(name: str, rival: str) -> str | Cell:
-        if view.roles[name] == "withdrew" or (rival == free and view.roles[name] == "left out"):
-            return view.roles[name]
+        if view.roles[name] == "withdrew":
+            return "withdrew"
+        if rival == free and name not in view.summary.licensed:
+            return "no licence"
         return verdict_cell(view.scores[name].against(rival)) if name in view.scores else "private"
 
     return {
@@ -121,7 +135,7 @@ def scores(
 def payouts(view: MarketView, *, linked: bool) -> Table:
     """The operator's first table. Amounts and verdicts lead, so that a phone shows them first."""
     plain = scores(view, view.scores, ("solo", final_model(view)), view.headline, titled=True)
-    columns = payment(view) | verdicts(view) | judged_scores(view, titled=True) | plain
+    columns = payment(view) | licences(view) | verdicts(view) | judged_scores(view, titled=True) | plain
     return table("payouts", view, columns, linked=linked)
 
 

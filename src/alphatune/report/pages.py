@@ -78,6 +78,8 @@ def statement(view: MarketView, name: str) -> str:
         reasons=invoice.reasons(view, name),
         luck=invoice.luck(view, name),
         payments=invoice.payments(view, name),
+        licence=invoice.licence(view, name),
+        fee=invoice.fee(view, name),
         balance=invoice.balance(view, name),
         rule=view.rule.describe(),
         working=view.rule.working(name) if invoice.is_explained(view, name) else [],
@@ -110,6 +112,7 @@ def sweep(terms: Terms, member: str, points: Sequence[SweepPoint]) -> str:
         "sweep.html",
         terms,
         name=member,
+        varied=points[0].varied,
         conclusion=sweeps.conclusion(terms, points),
         bids=sweeps.table(terms, points),
         charts=against_bid.charts(terms, points),
@@ -117,7 +120,7 @@ def sweep(terms: Terms, member: str, points: Sequence[SweepPoint]) -> str:
 
 
 def _public_columns(view: MarketView) -> overview.Columns:
-    return overview.bids(view) | overview.influence(view) | overview.roles(view) | overview.helpers(view)
+    return overview.offers(view) | overview.influence(view) | overview.roles(view) | overview.helpers(view)
 
 
 def _appraised(view: MarketView) -> dict[str, object]:

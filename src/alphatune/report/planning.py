@@ -16,7 +16,7 @@ from alphatune.terms import AppraisalTerms, TuningTerms
 from alphatune.wording import counted
 
 _GIVEN_AWAY = (
-    "Some members ask a price, but every member gets a FedAvg model of all the rounds before the bids. To "
+    "The model may be sold, but every member gets a FedAvg model of all the rounds before the bids. To "
     'keep it short, use appraisal.method = "in-run" with fewer appraisal.rounds than rounds.'
 )
 
@@ -33,6 +33,8 @@ def steps(plan: Plan, ahead: Sequence[Phase] = phases.PHASES) -> list[tuple[str,
         "personal": "each member fine-tunes the shared models, and keeps its best",
         "tuning": _method(terms.tuning, plan.workloads.tuning),
     }
+    price = f", a licence costs at least {rules.price}" if rules.price else ""
+    fee = f", and the operator takes {100 * rules.fee:g}% of what sellers receive" if rules.fee else ""
     total = runs(sum(plan.cost[phase] for phase in labels))
     parts = " + ".join(f"{phase} {plan.cost[phase]:,.1f}" for phase in labels)
     needs = f"about {size(plan.memory)} of memory for models and {size(plan.traffic)} of traffic"
@@ -43,7 +45,7 @@ def steps(plan: Plan, ahead: Sequence[Phase] = phases.PHASES) -> list[tuple[str,
         ),
         ("Model", f"{model}, {counted(plan.parameters, 'parameter')}"),
         *([("Start", notices.origin(terms.task.start))] if terms.task.start else []),
-        ("Payment", f"{rules.payment} rule, reserve {rules.reserve} {rules.currency}"),
+        ("Payment", f"{rules.payment} rule, reserve {rules.reserve} {rules.currency}{price}{fee}"),
         *((phase.capitalize(), described[phase]) for phase in labels),
         *(_fedex(plan) if phases.TUNE in ahead else []),
         *_privacy(plan),
@@ -55,7 +57,7 @@ def steps(plan: Plan, ahead: Sequence[Phase] = phases.PHASES) -> list[tuple[str,
 
 def warnings(plan: Plan) -> list[str]:
     terms = plan.terms
-    given_away = _GIVEN_AWAY if terms.asks and not free_model_is_pilot(terms) else ""
+    given_away = _GIVEN_AWAY if terms.is_for_sale and not free_model_is_pilot(terms) else ""
     return [
         *plan.owner_warnings,
         *plan.agreed.warnings,

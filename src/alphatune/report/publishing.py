@@ -47,8 +47,8 @@ def publish_sweep(folder: Path, terms: Terms, member: str, points: Sequence[Swee
     from alphatune.report import pages
 
     metrics = list(points[0].scores["solo"])
-    rows = [(p.bid, p.payment, p.influence, *(p.scores[p.model][m] for m in metrics)) for p in points]
-    table = payments.spreadsheet([("bid", "payment", "influence", *metrics), *rows])
+    rows = [(p.amount, p.payment, p.influence, *(p.scores[p.model][m] for m in metrics)) for p in points]
+    table = payments.spreadsheet([(points[0].varied, "payment", "influence", *metrics), *rows])
     files.write_atomically(folder / "sweep.csv", table)
     files.write_atomically(folder / "sweep.html", pages.sweep(terms, member, points))
 

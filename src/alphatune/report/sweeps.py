@@ -1,9 +1,10 @@
-"""The outcome of each bid of a sweep, and the table and verdict that are drawn from them."""
+"""The outcome of each offer of a sweep, and the table and verdict that are drawn from them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
+from typing import Literal
 
 from alphatune.records.flags import tuning_metric
 from alphatune.records.store import read_agreement
@@ -11,6 +12,8 @@ from alphatune.report.notation import amount, leading_metrics, metric_name, mode
 from alphatune.report.tables import Row, Table, bid_cell, payment_cell, score_cell
 from alphatune.tasks import headline
 from alphatune.terms import Metric, Terms
+
+Varied = Literal["bid", "limit", "ask"]
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,16 @@ class SweepPoint:
     trained: Sequence[str] = ()
     """The members who trained after the appraisal."""
     took_part: bool = True
+    limit: Decimal = Decimal()
+    ask: Decimal = Decimal()
+    price: Decimal = Decimal()
+    did_train: bool = True
+    varied: Varied = "bid"
+
+    @property
+    def amount(self) -> Decimal:
+        """The amount that the sweep varies."""
+        return {"bid": self.bid, "limit": self.limit, "ask": self.ask}[self.varied]
 
     @property
     def model(self) -> str:
@@ -40,7 +53,7 @@ def shown_metrics(terms: Terms, points: Sequence[SweepPoint]) -> list[Metric]:
 
 
 def table(terms: Terms, points: Sequence[SweepPoint]) -> Table:
-    """A row for each bid, and then one for each model that needs no bid."""
+    """A row for each amount, and then one for each model that needs no offer."""
     metrics = [metric.name for metric in shown_metrics(terms, points)]
 
     def scores(point: SweepPoint, model: str) -> Row:
@@ -49,10 +62,10 @@ def table(terms: Terms, points: Sequence[SweepPoint]) -> Table:
 
     rows: list[Row] = [
         [
-            bid_cell(p.bid),
+            bid_cell(p.amount),
             payment_cell(p.payment),
             *scores(p, p.model),
-            percent(p.influence),
+            percent(p.influence) if p.took_part else "no licence",
             str(len(p.trained)),
         ]
         for p in points
@@ -61,26 +74,52 @@ def table(terms: Terms, points: Sequence[SweepPoint]) -> Table:
         [model_name(terms, model), "", *scores(points[0], model), "", ""] for model in ("solo", "fedavg")
     ]
     return Table(
-        "bids", ["bid", "payment", *map(metric_name, metrics), "influence", "members training"], rows
+        "bids",
+        [points[0].varied, "payment", *map(metric_name, metrics), "influence", "members training"],
+        rows,
     )
 
 
 def conclusion(terms: Terms, points: Sequence[SweepPoint]) -> str:
-    """It names the lowest bid whose score is within one standard error of the best."""
-    metric, currency = tuning_metric(terms), terms.rules.currency
-    scores = {p.bid: value for p in points if (value := p.scores[p.model].get(metric.name)) is not None}
+    return (_best_ask if points[0].varied == "ask" else _enough)(terms, points)
+
+
+def _best_ask(terms: Terms, points: Sequence[SweepPoint]) -> str:
+    currency = terms.rules.currency
+    if not (sold := [p for p in points if p.did_train]):
+        return "None of these asks would be met, so you would not train."
+    best, dropped = min(sold, key=lambda p: (p.payment, p.ask)), [p.ask for p in points if not p.did_train]
+    if not dropped:
+        return f"You would train at every ask tried, and do best at {amount(best.ask)} {currency}."
+    return (
+        f"You would do best at an ask of {amount(best.ask)} {currency}, and drop out at "
+        f"{amount(min(dropped))}."
+    )
+
+
+def _enough(terms: Terms, points: Sequence[SweepPoint]) -> str:
+    """It names the lowest amount whose score is within one standard error of the best."""
+    metric, currency, word = tuning_metric(terms), terms.rules.currency, points[0].varied
+    if terms.is_for_sale and not any(p.price and p.took_part for p in points):
+        return (
+            f"No {word} tried was high enough to buy a seller that asks a price, so this sweep cannot say "
+            "what buying would bring. The preview gives the limit at which each seller comes in."
+        )
+    scores = {p.amount: value for p in points if (value := p.scores[p.model].get(metric.name)) is not None}
     if len(scores) < 2:
-        return "It takes two bids with a score to show where a higher bid stops paying."
-    best = min((p for p in points if p.bid in scores), key=lambda p: metric.as_loss(scores[p.bid]))
-    good_enough = metric.as_loss(scores[best.bid]) + (best.score_errors[best.model].get(metric.name) or 0.0)
-    enough = min(bid for bid in scores if metric.as_loss(scores[bid]) <= good_enough)
-    bid, reached = (
-        f"{amount(enough)} {currency}",
-        f"test {metric_name(metric.name)} of {score(scores[enough], metric.name)}",
+        return f"It takes two {word}s with a score to show where a higher {word} stops paying."
+    best = min((p for p in points if p.amount in scores), key=lambda p: metric.as_loss(scores[p.amount]))
+    error = best.score_errors[best.model].get(metric.name) or 0.0
+    enough = min(
+        each for each in scores if metric.as_loss(scores[each]) <= metric.as_loss(scores[best.amount]) + error
     )
+    written = f"{amount(enough)} {currency}"
+    reached = f"test {metric_name(metric.name)} of {score(scores[enough], metric.name)}"
     if enough == max(scores):
-        return f"The highest bid tried, {bid}, still pays: its {reached} leads by over a standard error."
-    verdict = (
-        f"Bidding over {bid} does not pay" if enough == min(scores) else f"A higher bid stops paying at {bid}"
-    )
-    return f"{verdict}: no higher bid tried improves on its {reached} by more than a standard error."
+        return (
+            f"The highest {word} tried, {written}, still pays: its {reached} leads by over a standard error."
+        )
+    verdict = f"A {word} over {written} does not pay"
+    if enough != min(scores):
+        verdict = f"A higher {word} stops paying at {written}"
+    return f"{verdict}: no higher {word} tried improves on its {reached} by more than a standard error."

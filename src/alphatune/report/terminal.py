@@ -12,6 +12,7 @@ from alphatune.report.display import Screen
 from alphatune.report.notation import direction, metric_name
 from alphatune.report.sweeps import SweepPoint
 from alphatune.report.tables import Table, for_terminal, not_listed
+from alphatune.report.verdicts import baseline
 from alphatune.report.view import MarketView
 from alphatune.terms import Metric, Terms
 
@@ -46,9 +47,15 @@ def show_result(state: LedgerState, summary: Summary) -> None:
     screen, view, terms = Screen(), MarketView(state, summary), state.terms
     if state.is_trial:
         screen.say(outcome.TRIAL, "bold yellow")
-    # The asks take the place of influence, so that the table fits 80 columns.
-    offered = overview.bids(view) | ({} if terms.asks else overview.influence(view))
-    scores = overview.scores(view, view.scores, ("solo", "fedavg", overview.final_model(view)), view.headline)
+    # Where the model is for sale, the table leaves out what it must in order to fit 80 columns.
+    offered = overview.offers(view) | ({} if terms.is_for_sale else overview.influence(view))
+    models = ["solo", "fedavg", overview.final_model(view)]
+    if summary.price:
+        offered = {title: offered[title] for title in offered if title != "bid"} | overview.licences(view)
+        models[:2] = [baseline(terms)]
+    scores = overview.scores(view, view.scores, models, view.headline)
+    first = 1 + len(offered)
+    parts = [(*range(1, first), first + len(scores)), tuple(range(first, first + len(scores)))]
     listed = sorted(for_terminal(sorted(terms.members, key=lambda name: -abs(summary.payments[name]))))
     payouts = overview.table("payouts", view, offered | scores | overview.payment(view), only=listed)
     note = f"Amounts are in {summary.currency}."
@@ -58,7 +65,7 @@ def show_result(state: LedgerState, summary: Summary) -> None:
             f"{files.REPORT} has them all. {note}"
         )
     if view.scores:
-        _show_table(screen, payouts, f"{note} {_scored('test', view.headline)}", [(1, 2, 6), (3, 4, 5)])
+        _show_table(screen, payouts, f"{note} {_scored('test', view.headline)}", parts)
         screen.say()
         verdicts = overview.judged_scores(view) | overview.verdicts(view)
         judged = overview.table("verdicts", view, verdicts, only=listed)

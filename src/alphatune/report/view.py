@@ -9,7 +9,7 @@ from alphatune.records.flags import Flag
 from alphatune.records.formats import format_of
 from alphatune.records.payments import Due
 from alphatune.records.state import LedgerState
-from alphatune.records.summary import Summary
+from alphatune.records.summary import Summary, spent_and_earned
 from alphatune.report.explanations import Explanation, explanation
 from alphatune.report.notation import leading_metrics
 from alphatune.report.verdicts import Scores
@@ -40,12 +40,11 @@ class MarketView:
     @cached_property
     def rule(self) -> Explanation:
         """The rule's explanation of the bids that were made."""
-        state = self.state
-        return explanation(state, clearing.offers(self.terms, state.appraisal, state.bids, state.withdrawn))
+        return explanation(self.state, clearing.offers_in(self.state))
 
     @cached_property
     def rule_before_bids(self) -> Explanation:
-        return explanation(self.state, clearing.offers(self.terms, self.state.appraisal, {}))
+        return explanation(self.state, clearing.offers_in(self.state, are_opened=False))
 
     @cached_property
     def scores(self) -> dict[str, Scores]:
@@ -58,7 +57,7 @@ class MarketView:
 
     @cached_property
     def spent_and_earned(self) -> dict[str, tuple[Decimal, Decimal]]:
-        return payments.spent_and_earned(self.state)
+        return spent_and_earned(self.state)
 
     @cached_property
     def dues(self) -> dict[str, list[Due]]:
@@ -75,7 +74,8 @@ class MarketView:
         cleared = self.state.cleared
         return (
             dict.fromkeys(self.terms.members, "left out")
+            | dict.fromkeys(cleared.trained, "sold only")
             | dict.fromkeys(cleared.took_part, "bought only")
-            | dict.fromkeys(cleared.trained, "trained")
+            | dict.fromkeys({*cleared.trained} & {*cleared.took_part}, "trained")
             | dict.fromkeys(self.state.withdrawn, "withdrew")
         )

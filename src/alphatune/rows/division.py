@@ -22,6 +22,7 @@ from alphatune.terms import TaskTerms
 from alphatune.wording import quoted
 
 Splits = dict[Split, NDArray[Any]]
+_FEWEST_UNSEEN = FEWEST_HELD_OUT * sum(SHARES.values())
 _NEARLY_ALL = 0.9
 _MOST_UNUSED = 100
 """How many of the columns that the model does not read are searched for a group and a date."""
@@ -113,6 +114,7 @@ def split_rows(
     units: Units,
     identity: Identity,
     times: NDArray[Any] | None,
+    is_new: NDArray[Any] | None,
     seed: int,
     problems: Problems,
 ) -> Splits:
@@ -130,10 +132,26 @@ def split_rows(
             "test rows, and are not trained on."
         )
     carved = [split for split in SHARES if split == "train" or split not in given]
+    rows = own["train"]
+    if is_new is not None:
+        own = {split: _for_scoring(among, units, is_new, split == "train") for split, among in own.items()}
     splits = own | divide(data.origin, carved, own["train"], units, seed, times)
+    splits["train"] = np.union1d(splits["train"], np.setdiff1d(rows, own["train"]))
     if len(splits["validation"]) < FEWEST_HELD_OUT:
         raise InputError(
             f"{given.get('validation', data).origin}: there is one validation row, and at least "
             f"{FEWEST_HELD_OUT} are needed to measure benefit. Add rows."
         )
     return {split: splits[split] for split in SHARES}
+
+
+def _for_scoring(rows: NDArray[Any], units: Units, is_new: NDArray[Any], can_train: bool) -> NDArray[Any]:
+    """The rows that may be held out, which the earlier model should not have seen.
+
+    Where the new rows are too few for that, the old ones are divided as before, and the new ones train.
+    """
+    unseen = rows[~np.isin(units.of_row[rows], units.of_row[~is_new])]
+    if len(np.unique(units.of_row[unseen])) >= _FEWEST_UNSEEN:
+        return np.asarray(unseen)
+    old = rows[~is_new[rows]]
+    return np.asarray(old if can_train and len(old) >= _FEWEST_UNSEEN else rows)

@@ -27,19 +27,27 @@ def fold(name: str, data: MemberData, terms: Terms, pilot: int) -> Fold:
     """The first pilot validates on the validation split, and each other on a third of the training rows.
 
     A member that names its own validation rows has said what it cares about, so each pilot takes a part of
-    those, and none validates on others.
+    those, and none validates on others. Rows that were sold to an earlier model are in no pilot.
     """
     train, validation = data.splits["train"], data.splits["validation"]
+    if data.is_new is not None and data.is_new[train].any():
+        train = train[data.is_new[train]]
     cycle, third = divmod(pilot - 1, _THIRDS)
     if data.own_validation:
         validation = _part(data, validation, pilot, terms.appraisal.folds, derive_seed(terms.seed, "folds"))
-    elif pilot:
+    elif pilot and (data.is_new is None or _can_rotate(data, train, validation)):
         held_out = _part(data, train, third, _THIRDS, derive_seed(terms.seed, "folds", cycle))
         train, validation = np.setdiff1d(np.union1d(train, validation), held_out), held_out
     # All pilots rank the rows alike, so that together they give away little more than one sample.
     ranks = stream(terms.seed, "sample", name).permutation(len(data.units.strata))[train]
     kept = max(2, math.ceil(terms.appraisal.sample * len(train)))
     return Fold(np.sort(train[np.argsort(ranks)[:kept]]), validation)
+
+
+def _can_rotate(data: MemberData, train: Indices, validation: Indices) -> bool:
+    """Whether a pilot can train on the validation rows in place of some of these, and see only new rows."""
+    assert data.is_new is not None
+    return bool(data.is_new[validation].all()) and len(np.unique(data.units.of_row[train])) >= 2 * _THIRDS
 
 
 def rows_by_pilot(

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from alphatune.data.cells import read_cells
 from alphatune.data.columns import Column
-from alphatune.data.identity import Identity, named
+from alphatune.data.identity import Digests, Identity, digests_by, named
 from alphatune.data.roles import read_times, title_of
 from alphatune.data.splits import SHARES, Split, Units
 from alphatune.data.table import Table
@@ -60,6 +60,8 @@ class MemberData:
     roles: Roles
     times: NDArray[Any] | None
     """Each row's time, where the rows are split by it."""
+    is_new: NDArray[Any] | None
+    """Which rows are for sale, where an earlier model has been sold some and not others."""
     leaks: list[Leak]
     """The columns that look as if they gave the label away, and that `task.keep` names."""
     classes: Mapping[str, int]
@@ -72,6 +74,16 @@ class MemberData:
     warnings: tuple[str, ...] = ()
     """Doubts about single rows. They quote cells, so they are for the owner, and never sent or recorded."""
     _prepared: dict[Split, tuple[Schema, "Rows"]] = field(default_factory=dict)
+
+    @property
+    def content(self) -> bytes:
+        """A digest of all the inputs and labels, in their order."""
+        return self._features.digest + self._labels.digest
+
+    def row_digests(self, schema: Schema) -> Digests:
+        """A digest of each row's label and of what the model reads of it."""
+        parts, read = parts_of(schema.form, self._features), {feature.name for feature in schema.features}
+        return digests_by([part for part in parts if part.name in read or not read], self.identity.labels)
 
     def problems(self, schema: Schema) -> list[str]:
         """Why these rows cannot be trained on under the schema, in words that quote no cell."""
@@ -105,11 +117,12 @@ def open_data(
     seed: int,
     folder: Path = Path(),
     rows_apart: bool = False,
+    is_new: NDArray[Any] | None = None,
 ) -> MemberData:
     """Read a member's sources. The split depends on the rows and the seed, never on the other members.
 
     The path of a pretrained model starts from `folder`. With `rows_apart`, no row bears on how another is
-    read.
+    read. `is_new` marks the rows that an earlier model has not been sold, if it has been sold any.
     """
     problems = Problems()
     given, task = _tables(name, config, task, folder, rows_apart, problems)
@@ -144,7 +157,7 @@ def open_data(
     units = division.units_of(identity, groups, labels.strata)
     is_carved = len(given) < len(SHARES)
     times = read_times(roles.time) if roles.time and is_carved else None
-    splits = division.split_rows(given, units, identity, times, derive_seed(seed, "split"), problems)
+    splits = division.split_rows(given, units, identity, times, is_new, derive_seed(seed, "split"), problems)
     train = splits["train"]
     with problems.gathering():
         disclosed = _disclose(features, identity, train, None if times is None else len(tables[0]))
@@ -162,6 +175,7 @@ def open_data(
         fingerprint=_fingerprint(features, labels, splits),
         rows=RowCounts(**{split: len(rows) for split, rows in splits.items()}),
         ignored=tuple(sorted(tables[0].titles.keys() & map(fold, (*task.ignore, task.id or "")))),
+        new_rows=None if is_new is None else int(is_new[train].sum()),
         **disclosed,
     )
     doubts = [*labels.warnings(), *features.warnings(profile)]
@@ -179,6 +193,7 @@ def open_data(
         identity=identity,
         roles=roles,
         times=times,
+        is_new=is_new,
         leaks=leaks,
         classes=classes,
         _rare=rare,
@@ -212,8 +227,8 @@ def _disclose(
 ) -> dict[str, Any]:
     """What the profile says of the inputs. Copies of a row do not make its values common enough to be said.
 
-    Where the first `dated` rows are split by time, the deployed model learns from them all, so it needs inputs
-    for the values that only the latest have. The period of a date still ends with the training rows.
+    Where the first `dated` rows are split by time, the deployed model learns from them all, so it needs
+    inputs for values that only the latest have. The period of a date still ends with the training rows.
     """
 
     def of(rows: NDArray[Any]) -> dict[str, Any]:

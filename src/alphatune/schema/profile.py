@@ -144,6 +144,8 @@ class Profile(Frozen):
     class_spellings: dict[str, str] = unless_default({})
     """How it writes a common class that is a number, where that is with a plus sign or leading zeros."""
     target: Moments | None = None
+    new_rows: Size | None = unless_default(None)
+    """The training rows that the earlier model has not been sold, if it has been sold any."""
     noise: Noise | None = unless_default(None)
     """Set by a private member, whose other fields hold only declarations and expected row counts."""
     targets: dict[str, Moments | None] = unless_default({})

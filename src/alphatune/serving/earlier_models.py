@@ -1,18 +1,23 @@
 """Reading what `task.start_from` names: a run directory, a model file, or a description without weights."""
 
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 from pydantic import ValidationError
 
 from alphatune.errors import InputError
 from alphatune.frozen import Frozen
 from alphatune.inputs import model_for, options_for
-from alphatune.records import files, lookup
+from alphatune.mechanism import money
+from alphatune.mechanism.rules import earned
+from alphatune.records import clearing, files, lookup
 from alphatune.records.files import sha256
 from alphatune.records.ledger import unreadable
 from alphatune.records.model_card import read_card
+from alphatune.records.state import LedgerState
 from alphatune.records.store import read_agreement, read_state
 from alphatune.schema import Schema
 from alphatune.schema.profile import Budget
@@ -85,7 +90,11 @@ def _delivered_in(folder: Path) -> EarlierModel:
         market=terms.name,
         ledger=state.head.digest,
         spent=_spent_on(terms),
-        unprotected=_unprotected(terms, state.cleared.took_part),
+        unprotected=_unprotected(terms, (*state.cleared.took_part, *state.cleared.trained)),
+        price=_price(state),
+        currency=terms.rules.currency,
+        seed=terms.seed,
+        fingerprints={name: state.agreed.fingerprints[name] for name in state.cleared.trained},
     )
     return EarlierModel(start=start.at(folder / files.MODEL), data_schema=schema)
 
@@ -98,6 +107,19 @@ def _in_file(path: Path) -> EarlierModel:
     owner = card.owner or (UNNAMED_OWNER if any(map(path.match, _OWN_FILES)) else None)
     start = Start(sha256=sha256(path.read_bytes()), model=card.model, options=card.options, owner=owner)
     return EarlierModel(start=start.at(path), data_schema=card.data_schema)
+
+
+def _price(state: LedgerState) -> dict[str, str]:
+    """One licence's price by seller, with what the earlier models in the chain cost."""
+    terms, owed = state.terms, Counter[str]()
+    if start := terms.task.start:
+        owed.update({name: money.parse(amount, terms.rules.decimals) for name, amount in start.price.items()})
+    if state.cleared.price and (cleared := earned.clear(clearing.offers_in(state))).sale:
+        parts = money.apportioned(cleared.sale.price, np.sum([*cleared.for_licences.values()], axis=0))
+        owed.update(dict(zip(terms.members, parts, strict=True)))
+    return {
+        name: money.format_units(units, terms.rules.decimals) for name, units in sorted(owed.items()) if units
+    }
 
 
 def _spent_on(terms: Terms) -> Budget | None:

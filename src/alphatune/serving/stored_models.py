@@ -119,8 +119,8 @@ def _shared(folder: Path, state: LedgerState, name: str, member: str | None) -> 
         name in state.model_files(each) for each in ([member] if member else state.terms.members)
     ):
         others = '"personal", "solo" or "fedavg"' if state.terms.personal.enabled else '"solo" or "fedavg"'
-        who = f"{member} did not take" if member else "nobody took"
-        raise InputError(f"{who} part in tuning, so it has no delivered model; choose {others}")
+        who = f"{member} has no" if member else "nobody has a"
+        raise InputError(f"{who} licence, so it has no delivered model; choose {others}")
     if not (folder / name).is_file():
         raise InputError(f"there is no file {folder / name}. {way_to_restore(name, state)}")
     read_model(folder, name, state)

@@ -57,6 +57,10 @@ class Rules(Frozen):
     currency: str = "USD"
     decimals: Annotated[int, Field(ge=0, le=8)] = 2
     reserve: str = "0.01"
+    price: str | None = None
+    """The least price of a licence."""
+    fee: BelowOne = 0.0
+    """The operator's commission on what a seller receives."""
     tau_alpha: Positive = 1.0
     tau_pay: Positive = 1.0
 
@@ -68,6 +72,9 @@ class Rules(Frozen):
     @property
     def reserve_units(self) -> int:
         return money.parse(self.reserve, self.decimals)
+
+    def fee_on(self, received: int) -> int:
+        return math.floor(received * money.as_recorded(self.fee))
 
 
 class Hyperparameters(Frozen):
@@ -221,11 +228,16 @@ class Terms(Frozen):
     audit: AuditTerms = Field(default_factory=AuditTerms)
     privacy: PrivacyTerms | None = None
     asks: dict[str, str] = Field(default_factory=dict)
-    """Each ask above zero. The market file gives them in the members' tables, and they are public."""
+    """Each opening ask above zero. The market file gives them in the members' tables, and they are public."""
 
     @property
     def ask_units(self) -> list[int]:
         return [money.parse(self.asks.get(name, 0), self.rules.decimals) for name in self.members]
+
+    @property
+    def is_for_sale(self) -> bool:
+        """Whether the model may have a price, so that the free one must not give it away."""
+        return bool(self.asks or self.rules.price)
 
     @property
     def fine_tuning_rounds(self) -> int:

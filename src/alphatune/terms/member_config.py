@@ -50,6 +50,8 @@ class MemberConfig(Frozen):
     """This member's own values for a missing cell, in all columns or by column."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     bid: Any = "0"
+    limit: Any = None
+    """The most that it will pay in all."""
     ask: Any = "0"
     """The least that it must earn to train beyond the pilot. It is public, and becomes one of the terms."""
     epsilon: Epsilon | None = None

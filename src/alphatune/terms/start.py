@@ -7,7 +7,7 @@ from typing import Annotated, Self
 from pydantic import Field, JsonValue, PrivateAttr
 
 from alphatune.errors import InputError
-from alphatune.frozen import Frozen
+from alphatune.frozen import Frozen, unless_default
 from alphatune.schema.profile import Budget
 
 START_KEYS = ("start_from", "start_holders", "start_owner")
@@ -35,6 +35,13 @@ class Start(Frozen):
     """The budgets of the markets that made it, added up. It is None if any of them recorded none."""
     unprotected: tuple[str, ...] = ()
     """The members that took part in one of those markets without privacy, or whose own model began one."""
+    price: dict[str, str] = unless_default({})
+    """What one licence to it has cost in all the markets that made it, by the seller that was paid."""
+    currency: str | None = unless_default(None)
+    seed: int | None = unless_default(None)
+    """The seed of the market that delivered it."""
+    fingerprints: dict[str, str] = unless_default({})
+    """The fingerprint of the rows of each member that trained it."""
 
     _file: Path | None = PrivateAttr(default=None)
 

@@ -8,7 +8,7 @@ g_k is the gradient of k's validation loss at (w + w′)/2, with k's own offsets
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -47,7 +47,7 @@ def appraise_round(context: RunContext, exchange: Exchange, state: PilotState | 
     terms, reference, last = context.terms, ReferenceRound(context), settled_rounds(context.terms)[-1]
     state = state or _start(context)
     updates = _train(context, exchange, state.servers, reference, are_pilots=t <= last)
-    merged = [_merge(context, own) for own in updates]
+    merged = [_merge(context.rows_for_sale if t <= last else context.rows, own) for own in updates]
     servers = [server_update(*pair, terms.training) for pair in zip(state.servers, merged, strict=True)]
     if t > last:
         return _fedavg_round(context, exchange, reference, servers[0], state.stopping, t)
@@ -136,9 +136,9 @@ def _train(
     return updates
 
 
-def _merge(context: RunContext, updates: Sequence[Update]) -> Update:
+def _merge(weights: Mapping[str, int], updates: Sequence[Update]) -> Update:
     mean = WeightedMean()
-    for update, rows in zip(updates, context.rows.values(), strict=True):
+    for update, rows in zip(updates, weights.values(), strict=True):
         mean.add(update, rows)
     return mean.mean()
 
@@ -172,7 +172,10 @@ def _credit(context: RunContext, updates: Sequence[Update], gradients: Sequence[
     An epoch's update already grows with the rows, and weighting it again would pay two sellers for merging.
     An update of a fixed number of steps does not grow, so it is weighted.
     """
-    deltas, rows = np.stack([update.delta for update in updates], dtype=np.float64), [*context.rows.values()]
+    deltas, rows = (
+        np.stack([update.delta for update in updates], dtype=np.float64),
+        [*context.rows_for_sale.values()],
+    )
     with _BLAS.limit(limits=1, user_api="blas"):  # BLAS rounds by its thread count.
         credit: Vector = -deltas @ np.stack(gradients, dtype=np.float64).T
     return credit * (np.array(rows) / np.mean(rows))[:, None] if context.terms.training.steps else credit

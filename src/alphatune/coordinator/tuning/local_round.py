@@ -126,7 +126,11 @@ def _learn(
         reported = report_clipping.bound_scalars(reported, policy.baseline)
     settings = fedex.Settings(keys.schedule, keys.step, keys.discount, keys.entropy_cutoff)
     policy = fedex.update(
-        policy, settings, [draws[name] for name in scores], reported.tolist(), [influence[n] for n in scores]
+        policy,
+        settings,
+        [draws[name] for name in scores],
+        reported.tolist(),
+        [influence.get(n, 0.0) for n in scores],
     )
     for name in draws:
         if name not in scores:

@@ -20,7 +20,10 @@ def parts(inputs: Columns) -> list[Part]:
     )
     return [
         *(_part(column) for column in kept),
-        *(Part(named(name, digests_of_words(text.texts))[text.codes]) for name, text in inputs.texts.items()),
+        *(
+            Part(named(name, digests_of_words(text.texts))[text.codes], name=name)
+            for name, text in inputs.texts.items()
+        ),
     ]
 
 

@@ -7,7 +7,7 @@ __all__ = ["RULES", "Offers", "PaymentRule", "Settle", "Settlement", "rule_named
 
 RULES = {
     "paper": PaymentRule(paper.settle, scores_every_round=True, clips_reports=False),
-    "earned": PaymentRule(earned.settle, needs_reserve=True, takes_asks=True, repricer=earned.repricer),
+    "earned": PaymentRule(earned.settle, needs_reserve=True, has_price=True, repricer=earned.repricer),
 }
 
 

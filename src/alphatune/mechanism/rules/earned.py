@@ -1,161 +1,170 @@
-"""The earned rule: a bid is the most that a member will pay, and it pays only for measured help.
+"""The earned rule: all who take the model pay one price, and the money goes to those who helped them.
 
-With B for benefit and e for its error, bidder k offers each other member i this share of its bid:
-
-    S_ik = max(B[i][k] − e[i][k]/2, 0) / Σ_j max(B[j][k], 0)
-
-The sum includes k, so a buyer does not pay for what its own rows taught, or for help that is in doubt.
-A member whose ask cannot be met does not train, and its shares go to meeting the asks of the rest.
+The model has a price if the terms set one, or if a seller that asks something is within reach of the limits.
+Otherwise the market is free: those who ask nothing train and take the model, and only bids are paid.
+`shares` says what help is, and `price` how the sellers and the price are found.
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
+from functools import cache, partial
 
 import numpy as np
 
-from alphatune.mechanism.money import Amounts, as_whole_numbers
-from alphatune.mechanism.rules import asks
-from alphatune.mechanism.rules.asks import Bids, Shares, row_sums
-from alphatune.mechanism.rules.settlement import Matrix, Offers, Settlement
+from alphatune.mechanism.money import Amounts, apportioned
+from alphatune.mechanism.rules import price
+from alphatune.mechanism.rules.price import Sale
+from alphatune.mechanism.rules.settlement import Offers, Settlement
+from alphatune.mechanism.rules.shares import Shares, rounded_shares, row_sums, shares
 from alphatune.mechanism.vectors import Vector
+
+Payments = dict[int, Amounts]
+"""By payer, what it pays each member."""
 
 
 @dataclass(frozen=True)
-class Quote:
-    """What one member's bid would bring if nobody else bid."""
+class Clearing:
+    """What the rule decides, with each kind of payment apart so that a statement can show its working."""
 
-    paid: Sequence[int]
-    """What it would pay each member."""
-    training: Set[int]
-    influence: float
+    limits: list[int]
+    bids: list[int]
+    """The bids as far as they count."""
+    sale: Sale | None
+    licensed: set[int]
+    trained: set[int]
+    for_licences: Payments
+    for_bids: Payments
+    for_entry: Payments
+    """What newcomers pay for the earlier model."""
 
-
-def column(matrix: Matrix, k: int) -> list[float]:
-    """What a matrix of benefit or of errors says of each member's help to member k."""
-    return [row[k] for row in matrix]
-
-
-def shares(benefit: Matrix, error: Matrix, k: int) -> Shares:
-    """S_ik for every i. It is 0 for k itself, and for everyone if nothing helped k."""
-    given, parts = column(benefit, k), [0] * len(benefit)
-    helpers = [i for i, each in enumerate(given) if each > 0]
-    both, unit = as_whole_numbers([given[i] for i in helpers] + [error[i][k] for i in helpers])
-    helped, doubt = both[: len(helpers)], both[len(helpers) :]
-    for i, help, noise in zip(helpers, helped, doubt, strict=True):
-        parts[i] = max(2 * help - noise, 0) * (i != k)
-    return Shares(parts, 2 * sum(helped) or 1, Fraction(sum(helped), unit))
-
-
-def share_sums(offers: Offers) -> Vector:
-    """Σ_k S_ik for every i: how many members' reserves its help earns. It is not money, so floats will do."""
-    benefit, error = np.array(offers.benefit, float), np.array(offers.error, float)
-    return row_sums(_rounded_shares(benefit, error, range(len(offers.members))).T)
-
-
-def counted_bids(offers: Offers) -> list[int]:
-    """Where anyone asks, a bid under the reserve counts as 0, so that a token bid buys no entry."""
-    least = _least_bid(offers)
-    return [bid if bid >= least else 0 for bid in offers.bids]
+    def transfers(self) -> Amounts:
+        """What k pays i, as `[k, i]`. A licensed seller's share of its own price is on the diagonal."""
+        paid = np.zeros((len(self.limits), len(self.limits)), object)
+        for payments in (self.for_licences, self.for_bids, self.for_entry):
+            for k, amounts in payments.items():
+                paid[k] += amounts
+        return paid
 
 
 def settle(offers: Offers) -> Settlement:
-    n, bids = len(offers.members), _exact_bids(offers)
-    everyone, willing = frozenset(range(n)), _willing(offers, bids)
-    paid = np.zeros((n, n), object)
-    paid[_bidders(offers)] = asks.spending(bids, offers.asks, willing)
-    spent, earned = paid.sum(axis=1), paid.sum(axis=0)
-    taking_part = _taking_part(offers, willing, spent, earned)
+    cleared, everyone = clear(offers), frozenset(range(len(offers.members)))
+    paid = cleared.transfers()
     return Settlement(
-        payments=(spent - earned).tolist(),
-        influence=_influence(offers, spent, taking_part, share_sums(offers)),
+        payments=(paid.sum(axis=1) - paid.sum(axis=0)).tolist(),
+        influence=influence(offers, cleared),
         transfers=paid.tolist(),
-        not_training=everyone - (taking_part & willing),
-        left_out=everyone - taking_part,
+        not_training=everyone - cleared.trained,
+        left_out=everyone - cleared.licensed,
+        price=cleared.sale.price if cleared.sale else 0,
+        limits=cleared.limits,
     )
 
 
-def repricer(offers: Offers, trained: Set[int]) -> Callable[[Vector], Sequence[int]]:
-    """An estimate in floats of the payments for another benefit matrix, with the same members willing."""
-    willing = {i for i, ask in enumerate(offers.asks) if i in trained or not ask} - offers.withdrawn
-    bidders, error = _bidders(offers), np.array(offers.error, float)
-    amounts = np.array([offers.bids[k] for k in bidders], float)
+def floor_of(offers: Offers) -> int:
+    return offers.price or offers.reserve
+
+
+def clear(offers: Offers, shares_of: Callable[[int], Shares] | None = None) -> Clearing:
+    """A newcomer pays for the earlier model first, and offers only what is then left of its limit."""
+    shares_of = shares_of or cache(partial(shares, offers))
+    limits = [_limit(offers, k, shares_of) for k in range(len(offers.members))]
+    left = [limit - sum(offers.entry.get(k, ())) for k, limit in enumerate(limits)]
+    bids = [max(0, min(bid, left[k])) if k in offers.entry else bid for k, bid in enumerate(offers.bids)]
+    entering = {k for k in offers.entry if left[k] >= 0}
+    asking_nothing = {i for i, ask in enumerate(offers.asks) if not ask} - offers.withdrawn
+    sale = price.sell(left, offers.asks, floor_of(offers), shares_of)
+    for_licences: Payments = {}
+    for_bids: Payments = {}
+    if sale and (offers.price or not asking_nothing.issuperset(sale.sellers)):
+        licensed = set(sale.licensed.buyers)
+        trained = {*sale.sellers, *(licensed & asking_nothing)}
+        for_licences = _pot(sale, len(bids))
+        for_bids = {k: _above_price(bids[k], shares_of(k), sale) for k in sorted(licensed) if bids[k]}
+    elif offers.price:
+        sale, licensed, trained = None, entering, entering & asking_nothing
+    else:
+        # Where anyone asks, a token bid must buy no entry.
+        bids = [bid if bid >= offers.reserve or not any(offers.asks) else 0 for bid in bids]
+        is_willing = _mask(asking_nothing, len(bids))
+        for_bids = {k: shares_of(k).of_bid(bid) * is_willing for k, bid in enumerate(bids) if bid}
+        spending = {k for k, amounts in for_bids.items() if amounts.any()}
+        sale, licensed = None, (asking_nothing | spending).difference(offers.entry) | entering
+        trained = asking_nothing if licensed else set()
+    for_entry = {k: np.array(offers.entry[k], object) for k in sorted(licensed & entering)}
+    return Clearing(limits, bids, sale, licensed, trained, for_licences, for_bids, for_entry)
+
+
+def _limit(offers: Offers, k: int, shares_of: Callable[[int], Shares]) -> int:
+    """Without a stated limit it is ⌊bid · Σ_i S_ik⌋, so a bare bid pays only for measured help."""
+    if k in offers.limits:
+        return offers.limits[k]
+    return offers.bids[k] * shares_of(k).total // shares_of(k).whole if offers.bids[k] else 0
+
+
+def _mask(members: Collection[int], count: int) -> Amounts:
+    mask = np.zeros(count, object)
+    mask[list(members)] = 1
+    return mask
+
+
+def _pot(sale: Sale, count: int) -> Payments:
+    """The pot is divided by help. Each buyer in turn then pays its price towards what is still due."""
+    buyers = sale.licensed.buyers
+    due, paid = apportioned(sale.price * len(buyers), sale.licensed.parts * _mask(sale.sellers, count)), {}
+    for k in buyers:
+        paid[k] = apportioned(sale.price, due)
+        due = due - paid[k]
+    return paid
+
+
+def _above_price(bid: int, own: Shares, sale: Sale) -> Amounts:
+    """A buyer spends its sellers' shares of its bid, if that is more than the price. T divides the excess."""
+    is_seller = _mask(sale.sellers, len(own.parts))
+    if (excess := own.of_bid(bid) @ is_seller - sale.price) <= 0:
+        return 0 * is_seller
+    return apportioned(excess, np.array(own.parts, object) * is_seller)
+
+
+def influence(offers: Offers, cleared: Clearing) -> list[float]:
+    """Among the licensed it follows spent_i + reserve · Σ_k S_ik, or is equal if that is 0.
+
+    The sum is over the licensed, and in a free market over all members.
+    """
+    count = len(offers.members)
+    helped = sorted(cleared.licensed if cleared.sale else set(range(count)) - offers.withdrawn)
+    stakes = offers.reserve * row_sums(rounded_shares(offers, np.array(offers.benefit, float), helped).T)
+    for payments in (cleared.for_licences, cleared.for_bids):
+        for k, amounts in payments.items():
+            stakes[k] += amounts.sum()
+    is_licensed = _mask(cleared.licensed, count).astype(float)
+    stakes = stakes * is_licensed if stakes @ is_licensed else is_licensed
+    return [*map(float, stakes / (math.fsum(stakes) or 1.0))]
+
+
+def repricer(offers: Offers) -> Callable[[Vector], Sequence[int]]:
+    """An estimate in floats of the payments for another benefit matrix, with the same sellers and buyers."""
+    cleared, count = clear(offers), len(offers.members)
+    sale, buyers = cleared.sale, sorted({*cleared.for_licences, *cleared.for_bids})
+    is_seller = _mask(sale.sellers if sale else cleared.trained, count).astype(float)
+    bids = np.array([cleared.bids[k] for k in buyers], float)[:, None]
 
     def payments(benefit: Vector) -> list[int]:
-        bids = Bids(amounts, _rounded_shares(benefit, error, bidders), np.ones(len(bidders)))
-        paid = asks.spending(bids, offers.asks, willing)
+        given = rounded_shares(offers, benefit, buyers)
+        paid = np.floor(bids * given) * is_seller
+        if sale:
+            help = _scaled(given).sum(axis=0) * is_seller
+            rate = np.divide(offers.asks, help, out=np.zeros(count), where=help > 0).max()
+            cost = np.clip(rate * help.sum() / len(buyers), floor_of(offers), sale.licensed.level)
+            excess = np.maximum(paid.sum(axis=1, keepdims=True) - cost, 0)
+            paid = cost * _scaled(help[None]) + excess * _scaled(given * is_seller)
         net = -paid.sum(axis=0)
-        net[bidders] += paid.sum(axis=1)
-        return [*map(int, net)]
+        net[buyers] += paid.sum(axis=1)
+        return [*map(round, net)]
 
     return payments
 
 
-def entry_bids(offers: Offers, own: Shares) -> dict[int, int]:
-    """The least lone bid that brings in each seller with an ask, lowest first. `own` are its `shares`."""
-    parts, asked = own.parts, offers.asks
-    sellers = [i for i, part in enumerate(parts) if part and i not in offers.withdrawn]
-    on_offer, in_already, bids = sum(parts), sum(parts[i] for i in sellers if not asked[i]), {}
-    # Scaled by this, two unequal ratios of ask to share are still unequal after rounding down.
-    scale = own.whole**2
-    for i in sorted((i for i in sellers if asked[i]), key=lambda i: asked[i] * scale // parts[i]):
-        in_already += parts[i]
-        bids[i] = max(offers.reserve, -(-asked[i] * in_already * own.whole // (parts[i] * on_offer)))
-    return bids
-
-
-def quote(offers: Offers, k: int, bid: int, own: Shares, entries: Mapping[int, int], sums: Vector) -> Quote:
-    """What `settle` gives k for a lone bid, in time linear in N, from parts that are worked out once.
-
-    `own` are the `shares` of k, `entries` its `entry_bids`, and `sums` the `share_sums`.
-    """
-    n, asked = len(offers.members), offers.asks
-    willing = {i for i in range(n) if not asked[i] or entries.get(i, math.inf) <= bid} - offers.withdrawn
-    lone = Bids.exact([bid if bid >= _least_bid(offers) else 0], [own], n)
-    (paid,), spent = asks.spending(lone, asked, willing), np.zeros(n, object)
-    spent[k] = paid.sum()
-    taking_part = _taking_part(offers, willing, spent, paid)
-    return Quote(paid.tolist(), taking_part & willing, _influence(offers, spent, taking_part, sums)[k])
-
-
-def _least_bid(offers: Offers) -> int:
-    return offers.reserve if any(offers.asks) else 0
-
-
-def _bidders(offers: Offers) -> list[int]:
-    return [k for k, bid in enumerate(counted_bids(offers)) if bid]
-
-
-def _exact_bids(offers: Offers) -> Bids:
-    bidders = _bidders(offers)
-    offered = [shares(offers.benefit, offers.error, k) for k in bidders]
-    return Bids.exact([offers.bids[k] for k in bidders], offered, len(offers.members))
-
-
-def _rounded_shares(benefit: Vector, error: Vector, bidders: Sequence[int]) -> Vector:
-    """S_ik in floats, with a row for each of these bidders."""
-    given = benefit.T[bidders]
-    parts, wholes = np.maximum(given - error.T[bidders] / 2, 0), row_sums(np.maximum(given, 0))
-    parts[range(len(bidders)), bidders] = 0
-    return np.divide(parts, np.where(wholes, wholes, 1.0)[:, None])
-
-
-def _willing(offers: Offers, bids: Bids) -> set[int]:
-    """Those who would train, since they ask nothing or the bids can meet their ask."""
-    return asks.willing(bids, offers.asks, set(range(len(offers.members))) - offers.withdrawn)
-
-
-def _taking_part(offers: Offers, willing: Set[int], spent: Amounts, earned: Amounts) -> set[int]:
-    """Those who spend, and the willing who earn. If none of the willing has an ask, all of them take part."""
-    is_free = not any(offers.asks[i] for i in willing)
-    return {*(willing if is_free else np.flatnonzero(earned).tolist()), *np.flatnonzero(spent).tolist()}
-
-
-def _influence(offers: Offers, spent: Amounts, taking_part: Set[int], sums: Vector) -> list[float]:
-    """Influence follows spent_i + reserve·Σ_k S_ik among those who take part, or is equal if that is 0."""
-    is_in = np.zeros(len(offers.members))
-    is_in[list(taking_part)] = 1
-    stakes = (spent.astype(float) + float(offers.reserve) * sums) * is_in
-    stakes = stakes if stakes.any() else is_in
-    return [*map(float, stakes / (math.fsum(stakes) or 1.0))]
+def _scaled(rows: Vector) -> Vector:
+    sums = row_sums(rows)
+    return np.divide(rows, np.where(sums, sums, 1.0)[:, None])

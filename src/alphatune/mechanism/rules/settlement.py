@@ -1,7 +1,7 @@
 """What a payment rule is given and returns, what must hold of its answer, and how withdrawal is settled."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 
@@ -30,7 +30,17 @@ class Offers:
     tau_alpha: float = 1.0
     tau_pay: float = 1.0
     withdrawn: frozenset[int] = frozenset()
-    """The indices of members who have left. Only a rule that takes asks is shown any."""
+    """The indices of members who have left. Only a rule with a price is shown any."""
+    limits: Mapping[int, int] = field(default_factory=dict)
+    """By index, the most that a member will pay in all, where it has said so."""
+    price: int = 0
+    """The least price of a licence, or 0 if the terms set none."""
+    entry: Mapping[int, Sequence[int]] = field(default_factory=dict)
+    """By the index of a member that lacks the earlier model, what it would owe each member for that."""
+
+    def most(self, k: int) -> int:
+        """The most that any rule may charge member k."""
+        return self.limits.get(k, self.bids[k])
 
 
 @dataclass(frozen=True)
@@ -46,9 +56,13 @@ class Settlement:
     not_training: frozenset[int] = frozenset()
     """The indices of members who do not train after the appraisal."""
     left_out: frozenset[int] = frozenset()
-    """The indices of members who also do not steer, and receive no later model."""
+    """The indices of members without a licence, who do not steer and receive no later model."""
     influence_by_round: Sequence[Sequence[float]] = ()
     """The influence in each round of tuning, for a rule under which it changes."""
+    price: int = 0
+    """The price of a licence, which is 0 in a free market."""
+    limits: Sequence[int] = ()
+    """The limits that the rule used, if they are not the bids."""
 
     @classmethod
     def of_transfers(
@@ -72,9 +86,10 @@ class PaymentRule:
     clips_reports: bool = True
     """Whether tuning bounds each member's reports, so that inflating one buys no control."""
     needs_reserve: bool = False
-    takes_asks: bool = False
-    repricer: Callable[[Offers, Set[int]], Callable[[Vector], Sequence[int]]] | None = None
-    """Given who trained, how it pays for another benefit matrix, if not simply by settling again."""
+    has_price: bool = False
+    """Whether it reads limits, asks and `rules.price`."""
+    repricer: Callable[[Offers], Callable[[Vector], Sequence[int]]] | None = None
+    """How it pays for another benefit matrix, if not simply by settling again."""
 
 
 def net_payments(transfers: Sequence[Sequence[int]]) -> list[int]:
@@ -98,17 +113,19 @@ def faults(offers: Offers, settlement: Settlement) -> Iterator[str]:
         yield "an amount is not an int, which counts minor units such as cents"
     if sum(settlement.payments):
         yield "the payments do not sum to zero"
-    for name, payment, bid in zip(offers.members, settlement.payments, offers.bids, strict=True):
-        if payment > bid:
-            yield f"{name} would pay more than its bid"
+    for k, (name, payment) in enumerate(zip(offers.members, settlement.payments, strict=True)):
+        if payment > offers.most(k):
+            yield f"{name} would pay more than its {'limit' if k in offers.limits else 'bid'}"
     if transfers is not None and min(map(min, transfers)) < 0:
         yield "a transfer is negative"
     if transfers is not None and net_payments(transfers) != list(settlement.payments):
         yield "the transfers do not add up to the payments"
     trades = settlement.left_out != everyone
-    if not settlement.left_out <= settlement.not_training <= everyone:
-        yield "a member that is left out would train"
-    if trades and settlement.not_training == everyone:
+    if not settlement.left_out | settlement.not_training <= everyone:
+        yield "it names a member that there is not"
+    if not trades and settlement.not_training != everyone:
+        yield "a member would train, but nobody would take the model"
+    if trades and settlement.not_training == everyone and not offers.entry:
         yield "members take part, but nobody would train"
     for row in shares:
         if not (math.isclose(math.fsum(row), trades, abs_tol=1e-9) and min(row) >= 0):

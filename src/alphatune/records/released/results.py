@@ -14,7 +14,7 @@ from alphatune.records.released.flags import flags
 from alphatune.records.released.ledger import stored_in
 from alphatune.records.released.terms import fits_format_1
 from alphatune.records.state import LedgerState
-from alphatune.records.summary import Cost, ScoreTable, Summary, Traffic
+from alphatune.records.summary import Cost, ScoreTable, Summary, Traffic, licence_fields
 
 _Flow = tuple[str, str, Decimal]
 _FIELDS_OF_1 = (
@@ -51,6 +51,7 @@ def summarise(state: LedgerState) -> Summary:
         took_part=list(cleared.took_part),
         privacy={name: spent.model_dump() for name, spent in sorted(state.settled.privacy.items())},
         is_trial=state.is_trial,
+        **licence_fields(state),
     )
 
 

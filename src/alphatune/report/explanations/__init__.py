@@ -15,7 +15,7 @@ EXPLANATIONS: dict[str, type[Explanation]] = {"earned": Earned, "paper": Paper}
 def explanation(state: LedgerState, offers: Offers) -> Explanation:
     """It is given the offers that the rule itself was given. A custom or released rule gets the plain one."""
     rules = state.terms.rules
-    if offers.withdrawn and not rules.rule.takes_asks:
+    if offers.withdrawn and not rules.rule.has_price:
         offers = without_withdrawn(offers)
     known = EXPLANATIONS if state.is_latest else {}
     return known.get(rules.payment, Explanation)(state, offers)

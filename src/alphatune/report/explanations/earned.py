@@ -1,303 +1,284 @@
-"""The earned rule in words."""
+"""The earned rule in words, once the offers are open."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache, cached_property, partial
-from itertools import islice
+from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
-from alphatune.mechanism import money
-from alphatune.mechanism.rules import Offers, earned
-from alphatune.mechanism.rules.earned import column
-from alphatune.mechanism.vectors import Vector
-from alphatune.records.state import LedgerState
-from alphatune.report.benefit import Help
-from alphatune.report.explanations.explanation import NO_PROMISE, Explanation
-from alphatune.report.notation import factor_of, named, percent, share_of
-from alphatune.report.tables import MOST_ROWS, Cell, Row, Section, Table, bid_cell, not_listed, payment_cell
+from alphatune.mechanism.money import Amounts
+from alphatune.mechanism.rules import earned, price
+from alphatune.mechanism.rules.earned import Clearing, Payments
+from alphatune.mechanism.rules.price import Sale
+from alphatune.mechanism.rules.shares import column
+from alphatune.report.explanations.help_tables import SHARE_RULE, ranked
+from alphatune.report.explanations.prospects import Prospects
+from alphatune.report.notation import factor_of, named, share_of
+from alphatune.report.tables import MOST_ROWS, Cell, Row, Section, Table
 from alphatune.wording import counted
 
-Columns = Mapping[str, Callable[[int], str]]
-"""Further columns of a table: by title, what gives the cell of the member at an index."""
+_PRICE_RULE = (
+    "All who take the model pay one price: the least at which every seller gets its ask. The sellers "
+    "divide the takings by their help. A bid is paid by the sellers' shares of it, as far as that comes to "
+    "more than the price."
+)
 
-_MOST_QUOTES = 7
-_MOST_LINES = 5
 
+class Earned(Prospects):
+    @cached_property
+    def cleared(self) -> Clearing:
+        return earned.clear(self.offers, self.shares)
 
-class Earned(Explanation):
-    """Throughout, k is the index of a bidder and i that of a helper."""
-
-    def __init__(self, state: LedgerState, offers: Offers) -> None:
-        super().__init__(state, offers)
-        self.shares = cache(partial(earned.shares, offers.benefit, offers.error))
-        self._counted_bids = earned.counted_bids(offers)
+    @cached_property
+    def paid(self) -> Amounts:
+        return self.cleared.transfers()
 
     def describe(self) -> str:
-        rule = (
-            "A bid is the most that a member pays. A helper's share of it is its benefit to the bidder, less "
-            "half a standard error, divided by the sum of the positive benefits. That sum includes the "
-            "bidder's own, so nobody pays for what its own rows taught."
-        )
-        asks = (
-            " A member trains only if the bids can meet its ask, and the shares of those who drop out go to "
-            "meeting the asks of the rest."
-        )
-        return rule + asks * any(self.offers.asks)
+        free = "The market is free, and a bid is the most that a member pays."
+        return f"{_PRICE_RULE if self.cleared.sale else free} {SHARE_RULE}"
 
     def reasons(self, name: str) -> list[str]:
-        k = self.index[name]
-        return [*([self._why_spent(k)] if self.offers.bids[k] else []), self._why_earned(k)]
+        k, sale = self.index[name], self.cleared.sale
+        if sale:
+            said = [self._why_licensed(k, sale), self._why_sold(k, sale)]
+        else:
+            said = [*self._why_spent(k), self._why_earned(k)]
+        return [*said, *self._about_entry(k)]
 
     def working(self, name: str) -> list[Section]:
-        k, bids = self.index[name], self.offers.bids
-        bidders = [j for j, bid in enumerate(bids) if bid and j != k]
-        spending = self._spending(k) if bids[k] else self.helpers(name)
-        return [self._earning(k, bidders), spending] if bidders else [spending]
+        k, cleared = self.index[name], self.cleared
+        bidders = [j for j, bid in enumerate(self.offers.bids) if bid and j != k]
+        if not cleared.sale:
+            spending = self._spending(k) if self.offers.bids[k] else self.helpers(name)
+            return [self._earning(k, bidders), spending] if bidders else [spending]
+        sections = [self._price(k, cleared.sale), self._help(k, cleared.sale), self._sums(k)]
+        return [*filter(None, sections), self._spending(k) if k in cleared.licensed else self.helpers(name)]
 
-    def prospects(self, name: str) -> list[Section]:
-        k, asks = self.index[name], self.offers.asks
-        sellers: Columns = {
-            "its ask": lambda i: self.amount(asks[i]),
-            "comes in at your bid of": lambda i: self._entry(k, i) if asks[i] else "asks nothing",
-        }
-        buyers: Columns = {"its lone bid that meets your ask": lambda j: self._entry(j, k)}
-        return [
-            self._quotes(k),
-            Section("Who helps you", [self.describe()], self.helpers_table(k, sellers if any(asks) else {})),
-            Section(
-                "What your data would earn", self._selling(k), self.buyers_table(k, buyers if asks[k] else {})
-            ),
-        ]
+    # A market with a price.
 
-    # The tables.
+    def _why_licensed(self, k: int, sale: Sale) -> str:
+        limit, cost = self.cleared.limits[k], self.written(sale.price)
+        if k not in self.cleared.licensed:
+            offered = f"Your limit of {self.written(limit)} was too low" if limit else "You offered nothing"
+            if self.offers.bids[k] and k not in self.offers.limits:
+                offered = f"Your bid counted as a limit of {self.written(limit)}, which was too low"
+            return f"{offered} for a licence. Those who have one paid {cost}."
+        count = len(sale.licensed.buyers)
+        shared = f"as each of {count} members did" if count > 1 else "as the only buyer"
+        above = _spent(self.cleared.for_bids, k)
+        bid = f" Your bid of {self.written(self.offers.bids[k])} added {self.written(above)}." * bool(above)
+        return f"You paid the price of {cost} for a licence, {shared}.{bid}"
 
-    @cached_property
-    def paid(self) -> list[list[int]]:
-        """What k pays i in minor units, as `[k][i]`."""
-        matrix = [[0] * len(self.names) for _ in self.names]
-        for payer, amounts in (self.state.cleared.transfers or {}).items():
-            row = matrix[self.index[payer]]
-            for payee, written in amounts.items():
-                row[self.index[payee]] = money.units_in(written)
-        return matrix
-
-    @cached_property
-    def earnings(self) -> list[int]:
-        return [*map(sum, zip(*self.paid, strict=True))]
-
-    @cached_property
-    def rounded_shares(self) -> Vector:
-        """Every share as `[k, i]`, which only a preview needs."""
-        return np.array([self.shares(k).rounded() for k in range(len(self.names))])
-
-    def others(self, k: int) -> list[int]:
-        return [*range(k), *range(k + 1, len(self.names))]
-
-    def helpers_table(self, k: int, more: Columns) -> Table:
-        """Each helper's share of a bid by k."""
-        ranked = _ranked(self.others(k), self.rounded_shares[k].tolist(), column(self.offers.benefit, k))
-        header = ("member", "its benefit to you", "its share of your bid")
-        return self._shares_table("outgoing", header, {i: (k, i) for i in ranked}, more)
-
-    def buyers_table(self, i: int, more: Columns) -> Table:
-        """The share that i would get of each other member's bid."""
-        ranked = _ranked(self.others(i), self.rounded_shares[:, i].tolist(), self.offers.benefit[i])
-        header = ("member", "your benefit to it", "your share of its bid")
-        return self._shares_table("incoming", header, {k: (k, i) for k in ranked}, more)
-
-    def _shares_table(
-        self, id: str, header: Sequence[str], pairs: Mapping[int, tuple[int, int]], more: Columns
-    ) -> Table:
-        """`pairs` gives the bidder and the helper of each other member's row, in the order of the rows."""
-        rows: list[Row] = [
-            (
-                self.names[j],
-                self._benefit(k, i),
-                percent(self.shares(k).of(i)),
-                *(c(j) for c in more.values()),
+    def _why_sold(self, i: int, sale: Sale) -> str:
+        ask, highest = self.offers.asks[i], self.written(sale.chosen_at.highest_ask(i))
+        if i in sale.sellers:
+            total = _earned(self.cleared.for_licences, i) + _earned(self.cleared.for_bids, i)
+            against = f", against your ask of {self.written(ask)}" * bool(ask)
+            return (
+                f"Your data earned {self.written(total)}{against}. Any ask up to {highest} would have been "
+                "met."
             )
-            for j, (k, i) in islice(pairs.items(), MOST_ROWS)
+        if not self.state.agreed.has_rows_to_sell(self.names[i]):
+            return "Your data earned nothing more, because all your rows were sold to the earlier model."
+        if not sale.chosen_at.parts[i]:
+            return (
+                "Your data earned nothing, because it helped none of those who chose the sellers beyond "
+                "doubt."
+            )
+        return f"Your ask of {self.written(ask)} was not met. Any ask up to {highest} would have been."
+
+    def _price(self, k: int, sale: Sale) -> Section:
+        demand, asks, count = sale.licensed, self.offers.asks, len(sale.licensed.buyers)
+        pot, whole = sale.price * count, self.decimal(sale.price * count)
+        total = factor_of(demand.parts[sale.sellers].sum() / demand.unit, whole)
+        how = f"The price is the least that the terms allow, {self.written(sale.price)}."
+        if sale.price > earned.floor_of(self.offers):
+            how = (
+                f"{named([self.names[sale.dearest]])} asks most for its help, and so sets the rate. The "
+                f"price is {self.amount(asks[sale.dearest])} ÷ "
+                f"{factor_of(demand.help(sale.dearest), whole)} × {total} ÷ {count}, rounded up to "
+                f"{self.written(sale.price)}."
+            )
+        sentences = [
+            "A seller's help is its part of all the help that a licensed member got, added up over those "
+            "members.",
+            how,
+            f"{counted(count, 'licence')} brought in {self.written(pot)}. A seller gets that times its help, "
+            f"divided by {total}.",
         ]
-        return Table(id, (*header, *more), rows, note=not_listed(len(pairs)))
-
-    def _spending(self, k: int) -> Section:
-        paid = self.paid[k]
-        ranked = _ranked(self.others(k), paid, column(self.offers.benefit, k))
-        rows = [(self.names[i], *self._cells(k, i)) for i in ranked[:MOST_ROWS]]
-        header = ("member", "its benefit to you", "working", "share", "amount")
-        table = self.amounts_table("outgoing", header, rows, [paid[i] for i in ranked], "Spent")
-        return Section("Where your bid went", [], table)
-
-    def _earning(self, i: int, bidders: Sequence[int]) -> Section:
-        paid = [row[i] for row in self.paid]
-        ranked = _ranked(bidders, paid)
+        order = sorted(sale.sellers, key=lambda i: (i != k, -self._from_pot[i]))
         rows = [
-            (self.names[k], *self._cells(k, i), self.amount(self.offers.bids[k])) for k in ranked[:MOST_ROWS]
+            (self.names[i], self.amount(asks[i]), factor_of(demand.help(i), whole)) for i in order[:MOST_ROWS]
         ]
-        header = ("bidder", "your benefit to it", "working", "your share", "of its bid", "amount")
-        table = self.amounts_table("incoming", header, rows, [paid[k] for k in ranked], "Earned")
-        return Section("What your data earned", [], table)
-
-    def _cells(self, k: int, i: int) -> Row:
-        share = share_of(self.shares(k).of(i), self.decimal(self.offers.bids[k]))
-        return (
-            self._benefit(k, i),
-            Cell(self.calculation(k, i), style="working"),
-            Cell(share, self.remark(k, i)),
+        header, amounts = ("seller", "ask", "help", "amount"), [self._from_pot[i] for i in order]
+        return Section(
+            "How the price was set", sentences, self.amounts_table("price", header, rows, amounts, "The pot")
         )
 
-    def _benefit(self, k: int, i: int) -> Cell:
-        return Help(self.names[i], self.names[k], self.offers.benefit[i][k], self.offers.error[i][k]).cell
+    @cached_property
+    def _from_pot(self) -> Amounts:
+        return np.asarray(np.sum([*self.cleared.for_licences.values()], axis=0))
 
-    def calculation(self, k: int, i: int) -> str:
+    def _help(self, i: int, sale: Sale) -> Section | None:
+        """The parts that add up to a seller's help, with what each buyer's bid added to its pay."""
+        buyers = [k for k in sale.licensed.buyers if self.shares(k).parts[i]]
+        if i not in sale.sellers:
+            return None
+        whole = self.decimal(sale.price * len(sale.licensed.buyers))
+        above = [self.cleared.for_bids[k][i] if k in self.cleared.for_bids else 0 for k in buyers]
+        order = ranked(range(len(buyers)), above, [float(self.shares(k).of_others(i)) for k in buyers])
+        rows = [
+            (self.names[k], self.benefit(k, i), factor_of(self.shares(k).of_others(i), whole))
+            for k in (buyers[j] for j in order[:MOST_ROWS])
+        ]
+        header = ("buyer", "your benefit to it", "your part of its help", "from its bid")
+        table = self.amounts_table("incoming", header, rows, [above[j] for j in order], "From bids")
+        sentence = "What a buyer spends above the price goes to the sellers in proportion to these parts."
+        return Section("Whom your data helped", [sentence], table)
+
+    def _sums(self, k: int) -> Section | None:
+        cleared = self.cleared
+        kinds = {
+            "Licences": cleared.for_licences,
+            "Bids": cleared.for_bids,
+            "The earlier model": cleared.for_entry,
+        }
+        sides = {title: (_spent(payments, k), _earned(payments, k)) for title, payments in kinds.items()}
+        rows = [(title, *map(self.amount, pair)) for title, pair in sides.items() if any(pair)]
+        total = ("In all", self.amount(self.paid[k].sum()), self.amount(self.paid[:, k].sum()))
+        table = Table("sums", ("", "you spent", "you earned"), rows, total=total)
+        return Section("What you spent and earned", [], table) if len(rows) > 1 else None
+
+    def _about_entry(self, k: int) -> list[str]:
+        spent, got = _spent(self.cleared.for_entry, k), _earned(self.cleared.for_entry, k)
+        said = [f"You paid {self.written(spent)} for the earlier model, to those who sold to it."] * bool(
+            spent
+        )
+        if k in self.offers.entry and not spent:
+            owed = self.written(sum(self.offers.entry[k]))
+            said.append(f"A licence would also have cost you the earlier model's price of {owed}.")
+        return said + [f"Newcomers paid you {self.written(got)} for your part in the earlier model."] * bool(
+            got
+        )
+
+    # Bids.
+
+    def _spending(self, k: int) -> Section:
+        paid, sale = self._bid_payments(k), self.cleared.sale
+        if sale and not any(paid):
+            return self.helpers(self.names[k])
+        order = ranked(self.others(k), paid, column(self.offers.benefit, k))
+        rows = [(self.names[i], *self._cells(k, i)) for i in order[:MOST_ROWS]]
+        header = ("member", "its benefit to you", "working", "share", "amount")
+        table = self.amounts_table("outgoing", header, rows, [paid[i] for i in order], "Spent")
+        sentences = []
+        if sale:
+            sentences.append(
+                f"The sellers' shares of your bid come to {self.written(sale.price + sum(paid))}. What is "
+                "over the price is divided among them in proportion to those shares."
+            )
+        return Section("Where your bid went", sentences, table)
+
+    def _earning(self, i: int, bidders: Sequence[int]) -> Section:
+        paid = [
+            amounts[i] if (amounts := self.cleared.for_bids.get(k)) is not None else 0
+            for k in range(len(self.names))
+        ]
+        order = ranked(bidders, paid)
+        rows = [(self.names[k], *self._cells(k, i), self.amount(self._bid(k))) for k in order[:MOST_ROWS]]
+        header = ("bidder", "your benefit to it", "working", "your share", "of its bid", "amount")
+        table = self.amounts_table("incoming", header, rows, [paid[k] for k in order], "Earned")
+        return Section("What your data earned", [], table)
+
+    def _bid(self, k: int) -> int:
+        return self.cleared.bids[k] or self.offers.bids[k]
+
+    def _bid_payments(self, k: int) -> list[int]:
+        return list(self.cleared.for_bids.get(k, [0] * len(self.names)))
+
+    def _cells(self, k: int, i: int) -> Row:
+        share = share_of(self.shares(k).of(i), self.decimal(self._bid(k)))
+        return (
+            self.benefit(k, i),
+            Cell(self._calculation(k, i), style="working"),
+            Cell(share, self._remark(k, i)),
+        )
+
+    def _calculation(self, k: int, i: int) -> str:
         """How i's share of k's bid comes about, with enough digits to check the amount on a calculator."""
         if not self.shares(k).parts[i]:
             return ""
         figures = self.offers.benefit[i][k], self.offers.error[i][k], self.shares(k).divisor
-        given, error, whole = (factor_of(figure, self.decimal(self.offers.bids[k])) for figure in figures)
+        given, error, whole = (factor_of(figure, self.decimal(self._bid(k))) for figure in figures)
         return f"({given} − {error} ÷ 2) ÷ {whole}"
 
-    def remark(self, k: int, i: int) -> str:
-        """Why k does not pay i just that share of its bid, if it does not."""
-        if not self.shares(k).parts[i]:
-            return ""
+    def _remark(self, k: int, i: int) -> str:
+        """Why k does not pay i for its help, if it does not."""
         if i in self.offers.withdrawn:
             return "withdrew"
-        if not self._counted_bids[k]:
-            return "bid under the reserve"
-        if self.offers.asks[i] and not self.earnings[i]:
-            return "ask not met"
-        return "adjusted to meet the ask" if 0 < self.offers.asks[i] == self.earnings[i] else ""
+        if not self.shares(k).parts[i]:
+            return ""
+        if i not in self.cleared.trained:
+            return "ask not met" if self.offers.asks[i] else "no trade"
+        return "" if self.cleared.bids[k] else "bid did not count"
 
-    # The statement.
+    # A free market.
 
-    def _why_spent(self, k: int) -> str:
-        bid, payees = self.written(self.offers.bids[k]), [i for i, paid in enumerate(self.paid[k]) if paid]
-        if not self._counted_bids[k]:
-            reserve = self.written(self.offers.reserve)
-            return f"Your bid of {bid} is under the reserve of {reserve}, so it counts as 0."
-        if not any(self.shares(k).parts[i] for i in self.others(k) if i not in self.offers.withdrawn):
-            return (
-                f"None of your bid of {bid} was spent, because nobody in the market helped you beyond doubt."
-            )
-        if not payees:
-            return f"None of your bid of {bid} was spent: it was too low to pay any member that helps you."
-        spent = self.written(sum(self.paid[k]))
-        for_asks = ", adjusted to meet an ask" * any(self.remark(k, i) for i in payees)
-        return (
-            f"You spent {spent} of your bid of {bid}, because you pay only for the measured help of "
-            f"{counted(len(payees), 'member')} that trained for you{for_asks}."
+    def _why_spent(self, k: int) -> list[str]:
+        bid, payees = (
+            self.written(self.offers.bids[k]),
+            [i for i, paid in enumerate(self._bid_payments(k)) if paid],
         )
+        offered = f"bid of {bid}" if self.offers.bids[k] else f"limit of {self.written(self.offers.most(k))}"
+        if not self.offers.most(k) or (k in self.offers.entry and not payees):
+            return []
+        if payees:
+            return [
+                f"You spent {self.written(sum(self._bid_payments(k)))} of your bid of {bid}, because you "
+                f"pay only for the measured help of {counted(len(payees), 'member')} that trained for you."
+            ]
+        if not self.shares(k).total:
+            return [
+                f"None of your {offered} was spent, because nobody in the market helped you beyond doubt."
+            ]
+        if (
+            not (self.offers.price or any(self.offers.asks[i] for i in self.others(k)))
+            and not self.offers.bids[k]
+        ):
+            return [f"None of your {offered} was spent, because the model has no price."]
+        return [f"None of your {offered} was spent: it was too low to pay any member that helps you."]
 
     def _why_earned(self, i: int) -> str:
-        ask, total = self.offers.asks[i], self.earnings[i]
-        bidders = [k for k in self.others(i) if self._counted_bids[k]]
-        if 0 < ask == total:
-            return (
-                f"You earned your ask of {self.written(ask)}, since your shares of the bids came to no more."
-            )
+        ask, total = self.offers.asks[i], _earned(self.cleared.for_bids, i)
+        buyers = [k for k in self.others(i) if self.offers.most(k)]
         if total:
-            above = f", which is above your ask of {self.written(ask)}" * bool(ask)
-            return f"You earned {self.written(total)} as your share of the bids of those you helped{above}."
-        if not bidders:
-            enough = " as much as the reserve" * any(self.offers.bids[k] for k in self.others(i))
-            return f"No other member bid{enough}, so there was nothing to earn."
-        if not any(self.shares(k).parts[i] for k in bidders):
-            return "You earned nothing, because your data helped no bidder beyond doubt."
+            return f"You earned {self.written(total)} as your share of the bids of those you helped."
+        if not self.state.agreed.has_rows_to_sell(self.names[i]):
+            return "Your data earned nothing more, because all your rows were sold to the earlier model."
+        if not buyers:
+            return "No other member offered anything, so there was nothing to earn."
+        if not any(self.shares(k).parts[i] for k in buyers):
+            return "You earned nothing, because your data helped no buyer beyond doubt."
         if ask:
-            return f"You earned nothing, because the bids could not meet your ask of {self.written(ask)}."
-        return "You earned nothing, because your shares of the bids round to zero."
-
-    # The preview.
+            highest = self._highest_asks[i]
+            lower = f" They would have met an ask of up to {self.written(highest)}." * bool(highest)
+            return (
+                "You earned nothing, because the limits could not meet your ask of "
+                f"{self.written(ask)}.{lower}"
+            )
+        return "You earned nothing, because your shares of the bids that counted come to nothing."
 
     @cached_property
-    def _entries(self) -> list[dict[int, int]]:
-        """The lone bid of k at which seller i comes in, as `[k][i]`."""
-        return [earned.entry_bids(self.offers, self.shares(k)) for k in range(len(self.names))]
-
-    @cached_property
-    def _share_sums(self) -> Vector:
-        return earned.share_sums(self.offers)
-
-    def _entry(self, k: int, i: int) -> str:
-        return self.amount(self._entries[k][i]) if i in self._entries[k] else "none"
-
-    def _quotes(self, k: int) -> Section:
-        offers, entries = self.offers, self._entries[k]
-        bids, reserve = self.sample_bids(), self.written(offers.reserve)
-        if steps := sorted(set(entries.values())):
-            last = len(steps) - 1
-            spread = {steps[last * j // (_MOST_QUOTES - 1)] for j in range(_MOST_QUOTES)}
-            bids = sorted({0, offers.reserve, *spread, 2 * steps[-1]})
-        rows, training = [], {k}
-        for bid in bids:
-            quote = earned.quote(offers, k, bid, self.shares(k), entries, self._share_sums)
-            if bid != offers.reserve or any(quote.paid):
-                rows.append(self._quote_row(k, bid, quote, sorted(quote.training - training)))
-            training = {k, *quote.training}
-        if any(offers.asks):
-            opening = (
-                "A member that asks a price trains only if the bids meet it. A bid under the reserve of "
-                f"{reserve} counts as 0. If you neither spend nor earn, you may be left out of the tuning."
-            )
-        else:
-            opening = (
-                "Nobody asks a price, so you receive the delivered model whatever you bid. What you spend "
-                f"buys influence over it, against a reserve of {reserve} for each member."
-            )
-        if not any(self.shares(k).parts):
-            return Section(
-                "What a bid would bring",
-                [opening, "No bid of yours would be spent, since nobody helps you beyond doubt."],
-            )
-        alone = "These figures suppose that nobody else bids. You never pay more than you bid."
-        header = ("bid", "payment", "to whom", "who comes in", "influence")
-        table = Table("quotes", header, rows, words=("to whom", "who comes in"))
-        return Section("What a bid would bring", [opening, alone, NO_PROMISE], table)
-
-    def _quote_row(self, k: int, bid: int, quote: earned.Quote, newcomers: Sequence[int]) -> Row:
-        payees = sorted((i for i, paid in enumerate(quote.paid) if paid), key=lambda i: -quote.paid[i])
-        to_whom = [
-            f"{self.amount(sum(quote.paid[i] for i in group))} to {label}"
-            for label, group in self._few(payees)
-        ]
-        influence = percent(quote.influence)
-        if not payees and k not in quote.training:
-            influence = "you are left out"
-        elif quote.training == {k}:
-            influence = "you train alone"
-        return (
-            bid_cell(self.decimal(bid)),
-            payment_cell(self.decimal(sum(quote.paid))),
-            Cell(lines=to_whom, style="amounts"),
-            Cell(lines=[label for label, _ in self._few(newcomers)]),
-            influence,
-        )
-
-    def _few(self, indices: Sequence[int]) -> list[tuple[str, Sequence[int]]]:
-        """A label for each of the first few members, and one for all the rest together."""
-        cut = len(indices) if len(indices) <= _MOST_LINES else _MOST_LINES - 1
-        rest = [(counted(len(indices) - cut, "other"), indices[cut:])] if indices[cut:] else []
-        return [*((self.names[i], [i]) for i in indices[:cut]), *rest]
-
-    def _selling(self, i: int) -> list[str]:
-        if not self.offers.asks[i]:
-            return ["You ask no price, so you earn your share of each other member's bid."]
-        ask = self.written(self.offers.asks[i])
-        meeting = {k: entries[i] for k, entries in enumerate(self._entries) if i in entries}
-        if not meeting:
-            return [f"No bid can meet your ask of {ask}, because your data helps nobody beyond doubt."]
-        k = min(meeting, key=meeting.__getitem__)
-        return [
-            f"The lowest lone bid that meets your ask of {ask} is {self.written(meeting[k])}, by "
-            f"{named([self.names[k]])}. Smaller bids by several members can meet it together.",
-            "You then earn your share of each bid, or your ask if that is more. Otherwise you do not train.",
-        ]
+    def _highest_asks(self) -> list[int]:
+        left = [limit - self._owed(k) for k, limit in enumerate(self.cleared.limits)]
+        highest = [0] * len(left)
+        for demand in price.demands(left, earned.floor_of(self.offers), self.shares):
+            highest = [max(most, demand.highest_ask(i)) for i, most in enumerate(highest)]
+        return highest
 
 
-def _ranked(indices: Sequence[int], *keys: Sequence[float]) -> list[int]:
-    """The indices from the highest of the first key down. Later keys break ties, and then the given order."""
-    ranked = list(indices)
-    for key in reversed(keys):
-        ranked.sort(key=key.__getitem__, reverse=True)
-    return ranked
+def _spent(payments: Payments, k: int) -> int:
+    return int(payments[k].sum()) if k in payments else 0
+
+
+def _earned(payments: Payments, i: int) -> int:
+    return sum(amounts[i] for amounts in payments.values())

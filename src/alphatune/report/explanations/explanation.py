@@ -54,7 +54,7 @@ class Explanation:
     def sample_bids(self) -> list[int]:
         """Bids around N reserves, which is the scale at which a bid starts to rule."""
         n = len(self.names)
-        return [reserves * self.offers.reserve for reserves in (0, 1, n, 3 * n, 10 * n, 100 * n)]
+        return [reserves * self.offers.reserve for reserves in (0, 1, n, 3 * n, 10 * n)]
 
     def influence_quotes(self, quotes: Iterable[tuple[int, int, float]]) -> Section:
         """The section for a rule whose bids buy only influence. A quote is a bid, payment and influence."""

@@ -16,7 +16,7 @@ def charts(terms: Terms, points: Sequence[SweepPoint]) -> list[Chart]:
 
     def chart(title: str, series: list[Series], *, shares: bool = False, from_zero: bool = True) -> Chart:
         y = vertical(series, shares=shares, from_zero=from_zero)
-        return Chart(title, f"bid in {currency}, evenly spaced", x, y, series)
+        return Chart(title, f"{points[0].varied} in {currency}, evenly spaced", x, y, series)
 
     payment = Series("payment", 0, {i: float(p.payment) for i, p in enumerate(points)}, marked=True)
     influence = Series("influence", 0, {i: p.influence for i, p in enumerate(points)}, marked=True)
@@ -37,7 +37,7 @@ def charts(terms: Terms, points: Sequence[SweepPoint]) -> list[Chart]:
 
 def _bids(points: Sequence[SweepPoint]) -> Axis:
     """The bids are evenly spaced, because bids worth trying run from zero over several powers of ten."""
-    labels = [amount(point.bid) for point in points]
+    labels = [amount(point.amount) for point in points]
     every = 1 + len(labels) * (1 + max(map(len, labels))) // _LETTERS_ACROSS
     ticks = {float(i): label for i, label in enumerate(labels) if i % every == 0}
     return Axis({-0.4: "", **ticks, len(labels) - 0.6: ""})

@@ -14,15 +14,13 @@ _MOST_LANES = 8
 
 def steering(state: LedgerState) -> list[Chart]:
     """The same few members stand out in both charts, taken in turn from the top of each."""
-    terms, rounds = state.terms, state.tuning_rounds
+    terms, rounds, cleared = state.terms, state.tuning_rounds, state.cleared
     if not rounds:
         return []
     weights = "Weights" if rounds[-1].leader is None else "Weights of the leading candidate"
     tables = {"Influence": [r.influence for r in rounds], weights: [r.weights for r in rounds]}
-    paths = {
-        title: {name: [row[name] for row in rows] for name in state.cleared.took_part}
-        for title, rows in tables.items()
-    }
+    names = sorted({*cleared.took_part, *cleared.trained})
+    paths = {title: {name: [row[name] for row in rows] for name in names} for title, rows in tables.items()}
     leading = _leading(*paths.values())
     return [
         by_round(title, _series(path, leading), terms.rounds, shares=True) for title, path in paths.items()

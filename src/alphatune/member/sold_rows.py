@@ -1,0 +1,137 @@
+"""A member's private record of the rows that it has sold, so that it can hand in its whole table again.
+
+A run leaves two files of row digests in the member's folder: the rows that the earlier model had been sold,
+and the rows that the member brought. The second count as sold too if the member trained the final model.
+"""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from alphatune.data.identity import Digests
+from alphatune.errors import InputError
+from alphatune.frozen import Frozen
+from alphatune.protocol import codec
+from alphatune.protocol.codec import Array
+from alphatune.records import files
+from alphatune.records.released import fingerprints
+from alphatune.rows.member_data import MemberData, open_data
+from alphatune.schema import Schema
+from alphatune.terms import MemberConfig, Terms
+from alphatune.terms.start import Start
+
+_SOLD, _BROUGHT = "rows-sold.safetensors", "rows-brought.safetensors"
+_NONE = np.zeros(0, np.uint64)
+
+
+class _Rows(Frozen):
+    format: Literal[1] = 1
+    member: str
+    digests: Array
+
+
+@dataclass(frozen=True)
+class Holdings:
+    name: str
+    data: MemberData
+    sold: Digests | None = None
+    """The rows that the earlier model has been sold, if the market continues from one."""
+
+    def keep_sold(self, home: Path) -> None:
+        if self.sold is not None and not (home / _SOLD).exists():
+            self._write(home / _SOLD, self.sold)
+
+    def keep_brought(self, home: Path, schema: Schema) -> None:
+        self._write(home / _BROUGHT, self.data.row_digests(schema))
+
+    def _write(self, path: Path, digests: Digests) -> None:
+        files.write_with_checksum(path, codec.pack(_Rows(member=self.name, digests=np.sort(digests))))
+
+
+def open_holdings(name: str, config: MemberConfig, terms: Terms, folder: Path) -> Holdings:
+    """The member's data, divided so that rows which were sold to the earlier model are not sold again."""
+    start, schema = terms.task.start, terms.task.pinned_schema
+    if not (start and start.ledger and schema):
+        return Holdings(name, open_data(name, config, terms.task, terms.seed, folder))
+    # Under the earlier seed, the rows that the earlier model never saw are held out again.
+    seed = terms.seed if start.seed is None else start.seed
+    data = open_data(name, config, terms.task, seed, folder)
+    if data.profile.form != schema.form:
+        return Holdings(name, data)  # The agreement says what is wrong.
+    digests = data.row_digests(schema)
+    if (sold := _recorded(name, start)) is None:
+        sold = digests if _is_unchanged(name, data, start, seed) else _NONE
+        if name in start.fingerprints and not len(sold):
+            data = replace(data, warnings=(*data.warnings, _no_record(name)))
+    is_new = _are_new(digests, sold, data.identity.is_distinctive)
+    if is_new.any() and not is_new.all():
+        data = open_data(name, config, terms.task, seed, folder, is_new=is_new)
+    elif not is_new.any():
+        data = replace(data, profile=data.profile.model_copy(update={"new_rows": 0}))
+    return Holdings(name, data, sold)
+
+
+def _no_record(name: str) -> str:
+    return (
+        f"member {name}: its rows have changed, and the record of those that it sold is not at hand, so all "
+        "count as new. If the earlier run left such a record, name the member's own directory in "
+        "task.start_from."
+    )
+
+
+def _recorded(name: str, start: Start) -> Digests | None:
+    """The rows sold, by the files beside the earlier model. A run that has begun has its own."""
+    if not start.file:
+        return None
+    homes = (files.home_of(start.file.parent, name), start.file.parent)
+
+    def read(file: str) -> Digests | None:
+        return next((found for home in homes if (found := _read(home / file, name)) is not None), None)
+
+    sold = read(_SOLD)
+    if start.file.name == files.START or name not in start.fingerprints:
+        return sold
+    brought = read(_BROUGHT)
+    return None if brought is None else _union(_NONE if sold is None else sold, brought)
+
+
+def _read(path: Path, name: str) -> Digests | None:
+    if not path.exists():
+        return None
+    if (content := files.read_if_intact(path)) is None:
+        raise InputError(
+            f"member {name}: {path} is damaged, so the rows that it has sold are not known. Put it back "
+            "from a backup. If you delete it, every row counts as new unless none has changed"
+        )
+    rows = codec.unpack(_Rows, content)
+    return rows.digests if rows.member == name else None
+
+
+def _is_unchanged(name: str, data: MemberData, start: Start, seed: int) -> bool:
+    if name not in start.fingerprints:
+        return False
+    released = (
+        fingerprints.fingerprint(data.content, data.units.strata, groups, data.given, seed, name)
+        for groups in ([None] if data.groups is None else [data.groups, None])
+    )
+    return start.fingerprints[name] in (data.profile.fingerprint, *released)
+
+
+def _numbered(digests: Digests) -> pd.MultiIndex:
+    """Equal rows told apart by the order in which they come."""
+    return pd.MultiIndex.from_arrays([digests, pd.Series(digests).groupby(digests).cumcount()])
+
+
+def _union(ours: Digests, theirs: Digests) -> Digests:
+    return np.concatenate([ours, theirs[~_numbered(theirs).isin(_numbered(ours))]])
+
+
+def _are_new(digests: Digests, sold: Digests, is_distinctive: NDArray[Any]) -> NDArray[Any]:
+    """One more copy of a sold record is not new. One more of a row that repeats by chance is."""
+    return np.asarray(
+        ~np.where(is_distinctive, np.isin(digests, sold), _numbered(digests).isin(_numbered(sold)))
+    )

@@ -1,0 +1,227 @@
+"""What an offer would bring under the earned rule, for a member that has still to make one."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+
+from alphatune.mechanism.rules import price
+from alphatune.mechanism.rules.earned import floor_of
+from alphatune.mechanism.rules.price import Demand, Rung
+from alphatune.mechanism.vectors import Vector
+from alphatune.report import notices
+from alphatune.report.explanations.explanation import NO_PROMISE
+from alphatune.report.explanations.help_tables import SHARE_RULE, Columns, HelpTables
+from alphatune.report.notation import named, percent
+from alphatune.report.tables import Cell, Row, Section, Table, bid_cell, payment_cell
+from alphatune.wording import counted
+
+_MOST_QUOTES = 7
+_MOST_LINES = 5
+_DEAREST = 4
+"""A limit is not quoted if it is over this many times what all the buyer's helpers ask together."""
+_OUT_OF_REACH = "out of reach"
+
+
+class Prospects(HelpTables):
+    def prospects(self, name: str) -> list[Section]:
+        k, asks = self.index[name], self.offers.asks
+        if not (any(asks) or self.offers.price):
+            earning = "Nobody asks a price, so you earn your share of each other member's bid."
+            return [
+                self._bids(k),
+                Section("Who helps you", [SHARE_RULE], self.helpers_table(k, {})),
+                Section("What your data would earn", [earning], self.buyers_table(k, {})),
+            ]
+        sellers: Columns = {
+            "its ask": lambda i: self.amount(asks[i]),
+            "comes in at your limit of": lambda i: self._entry_limit(k, i),
+        }
+        buyers: Columns = {
+            "your part of all its help": lambda j: percent(self.shares(j).of_others(k)),
+            "its lone limit that meets your ask": lambda j: self._entry_limit(j, k),
+        }
+        return [
+            self._limits(k),
+            Section("Who helps you", [SHARE_RULE], self.helpers_table(k, sellers)),
+            Section("What your data is worth", self._worth(k), self.buyers_table(k, buyers)),
+            *self._asks(k),
+        ]
+
+    # A free market.
+
+    def _bids(self, k: int) -> Section:
+        offers, own, title = self.offers, self.shares(k), "What a bid would bring"
+        opening = [
+            "Nobody asks a price, so a licence to the final model costs nothing. What you spend buys "
+            f"influence over it, against a reserve of {self.written(offers.reserve)} for each member.",
+            *self._entry_sentences(k),
+        ]
+        if not own.total:
+            return Section(title, [*opening, "No bid would be spent, since nobody helps you beyond doubt."])
+        rows: list[Row] = []
+        for bid in self.sample_bids():
+            paid = own.of_bid(bid)
+            payees = sorted(np.flatnonzero(paid).tolist(), key=lambda i: -paid[i])
+            lines = [f"{self.amount(paid[group].sum())} to {label}" for label, group in self._few(payees)]
+            influence = (paid.sum() + self._stakes[k]) / (paid.sum() + self._stakes.sum())
+            cells = payment_cell(self.decimal(paid.sum())), Cell(lines=lines, style="amounts")
+            rows += [(bid_cell(self.decimal(bid)), *cells, percent(influence))] * (not bid or bool(payees))
+        table = Table("quotes", ("bid", "payment", "to whom", "influence"), rows, words=("to whom",))
+        alone = "These figures suppose that nobody else bids. You never pay more than you bid."
+        return Section(title, [*opening, alone, NO_PROMISE], table)
+
+    @cached_property
+    def _stakes(self) -> Vector:
+        return np.asarray(self.offers.reserve * self.rounded_shares.sum(axis=0))
+
+    # A market with a price.
+
+    def _limits(self, k: int) -> Section:
+        """Each row supposes that k offers the limit and no bid, first alone and then as everyone does."""
+        alone, owed = self._ladders[k], self._owed(k)
+        limits = [rung.limit for rung in (*alone, *self._joint_ladder)]
+        limits = _spread(sorted({limit for limit in limits if limit <= self._dearest(k)}))
+        opening = [
+            "Everyone who takes the final model pays one price for it. You get a licence if your limit "
+            "covers that price, and you never pay more than your limit. The more members buy, the lower "
+            "the price.",
+            *self._entry_sentences(k),
+            *notices.about_offers(self.state.terms),
+        ]
+        if not self.shares(k).total:
+            opening.append("Nobody helps you beyond doubt, so your limit alone would bring in no seller.")
+        if not limits:
+            return Section("What a limit would buy", [*opening, "No seller is within a reasonable reach."])
+        rows = [
+            (bid_cell(self.decimal(limit + owed)), *self._outcome(k, alone, limit), *self._joined(k, limit))
+            for limit in limits
+        ]
+        header = ("your limit", "alone you buy", "and pay", "if all offer it, you buy", "and then pay")
+        table = Table("quotes", header, rows, words=(header[1], header[3]))
+        meaning = (
+            "A percentage is the part of your help that the sellers gave. The payments leave out what your "
+            "own data earns. A bid beside the limit buys influence, and can raise what you pay up to the "
+            "limit."
+        )
+        return Section("What a limit would buy", [*opening, meaning], table)
+
+    def _outcome(self, k: int, ladder: Sequence[Rung], limit: int) -> tuple[str | Cell, str]:
+        reached = ladder[: bisect_right(ladder, limit, key=lambda rung: rung.limit)]
+        sellers = [*chain.from_iterable(rung.sellers for rung in reached)]
+        if not (reached and (self.offers.price or any(self.offers.asks[i] for i in sellers))):
+            return "no seller that asks", "nothing"
+        own = self.shares(k)
+        others = sorted((i for i in sellers if own.parts[i]), key=lambda i: -own.parts[i])
+        share = percent(sum(own.parts[i] for i in others) / (own.total or 1), 0)
+        bought = Cell(share, lines=[label for label, _ in self._few(others)])
+        return bought, self.amount(reached[-1].price + self._owed(k))
+
+    def _joined(self, k: int, limit: int) -> tuple[str | Cell, str]:
+        return self._outcome(k, self._joint_ladder, limit)
+
+    def _worth(self, i: int) -> list[str]:
+        ask, help = self.offers.asks[i], self._joint.help(i)
+        if not help:
+            return ["Your data helps nobody beyond doubt, so no offer would buy it, whatever you ask."]
+        sentences = [
+            f"You gave {percent(help / sum(map(bool, self._totals)))} of all the help that members got from "
+            "each other. All sellers are paid at one rate for their help, so you get your ask or more."
+        ]
+        if not ask:
+            return [*sentences, "You ask nothing, so you are bought whenever a member that you help buys."]
+        least = next(rung.limit for rung in self._joint_ladder if i in rung.sellers)
+        if least > max(map(self._dearest, range(len(self.names)))):
+            return [*sentences, f"Your ask of {self.written(ask)} is out of reach. Your offer may lower it."]
+        return [
+            *sentences,
+            f"Your ask of {self.written(ask)} is met if all the others offer a limit of "
+            f"{self.written(least)}. Your sealed offer may lower it.",
+        ]
+
+    def _asks(self, i: int) -> list[Section]:
+        """Where the seller would drop out, at the limits that matter to the buyers."""
+        limits = _spread([rung.limit for rung in self._joint_ladder if rung.limit <= self._dearest(i)])
+        if not (limits and self._joint.parts[i]):
+            return []
+        k = max(self.others(i), key=lambda k: self.shares(k).of_others(i))
+        rows = [
+            (
+                bid_cell(self.decimal(limit)),
+                self.amount(int(limit * self.shares(k).of_others(i))),
+                self.amount(int(limit * self._joint.parts[i] // self._joint.unit)),
+            )
+            for limit in limits
+        ]
+        sentence = (
+            "You are bought while your ask is at most the buyers' limit times the help that you gave them. "
+            f"These are the highest such asks. {named([self.names[k]])} is the member that depends on you "
+            "most."
+        )
+        header = ("the buyers' limit", "if only that member buys", "if all the others buy")
+        return [Section("At which ask you would drop out", [sentence], Table("asks", header, rows))]
+
+    def _entry_limit(self, k: int, i: int) -> str:
+        limit = self._entry_limits[k].get(i)
+        if limit is None:
+            return "none"
+        return self.amount(limit + self._owed(k)) if limit <= self._dearest(k) else _OUT_OF_REACH
+
+    def _entry_sentences(self, k: int) -> list[str]:
+        sentence = (
+            f"You hold no licence to the earlier model, so a licence also costs you its price of "
+            f"{self.written(self._owed(k))}, which your limit must cover."
+        )
+        return [sentence] * (k in self.offers.entry)
+
+    def _owed(self, k: int) -> int:
+        return sum(self.offers.entry.get(k, ()))
+
+    def _dearest(self, k: int) -> int:
+        return self._dearest_limits[k] or max(self._dearest_limits)
+
+    @cached_property
+    def _dearest_limits(self) -> list[int]:
+        asked = (self.rounded_shares > 0) @ np.array(self.offers.asks, float)
+        floor = floor_of(self.offers)
+        return [
+            max(floor, _DEAREST * int(each)) * bool(n) for each, n in zip(asked, self._totals, strict=True)
+        ]
+
+    @cached_property
+    def _totals(self) -> list[int]:
+        return [self.shares(k).total for k in range(len(self.names))]
+
+    @cached_property
+    def _ladders(self) -> list[list[Rung]]:
+        alone = (
+            Demand(0, (k,), np.array(self.shares(k).parts, object), total)
+            for k, total in enumerate(self._totals)
+        )
+        return [price.ladder(demand, self.offers.asks, floor_of(self.offers)) for demand in alone]
+
+    @cached_property
+    def _entry_limits(self) -> list[dict[int, int]]:
+        return [{i: rung.limit for rung in ladder for i in rung.sellers} for ladder in self._ladders]
+
+    @cached_property
+    def _joint(self) -> Demand:
+        return next(price.demands([1] * len(self.names), 1, self.shares))
+
+    @cached_property
+    def _joint_ladder(self) -> list[Rung]:
+        return price.ladder(self._joint, self.offers.asks, floor_of(self.offers))
+
+    def _few(self, indices: list[int]) -> list[tuple[str, list[int]]]:
+        """A label for each of the first few members, and one for all the rest together."""
+        cut = len(indices) if len(indices) <= _MOST_LINES else _MOST_LINES - 1
+        rest = [(counted(len(indices) - cut, "other"), indices[cut:])] if indices[cut:] else []
+        return [*((self.names[i], [i]) for i in indices[:cut]), *rest]
+
+
+def _spread(amounts: Sequence[int]) -> list[int]:
+    """A few of the amounts, with the first and the last among them."""
+    last = len(amounts) - 1
+    return sorted({amounts[last * j // (_MOST_QUOTES - 1)] for j in range(_MOST_QUOTES)}) if amounts else []
