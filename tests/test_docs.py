@@ -71,7 +71,8 @@ def test_every_market_file_loads_once_it_has_members_and_a_reserve(page, tmp_pat
         members = {name: {"data": f"{name}.csv"} | own for name, own in stated.items()}
         for own in members.values():
             for key in own.keys() & {"data", "validation", "test"}:
-                Path(own[key]).touch()
+                if "://" not in own[key]:
+                    Path(own[key]).touch()
         rules = {"reserve": "1"} | keys.get("rules", {})
         market = alphatune.Market(**keys | {"members": members, "rules": rules})
         assert set(market.terms.members) == set(members)
