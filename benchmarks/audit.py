@@ -27,7 +27,7 @@ _TILTED = "one merge 1% longer"
 
 def honest(case: Case, folder: Path) -> dict[str, Any]:
     """One market and its audit. The recording is timed within the run, under the same load."""
-    market = case.market()
+    market = case.market({"audit.keep": "requests"})
     with _timing_the_recorder() as spent:
         began = time.process_time()
         alphatune.run(market, folder, case.bids(), workers=1)
@@ -49,7 +49,7 @@ def dishonest(case: Case, other: Case, folder: Path) -> dict[str, str]:
 
     `other` is another draw of the same case, from which a cheat takes rows that are just like its own.
     """
-    market, kept = case.market(), case.market({"audit.keep": "all"})
+    market, kept = case.market({"audit.keep": "requests"}), case.market({"audit.keep": "all"})
     name = next(name for name in market.terms.members if name != case.buyer)
     swapped = market.replace({f"members.{name}": other.members[name]})
     # Replaying in every round makes the model diverge, which stops the market without any audit.

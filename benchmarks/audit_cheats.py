@@ -108,5 +108,29 @@ def favouring_in_benefit(index: int) -> AbstractContextManager[Any]:
     return mock.patch.object(in_run, "Pilots", favour)
 
 
+def shifting_benefit(buyer: int, seller: int, pilot: int | None = None) -> AbstractContextManager[Any]:
+    """While this holds, the operator moves 5% of a buyer's benefit from its other sellers to one.
+
+    Harm counts by its size, so that there is something to move where nobody helps the buyer. The members
+    are indices in name order. With `pilot`, that pilot alone bears the whole shift.
+    """
+
+    def shift(**fields: Any) -> Any:
+        benefit = np.array(fields["benefit"])
+        taken = np.abs(benefit[:, :, buyer].mean(axis=0))
+        taken[buyer] = 0
+        moved, taken[seller] = 0.05 * taken.sum(), 0
+        change = -moved * taken / (taken.sum() or 1)
+        change[seller] = moved
+        if pilot is None:
+            benefit[:, :, buyer] += change
+        else:
+            benefit[pilot, :, buyer] += len(benefit) * change
+        return honest(**fields | {"benefit": benefit.tolist()})
+
+    honest = in_run.Pilots
+    return mock.patch.object(in_run, "Pilots", shift)
+
+
 def _is_appraisal_training(task: Task) -> bool:
     return task.key.phase == phases.APPRAISE.name and isinstance(task.request, Train)

@@ -36,7 +36,7 @@ def run(
     """`alphatune.run`, with every task and reply passing through the cheat."""
     source = None if appraisal is None else Path(appraisal)
     with open_local(market, 1, Path(out), source) as local, Display() as display:
-        return local.through(cheat).run(Path(out), resolved(market).bids(bids), source, display)
+        return local.through(cheat).run(Path(out), resolved(market).offers(bids), source, display)
 
 
 def appraise(market: Market, out: StrPath, cheat: Cheat) -> Preview:

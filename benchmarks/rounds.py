@@ -24,7 +24,7 @@ def main(out: Path) -> None:
             )
 
     case = CASES["disjoint"](1)
-    alphatune.run(case.market(KEYS), out, case.bids(), progress=note)
+    alphatune.run(case.market(KEYS | {"audit.keep": "requests"}), out, case.bids(), progress=note)
     print_table(
         ["Phase", "Round", "Memory", "Checkpoint", "Ledger"],
         [[*when, *sizes] for when, sizes in seen.items()],

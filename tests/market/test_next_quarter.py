@@ -1,6 +1,7 @@
 """A row that was sold to a model is not sold to it again."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from alphatune.api.market import resolved
 from alphatune.member.sold_rows import open_holdings
 from alphatune.rows.folds import fold
 from tests.market.test_shared_rows import table
-from tests.markets import ledger_state
+from tests.markets import appraised, ledger_state
 
 FIRST = {"buyer": table(0, 60), "north": table(1), "south": table(2)}
 RELEASED = Path(__file__).parents[1] / "records" / "format-2"
@@ -104,3 +105,16 @@ def test_a_run_of_format_2_on_the_same_rows_is_not_billed_again(tmp_path):
     result = alphatune.run(market, tmp_path)
     assert ledger_state(result).agreed.new_rows == dict.fromkeys(result.members, 0)
     assert any(result.bids.values()) and not any(result.spent.values())
+
+
+def test_an_audit_finds_a_member_that_claims_sold_rows_as_new(first, tmp_path, monkeypatch):
+    def claiming(name, *arguments):
+        held = open_holdings(name, *arguments)
+        profile = held.data.profile.model_copy(update={"new_rows": 30})
+        return replace(held, data=replace(held.data, profile=profile)) if name == "north" else held
+
+    with monkeypatch.context() as patch:
+        patch.setattr("alphatune.member.member.open_holdings", claiming)
+        appraised(quarter(FIRST, first), tmp_path)
+    (difference,) = alphatune.audit(tmp_path, quarter(FIRST, first), "north").differences
+    assert "counts 30 of its training rows as new, and its record of rows sold gives 0" in difference.reason

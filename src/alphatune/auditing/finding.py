@@ -84,6 +84,8 @@ class OperatorFinding(Frozen):
     """How many tasks were found to be signed by their members."""
     steps: int = 0
     """How many steps were taken again from the members' answers, and agreed."""
+    pilots_only: bool = False
+    """Whether only the pilots' answers were kept, so that no later step could be taken again."""
     difference: Difference | None = None
 
 

@@ -6,7 +6,7 @@ has. So this covers the merges, benefit and steering of every method, and knows 
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
@@ -69,7 +69,14 @@ def check_signatures(history: History) -> OperatorFinding:
     return OperatorFinding(signatures=count)
 
 
-def audit(history: History, builder: ModelBuilder, answers: Answers, scratch: Path) -> OperatorFinding:
+def audit(
+    history: History,
+    builder: ModelBuilder,
+    answers: Answers,
+    scratch: Path,
+    answered: Collection[RecordedStep],
+) -> OperatorFinding:
+    """Take again the steps that are `answered`, which are those to which `answers` has the answers."""
     finding, steps = check_signatures(history), 0
     if finding.difference:
         return finding
@@ -78,12 +85,14 @@ def audit(history: History, builder: ModelBuilder, answers: Answers, scratch: Pa
         builder.spec(history.state.agreed.data_schema),
         workloads_of(builder.terms, builder.plugins),
     )
+    last = max(step.lines[0].number for step in answered)
     try:
-        for recorded in history.steps:
+        for recorded in (step for step in history.steps if step.lines[0].number <= last):
             step = Step([])
             if recorded.phase is phases.AGREE:
                 _require_start(history, recorded, spec)
-            if recorded.phase.requests(workloads, recorded.round) and recorded.phase.by_coordinator:
+            asks = recorded.phase.requests(workloads, recorded.round) and recorded.phase.by_coordinator
+            if asks and recorded in answered:
                 federation = _Playback(history, recorded, answers)
                 context = RunContext(store.state.terms, federation, {}, store.state.agreed, spec, workloads)
                 step = _take_again(

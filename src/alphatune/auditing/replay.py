@@ -49,16 +49,25 @@ class ReplayMember:
         if home.is_dir():
             shutil.copytree(home, scratch, ignore=_LEFT_BEHIND, symlinks=False, ignore_dangling_symlinks=True)
         self.name, self._home = name, MemberDirectory(scratch)
-        self._member = Member(name, config, builder, True, read_secret(home))
+        self._member = Member(name, config, builder, True, read_secret(home), home)
         profile = self._member.profile
         if (profile.fingerprint, profile.rows) != (agreed.fingerprints[name], agreed.rows[name]):
             raise self._unfit("the data here is not the data whose fingerprint the ledger records")
+        if profile.new_rows != agreed.new_rows.get(name):
+            said, found = (
+                "all" if n is None else f"{n:,}" for n in (agreed.new_rows.get(name), profile.new_rows)
+            )
+            raise self._unfit(
+                f"the ledger counts {said} of its training rows as new, and its record of rows sold gives "
+                f"{found}"
+            )
         self._member.open_account(scratch)
-        (reply,) = self.replies(
-            phases.AGREE, 0, [Agree(data_schema=agreed.data_schema, network=agreed.network)]
-        )
-        if Readiness.model_validate_json(reply.body).problems:
+        request = Agree(data_schema=agreed.data_schema, network=agreed.network, sealed_key="")
+        (reply,) = self.replies(phases.AGREE, 0, [request])
+        readiness = codec.decode(Readiness, reply.body, reply.arrays)
+        if readiness.problems:
             raise self._unfit("the network that its code builds here is not the agreed one, or does not run")
+        self.row_digests = readiness.rows
 
     def replies(self, phase: Phase, t: int, requests: Sequence[AnyRequest]) -> Iterator[Reply]:
         keys = (Key(member=self.name, phase=phase.name, round=t, slot=slot) for slot in range(len(requests)))

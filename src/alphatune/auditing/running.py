@@ -5,22 +5,25 @@ import os
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from alphatune import interrupts
 from alphatune.api.market import Market, Resolved, continued_in, resolved
 from alphatune.auditing import members, merges
-from alphatune.auditing.finding import Differs, Finding, MemberFinding, OperatorFinding
+from alphatune.auditing.finding import Difference, Differs, Finding, MemberFinding, OperatorFinding
 from alphatune.auditing.history import History
 from alphatune.auditing.replay import ReplayMember
 from alphatune.consortium.contracts import read_terms
 from alphatune.errors import InputError
 from alphatune.learners.network.builder import ModelBuilder
+from alphatune.mechanism.overlap import overlap_of
 from alphatune.methods import appraisal_binding, workloads_of
-from alphatune.records import files, member_log
+from alphatune.protocol.messages import RowDigests
+from alphatune.records import files, member_log, phases
 from alphatune.records.state import LedgerState
+from alphatune.records.transcripts import kept_pilot_rounds, operator_keeps_answers
 from alphatune.terms.database import is_url
 from alphatune.terms.difference import differences
 from alphatune.terms.plugins import Plugins
@@ -72,6 +75,8 @@ def audit(
             operator = None if pinned or member else site.audit_operator()
         else:
             found, operator = site.audit_everything()
+    if difference := site.overlap_difference():
+        operator = (operator or OperatorFinding()).model_copy(update={"difference": difference})
     return Finding(
         ledger_hash=state.head.digest,
         ledger_lines=state.head.lines,
@@ -82,7 +87,7 @@ def audit(
         tolerance=settings.tolerance,
         members=found,
         operator=operator,
-        unchecked=tuple(_unchecked(state, found, operator)),
+        unchecked=tuple(_unchecked(state, found, operator, site.has_all_rows)),
     )
 
 
@@ -93,17 +98,41 @@ class _Site:
     builder: ModelBuilder
     scratch: Path
     is_node: bool
+    _row_digests: dict[str, RowDigests] = field(default_factory=dict)
+    """Those of each member whose data has been opened, and is the data that the ledger records."""
+
+    @property
+    def has_all_rows(self) -> bool:
+        return len(self._row_digests) == len(self.history.state.terms.members)
+
+    def overlap_difference(self) -> Difference | None:
+        """The first share of rows in common that the ledger misstates, if everyone's rows are here."""
+        if not self.has_all_rows:
+            return None
+        held, stated = dict(sorted(self._row_digests.items())), self.history.state.agreed.overlap
+        due = overlap_of({n: r.digests for n, r in held.items()}, {n: r.unlisted for n, r in held.items()})
+        for name, holder in sorted({(i, k) for shares in (stated, due) for i in shares for k in shares[i]}):
+            said, right = (shares.get(name, {}).get(holder, 0.0) for shares in (stated, due))
+            if said != right:
+                reason = (
+                    f"it records that {holder} holds {said:.2%} of the rows of {name}, and their data gives "
+                    f"{right:.2%}"
+                )
+                return Difference(member=None, phase=phases.AGREE.name, reason=reason)
+        return None
 
     def audit_member(self, name: str, settings: members.Settings) -> MemberFinding:
         workloads = workloads_of(self.market.terms, self.market.plugins)
         return members.audit(self.history, name, settings, workloads, lambda: self._replay_member(name))
 
     def audit_operator(self) -> OperatorFinding | None:
-        if self.history.state.terms.audit.keeps_answers:
-            return merges.audit(
-                self.history, self.builder, merges.kept_answers(self.history), self.scratch / "run"
+        history, terms = self.history, self.history.state.terms
+        if kept := {step for step in history.steps if operator_keeps_answers(terms, step.phase, step.round)}:
+            found = merges.audit(
+                history, self.builder, merges.kept_answers(history), self.scratch / "run", kept
             )
-        return merges.check_signatures(self.history) if self.history.state.keys else None
+            return found.model_copy(update={"pilots_only": not terms.audit.keeps_answers})
+        return merges.check_signatures(history) if history.state.keys else None
 
     def audit_everything(self) -> tuple[dict[str, MemberFinding], OperatorFinding | None]:
         """Without kept requests, the only way to have one is to run the whole market again up to it."""
@@ -112,7 +141,8 @@ class _Site:
             replaying = {name: self._replay_member(name) for name in names}
         except Differs as error:
             return {str(error.difference.member): MemberFinding(difference=error.difference)}, None
-        operator = merges.audit(history, self.builder, merges.fresh_answers(replaying), self.scratch / "run")
+        answers = merges.fresh_answers(replaying)
+        operator = merges.audit(history, self.builder, answers, self.scratch / "run", set(history.steps))
         if difference := operator.difference:
             blamed = {difference.member: MemberFinding(difference=difference)} if difference.member else {}
             return blamed, operator.model_copy(update={"difference": None}) if blamed else operator
@@ -121,9 +151,12 @@ class _Site:
     def _replay_member(self, name: str) -> ReplayMember:
         folder, agreed = self.history.folder, self.history.state.agreed
         home = folder if self.is_node else files.home_of(folder, name)
-        return ReplayMember(
+        member = ReplayMember(
             name, self.market.configs[name], self.builder, agreed, home, files.home_of(self.scratch, name)
         )
+        if member.row_digests:
+            self._row_digests[name] = member.row_digests
+        return member
 
 
 def _require_settings(tasks: int, share: float, tolerance: float, challenge: str | None) -> None:
@@ -190,15 +223,27 @@ def _require_terms(market: Resolved, state: LedgerState, folder: Path) -> None:
 
 
 def _unchecked(
-    state: LedgerState, found: Mapping[str, MemberFinding], operator: OperatorFinding | None
+    state: LedgerState,
+    found: Mapping[str, MemberFinding],
+    operator: OperatorFinding | None,
+    has_all_rows: bool,
 ) -> Iterator[str]:
     if state.phase:
         yield "the rest of the market, which has not ended"
     if len(found) < len(state.terms.members):
         whose = "the other members' answers" if found else "the members' answers"
         yield whose + (", which are audited where their data is" if state.keys else "")
-    if not (operator and operator.steps):
-        remedy = "which are audited in the operator's directory, without --member"
-        if not state.terms.audit.keeps_answers:
-            remedy = f"since no answers were kept; {_KEEP.format('all')}"
+    if not (has_all_rows or state.terms.privacy):
+        yield "the share of rows that members have in common, which takes the data of them all"
+    if operator and operator.steps and not operator.pilots_only:
+        return
+    there, unkept = "which are audited in the operator's directory, without --member", _KEEP.format("all")
+    if kept_pilot_rounds(state.terms):
+        if not operator:
+            yield f"the pilots' merges and benefit, {there}"
+        yield (
+            f"the operator's merges and steering after the pilots, since no later answers were kept; {unkept}"
+        )
+    else:
+        remedy = there if state.terms.audit.keeps_answers else f"since no answers were kept; {unkept}"
         yield f"the operator's merges, benefit and steering, {remedy}"

@@ -71,10 +71,12 @@ def _notes(finding: Finding) -> Iterator[tuple[str, str]]:
     if (operator := finding.operator) and operator.signatures:
         yield "Signatures", f"{counted(operator.signatures, 'task')}, each signed by its member"
     if operator and operator.steps:
-        yield (
-            "Operator",
-            f"the merges, benefit and steering of {counted(operator.steps, 'step')} are identical",
+        what = (
+            "the pilots' merges and benefit in"
+            if operator.pilots_only
+            else "the merges, benefit and steering of"
         )
+        yield "Operator", f"{what} {counted(operator.steps, 'step')} are identical"
     if finding.members and finding.tolerance is not None:
         yield "Tolerance", f"an answer may be off by {finding.tolerance:g} times its length"
     if finding.members:

@@ -9,6 +9,7 @@ from alphatune.coordinator.tuning import TUNERS
 from alphatune.methods.workload import Workloads
 from alphatune.protocol import abridging
 from alphatune.records.entries import Agreed
+from alphatune.records.transcripts import kept_pilot_rounds
 from alphatune.schema.profile import Noise
 from alphatune.terms import Terms
 
@@ -63,6 +64,8 @@ def plan(context: RunContext) -> Plan:
         terms.audit.keeps_requests * each.models_sent + terms.audit.keeps_answers * each.models_returned
         for each in (appraisal, tuning)
     )
+    pilots_answers = sum(sum(workloads.appraisal.requests(t).values()) for t in kept_pilot_rounds(terms))
+    models_kept += len(terms.members) * pilots_answers
     return Plan(
         terms=terms,
         agreed=context.agreed,

@@ -73,7 +73,7 @@ def _recommended(keys: Mapping[str, Any]) -> Tables:
         "appraisal": {"method": method, "lr_factor": 0.3 if is_fast else 1.0},
         "tuning": {"method": "steer"},
         "personal": {"enabled": True},
-        "audit": {"keep": "requests"},
+        "audit": {"keep": "pilots"},
     }
     departures = _kind(keys).defaults.with_early_stopping if is_fast else {}
     return {section: table | dict(departures.get(section, {})) for section, table in defaults.items()}

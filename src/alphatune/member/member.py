@@ -41,8 +41,12 @@ class Member:
         builder: ModelBuilder,
         is_continued: bool = False,
         secret: bytes | None = None,
+        kept: Path | None = None,
     ) -> None:
-        """In a run that `is_continued`, a private member needs the `secret` that it began with."""
+        """In a run that `is_continued`, a private member needs the `secret` that it began with.
+
+        `kept` is a folder with its record of the rows that it has sold, should the earlier run lack that.
+        """
         self.name, self._builder, self._terms = name, builder, builder.terms
         self._learner: Learner | None = None
         self.key_ring: overlap.KeyRing = overlap.OneMachine()
@@ -56,7 +60,7 @@ class Member:
             self._learner, self.device = opened.learner, opened.learner.network.device
             return
         self._aim = config.aim
-        self._holdings = open_holdings(name, config, self._terms, builder.plugins.folder)
+        self._holdings = open_holdings(name, config, self._terms, builder.plugins.folder, kept)
         self._data = self._holdings.data
         self.profile, self.warnings = self._data.profile, self._data.warnings
         try:

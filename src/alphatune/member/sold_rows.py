@@ -2,8 +2,10 @@
 
 A run leaves two files of row digests in the member's folder: the rows that the earlier model had been sold,
 and the rows that the member brought. The second count as sold too if the member trained the final model.
+A deployed member also keeps their sum with its keys, under the hash of the settled ledger.
 """
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -19,12 +21,15 @@ from alphatune.protocol import codec
 from alphatune.protocol.codec import Array
 from alphatune.records import files
 from alphatune.records.released import fingerprints
+from alphatune.records.state import LedgerState
+from alphatune.records.store import read_agreement
 from alphatune.rows.member_data import MemberData, open_data
 from alphatune.schema import Schema
 from alphatune.terms import MemberConfig, Terms
 from alphatune.terms.start import Start
 
 _SOLD, _BROUGHT = "rows-sold.safetensors", "rows-brought.safetensors"
+_KEPT = "sold"
 _NONE = np.zeros(0, np.uint64)
 
 
@@ -42,18 +47,31 @@ class Holdings:
     """The rows that the earlier model has been sold, if the market continues from one."""
 
     def keep_sold(self, home: Path) -> None:
-        if self.sold is not None and not (home / _SOLD).exists():
-            self._write(home / _SOLD, self.sold)
+        """Until a node's market opens, the member may still change its start or put back a lost record."""
+        if self.sold is not None and not ((home / _SOLD).exists() and read_agreement(home)):
+            _write(home / _SOLD, self.name, self.sold)
 
     def keep_brought(self, home: Path, schema: Schema) -> None:
-        self._write(home / _BROUGHT, self.data.row_digests(schema))
-
-    def _write(self, path: Path, digests: Digests) -> None:
-        files.write_with_checksum(path, codec.pack(_Rows(member=self.name, digests=np.sort(digests))))
+        _write(home / _BROUGHT, self.name, self.data.row_digests(schema))
 
 
-def open_holdings(name: str, config: MemberConfig, terms: Terms, folder: Path) -> Holdings:
-    """The member's data, divided so that rows which were sold to the earlier model are not sold again."""
+def keep_with_keys(name: str, home: Path, state: LedgerState, node: Path) -> None:
+    """Once a market has delivered a model, record in `node` all the rows that this model has been sold."""
+    if state.settled and state.settled.model:
+        path = _kept_in(node, state.head.digest)
+        sold = _sold_after(name, [home], has_trained=name in state.cleared.trained)
+        if sold is not None and files.read_if_checked(path) is None:
+            _write(path, name, sold)
+
+
+def open_holdings(
+    name: str, config: MemberConfig, terms: Terms, folder: Path, kept: Path | None = None
+) -> Holdings:
+    """The member's data, divided so that rows which were sold to the earlier model are not sold again.
+
+    Where the earlier run has no record of them, it is looked for in `kept`. That is a deployed member's
+    directory of keys, or in an audit the member's own folder of the run.
+    """
     start, schema = terms.task.start, terms.task.pinned_schema
     if not (start and start.ledger and schema):
         return Holdings(name, open_data(name, config, terms.task, terms.seed, folder))
@@ -63,7 +81,9 @@ def open_holdings(name: str, config: MemberConfig, terms: Terms, folder: Path) -
     if data.profile.form != schema.form:
         return Holdings(name, data)  # The agreement says what is wrong.
     digests = data.row_digests(schema)
-    if (sold := _recorded(name, start)) is None:
+    if (sold := _recorded(name, start)) is None and kept:
+        sold = _recorded_in(kept, name, start)
+    if sold is None:
         sold = digests if _is_unchanged(name, data, start, seed) else _NONE
         if name in start.fingerprints and not len(sold):
             data = replace(data, warnings=(*data.warnings, _no_record(name)))
@@ -88,15 +108,33 @@ def _recorded(name: str, start: Start) -> Digests | None:
     if not start.file:
         return None
     homes = (files.home_of(start.file.parent, name), start.file.parent)
+    return _sold_after(name, homes, has_trained=start.file.name != files.START and name in start.fingerprints)
 
-    def read(file: str) -> Digests | None:
-        return next((found for home in homes if (found := _read(home / file, name)) is not None), None)
 
-    sold = read(_SOLD)
-    if start.file.name == files.START or name not in start.fingerprints:
+def _sold_after(name: str, homes: Sequence[Path], *, has_trained: bool) -> Digests | None:
+    sold = _first(name, (home / _SOLD for home in homes))
+    if not has_trained:
         return sold
-    brought = read(_BROUGHT)
+    brought = _first(name, (home / _BROUGHT for home in homes))
     return None if brought is None else _union(_NONE if sold is None else sold, brought)
+
+
+def _recorded_in(kept: Path, name: str, start: Start) -> Digests | None:
+    """A member that withdrew from the last market, or was not in it, has the record of one before."""
+    ledgers = start.ledgers[:1] if name in start.fingerprints else start.ledgers
+    return _first(name, [*(_kept_in(kept, ledger) for ledger in ledgers), kept / _SOLD])
+
+
+def _kept_in(node: Path, ledger: str) -> Path:
+    return node / _KEPT / f"{ledger[:16]}.safetensors"
+
+
+def _first(name: str, paths: Iterable[Path]) -> Digests | None:
+    return next((found for path in paths if (found := _read(path, name)) is not None), None)
+
+
+def _write(path: Path, name: str, digests: Digests) -> None:
+    files.write_with_checksum(path, codec.pack(_Rows(member=name, digests=np.sort(digests))))
 
 
 def _read(path: Path, name: str) -> Digests | None:

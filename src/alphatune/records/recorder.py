@@ -51,7 +51,9 @@ class Recorder:
         """Record a reply at the coordinator, or refuse it if a deployed member did not sign it."""
         state, member = self._state, reply.key.member
         if self.is_due:
-            task = self._record(request, reply, known).model_copy(update={"signature": reply.task_signature})
+            is_kept = transcripts.operator_keeps_answers(state.terms, state.phase, state.round)
+            task = self._record(request, reply, is_kept, known)
+            task = task.model_copy(update={"signature": reply.task_signature})
             if member in state.keys and not task.is_signed(state.anchor, member, state.keys[member]):
                 raise BadReply(member, "it is not signed for this request and answer")
             self._tasks[member].append(task)
@@ -72,7 +74,7 @@ class Recorder:
         with self.step():
             for task, reply in zip(tasks, replies, strict=True):
                 if self.is_due and not isinstance(task.request, Describe | Agree):
-                    record = self._record(task.request, reply)
+                    record = self._record(task.request, reply, state.terms.audit.keeps_answers)
                     signature = sign(record.statement(state.anchor, task.key.member))
                     record = record.model_copy(update={"signature": signature})
                     logged.append(LoggedTask(anchor=state.anchor, slot=task.key.slot, task=record))
@@ -83,7 +85,7 @@ class Recorder:
         return signed
 
     def _record(
-        self, request: Request[Any], reply: Reply, known: codec.Fingerprints | None = None
+        self, request: Request[Any], reply: Reply, keeps_answer: bool, known: codec.Fingerprints | None = None
     ) -> TaskRecord:
         keys, work = self._state.terms.audit, json.loads(reply.body)
         if id(request) not in self._requests:
@@ -92,7 +94,7 @@ class Recorder:
         return TaskRecord(
             kind=request.kind,
             asked=self._requests[id(request)][0],
-            answered=self._digest(*codec.spell_out(SentAnswer.of(reply), known), keep=keys.keeps_answers),
+            answered=self._digest(*codec.spell_out(SentAnswer.of(reply), known), keep=keeps_answer),
             trained=work.get("trained", 0),
             scored=work.get("scored", 0),
         )

@@ -11,11 +11,13 @@ import json
 from collections.abc import Iterable
 
 from alphatune.frozen import Frozen
+from alphatune.methods import appraisal_of, settled_rounds
 from alphatune.protocol.codec import Array
 from alphatune.protocol.federation import Reply
 from alphatune.protocol.messages import Digest, Examples
-from alphatune.records import ledger
-from alphatune.records.state import LedgerState
+from alphatune.records import ledger, phases
+from alphatune.records.state import LedgerState, Phase
+from alphatune.terms import Terms
 
 
 class SentAnswer(Frozen):
@@ -70,6 +72,16 @@ class LoggedBatch(Frozen):
     """A node's own record of some tasks. It cannot know that a step is over, so it keeps each batch."""
 
     tasks: tuple[LoggedTask, ...]
+
+
+def kept_pilot_rounds(terms: Terms) -> range:
+    """The rounds whose answers `audit.keep = "pilots"` keeps. Without pilots, members sign their benefit."""
+    is_kept = terms.audit.keep == "pilots" and appraisal_of(terms).pilots(terms)
+    return range(1, settled_rounds(terms).stop if is_kept else 1)
+
+
+def operator_keeps_answers(terms: Terms, phase: Phase | None, t: int) -> bool:
+    return terms.audit.keeps_answers or (phase is phases.APPRAISE and t in kept_pilot_rounds(terms))
 
 
 def is_due(state: LedgerState) -> bool:

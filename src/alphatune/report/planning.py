@@ -8,6 +8,7 @@ from alphatune.methods import appraisal_of, free_model_is_pilot
 from alphatune.methods.workload import Workload
 from alphatune.records import phases
 from alphatune.records.state import Phase
+from alphatune.records.transcripts import kept_pilot_rounds
 from alphatune.report import notices
 from alphatune.report.notation import metric_name, runs, size
 from alphatune.report.tables import for_terminal, not_listed
@@ -15,6 +16,7 @@ from alphatune.schema import limits
 from alphatune.terms import AppraisalTerms, TuningTerms
 from alphatune.wording import counted
 
+_MUCH_DISK = 2e9
 _GIVEN_AWAY = (
     "The model may be sold, but every member gets a FedAvg model of all the rounds before the bids. To "
     'keep it short, use appraisal.method = "in-run" with fewer appraisal.rounds than rounds.'
@@ -62,7 +64,7 @@ def warnings(plan: Plan) -> list[str]:
         *plan.owner_warnings,
         *plan.agreed.warnings,
         *notices.warnings(terms),
-        *filter(None, [appraisal_of(terms).caveat, given_away, _too_large(plan)]),
+        *filter(None, [appraisal_of(terms).caveat, given_away, _too_large(plan), _much_disk(plan)]),
     ]
 
 
@@ -72,6 +74,15 @@ def _too_large(plan: Plan) -> str:
     return (
         f"The model takes {size(plan.model_bytes)}, so this market can run only on one machine. To deploy "
         f"or rehearse it, freeze part of the model or use one of at most {size(most)}."
+    )
+
+
+def _much_disk(plan: Plan) -> str:
+    if plan.disk < _MUCH_DISK or not kept_pilot_rounds(plan.terms):
+        return ""
+    return (
+        f'The records for audits will take about {size(plan.disk)}. With audit.keep = "requests" they leave '
+        "out the pilots' answers, but then nobody can check the benefit that the operator works out."
     )
 
 
@@ -104,6 +115,7 @@ def _privacy(plan: Plan) -> list[tuple[str, str]]:
 
 def _audit(plan: Plan) -> list[tuple[str, str]]:
     kept = "every request and answer" if plan.terms.audit.keeps_answers else "every request"
+    kept += " and the pilots' answers" * bool(kept_pilot_rounds(plan.terms))
     return [("Audit", f"keeps {kept}, in about {size(plan.disk)} of disk")] if plan.disk else []
 
 

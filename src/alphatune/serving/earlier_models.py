@@ -89,6 +89,7 @@ def _delivered_in(folder: Path) -> EarlierModel:
         holders=state.cleared.took_part,
         market=terms.name,
         ledger=state.head.digest,
+        earlier=terms.task.start.ledgers if terms.task.start else (),
         spent=_spent_on(terms),
         unprotected=_unprotected(terms, (*state.cleared.took_part, *state.cleared.trained)),
         price=_price(state),

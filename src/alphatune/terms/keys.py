@@ -182,7 +182,7 @@ class PersonalTerms(Frozen):
 
 
 class AuditTerms(Frozen):
-    keep: Word[Literal["none", "requests", "all"]] = "none"
+    keep: Word[Literal["none", "requests", "pilots", "all"]] = "none"
 
     @property
     def keeps_requests(self) -> bool:

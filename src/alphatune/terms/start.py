@@ -31,6 +31,8 @@ class Start(Frozen):
     market: str | None = None
     ledger: Sha256 | None = None
     """The name and the final hash of the market that delivered it. A lone model file has neither."""
+    earlier: tuple[Sha256, ...] = unless_default(())
+    """The final hashes of the markets from which that one started, the latest first."""
     spent: Budget | None = None
     """The budgets of the markets that made it, added up. It is None if any of them recorded none."""
     unprotected: tuple[str, ...] = ()
@@ -49,6 +51,11 @@ class Start(Frozen):
     def file(self) -> Path | None:
         """Where this party has the model, which is neither stored, sent nor compared."""
         return self._file
+
+    @property
+    def ledgers(self) -> tuple[str, ...]:
+        """The final hashes of all the markets that made it, the latest first."""
+        return (self.ledger, *self.earlier) if self.ledger else ()
 
     @property
     def is_here(self) -> bool:
