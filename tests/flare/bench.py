@@ -30,12 +30,12 @@ class _Stopped(Exception):
 
 
 class Node(ExitStack):
-    def __init__(self, pinned, config, signer, out):
+    def __init__(self, pinned, config, signer, out, kit):
         super().__init__()
         self.out, self.said, self.error, self._stop = out, [], None, threading.Event()
         with _TORCH:
             self.endpoint, self.member = self.enter_context(
-                membership.open_endpoint(pinned, config, signer, out, out, self.said.append)
+                membership.open_endpoint(pinned, config, signer, out, out, self.said.append, kit)
             )
         self.state, handle = self.member.state, self.endpoint._handle
 
@@ -66,9 +66,10 @@ class Node(ExitStack):
 
 
 class Bench(ExitStack):
-    def __init__(self, scenario, undecided=()):
-        """Every member has bid, except the `undecided`."""
+    def __init__(self, scenario, undecided=(), kits=None):
+        """Every member has bid, except the `undecided`. `kits` is a folder that markets share."""
         super().__init__()
+        self.kit = kits.joinpath if kits else scenario.home
         self.scenario, self.market, self.run = scenario, scenario.market(), scenario.folder / "run"
         self.signers, self.nodes = {}, {}
         for name in scenario.names:
@@ -81,19 +82,20 @@ class Bench(ExitStack):
         for name in scenario.names:
             self.start(name)
             if name not in undecided:
-                decisions.bid(self.nodes[name].out, scenario.bids[name])
+                decisions.offer(self.nodes[name].out, scenario.bids[name])
         self.callback(lambda: [node.ask_to_stop() for node in self.nodes.values()])
         self.restart_operator()
 
     @classmethod
-    def of(cls, market, bids, folder):
+    def of(cls, market, bids, folder, **options):
         """A bench for a market that has no scenario of its own."""
         for name in bids:
-            (folder / name).mkdir()
+            (folder / name).mkdir(parents=True)
         return cls(
             SimpleNamespace(
                 folder=folder, names=list(bids), bids=bids, market=lambda: market, home=folder.joinpath
-            )
+            ),
+            **options,
         )
 
     def start(self, name, contract=None, out="out"):
@@ -102,7 +104,7 @@ class Bench(ExitStack):
             self.scenario.home(name) / out,
         )
         self.nodes[name] = self.enter_context(
-            Node(pinned, resolved(self.market).configs[name], self.signers[name], folder)
+            Node(pinned, resolved(self.market).configs[name], self.signers[name], folder, self.kit(name))
         )
         return self.nodes[name]
 

@@ -201,8 +201,10 @@ def test_keys_made_with_a_passphrase_stay_locked_through_enrolment_and_renewal(c
     wrong = {keys.PASSPHRASE: "other"}
     assert "the passphrase does not open" in consortium.approve("a", status=2, **wrong)
     consortium.join("a", consortium.approve("a", **secret), **secret)
+    consortium.as_member("a", "privacy", "node", "--epsilon", "6", "--delta", "2e-5")
     consortium.as_member("a", "renew", "node", **secret)
     consortium.join("a", consortium.approve("a", **secret), **secret)
+    assert "The cap is ε = 6" in consortium.as_member("a", "privacy", "node")
     assert unlocked_files(consortium.office) == unlocked_files(node(consortium)) == []
     assert len(list(node(consortium).rglob("*.key"))) == 4
 

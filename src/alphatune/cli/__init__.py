@@ -72,6 +72,7 @@ app.add_typer(
         run=members.take_part,
         bid=members.bid,
         withdraw=members.withdraw,
+        privacy=members.privacy,
         renew=members.renew,
         passphrase=members.passphrase,
     ),

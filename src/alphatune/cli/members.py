@@ -83,7 +83,7 @@ def check(
     if party.root:
         contract = contracts.contract_of(terms, configs, node)
         options.warn(*kits.inspect(node, "client").warnings, *contracts.roster_warnings(contract, node))
-    found = checking.check(name, terms, configs[name], market.absolute().parent)
+    found = checking.check(name, terms, configs[name], market.absolute().parent, node)
     if not as_json:
         print("Before any training, your node sends the operator exactly this about your data:\n")
     print(
@@ -142,6 +142,32 @@ def withdraw(out: NodeOut) -> None:
 
     decisions.withdraw(out)
     print("You will pay and earn nothing. Keep your node running: it ends once it has told the operator.")
+
+
+def privacy(
+    node: Node,
+    epsilon: Annotated[float | None, Option(metavar="X", help="Set the cap on each row's total ε.")] = None,
+    delta: Annotated[float | None, Option(metavar="X", help="Set the cap on each row's total δ.")] = None,
+) -> None:
+    """Show what this member's rows have spent in private markets, or set the cap on that."""
+    from alphatune.enrolment import kits
+    from alphatune.privacy.lifetime import LifetimeAccount, spelled
+    from alphatune.report.display import Screen
+
+    kits.read_party(node, "client")
+    if (epsilon, delta) != (None, None):
+        LifetimeAccount(node).set_cap(epsilon, delta)
+    account, screen = LifetimeAccount(node).read(), Screen()
+    for market in account.markets:
+        named = f'"{market.market}" in ' if market.market else ""
+        state = "spent" if market.has_answered else "reserved"
+        spending = f"{spelled(market.budget)} is {state} on {market.rows:,} rows"
+        total = f"With the markets before it, a row's total is up to {spelled(market.total)}."
+        screen.labelled([(str(market.began), f"{named}{market.out}: {spending}. {total}")], indent=12)
+    if cap := account.effective_cap:
+        print(f"The cap is {spelled(cap)} for each row, over all its markets.")
+    else:
+        print("Nothing has been spent. Unless you set a cap, it will be the first private market's budget.")
 
 
 def renew(node: Node) -> None:

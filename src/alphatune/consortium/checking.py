@@ -11,6 +11,7 @@ from alphatune.coordinator.private_agreement import agree_privately, noise_warni
 from alphatune.errors import InputError
 from alphatune.learners.network.builder import ModelBuilder
 from alphatune.member.member import Member, MemberDirectory
+from alphatune.privacy.lifetime import LifetimeAccount
 from alphatune.protocol import messages as m
 from alphatune.protocol.federation import Key, Task
 from alphatune.records import phases
@@ -26,11 +27,19 @@ class OwnCheck:
     problems: tuple[str, ...]
 
 
-def check(name: str, terms: Terms, config: MemberConfig, code: Path) -> OwnCheck:
-    """Answer the operator's first two requests, with the schema that this member's rows alone would give."""
+def check(name: str, terms: Terms, config: MemberConfig, code: Path, node: Path | None = None) -> OwnCheck:
+    """Answer the operator's first two requests, with the schema that this member's rows alone would give.
+
+    `node` is the member's directory of keys, which has what its rows have spent and been sold for.
+    """
     builder = ModelBuilder(terms, Plugins(code))
-    member = Member(name, config, builder)
+    member = Member(name, config, builder, kept=node)
     warnings, problems = list(member.warnings), list[str]()
+    if member.private and node:
+        try:
+            LifetimeAccount(node).require_room(member.private.claim())
+        except InputError as error:
+            problems += error.problems
     with tempfile.TemporaryDirectory() as scratch:
 
         def ask(request: m.AnyRequest) -> str:
@@ -42,7 +51,7 @@ def check(name: str, terms: Terms, config: MemberConfig, code: Path) -> OwnCheck
         try:
             agreement = agree_privately(profiles, terms) if terms.privacy else agree(profiles, terms.task)
         except InputError as error:
-            return OwnCheck(disclosure, tuple(warnings), tuple(_judged_alone(error, terms)))
+            return OwnCheck(disclosure, tuple(warnings), (*problems, *_judged_alone(error, terms)))
         warnings += agreement.warnings
         try:
             spec = require_portable(builder.spec(agreement.schema))

@@ -2,7 +2,8 @@
 
 import shlex
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +27,7 @@ from alphatune.terms.plugins import Plugins
 if TYPE_CHECKING:
     from alphatune.consortium.endpoint import NodeEndpoint
     from alphatune.consortium.verifying_member import LedgerCopy
+    from alphatune.member.private_answers import PrivateAnswers
 
 _DISMISSED = ".dismissed"
 """Marks a directory whose receipt for the outcome is known to have reached the operator."""
@@ -52,7 +54,7 @@ def take_part(
     if read_growing(out, 1).is_latest:
         terms, configs = read_terms(market, overrides, name, data, out)
         pinned = PinnedContract(member=name, contract=contract_of(terms, configs, folder, out))
-        opened = open_endpoint(pinned, configs[name], signer, code, out, say)
+        opened = open_endpoint(pinned, configs[name], signer, code, out, say, folder.absolute())
     else:
         pinned = _pinned_by_earlier_release(name, out)
         opened = open_for_void(pinned, signer, out, say)
@@ -87,8 +89,9 @@ def open_endpoint(
     code: Path,
     out: Path,
     say: Callable[[str], None],
+    node: Path,
 ) -> Iterator[tuple["NodeEndpoint", "LedgerCopy"]]:
-    """All of a node but its connection."""
+    """All of a node but its connection. `node` is the member's directory of keys, which outlasts a market."""
     from alphatune.consortium.endpoint import NodeEndpoint
     from alphatune.consortium.verifying_member import VerifyingMember
     from alphatune.learners.network.builder import ModelBuilder
@@ -96,7 +99,7 @@ def open_endpoint(
     from alphatune.privacy.account import read_secret
 
     builder = ModelBuilder(pinned.contract.terms, Plugins(code))
-    member = Member(pinned.member, config, builder, read_agreement(out) is not None, read_secret(out))
+    member = Member(pinned.member, config, builder, read_agreement(out) is not None, read_secret(out), node)
     for warning in member.warnings:
         say(f"warning: {warning}")
     with open_store(out, custom_rule(builder.terms, builder.plugins), builder.terms) as store:
@@ -110,11 +113,28 @@ def open_endpoint(
             verifying = VerifyingMember(member, builder, pinned, signer, store)
         except InputError as error:
             raise error if store.state.phase else decisions.ended_market(out, store.state) from None
-        progress = _NodeProgress(verifying, say)
-        if verifying.finished and (out / _DISMISSED).exists():
-            progress()
-            raise decisions.ended_market(out, store.state)
-        yield NodeEndpoint(verifying, progress, say), verifying
+        progress = _NodeProgress(verifying, say, node)
+        with _reserving(member.private, store, node) if member.private else nullcontext():
+            if verifying.finished and (out / _DISMISSED).exists():
+                progress()
+                raise decisions.ended_market(out, store.state)
+            yield NodeEndpoint(verifying, progress, say), verifying
+
+
+@contextmanager
+def _reserving(private: "PrivateAnswers", store: RunStore, node: Path) -> Iterator[None]:
+    """Hold the market's budget in the lifetime account, and give it back if no noisy answer has left."""
+    from alphatune.privacy.lifetime import LifetimeAccount
+
+    account, out = LifetimeAccount(node), store.folder
+    if store.state.phase:
+        reserve = partial(account.reserve, private.claim(), out)
+        reserve(has_answered=bool(private.account(out).lines()))
+        private.before_spending = cache(partial(reserve, has_answered=True))
+    try:
+        yield
+    finally:
+        account.give_back(out)
 
 
 @contextmanager
@@ -159,13 +179,16 @@ def _require_pinned(store: RunStore, pinned: PinnedContract) -> None:
 
 
 class _NodeProgress:
-    """Writes the member's pages as the ledger comes to support them, and says where the market stands."""
+    """Writes the member's pages and records as the ledger grows, and says where the market stands."""
 
-    def __init__(self, member: "LedgerCopy", say: Callable[[str], None]) -> None:
-        self._member, self._say, self._said = member, say, ""
+    def __init__(self, member: "LedgerCopy", say: Callable[[str], None], node: Path) -> None:
+        self._member, self._say, self._said, self._node = member, say, "", node
 
     def __call__(self) -> None:
+        from alphatune.member.sold_rows import keep_with_keys
+
         member = self._member
+        keep_with_keys(member.pinned.member, member.folder, member.state, self._node)
         publish_own(member.folder, member.state, member.pinned.member)
         if (news := self._news()) and news != self._said:
             self._said = news

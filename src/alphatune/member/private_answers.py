@@ -15,8 +15,10 @@ from alphatune.member import assessment, own_models
 from alphatune.methods import appraisal_binding, appraisal_of, settled_rounds
 from alphatune.privacy import gradients, offsets, schedule
 from alphatune.privacy.account import Account, Spending
+from alphatune.privacy.lifetime import Claim
 from alphatune.privacy.opening import Opened
 from alphatune.privacy.parts import Parts
+from alphatune.privacy.row_cells import cells_of
 from alphatune.privacy.schedule import Purpose, Which
 from alphatune.privacy.sums import NoisySums, SecretStream, keyed
 from alphatune.protocol import codec
@@ -48,6 +50,15 @@ class PrivateAnswers:
         self._counted: dict[Split, Tensor] = {}
         self.account = cache(partial(Account, self.learner.name))
         """The account in a folder. Nothing can be charged to it unless some process has opened it."""
+        self.before_spending: Callable[[], None] = lambda: None
+        """It is called before each noisy answer is logged, and may raise to hold the answer back."""
+
+    def claim(self) -> Claim:
+        """What this market asks of the member's rows. Only under the same secret does it repeat its noise."""
+        data, terms, budget = self.learner.data, self._terms, self._budget
+        context = self.profile.fingerprint, appraisal_binding(terms), budget.model_dump()
+        key = keyed(self.secret, "claim", *context).hex()
+        return Claim(key, terms.name, budget, cells_of(data, terms.task), data.groups)
 
     def open_account(self, home: Path) -> None:
         self.account(home).open(self.secret, self.noise)
@@ -181,6 +192,7 @@ class PrivateAnswers:
             answer=digest,
             sums=tuple(use.sums() for use in uses),
         )
+        self.before_spending()
         self.account(home).charge(spending, uses[0].rounds)
 
     def _at_home(self, work: Callable[[], object]) -> None:

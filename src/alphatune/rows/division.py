@@ -49,7 +49,7 @@ class Roles:
             if task.time and name == fold(task.time) and name not in everywhere:
                 raise InputError(*(t.lacks(task.time, "`task.time`") for t in tables if name not in t.titles))
             with suppress(InputError):
-                if _holds_plain_cells(tables[0], name):
+                if holds_plain_cells(tables[0], name):
                     columns[name] = Column(name, read_cells(tables, [name], decimal)[name], tables)
         free = [
             c for name, c in columns.items() if name not in map(fold, (*task.set_apart, *task.categorical))
@@ -71,7 +71,7 @@ class Roles:
         return {key: column for key, column in found.items() if column and getattr(task, key) is None}
 
 
-def _holds_plain_cells(table: Table, name: str) -> bool:
+def holds_plain_cells(table: Table, name: str) -> bool:
     """Images and lists are not worth spelling out in the search for an identifier."""
     return all(pd.api.types.is_scalar(c) and not isinstance(c, bytes) for c in table.frame[name].iloc[:20])
 

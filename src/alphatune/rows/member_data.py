@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from alphatune.data.cells import read_cells
 from alphatune.data.columns import Column
-from alphatune.data.identity import Digests, Identity, digests_by, named
+from alphatune.data.identity import Digests, Identity, Part, digests_by, named
 from alphatune.data.roles import read_times, title_of
 from alphatune.data.splits import SHARES, Split, Units
 from alphatune.data.table import Table
@@ -71,6 +71,8 @@ class MemberData:
     """Whether the member named its validation rows itself."""
     given: dict[Split, int]
     """The number of rows in each of the member's sources."""
+    tables: tuple[Table, ...] = ()
+    """The sources with all their columns. Only a private member keeps them, to know its rows again."""
     warnings: tuple[str, ...] = ()
     """Doubts about single rows. They quote cells, so they are for the owner, and never sent or recorded."""
     _prepared: dict[Split, tuple[Schema, "Rows"]] = field(default_factory=dict)
@@ -79,6 +81,10 @@ class MemberData:
     def content(self) -> bytes:
         """A digest of all the inputs and labels, in their order."""
         return self._features.digest + self._labels.digest
+
+    @property
+    def input_parts(self) -> list[Part]:
+        return parts_of(self.profile.form, self._features)
 
     def row_digests(self, schema: Schema) -> Digests:
         """A digest of each row's label and of what the model reads of it."""
@@ -199,6 +205,7 @@ def open_data(
         _rare=rare,
         own_validation="validation" in given,
         given={split: len(table) for split, table in given.items()},
+        tables=tuple(tables) if rows_apart else (),
         warnings=tuple(problems.warnings),
     )
 
