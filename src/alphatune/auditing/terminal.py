@@ -93,11 +93,11 @@ def _notes(finding: Finding) -> Iterator[tuple[str, str]]:
             yield (
                 "Warning",
                 f"{copies.near_share:.0%} of the rows of {name} have a near-copy. Copies raise a "
-                "member's weight and pay, so ask where they come from.",
+                "member's weight in the merges, so ask where they come from.",
             )
-        if (copies := found.private_copies) and copies.repeats >= MANY_COPIES * copies.rows:
+        if (copies := found.shown_copies) and copies.repeats >= MANY_COPIES * copies.rows:
             yield (
                 "Warning",
-                f"{copies.repeats / copies.rows:.0%} of the rows of {name} repeat another. A private market "
-                "counts and pays them in full, so ask where they come from.",
+                f"{copies.repeats / copies.rows:.0%} of the rows of {name} repeat another. Copies can raise "
+                "a member's weight in the merges, so ask where they come from.",
             )
