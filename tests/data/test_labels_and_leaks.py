@@ -73,6 +73,13 @@ def test_a_strong_predictor_is_no_leak(make):
     assert "marker" in hold(admissions(rows=2000, marker=make), label="died").profile.columns
 
 
+def test_a_region_may_settle_the_label_and_a_status_may_not():
+    region = admissions(region=lambda f, r: np.where(f.died, "coast", "hills"))
+    assert "region" in hold(region, label="died").profile.columns
+    status = admissions(status=lambda f, r: np.where(f.died, *(r.choice([*s], len(f)) for s in ("ab", "cd"))))
+    assert "column 'status' settles the label" in refusal(status, label="died")
+
+
 def with_labels(labels, seed=0):
     return admissions(seed, len(labels)).drop(columns="died").assign(label=labels)
 

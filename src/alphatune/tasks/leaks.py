@@ -26,6 +26,17 @@ _EXCEPTIONS = 0.02
 _MOST, _SOME = 0.6, 0.15
 """The share of a class that a mark must cover. The second is for a column that only a rare class fills."""
 _SAME_NUMBER = 0.9999
+_GIVEN_BEFORE = {
+    *("region", "country", "city", "town", "county", "district", "area", "zone", "postcode", "zip"),
+    *("site", "hospital", "clinic", "ward", "branch", "store", "shop", "department", "team", "channel"),
+    *("sex", "gender", "age", "genotype", "gene", "blood", "species", "breed", "occupation", "industry"),
+    *("product", "plan", "brand", "make", "colour", "color", "shape", "size", "material", "currency"),
+}
+"""Words for where a row is from and what it is about, which no outcome changes."""
+_OUTCOMES = {
+    *("status", "outcome", "result", "final", "discharge", "discharged", "disposition", "decision"),
+    *("verdict", "resolution", "cause", "reason", "closed", "after", "post", "death"),
+}
 
 
 @dataclass(frozen=True)
@@ -113,12 +124,18 @@ def _has_few_values(numbers: NDArray[Any]) -> bool:
 
 
 def _settles(column: Column, sample: slice, classes: NDArray[Any]) -> bool:
-    """A number that sorts the rows into classes may be a rule. It counts if a class has a single value."""
+    """Whether the column's few values settle the label, in a way that its title does not explain.
+
+    Several values for each class may be a rule that the model is meant to learn, unless they are outcomes.
+    """
+    words = set(title_words(title_of(column)))
+    if words & _GIVEN_BEFORE and not words & _OUTCOMES:
+        return False
     values = pd.factorize(column.cells.categories()[0][sample])[0]
     if values.max() >= max(_FEW_VALUES, classes.max() + 2) or not _settle(values, classes):
         return False
     by_class = (np.bincount(values[classes == each]) for each in range(classes.max() + 1))
-    return column.cells.has_words or any(n.max() >= (1 - _EXCEPTIONS) * n.sum() for n in by_class)
+    return bool(words & _OUTCOMES) or any(n.max() >= (1 - _EXCEPTIONS) * n.sum() for n in by_class)
 
 
 def _settle(values: NDArray[Any], classes: NDArray[Any]) -> bool:
