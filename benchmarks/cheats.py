@@ -6,6 +6,7 @@ A cheat wraps the `Federation`, so the coordinator and the members themselves ar
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,8 @@ from alphatune.protocol.federation import Federation, Reply, Task
 from alphatune.protocol.messages import Answer, Benefit, Evaluation, Train, Trained
 from alphatune.protocol.model import Model
 from alphatune.records import phases
+from alphatune.records.state import LedgerState
+from alphatune.records.store import read_state
 from alphatune.report.display import Display
 from alphatune.terms.values import StrPath
 
@@ -43,6 +46,23 @@ def appraise(market: Market, out: StrPath, cheat: Cheat) -> Preview:
     """`alphatune.appraise`, with every task and reply passing through the cheat."""
     with open_local(market, 1, Path(out)) as local, Display() as display:
         return local.through(cheat).appraise(Path(out), display)
+
+
+class _MeasuredError(Exception):
+    """This stops an appraisal that has measured benefit."""
+
+
+def measured(market: Market, out: StrPath, cheat: Cheat) -> LedgerState:
+    """The ledger once benefit is measured, which spares the time of the solo models and the previews."""
+
+    def ask(inner: Federation, tasks: Sequence[Task]) -> Iterator[Reply]:
+        if any(task.key.phase == phases.SOLO.name for task in tasks):
+            raise _MeasuredError
+        return inner.ask(tasks)
+
+    with suppress(_MeasuredError):
+        appraise(market, out, lambda federation: wrapping(ask)(cheat(federation)))
+    return read_state(Path(out))
 
 
 def honest(federation: Federation) -> Federation:
@@ -96,24 +116,26 @@ def inflating_tuning_reports(name: str, factor: float = 1e6) -> Cheat:
     return editing_answers(name, edit)
 
 
-def scaling_updates(name: str, factor: float = 5.0) -> Cheat:
-    """The member multiplies its updates in the appraisal, so that they seem to help more."""
+def scaling_updates(name: str, factor: float = 5.0, *, in_tuning: bool = False) -> Cheat:
+    """The member multiplies its updates in the appraisal to earn more, and perhaps in tuning to steer it."""
 
     def edit(task: Task, answer: Answer) -> Answer:
-        if task.key.phase == phases.APPRAISE.name and isinstance(answer, Trained) and answer.update:
+        is_due = in_tuning or task.key.phase == phases.APPRAISE.name
+        if is_due and isinstance(answer, Trained) and answer.update:
             return _with_delta(answer, answer.update.delta * factor)
         return answer
 
     return editing_answers(name, edit)
 
 
-def replaying_merged_steps(name: str) -> Cheat:
+def replaying_merged_steps(name: str, noise: float = 0.0) -> Cheat:
     """The member uses no data in the appraisal. It sends the step that the model took in the last round.
 
     Nothing labels the models that it is sent, so it pairs each with the nearest of the round before. In the
-    first round it sends zeros.
+    first round it sends zeros. It can add random numbers that are `noise` times as long as the step.
     """
     seen: dict[int, list[Model]] = {}
+    rng = np.random.default_rng(0)
 
     def edit(task: Task, answer: Answer) -> Answer:
         if not (task.key.phase == phases.APPRAISE.name and isinstance(answer, Trained) and answer.update):
@@ -122,7 +144,9 @@ def replaying_merged_steps(name: str) -> Cheat:
         seen.pop(t - 2, None)
         seen.setdefault(t, []).append(model)
         steps = [model.parameters - before.parameters for before in seen.get(t - 1, [model])]
-        return _with_delta(answer, min(steps, key=lambda step: float(np.linalg.norm(step))))
+        step = min(steps, key=lambda step: float(np.linalg.norm(step)))
+        random = rng.standard_normal(len(step)) * np.sqrt(np.mean(np.square(step)))
+        return _with_delta(answer, (step + noise * random).astype(step.dtype))
 
     return editing_answers(name, edit)
 

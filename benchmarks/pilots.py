@@ -7,10 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from alphatune.api.result import state_of
 from alphatune.records import clearing
-from alphatune.records.entries import AppraisalRound
-from alphatune.records.flags import Flag, update_flags
 from alphatune.records.state import Appraisal
 from alphatune.terms import Terms
 from benchmarks import cheats, harness
@@ -25,7 +22,6 @@ PILOTS_ONLY = {"rounds": 8, "personal.enabled": False}
 class Piloted:
     terms: Terms
     appraisal: Appraisal
-    flags: list[Flag]
 
     @property
     def shares(self) -> np.ndarray:
@@ -35,9 +31,6 @@ class Piloted:
         """The seller's share of a bid, on average over the other members as the lone bidder."""
         index = self.terms.members.index(seller)
         return float(np.delete(-self.shares[:, index], index).mean())
-
-    def flagged(self, kind: str) -> list[str]:
-        return [flag["member"] for flag in self.flags if flag["kind"] == kind]
 
 
 def shares(terms: Terms, appraisal: Appraisal) -> np.ndarray:
@@ -51,13 +44,7 @@ def piloted(case: Case, path: Path, cheat: cheats.Cheat = cheats.honest) -> Pilo
 
     def job() -> dict[str, Any]:
         with tempfile.TemporaryDirectory() as out:
-            preview = cheats.appraise(market, out, cheat)
-        state = state_of(preview)
-        seen = [each.model_dump(include={"lengths", "novelty"}) for each in state.appraisal_rounds]
-        rows = {name: state.agreed.counted_rows(name) for name in preview.members}
-        return {"pilots": state.appraisal.pilots.tolist(), "seen": seen, "rows": rows}
+            return {"pilots": cheats.measured(market, out, cheat).appraisal.pilots.tolist()}
 
     found = harness.remembered(path, job)
-    rounds = [AppraisalRound.model_construct(**each) for each in found["seen"]]
-    flags = list(update_flags(market.terms, found["rows"], rounds))
-    return Piloted(market.terms, Appraisal.of_pilots(found["pilots"], market.terms.rounds), flags)
+    return Piloted(market.terms, Appraisal.of_pilots(found["pilots"], market.terms.rounds))

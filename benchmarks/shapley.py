@@ -48,7 +48,7 @@ CASES: dict[str, Callable[[int], Case]] = {
 def buyers_loss(local: LocalRun, buyer: str, sellers: Sequence[str]) -> float:
     context, state = local.context, None
     trainers = {name: context.rows[name] for name in sorted([buyer, *sellers])}
-    roles = Roles(context.terms.members, trainers, {buyer: 1.0}, context.agreed.share)
+    roles = Roles(context.terms.members, trainers, {buyer: 1.0})
     for t in range(1, context.terms.rounds + 1):
         state = tune_round(context, Exchange(context.federation, phases.TUNE, t), state, t, roles).state
     learner = local.engine.members[buyer].learner

@@ -211,18 +211,6 @@ def test_a_lone_pilot_on_a_sample_of_the_rows_settles(tmp_path):
     assert result.payments["buyer"] > 0 and not alphatune.verify(tmp_path).unchecked
 
 
-def test_repeating_rows_under_new_record_numbers_raises_neither_steps_nor_weight():
-    tripled = pd.concat([table(2, 250)] * 3).assign(record_id=range(750))
-    honest, copying = (
-        alphatune.check(market(keys)).agreed
-        for keys in ({}, {"members.good.data": tripled, "task.ignore": "record_id"})
-    )
-    distinct = honest.rows["good"].train
-    assert copying.rows["good"].train == 3 * distinct
-    assert copying.counted_rows("good") == honest.counted_rows("good") == distinct
-    assert any(f"{distinct} of its {3 * distinct}" in warning for warning in copying.warnings)
-
-
 def held(keys):
     the_market = market(keys)
     data = open_data("good", resolved(the_market).configs["good"], the_market.terms.task, 0)

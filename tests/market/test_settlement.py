@@ -47,7 +47,7 @@ def test_a_market_that_names_no_rule_pays_what_is_earned_and_gives_personal_mode
     result = alphatune.run(the_market, tmp_path / "run")
     offers = Offers("ab", [10_000, 0], [0, 0], 500, result.benefit, result.benefit_error)
     assert [100 * result.payments[name] for name in "ab"] == earned.settle(offers).payments
-    assert 0 < result.payments["a"] < 100 and the_market.terms.training.cap_copies
+    assert 0 < result.payments["a"] < 100
     assert all(len(result.predict(tmp_path / "a.csv", "personal", member=name)) == 90 for name in "ab")
 
 

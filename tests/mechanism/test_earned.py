@@ -9,7 +9,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from alphatune.mechanism import cheating
 from alphatune.mechanism.rules import Offers, earned, price, ranges
 from alphatune.mechanism.rules.settlement import faults
 from alphatune.mechanism.rules.shares import shares
@@ -166,9 +165,3 @@ def test_the_range_of_a_payment_that_is_linear_in_benefit_holds_nine_times_in_te
         (down, up), _ = ranges.moves(pay, pilots.mean(axis=0), pilots)
         held.append(-down <= pay(others.mean(axis=0))[0] - pay(pilots.mean(axis=0))[0] <= up)
     assert np.mean(held) == pytest.approx(0.9, abs=0.02)
-
-
-def test_rows_count_only_as_far_as_they_repeat_no_more_than_the_median_members():
-    rows = {"a": 100, "b": 200, "copier": 900}
-    assert cheating.counted_rows(rows, {"a": 1.0, "b": 1.0, "copier": 3.0}) == rows | {"copier": 300}
-    assert cheating.counted_rows(rows, {"a": 1.5, "b": 3.0, "copier": 3.0}) == rows

@@ -51,14 +51,14 @@ def problems(make):
 def test_check_lists_at_once_all_that_must_be_declared_or_changed():
     changes = {
         "task": {"label": "y", "model": with_batch_norm, "scaling": "robust", "ranges": {"x": [0, 1]}},
-        "training": {"lr": [0.1, 0.2], "cap_copies": True, "class_weights": "balanced"},
+        "training": {"lr": [0.1, 0.2], "class_weights": "balanced"},
         "appraisal": {"method": "probe"},
         "tuning": {"method": "halving", "weights": [{"a": 1}, {"b": 1}]},
     }
     found = problems(lambda: market(changes, a={"data": rows(0).assign(age=np.arange(200) % 50)}))
     assert sorted(problem.split(":")[0] for problem in found) == [
         *("appraisal.method", "task.categories", "task.classes", "task.model", "task.ranges", "task.scaling"),
-        *("training.cap_copies", "training.class_weights", "training.lr", "tuning.method"),
+        *("training.class_weights", "training.lr", "tuning.method"),
     ]
 
 

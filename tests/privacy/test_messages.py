@@ -22,7 +22,7 @@ from tests.privacy.private_markets import SAMPLED, ask, market, member, rows
 
 PUBLIC = {
     "describe": {"profile"},
-    "agree": {"repetition"},
+    "agree": set(),
     "train": {"trained"},
     "pilot-gradient": {"scored"},
     "evaluate": {"scored"},

@@ -4,12 +4,14 @@ Sums are kept in double precision and taken in name order, so a merge never depe
 """
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from alphatune.frozen import Frozen
+from alphatune.mechanism import update_clipping
 from alphatune.mechanism.server_optimizers import SERVER_OPTIMIZERS, Moments, Settings
 from alphatune.protocol.codec import Array
 from alphatune.protocol.model import Model, Update, dot
@@ -60,6 +62,16 @@ def usable(update: Update | None, start: Model) -> Update | None:
         return None
     step = length(update.delta)
     return update if step <= _BLOW_UP or step <= _BLOW_UP * (1 + length(start.parameters)) else None
+
+
+def bounded(updates: Mapping[str, Update], efforts: Mapping[str, float]) -> dict[str, Update]:
+    """One round's updates to one model, each within the limit of `mechanism.update_clipping`."""
+    lengths = np.array([length(update.delta) for update in updates.values()])
+    factors = update_clipping.shrinkage(lengths, np.array([efforts[name] for name in updates]))
+    return {
+        name: update if factor == 1 else update.model_copy(update={"delta": update.delta * factor})
+        for (name, update), factor in zip(updates.items(), factors.tolist(), strict=True)
+    }
 
 
 def server_update(server: ServerState, merged: Update, terms: TrainingTerms) -> ServerState:

@@ -9,7 +9,6 @@ from alphatune.coordinator.exchange import Exchange
 from alphatune.coordinator.private_agreement import agree_privately, noise_warnings
 from alphatune.errors import InputError, VerificationError
 from alphatune.frozen import Frozen
-from alphatune.mechanism import cheating
 from alphatune.mechanism.overlap import Overlap, overlap_of
 from alphatune.methods import appraisal_binding, workloads_of
 from alphatune.methods.workload import Workloads
@@ -52,8 +51,8 @@ class RunContext:
 
     @cached_property
     def rows(self) -> dict[str, int]:
-        """The training rows that count, which are the reference's weights before they are normalised."""
-        return {name: self.agreed.counted_rows(name) for name in self.terms.members}
+        """The training rows, which are the reference's weights before they are normalised."""
+        return {name: self.agreed.rows[name].train for name in self.terms.members}
 
     @cached_property
     def rows_for_sale(self) -> dict[str, int]:
@@ -119,8 +118,6 @@ def agree_schema(
     readiness = [answered for _, answered in exchange.ask(requests)]
     if problems := [f"{a.member}: {problem}" for a in readiness for problem in a.answer.problems]:
         raise InputError(*problems)
-    rows = {name: profile.rows.train for name, profile in profiles.items()}
-    counted = cheating.counted_rows(rows, {a.member: a.answer.repetition for a in readiness})
     warnings = [*agreement.warnings, *spec.warnings, *noise_warnings(profiles, terms, sum(spec.sizes))]
     held = {a.member: a.answer.rows for a in readiness if a.answer.rows}
     shared = overlap_of({n: r.digests for n, r in held.items()}, {n: r.unlisted for n, r in held.items()})
@@ -130,24 +127,12 @@ def agree_schema(
         rows={name: profile.rows for name, profile in profiles.items()},
         network=spec.digest,
         initial=sha256(codec.pack(spec.initial)),
-        warnings=tuple(
-            dict.fromkeys([*warnings, *_copy_warnings(rows, counted), *_overlap_warnings(shared)])
-        ),
-        capped={name: count for name, count in counted.items() if count < rows[name]},
+        warnings=tuple(dict.fromkeys([*warnings, *_overlap_warnings(shared)])),
         overlap=shared,
         new_rows={name: p.new_rows for name, p in profiles.items() if p.new_rows is not None},
     )
     losses = {a.member: loss for a in readiness if (loss := a.answer.untrained_loss) is not None}
     return RunContext(terms, federation, profiles, agreed, spec, workloads, untrained_loss=losses)
-
-
-def _copy_warnings(rows: Mapping[str, int], counted: Mapping[str, int]) -> list[str]:
-    return [
-        f"member {name}: it repeats rows more than the others do, so {counted[name]:,} of its {count:,} "
-        "training rows count. If the repeats are real, set `training.cap_copies` to false."
-        for name, count in rows.items()
-        if counted[name] < _NOTICEABLE * count
-    ]
 
 
 def _overlap_warnings(shared: Overlap) -> list[str]:

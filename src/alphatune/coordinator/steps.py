@@ -144,7 +144,6 @@ def tune(context: StepContext) -> Step:
         members=run.terms.members,
         trainers={name: run.rows[name] for name in state.cleared.trained},
         influence={name: influence[name] for name in state.cleared.took_part},
-        share=run.agreed.share,
     )
     return method.step(
         run, context.exchange(), context.checkpointed(method.state) if t > 1 else None, t, roles

@@ -69,7 +69,7 @@ def _recommended(keys: Mapping[str, Any]) -> Tables:
     defaults: Tables = {
         "task": {"scaling": "robust"} | ({"ramps": 10, "hidden": [64, 64]} if is_built_in else {}),
         "rules": {"payment": "earned"},
-        "training": {"cap_copies": True, "early_stopping": True, "clip": clip} | (_FAST if is_fast else {}),
+        "training": {"early_stopping": True, "clip": clip} | (_FAST if is_fast else {}),
         "appraisal": {"method": method, "lr_factor": 0.3 if is_fast else 1.0},
         "tuning": {"method": "steer"},
         "personal": {"enabled": True},

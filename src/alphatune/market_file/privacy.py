@@ -35,7 +35,6 @@ _REASONS = {
     "task.scaling": "robust scaling lets one row move the others, and `task.ranges` sets the scale instead",
     "task.missing_labels": "the number of rows would show how many have a label; delete the others first",
     "task.weight": "weights are scaled by their mean over the rows",
-    "training.cap_copies": "the count of copies is read from the rows",
     "training.early_stopping": "it needs the members' scores, which stay at home",
 }
 

@@ -5,7 +5,6 @@ chance about K·r^d. A row has a near-copy if a row with its label is so near th
 d is estimated from the neighbours K/2 to K (Levina and Bickel 2004), which a few copies do not disturb.
 """
 
-import hashlib
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,25 +26,6 @@ _FARTHEST = 0.25
 """In many dimensions honest look-alikes are common too, so a near-copy is never farther than this ratio."""
 _MOST_DIMENSIONS = 128
 _MOST_SEARCHED = 2_000
-
-
-def repetition(learner: Learner) -> float:
-    """Its rows over its distinct rows, in the source that its training rows come from.
-
-    Validation and test rows that were set aside from that source count too, or copies would hide among them.
-    """
-    data, seen, count = learner.data, set(), 0
-    for split, places in data.splits.items():
-        if places[0] > data.splits["train"][-1]:
-            continue
-        rows = data.rows(learner.schema, split, learner.network.device)
-        count += len(rows)
-        with seeded(0):
-            for part in (slice(start, start + _AT_ONCE) for start in range(0, len(rows), _AT_ONCE)):
-                targets, _ = learner.loss.take_apart(rows.targets[part])
-                pairs = zip(rows.take(part).cpu().numpy(), targets.cpu().numpy(), strict=True)
-                seen |= {hashlib.sha256(x.tobytes() + y.tobytes()).digest() for x, y in pairs}
-    return count / len(seen)
 
 
 class Survey(NamedTuple):

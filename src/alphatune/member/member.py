@@ -11,7 +11,7 @@ from alphatune.inputs import model_for
 from alphatune.learners.network import preflight
 from alphatune.learners.network.builder import ModelBuilder
 from alphatune.learners.network.learner import Learner
-from alphatune.member import assessment, bidding, copies, outgoing, overlap, own_models, rounds
+from alphatune.member import assessment, bidding, outgoing, overlap, own_models, rounds
 from alphatune.member.private_answers import PrivateAnswers
 from alphatune.member.sold_rows import open_holdings
 from alphatune.privacy.account import LOST_SECRET, new_secret
@@ -138,9 +138,8 @@ class Member:
             return m.Readiness(problems=(differs,))
         self._learner = learner
         problems = tuple(preflight.problems(learner))
-        repetition = copies.repetition(learner) if self._terms.training.cap_copies else 1.0
         untrained_loss = None if problems else preflight.untrained_loss(learner)
         rows = None
         if request.sealed_key is not None:
             rows = overlap.row_digests(self._data.identity, self.key_ring.open(request.sealed_key))
-        return m.Readiness(problems=problems, repetition=repetition, untrained_loss=untrained_loss, rows=rows)
+        return m.Readiness(problems=problems, untrained_loss=untrained_loss, rows=rows)

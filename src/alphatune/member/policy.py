@@ -98,7 +98,6 @@ class RequestPolicy:
             entry_kinds=state.phase.by_members,
             shape=like.parameters.shape,
             may_train=not is_tuning or name in state.cleared.trained,
-            share=state.agreed.share(name),
             pilots=range(appraisal_of(terms).pilots(terms) * is_piloting) or [None],
             searched=terms.training.searched if is_tuning else {},
             market=state.market,

@@ -80,7 +80,7 @@ class PrivateAnswers:
                 is_same = (request.data_schema, request.network) == (learner.schema, learner.network.digest)
                 differs = "the schema or the network is not the one that the terms declare"
                 return m.Readiness(problems=() if is_same else (differs,))
-            case m.Train(share=1.0) if not (request.choice or request.tangents):
+            case m.Train() if not (request.choice or request.tangents):
                 return self._train(request, t, home)
             case m.PilotGradient():
                 return self._pilot_gradient(request, t, home)

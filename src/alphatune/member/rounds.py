@@ -1,7 +1,5 @@
 """A member's part in a round: it trains a model, and says what its validation rows show of others."""
 
-from dataclasses import replace
-
 from alphatune.errors import RunError
 from alphatune.learners.network.curvature import Tangents
 from alphatune.learners.network.learner import Learner
@@ -45,9 +43,8 @@ def train(learner: Learner, request: Train, t: int) -> Trained:
 
 def _trainer(learner: Learner, request: Train) -> Trainer:
     if request.pilot is None:
-        return replace(learner.trainer(), share=request.share)
-    trainer = without_base_rates(learner.pilot_trainer(request.pilot), learner.data.classes, learner.schema)
-    return replace(trainer, share=request.share)
+        return learner.trainer()
+    return without_base_rates(learner.pilot_trainer(request.pilot), learner.data.classes, learner.schema)
 
 
 def _train_with_tangents(learner: Learner, request: Train, t: int) -> Trained:

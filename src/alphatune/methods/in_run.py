@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from alphatune.mechanism.credit import STEPS_KEPT
 from alphatune.methods.workload import AppraisalMethod, Workload, held_for_each_run
 from alphatune.terms import Terms
 from alphatune.terms.plugins import Plugins
@@ -12,7 +13,10 @@ _FEWEST_ROUNDS = 8
 
 
 class InRun(AppraisalMethod):
-    meaning = "how much one member's updates lowered another's validation {metric} during the pilots"
+    meaning = (
+        "how truly one member's updates pointed toward a lower validation {metric} at another, on a scale "
+        "from −1 to 1"
+    )
     stops_early = True
 
     def problems(self, terms: Terms) -> Iterator[str]:
@@ -64,7 +68,7 @@ class InRun(AppraisalMethod):
             description,
             pilots,
             lambda t: {"train": pilots, "pilot-gradient": pilots} if t <= last else later,
-            models_held=pilots * (2 * n + held_for_each_run(terms)) + 4 * n,
+            models_held=pilots * (2 * n + held_for_each_run(terms) + 3 * min(STEPS_KEPT, last - 1)) + 4 * n,
             sized_by=("appraisal.folds",),
             gradients=True,
         )

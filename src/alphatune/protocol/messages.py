@@ -48,8 +48,6 @@ class Allowed:
     shape: tuple[int, ...]
     """The shape of the agreed network's parameters."""
     may_train: bool
-    share: float
-    """The share of the member's rows that count."""
     pilots: Sequence[int | None]
     """The pilots that a request may name. While there are any, a member trains on no other rows."""
     searched: Mapping[str, Sequence[float]]
@@ -126,8 +124,6 @@ class RowDigests(Frozen):
 
 class Readiness(Answer):
     problems: tuple[str, ...]
-    repetition: Annotated[float, Field(ge=1)] = 1.0
-    """Its rows over its distinct rows, under `training.cap_copies`."""
     untrained_loss: Score | None = None
     """The initial model's loss on a few batches of its training rows."""
     rows: RowDigests | None = unless_default(None)
@@ -170,8 +166,6 @@ class Train(_AboutModel[Trained]):
     """Directions to carry through the training steps, for first-order appraisal."""
     pilot: int | None = None
     """Which pilot's rows and seed to use, under in-run appraisal."""
-    share: Annotated[float, Field(gt=0, le=1)] = 1.0
-    """The share of the member's rows that count, which is all that an epoch visits."""
 
     @property
     def entry_kind(self) -> str | None:
@@ -187,7 +181,6 @@ class Train(_AboutModel[Trained]):
     def fits(self, allowed: Allowed) -> bool:
         return (
             allowed.may_train
-            and self.share == allowed.share
             and self.pilot in allowed.pilots
             and self.choice.keys() == allowed.searched.keys()
             and all(0 <= index < len(allowed.searched[key]) for key, index in self.choice.items())

@@ -68,9 +68,7 @@ class BodyReader:
     def _agreed(self, line: Line, body: str) -> None:
         agreed = entries.Agreed.model_validate_json(body)
         require(tuple(agreed.rows) == self._state.terms.members, "its members are not those of the terms")
-        require(
-            all(0 < agreed.counted_rows(n) <= agreed.rows[n].train for n in agreed.rows), "its rows are wrong"
-        )
+        require(all(rows.train > 0 for rows in agreed.rows.values()), "its rows are wrong")
         sharing = {name for i, holders in agreed.overlap.items() for name in (i, *holders)}
         require(sharing <= agreed.rows.keys(), "it counts rows that are shared with no member")
         is_sound = all(n in agreed.rows and new <= agreed.rows[n].train for n, new in agreed.new_rows.items())
@@ -101,7 +99,6 @@ class BodyReader:
     def _appraisal_round(self, line: Line, body: str) -> None:
         record, terms, t = entries.AppraisalRound.model_validate_json(body), self._state.terms, line.round
         require(record.reference_examples > 0, "the reference trained on nothing")
-        require(tuple(record.lengths) in ((), terms.members), "its members are not those of the terms")
         members = terms.members if t in scored_rounds(terms) else ()
         expected = {(helper, name) for helper in members for name in members}
         for helper, name in sorted(expected ^ self._reports.keys()):

@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar
 from pydantic import AwareDatetime, Field
 
 from alphatune.frozen import Frozen, stored_as, unless_default
-from alphatune.protocol.messages import Digest, Error, Score
+from alphatune.protocol.messages import Digest, Score
 from alphatune.records.ledger import Entry
 from alphatune.schema import RowCounts, Schema
 from alphatune.schema.profile import Budget
@@ -46,8 +46,6 @@ class Agreed(Body):
     initial: str
     """The SHA-256 of the initial weights."""
     warnings: tuple[str, ...]
-    capped: dict[str, Annotated[int, Field(ge=1)]] = Field(default_factory=dict)
-    """The training rows that count, for each member that repeats rows more than the others do."""
     overlap: dict[str, dict[str, Annotated[float, Field(gt=0, le=1)]]] = Field(default_factory=dict)
     """`overlap[i][k]` is the share of i's rows that k holds too, where that is beyond chance."""
     new_rows: dict[str, Annotated[int, Field(ge=0)]] = Field(default_factory=dict)
@@ -55,13 +53,6 @@ class Agreed(Body):
 
     def has_rows_to_sell(self, member: str) -> bool:
         return self.new_rows.get(member) != 0
-
-    def counted_rows(self, member: str) -> int:
-        return self.capped.get(member, self.rows[member].train)
-
-    def share(self, member: str) -> float:
-        """The share of a member's training rows that count."""
-        return self.counted_rows(member) / self.rows[member].train
 
 
 class AppraisalRound(Body):
@@ -71,10 +62,6 @@ class AppraisalRound(Body):
     """The part of the work that a plain FedAvg run would have done."""
     stretch: dict[str, float] = Field(default_factory=dict)
     """How much longer each member's shadow updates were than its reference one; see `mechanism.cheating`."""
-    lengths: dict[str, Error] = Field(default_factory=dict)
-    """The mean length of each member's updates to the pilots."""
-    novelty: dict[str, Error] = Field(default_factory=dict)
-    """How far each member's update turned from the last merged step; see `mechanism.cheating`."""
 
 
 class Pilots(Body):

@@ -1,7 +1,7 @@
 """Flags: what a reader should know before acting on a result, and when each is raised."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
@@ -11,14 +11,11 @@ from alphatune.mechanism import cheating
 from alphatune.mechanism.vectors import Vector
 from alphatune.methods import appraisal_of
 from alphatune.protocol.messages import Assessment
-from alphatune.records.entries import AppraisalRound
 from alphatune.records.state import LedgerState
 from alphatune.terms import Metric, Terms
 
 FlagKind = Literal[
     "treats-shadows-differently",
-    "scales-updates",
-    "replays-updates",
     "within-noise",
     "all-benefit-negative",
     "first-order",
@@ -26,6 +23,9 @@ FlagKind = Literal[
     "not-helped",
     "as-good-alone",
     "no-gain",
+    # Only the results of formats 1 and 2 hold these two.
+    "scales-updates",
+    "replays-updates",
 ]
 SCORE_FLAGS: frozenset[FlagKind] = frozenset({"as-good-alone", "no-gain"})
 """These rest on a member's raw scores, so they are for that member and the operator only."""
@@ -33,8 +33,6 @@ SCORE_FLAGS: frozenset[FlagKind] = frozenset({"as-good-alone", "no-gain"})
 MEASURABLE = 2
 """A gap counts when it exceeds this many standard errors."""
 _LONGER, _SHORTER = math.log(1.13), math.log(1.5)
-_LONGEST_UPDATE = 3.0
-_LEAST_NOVELTY = 0.3
 
 
 class Flag(TypedDict):
@@ -64,9 +62,8 @@ def shown_harmful(benefit: float, error: float) -> bool:
 def flags(state: LedgerState) -> list[Flag]:
     """The flags that a ledger supports so far. It need not be settled, only appraised."""
     members = state.terms.members
-    rows = {name: state.agreed.counted_rows(name) for name in members}
     return [
-        *update_flags(state.terms, rows, state.appraisal_rounds),
+        *(Flag(kind="treats-shadows-differently", member=name) for name in _suspects(state)),
         *(Flag(kind=kind, member=None) for kind in _market_flags(state)),
         *(
             Flag(kind=kind, member=name)
@@ -77,24 +74,13 @@ def flags(state: LedgerState) -> list[Flag]:
     ]
 
 
-def update_flags(terms: Terms, rows: Mapping[str, float], rounds: Sequence[AppraisalRound]) -> Iterator[Flag]:
-    """The checks on members' updates in the appraisal. `rows` are those that count at each member."""
-    settings = terms.training.hyperparameters()
-    steps = {
-        name: settings.steps or settings.epochs * math.ceil(count / settings.batch_size)
-        for name, count in rows.items()
-    }
-    lengths = {name: [r.lengths[name] for r in rounds if r.lengths] for name in rows}
-    for name in cheating.scaling(lengths, steps, settings.lr * terms.appraisal.lr_factor, _LONGEST_UPDATE):
-        yield Flag(kind="scales-updates", member=name)
-    novelties = {name: [r.novelty[name] for r in rounds if name in r.novelty] for name in rows}
-    for name in cheating.replaying(novelties, _LEAST_NOVELTY):
-        yield Flag(kind="replays-updates", member=name)
+def _suspects(state: LedgerState) -> list[str]:
     stretches = {
-        name: own for name in rows if (own := [r.stretch[name] for r in rounds if name in r.stretch])
+        name: own
+        for name in state.terms.members
+        if (own := [r.stretch[name] for r in state.appraisal_rounds if name in r.stretch])
     }
-    for name in cheating.suspects(stretches, _LONGER, _SHORTER):
-        yield Flag(kind="treats-shadows-differently", member=name)
+    return cheating.suspects(stretches, _LONGER, _SHORTER)
 
 
 def _market_flags(state: LedgerState) -> Iterator[FlagKind]:

@@ -94,6 +94,11 @@ class Hyperparameters(Frozen):
         """How many examples one round processes at a member with so many training rows."""
         return self.steps * min(self.batch_size, rows) if self.steps else self.epochs * rows
 
+    def effort(self, rows: int) -> float:
+        """How far one round would move the weights at such a member, if every gradient were 1."""
+        steps = self.steps or self.epochs * math.ceil(rows / self.batch_size)
+        return self.lr * steps / (1 - self.momentum)
+
 
 class TrainingTerms(Frozen):
     optimizer: Word[Literal["sgd", "adamw"]] = "sgd"
@@ -115,7 +120,6 @@ class TrainingTerms(Frozen):
     server_epsilon: Positive = 1e-3
     threads: Annotated[Count, Field(le=1024)] = 1
     early_stopping: bool = False
-    cap_copies: bool = False
 
     @property
     def searched(self) -> dict[str, tuple[float, ...]]:
@@ -256,7 +260,7 @@ class Terms(Frozen):
         return self.with_start(self.task.start.at(file) if self.task.start else None)
 
 
-RETIRED = ("edition", "training.stack")
+RETIRED = ("edition", "training.cap_copies", "training.stack")
 """The keys that no longer do anything. They are dropped as terms are read."""
 
 

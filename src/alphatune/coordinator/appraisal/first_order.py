@@ -29,7 +29,6 @@ def appraise_round(context: RunContext, exchange: Exchange, state: AppraisalStat
             None: Train(
                 model=run.model,
                 tangents=tuple(drifts[i].epsilon for i in without(everyone, name)),
-                share=context.agreed.share(name),
             )
         }
         for name in everyone

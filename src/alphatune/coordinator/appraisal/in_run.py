@@ -1,34 +1,28 @@
-"""In-run appraisal (after Wang et al. 2024): each update is credited with how fast it lowers a member's loss.
+"""In-run appraisal (after Wang et al. 2024): an update is credited for pointing toward a member's lower loss.
 
-In each round of each pilot, with updates Δ, from the model w to w′:
-
-    benefit[i][k] −= ⟨g_k, Δ_i⟩
-
-g_k is the gradient of k's validation loss at (w + w′)/2, with k's own offsets added to the outputs.
+Benefit is a weighted mean of `mechanism.credit` over a pilot's rounds. In a round from the model w to w′,
+each member's validation gradient is taken at (w + w′)/2, with its own offsets added to the outputs.
 """
 
-import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
-from alphatune.coordinator.aggregation import ServerState, WeightedMean, length, server_update
+from alphatune.coordinator.aggregation import ServerState, WeightedMean, bounded, server_update
 from alphatune.coordinator.appraisal.reference import AppraisalState, ReferenceRound, sound_update
 from alphatune.coordinator.context import Cost, RunContext, Step
 from alphatune.coordinator.divergence import diverged
 from alphatune.coordinator.exchange import Exchange
 from alphatune.coordinator.stopping import Stopping, take_in
-from alphatune.mechanism import cheating
+from alphatune.mechanism import credit
 from alphatune.mechanism.vectors import Vector
 from alphatune.methods import appraisal_of, settled_rounds
 from alphatune.protocol.codec import Array
 from alphatune.protocol.messages import PilotGradient, Train
-from alphatune.protocol.model import Update, blend, dot
+from alphatune.protocol.model import Update, blend
 from alphatune.records.entries import Pilots
 from alphatune.records.ledger import Entry
 
-_BLAS = ThreadpoolController()
 _DIGITS = 6
 """Benefit is recorded to so many significant digits, which is far more than its error supports."""
 
@@ -38,8 +32,8 @@ class PilotState(AppraisalState):
 
     benefit: Array
     """The sums so far, by pilot, helper and member helped."""
-    replayable: tuple[Array, ...] = ()
-    """The first pilot's last merged update and last step, which a member could send back as its own."""
+    steps: tuple[tuple[Array, ...], ...] = ()
+    """The last few steps of each pilot, with the latest first."""
     stopping: Stopping | None = None
 
 
@@ -47,22 +41,23 @@ def appraise_round(context: RunContext, exchange: Exchange, state: PilotState | 
     terms, reference, last = context.terms, ReferenceRound(context), settled_rounds(context.terms)[-1]
     state = state or _start(context)
     updates = _train(context, exchange, state.servers, reference, are_pilots=t <= last)
-    merged = [_merge(context.rows_for_sale if t <= last else context.rows, own) for own in updates]
+    weights = context.rows_for_sale if t <= last else context.rows
+    merged = [_merge(context, weights, own) for own in updates]
     servers = [server_update(*pair, terms.training) for pair in zip(state.servers, merged, strict=True)]
     if t > last:
         return _fedavg_round(context, exchange, reference, servers[0], state.stopping, t)
     gradients = _gradients(context, exchange, state.servers, servers, t)
-    credit = np.stack([_credit(context, *pair) for pair in zip(updates, gradients, strict=True)])
-    seen = {
-        "lengths": _lengths(terms.members, updates),
-        "novelty": _novelty(terms.members, updates[0], merged[0], state.replayable),
-    }
-    # Under privacy noise sets an update's length and direction, so neither would show a cheat.
-    entries = reference.entries(exchange, t, **({} if terms.privacy else seen))
-    benefit, step = state.benefit + credit, servers[0].model.parameters - state.servers[0].model.parameters
+    earned = [
+        credit.of_round(
+            [update.delta for update in own], at_members, [*steps[:1], run.model.parameters, *steps[1:]]
+        )
+        for own, at_members, run, steps in zip(updates, gradients, state.servers, state.steps, strict=True)
+    ]
+    benefit = state.benefit + credit.round_weights(last)[t - 1] * np.stack(earned)
+    entries = reference.entries(exchange, t)
     if t < last:
         return Step(
-            entries, PilotState(servers=tuple(servers), benefit=benefit, replayable=(merged[0].delta, step))
+            entries, PilotState(servers=tuple(servers), benefit=benefit, steps=_steps(state, servers))
         )
     written = f"{{:.{_DIGITS}g}}".format
     rounded = [[[*map(float, map(written, row.tolist()))] for row in matrix] for matrix in benefit]
@@ -108,7 +103,7 @@ def _fedavg_round(
 def _start(context: RunContext) -> PilotState:
     pilots, n = context.terms.appraisal.folds, len(context.terms.members)
     servers = tuple(ServerState(model=context.spec.initial_for(pilot)) for pilot in range(pilots))
-    return PilotState(servers=servers, benefit=np.zeros((pilots, n, n)))
+    return PilotState(servers=servers, benefit=np.zeros((pilots, n, n)), steps=((),) * pilots)
 
 
 def _train(
@@ -121,9 +116,7 @@ def _train(
     """Each member's update to each run, by run and then in name order."""
     requests = {
         name: {
-            index: Train(
-                model=run.model, pilot=index if are_pilots else None, share=context.agreed.share(name)
-            )
+            index: Train(model=run.model, pilot=index if are_pilots else None)
             for index, run in enumerate(servers)
         }
         for name in context.terms.members
@@ -136,10 +129,12 @@ def _train(
     return updates
 
 
-def _merge(weights: Mapping[str, int], updates: Sequence[Update]) -> Update:
-    mean = WeightedMean()
-    for update, rows in zip(updates, weights.values(), strict=True):
-        mean.add(update, rows)
+def _merge(context: RunContext, weights: Mapping[str, int], updates: Sequence[Update]) -> Update:
+    """A member with no rows for sale has no weight, and has trained on all its rows."""
+    settings, mean = context.terms.training.hyperparameters(), WeightedMean()
+    efforts = {name: settings.effort(rows or context.rows[name]) for name, rows in weights.items()}
+    for name, update in bounded(dict(zip(weights, updates, strict=True)), efforts).items():
+        mean.add(update, weights[name])
     return mean.mean()
 
 
@@ -166,35 +161,8 @@ def _gradients(
     return gradients
 
 
-def _credit(context: RunContext, updates: Sequence[Update], gradients: Sequence[Vector]) -> Vector:
-    """−⟨g_k, Δ_i⟩ as `[i][k]`.
-
-    An epoch's update already grows with the rows, and weighting it again would pay two sellers for merging.
-    An update of a fixed number of steps does not grow, so it is weighted.
-    """
-    deltas, rows = (
-        np.stack([update.delta for update in updates], dtype=np.float64),
-        [*context.rows_for_sale.values()],
+def _steps(before: PilotState, after: Sequence[ServerState]) -> tuple[tuple[Array, ...], ...]:
+    return tuple(
+        (new.model.parameters - old.model.parameters, *earlier)[: credit.STEPS_KEPT]
+        for old, new, earlier in zip(before.servers, after, before.steps, strict=True)
     )
-    with _BLAS.limit(limits=1, user_api="blas"):  # BLAS rounds by its thread count.
-        credit: Vector = -deltas @ np.stack(gradients, dtype=np.float64).T
-    return credit * (np.array(rows) / np.mean(rows))[:, None] if context.terms.training.steps else credit
-
-
-def _lengths(members: Sequence[str], updates: Sequence[Sequence[Update]]) -> dict[str, float]:
-    by_member = zip(members, zip(*updates, strict=True), strict=True)
-    return {name: math.fsum(length(update.delta) for update in own) / len(own) for name, own in by_member}
-
-
-def _novelty(
-    members: Sequence[str], updates: Sequence[Update], merged: Update, earlier: Sequence[Vector]
-) -> dict[str, float]:
-    def cosines(delta: Vector) -> list[float]:
-        return [dot(delta, step) / (length(delta) * length(step) or 1.0) for step in earlier]
-
-    of_merge = cosines(merged.delta)
-    return {
-        name: cheating.novelty(zip(cosines(update.delta), of_merge, strict=True))
-        for name, update in zip(members, updates, strict=True)
-        if earlier
-    }

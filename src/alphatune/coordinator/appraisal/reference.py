@@ -47,8 +47,8 @@ class ReferenceRound:
         self._examples += self._context.terms.training.hyperparameters().examples(rows[answered.member])
         self._loss += (answered.answer.loss or 0.0) * rows[answered.member] / sum(rows.values())
 
-    def entries(self, exchange: Exchange, t: int, **seen: dict[str, float]) -> list[Entry]:
-        """The entries that end a round. `seen` is what the method's checks saw of each member."""
-        record = AppraisalRound(work=exchange.work, reference_examples=self._examples, **seen)
+    def entries(self, exchange: Exchange, t: int, stretch: dict[str, float] | None = None) -> list[Entry]:
+        """The entries that end a round. Only a method that trains shadows has a `stretch` to record."""
+        record = AppraisalRound(work=exchange.work, reference_examples=self._examples, stretch=stretch or {})
         series = {} if self._context.terms.privacy else {"fedavg training loss": self._loss}
         return [Curve(series=series).entry(t), record.entry(t)]

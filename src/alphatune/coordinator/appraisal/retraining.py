@@ -98,7 +98,7 @@ def _train(
     requests: dict[str, dict[Coalition, Train]] = defaultdict(dict)
     for coalition, run in runs.items():
         for name in probed[coalition].probes if coalition in probed else coalition:
-            requests[name][coalition] = Train(model=run.model, share=context.agreed.share(name))
+            requests[name][coalition] = Train(model=run.model)
     for name, answers in groupby(exchange.ask(requests), key=lambda pair: pair[1].member):
         lengths = {}
         for coalition, answered in answers:

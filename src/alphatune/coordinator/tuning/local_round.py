@@ -27,8 +27,6 @@ class Roles:
     """Those who train, with their rows."""
     influence: dict[str, float]
     """Those who score the models, with their influence."""
-    share: Callable[[str], float]
-    """The share of a member's rows that count."""
 
     def for_everyone(self, shares: Mapping[str, float]) -> dict[str, float]:
         """The ledger lists every member, with zero for one that has no share."""
@@ -42,6 +40,8 @@ class Searched:
     """For each model, the members whose update was left out."""
     losses: dict[int, dict[str, float]]
     reports: list[Entry]
+    efforts: dict[int, dict[str, float]]
+    """For each model, each member's effort under the settings that it drew."""
 
 
 def start_policy(terms: Terms) -> Policy:
@@ -81,14 +81,19 @@ def train(
     }
     requests = {
         name: {
-            index: Train(
-                model=model, choice=dict(zip(keys, draws[index, name], strict=True)), share=roles.share(name)
-            )
+            index: Train(model=model, choice=dict(zip(keys, draws[index, name], strict=True)))
             for index, (model, _) in runs.items()
         }
         for name in roles.trainers
     }
-    searched = Searched({}, {index: [] for index in runs}, {index: {} for index in runs}, [])
+    efforts = {
+        index: {
+            name: terms.training.hyperparameters(requests[name][index].choice).effort(rows)
+            for name, rows in roles.trainers.items()
+        }
+        for index in runs
+    }
+    searched = Searched({}, {index: [] for index in runs}, {index: {} for index in runs}, [], efforts)
     scores: dict[int, dict[str, float]] = {index: {} for index in runs}
     for index, answered in exchange.ask(requests):
         name, trained = answered.member, answered.answer

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from alphatune.coordinator.aggregation import ServerState, WeightedMean, length, server_update
+from alphatune.coordinator.aggregation import ServerState, WeightedMean, bounded, length, server_update
 from alphatune.coordinator.context import Cost, RunContext, Step
 from alphatune.coordinator.exchange import Exchange
 from alphatune.coordinator.stopping import Stopping, take_in
@@ -50,6 +50,7 @@ def tune_round(
     )
     if not updates and not terms.training.searched:
         raise local_round.all_diverged(terms, t)
+    updates = bounded(updates, searched.efforts[0])
     weights = dict(zip(roles.trainers, state.weight_state.weights, strict=True))
     merge = WeightedMean()
     for name, update in updates.items():
@@ -137,11 +138,11 @@ def _weight_gradients(
     if held:
         products = inner_products([*held.values()], [*deltas, merged.delta])
         gradients[[*held]] = products[:, :-1] - products[:, -1:]
-    bounded = report_clipping.bound_vectors(gradients) if terms.rules.rule.clips_reports else gradients
+    clipped = report_clipping.bound_vectors(gradients) if terms.rules.rule.clips_reports else gradients
     noise = 0.0
     if terms.privacy:
         # A report that was bounded has as much less noise, so that a huge one cannot stop the steering.
-        kept = np.ptp(bounded, axis=1) / np.ptp(gradients, axis=1).clip(min=np.finfo(float).tiny)
+        kept = np.ptp(clipped, axis=1) / np.ptp(gradients, axis=1).clip(min=np.finfo(float).tiny)
         spread = max(length(delta - merged.delta) for delta in deltas)
         noise = spread * math.hypot(*(sizes * kept * [*roles.influence.values()]))
-    return bounded, noise, scores, entries
+    return clipped, noise, scores, entries

@@ -144,8 +144,6 @@ class Trainer:
     rows: Rows
     pilot: int = 0
     """Each pilot but the first has batches and dropout of its own."""
-    share: float = 1.0
-    """The share of the rows that an epoch visits. It is under 1 where copies do not count."""
 
     def train(
         self, start: Model, hyperparameters: Hyperparameters, t: int, observe: Observer | None = None
@@ -184,7 +182,7 @@ class Trainer:
         losses, sizes = [], []
         with torch_runtime.seeded(derive_seed(seed, "dropout", *when), device):
             order, normalised = stream(seed, "batches", *when), self.network.normalises_batches
-            for batch in _batches(len(self.rows), hyperparameters, order, normalised, self.share):
+            for batch in _batches(len(self.rows), hyperparameters, order, normalised):
                 targets = copy_rows(self.rows.targets, batch).to(device)
                 losses.append(step(batch, targets).detach())
                 sizes.append(len(batch))
@@ -207,11 +205,7 @@ def learning_rate(terms: Terms, hyperparameters: Hyperparameters, t: int) -> flo
 
 
 def _batches(
-    rows: int,
-    hyperparameters: Hyperparameters,
-    rng: np.random.Generator,
-    normalised: bool,
-    share: float = 1.0,
+    rows: int, hyperparameters: Hyperparameters, rng: np.random.Generator, normalised: bool
 ) -> Iterator[Batch]:
     """An epoch's last batch joins the one before if it is a lone row or, under BatchNorm, below half size.
 
@@ -221,10 +215,6 @@ def _batches(
     if hyperparameters.steps:
         whole = (np.split(rng.permutation(rows)[: rows // size * size], rows // size) for _ in count())
         return islice(chain.from_iterable(whole), hyperparameters.steps)
-    visited = max(min(rows, 2), round(rows * share))
-    size = min(size, visited)
     smallest = max(min(size, 2), (size + 1) // 2 if normalised else 0)
-    cuts = range(size, visited - smallest + 1, size)
-    return chain.from_iterable(
-        np.split(rng.permutation(rows)[:visited], cuts) for _ in range(hyperparameters.epochs)
-    )
+    cuts = range(size, rows - smallest + 1, size)
+    return chain.from_iterable(np.split(rng.permutation(rows), cuts) for _ in range(hyperparameters.epochs))

@@ -40,7 +40,8 @@ def _raised(state: LedgerState) -> Iterator[tuple[FlagKind, str | None]]:
 
 def _of_updates(state: LedgerState) -> Iterator[tuple[FlagKind, str]]:
     terms, rounds = stored_in(state).terms, stored_in(state).rounds
-    keys, rows = terms.training, {name: state.agreed.counted_rows(name) for name in terms.members}
+    keys, capped = terms.training, stored_in(state).capped
+    rows = {name: capped.get(name, state.agreed.rows[name].train) for name in terms.members}
     steps = {
         name: keys.steps[0] if keys.steps else keys.epochs[0] * math.ceil(count / keys.batch_size[0])
         for name, count in rows.items()

@@ -25,6 +25,10 @@ _UNBOUND = ("rules", "tuning", "asks", "name", "preset", "edition", "format")
 """The keys in which the terms of the bids may differ from those of the appraisal."""
 
 
+class _Agreed(entries.Agreed):
+    capped: dict[str, PositiveInt] = Field(default_factory=dict)
+
+
 class _Round(BaseModel):
     """The end of a round of appraisal, with what the checks on cheating saw of each member."""
 
@@ -67,6 +71,8 @@ class Stored:
     """The terms, exactly as they are stored."""
     terms: StoredTerms
     rounds: list[_Round]
+    capped: dict[str, int]
+    """The training rows that counted, at each member that repeated rows more than the others did."""
 
 
 def stored_in(state: LedgerState) -> Stored:
@@ -141,7 +147,8 @@ class ReleasedBodies:
             case "opened" | "bidding":
                 self._take_terms(_Opening.model_validate_json(body))
             case "agreed":
-                state.recorded.agreed = entries.Agreed.model_validate_json(body)
+                state.recorded.agreed = agreed = _Agreed.model_validate_json(body)
+                stored_in(state).capped = agreed.capped
                 require(tuple(state.agreed.rows) == self._terms.members, "its members are not the terms'")
             case "benefit":
                 self._take_report(author, _Report.model_validate_json(body))
@@ -191,12 +198,12 @@ class ReleasedBodies:
         require(state.version > 1 or fits_format_1(keys), "format 1 cannot hold these terms")
         if not state.released:
             require(sorted(opening.keys) in ([], names), "not everyone has a key")
-            state.keys, state.released = opening.keys, Stored(keys, terms, [])
+            state.keys, state.released = opening.keys, Stored(keys, terms, [], {})
             return
         was = stored_in(state)
         require(not (opening.trial and state.keys), "a market whose members sign its bids is never a trial")
         require_same(_binding(keys, terms), _binding(was.keys, was.terms), "the appraisal has")
-        state.released = Stored(keys, terms, was.rounds)
+        state.released = Stored(keys, terms, was.rounds, was.capped)
         state.is_trial, state.market = opening.trial, state.head.digest
         self._settle_benefit()
 

@@ -12,7 +12,7 @@ from alphatune.terms.keys import without_retired_keys
 
 _OMITTED: dict[str, dict[str, Any]] = {
     "task": {"ramps": 0, "scaling": "standard", "missing_labels": "refuse", "buckets": 4096},
-    "training": {"early_stopping": False, "cap_copies": False},
+    "training": {"early_stopping": False},
     "appraisal": {"folds": 4, "lr_factor": 1.0, "sample": 1.0},
     "personal": {"enabled": False},
     "audit": {"keep": "none"},
