@@ -4,21 +4,56 @@
 
 Each seller asks 100, and the buyer bids 2,000. Without paying it has its solo model, the pilot, and the
 better of those two once fine-tuned. The test rows say which of the three was best.
+
+In `banking77` the buyer has 300 of the published training queries, three sellers have 2,000 each, and the
+published test queries score it. In a table the buyer is the second largest member. It hands in 100 of its
+rows, and the rest score it.
 """
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 import alphatune
 from alphatune.api.result import state_of
-from benchmarks import harness
-from benchmarks.cases import CASES, Case
+from benchmarks import cases, harness
+from benchmarks.cases import DATA, Case
+from benchmarks.tables import TABLES
 
 ASK, BID = 100, 2000
 UNPAID = ("solo", "fedavg", "unpaid")
+FEW_ROWS, FEW_QUERIES, MANY_QUERIES = 100, 300, 2000
+
+
+def banking77(seed: int) -> Case:
+    """Which of 77 intents a question to a bank has, from hashed words. PolyAI collected and labelled them."""
+    train, test = (pd.read_csv(DATA / "banking77" / f"{name}.csv") for name in ("train", "test"))
+    train = train.sample(frac=1, random_state=seed)
+    sellers = {
+        name: {"data": train[i * MANY_QUERIES : (i + 1) * MANY_QUERIES]} for i, name in enumerate("abc")
+    }
+    buyer = {"data": train[-FEW_QUERIES:], "test": test}
+    return Case(seed, {"buyer": buyer, **sellers}, "buyer", {"task.label": "category", "task.text": "text"})
+
+
+def with_small_buyer(table: str, seed: int) -> Case:
+    case = TABLES[table](seed)
+    buyer = sorted(case.members, key=lambda name: len(case.members[name]["data"]))[-2]
+    rows = case.members[buyer]["data"].sample(frac=1, random_state=seed)
+    members = case.members | {buyer: {"data": rows[:FEW_ROWS], "test": rows[FEW_ROWS:]}}
+    return replace(case, members=members, buyer=buyer)
+
+
+CASES: dict[str, Callable[[int], Case]] = {
+    "banking77": banking77,
+    **{table: partial(with_small_buyer, table) for table in ("birds", "census", "concrete", "jobs")},
+    **{name: cases.CASES[name] for name in ("small-buyer", "cnn-small-buyer")},
+}
 
 
 def buy(case: Case) -> dict[str, Any]:
@@ -52,7 +87,7 @@ def measure(name: str, seeds: Sequence[int], out: Path) -> Iterator[list[object]
 
 
 if __name__ == "__main__":
-    args = harness.arguments(__doc__, ["small-buyer", "cnn-small-buyer"])
+    args = harness.arguments(__doc__, CASES)
     harness.print_table(
         ["Case", "Seed", "Best unpaid", "Personal", "Lower by", "Paid", "Sellers bought", "Appraisal's cost"],
         (line for name in args.cases for line in measure(name, args.seeds, args.out)),
