@@ -50,7 +50,8 @@ def tune_round(
     )
     if not updates and not terms.training.searched:
         raise local_round.all_diverged(terms, t)
-    updates = bounded(updates, searched.efforts[0])
+    if terms.rules.rule.clips_reports:
+        updates = bounded(updates, searched.efforts[0])
     weights = dict(zip(roles.trainers, state.weight_state.weights, strict=True))
     merge = WeightedMean()
     for name, update in updates.items():

@@ -84,7 +84,7 @@ class PaymentRule:
     scores_every_round: bool = False
     """Whether it reads benefit at every round and settles on the last, and not on a mean of rounds."""
     clips_reports: bool = True
-    """Whether tuning bounds each member's reports and steering its updates, so that inflating one buys no control."""
+    """Whether tuning bounds reports, and steering bounds updates, so that inflating one buys no control."""
     needs_reserve: bool = False
     has_price: bool = False
     """Whether it reads limits, asks and `rules.price`."""
