@@ -68,7 +68,8 @@ def test_a_millionfold_tuning_report_does_not_spoil_what_the_buyer_paid_for(keys
 
 def test_the_same_lie_takes_over_under_the_papers_rule(appraisal, tmp_path):
     lie = cheats.inflating_tuning_reports("wrong")
-    result = cheats.run(among_rivals({"rules.payment": "paper"}), tmp_path, lie, {"a": 40}, appraisal)
+    keys = {"rules.payment": "paper", "rules.tau_alpha": 10}  # The pilots' cosines are large for a softmax.
+    result = cheats.run(among_rivals(keys), tmp_path, lie, {"a": 40}, appraisal)
     assert result.weights["wrong"] > 0.8
 
 
