@@ -1,20 +1,23 @@
 """What a member could train without a market, and what pooling every row in one place would give.
 
 Each rival trains on the very rows that the market trains on, chooses its settings on the validation rows,
-and is scored on the test rows. Where the label is a number, the linear rival is ridge regression.
+and is scored on the test rows. Where the label is a number, the linear rival is ridge regression, or
+for a count or an amount a GLM with the same deviance.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice, product
 
 import numpy as np
+import torch
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression, Ridge, TweedieRegressor
 from threadpoolctl import threadpool_limits
 
 from alphatune.coordinator.agreement import agree
 from alphatune.rows.member_data import open_data
 from alphatune.schema import Schema
+from alphatune.tasks.regression.links import POWERS, link_of
 from alphatune.terms import MemberConfig
 from benchmarks.cases import Case
 
@@ -39,11 +42,20 @@ def splits_of(case: Case) -> tuple[Schema, dict[str, Splits]]:
     }
 
 
+def with_weights(schema: Schema, split: Split) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The inputs, the targets and the weights, which are the exposures where there are any."""
+    inputs, targets = split
+    return (inputs, *targets.T) if schema.exposure else (inputs, targets, np.ones(len(targets)))
+
+
 def linear(schema: Schema, train: Split, inputs: np.ndarray) -> Iterator[np.ndarray]:
     for strength in np.logspace(-2, 2, 9):
         if schema.classes:
             model = LogisticRegression(C=strength, max_iter=1000).fit(*train)
             yield _every_class(schema, model.classes_, model.predict_proba(inputs))
+        elif schema.has_log_link:
+            model = TweedieRegressor(power=POWERS[schema.distribution], alpha=0.01 / strength, max_iter=1000)
+            yield model.fit(*with_weights(schema, train)).predict(inputs)
         else:
             yield Ridge(alpha=1 / strength).fit(*train).predict(inputs)
 
@@ -62,7 +74,10 @@ def trees(schema: Schema, train: Split, inputs: np.ndarray) -> Iterator[np.ndarr
             model = HistGradientBoostingClassifier(**settings).fit(*train)
             stages = (_every_class(schema, model.classes_, p) for p in model.staged_predict_proba(inputs))
         else:
-            stages = HistGradientBoostingRegressor(**settings).fit(*train).staged_predict(inputs)
+            model = HistGradientBoostingRegressor(
+                "poisson" if schema.has_log_link else "squared_error", **settings
+            )
+            stages = model.fit(*with_weights(schema, train)).staged_predict(inputs)
         yield from islice(stages, 4, None, 5)
 
 
@@ -75,25 +90,26 @@ def losses(case: Case) -> dict[str, dict[str, float]]:
     found = {}
     with threadpool_limits(1):
         for name, family in FAMILIES.items():
-            alone = [_test_losses(family, schema, [own])[0] for own in members.values()]
-            pooled = _test_losses(family, schema, list(members.values()))
+            alone = [test_losses(family, schema, [own])[0] for own in members.values()]
+            pooled = test_losses(family, schema, list(members.values()))
             found[f"{name} alone"] = dict(zip(members, alone, strict=True))
             found[f"{name} pooled"] = dict(zip(members, pooled, strict=True))
     return found
 
 
-def _test_losses(family: Family, schema: Schema, members: Sequence[Splits]) -> list[float]:
+def test_losses(family: Family, schema: Schema, members: Sequence[Splits]) -> list[float]:
     train, validation = (_joined([own[split] for own in members]) for split in ("train", "validation"))
     held_out = [validation, *(own["test"] for own in members)]
-    inputs, targets = _joined(held_out)
+    inputs, targets, weights = with_weights(schema, _joined(held_out))
     cuts = np.cumsum([len(labels) for _, labels in held_out])[:-1]
 
     def by_part(predicted: np.ndarray) -> list[float]:
         if schema.classes:
             by_row = -np.log(predicted[np.arange(len(targets)), targets])
         else:
-            by_row = (predicted - targets) ** 2
-        return [float(part.mean()) for part in np.split(by_row, cuts)]
+            link = link_of(schema)
+            by_row = link.losses(torch.tensor(link.outputs_for(predicted)), torch.tensor(targets)).numpy()
+        return [float(part.mean()) for part in np.split(by_row * weights, cuts)]
 
     return min(map(by_part, family(schema, train, inputs)))[1:]
 

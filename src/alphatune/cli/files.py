@@ -47,6 +47,14 @@ def init(
         list[str] | None, Option(metavar="COLUMN", help="A column that only seems to give the label away.")
     ] = None,
     weight: Annotated[str | None, Option(metavar="COLUMN", help="How much each row counts.")] = None,
+    distribution: Annotated[
+        str | None,
+        Option(metavar="NAME", help="For a regression: poisson, tweedie or normal, if not as proposed."),
+    ] = None,
+    exposure: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help='What a count or an amount is proportional to, or "" for nothing.'),
+    ] = None,
     columns: Columns = None,
     classes: Annotated[
         list[str] | None,
@@ -93,6 +101,8 @@ def init(
         event_values=event_value or (),
         keep=keep or (),
         weight=weight,
+        distribution=distribution,
+        exposure=exposure,
         columns=names(columns),
         classes=meanings or None,
         query=query,

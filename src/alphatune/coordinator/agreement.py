@@ -41,6 +41,7 @@ def agree(profiles: Profiles, task: TaskTerms) -> Agreement:
         _check_pinned(profiles, kind, schema, bool(task.start), problems)
         for warning in start_warnings(profiles, task, schema) if task.start else ():
             problems.warn(warning)
+        schema = schema.model_copy(update=KINDS[kind].renewed(profiles, schema))
     else:
         fields = _inputs(profiles, task, problems) | KINDS[kind].agreement.agree(profiles, task, problems)
         problems.refuse()

@@ -29,7 +29,7 @@ _PRIVATE_TRAINING = {
 
 def with_defaults(keys: Mapping[str, Any]) -> dict[str, Any]:
     """The keys with their defaults. An unknown preset is refused later, with the other keys."""
-    keys = _with_kind_defaults(keys)
+    keys = _with_kind_defaults(_with_implied_kind(keys))
     preset = _PRESETS.get(str(keys.get("preset", "")).strip().lower(), _recommended)
     defaults: Tables = {table: {} for table in _TABLES} | preset(keys)
     if keys.get("privacy") is not None:
@@ -103,6 +103,12 @@ def _appraisal_method(keys: Mapping[str, Any]) -> str:
 
 def _kind(keys: Mapping[str, Any]) -> TaskKind:
     return KINDS.get(_word(keys, "task", "kind"), KINDS[TaskTerms().kind])
+
+
+def _with_implied_kind(keys: Mapping[str, Any]) -> Mapping[str, Any]:
+    task = keys.get("task")
+    implied = [name for name in KINDS if isinstance(task, Mapping) and KINDS[name].is_implied(dict(task))]
+    return _filled(keys, {"task": {"kind": implied[0]}}) if implied else keys
 
 
 def _with_kind_defaults(keys: Mapping[str, Any]) -> dict[str, Any]:

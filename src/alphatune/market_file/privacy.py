@@ -25,7 +25,7 @@ _TUNINGS = ("steer",)
 _FREE_KEYS = {
     "task": "label kind model model_options hidden loss columns ignore categorical classes group image_size "
     "id image_bits ramps ranges categories positive text encoder buckets pinned_schema start time "
-    "held_out_from keep",
+    "held_out_from keep distribution",
     "training": "optimizer lr lr_decay schedule momentum weight_decay proximal clip epochs steps batch_size "
     "class_weights server server_lr server_momentum server_beta2 server_epsilon threads",
     "appraisal": "metric direction method probes permutations curvature rounds folds sample lr_factor",
@@ -35,6 +35,7 @@ _REASONS = {
     "task.scaling": "robust scaling lets one row move the others, and `task.ranges` sets the scale instead",
     "task.missing_labels": "the number of rows would show how many have a label; delete the others first",
     "task.weight": "weights are scaled by their mean over the rows",
+    "task.exposure": "rows weigh as much as their exposure, scaled by its mean over the rows",
     "training.early_stopping": "it needs the members' scores, which stay at home",
 }
 
@@ -100,6 +101,11 @@ def _other_keys(terms: Terms) -> Iterator[str]:
 def _labels(task: TaskTerms) -> Iterator[str]:
     if len(task.label_columns) > 1:
         yield "task.label: several labels have no private form; give one, or remove [privacy]"
+    if task.has_log_link:
+        yield (
+            "task.distribution: a count or an amount is scaled by its mean, which [privacy] keeps at home; "
+            'use "normal", with a range from 0 and any exposure as an input, or remove [privacy]'
+        )
     if task.kind not in _KINDS or task.pinned_schema:
         return
     if KINDS[task.kind].has_classes and len({*map(fold, task.classes or ())}) < 2:
@@ -176,8 +182,9 @@ def declared_schema(task: TaskTerms, profile: Profile) -> Schema:
         targets: dict[str, Any] = {"classes": classes, "class_counts": (0,) * len(classes)}
         targets["positive_class"] = next((c for c in classes if fold(c) == fold(task.positive or "")), None)
     else:
-        mean, scale = _scaling(*declared_ranges(task)[fold(task.label_columns[0])])
-        targets = {"target_mean": mean, "target_scale": scale}
+        low, high = declared_ranges(task)[fold(task.label_columns[0])]
+        mean, scale = _scaling(low, high)
+        targets = {"target_mean": mean, "target_scale": scale, "never_negative": low >= 0}
     inputs = PRIVATE_FORMS[profile.form](task, profile)
     return Schema(
         kind=task.kind, label=task.label_columns[0], columns=task.columns, id=task.id, **inputs, **targets

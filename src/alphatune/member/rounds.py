@@ -3,7 +3,7 @@
 from alphatune.errors import RunError
 from alphatune.learners.network.curvature import Tangents
 from alphatune.learners.network.learner import Learner
-from alphatune.learners.network.offsets import without_base_rates
+from alphatune.learners.network.offsets import without_base_level, without_base_rates
 from alphatune.learners.network.training import Trainer
 from alphatune.protocol.messages import (
     Benefit,
@@ -44,7 +44,8 @@ def train(learner: Learner, request: Train, t: int) -> Trained:
 def _trainer(learner: Learner, request: Train) -> Trainer:
     if request.pilot is None:
         return learner.trainer()
-    return without_base_rates(learner.pilot_trainer(request.pilot), learner.data.classes, learner.schema)
+    trainer = without_base_rates(learner.pilot_trainer(request.pilot), learner.data.classes, learner.schema)
+    return without_base_level(trainer, learner.data.profile, learner.schema)
 
 
 def _train_with_tangents(learner: Learner, request: Train, t: int) -> Trained:

@@ -223,6 +223,7 @@ class Proposal:
             lines.append(f"event = {_toml(task.event)}  # whether the event was seen")
         if task.event_values:
             lines.append(f"event_values = {_toml(task.event_values)}  # any other value counts as censored")
+        lines += self._count_lines()
         if schema and schema.horizons:
             times = ", ".join(f"{time:.10g}" for time in schema.horizons)
             lines.append(f"horizons = [{times}]  # the times at which survival is predicted")
@@ -247,6 +248,22 @@ class Proposal:
         if self.unlabelled:
             count = "" if self.privacy else f": {self.unlabelled:,}"
             lines.append(f'missing_labels = "skip"  # leaves out the rows with no label{count}')
+        return lines
+
+    def _count_lines(self) -> list[str]:
+        """A private market has only the normal distribution."""
+        lines, task, schema = [], self.task, self.schema
+        agreed = schema.distribution if schema and schema.has_log_link and not self.privacy else None
+        if distribution := task.distribution or agreed:
+            choices = '"poisson" for a count, "tweedie" for an amount that is often 0, or "normal"'
+            lines.append(f'distribution = "{distribution}"  # {choices}')
+        if task.exposure is not None:
+            meaning = 'the label is proportional to it; "" if there is none'
+            lines.append(f"exposure = {_toml(task.exposure)}  # {meaning}")
+        elif agreed and not self.start:
+            lines.append(
+                '# exposure = "years_insured"  # a column to which the label is proportional, if any'
+            )
         return lines
 
     def _column_lines(self) -> list[str]:

@@ -16,6 +16,7 @@ from alphatune.inputs.table.features import text_columns, text_problems
 from alphatune.market_file.consistency import target_problems
 from alphatune.problems import Problems, each
 from alphatune.proposal import draft
+from alphatune.proposal.counts import find_exposure
 from alphatune.proposal.draft import Proposal
 from alphatune.proposal.renames import find_renames
 from alphatune.proposal.survey import Survey, labelled_table, survey
@@ -56,7 +57,10 @@ def examine(
     names_splits = any(len(data.given) > 1 for data in members.values())
     if _leave_out_leaks(proposal, members, doubts) or (proposal.task.group and names_splits):
         members = opened()
-    proposal.schema = agreed_schema(members, proposal.task.model_copy(update={"id": None}))
+    proposal.schema = _tried_schema(members, proposal)
+    if _propose_exposure(proposal, found):
+        members = opened()
+        proposal.schema = _tried_schema(members, proposal)
     proposal.ignored |= {found.titles[name]: why for name, why in _left_out(members, proposal).items()}
     if proposal.privacy:
         unfit = draft.propose_declarations(proposal.schema).left_out
@@ -75,6 +79,31 @@ def agreed_schema(members: Mapping[str, MemberData], task: TaskTerms) -> Schema:
     if unfit := [problem for data in members.values() for problem in data.problems(schema)]:
         raise InputError(*unfit)
     return schema
+
+
+def _tried_schema(members: Mapping[str, MemberData], proposal: Proposal) -> Schema:
+    return agreed_schema(members, proposal.task.model_copy(update={"id": None}))
+
+
+def _propose_exposure(proposal: Proposal, found: Survey) -> bool:
+    """Returns whether a count or an amount has got an exposure. A private market keeps it as an input."""
+    task, schema = proposal.task, proposal.schema
+    if (
+        not (schema and schema.has_log_link)
+        or task.exposure is not None
+        or proposal.start
+        or proposal.privacy
+    ):
+        return False
+    taken = {
+        *map(fold, (*task.set_apart, *task.categorical, *proposal.ignored, task.time or "", task.id or ""))
+    }
+    inputs = [column for name, column in found.columns.items() if name not in taken]
+    column = find_exposure(found.columns[fold(task.label_columns[0])], inputs)
+    if column is None or all(feature.name == column.name for feature in schema.features):
+        return False
+    proposal.task = task.model_copy(update={"exposure": title_of(column)})
+    return True
 
 
 def _under_one_naming(
@@ -117,6 +146,10 @@ def _propose_task(proposal: Proposal, found: Survey, keep_kind: bool, find_text:
         raise InputError(f"Any of {listed(map(quoted, events))} could be the event. Name it with --event.")
     if not usual_event:
         proposal.ignored |= dict.fromkeys(events, "says which times are censored")
+    if proposal.privacy and (task.exposure or task.has_log_link):
+        raise InputError(
+            "--epsilon: a count or an amount is private only as a normal label with no exposure."
+        )
     if problems := [*target_problems(proposal.task), *text_problems(proposal.task)]:
         raise InputError(*problems)
 

@@ -6,13 +6,13 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from alphatune.errors import InputError
 from alphatune.market_file.consistency import roster_problems, target_problems
 from alphatune.proposal import draft
 from alphatune.proposal.draft import USUAL_BASE_MODEL, Proposal, ProposedStart, model_from
-from alphatune.schema import fold
+from alphatune.schema import Distribution, fold
 from alphatune.tasks import KINDS
 from alphatune.terms import MemberConfig, TaskTerms
 from alphatune.terms.database import Database, Source, as_sources
@@ -31,6 +31,8 @@ def init(
     event: str | None = None,
     event_values: Sequence[Any] = (),
     weight: str | None = None,
+    distribution: str | None = None,
+    exposure: str | None = None,
     keep: Sequence[str] = (),
     columns: Sequence[str] | None = None,
     classes: Mapping[str, Sequence[object]] | None = None,
@@ -52,6 +54,7 @@ def init(
     columns that hold sentences are proposed as text. `encoder` is the hub name or folder of a model for them.
     Files of text alone get a language model, as do any with `base_model`, which names the one to adapt.
     `start_from` is a run directory or a model file to continue from, whose task is then the proposal.
+    `distribution` and `exposure` are proposed for a count or an amount. An `exposure` of "" means none.
     `keep` names the columns that look as if they gave the label away, and do not.
     A member's source may be a database URL. `query` is one SELECT for all the databases, or one for each.
     """
@@ -62,9 +65,13 @@ def init(
         raise InputError(*(f"{path}: there is no such file or folder. Check the path." for path in absent))
     if kind and kind not in KINDS:
         raise InputError(f"kind: {choices_in_place_of(kind, KINDS)}")
+    if distribution and distribution not in get_args(Distribution):
+        raise InputError(f"distribution: {choices_in_place_of(distribution, get_args(Distribution))}")
     how = {"encoding": encoding, "delimiter": delimiter, "decimal": decimal, "sheet": sheet}
     given = {"label": label, "columns": columns or None, "classes": classes, "event": event, "weight": weight}
     given |= {"event_values": tuple(event_values), "keep": tuple(keep)}
+    given |= {"distribution": distribution or None, "exposure": exposure}
+    kind = kind or ("regression" if distribution or exposure else None)
     kind = kind or ("survival" if event or event_values else "language" if base_model else None)
     sources: dict[str, Any] = dict(members)
     if not (kind or classes or encoder or start_from) and label == "label":

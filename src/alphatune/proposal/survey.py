@@ -15,6 +15,7 @@ from alphatune.errors import InputError
 from alphatune.inputs.reading import form_of, reader_for
 from alphatune.inputs.table.text import is_prose
 from alphatune.problems import each
+from alphatune.proposal.counts import is_quantity
 from alphatune.schema import NO, YES, fold
 from alphatune.tasks import KINDS
 from alphatune.tasks.classification.labels import NO_LABEL, without_class_codes
@@ -62,6 +63,8 @@ def survey(files: Mapping[str, Source | Table], reading: Reading, text: Collecti
     uneven = {name: "not in every file" for name in titles if is_table and name not in (*cells, *text)}
     uneven |= {column.name: "mixes numbers and words" for column in mixed if column.name not in coded}
     kind = kind_of([cells[name] for name in labels], is_table)
+    if is_table and len(labels) == 1 and KINDS[kind].has_classes and is_quantity(every[labels[0]], columns):
+        kind = "regression"
     unlabelled: Counter[str] = Counter()
     for name in labels:
         for table in tables:

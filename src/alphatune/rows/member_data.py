@@ -28,6 +28,7 @@ from alphatune.schema import Profile, RowCounts, Schema, fold
 from alphatune.tasks import KINDS
 from alphatune.tasks.labels import Labels, WeightedLabels, labels_for
 from alphatune.tasks.leaks import Leak, find_leaks
+from alphatune.tasks.regression.exposure import per_exposure
 from alphatune.terms import MemberConfig, TaskTerms
 from alphatune.wording import quoted
 
@@ -148,6 +149,8 @@ def open_data(
         if task.weight:
             labels = WeightedLabels.read(labels, columns[fold(task.weight)])
         leaks = find_leaks([columns[name] for name in parsed if name in names], labelled, labels.outcomes)
+        if task.exposure:
+            labels = per_exposure(labels, columns[fold(task.exposure)])
     are_labels_sound = not problems.found
     with problems.gathering():
         features = form.read(Sources(tables, names, columns, groups, folder, config.device), task)

@@ -54,7 +54,7 @@ def known_categories(task: TaskTerms) -> dict[str, tuple[str, ...]]:
     """The values that the terms expect in each column of which they speak, and none for a number."""
     times = task.label_columns[:1] if task.event or KINDS[task.kind].is_standardised else ()
     known: dict[str, tuple[str, ...]] = dict.fromkeys(
-        map(fold, [*times, *task.ranges, task.weight or ""]), ()
+        map(fold, [*times, *task.ranges, task.weight or "", task.exposure or ""]), ()
     )
     known |= {fold(name): values for name, values in task.categories.items()}
     known |= {fold(task.event): ("censored", "alive", "dead")} if task.event else {}
@@ -95,6 +95,8 @@ def layout(tables: Sequence[Table], task: TaskTerms) -> tuple[FormReader, list[s
             problems.add(table.lacks(absent[0], f"the {key}", remedy))
         elif task.weight and fold(task.weight) not in table.titles:
             problems.add(table.lacks(task.weight, "`task.weight`"))
+        elif task.exposure and fold(task.exposure) not in table.titles:
+            problems.add(table.lacks(task.exposure, "`task.exposure`"))
         elif task.group and fold(task.group) not in table.titles:
             problems.add(table.lacks(task.group, "`task.group`"))
         elif form_of(table, ignored) != form:

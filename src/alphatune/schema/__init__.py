@@ -1,6 +1,6 @@
 """What members disclose about their data, and the one schema that they agree from it."""
 
-from alphatune.schema.agreed import DATE_CYCLES, Feature, ImageBits, Schema, Target
+from alphatune.schema.agreed import DATE_CYCLES, Distribution, Feature, ImageBits, Schema, Target
 from alphatune.schema.limits import (
     COMMON,
     MAX_CATEGORIES,
@@ -18,6 +18,7 @@ from alphatune.schema.profile import (
     ColumnProfile,
     ImageGroup,
     ImageProfile,
+    LabelShape,
     Moments,
     PixelType,
     Profile,
@@ -43,10 +44,12 @@ __all__ = [
     "SMALL_VALIDATION",
     "YES",
     "ColumnProfile",
+    "Distribution",
     "Feature",
     "ImageBits",
     "ImageGroup",
     "ImageProfile",
+    "LabelShape",
     "Moments",
     "Notation",
     "PixelType",

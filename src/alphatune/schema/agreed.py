@@ -17,6 +17,7 @@ DATE_CYCLES = (365.2425, 7.0, 1.0)
 _NEARLY_ALL = 0.95
 
 Scale = Annotated[float, Field(gt=0)]
+Distribution = Literal["normal", "poisson", "tweedie"]
 RARE = 0.2
 """A class is rare when it has less than this share of the training rows."""
 
@@ -101,6 +102,7 @@ class Target(Frozen):
     name: str
     mean: float = 0.0
     scale: Scale = 1.0
+    never_negative: bool = unless_default(False)
 
 
 _Depths = Annotated[tuple[Annotated[int, Field(ge=1, le=64)], ...], Field(min_length=1)]
@@ -129,6 +131,11 @@ class Schema(Frozen):
     """Training rows by class, over all members. It is 0 for a class that nobody trains on."""
     target_mean: float = 0.0
     target_scale: Scale = 1.0
+    never_negative: bool = unless_default(False)
+    """Whether no member has a negative label, so that no prediction may be negative."""
+    distribution: Distribution = unless_default("normal")
+    exposure: Feature | None = unless_default(None)
+    """The column by which a label is divided. It is no input, and the label's mean and scale are per unit."""
     label: str = "label"
     columns: tuple[str, ...] | None = None
     """The names of the columns of a file without a header."""
@@ -177,6 +184,16 @@ class Schema(Frozen):
         return (len(self.labels),) if self.labels else (2,) if self.event else ()
 
     @property
+    def has_log_link(self) -> bool:
+        """Whether a regression's output is a logarithm, as it is for a count or an amount."""
+        return self.distribution != "normal"
+
+    @property
+    def target_origin(self) -> float:
+        """The label whose target is 0."""
+        return 0.0 if self.has_log_link else self.target_mean
+
+    @property
     def has_whole_targets(self) -> bool:
         """Whether the loss receives integers, such as classes or tokens."""
         return self.target_array.dtype == "int64" if self.target_array else bool(self.classes)
@@ -222,6 +239,8 @@ class Schema(Frozen):
             and sorted(fold(label.name) for label in self.labels) == sorted(map(fold, profile.targets))
             and self.target_array == profile.target_array
             and self.tokens == profile.tokens
+            and bool(self.exposure) == bool(profile.exposure)
+            and not (self.has_log_link and any(shape.has_negative for shape in profile.shapes.values()))
             and self.has_encoder_of(profile)
             and all(
                 (feature.kind == "free_text") == (profile.columns[feature.name].kind == "free_text")
@@ -239,6 +258,10 @@ class Schema(Frozen):
             raise ValueError("an encoder needs free text, whose size is the encoder's width")
         if self.is_image and (len(self.input_shape) != 3 or self.input_shape[0] not in (1, 3)):
             raise ValueError("the input_shape of images is 1 or 3 channels, then height and width")
+        if self.has_log_link and (self.labels or self.target_mean <= 0):
+            raise ValueError(f"the distribution {self.distribution!r} needs one label, with a mean above 0")
+        if self.exposure and (self.labels or self.exposure.mean <= 0):
+            raise ValueError("an exposure needs one label, and a mean above 0")
         if self.positive_class and self.positive_class not in self.classes:
             raise ValueError(f"positive_class {self.positive_class!r} is not among the classes")
         return self

@@ -48,6 +48,16 @@ class Moments(Frozen):
     variance: Annotated[float, Field(ge=0)]
 
 
+class LabelShape(Frozen):
+    """What tells a count or an amount from other numbers."""
+
+    has_negative: bool
+    """Whether any row's label is negative, in any split."""
+    is_whole: bool
+    zeros: Annotated[float, Field(ge=0, le=1)]
+    """The share of the training rows whose label is 0, to the nearest tenth."""
+
+
 class ColumnProfile(Frozen):
     """One column of one member. Only numbers and dates have moments, and only a category has values."""
 
@@ -144,6 +154,9 @@ class Profile(Frozen):
     class_spellings: dict[str, str] = unless_default({})
     """How it writes a common class that is a number, where that is with a plus sign or leading zeros."""
     target: Moments | None = None
+    shapes: dict[str, LabelShape] = unless_default({})
+    """The shape of each label of a regression, by its folded name."""
+    exposure: ColumnProfile | None = unless_default(None)
     new_rows: Size | None = unless_default(None)
     """The training rows that the earlier model has not been sold, if it has been sold any."""
     noise: Noise | None = unless_default(None)

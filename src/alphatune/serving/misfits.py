@@ -45,6 +45,8 @@ class NewRows:
     table: Table
     features: Features
     take: Take
+    exposures: NDArray[Any] | None = None
+    """Each row's exposure, if both the model and the source have one."""
 
 
 def require_fit(rows: NewRows, own: Mapping[str, Usual]) -> None:
@@ -62,6 +64,9 @@ def _in_table(rows: NewRows, own: Mapping[str, Usual]) -> Iterator[str]:
     for feature in rows.schema.features:
         if feature.width and (cause := _in_column(columns, feature, own.get(feature.name))):
             yield f"column {quoted(table.own_titles.get(feature.name, table.titles[feature.name]))} {cause}"
+    exposure = rows.schema.exposure
+    if exposure and rows.exposures is not None and (cause := _other_scale(rows.exposures, exposure, None)):
+        yield f"column {quoted(table.own_titles.get(exposure.name, table.titles[exposure.name]))} {cause}"
 
 
 def _in_column(columns: Columns, feature: Feature, own: Usual | None) -> str | None:

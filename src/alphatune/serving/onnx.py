@@ -29,6 +29,7 @@ from alphatune.wording import gist, quoted
 
 _TOLERANCE = 1e-3
 """How far a value may be from `predict`'s, as a share of its column's unit. Rounding stays far below."""
+_SAMPLE_EXPOSURES = (1.0, 0.25, 3.0)
 
 
 class _GraphWithCodes(Graph):
@@ -157,23 +158,32 @@ def export(
         raise InputError(f"an ONNX file holds at most 2 GB, and this model is larger. {INSTEAD}")
     schema = card.data_schema
     form = graph_for(schema.form)
-    codes = {titles.get(each.name, each.name): own.codes_in(each.name) for each in schema.features}
+    read = [each for each in (*schema.features, schema.exposure) if each]
+    codes = {titles.get(each.name, each.name): own.codes_in(each.name) for each in read}
     unrenamed = OwnerData(missing={each.name: own.codes_in(each.name) for each in schema.features})
     sample, predictor = form.sample(schema), Predictor(network, schema, thresholds)
     expected = prediction.predict(network, card, sample.data, thresholds, allow_unusual=True, own=unrenamed)
     inputs = prediction.prepare_inputs(sample.data, schema, own=unrenamed).take(slice(None))
     columns, model = predictor.columns(inputs), trace(predictor, inputs)
-    graph = _GraphWithCodes(columns, codes)
+    graph = _GraphWithCodes(list(expected.columns), codes)
     graph.name(graph.checked(form.prepare(graph, schema, titles))[0], model.graph.input[0].name)
     graph.proto.node.extend(model.graph.node)
     graph.proto.initializer.extend(model.graph.initializer)
     broken, *values = (Value(graph, output.name) for output in model.graph.output)
     graph.refuse(broken > 0, "the model gives no finite output for a row; check its values")
-    _add_outputs(graph, columns, graph.checked(*values), _classes(card))
+    tolerances = predictor.tolerances(inputs)
+    if schema.exposure:
+        _add_rate_outputs(graph, titles.get(schema.exposure.name, schema.exposure.name), *values)
+        exposures = np.resize(_SAMPLE_EXPOSURES, len(expected))
+        sample = Sample(sample.data, [*sample.inputs, exposures])
+        expected = expected.assign(prediction=expected["rate"] * exposures)
+        tolerances = {"prediction": tolerances["prediction"] * exposures, "rate": tolerances["prediction"]}
+    else:
+        _add_outputs(graph, columns, graph.checked(*values), _classes(card))
     model.graph.CopyFrom(graph.proto)
     model.producer_name, model.producer_version = "alphatune", ""
     model.doc_string = "\n".join(form.notes(schema))
-    _require_agreement(model, sample, expected, predictor.tolerances(inputs))
+    _require_agreement(model, sample, expected, tolerances)
     return model
 
 
@@ -192,6 +202,17 @@ def _add_outputs(
             graph.output(name, graph.apply("Gather", classes, value), classes.dtype, ())
         else:
             graph.output(name, value, column.numpy().dtype, column.shape[1:])
+
+
+def _add_rate_outputs(graph: Graph, title: str, rates: Value) -> None:
+    exposures = graph.input(title, np.float64, (), "the exposure, or 1 to predict a rate")
+    graph.refuse(
+        (exposures < 0.0) | exposures.then("IsNaN") | exposures.then("IsInf"),
+        f"column {quoted(title)} is not an exposure; give a number that is not negative",
+    )
+    (rates,) = graph.checked(rates)
+    graph.output("prediction", rates * exposures, np.float64, ())
+    graph.output("rate", rates, np.float64, ())
 
 
 def _classes(card: ModelCard) -> NDArray[Any]:

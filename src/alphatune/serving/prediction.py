@@ -10,8 +10,11 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from pydantic import ValidationError
 
+from alphatune.data.cells import read_cells
+from alphatune.data.columns import Column
 from alphatune.data.readers import read_source
 from alphatune.data.table import Reading, Table
 from alphatune.errors import InputError
@@ -21,9 +24,10 @@ from alphatune.learners.network.network import Network
 from alphatune.learners.network.scoring import outputs_for
 from alphatune.records.model_card import ModelCard, OwnerData
 from alphatune.rows.batches import Inputs, as_tensors
-from alphatune.schema import Schema, fold
+from alphatune.schema import Feature, Notation, Schema, fold
 from alphatune.schema.thresholds import Aim, Decision
 from alphatune.serving.misfits import NewRows, require_fit
+from alphatune.tasks.regression.exposure import read_exposures
 from alphatune.tasks.scores import Thresholds, scores_for
 from alphatune.tasks.thresholds import applies_to
 from alphatune.terms import MemberConfig
@@ -74,6 +78,9 @@ def predict(
         outputs = network.signature.from_logits(outputs)
     columns: dict[str, Any] = {"file": inputs.names} if inputs.names else {}
     columns |= scores_for(schema.kind).columns(outputs, schema, thresholds)
+    if schema.exposure:
+        rates = columns["prediction"]
+        columns |= {"prediction": rates * _exposures(rows, schema.exposure), "rate": rates}
     if schema.classes and "prediction" in columns:
         columns["prediction"] = pd.Series(columns["prediction"]).map(predicted_classes(card)).to_numpy()
     index = data.index if isinstance(data, pd.DataFrame) and len(data) == len(inputs) else None
@@ -81,6 +88,17 @@ def predict(
     if schema.id and (name := fold(schema.id)) in rows.table.titles:
         _insert_identifiers(frame, rows.table, name, is_from_frame=index is not None)
     return frame
+
+
+def _exposures(rows: NewRows, exposure: Feature) -> NDArray[Any] | float:
+    if rows.exposures is not None:
+        return rows.exposures
+    logging.getLogger("alphatune").warning(
+        "%s has no column %s, so each prediction is for an exposure of 1.",
+        rows.table.origin,
+        quoted(exposure.name),
+    )
+    return 1.0
 
 
 def _insert_identifiers(frame: pd.DataFrame, table: Table, name: str, is_from_frame: bool) -> None:
@@ -185,6 +203,10 @@ def _fitting_rows(
     )
     table, features = reader_for(schema.form).read_new(as_source(data, query), reading, schema)
     rows = NewRows(schema, table, features, features.prepare(schema, np.arange(len(table))))
+    if (exposure := schema.exposure) and exposure.name in table.titles:
+        notations = {exposure.name: exposure.notation or Notation()}
+        cells = read_cells([table], [exposure.name], reading.decimal, notations)[exposure.name]
+        rows = replace(rows, exposures=read_exposures(Column(exposure.name, cells, [table], is_new=True)))
     if not allow_unusual:
         require_fit(rows, own.usual)
     return rows
@@ -205,7 +227,7 @@ def _codes(schema: Schema, own: OwnerData, given: OwnerData) -> dict[str, tuple[
     """The codes for a missing cell that the owner or the caller gives for the model's columns."""
     if isinstance(own.missing, tuple) and isinstance(given.missing, tuple):
         return own.missing + given.missing
-    names = [feature.name for feature in schema.features]
+    names = [feature.name for feature in (*schema.features, schema.exposure) if feature]
     known = {*names, *map(fold, (*given.rename, *schema.label_columns))}
     if isinstance(given.missing, dict) and (unknown := [n for n in given.missing if fold(n) not in known]):
         raise InputError(f"missing: the model reads no column {quoted(unknown[0])}")

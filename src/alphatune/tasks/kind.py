@@ -35,7 +35,7 @@ class KindDefaults:
     """These hold for a built-in model whose training stops early."""
 
 
-def _label_keys(schema: Schema) -> dict[str, Any]:
+def label_keys(schema: Schema) -> dict[str, Any]:
     return {"label": [label.name for label in schema.labels] or schema.label, "event": schema.event}
 
 
@@ -58,10 +58,14 @@ class TaskKind:
     defaults: KindDefaults = field(default_factory=KindDefaults)
     own_keys: tuple[str, ...] = ()
     """The keys of `[task]` that no other kind has."""
+    is_implied: Callable[[dict[str, Any]], bool] = lambda _: False
+    """Whether the keys of a `[task]` that names no kind can only mean this one."""
     problems: Callable[[TaskTerms], Iterable[str]] = lambda _: ()
     """What is wrong with `[task]` for this kind."""
-    inherited_keys: Callable[[Schema], dict[str, Any]] = _label_keys
+    inherited_keys: Callable[[Schema], dict[str, Any]] = label_keys
     """The keys of `[task]` that a later market takes from an earlier model's schema."""
+    renewed: Callable[[Profiles, Schema], dict[str, Any]] = lambda _, __: {}
+    """The fields of a pinned schema that follow the members' rows all the same."""
     labels_are_inputs: bool = False
     """Whether the label's column is itself the input, so that a file of text needs no other."""
     weighs_rows: bool = False

@@ -3,7 +3,7 @@
 import importlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, runtime_checkable
 
 from numpy.typing import NDArray
 from torch import Tensor
@@ -72,6 +72,14 @@ class ScoreKind(Protocol):
         """The columns that `predict` gives, by name: any decisions, and then the values."""
 
 
+@runtime_checkable
+class SchemaDependent(Protocol):
+    """A kind whose loss depends on what the members have agreed."""
+
+    def under(self, schema: Schema) -> ScoreKind:
+        """The kind with the loss and the metrics of this schema."""
+
+
 def reduced(losses: Tensor, reduction: Reduction) -> Tensor:
     return losses.mean() if reduction == "mean" else losses
 
@@ -95,3 +103,9 @@ def scores_for(kind: str) -> ScoreKind:
     """The `SCORES` in the `scores.py` of a kind's folder."""
     found: ScoreKind = importlib.import_module(f"{KINDS[kind].package}.scores").SCORES
     return found
+
+
+def scores_of(schema: Schema) -> ScoreKind:
+    """The loss and the metrics by which a schema's model is trained and scored."""
+    found = scores_for(schema.kind)
+    return found.under(schema) if isinstance(found, SchemaDependent) else found

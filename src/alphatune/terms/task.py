@@ -5,12 +5,12 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, JsonValue
 
 from alphatune.frozen import Frozen
-from alphatune.schema import MAX_FEATURES, MAX_HORIZONS, Schema
+from alphatune.schema import MAX_FEATURES, MAX_HORIZONS, Distribution, Schema
 from alphatune.terms.start import Start
 from alphatune.terms.values import Choices, Count, Day, Positive, Range, Several, Text, Word, not_a_flag
 
 BUILT_IN_MODELS = ("linear", "mlp", "cnn")
-_LOWER_IS_BETTER = ("loss", "rmse", "mae", "calibration_error", "perplexity")
+_LOWER_IS_BETTER = ("loss", "deviance", "rmse", "mae", "calibration_error", "perplexity")
 
 
 class Metric(Frozen):
@@ -65,6 +65,10 @@ class TaskTerms(Frozen):
     scaling: Word[Literal["standard", "robust"]] = "standard"
     """Under "robust", outliers count as the nearest of the other values wherever they could do harm."""
     missing_labels: Word[Literal["refuse", "skip"]] = "refuse"
+    distribution: Word[Distribution] | None = None
+    """How a regression's label varies. Without this key, the members agree it from their labels."""
+    exposure: Text | None = None
+    """The column to which a count or an amount is proportional, such as the years insured."""
     event: Text | None = None
     event_values: Several[Text] = ()
     """The values of `event` that mean that it was seen, where its title and its values leave a doubt."""
@@ -103,11 +107,17 @@ class TaskTerms(Frozen):
     @property
     def set_apart(self) -> tuple[str, ...]:
         """The columns that have a part to play and are not inputs."""
-        return (*self.label_columns, *filter(None, [self.group, self.weight]))
+        return (*self.label_columns, *filter(None, [self.group, self.weight, self.exposure]))
 
     def kind_for(self, has_arrays: bool) -> str:
         """The kind that the schema names. Arrays that go to the user's own loss make a task "custom"."""
         return "custom" if has_arrays and self.loss else self.kind
+
+    @property
+    def has_log_link(self) -> bool:
+        """Whether the terms settle that the label is a count or an amount."""
+        pinned = self.pinned_schema.distribution if self.pinned_schema else "normal"
+        return (self.distribution or pinned) != "normal"
 
     @property
     def clips_outliers(self) -> bool:

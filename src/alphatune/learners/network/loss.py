@@ -15,7 +15,7 @@ from alphatune.schema import Schema
 from alphatune.tasks import KINDS
 from alphatune.tasks.classification.scores import Classification
 from alphatune.tasks.measurement import Predictions
-from alphatune.tasks.scores import Batch, Objective, Reduction, ScoreKind, detach, scores_for
+from alphatune.tasks.scores import Batch, Objective, Reduction, ScoreKind, detach, scores_of
 from alphatune.terms import Terms
 from alphatune.terms.plugins import Plugins
 
@@ -78,11 +78,11 @@ class Loss:
         if terms.task.loss:
             form = (network.signature, network.precision) if network else (ModelSignature(), torch.float32)
             custom = CustomLoss.of(plugins.find(terms.task.loss), schema, device, *form)
-        is_weighted = terms.task.weight or KINDS[schema.kind].weighs_rows
+        is_weighted = terms.task.weight or schema.exposure or KINDS[schema.kind].weighs_rows
         take_apart = partial(detach, schema=schema) if is_weighted else _unweighted
         trained_with = custom.class_weights if custom and weights is None else weights
         shift = None if trained_with is None else trained_with.log()
-        return Loss(scores_for(schema.kind), custom, weights, shift, schema.positive, take_apart)
+        return Loss(scores_of(schema), custom, weights, shift, schema.positive, take_apart)
 
     def as_if_weighted(self, outputs: Tensor) -> Tensor:
         """The outputs of a model that was trained without class weights, made comparable to the others."""

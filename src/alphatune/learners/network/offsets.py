@@ -18,7 +18,8 @@ from torch import Tensor
 
 from alphatune.learners.network.loss import WithSlope, by_autograd
 from alphatune.learners.network.training import Trainer
-from alphatune.schema import Schema, fold
+from alphatune.schema import Profile, Schema, fold
+from alphatune.tasks.regression.links import own_offset
 from alphatune.tasks.scores import Objective
 
 _STEPS = 6
@@ -87,6 +88,14 @@ def without_base_rates(trainer: Trainer, classes: Mapping[str, int], schema: Sch
     by_name = {fold(name): count for name, count in classes.items()}
     own = torch.tensor([by_name.get(fold(name), 0) for name in schema.classes])
     found = base_rate_offsets(own, torch.tensor(schema.class_counts)).to(trainer.network.device)
+    return replace(trainer, loss=replace(trainer.loss, training_offsets=found))
+
+
+def without_base_level(trainer: Trainer, profile: Profile, schema: Schema) -> Trainer:
+    """The trainer with the member's own rate added to the output, where that is of a count or an amount."""
+    if not schema.has_log_link:
+        return trainer
+    found = torch.tensor([own_offset(profile, schema)], device=trainer.network.device)
     return replace(trainer, loss=replace(trainer.loss, training_offsets=found))
 
 

@@ -17,6 +17,7 @@ from torch import Tensor
 from alphatune.mechanism.randomness import stream
 from alphatune.rows.batches import Rows
 from alphatune.schema import Schema
+from alphatune.tasks.regression.links import link_of
 
 _MOST_TREES = 150
 _TREES_AT_ONCE = 30
@@ -143,6 +144,14 @@ def _flags(schema: Schema, known: _Known, asked: Array, seed: int) -> Array:
 
 
 def _numbers(schema: Schema, known: _Known, asked: Array, seed: int) -> Array:
+    if schema.has_log_link:
+        link = link_of(schema)
+
+        def errors(said: Array, truly: Array) -> Array:
+            return link.losses(torch.from_numpy(link.outputs_for(said)), torch.from_numpy(truly)).numpy()
+
+        means = _regressed(known, asked, seed, "poisson", errors)
+        return link.outputs_for(means)[:, None] if means.any() else np.zeros((len(asked), 1))
     squared = partial(_regressed, loss="squared_error", errors=lambda said, truly: np.square(said - truly))
     return np.stack([squared(label, asked, seed) for label in known.by_label()], axis=1)
 

@@ -20,7 +20,7 @@ class LanguageLabels:
 
     def read(self, columns: Sequence[Column], task: TaskTerms) -> Labels:
         lengths = columns[0].cells.numbers
-        return Numbers(lengths, lengths, np.inf, [])
+        return Numbers(columns[0].name, lengths, lengths, np.inf, [])
 
 
 LABELS: LabelKind = LanguageLabels()

@@ -13,9 +13,12 @@ from alphatune.data.columns import CLIP, Column
 from alphatune.data.statistics import clip_outliers
 from alphatune.data.table import cell_at
 from alphatune.problems import Problems, each
-from alphatune.schema import COMMON, Schema, fold
+from alphatune.schema import COMMON, LabelShape, Schema, fold
 from alphatune.tasks.labels import LabelKind, Labels, bands_of, no_label_message, without_labels
 from alphatune.terms import TaskTerms
+
+_FEWEST_FOR_SHARE = 4 * COMMON
+"""Among fewer rows, a share to the nearest tenth would be nearly a count."""
 
 
 class RegressionLabels:
@@ -24,14 +27,30 @@ class RegressionLabels:
 
     def read(self, columns: Sequence[Column], task: TaskTerms) -> Labels:
         if len(columns) == 1:
-            return Numbers.read(columns[0], task.clips_outliers)
+            numbers = Numbers.read(columns[0], task.clips_outliers)
+            if task.has_log_link:
+                _refuse_negative(columns[0], numbers.values)
+            return numbers
         gaps = task.missing_labels == "skip"
         read = each(lambda column: Numbers.read(column, task.clips_outliers, gaps), columns)
         return SeveralNumbers(dict(zip(task.label_columns, read, strict=True)))
 
 
+def _refuse_negative(column: Column, values: NDArray[Any]) -> None:
+    problems = Problems()
+    problems.add_rows(
+        np.flatnonzero(values < 0),
+        lambda row: (
+            f"{cell_at(column.tables, row, column.name)}, and a count or an amount cannot be negative. "
+            'Correct it, or set `task.distribution = "normal"`.'
+        ),
+    )
+    problems.refuse()
+
+
 @dataclass(frozen=True, eq=False)
 class Numbers:
+    name: str
     values: NDArray[Any]
     learnt: NDArray[Any]
     """The labels that training and validation use. Under robust scaling, outliers among them are clipped."""
@@ -58,10 +77,11 @@ class Numbers:
         values = column.values("number")
         warnings = column.outlier_warnings("number", robust)
         if not robust or column.cells.missing.all():
-            return Numbers(values, values, np.inf, warnings)
+            return Numbers(column.name, values, values, np.inf, warnings)
         # A few exceptions to a constant are not disclosed, so the agreed scale makes no room for them.
         has_few_exceptions = np.count_nonzero(np.abs(values - np.nanmedian(values)) > 0) < COMMON
-        return Numbers(values, clip_outliers(values), CLIP if has_few_exceptions else np.inf, warnings)
+        limit = CLIP if has_few_exceptions else np.inf
+        return Numbers(column.name, values, clip_outliers(values), limit, warnings)
 
     @property
     def strata(self) -> NDArray[Any]:
@@ -77,13 +97,19 @@ class Numbers:
         return hashlib.sha256(self.values.tobytes()).digest()
 
     def disclose(self, train: NDArray[Any]) -> dict[str, Any]:
-        return {"target": statistics.moments(self.learnt[train])}
+        trained = self.values[train][~np.isnan(self.values[train])]
+        shape = LabelShape(
+            has_negative=bool((self.values < 0).any()),
+            is_whole=not (trained % 1).any(),
+            zeros=round(float(np.mean(trained == 0)), 1) if len(trained) >= _FEWEST_FOR_SHARE else 0.0,
+        )
+        return {"target": statistics.moments(self.learnt[train]), "shapes": {self.name: shape}}
 
     def warnings(self) -> list[str]:
         return self.outliers
 
     def targets(self, schema: Schema, rows: NDArray[Any], tested: NDArray[Any]) -> NDArray[Any]:
-        return self.standardised(schema.target_mean, schema.target_scale, rows, tested)
+        return self.standardised(schema.target_origin, schema.target_scale, rows, tested)
 
     def standardised(
         self, mean: float, scale: float, rows: NDArray[Any], tested: NDArray[Any]
@@ -110,7 +136,11 @@ class SeveralNumbers:
         return hashlib.sha256(b"".join(label.digest for label in self.by_name.values())).digest()
 
     def disclose(self, train: NDArray[Any]) -> dict[str, Any]:
-        return {"targets": {name: label.disclose(train)["target"] for name, label in self.by_name.items()}}
+        each_label = {name: label.disclose(train) for name, label in self.by_name.items()}
+        return {
+            "targets": {name: own["target"] for name, own in each_label.items()},
+            "shapes": {name: shape for own in each_label.values() for name, shape in own["shapes"].items()},
+        }
 
     def warnings(self) -> list[str]:
         return [warning for label in self.by_name.values() for warning in label.outliers]

@@ -1,9 +1,10 @@
-"""Regression: one output for each label, trained by squared error on the standardised labels.
+"""Regression: one output for each label, trained by the loss of the distribution in `links`.
 
-With several labels, a score is the mean of the labels' scores.
+With several labels, a score is the mean of the labels' scores. With an exposure, it is a score of rates.
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -23,6 +24,7 @@ from alphatune.tasks.measurement import (
     over_labels,
     weighted_mean,
 )
+from alphatune.tasks.regression.links import Identity, Link, deviances, link_of
 from alphatune.tasks.scores import (
     Batch,
     BuiltInMetric,
@@ -35,61 +37,90 @@ from alphatune.tasks.scores import (
 )
 
 
+@dataclass(frozen=True)
 class Regression:
+    link: Link = field(default_factory=Identity)
+
+    def under(self, schema: Schema) -> "Regression":
+        return Regression(link_of(schema))
+
     @property
     def metrics(self) -> Mapping[str, BuiltInMetric]:
         return {
-            "rmse": BuiltInMetric(by_bootstrap(over_labels(_rmse)), partial(_mean_error, torch.square)),
-            "mae": BuiltInMetric(_mae, partial(_mean_error, torch.abs)),
-            "r2": BuiltInMetric(by_bootstrap(over_labels(_r2)), partial(_mean_error, torch.square)),
+            "deviance": BuiltInMetric(partial(_mean_over_rows, self._deviances), self._mean_loss),
+            "rmse": BuiltInMetric(by_bootstrap(over_labels(_rmse)), partial(self._mean_error, torch.square)),
+            "mae": BuiltInMetric(
+                partial(_mean_over_rows, _absolute_errors), partial(self._mean_error, torch.abs)
+            ),
+            "r2": BuiltInMetric(by_bootstrap(over_labels(_r2)), partial(self._mean_error, torch.square)),
         }
 
     def loss(self, outputs: Tensor, targets: Tensor, reduction: Reduction) -> Tensor:
-        return reduced(_errors(lambda error: error**2, outputs, targets), reduction)
+        return reduced(_by_row(self.link.losses, outputs, targets), reduction)
 
     def in_label_units(self, outputs: Tensor, targets: Tensor, schema: Schema) -> tuple[Vector, Vector]:
-        said, truly = (_unscaled(each.double(), schema) for each in (outputs.reshape(targets.shape), targets))
-        return said.cpu().numpy(), truly.cpu().numpy()
+        said = _predicted(outputs.reshape(targets.shape).double(), schema)
+        return said.cpu().numpy(), _unscaled(targets.double(), schema).cpu().numpy()
 
     def values(self, outputs: Tensor, schema: Schema) -> dict[str, Tensor]:
         names = [f"prediction_{label.name}" for label in schema.labels] or ["prediction"]
-        unscaled = _unscaled(outputs, schema)
-        return {name: unscaled[:, i] for i, name in enumerate(names)}
+        predicted = _predicted(outputs, schema)
+        return {name: predicted[:, i] for i, name in enumerate(names)}
 
     def columns(
         self, outputs: Tensor, schema: Schema, thresholds: Thresholds = None
     ) -> dict[str, NDArray[Any]]:
         return as_arrays(self.values(outputs.double(), schema))
 
+    def _mean_loss(self, batch: Batch) -> Tensor:
+        return (self.loss(batch.outputs, batch.targets, "none") * batch.weights).mean()
+
+    def _mean_error(self, size: Callable[[Tensor], Tensor], batch: Batch) -> Tensor:
+        errors = _by_row(
+            lambda said, truly: size(said - truly), self.link.means(batch.outputs), batch.targets
+        )
+        return (errors * batch.weights).mean()
+
+    def _deviances(self, one: Predictions) -> Vector:
+        if not self.link.power:
+            return np.asarray(np.square(one.outputs - one.targets))
+        said, truly = (torch.tensor(each, dtype=torch.float64) for each in (one.outputs, one.targets))
+        return deviances(said.log(), truly, self.link.power).numpy()
+
+
+def _predicted(outputs: Tensor, schema: Schema) -> Tensor:
+    """The expected labels in their own units. One that no member has below 0 is not predicted below it."""
+    values = _unscaled(link_of(schema).means(outputs), schema)
+    floors = [label.never_negative for label in schema.labels] or [schema.never_negative]
+    return (
+        values.maximum(values.new_tensor([0 if f else -torch.inf for f in floors])) if any(floors) else values
+    )
+
 
 def _unscaled(values: Tensor, schema: Schema) -> Tensor:
     """The constants are tensors, since the exporter to ONNX rounds a Python float to single precision."""
     pairs = [(label.scale, label.mean) for label in schema.labels]
-    scales, means = values.new_tensor(pairs or [(schema.target_scale, schema.target_mean)]).T
+    scales, means = values.new_tensor(pairs or [(schema.target_scale, schema.target_origin)]).T
     return torch.add(values * scales, means)
 
 
-def _errors(size: Callable[[Tensor], Tensor], outputs: Tensor, targets: Tensor) -> Tensor:
-    if targets.ndim == 1:
-        return size(outputs[:, 0] - targets)
-    return mean_over_labels(lambda said, truly: size(said - truly), outputs, targets)
+def _by_row(loss: Callable[[Tensor, Tensor], Tensor], outputs: Tensor, targets: Tensor) -> Tensor:
+    return loss(outputs[:, 0], targets) if targets.ndim == 1 else mean_over_labels(loss, outputs, targets)
 
 
-def _mean_error(size: Callable[[Tensor], Tensor], batch: Batch) -> Tensor:
-    return (_errors(size, batch.outputs, batch.targets) * batch.weights).mean()
-
-
-def _mae(predictions: Predictions, seed: int | None) -> Measurement:
-    """One label's is a mean over rows. Several labels may each have rows of their own."""
-
-    def errors(one: Predictions) -> Vector:
-        return np.asarray(np.abs(one.outputs - one.targets))
-
+def _mean_over_rows(
+    values: Callable[[Predictions], Vector], predictions: Predictions, seed: int | None
+) -> Measurement:
+    """One label needs no bootstrap. Several labels may each have rows of their own."""
     if predictions.targets.ndim == 1:
-        return by_row(errors)(predictions, seed)
-    return by_bootstrap(over_labels(lambda one: partial(weighted_mean, values=errors(one))))(
+        return by_row(values)(predictions, seed)
+    return by_bootstrap(over_labels(lambda one: partial(weighted_mean, values=values(one))))(
         predictions, seed
     )
+
+
+def _absolute_errors(one: Predictions) -> Vector:
+    return np.asarray(np.abs(one.outputs - one.targets))
 
 
 def _rmse(one: Predictions) -> Statistic:
