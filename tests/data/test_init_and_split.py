@@ -74,7 +74,7 @@ def test_a_members_file_reads_back_as_its_rows(name, tmp_path):
     }
     writers.get(name, frame.to_parquet)(tmp_path / name, index=False)
     files = split(tmp_path / name, tmp_path / "out", by="class", members=2).files
-    assert hold(files["member-1"]).profile == hold(frame[::2]).profile
+    assert hold(files["member-1"]).profile.fingerprint == hold(frame[::2]).profile.fingerprint
 
 
 def test_images_and_arrays_are_split_too(tmp_path):
@@ -107,7 +107,7 @@ def test_cifar_split_by_class_agrees_on_ten_classes(tmp_path):
 def test_init_writes_a_market_whose_members_agree_with_no_column_in_doubt(tmp_path):
     notes = 'Notes "a"\\\nb'
     frame = patients(
-        150, PatientId=range(150), rooms=["1", "2", "3+"] * 50, **{notes: [f"n{n}" for n in range(150)]}
+        150, PatientId=range(150), rooms=["1", "2", "many"] * 50, **{notes: [f"n{n}" for n in range(150)]}
     )
     keys = proposed(tmp_path, {"St. Mary's 東.csv": frame, "b.csv": frame.assign(extra=1)})
     assert keys["members"]["St. Mary's 東"]["data"] == "../St. Mary's 東.csv"

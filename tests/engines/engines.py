@@ -25,7 +25,7 @@ def local(scenario):
     market = scenario.market()
     members = open_members(resolved(market).configs, ModelBuilder(market.terms, Plugins(scenario.folder)))
     with open_store(scenario.folder / "run") as store:
-        yield LocalFederation(members, store.folder, resolved(market).bids()), store, {}
+        yield LocalFederation(members, store.folder, resolved(market).offers()), store, {}
 
 
 @contextmanager

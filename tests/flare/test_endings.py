@@ -37,7 +37,7 @@ def test_a_member_that_withdraws_can_leave_at_once_and_the_rest_settle_even_afte
         bench.watch = lambda awaited: None
         bench.restart_operator()
         assert bench.federation.withdrawn == ("clinic",)
-        decisions.bid(bench.nodes[NAMES[1]].out, "7")
+        decisions.offer(bench.nodes[NAMES[1]].out, "7")
         bench.settle()
         state = bench.store.state
         assert state.settled and state.withdrawn == ("clinic",) and "clinic" not in state.cleared.took_part
@@ -58,7 +58,7 @@ def test_a_bid_and_a_withdrawal_exclude_each_other(tmp_path):
     with Bench(Scenario(tmp_path, rounds=1), undecided=["clinic"]) as bench:
         decisions.withdraw(bench.nodes["clinic"].out)
         with pytest.raises(InputError, match="records a withdrawal"):
-            decisions.bid(bench.nodes["clinic"].out, "5")
+            decisions.offer(bench.nodes["clinic"].out, "5")
         with pytest.raises(InputError, match="a bid cannot be taken back"):
             decisions.withdraw(bench.nodes[NAMES[0]].out)
 
@@ -93,7 +93,7 @@ def test_the_directory_of_a_settled_market_is_refused_for_the_next_by_name(settl
     other = Contract(terms=settled.market.replace({"seed": 1}).terms, keys=settled.contract.keys)
     (out / membership._DISMISSED).touch()
     for attempt in (
-        lambda: decisions.bid(out, "7.01"),
+        lambda: decisions.offer(out, "7.01"),
         lambda: decisions.withdraw(out),
         lambda: settled.start(name, other),
         lambda: settled.start(name),
@@ -108,4 +108,4 @@ def test_a_bid_for_a_void_market_is_refused(tmp_path):
         loop.void(bench.store, "called off")
         bench.hand_over(["clinic"])
         with pytest.raises(InputError, match=re.compile("holds the market .* which is void")):
-            decisions.bid(bench.nodes["clinic"].out, "5")
+            decisions.offer(bench.nodes["clinic"].out, "5")

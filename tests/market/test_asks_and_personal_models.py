@@ -67,7 +67,7 @@ def test_bad_keys_are_refused_by_name(keys, said):
 
 def test_the_seller_whose_ask_is_met_trains_and_is_paid_and_the_others_are_left_out(sold):
     result, _ = sold
-    assert result.trained == result.took_part == ["buyer", "good"]
+    assert (result.trained, result.took_part) == (["buyer", "good"], ["buyer"])
     assert 10 <= -result.payments["good"] == result.payments["buyer"] < 100
     assert result.weights["dear"] == result.influence["dear"] == result.payments["wrong"] == 0
     assert not alphatune.verify(result.directory).unchecked
@@ -124,7 +124,7 @@ def test_predict_with_a_member_uses_its_personal_model(sold, tmp_path, capsys):
 @pytest.mark.parametrize(
     ("which", "member", "said"),
     [
-        ("delivered", "dear", "dear did not take part"),
+        ("delivered", "dear", "dear has no licence"),
         ("personal", None, "name one with --member"),
         (None, "byer", 'did you mean "buyer"'),
         ("trees", "buyer", "the choices are"),
@@ -153,7 +153,7 @@ def test_a_run_stopped_after_every_step_ends_as_the_unbroken_one(sold, tmp_path)
     with open_local(the_market := market(ASKS | {"personal.trees": True})) as local:
         while not (tmp_path / files.RESULT).exists():
             try:
-                local.run(tmp_path, resolved(the_market).bids(), None, Display(stop_at_each_new_step))
+                local.run(tmp_path, resolved(the_market).offers(), None, Display(stop_at_each_new_step))
             except KeyboardInterrupt:
                 stops += 1
     assert stops > 10 and outcome(tmp_path) == outcome(sold[0].directory)
@@ -174,7 +174,7 @@ def test_when_everyone_asks_and_nobody_bids_there_is_no_trade_and_each_keeps_a_p
     assert result.took_part == [] and not any(result.payments.values()) and result.cost["tuning"] == 0
     assert not (tmp_path / files.MODEL).exists() and not alphatune.verify(tmp_path).unchecked
     assert len(result.predict(table(9, 5), member="buyer")) == 5
-    with pytest.raises(alphatune.InputError, match="nobody took part"):
+    with pytest.raises(alphatune.InputError, match="nobody has a licence"):
         result.model()
 
 

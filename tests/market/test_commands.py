@@ -8,24 +8,25 @@ import pytest
 
 import alphatune
 from alphatune.learners.trees import alone
-from tests.markets import command, flagged, market_file, pair
+from tests.markets import command, flagged, ledger_state, market_file, pair
 
 
-def test_the_demo_tells_its_story_and_the_clinics_score_rises_with_its_bid(capsys, monkeypatch, tmp_path):
+def test_the_demos_buyers_share_one_price_and_improve_and_its_sellers_have_no_licence(
+    capsys, monkeypatch, tmp_path
+):
     monkeypatch.setattr(alone, "is_cheap", lambda *_: False)  # Trees would double the time, and move no bill.
     status, out, _ = command(capsys, "demo", tmp_path)
     result = alphatune.load(tmp_path / "run")
     assert status == 0 and all(name in out for name in result.members)
-    assert result.trained == ["clinic", "library", "post-office"]
-    assert all(-result.payments[name] >= result.asks[name] > 0 for name in ("library", "post-office"))
+    assert result.licensed == ["clinic", "post-office"] and out.count(f" {result.price} ") >= 2
+    for name in result.licensed:
+        assert result.spent[name] == result.price
+        assert (
+            result.scores[name]["personal"]["loss"]
+            < ledger_state(result).assessments[name].scores["unpaid"]["loss"]
+        )
+    assert all(-result.payments[name] >= result.asks[name] > 0 for name in ("library", "school"))
     assert result.payments["typo-inc"] == 0 and "typo-inc" in flagged(result, "harmful")
-    market = alphatune.Market.from_toml(tmp_path / "market.toml")
-    nothing, some = alphatune.sweep(
-        market, tmp_path / "sweep", "clinic", ["0", "250"], tmp_path / "run", workers=1
-    )
-    scores = [nothing.scores, some.scores, result.scores["clinic"]]
-    assert nothing.payment == 0 < some.payment < result.payments["clinic"] <= 1000
-    assert scores[0]["personal"]["loss"] > scores[1]["personal"]["loss"] > scores[2]["personal"]["loss"]
 
 
 def test_the_demo_overwrites_nothing(capsys, tmp_path):

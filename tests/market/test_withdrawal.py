@@ -12,6 +12,7 @@ from alphatune.mechanism.rules import RULES, Offers
 from alphatune.mechanism.rules.settlement import among_those_who_stay, faults
 from alphatune.member import bidding
 from alphatune.records import phases
+from alphatune.terms.offer import Offer
 from benchmarks import cheats
 from tests.markets import market
 
@@ -92,21 +93,24 @@ def test_under_the_papers_rule_those_who_stay_settle_as_a_market_of_their_own(bi
 
 
 def test_a_bid_and_a_withdrawal_are_each_final(tmp_path):
-    bidding.place("5.00", tmp_path / "bidder")
+    bidding.place(Offer(bid="5.00"), tmp_path / "bidder")
     bidding.withdraw(tmp_path / "leaver")
     bidding.withdraw(tmp_path / "leaver")
     with pytest.raises(alphatune.InputError, match=r"a bid of 5\.00, and a bid cannot be taken back"):
         bidding.withdraw(tmp_path / "bidder")
     with pytest.raises(alphatune.InputError, match="records a withdrawal"):
-        bidding.place("5.00", tmp_path / "leaver")
-    assert (bidding.placed(tmp_path / "bidder"), bidding.has_withdrawn(tmp_path / "leaver")) == ("5.00", True)
+        bidding.place(Offer(bid="5.00"), tmp_path / "leaver")
+    assert (bidding.placed(tmp_path / "bidder").bid, bidding.has_withdrawn(tmp_path / "leaver")) == (
+        "5.00",
+        True,
+    )
 
 
 def test_a_placed_bid_whose_amount_has_changed_on_disk_is_not_sealed(tmp_path):
-    bidding.place("5.00", tmp_path)
-    (tmp_path / "bid.json").write_text((tmp_path / "bid.json").read_text().replace("5.00", "7.00"))
+    bidding.place(Offer(bid="5.00"), tmp_path)
+    (tmp_path / "bid.json").write_text((tmp_path / "bid.json").read_text().replace(Offer(bid="5.00"), "7.00"))
     with pytest.raises(alphatune.InputError, match="damaged; remove it and bid again"):
         bidding.commit("a", None, "0" * 64, tmp_path)
     (tmp_path / "bid.json").unlink()
-    bidding.place("6.00", tmp_path)
-    assert bidding.placed(tmp_path) == "6.00"
+    bidding.place(Offer(bid="6.00"), tmp_path)
+    assert bidding.placed(tmp_path).bid == "6.00"

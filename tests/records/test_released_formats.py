@@ -223,12 +223,18 @@ def test_a_stored_model_serves_as_the_start_of_a_new_market(market, start, tmp_p
     assert (tmp_path / "start.safetensors").read_bytes() == earlier.read_bytes()
 
 
+def as_released(task):
+    """A start now also names the earlier seed and fingerprints, by which old rows are recognised."""
+    start = task.start and task.start.model_copy(update={"seed": None, "fingerprints": {}})
+    return task.model_copy(update={"start": start})
+
+
 def test_a_stored_description_of_a_start_means_the_same_as_its_run():
     starts = [
         alphatune.Market.from_toml(FORMAT_2 / "continued.toml", {"task.start_from": source}).terms.task
         for source in ("start.json", "free")
     ]
-    assert starts[0] == starts[1]
+    assert starts[0] == as_released(starts[1])
 
 
 @pytest.mark.parametrize("file", [FORMAT_1 / "market.toml", FORMAT_2 / "edition-1.toml"], ids=named)
@@ -243,7 +249,8 @@ def test_a_market_file_of_edition_1_runs_on_the_defaults_of_today(file, tmp_path
 def test_a_market_file_of_edition_2_means_the_terms_that_its_run_recorded(name):
     recorded = alphatune.load(FORMAT_2 / name)._state.terms
     as_then = {"audit.keep": recorded.audit.keep}  # The default now keeps the pilots' answers too.
-    assert alphatune.Market.from_toml(FORMAT_2 / f"{name}.toml", as_then).terms == recorded
+    terms = alphatune.Market.from_toml(FORMAT_2 / f"{name}.toml", as_then).terms
+    assert terms.model_copy(update={"task": as_released(terms.task)}) == recorded
 
 
 @pytest.mark.parametrize("folder", UNFINISHED, ids=named)

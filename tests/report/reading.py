@@ -14,6 +14,7 @@ from alphatune.records.reader import LedgerReader
 from alphatune.records.state import Appraisal
 from alphatune.report import pages
 from alphatune.report.view import MarketView
+from alphatune.terms.offer import Offer
 from tests.markets import ledger_state
 
 ODD_NAMES = ["<b>x</b>", "=1+1", "../up", "[red]a", "Zürich 医院"]
@@ -66,23 +67,35 @@ def money(cell):
 
 
 def rewritten(
-    result, benefit=None, error=0.01, bids=None, losses=None, *, asks=None, withdrawn=(), names=None
+    result,
+    benefit=None,
+    error=0.01,
+    bids=None,
+    losses=None,
+    *,
+    asks=None,
+    limits=None,
+    withdrawn=(),
+    names=None,
 ):
     """A run's state with another benefit matrix, bids in cents, asks, members, or test losses by member."""
     changed = ledger_state(result)
     if names:
         _rename(changed, names)
     if asks is not None:
-        changed.recorded.terms = changed.terms.model_copy(update={"asks": asks})
+        changed.recorded.terms = changed.terms.model_copy(
+            update={"asks": {name: f"{Decimal(ask):.2f}" for name, ask in asks.items()}}
+        )
     terms = changed.terms
     if benefit:
         errors = [[error] * len(benefit)] * len(benefit)
         changed.recorded.appraisal = Appraisal({1: benefit}, {1: errors}, range(1, 2))
     if bids:
         changed.bids = dict(zip(terms.members, bids, strict=True))
-    offers = clearing.offers(terms, changed.appraisal, changed.bids, withdrawn)
-    changed.recorded.cleared = clearing.as_entry(terms, clearing.settle("rule", terms.rules.rule, offers))
+    changed.offers = {name: Offer(bid="0.00", limit=limit) for name, limit in (limits or {}).items()}
     changed.withdrawn = withdrawn
+    offers = clearing.offers_in(changed)
+    changed.recorded.cleared = clearing.as_entry(terms, clearing.settle("rule", terms.rules.rule, offers))
     for name in terms.members:
         if name in withdrawn:
             del changed.assessments[name]

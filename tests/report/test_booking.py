@@ -137,7 +137,7 @@ def test_a_sweep_follows_the_personal_model(sold, sold_market, tmp_path):
     [
         ((0.9, 0.505, 0.5), "A higher bid stops paying at 1 USD"),
         ((0.9, 0.6, 0.5), "The highest bid tried, 2 USD, still pays"),
-        ((0.5, 0.495, 0.7), "Bidding over 0 USD does not pay"),
+        ((0.5, 0.495, 0.7), "A bid over 0 USD does not pay"),
         ((None, 0.5), "It takes two bids"),
     ],
 )

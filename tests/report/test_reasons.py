@@ -1,5 +1,7 @@
 """Why each amount is what it is, and what a preview says that a bid would bring."""
 
+from dataclasses import replace
+
 import pytest
 
 from alphatune.mechanism.rules import RULES, earned
@@ -23,18 +25,35 @@ def test_every_built_in_rule_has_an_explanation():
     ("bids", "asks", "name", "reason"),
     [
         (BID, {}, "a", "You spent 60.00 USD of your bid of 100.00 USD"),
-        (BID, {}, "a", "No other member bid, so there was nothing to earn."),
-        (BID, {"b": "10"}, "b", "You earned 40.00 USD as your share"),
-        (BID, {}, "d", "your data helped no bidder beyond doubt"),
-        (BID, {"b": "50", "c": "90"}, "b", "You earned your ask of 50.00 USD"),
-        (BID, {"b": "50", "c": "90"}, "c", "the bids could not meet your ask of 90.00 USD. You took no part"),
-        (BID, {"b": "50", "c": "90"}, "a", "help of 1 member that trained for you, adjusted to meet an ask"),
+        (BID, {}, "a", "No other member offered anything, so there was nothing to earn."),
+        (BID, {}, "b", "You earned 40.00 USD as your share"),
+        (BID, {}, "d", "your data helped no buyer beyond doubt"),
+        (
+            BID,
+            {"b": "10"},
+            "a",
+            "price of 15.00 USD for a licence, as the only buyer. Your bid of 100.00 USD added 45",
+        ),
+        (
+            BID,
+            {"b": "10"},
+            "b",
+            "earned 40.00 USD, against your ask of 10.00 USD. Any ask up to 40.00 USD would",
+        ),
+        (BID, {"b": "10"}, "b", "You offered nothing for a licence. Those who have one paid 15.00 USD."),
+        (
+            BID,
+            {"b": "30", "c": "90"},
+            "c",
+            "ask of 90.00 USD was not met. Any ask up to 20.00 USD would have",
+        ),
+        (BID, {"b": "70", "c": "90"}, "c", "They would have met an ask of up to 20.00 USD."),
         (BID, {"b": "70", "c": "90"}, "a", "too low to pay any member that helps you"),
-        (BID, {"a": "1"}, "a", "You steered the model and received it, but did not train it."),
+        (BID, {"a": "1"}, "a", "You steered it, but did not train it."),
+        ([10_000, 900, 0, 0], {"b": "30"}, "b", "Your bid counted as a limit of 6.00 USD, which was too low"),
         ([400, 0, 0, 0], {"b": "1"}, "a", "under the reserve of 5.00 USD, so it counts as 0"),
-        ([400, 0, 0, 0], {"b": "1"}, "b", "No other member bid as much as the reserve"),
         ([0, 0, 0, 10_000], {}, "d", "nobody in the market helped you beyond doubt"),
-        ([1, 0, 0, 0], {}, "b", "round to zero"),
+        ([1, 0, 0, 0], {}, "b", "come to nothing"),
     ],
 )
 def test_each_amount_under_the_earned_rule_has_its_reason(bids, asks, name, reason, sold):
@@ -61,9 +80,9 @@ def test_a_market_that_all_but_one_left_has_its_pages(run, request):
 def test_a_market_without_a_trade_says_so_and_draws_no_tuning(sold):
     page = report(rewritten(sold, bids=[0] * 4, asks=dict.fromkeys("abcd", "1")))
     assert "There was no trade, so nobody pays." in page.text and not page.ids & {"steering", "flow"}
-    assert "Nobody bid to meet an ask." in page.text
+    assert "Nobody offered anything." in page.text
     too_low = rewritten(sold, bids=BID, asks=dict.fromkeys("abcd", "1000000"))
-    assert "The bids met no member's ask." in report(too_low).text
+    assert "The offers met no member's ask." in report(too_low).text
 
 
 @pytest.mark.parametrize(("rows", "is_warned"), [(29, True), (30, False)])
@@ -89,36 +108,40 @@ def test_a_statement_gives_the_range_of_its_payment(sold):
     assert f"receive between {-high} USD and {-low} USD about nine times in ten" in text
 
 
-def test_a_buyer_sees_the_bid_at_which_each_seller_comes_in_and_what_it_would_then_pay(sold):
-    page = preview(rewritten(sold, BENEFIT, 0, asks={"b": "30", "c": "40"}), "a")
-    assert page.column("outgoing", "comes in at your bid of") == {
-        "b": "50.00",
-        "c": "200.00",
-        "d": "asks nothing",
-    }
-    assert [row[:4] for row in page.rows("quotes")[2:]] == [
-        ["50.00", "pays 30.00", "30.00 to b", "b"],
-        ["200.00", "pays 120.00", "80.00 to b 40.00 to c", "c"],
-        ["400.00", "pays 240.00", "160.00 to b 80.00 to c", ""],
+def test_a_buyer_sees_what_each_limit_buys_alone_and_if_the_others_join(sold):
+    page = preview(rewritten(sold, BENEFIT, 0, asks={"a": "9000", "b": "30", "c": "40"}), "a")
+    assert page.column("outgoing", "comes in at your limit of") == {"b": "45.00", "c": "120.00", "d": "none"}
+    assert page.rows("quotes")[1:] == [
+        ["25.72", "no seller that asks", "nothing", "67% b", "7.50"],
+        ["45.00", "67% b", "30.00", "67% b", "7.50"],
+        ["48.00", "67% b", "30.00", "100% b c", "24.00"],
+        ["120.00", "100% b c", "120.00", "100% b c", "24.00"],
     ]
-    assert "reserve of 5.00 USD" in page.text and "flatters" in page.text and "sweep" not in page.text
+    for caution in ("your own valuation", "half of your limit covers its ask", "without getting the model"):
+        assert caution in page.text
 
 
-def test_a_member_prices_a_bid_from_its_own_copy_as_the_rule_would_settle_it(sold):
+def test_a_member_prices_a_limit_from_its_own_copy_as_the_rule_would_settle_it(sold):
     own = own_copy(sold, "a", ledger_state(sold).appraised_at.lines)
     page = preview(own, "a")
-    assert page.html == Page(sold.directory / "previews/a.html").html and len(page.rows("quotes")) > 3
-    for bid, said in page.column("quotes", "payment").items():
-        settled = earned.settle(clearing.offers(own.terms, own.appraisal, {"a": int(money(bid) * 100)}))
-        assert settled.payments[0] == (0 if said == "nothing" else money(said.removeprefix("pays ")) * 100)
+    assert page.html == Page(sold.directory / "previews/a.html").html and len(page.rows("quotes")) > 2
+    for limit, alone, together in ((row[0], row[2], row[4]) for row in page.rows("quotes")[1:]):
+        for buyers, said in (([0], alone), (range(4), together)):
+            limits = dict.fromkeys(buyers, int(money(limit) * 100))
+            settled = earned.settle(replace(clearing.offers_in(own, are_opened=False), limits=limits))
+            assert settled.price == (0 if said == "nothing" else money(said) * 100)
 
 
-def test_a_seller_sees_what_would_meet_its_ask(sold):
-    state = rewritten(sold, BENEFIT, 0, asks={"b": "30", "d": "1"})
-    assert (
-        "The lowest lone bid that meets your ask of 30.00 USD is 75.00 USD, by a." in preview(state, "b").text
-    )
-    assert "No bid can meet your ask of 1.00 USD" in preview(state, "d").text
+def test_a_seller_sees_where_it_would_drop_out_and_no_amount_that_nobody_would_pay(sold):
+    tiny = [*BENEFIT[:3], [0.0001, -0.1, -0.1, 0.5]]
+    state = rewritten(sold, tiny, 0, asks={"b": "30", "d": "20"})
+    seller = preview(state, "b")
+    assert "Your ask of 30.00 USD is met if all the others offer a limit of 25.72 USD." in seller.text
+    assert seller.rows("asks")[-1] == ["25.72", "17.14", "30.00"]
+    assert "Your ask of 20.00 USD is out of reach" in preview(state, "d").text
+    buyer = preview(state, "a")
+    assert buyer.column("outgoing", "comes in at your limit of")["d"] == "out of reach"
+    assert max(money(row[0]) for row in buyer.rows("quotes")[1:]) < 200
 
 
 def test_only_a_deployed_member_is_given_a_command_to_bid(sold):

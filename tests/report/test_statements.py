@@ -43,7 +43,14 @@ def amounts(page, table, share, bid_of, amount="amount"):
 def assert_adds_up(page, summary, name):
     bid, payment = summary.bids[name], summary.payments[name]
     totals = {table: money(page.rows(table)[-1][-1]) for table in page.ids & {"incoming", "outgoing", "pot"}}
-    if "pot" in totals:
+    if summary.price:
+        pot = {seller: money(cell) for seller, cell in page.column("price", "amount").items()}
+        helps = {seller: Decimal(cell) for seller, cell in page.column("price", "help").items()}
+        assert sum(pot.values()) == summary.price * len(summary.licensed)
+        assert all(abs(sum(pot.values()) * helps[i] / sum(helps.values()) - pot[i]) < 2 * CENT for i in pot)
+        spent = summary.price * (name in summary.licensed) + totals.get("outgoing", 0)
+        earned = pot.get(name, 0) + totals.get("incoming", 0)
+    elif "pot" in totals:
         parts = amounts(page, "pot", "share of the pot", lambda _: totals["pot"], "earned")
         assert sum(parts.values()) == totals["pot"] == sum(summary.bids.values())
         spent, earned = bid, parts[name]
@@ -93,6 +100,15 @@ def test_the_total_benefits_give_the_pots_division_on_a_calculator(paper):
         assert abs(powers[name] / sum(powers.values()) * sum(paper.bids.values()) - money(earned)) < 2 * CENT
 
 
+def test_the_working_gives_the_price_on_a_calculator(sold):
+    state = rewritten(
+        sold, bids=[0] * 4, limits={"a": "900.00", "d": "800.00"}, asks={"b": "123.45", "c": "77"}
+    )
+    working = re.search(r"The price is (\S+) ÷ (\S+) × (\S+) ÷ (\d+), rounded up", statement(state, "a").text)
+    ask, help, total, count = map(Decimal, working.groups())
+    assert abs(ask / help * total / count - summarise(state).price) <= CENT
+
+
 def test_a_worked_statement(free):
     benefit = [[0.5, 0.0, 0.1, 0.0], [0.3, 0.0, 0.1, 0.0], [0.1, 0.0, 0.0, 0.0], [-0.2, 0.0, 0.2, 0.0]]
     page = statement(rewritten(free, benefit, 0.02, [9_000, 0, 4_000, 0]), "a")
@@ -135,7 +151,7 @@ def test_a_previews_quotes_are_what_the_rule_gives_for_a_lone_bid(run, request):
     real = ledger_state(request.getfixturevalue(run))
     page = preview(real, "b")
     influences = page.column("quotes", "influence")
-    assert len(influences) == 6
+    assert len(influences) == 5
     for bid, said in page.column("quotes", "payment").items():
         bids = [0, int(money(bid) * 100), 0, 0]
         offers = clearing.offers(real.terms, real.appraisal, dict(zip(real.terms.members, bids, strict=True)))

@@ -48,7 +48,7 @@ def small_clinic(seed, rows=400):
 
 
 def model_for(folder, members, **task):
-    market = alphatune.Market(members=members, task=task, rules={"reserve": "1"})
+    market = alphatune.Market(members=members, task=task | {"keep": "premium"}, rules={"reserve": "1"})
     return untrained(folder, alphatune.check(market).agreed.data_schema)
 
 

@@ -49,7 +49,7 @@ def test_a_sound_model_is_found_without_replaying_the_ledger(which, result, monk
 
 
 def test_a_member_that_was_left_out_has_no_delivered_model(result):
-    with pytest.raises(InputError, match="c did not take part"):
+    with pytest.raises(InputError, match="c has no licence"):
         load_model(result.directory, "delivered", member="c")
 
 

@@ -103,7 +103,7 @@ def test_a_member_that_is_left_out_is_never_sent_it(earlier, tmp_path):
 
     selling = market(earlier, STANDING_STILL | {"members.new.ask": "9000"}, names=["a", "b", "new"])
     with open_local(selling) as local, Display(False) as display:
-        local.through(Watching).run(tmp_path, {"a": "50.00", "b": "0.00", "new": "0.00"}, None, display)
+        local.through(Watching).run(tmp_path, resolved(selling).offers({"a": "50"}), None, display)
     start = np.sort(weights(earlier / "model.safetensors").numpy())
     has_seen = {name: any(np.allclose(model, start, atol=1e-4) for model in sent[name]) for name in sent}
     assert sent["new"] and has_seen == {"a": True, "new": False}
@@ -115,7 +115,7 @@ def test_a_newcomer_that_an_unmet_ask_lets_in_for_nothing_is_named_beforehand(ea
     result = alphatune.run(selling, tmp_path)
     assert "new" in result.took_part and result.payments["new"] == 0
     (warning,) = notices.warnings(selling.terms)
-    assert "model, new will get what it learnt for nothing, if no ask is met" in warning
+    assert "so new will get what it learnt for nothing, if no ask is met" in warning
 
 
 def test_the_ledger_and_every_page_name_the_start(earlier, later):

@@ -81,7 +81,7 @@ def write_market(folder: StrPath, preset: str) -> Path:
             contents[file] = rows.to_csv(index=False, lineterminator="\n")
             market += f'{key} = "{file}"\n'
         market += f'limit = "{limits[name]}"\n' if name in limits else ""
-        market += f'bid = "{300 if limits else 1000}.00"\n' if name == "clinic" else ""
+        market += 'bid = "1000.00"\n' if name == "clinic" and not limits else ""
         market += f'ask = "{asks[name]}"\n' if name in asks else ""
     _write_new(Path(folder), {"market.toml": market, **contents})
     return Path(folder) / "market.toml"

@@ -41,9 +41,9 @@ def transferred(cleared: Cleared, payer: str, payee: str) -> Decimal:
 
 
 def transfers(cleared: Cleared) -> Iterator[_Flow]:
-    """Each payer, payee and amount before netting. Nobody pays itself, and a rule with one pot has none."""
+    """Each payer, payee and amount before netting. A licensed seller pays part of its price to itself."""
     for payer, paid in (cleared.transfers or {}).items():
-        yield from ((payer, payee, Decimal(amount)) for payee, amount in paid.items() if payee != payer)
+        yield from ((payer, payee, Decimal(amount)) for payee, amount in paid.items())
 
 
 def _net(cleared: Cleared) -> Iterator[_Flow]:

@@ -104,7 +104,7 @@ def summarise(state: LedgerState) -> Summary:
         took_part=list(cleared.took_part),
         privacy={name: spent.model_dump() for name, spent in sorted(state.settled.privacy.items())},
         is_trial=state.is_trial,
-        **licence_fields(state),
+        **_licence_fields(state),
     )
 
 
@@ -118,7 +118,7 @@ def spent_and_earned(state: LedgerState) -> dict[str, tuple[Decimal, Decimal]]:
     return {name: (out, out - Decimal(state.payments[name])) for name, out in spent.items()}
 
 
-def licence_fields(state: LedgerState) -> dict[str, Any]:
+def _licence_fields(state: LedgerState) -> dict[str, Any]:
     """The fields of a result that say who is licensed and at what cost. A free market has them too."""
     rules, cleared, sides = state.terms.rules, state.cleared, spent_and_earned(state)
     fees = {name: rules.fee_on(max(0, money.units_in(f"{earned:f}"))) for name, (_, earned) in sides.items()}

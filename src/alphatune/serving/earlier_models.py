@@ -92,8 +92,8 @@ def _delivered_in(folder: Path) -> EarlierModel:
         earlier=terms.task.start.ledgers if terms.task.start else (),
         spent=_spent_on(terms),
         unprotected=_unprotected(terms, (*state.cleared.took_part, *state.cleared.trained)),
-        price=_price(state),
-        currency=terms.rules.currency,
+        price=(price := _price(state)),
+        currency=terms.rules.currency if price else None,
         seed=terms.seed,
         fingerprints={name: state.agreed.fingerprints[name] for name in state.cleared.trained},
     )

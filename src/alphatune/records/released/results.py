@@ -14,7 +14,7 @@ from alphatune.records.released.flags import flags
 from alphatune.records.released.ledger import stored_in
 from alphatune.records.released.terms import fits_format_1
 from alphatune.records.state import LedgerState
-from alphatune.records.summary import Cost, ScoreTable, Summary, Traffic, licence_fields
+from alphatune.records.summary import Cost, ScoreTable, Summary, Traffic
 
 _Flow = tuple[str, str, Decimal]
 _FIELDS_OF_1 = (
@@ -29,11 +29,12 @@ def summarise(state: LedgerState) -> Summary:
     terms, cleared, rounds = stored_in(state).terms, state.cleared, state.tuning_rounds
     amount = partial(money.to_decimal, decimals=terms.rules.decimals)
     ranges = zip(terms.members, rules.payment_ranges(terms, state), strict=False)
+    bids = {name: amount(state.bids[name]) for name in terms.members}
     return Summary(
         format=_result_format(state),
         members=list(terms.members),
         currency=state.terms.rules.currency,
-        bids={name: amount(state.bids[name]) for name in terms.members},
+        bids=bids,
         payments={name: Decimal(payment) for name, payment in cleared.payments.items()},
         benefit=state.appraisal.benefit,
         benefit_error=state.appraisal.error,
@@ -51,8 +52,19 @@ def summarise(state: LedgerState) -> Summary:
         took_part=list(cleared.took_part),
         privacy={name: spent.model_dump() for name, spent in sorted(state.settled.privacy.items())},
         is_trial=state.is_trial,
-        **licence_fields(state),
+        limits=bids,
+        spent=_spent(state, bids),
+        fees=dict.fromkeys(terms.members, amount(0)),
+        price=amount(0),
+        licensed=list(cleared.took_part),
     )
+
+
+@money.exactly()
+def _spent(state: LedgerState, bids: Mapping[str, Decimal]) -> dict[str, Decimal]:
+    if (paid := state.cleared.transfers) is None:
+        return dict(bids)
+    return {name: sum(map(Decimal, paid.get(name, {}).values()), 0 * bid) for name, bid in bids.items()}
 
 
 def result_file(summary: Summary) -> str:

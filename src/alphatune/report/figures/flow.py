@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 
+from alphatune.records import payments
 from alphatune.report.view import MarketView
 
 _MOST_NODES = 10
@@ -68,9 +69,8 @@ def flow(view: MarketView) -> Flow | None:
         )
         return Flow([*left.values()], [*right.values()], ribbons, height, pot)
     paid: dict[tuple[Party, Party], Decimal] = defaultdict(Decimal)
-    for payer, amounts in view.state.cleared.transfers.items():
-        for payee, money in amounts.items():
-            paid[payers[payer], payees[payee]] += Decimal(money)
+    for payer, payee, money in payments.transfers(view.state.cleared):
+        paid[payers[payer], payees[payee]] += money
     return Flow([*left.values()], [*right.values()], _ribbons(paid, left, right, total, 0, 100), height, None)
 
 
