@@ -107,7 +107,7 @@ def test_cifar_split_by_class_agrees_on_ten_classes(tmp_path):
 def test_init_writes_a_market_whose_members_agree_with_no_column_in_doubt(tmp_path):
     notes = 'Notes "a"\\\nb'
     frame = patients(
-        150, PatientId=range(150), rooms=["1", "2", "many"] * 50, **{notes: [f"n{n}" for n in range(150)]}
+        300, PatientId=range(300), rooms=["1", "2", "many"] * 100, **{notes: [f"n{n}" for n in range(300)]}
     )
     keys = proposed(tmp_path, {"St. Mary's 東.csv": frame, "b.csv": frame.assign(extra=1)})
     assert keys["members"]["St. Mary's 東"]["data"] == "../St. Mary's 東.csv"

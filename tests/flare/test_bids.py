@@ -75,7 +75,7 @@ def test_the_operator_can_void_a_market_that_a_member_has_left(bench):
 def test_a_bid_is_final_and_must_be_money(bench):
     out = bench.nodes[NAMES[0]].out
     assert decisions.offer(out, "100") == "a bid of 100.00 USD"
-    with pytest.raises(InputError, match=r"holds a bid of 100\.00, and a bid cannot be changed"):
+    with pytest.raises(InputError, match=r"holds a bid of 100\.00, and an offer cannot be changed"):
         decisions.offer(out, "99")
     with pytest.raises(InputError, match=r"0\.001"):
         decisions.offer(out, "0.001")

@@ -59,7 +59,7 @@ def test_a_bid_and_a_withdrawal_exclude_each_other(tmp_path):
         decisions.withdraw(bench.nodes["clinic"].out)
         with pytest.raises(InputError, match="records a withdrawal"):
             decisions.offer(bench.nodes["clinic"].out, "5")
-        with pytest.raises(InputError, match="a bid cannot be taken back"):
+        with pytest.raises(InputError, match="an offer cannot be taken back"):
             decisions.withdraw(bench.nodes[NAMES[0]].out)
 
 

@@ -96,7 +96,7 @@ def test_a_bid_and_a_withdrawal_are_each_final(tmp_path):
     bidding.place(Offer(bid="5.00"), tmp_path / "bidder")
     bidding.withdraw(tmp_path / "leaver")
     bidding.withdraw(tmp_path / "leaver")
-    with pytest.raises(alphatune.InputError, match=r"a bid of 5\.00, and a bid cannot be taken back"):
+    with pytest.raises(alphatune.InputError, match=r"a bid of 5\.00, and an offer cannot be taken back"):
         bidding.withdraw(tmp_path / "bidder")
     with pytest.raises(alphatune.InputError, match="records a withdrawal"):
         bidding.place(Offer(bid="5.00"), tmp_path / "leaver")
@@ -108,7 +108,7 @@ def test_a_bid_and_a_withdrawal_are_each_final(tmp_path):
 
 def test_a_placed_bid_whose_amount_has_changed_on_disk_is_not_sealed(tmp_path):
     bidding.place(Offer(bid="5.00"), tmp_path)
-    (tmp_path / "bid.json").write_text((tmp_path / "bid.json").read_text().replace(Offer(bid="5.00"), "7.00"))
+    (tmp_path / "bid.json").write_text((tmp_path / "bid.json").read_text().replace("5.00", "7.00"))
     with pytest.raises(alphatune.InputError, match="damaged; remove it and bid again"):
         bidding.commit("a", None, "0" * 64, tmp_path)
     (tmp_path / "bid.json").unlink()

@@ -50,7 +50,7 @@ def test_every_built_in_rule_has_an_explanation():
         (BID, {"b": "70", "c": "90"}, "c", "They would have met an ask of up to 20.00 USD."),
         (BID, {"b": "70", "c": "90"}, "a", "too low to pay any member that helps you"),
         (BID, {"a": "1"}, "a", "You steered it, but did not train it."),
-        ([10_000, 900, 0, 0], {"b": "30"}, "b", "Your bid counted as a limit of 6.00 USD, which was too low"),
+        ([10_000, 600, 0, 0], {"b": "30"}, "b", "Your bid counted as a limit of 4.00 USD, which was too low"),
         ([400, 0, 0, 0], {"b": "1"}, "a", "under the reserve of 5.00 USD, so it counts as 0"),
         ([0, 0, 0, 10_000], {}, "d", "nobody in the market helped you beyond doubt"),
         ([1, 0, 0, 0], {}, "b", "come to nothing"),

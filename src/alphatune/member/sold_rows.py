@@ -28,7 +28,7 @@ from alphatune.schema import Schema
 from alphatune.terms import MemberConfig, Terms
 from alphatune.terms.start import Start
 
-_SOLD, _BROUGHT = "rows-sold.safetensors", "rows-brought.safetensors"
+_SOLD, _BROUGHT = "rows-sold.digests", "rows-brought.digests"
 _KEPT = "sold"
 _NONE = np.zeros(0, np.uint64)
 

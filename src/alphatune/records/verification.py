@@ -32,6 +32,7 @@ Drafts = Mapping[str, Callable[[], bytes | str]]
 
 Pages = Callable[[Path, LedgerState, Summary | None, str | None], Drafts]
 """Gives the pages of a directory with this ledger and result: the operator's, or the named member's."""
+_BINARY = (".safetensors", ".digests")
 _MOST_NAMED = 8
 _OLD_PAGE = "a page of an earlier release, which this one cannot draw again"
 _NOT_DRAWN = "which is not drawn from this ledger"
@@ -282,7 +283,7 @@ def other_files(folder: Path, known: Collection[str]) -> Iterator[str]:
     pending = sorted(folder.iterdir(), reverse=True)
     while pending:
         name = (path := pending.pop()).relative_to(folder).as_posix()
-        if name in known or name in _SOURCES or path.name.startswith(".") or path.suffix == ".safetensors":
+        if name in known or name in _SOURCES or path.name.startswith(".") or path.suffix in _BINARY:
             continue
         is_whole = path.name == files.PRIVACY or (path / files.LEDGER).is_file()
         if path.is_dir() and not path.is_symlink() and not is_whole:

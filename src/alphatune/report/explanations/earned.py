@@ -236,6 +236,9 @@ class Earned(Prospects):
                 f"You spent {self.written(sum(self._bid_payments(k)))} of your bid of {bid}, because you "
                 f"pay only for the measured help of {counted(len(payees), 'member')} that trained for you."
             ]
+        if self.offers.bids[k] and not (self.cleared.bids[k] or k in self.offers.limits):
+            reserve = self.written(self.offers.reserve)
+            return [f"Your bid of {bid} is under the reserve of {reserve}, so it counts as 0."]
         if not self.shares(k).total:
             return [
                 f"None of your {offered} was spent, because nobody in the market helped you beyond doubt."

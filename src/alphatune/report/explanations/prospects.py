@@ -133,7 +133,7 @@ class Prospects(HelpTables):
         if not ask:
             return [*sentences, "You ask nothing, so you are bought whenever a member that you help buys."]
         least = next(rung.limit for rung in self._joint_ladder if i in rung.sellers)
-        if least > max(map(self._dearest, range(len(self.names)))):
+        if least > max(self._dearest_limits):
             return [*sentences, f"Your ask of {self.written(ask)} is out of reach. Your offer may lower it."]
         return [
             *sentences,
@@ -143,7 +143,9 @@ class Prospects(HelpTables):
 
     def _asks(self, i: int) -> list[Section]:
         """Where the seller would drop out, at the limits that matter to the buyers."""
-        limits = _spread([rung.limit for rung in self._joint_ladder if rung.limit <= self._dearest(i)])
+        limits = _spread(
+            [rung.limit for rung in self._joint_ladder if rung.limit <= max(self._dearest_limits)]
+        )
         if not (limits and self._joint.parts[i]):
             return []
         k = max(self.others(i), key=lambda k: self.shares(k).of_others(i))
