@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOWEST ?= .venv/lowest
 
-.PHONY: setup demo test test-slow test-lowest lint
+.PHONY: setup demo test pytest test-slow test-lowest lint
 
 setup: .venv/installed
 
@@ -20,7 +20,13 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: lint
+# The lint takes one core, so it runs beside the tests.
+test: setup
+	$(MAKE) --jobs 2 lint pytest
+
+# Where Python may not write bytecode itself, every process that a test starts would compile the source again.
+pytest: setup
+	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-slow: setup
