@@ -112,10 +112,10 @@ def test_a_buyer_sees_what_each_limit_buys_alone_and_if_the_others_join(sold):
     page = preview(rewritten(sold, BENEFIT, 0, asks={"a": "9000", "b": "30", "c": "40"}), "a")
     assert page.column("outgoing", "comes in at your limit of") == {"b": "45.00", "c": "120.00", "d": "none"}
     assert page.rows("quotes")[1:] == [
-        ["25.72", "no seller that asks", "nothing", "67% b", "7.50"],
-        ["45.00", "67% b", "30.00", "67% b", "7.50"],
-        ["48.00", "67% b", "30.00", "100% b c", "24.00"],
-        ["120.00", "100% b c", "120.00", "100% b c", "24.00"],
+        ["25.72", "no seller that asks", "nothing", "67% of your help b", "7.50"],
+        ["45.00", "67% of your help b", "30.00", "67% of your help b", "7.50"],
+        ["48.00", "67% of your help b", "30.00", "100% of your help b and c", "24.00"],
+        ["120.00", "100% of your help b and c", "120.00", "100% of your help b and c", "24.00"],
     ]
     for caution in ("your own valuation", "half of your limit covers its ask", "without getting the model"):
         assert caution in page.text
@@ -124,7 +124,7 @@ def test_a_buyer_sees_what_each_limit_buys_alone_and_if_the_others_join(sold):
 def test_a_member_prices_a_limit_from_its_own_copy_as_the_rule_would_settle_it(sold):
     own = own_copy(sold, "a", ledger_state(sold).appraised_at.lines)
     page = preview(own, "a")
-    assert page.html == Page(sold.directory / "previews/a.html").html and len(page.rows("quotes")) > 2
+    assert page.html == Page(sold.directory / "previews/a.html").html and len(page.rows("quotes")) > 1
     for limit, alone, together in ((row[0], row[2], row[4]) for row in page.rows("quotes")[1:]):
         for buyers, said in (([0], alone), (range(4), together)):
             limits = dict.fromkeys(buyers, int(money(limit) * 100))

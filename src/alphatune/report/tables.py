@@ -52,6 +52,8 @@ class Section:
     title: str
     sentences: Sequence[str]
     table: Table | None = None
+    points: Sequence[str] = ()
+    """A list that follows the table."""
 
 
 def as_cell(value: str | Cell) -> Cell:

@@ -22,6 +22,7 @@ _MOST_QUOTES = 7
 _MOST_LINES = 5
 _DEAREST = 4
 """A limit is not quoted if it is over this many times what all the buyer's helpers ask together."""
+_NO_PRICE = ("no seller that asks", "nothing")
 _OUT_OF_REACH = "out of reach"
 
 
@@ -89,38 +90,39 @@ class Prospects(HelpTables):
             "covers that price, and you never pay more than your limit. The more members buy, the lower "
             "the price.",
             *self._entry_sentences(k),
-            *notices.about_offers(self.state.terms),
         ]
         if not self.shares(k).total:
             opening.append("Nobody helps you beyond doubt, so your limit alone would bring in no seller.")
-        if not limits:
-            return Section("What a limit would buy", [*opening, "No seller is within a reasonable reach."])
+        title, cautions = "What a limit would buy", notices.about_offers(self.state.terms)
+        outcomes = {
+            at: (*self._outcome(k, alone, at), *self._outcome(k, self._joint_ladder, at)) for at in limits
+        }
         rows = [
-            (bid_cell(self.decimal(limit + owed)), *self._outcome(k, alone, limit), *self._joined(k, limit))
-            for limit in limits
+            (bid_cell(self.decimal(limit + owed)), *cells)
+            for limit, cells in outcomes.items()
+            if cells != 2 * _NO_PRICE
         ]
+        if not rows:
+            return Section(title, [*opening, "No seller that asks a price is within reach."], None, cautions)
         header = ("your limit", "alone you buy", "and pay", "if all offer it, you buy", "and then pay")
-        table = Table("quotes", header, rows, words=(header[1], header[3]))
-        meaning = (
-            "A percentage is the part of your help that the sellers gave. The payments leave out what your "
-            "own data earns. A bid beside the limit buys influence, and can raise what you pay up to the "
-            "limit."
+        note = (
+            "The payments leave out what your own data earns. A bid beside the limit buys influence, and can "
+            "raise what you pay as far as the limit."
         )
-        return Section("What a limit would buy", [*opening, meaning], table)
+        return Section(
+            title, opening, Table("quotes", header, rows, (header[1], header[3]), note=note), cautions
+        )
 
     def _outcome(self, k: int, ladder: Sequence[Rung], limit: int) -> tuple[str | Cell, str]:
         reached = ladder[: bisect_right(ladder, limit, key=lambda rung: rung.limit)]
         sellers = [*chain.from_iterable(rung.sellers for rung in reached)]
         if not (reached and (self.offers.price or any(self.offers.asks[i] for i in sellers))):
-            return "no seller that asks", "nothing"
+            return _NO_PRICE
         own = self.shares(k)
         others = sorted((i for i in sellers if own.parts[i]), key=lambda i: -own.parts[i])
         share = percent(sum(own.parts[i] for i in others) / (own.total or 1), 0)
-        bought = Cell(share, lines=[label for label, _ in self._few(others)])
+        bought = Cell(f"{share} of your help", named([self.names[i] for i in others], _MOST_LINES))
         return bought, self.amount(reached[-1].price + self._owed(k))
-
-    def _joined(self, k: int, limit: int) -> tuple[str | Cell, str]:
-        return self._outcome(k, self._joint_ladder, limit)
 
     def _worth(self, i: int) -> list[str]:
         ask, help = self.offers.asks[i], self._joint.help(i)
