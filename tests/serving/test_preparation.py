@@ -206,6 +206,11 @@ def test_dates_are_read_in_their_usual_spellings(spelling):
     assert_prepared_alike(DATE, [*(stamp.strftime(spelling) for stamp in stamps), "", None])
 
 
+def test_short_years_months_and_quarters_are_read_alike():
+    assert_prepared_alike(DATE, ["9/30/90", "2/29/24 8:30", "30-Sep-90", "Jan 5, 24"])
+    assert_prepared_alike(DATE, ["2024-01", "11/2023", "Dec-2015", "March 2020", "2024Q3", "2021-q4"])
+
+
 def test_dates_are_read_without_leading_zeros_and_as_pandas_holds_them():
     assert_prepared_alike(DATE, ["7/22/1994 0:00:00", "5/4/1991 9:05", "1st Sept 2020", "2024-1-5"])
     assert_prepared_alike(DATE, [pd.Timestamp("2024-01-31 08:30", tz="Asia/Kolkata"), pd.NaT])
@@ -219,7 +224,7 @@ def test_dates_are_read_without_leading_zeros_and_as_pandas_holds_them():
         (UNORDERED, "5/4/1991", "whether the day or the month"),
         (DATE, "2023-02-29", "not a usable date"),
         (DATE, "soon", "not a usable date"),
-        (DATE, "1/2/24", "not a usable date"),
+        (DATE, "1/2/24", "whether the day or the month"),
         (DATE, "2024-01-31 13:30 pm", "not a usable date"),
         pytest.param(
             DATE,

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from alphatune.data.dates import FIRST_SHORT_YEAR, NAMED_MONTH, PERIOD, QUARTER
 from alphatune.inputs.graph import Value, where
 from alphatune.schema import Notation
 
@@ -26,8 +27,9 @@ _OFFSET = r"[+-]([01]\d|2[0-3]):?[0-5]\d"
 _ZONE = rf"(z|utc|{_OFFSET}|(utc|gmt)({_OFFSET}|[+-](0?\d|1[0-4])(:[0-5]\d)?))"
 _TIME = rf"((t|,? )\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[ap]m( {_ZONE})?| ?{_ZONE})?)?"
 _YEAR_FIRST = r"\d{4}(-\d\d?-|/\d\d?/|\.\d\d?\.)\d\d?"
-_YEAR_LAST = r"\d\d?[-/.]\d\d?[-/.]\d{4}"
-_NAMED = rf"{_WEEKDAY}({_DAY}[- /]{_MONTH}[- /]|{_MONTH} {_DAY},? )\d{{4}}"
+_BY_NUMBER = r"\d\d?[-/.]\d\d?[-/.]"
+_BY_NAME = rf"{_WEEKDAY}({_DAY}[- /]{_MONTH}[- /]|{_MONTH} {_DAY},? )"
+_YEAR_LAST, _NAMED = (rf"{before}(\d\d){{1,2}}" for before in (_BY_NUMBER, _BY_NAME))
 EARLIEST = r"\s*(000[01]([-/.]0?[01]){2}|(0?[01][-/.]){2}000[01])([tT ]00?:00[:0.]*(Z|\+00:00)?)?\s*"
 """The first day of the year 1, and the zeros that MySQL writes for no date."""
 _BEFORE_FIRST = r"\D*(\d{4}\D+)?"
@@ -43,20 +45,34 @@ def read_days(cells: Value, is_missing: Value, column: str, notation: Notation |
     is_year_first, is_year_last, is_named = (
         _matches(cells, rf"\s*{date}{_TIME}\s*") for date in (_YEAR_FIRST, _YEAR_LAST, _NAMED)
     )
-    year = _number(cells, r"([^:]*[^\d:])?", digits=4)
+    is_period, is_quarter, is_named_month = (
+        _matches(cells, rf"\s*{period}\s*") for period in (PERIOD, QUARTER, NAMED_MONTH)
+    )
+    year = _year(cells)
     first, second = _number(cells, _BEFORE_FIRST), _number(cells, rf"{_BEFORE_FIRST}\d\d?\D+")
     is_day_first = _day_comes_first(cells, first, second, is_year_last & ~is_missing, column, notation)
     by_name = _weighted(cells, {f"(.*[^a-z])?{name}[^a-z].*": n for n, name in enumerate(_MONTHS, start=1)})
-    month = where(is_named, by_name, where(is_day_first, second, first))
-    day = where(is_named | is_day_first, first, second)
+    month = where(is_named | is_named_month, by_name, where(is_day_first, second, first))
+    month = where(is_quarter, first * 3.0 - 2.0, month)
+    day = where(is_period, 1.0, where(is_named | is_day_first, first, second))
     start, (seconds, is_time) = _days_before(year, month), _seconds(cells)
     in_month = (day > 0.0) & ~(start + day > _days_before(year, month + 1.0))
     is_day = (year > 999.0) & (month > 0.0) & (month < 13.0) & in_month  # pandas may read 0031 as 2031.
-    is_date = (is_year_first | is_year_last | is_named) & is_day & is_time
+    is_date = (is_year_first | is_year_last | is_named | is_period) & is_day & is_time
     cells.graph.refuse(
         ~(is_date | is_missing), f"column {column} has a cell that is not a usable date; write 2024-01-31"
     )
     return ((start + day) * 86_400.0 + seconds) / 86_400.0
+
+
+def _year(cells: Value) -> Value:
+    before = rf"\s*({_BY_NUMBER}|{_BY_NAME})"
+    short = _number(cells, before)
+    return where(
+        _matches(cells, rf"{before}\d\d{_TIME}\s*"),
+        where(short < float(FIRST_SHORT_YEAR), short + 2000.0, short + 1900.0),
+        _number(cells, r"([^:]*[^\d:])?", digits=4),
+    )
 
 
 def _day_comes_first(
