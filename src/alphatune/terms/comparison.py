@@ -1,5 +1,6 @@
 """What an input form or a task kind gives to the agreement, and the statistics that they share."""
 
+import json
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -10,6 +11,9 @@ from alphatune.schema import Moments, Profile, Schema
 from alphatune.terms import TaskTerms
 
 Profiles = Mapping[str, Profile]
+_OTHER_UNIT = 20
+_SURE_MEAN = 4
+"""A mean is compared if it is so many standard errors from zero."""
 
 
 @dataclass(frozen=True)
@@ -63,3 +67,24 @@ def differ_in_unit(disclosed: Iterable[Moments | None]) -> bool:
     """Whether members whose values keep well clear of zero are apart as grams are from kilograms."""
     sizes = [abs(part.mean) for part in disclosed if part and 0 < part.variance < part.mean**2]
     return bool(sizes) and max(sizes) > 30 * min(sizes)
+
+
+def labels_differ_in_unit(disclosed: Iterable[Moments | None]) -> bool:
+    """Whether a label's mean and its deviation both differ as hours do from days, or by more.
+
+    That also judges a label with a long tail, such as a cost, unless it is so long that its mean is unsure.
+    """
+    parts = [p for p in disclosed if p and 0 < p.variance < p.mean**2 * p.count / _SURE_MEAN**2]
+    if not parts:
+        return False
+    small, large = (pick(parts, key=lambda part: abs(part.mean)) for pick in (min, max))
+    means, deviations = abs(large.mean / small.mean), math.sqrt(large.variance / small.variance)
+    return means > _OTHER_UNIT and deviations > _OTHER_UNIT / 2
+
+
+def other_unit(subject: str, means: str, column: str) -> str:
+    """The refusal of a column or a label whose means show different units."""
+    return (
+        f"{subject} averages {means}, so its unit seems to differ. Convert it to one unit. If the unit is "
+        f"the same, set `keep = [{json.dumps(column, ensure_ascii=False)}]` under [task]."
+    )

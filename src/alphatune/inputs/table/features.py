@@ -30,7 +30,7 @@ from alphatune.schema import (
 )
 from alphatune.schema.notation import SERIAL_OF_1970, SERIALS
 from alphatune.terms import TaskTerms
-from alphatune.terms.comparison import differ_in_unit, pooled
+from alphatune.terms.comparison import differ_in_unit, other_unit, pooled
 from alphatune.wording import by_member, listed
 
 Views = Mapping[str, ColumnProfile]
@@ -183,11 +183,7 @@ def _quantity(name: str, views: Views, task: TaskTerms, problems: Problems) -> F
         problems.add(f"Column {name!r} is in {by_member(units)}. Convert it to one unit.")
     elif not is_date and differ_in_unit(moments) and name not in map(fold, task.keep):
         means = {member: f"{view.moments.mean:.3g}" for member, view in views.items() if view.moments}
-        line = f"keep = [{json.dumps(name, ensure_ascii=False)}]"
-        problems.add(
-            f"Column {name!r} averages {by_member(means)}, so its unit seems to differ. Convert it to one "
-            f"unit. If the unit is the same, set `{line}` under [task]."
-        )
+        problems.add(other_unit(f"Column {name!r}", by_member(means), name))
     if empty := [member for member, view in views.items() if view.kind == "empty"]:
         problems.warn(f"Column {name!r} is empty at {listed(empty)}, and counts there as missing.")
     if not any(moments):

@@ -20,7 +20,14 @@ from alphatune.tasks.kind import Disclosed, TaskKind, by_label, moments_of, othe
 from alphatune.tasks.regression import keys, titles
 from alphatune.tasks.regression.distribution import usual_distribution
 from alphatune.terms import TaskTerms
-from alphatune.terms.comparison import Comparison, Profiles, differ_in_unit, mean_and_deviation, pooled
+from alphatune.terms.comparison import (
+    Comparison,
+    Profiles,
+    labels_differ_in_unit,
+    mean_and_deviation,
+    other_unit,
+    pooled,
+)
 from alphatune.wording import by_member, quoted
 
 _OTHER_UNIT = 6
@@ -35,10 +42,10 @@ class NumberTargets:
                 problems.add(
                     "task.distribution: it is for one label, and a row has several. Remove this key."
                 )
-            targets = (_scaled(n, f"label {n!r}", labels[n], problems) for n in labels)
+            targets = (_scaled(n, labels[n], task, problems) for n in labels)
             return {"labels": tuple(_with_floor(target, profiles) for target in targets)}
         disclosed = {member: profile.target for member, profile in profiles.items()}
-        target = _scaled(task.label_columns[0], "label", disclosed, problems, compares=not task.exposure)
+        target = _scaled(task.label_columns[0], disclosed, task, problems)
         exposure = _exposure(profiles, task, problems)
         distribution, unit = _distribution(target, profiles, task), exposure.mean if exposure else 1.0
         if distribution != "normal":
@@ -78,18 +85,16 @@ def _held_exposure(profile: Profile) -> str:
     return mean_and_deviation(profile.exposure.moments if profile.exposure else None)
 
 
-def _scaled(
-    name: str, called: str, disclosed: Disclosed, problems: Problems, compares: bool = True
-) -> Target:
+def _scaled(name: str, disclosed: Disclosed, task: TaskTerms, problems: Problems) -> Target:
     known = {member: part for member, part in disclosed.items() if part}
     if not any(part.variance for part in known.values()) and len({part.mean for part in known.values()}) < 2:
         problems.add(
             f"task.label: {name!r} has no scale, as it varies in fewer than {COMMON} training rows "
             "of every member. Check the label, or add rows."
         )
-    if compares and differ_in_unit(known.values()):
+    if not task.exposure and fold(name) not in map(fold, task.keep) and labels_differ_in_unit(known.values()):
         means = by_member({member: f"{part.mean:.3g}" for member, part in known.items()})
-        problems.warn(f"The {called} averages {means}. Check that the unit is the same.")
+        problems.add(other_unit(f"The label {name!r}", means, name))
     mean, scale = pooled(known.values())
     return Target(name=name, mean=mean, scale=scale)
 

@@ -3,15 +3,16 @@
 The members agree a time scale, which is about the mean time for which a row was followed.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 from alphatune.problems import Problems
-from alphatune.schema import COMMON, Profile, Schema
+from alphatune.schema import COMMON, Profile, Schema, fold
 from alphatune.tasks.kind import KindDefaults, TaskKind
 from alphatune.terms import TaskTerms
-from alphatune.terms.comparison import Comparison, Profiles, mean_and_deviation, pooled
-from alphatune.wording import by_member
+from alphatune.terms.comparison import Comparison, Profiles, mean_and_deviation, other_unit, pooled
+from alphatune.wording import by_member, quoted
 
 _OTHER_UNIT = 6
 """Weeks and days are the closest units that are likely to be mixed."""
@@ -30,7 +31,7 @@ class TimeTargets:
             problems.add(
                 f"task.event: {event!r} is 0 in every training row. Write 1 where the event was seen."
             )
-        _warn_of_differences(profiles, event, problems)
+        _refuse_differences(profiles, task, problems)
         scale = _rounded(mean, 2)
         horizons = sorted(set(task.horizons or (_rounded(scale * factor, 1) for factor in (0.5, 1, 2))))
         return {"target_scale": scale, "event": event, "horizons": tuple(horizons)}
@@ -54,15 +55,26 @@ def _rounded(value: float, digits: int) -> float:
     return float(f"{value:.{digits}g}")
 
 
-def _warn_of_differences(profiles: Profiles, event: str, problems: Problems) -> None:
+def _refuse_differences(profiles: Profiles, task: TaskTerms, problems: Problems) -> None:
+    (time, event), kept = task.label_columns, {*map(fold, task.keep)}
     means = {member: p.target.mean for member, p in profiles.items() if p.target and p.target.mean > 0}
-    if means and max(means.values()) > _OTHER_UNIT * min(means.values()):
+    if fold(time) not in kept and means and max(means.values()) > _OTHER_UNIT * min(means.values()):
         listing = by_member({member: f"{mean:.3g}" for member, mean in means.items()})
-        problems.warn(f"The time averages {listing}. Check that the unit is the same.")
+        problems.add(other_unit(f"The time {time!r}", listing, time))
     shares = {member: _events(profile) / profile.rows.train for member, profile in profiles.items()}
-    if max(shares.values()) - min(shares.values()) > 0.5:
+    if fold(event) not in kept and _seem_reversed(shares, profiles):
         listing = by_member({member: f"{share:.0%}" for member, share in shares.items()})
-        problems.warn(f"The share of rows with an event is {listing}. Check that 1 in {event!r} means seen.")
+        problems.add(
+            f"The share of rows with an event is {listing}, so {event!r} seems to be reversed at some "
+            f"member. Write it the same way everywhere. If it is so already, set `keep = [{quoted(event)}]` "
+            "under [task]."
+        )
+
+
+def _seem_reversed(shares: dict[str, float], profiles: Profiles) -> bool:
+    """Whether two shares of events are over a half apart, even if each is off by a standard error."""
+    error = {m: math.sqrt(share * (1 - share) / profiles[m].rows.train) for m, share in shares.items()}
+    return max(shares[m] - error[m] for m in shares) - min(shares[m] + error[m] for m in shares) > 0.5
 
 
 KIND = TaskKind(

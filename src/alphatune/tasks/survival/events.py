@@ -22,11 +22,17 @@ _MEANS_CENSORED = {"cnsr", "censored", "alive", "survived", "living"}
 """A yes in a column with such a title means that no event was seen. CNSR is the name that CDISC gives it."""
 _EITHER_WAY = {"censor", "cens", "censoring", "censorship"}
 """Published tables under such titles mark events by 1 about as often as they mark censored times so."""
-_EVENTS = {"e", "event", "status", "died", "dead", "death", "deceased", "observed", "churn", "churned"}
+_REVERSING = {"not", "no", "non", "free", "without", "active", "ongoing", "open", "current", "inforce"}
+"""Under a title with such a word, as in `event_free` or `not_censored`, a yes may mean the opposite."""
+_EVENTS = {
+    *("e", "event", "status", "died", "dead", "death", "deceased", "observed", "churn", "churned"),
+    *("fstat", "fustat", "relapse", "relapsed", "recurrence", "progression", "progressed"),
+    *("lapsed", "defaulted", "failed", "failure"),
+}
 _BESIDE_EVENTS = {"os", "pfs", "dfs", "dss", "rfs", "vital", "survival", "flag", "indicator", "is", "patient"}
 _TIMES = {
     *("t", "time", "futime", "days", "weeks", "months", "years", "duration", "survival", "tenure"),
-    *("aval", "os", "pfs", "dfs", "followup", "follow", "survtime", "tte"),
+    *("aval", "os", "pfs", "dfs", "followup", "follow", "survtime", "tte", "lenfol"),
 }
 _CODES = {"0", "1", "2", "3", "4"}
 _REMEDY = (
@@ -36,13 +42,19 @@ _REMEDY = (
 
 def read_events(column: Column, event_values: Iterable[str] = ()) -> NDArray[Any]:
     """1 where the event was seen, and 0 where the time is censored."""
-    held, words = _values(column), set(title_words(title_of(column)))
+    held, words = _values(column), _words(column)
     if named := {*map(canonical, event_values)}:
+        is_other_code = len(held) > 1 and held.isdisjoint(named) and not held | named <= _CODES
+        if is_other_code and not column.tables[0].rows_apart:
+            raise InputError(
+                f"{column.about} holds none of `task.event_values`, so every time would count as censored. "
+                "Add the value that means the event at this member."
+            )
         return read_flags(column, named, held - named, _REMEDY)
     if "cnsr" in words and all(value.isdigit() for value in held):
         return read_flags(column, {"0"}, held - {"0"}, _REMEDY)
     is_coded = held <= _CODES and not held <= YES | NO
-    if is_coded or (words & _EITHER_WAY and held & (YES | NO)):
+    if is_coded or (words & (_EITHER_WAY | _REVERSING) and held & (YES | NO)):
         raise InputError(
             f"{column.about} holds {listed(sorted(held))}, and it is not plain which of those means that the "
             f"event was seen. Say so under [task], as in `event_values = [{max(held)}]`. Every other value "
@@ -61,7 +73,7 @@ def events_beside(label: Column, columns: Iterable[Column]) -> list[Column]:
 
 
 def _is_event(column: Column, label_is_time: bool) -> bool:
-    words = set(title_words(title_of(column)))
+    words = _words(column)
     is_about_censoring = any(re.fullmatch("cnsr|cens|censor.*", word) for word in words)
     if not (is_about_censoring or (label_is_time and words & (_EVENTS | _MEANS_CENSORED))):
         return False
@@ -70,6 +82,11 @@ def _is_event(column: Column, label_is_time: bool) -> bool:
     if held & (SEEN | CENSORED):
         return len(held) <= len(_CODES)
     return len(held) > 1 and (is_plain or "status" not in words) and held <= YES | NO | _CODES
+
+
+def _words(column: Column) -> set[str]:
+    """SAS's short names run words together, as in OSCNSR."""
+    return {"cnsr" if word.endswith("cnsr") else word for word in title_words(title_of(column))}
 
 
 def _values(column: Column) -> set[str]:
