@@ -1,5 +1,7 @@
 """Labels as they really come, and the columns that give them away."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -32,6 +34,13 @@ CERTAIN = {
 DOUBTFUL = {
     "discharged_to": ("died", lambda f, r: np.where(f.died, "morgue", r.choice(["home", "rehab"], len(f)))),
     "funeral_grant": ("died", lambda f, r: f.died * r.uniform(100, 900, len(f))),
+    "recovered": ("died", lambda f, r: f.died * (r.random(len(f)) < 0.7) * r.uniform(100, 900, len(f))),
+    "icd": (
+        "died",
+        lambda f, r: np.where(
+            f.died, np.char.add("I", r.integers(0, 40, len(f)).astype(str)), "Not applicable"
+        ),
+    ),
     "billed": ("cost", lambda f, r: np.log(f.cost)),
 }
 
@@ -80,6 +89,17 @@ def test_a_region_may_settle_the_label_and_a_status_may_not():
     assert "column 'status' settles the label" in refusal(status, label="died")
 
 
+def test_a_text_that_is_written_for_only_one_outcome_is_left_out(tmp_path):
+    def note(frame, random):
+        return np.where(
+            frame.died, [f"the family was told on the ward after {n} hours" for n in frame.index], ""
+        )
+
+    assert "column 'note' is filled" in refusal(admissions(note=note), label="died", text=["note"])
+    task = proposed(tmp_path, two(note=note), "died")["task"]
+    assert task["ignore"] == ["note"] and not task.get("text")
+
+
 def with_labels(labels, seed=0):
     return admissions(seed, len(labels)).drop(columns="died").assign(label=labels)
 
@@ -103,6 +123,13 @@ def test_a_member_trains_on_its_few_rows_of_a_class_that_is_public():
         assert (market.rows().targets == market.schema.classes.index("dead")).sum() == 1
 
 
+def test_init_lists_a_class_that_is_rare_at_each_member_and_common_in_all(tmp_path):
+    tables = {
+        f"{n}.csv": with_labels(["ill", "well"] * 30 + ["dead"] * 3, seed) for seed, n in enumerate("ab")
+    }
+    assert list(proposed(tmp_path, tables)["task"]["classes"]) == ["dead", "ill", "well"]
+
+
 def trial(title, seen, censored, label="time"):
     """Two members' tables, in which the even rows had their event."""
     tables = {name: admissions(seed).drop(columns="died") for seed, name in enumerate(["a.csv", "b.csv"])}
@@ -124,6 +151,8 @@ def events(frame, task):
         ("censor", "dead", "censored", "days"),
         ("alive", "false", "true", "months"),
         ("status", 1, 0, "time"),
+        ("OSCNSR", 0, 1, "AVAL"),
+        ("relapse", 1, 0, "weeks"),
     ],
 )
 def test_init_reads_a_censored_time_by_its_convention(title, seen, censored, label, tmp_path):
@@ -134,7 +163,14 @@ def test_init_reads_a_censored_time_by_its_convention(title, seen, censored, lab
 
 
 @pytest.mark.parametrize(
-    ("title", "seen", "censored"), [("status", 2, 1), ("status", 2, [0, 0, 1]), ("cens", 1, 0)]
+    ("title", "seen", "censored"),
+    [
+        ("status", 2, 1),
+        ("status", 2, [0, 0, 1]),
+        ("cens", 1, 0),
+        ("event_free", 1, 0),
+        ("not_censored", 1, 0),
+    ],
 )
 def test_codes_that_could_mean_either_are_refused_until_one_is_named(title, seen, censored, tmp_path):
     tables = trial(title, seen, censored)
@@ -144,6 +180,29 @@ def test_codes_that_could_mean_either_are_refused_until_one_is_named(title, seen
         events(tables["a.csv"], proposed(tmp_path, tables, "time", event_values=[seen])["task"])
         == [1, 0] * 150
     )
+
+
+def test_times_in_another_unit_and_reversed_events_are_refused_until_kept():
+    ours, task = (
+        admissions().assign(died=np.arange(300) % 8 == 0),
+        {"label": "cost", "kind": "survival", "event": "died"},
+    )
+    for column, theirs in (("cost", ours.cost * 30), ("died", ~ours.died)):
+        assert re.search(rf"keep = \[.{column}.\]", refusal(ours, ours.assign(**{column: theirs}), **task))
+        assert agreed(ours, ours.assign(**{column: theirs}), keep=[column], **task).schema.event == "died"
+
+
+def test_a_label_with_a_long_tail_in_another_unit_is_refused_until_kept():
+    ours, theirs, task = admissions(0), admissions(1), {"label": "cost", "kind": "regression"}
+    in_cents = theirs.assign(cost=theirs.cost * 100)
+    assert 'keep = ["cost"]' in refusal(ours, in_cents, **task)
+    assert agreed(ours, in_cents, keep=["cost"], **task).schema.label == "cost"
+    assert agreed(ours, theirs.assign(cost=theirs.cost * 5), **task).schema.label == "cost"
+
+
+def test_a_member_that_writes_the_event_in_other_words_is_refused():
+    frame, task = trial("status", "D", "A")["a.csv"], {"label": "time", "kind": "survival", "event": "status"}
+    assert "holds none of `task.event_values`" in refusal(frame, event_values=[2], **task)
 
 
 def test_a_regression_on_censored_times_is_refused_and_a_marital_status_is_no_event(tmp_path):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from alphatune.data.splits import SHARES, Units, divide
 from alphatune.rows.folds import fold
 from alphatune.terms import MemberConfig
-from tests.data.consortium import agreed, hold, patients, refusal
+from tests.data.consortium import agreed, hold, patients, proposed, refusal
 from tests.markets import market
 
 STRATA = st.lists(st.integers(0, 2), min_size=10, max_size=200).map(np.array)
@@ -88,6 +88,46 @@ def test_a_member_finds_its_own_group_where_the_terms_name_none(title, ignored):
     assert not are_apart(sides(frame, who, group=""))
 
 
+def visits(codes, seed=0):
+    """Each code's rows have nearly the same measurements."""
+    which = pd.factorize(codes)[0]
+    return (
+        noise(len(codes), seed)[["p", "q", "r"]] / 10
+        + noise(len(codes), seed + 1).take(which).to_numpy()[:, :3]
+    )
+
+
+@pytest.mark.parametrize("spelling", [int, "{:x}z".format])
+def test_a_group_under_an_unknown_title_is_found_by_its_rows(spelling, tmp_path):
+    random = np.random.default_rng(0)
+    who = pd.Series(random.permutation(np.repeat(random.integers(1, 10**6, 60), 5))).map(spelling)
+    frame = visits(who).assign(dossier=who, label=np.arange(300) % 2)
+    assert are_apart(sides(frame, who))
+    task = proposed(tmp_path, {"a.csv": frame, "b.csv": frame[::-1]})["task"]
+    assert task.get("group") == (None if spelling is int else "dossier")
+
+
+def test_a_quantity_a_place_and_a_code_among_copies_are_no_group():
+    codes = pd.Series(np.random.default_rng(0).integers(0, 60, 300))
+    frame = noise(300)
+    smooth = frame.assign(p=codes + frame.p / 10, q=codes**2 + frame.q, r=frame.r - codes, power=codes)
+    place = visits(codes).assign(county=codes.map("c{}".format), label=frame.label)
+    copied = frame.assign(cause=codes.map("c{}".format)).take(np.repeat(np.arange(300), 9))
+    assert [hold(each).roles.group for each in (smooth, place, copied)] == [None] * 3
+
+
+def test_rows_with_a_stand_in_for_an_identifier_are_no_group():
+    who = np.where(np.arange(400) < 160, 0, np.arange(400) // 4)
+    assert are_apart(sides(noise(400).assign(customer_id=who), np.where(who, who, -np.arange(400))))
+
+
+@pytest.mark.parametrize(("inner", "outer"), [("policy_no", "customer_id"), ("encounter_id", "MRN")])
+def test_the_group_is_the_person_and_not_each_of_its_contracts(inner, outer):
+    rows = pd.Series(range(400))
+    frame = noise(400).assign(**{inner: (rows // 2).map("i{}".format), outer: (rows // 8).map("o{}".format)})
+    assert are_apart(sides(frame, rows // 8))
+
+
 @pytest.mark.parametrize("serial", [None, "record_id", "ref"])
 @pytest.mark.parametrize("times", [3, [10] * 20 + [1] * 180])
 def test_copies_of_a_row_stay_on_one_side_of_every_split_and_fold(times, serial):
@@ -151,6 +191,25 @@ def test_the_latest_rows_are_held_out_and_a_day_is_not_cut(task, spelling):
     train, validation, test = sides(frame, days, **task)[:3]
     assert max(train) < min(validation) <= max(validation) < min(test)
     assert not are_apart(sides(frame, days, time=""))
+
+
+@pytest.mark.parametrize("spelling", ["%m/%d/%y", "%d/%m/%Y", "%d-%b-%y", "%Y-%m", "%b-%Y", "%m/%Y"])
+def test_months_and_short_years_date_the_rows_across_a_century(spelling):
+    months = pd.date_range("1998", periods=50, freq="MS").repeat(4)
+    times = hold(noise(200).assign(issued=months.strftime(spelling))).times
+    assert times.tolist() == (months - pd.Timestamp("1970")).days.tolist()
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [f"9/30/{year}" for year in range(30, 80)],
+        [f"24-01-{day:02}" for day in range(1, 32)],
+        [f"{year}-{year - 1999:02}" for year in range(2005, 2014)],
+    ],
+)
+def test_an_unsure_century_a_leading_short_year_and_a_season_are_not_guessed(cells):
+    assert hold(noise(200).assign(seen=np.resize(cells, 200))).profile.columns["seen"].kind != "date"
 
 
 def test_a_year_dates_the_rows_and_an_undated_row_is_trained_on():

@@ -11,7 +11,7 @@ from alphatune.enrolment.keys import Signer
 from alphatune.errors import RunError
 from alphatune.mechanism.overlap import overlap_of
 from alphatune.member.overlap import row_digests
-from tests.data.consortium import hold
+from tests.data.consortium import agreed, hold
 from tests.markets import appraised, ledger_state
 
 
@@ -27,8 +27,17 @@ def market(tables, **keys):
 
 
 def overlap(**tables):
-    listed = {name: row_digests(hold(frame).identity, bytes(32)) for name, frame in tables.items()}
-    return overlap_of({n: r.digests for n, r in listed.items()}, {n: r.unlisted for n, r in listed.items()})
+    return overlap_of({name: row_digests(hold(frame).identity, bytes(32)) for name, frame in tables.items()})
+
+
+def listed(market):
+    identities = {name: data.identity_under(market.schema) for name, data in market.members.items()}
+    return {name: row_digests(identity, bytes(32)) for name, identity in identities.items()}
+
+
+def answers(seed, columns, rows=600):
+    cells = np.random.default_rng(seed).integers(0, 2, (rows, columns + 1))
+    return pd.DataFrame(cells, columns=[*"abcdefghi"[:columns], "label"])
 
 
 def test_a_seller_is_not_paid_for_the_buyers_own_rows(tmp_path):
@@ -63,11 +72,32 @@ def test_overlap_is_a_share_of_the_sellers_distinct_rows():
 
 @pytest.mark.parametrize("columns", [3, 6, 9])
 def test_rows_that_are_equal_by_chance_are_no_overlap(columns):
-    def answers(seed):
-        cells = np.random.default_rng(seed).integers(0, 2, (600, columns + 1))
-        return pd.DataFrame(cells, columns=[*"abcdefghi"[:columns], "label"])
+    assert overlap(**{f"m{seed}": answers(seed, columns, 300 + 100 * seed) for seed in range(6)}) == {}
 
-    assert overlap(a=answers(0), b=answers(1)) == {}
+
+@pytest.mark.parametrize("columns", [4, 6, 9])
+def test_a_copy_of_a_table_of_few_categories_is_found(columns):
+    ours = answers(0, columns)
+    found = overlap(a=ours, b=ours[::-1], c=answers(1, columns))
+    assert found == {"a": {"b": 1.0}, "b": {"a": 1.0}}
+
+
+def test_most_of_a_table_of_categories_is_found_among_other_rows():
+    mixed = pd.concat([answers(0, 7)[:480], answers(1, 7, 120)])
+    assert overlap(a=answers(0, 7), b=mixed)["b"]["a"] == pytest.approx(0.8, abs=0.1)
+
+
+def test_neither_an_unread_column_nor_single_precision_hides_a_copy():
+    ours = table(0).assign(label=np.random.default_rng(1).normal(size=200).round(3))
+    theirs = ours.astype(np.float32).assign(batch_name=["x", "y"] * 100, remark=[f"r{n}" for n in range(200)])
+    assert overlap_of(listed(agreed(ours, theirs, kind="regression")))["b"] == {"a": 1.0}
+
+
+def test_in_the_next_quarter_overlap_is_a_share_of_the_new_rows():
+    seller, is_new = hold(pd.concat([table(1, 900), table(0)[:100]])), np.arange(1000) >= 900
+    listings = {"buyer": row_digests(hold(table(0)).identity, bytes(32))}
+    listings["seller"] = row_digests(seller.identity, bytes(32), is_new)
+    assert overlap_of(listings) == {"buyer": {"seller": 0.5}, "seller": {"buyer": 1.0}}
 
 
 def test_deployed_members_share_a_key_that_the_operator_cannot_choose():

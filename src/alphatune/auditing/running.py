@@ -110,7 +110,7 @@ class _Site:
         if not self.has_all_rows:
             return None
         held, stated = dict(sorted(self._row_digests.items())), self.history.state.agreed.overlap
-        due = overlap_of({n: r.digests for n, r in held.items()}, {n: r.unlisted for n, r in held.items()})
+        due = overlap_of(held)
         for name, holder in sorted({(i, k) for shares in (stated, due) for i in shares for k in shares[i]}):
             said, right = (shares.get(name, {}).get(holder, 0.0) for shares in (stated, due))
             if said != right:

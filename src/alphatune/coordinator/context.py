@@ -119,8 +119,7 @@ def agree_schema(
     if problems := [f"{a.member}: {problem}" for a in readiness for problem in a.answer.problems]:
         raise InputError(*problems)
     warnings = [*agreement.warnings, *spec.warnings, *noise_warnings(profiles, terms, sum(spec.sizes))]
-    held = {a.member: a.answer.rows for a in readiness if a.answer.rows}
-    shared = overlap_of({n: r.digests for n, r in held.items()}, {n: r.unlisted for n, r in held.items()})
+    shared = overlap_of({a.member: a.answer.rows for a in readiness if a.answer.rows})
     agreed = Agreed(
         data_schema=agreement.schema,
         fingerprints=fingerprints,

@@ -21,11 +21,13 @@ _FLAGS = {"yes", "no", "y", "n", "true", "false"}
 _CONVINCING_ROWS = 50
 _SUBJECT = (
     "(patient|pat|pt|subject|subj|usubj|participant|person|user|customer|cust|client|member|employee|account"
-    "|acct|policy|household|claimant|borrower|insured|student)"
+    "|acct|policy|household|claimant|borrower|insured|student|policyholder|beneficiary|bene|enrollee|donor"
+    "|respondent|subscriber|patienten|kunden?|nhs)"
 )
 _NAMES_SUBJECT = re.compile(
-    rf"(.*[^a-z])?{_SUBJECT}[^a-z]*(id|number|num|nbr|no|nr|key|code|ref|hash)\.?"
-    r"|patient|subject|subj|participant|customer|pid"
+    rf"(.*[^a-z])?{_SUBJECT}[^a-z]*(id|uid|uuid|guid|number|nummer|num|nbr|no|nr|key|code|ref|hash|token)\.?"
+    r"|patient|subject|subj|participant|customer|client|policyholder|household|pid|pseudonym"
+    r"|(.*[^a-z])?(mrn|ssn|empi)"
 )
 _SERIAL = re.compile(r"(.*[^a-z])?(number|nbr|no|nr|key)\.?")
 _CODE = re.compile(r".*[a-z].*[^a-z]id|id[^a-z].*[a-z].*")

@@ -68,6 +68,15 @@ def part_of_numbers(name: str, numbers: NDArray[Any]) -> Part:
     return Part(named(name, np.fmin(numbers + 0.0, np.inf).view(np.uint64)), not has_fractions, name)
 
 
+def label_digests(name: str, values: NDArray[Any]) -> Digests:
+    """`values` are quantities, or the unsigned numbers that stand for classes."""
+    return (
+        part_of_numbers(name, values).digests
+        if values.dtype.kind == "f"
+        else named(name, values.view(np.uint64))
+    )
+
+
 def part_of_cells(name: str, cells: Cells) -> Part:
     """Every spelling of a number, a date or a missing value gives the same digest."""
     numbers = np.where(np.isfinite(cells.numbers), cells.numbers, np.nan)

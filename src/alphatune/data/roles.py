@@ -6,16 +6,28 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from alphatune.data import dates
 from alphatune.data.columns import Column
 from alphatune.data.identifiers import names_subject
+from alphatune.data.identity import mix
 from alphatune.errors import InputError
 
 _FEWEST_GROUPS = 10
 _LARGEST_GROUP = 0.25
 """An identifier that so many rows share names a site or a batch, and the splits could not balance it."""
+_STAND_IN, _FAR_LARGER = re.compile("0+|-1|-?9{3,}|unknown|guest|anonymous"), 10
+_FEWEST_UNTITLED, _MOST_ROWS_EACH = 30, 50
+_MOST_SEARCHED, _MOST_COMPARED = 40, 5_000
+_ALIKE, _JUMP = 0.4, 0.6
+_NOT_SUBJECTS = {
+    *("postcode", "zip", "zipcode", "postal", "plz", "city", "town", "county", "district", "area", "region"),
+    *("state", "country", "product", "sku", "item", "model", "make", "brand", "type", "class", "category"),
+    *("year", "month", "week", "day", "date", "time"),
+}
+"""Later rows have the same places and products, so those are for the model to learn."""
 _FEWEST_TIMES = 3
 _MOST_UNDATED = 0.25
 _SAME_OCCASION = 0.9
@@ -26,8 +38,9 @@ _NOT_THE_OCCASION = {
     *("expiry", "expires", "expiration", "maturity", "due", "built", "death", "dod"),
 }
 _PERIOD = re.compile(
-    "((fiscal|calendar|accident|policy|reporting|report|claim|admission|survey|origination) )?"
-    "(year|yr|period|yearmonth|yyyymm|yyyymmdd)|(.* )?(date|dt|timestamp)"
+    "((fiscal|calendar|accident|policy|reporting|report|claim|admission|survey|origination|underwriting"
+    "|issue|loss|visit|snapshot) )?(year|yr|month|year month|period|yearmonth|yyyymm|yyyymmdd)"
+    "|(.* )?(date|dt|timestamp)"
 )
 _PERIOD_RANGES = ((1900, 2100), (1900_01, 2100_12), (1900_01_01, 2100_12_31), (6e8, 4e9), (6e11, 4e12))
 """Years, months and days written as one number, and seconds and milliseconds since 1970."""
@@ -41,15 +54,87 @@ def title_of(column: Column) -> str:
     return column.tables[0].titles[column.name]
 
 
-def find_group(columns: Iterable[Column]) -> Column | None:
-    """The identifier that repeats. Of several, one that names a person comes first, and then the finest."""
-    found = []
+def find_group(columns: Iterable[Column], by_title_only: bool) -> Column | None:
+    """The identifier that repeats. Of several, one that names a person comes first, and then the finest.
+
+    Where each policy belongs to one customer, it is the customer. With no identifier, the rows may show one.
+    """
+    columns, found = list(columns), []
     for column in (column for column in columns if column.kind() == "identifier"):
         sizes = _group_sizes(column)
         if len(sizes) >= _FEWEST_GROUPS and 1 < sizes.max() <= _LARGEST_GROUP * len(column.cells.codes):
             is_mostly_unique = len(sizes) > 0.98 * sizes.sum()
             found.append((is_mostly_unique, not names_subject(title_of(column)), -len(sizes), column))
-    return min(found, key=lambda entry: (*entry[:3], entry[3].name))[3] if found else None
+    ranked = [entry[3] for entry in sorted(found, key=lambda entry: (*entry[:3], entry[3].name))]
+    if not ranked:
+        return None if by_title_only else _untitled_group(columns)
+    group = ranked[0]
+    for wider in ranked[1:]:
+        if names_subject(title_of(wider)) and _lies_within(group, wider):
+            group = wider
+    return group
+
+
+def _lies_within(inner: Column, outer: Column) -> bool:
+    """Whether rows that share the inner identifier all have the outer one, and share that too."""
+    known = ~inner.cells.missing
+    ours, theirs = (column.cells.categories()[0][known] for column in (inner, outer))
+    pairs = len(pd.unique(ours.astype(np.int64) * (theirs.max() + 1) + theirs))
+    return not outer.cells.missing[known].any() and pairs == len(pd.unique(ours))
+
+
+def _untitled_group(columns: Sequence[Column]) -> Column | None:
+    """A column of codes whose rows are alike in most measurements, as one patient's are."""
+    usual = [c for c in columns[:_MOST_SEARCHED] if c.kind() in ("number", "category")]
+    measures = [
+        c for c in usual if c.kind() == "number" and len(pd.unique(c.cells.numbers[:2000])) > _FEWEST_GROUPS
+    ]
+    if len(measures) < 2 or not (codes := [column for column in usual if _may_name_subjects(column)]):
+        return None
+    # Copies of a row are alike under any column, and are kept together for being copies.
+    content = sum(
+        mix(c.cells.numbers, n) + mix(c.cells.codes.astype(np.int64), ~n % 2**64) for n, c in enumerate(usual)
+    )
+    rows = np.unique(content, return_index=True)[
+        1
+    ]  # This shuffles them, so the file's order counts for nothing.
+    for column in sorted(codes, key=lambda column: (column.kind() == "number", column.name)):
+        if _keeps_alike_rows_together(column, [c for c in measures if c is not column], rows):
+            return column
+    return None
+
+
+def _may_name_subjects(column: Column) -> bool:
+    title = title_of(column)
+    if column.cells.numbers[0] % 1 > 0 or not _NOT_SUBJECTS.isdisjoint(title_words(title)):
+        return False
+    count, rows = len(pd.unique(_values(column))), len(column.cells.codes)
+    is_few = count < (_FEWEST_GROUPS if names_subject(title) else _FEWEST_UNTITLED)
+    if is_few or not 1.5 * count <= rows <= _MOST_ROWS_EACH * count or (column.cells.numbers % 1 > 0).any():
+        return False
+    return bool(_group_sizes(column).max() <= _LARGEST_GROUP * rows)
+
+
+def _values(column: Column) -> NDArray[Any]:
+    return column.cells.codes if column.cells.has_words else column.cells.numbers
+
+
+def _keeps_alike_rows_together(column: Column, measures: Sequence[Column], rows: NDArray[Any]) -> bool:
+    """Whether half of the measures change little within a value, and jump from one value to the next.
+
+    Rows with the next price or the next age are nearly as alike as those with the same, so a quantity fails.
+    """
+    rows = rows[~column.cells.missing[rows]]
+    rows = rows[np.argsort(_values(column)[rows], kind="stable")][:_MOST_COMPARED]
+    alike = 0
+    for measure in measures:
+        known = rows[np.isfinite(measure.cells.numbers[rows])]
+        numbers, is_within = measure.cells.numbers[known], np.diff(_values(column)[known]) == 0
+        within, between = (np.abs(np.diff(numbers))[which] for which in (is_within, ~is_within))
+        if len(within) >= _FEWEST_UNTITLED and len(between) >= _FEWEST_GROUPS - 1:
+            jumps = between.mean() > _JUMP * np.abs(numbers - numbers.mean()).mean()
+            alike += bool(jumps and within.mean() < _ALIKE * between.mean())
+    return alike >= max(2, len(measures) / 2)
 
 
 def find_id(columns: Iterable[Column]) -> Column | None:
@@ -63,7 +148,17 @@ def find_id(columns: Iterable[Column]) -> Column | None:
 
 
 def _group_sizes(column: Column) -> NDArray[Any]:
-    return np.unique(column.cells.categories()[0][~column.cells.missing], return_counts=True)[1]
+    return np.unique(column.cells.categories()[0][~unidentified(column)], return_counts=True)[1]
+
+
+def unidentified(column: Column) -> NDArray[Any]:
+    """A mask of the rows whose identifier is empty, or a stand-in such as 0 that far too many rows have."""
+    (codes, texts), missing = column.cells.categories(), column.cells.missing
+    sizes = np.bincount(codes[~missing], minlength=len(texts))
+    if column.tables[0].rows_apart or np.count_nonzero(sizes) < _FEWEST_GROUPS:
+        return missing
+    large = np.flatnonzero(sizes > _FAR_LARGER * np.median(sizes[sizes > 0]))
+    return np.asarray(missing | np.isin(codes, [code for code in large if _STAND_IN.fullmatch(texts[code])]))
 
 
 def find_time(columns: Iterable[Column]) -> Column | None:

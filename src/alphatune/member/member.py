@@ -141,5 +141,9 @@ class Member:
         untrained_loss = None if problems else preflight.untrained_loss(learner)
         rows = None
         if request.sealed_key is not None:
-            rows = overlap.row_digests(self._data.identity, self.key_ring.open(request.sealed_key))
+            identity, key = (
+                self._data.identity_under(request.data_schema),
+                self.key_ring.open(request.sealed_key),
+            )
+            rows = overlap.row_digests(identity, key, self._data.is_new)
         return m.Readiness(problems=problems, untrained_loss=untrained_loss, rows=rows)

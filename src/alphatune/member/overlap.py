@@ -1,7 +1,7 @@
 """A member's rows as keyed digests, from which the operator counts the rows that two members share.
 
 The members hold the key and the operator does not, so it can test no guess at a row. Only rows that could
-not be equal by chance are listed.
+not be equal by chance are listed. The others are summed into a tally, which shows no single row.
 """
 
 from typing import Any, Protocol
@@ -11,7 +11,11 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import NDArray
 
 from alphatune.data.identity import Identity
+from alphatune.mechanism.overlap import TALLY_LENGTH
 from alphatune.protocol.messages import RowDigests
+
+_FEWEST_VALUES, _FEWEST_TALLIED = 20, 50
+"""A tally of fewer different rows would show how often each occurs, and one of fewer rows proves nothing."""
 
 
 class KeyRing(Protocol):
@@ -34,10 +38,34 @@ class OneMachine:
         return bytes(32)
 
 
-def row_digests(identity: Identity, key: bytes) -> RowDigests:
-    """The digests are sorted, so that their order says nothing."""
-    blocks = np.column_stack([identity.content, identity.labels])[identity.is_distinctive].astype("<u8")
-    # A block cipher on a single block is a keyed permutation, which is all that is wanted here.
-    hidden = Cipher(algorithms.AES(key), modes.ECB()).encryptor().update(blocks.tobytes())
-    digests: NDArray[Any] = np.unique(np.frombuffer(hidden, "<i8")[::2])
-    return RowDigests(digests=digests, unlisted=int(np.count_nonzero(~identity.is_distinctive)))
+def row_digests(identity: Identity, key: bytes, is_new: NDArray[Any] | None = None) -> RowDigests:
+    """`is_new` marks the rows for sale. The digests are sorted, so that their order says nothing more."""
+    blocks, is_listed = np.column_stack([identity.content, identity.labels]), identity.is_distinctive
+    is_new = np.ones(len(blocks), bool) if is_new is None else is_new
+    digests = _hidden(blocks, key)[:, 0]
+    sold, offered = (np.unique(digests[is_listed & which]) for which in (~is_new, is_new))
+    _, firsts, counts = np.unique(digests[~is_listed], return_index=True, return_counts=True)
+    if len(counts) < _FEWEST_VALUES or counts.sum() < _FEWEST_TALLIED:
+        firsts, counts = firsts[:0], counts[:0]
+    return RowDigests(
+        digests=np.concatenate([sold, offered]),
+        sold=len(sold),
+        unlisted=int(np.count_nonzero(~is_listed & is_new)),
+        tally=_tally(blocks[~is_listed][firsts], counts, key),
+        tallied=int(counts.sum()),
+    )
+
+
+def _hidden(blocks: NDArray[Any], key: bytes) -> NDArray[Any]:
+    """A block cipher on a single block is a keyed permutation, which is all that is wanted here."""
+    hidden = Cipher(algorithms.AES(key), modes.ECB()).encryptor().update(blocks.astype("<u8").tobytes())
+    return np.frombuffer(hidden, "<i8").reshape(-1, 2)
+
+
+def _tally(blocks: NDArray[Any], counts: NDArray[Any], key: bytes) -> NDArray[Any]:
+    """The sum, over the rows, of a list of signs that the key draws for each value of a row."""
+    signs, sums = 2.0 * np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1) - 1, []
+    for _ in range(TALLY_LENGTH // 128):
+        blocks = _hidden(blocks, key)
+        sums += [np.bincount(byte, counts, 256) @ signs for byte in blocks.view(np.uint8).T]
+    return np.concatenate(sums).astype(np.int64)

@@ -87,7 +87,7 @@ def open_holdings(
         sold = digests if _is_unchanged(name, data, start, seed) else _NONE
         if name in start.fingerprints and not len(sold):
             data = replace(data, warnings=(*data.warnings, _no_record(name)))
-    is_new = _are_new(digests, sold, data.identity.is_distinctive)
+    is_new = _are_new(digests, sold, data.identity_under(schema).is_distinctive)
     if is_new.any() and not is_new.all():
         data = open_data(name, config, terms.task, seed, folder, is_new=is_new)
     elif not is_new.any():

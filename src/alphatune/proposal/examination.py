@@ -22,7 +22,7 @@ from alphatune.proposal.renames import find_renames
 from alphatune.proposal.survey import Survey, labelled_table, survey
 from alphatune.rows.member_data import MemberData, open_data
 from alphatune.rows.sources import known_categories
-from alphatune.schema import Schema, fold
+from alphatune.schema import COMMON, Schema, fold
 from alphatune.tasks import KINDS
 from alphatune.tasks.survival.events import events_beside
 from alphatune.terms import MemberConfig, TaskTerms
@@ -55,7 +55,8 @@ def examine(
     members = opened()
     _propose_roles(proposal, members, found)
     names_splits = any(len(data.given) > 1 for data in members.values())
-    if _leave_out_leaks(proposal, members, doubts) or (proposal.task.group and names_splits):
+    changes = _leave_out_leaks(proposal, members, doubts), _propose_classes(proposal, members)
+    if any(changes) or (proposal.task.group and names_splits):
         members = opened()
     proposal.schema = _tried_schema(members, proposal)
     if _propose_exposure(proposal, found):
@@ -159,7 +160,9 @@ def _propose_roles(proposal: Proposal, members: Mapping[str, MemberData], found:
     shared = set.intersection(*({*table.titles} for table in found.tables.values()))
     for key in ("group", "time", "id"):
         columns = (getattr(data.roles, key) for data in members.values())
-        votes = Counter(column.name for column in columns if column and column.name in shared)
+        # A group of plain numbers may be a quantity too, which naming it would take from the model.
+        named = (column for column in columns if column and (key != "group" or column.kind() != "number"))
+        votes = Counter(column.name for column in named if column.name in shared)
         if votes and getattr(proposal.task, key) is None:
             proposal.task = proposal.task.model_copy(update={key: found.titles[votes.most_common(1)[0][0]]})
 
@@ -170,9 +173,31 @@ def _leave_out_leaks(proposal: Proposal, members: Mapping[str, MemberData], doub
     leaks = [leak for leak in leaks if leak.column.name not in map(fold, proposal.task.keep)]
     certain = {leak.column.name: leak for leak in leaks if leak.is_certain}
     proposal.ignored |= {title_of(leak.column): f"it {leak.reason}" for leak in certain.values()}
+    texts = tuple(title for title in proposal.task.text if fold(title) not in certain)
+    proposal.task = proposal.task.model_copy(update={"text": texts})
     in_doubt = {leak.column.name: leak for leak in reversed(leaks) if leak.column.name not in certain}
     doubts.add(*(leak.refusal for leak in in_doubt.values()))
     return bool(certain)
+
+
+def _propose_classes(proposal: Proposal, members: Mapping[str, MemberData]) -> bool:
+    """Returns whether it lists the classes, since some are rare at each member and common in all."""
+    if proposal.start or not any(data.rare_classes for data in members.values()):
+        return False
+    rare = Counter[str]()
+    for data in members.values():
+        rare.update({fold(name): rows for name, rows in data.rare_classes.items()})
+    disclosed = {fold(name) for data in members.values() for name in data.profile.classes}
+    hidden = [rows for name, rows in rare.items() if name not in disclosed]
+    if not hidden or min(hidden) < COMMON:
+        return False
+    # Listing the classes would hide it if two members spelt one class differently, so that is judged first.
+    whole = {
+        name: data.profile.model_copy(update={"classes": data.classes}) for name, data in members.items()
+    }
+    classes = agree(whole, proposal.task.model_copy(update={"id": None})).schema.classes
+    proposal.task = proposal.task.model_copy(update={"classes": {name: (name,) for name in classes}})
+    return True
 
 
 def _left_out(members: Mapping[str, MemberData], proposal: Proposal) -> dict[str, str]:

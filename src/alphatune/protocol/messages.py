@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from alphatune.frozen import Frozen, unless_default
+from alphatune.mechanism.overlap import TALLY_LENGTH
 from alphatune.methods.workload import Workload
 from alphatune.protocol.codec import Array
 from alphatune.protocol.model import Model, Update
@@ -116,10 +117,16 @@ class Describe(Request[Description]):
 
 
 class RowDigests(Frozen):
-    """A member's distinctive rows under the members' key, and how many others it has."""
+    """A member's distinctive rows under the members' key, and a tally of its others."""
 
     digests: Array
+    sold: Examples
+    """How many of the digests, from the first on, are of rows that an earlier model has been sold."""
     unlisted: Examples
+    """How many of its rows for sale have no digest."""
+    tally: Array
+    """The product of two tallies, over their length, estimates how many pairs of their rows are equal."""
+    tallied: Examples
 
 
 class Readiness(Answer):
@@ -142,6 +149,10 @@ class Agree(Request[Readiness]):
     def check(self, answer: Readiness) -> None:
         if answer.rows and (answer.rows.digests.dtype != np.int64 or answer.rows.digests.ndim != 1):
             raise ValueError("its digests are not a list of 64-bit numbers")
+        if answer.rows and (
+            answer.rows.tally.dtype != np.int64 or answer.rows.tally.shape != (TALLY_LENGTH,)
+        ):
+            raise ValueError(f"its tally is not a list of {TALLY_LENGTH} 64-bit numbers")
 
 
 class Trained(Answer):

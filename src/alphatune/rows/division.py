@@ -60,7 +60,7 @@ class Roles:
                 f"task.time: {tables[0].origin} has no dates in {quoted(task.time)}. Correct it."
             )
         return Roles(
-            group=roles.find_group(free) if task.group is None else named.get("group"),
+            group=roles.find_group(free, tables[0].rows_apart) if task.group is None else named.get("group"),
             time=roles.find_time(free) if task.time is None else named.get("time"),
             id=roles.find_id([*free, *filter(None, [named.get("group")])]),
         )
@@ -81,7 +81,7 @@ def read_groups(column: Column, is_stated: bool) -> NDArray[Any]:
 
     A group that the terms state may not appear in two of the member's sources.
     """
-    codes, missing = column.cells.categories()[0], column.cells.missing
+    codes, missing = column.cells.categories()[0], roles.unidentified(column)
     groups = pd.factorize(np.where(missing, -1 - np.arange(len(codes)), codes))[0]
     source = np.repeat(np.arange(len(column.tables)), [len(table) for table in column.tables])
     first_source = source[np.unique(groups, return_index=True)[1]]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from alphatune.data.cells import read_cells
 from alphatune.data.columns import Column
-from alphatune.data.identity import Digests, Identity, Part, digests_by, named
+from alphatune.data.identity import Digests, Identity, Part, digests_by, label_digests
 from alphatune.data.roles import read_times, title_of
 from alphatune.data.splits import SHARES, Split, Units
 from alphatune.data.table import Table
@@ -89,8 +89,24 @@ class MemberData:
 
     def row_digests(self, schema: Schema) -> Digests:
         """A digest of each row's label and of what the model reads of it."""
-        parts, read = parts_of(schema.form, self._features), {feature.name for feature in schema.features}
-        return digests_by([part for part in parts if part.name in read or not read], self.identity.labels)
+        return digests_by(self._parts_under(schema), self.identity.labels)
+
+    def identity_under(self, schema: Schema) -> Identity:
+        """The rows as the model reads them, so that a column which it leaves out makes no copy look new."""
+        read = {feature.name for feature in schema.features}
+        views = self.profile.columns.items()
+        if not read or all(name in read or view.kind == "identifier" for name, view in views):
+            return self.identity
+        return Identity.of(self._parts_under(schema), [self.identity.labels])
+
+    def _parts_under(self, schema: Schema) -> list[Part]:
+        read = {feature.name for feature in schema.features}
+        return [part for part in parts_of(schema.form, self._features) if part.name in read or not read]
+
+    @property
+    def rare_classes(self) -> dict[str, int]:
+        """How many rows have each class that the profile leaves out."""
+        return {name: len(rows) for name, rows in self._rare.rows.items()} if self._rare else {}
 
     def problems(self, schema: Schema) -> list[str]:
         """Why these rows cannot be trained on under the schema, in words that quote no cell."""
@@ -148,7 +164,11 @@ def open_data(
         labels = labels_for(task.kind).read(labelled, task)
         if task.weight:
             labels = WeightedLabels.read(labels, columns[fold(task.weight)])
-        leaks = find_leaks([columns[name] for name in parsed if name in names], labelled, labels.outcomes)
+        inputs, texts = (
+            [columns[name] for name in parsed if name in names],
+            _texts_with_gaps(tables, names, task),
+        )
+        leaks = find_leaks(inputs, labelled, labels.outcomes, texts)
         if task.exposure:
             labels = per_exposure(labels, columns[fold(task.exposure)])
     are_labels_sound = not problems.found
@@ -158,7 +178,7 @@ def open_data(
             features.disclose(np.arange(len(tables[0])))
     problems.refuse()
 
-    outcomes = [named(str(index), values.view(np.uint64)) for index, values in enumerate(labels.outcomes)]
+    outcomes = [label_digests(str(index), values) for index, values in enumerate(labels.outcomes)]
     if rows_apart:
         identity = Identity.of_unrelated(len(labels.strata))
     else:
@@ -230,6 +250,17 @@ def _tables(
             for split, table in given.items()
         }
     return given, task
+
+
+def _texts_with_gaps(tables: list[Table], names: list[str], task: TaskTerms) -> list[Column]:
+    """The columns of free text that have empty cells. Reading the others as cells would tell nothing."""
+    gappy = [
+        name
+        for name in names
+        if name in text_columns(task)
+        and any(t.frame[name].isna().any() or "" in t.frame[name].array for t in tables)
+    ]
+    return [Column(name, cells, tables) for name, cells in read_cells(tables, gappy, ".").items()]
 
 
 def _disclose(

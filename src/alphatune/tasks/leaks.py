@@ -25,7 +25,9 @@ _EXCEPTIONS = 0.02
 """The share of those that may still occur, as slips of typing do."""
 _MOST, _SOME = 0.6, 0.15
 """The share of a class that a mark must cover. The second is for a column that only a rare class fills."""
+_HALF = 0.5
 _SAME_NUMBER = 0.9999
+_VOID = {"not applicable", "does not apply", "n.a.", "no claim", "alive", "open", "never"}
 _GIVEN_BEFORE = {
     *("region", "country", "city", "town", "county", "district", "area", "zone", "postcode", "zip"),
     *("site", "hospital", "clinic", "ward", "branch", "store", "shop", "department", "team", "channel"),
@@ -58,13 +60,23 @@ class Leak:
 
 
 def find_leaks(
-    columns: Sequence[Column], labels: Sequence[Column], outcomes: Sequence[NDArray[Any]]
+    columns: Sequence[Column],
+    labels: Sequence[Column],
+    outcomes: Sequence[NDArray[Any]],
+    texts: Sequence[Column] = (),
 ) -> list[Leak]:
-    """`outcomes` has each label's values: unsigned numbers for classes, and floats for quantities."""
+    """`outcomes` has each label's values: unsigned numbers for classes, and floats for quantities.
+
+    Of the `texts`, only the empty cells are looked at.
+    """
     sample = slice(None, None, 1 + len(outcomes[0]) // _MOST_ROWS)
     tested = [_Label.of(label, values[sample]) for label, values in zip(labels, outcomes, strict=True)]
     found = (next((leak for label in tested for leak in label.leaks(c, sample)), None) for c in columns)
     leaks = {leak.column.name: leak for leak in found if leak and leak.column.kind() != "identifier"}
+    for column in texts:
+        for label in tested:
+            for leak in label.leaks_by_gaps(column, column.cells.missing[sample]):
+                leaks.setdefault(column.name, leak)
     if len(labels) == 1 and tested[0].numbers is not None:
         for column in events_beside(labels[0], columns):
             remedy = f'For such times, set `kind = "survival"` and `event = {quoted(title_of(column))}`. '
@@ -97,16 +109,25 @@ class _Label:
         if (classes := self.classes) is None:
             return
         is_settled = self.numbers is None and _has_few_values(numbers) and _settles(column, sample, classes)
-        if missing.any() and not (is_settled and classes.max() > 1):
-            for state, mark, least in (("filled", ~missing, _SOME), ("empty", missing, _MOST)):
-                if _marks_a_class(mark, classes, least):
-                    yield Leak(column, f"is {state} for only one outcome of {label}", is_certain=True)
+        if not (is_settled and classes.max() > 1):
+            yield from self.leaks_by_gaps(column, missing)
         if is_settled:
             yield Leak(column, f"settles the label {label} by itself", self._is_echoed_by(column))
         if (is_zero := numbers == 0).any() and _settle(is_zero.astype(int), classes):
             yield Leak(column, f"is zero for just one outcome of {label}", self._is_echoed_by(column))
         if self._is_named_in(column) and classes.max() == 1 and _has_threshold(numbers, classes):
             yield Leak(column, f"restates the label {label}", is_certain=True)
+        if classes.max() == 1 and _has_values_for_one_class(column, sample, numbers, classes):
+            yield Leak(
+                column, f"is zero or does not apply for all but one outcome of {label}", is_certain=False
+            )
+
+    def leaks_by_gaps(self, column: Column, missing: NDArray[Any]) -> Iterator[Leak]:
+        if self.classes is not None and missing.any():
+            label = quoted(title_of(self.column))
+            for state, mark, least in (("filled", ~missing, _SOME), ("empty", missing, _MOST)):
+                if _marks_a_class(mark, self.classes, least):
+                    yield Leak(column, f"is {state} for only one outcome of {label}", is_certain=True)
 
     def _is_named_in(self, column: Column) -> bool:
         words = title_words(title_of(self.column))
@@ -121,6 +142,25 @@ class _Label:
 
 def _has_few_values(numbers: NDArray[Any]) -> bool:
     return len(pd.unique(numbers[: 5 * _FEW_VALUES])) <= 4 * _FEW_VALUES
+
+
+def _has_values_for_one_class(
+    column: Column, sample: slice, numbers: NDArray[Any], classes: NDArray[Any]
+) -> bool:
+    """Whether a zero or a word stands in for an empty cell, and only one of two classes has others.
+
+    A flag or a grade is not judged, since a symptom may well be seen in one class alone.
+    """
+    cells = column.cells
+    is_void = (numbers == 0) | cells.missing[sample]
+    if cells.has_words:
+        is_void |= cells.spread([word in _VOID for word in cells.words], False).astype(bool)[sample]
+    if max(is_void[classes == each].mean() for each in (0, 1)) < 1 - _EXCEPTIONS or not _marks_a_class(
+        ~is_void, classes, _HALF
+    ):
+        return False
+    values = len(np.unique(cells.categories()[0][sample][~is_void]))
+    return values > _FEW_VALUES or not _OUTCOMES.isdisjoint(title_words(title_of(column)))
 
 
 def _settles(column: Column, sample: slice, classes: NDArray[Any]) -> bool:
