@@ -2,9 +2,10 @@
 
     python -m benchmarks.later_years
 
-Six airlines hand in their bird strikes up to the end of 1995, through `init` with nothing edited. Their
-personal models are then scored on 1996 and 1997, beside LightGBM on each airline's own rows, tuned on its
-latest quarter of them. Standard errors are over rows, and the seeds' losses are averaged.
+Six airlines hand in their bird strikes up to the end of a year, through `init` with nothing edited. Their
+personal models are then scored on the next two years, beside LightGBM on each airline's own rows, tuned on
+the latest quarter of them. The share of flights that are disrupted moves from year to year, and every loss
+with it, so each of four years takes a turn as the last.
 """
 
 import tempfile
@@ -21,43 +22,44 @@ import alphatune
 from benchmarks import harness
 from benchmarks.cases import DATA
 
-LABEL, LAST_YEAR = "disrupted", 1995
-SPLITS = {"by date": {}, "at random": {"task.time": ""}}
+LABEL = "disrupted"
+LAST_YEARS = ("1993", "1994", "1995", "1996")
 
 
-def airlines() -> dict[str, tuple[pd.DataFrame, pd.DataFrame]]:
+def airlines(last: int) -> dict[str, tuple[pd.DataFrame, pd.DataFrame]]:
     """Each airline's earlier rows in the order of their dates, and its later rows."""
     found = {}
     for file in sorted((DATA / "bird_strikes").glob("*.csv")):
         rows = pd.read_csv(file).sort_values("date", key=pd.to_datetime, kind="stable")
-        is_early = pd.to_datetime(rows["date"]).dt.year <= LAST_YEAR
-        found[file.stem] = rows[is_early], rows[~is_early]
+        years = pd.to_datetime(rows["date"]).dt.year
+        found[file.stem] = rows[years <= last], rows[years.between(last + 1, last + 2)]
     return found
 
 
-def losses(chance: Any, labels: pd.Series) -> list[float]:
-    return (-np.log(np.where(labels, chance, 1 - np.asarray(chance)))).tolist()
+def loss(chance: Any, labels: pd.Series) -> float:
+    return float(-np.log(np.where(labels, chance, 1 - np.asarray(chance))).mean())
 
 
-def market(seed: int, keys: dict[str, Any]) -> dict[str, Any]:
-    tables = airlines()
+def measure(last: int, seed: int) -> dict[str, list[float]]:
+    """By airline, the reported loss, the loss on later years, and that of its own trees."""
+    tables = airlines(last)
     with tempfile.TemporaryDirectory() as scratch:
         files = [Path(scratch, f"{name}.csv") for name in tables]
         for file, (early, _) in zip(files, tables.values(), strict=True):
             early.to_csv(file, index=False)
         path = alphatune.init(files, LABEL, Path(scratch, "market.toml"))
-        result = alphatune.run(alphatune.Market.from_toml(path, keys | {"seed": seed}), Path(scratch, "run"))
+        result = alphatune.run(alphatune.Market.from_toml(path, {"seed": seed}), Path(scratch, "run"))
         return {
-            name: {
-                "reported": result.scores[name]["personal"]["loss"],
-                "error": result.score_errors[name]["personal"]["loss"],
-                "later": losses(result.predict(later, member=name)["probability_1"], later[LABEL]),
-            }
-            for name, (_, later) in tables.items()
+            name: [
+                result.scores[name]["personal"]["loss"],
+                loss(result.predict(later, member=name)["probability_1"], later[LABEL]),
+                own_trees(early, later),
+            ]
+            for name, (early, later) in tables.items()
         }
 
 
-def own_trees(early: pd.DataFrame, later: pd.DataFrame) -> list[float]:
+def own_trees(early: pd.DataFrame, later: pd.DataFrame) -> float:
     rows = pd.concat([early, later])
     dates = pd.to_datetime(rows.pop("date"))
     labels, cut = rows.pop(LABEL), len(early) * 3 // 4
@@ -73,33 +75,29 @@ def own_trees(early: pd.DataFrame, later: pd.DataFrame) -> list[float]:
         tried.append((trial.best_score["valid_0"]["binary_logloss"], trial.best_iteration, settings))
     _, trees, settings = min(tried, key=lambda each: each[0])
     model = lightgbm.train(settings, lightgbm.Dataset(rows[: len(early)], labels[: len(early)]), trees)
-    return losses(model.predict(rows[len(early) :]), later[LABEL])
+    return loss(model.predict(rows[len(early) :]), later[LABEL])
 
 
 def main() -> None:
-    args = harness.arguments(__doc__, SPLITS)
-    trees = {name: np.mean(own_trees(*pair)) for name, pair in airlines().items()}
-    for split in args.cases:
-        folder = args.out / "later-years" / split
-        runs = [
-            harness.remembered(folder / f"{s}.json", partial(market, s, SPLITS[split])) for s in args.seeds
+    args = harness.arguments(__doc__, LAST_YEARS)
+    runs = [
+        [
+            harness.remembered(
+                args.out / "later-years" / f"{last}-{seed}.json", partial(measure, int(last), seed)
+            )
+            for seed in args.seeds
         ]
-        figures = {}
-        for name in trees:
-            later = np.mean([run[name]["later"] for run in runs], axis=0)
-            reported, error = (np.mean([run[name][key] for run in runs]) for key in ("reported", "error"))
-            figures[name] = [reported, error, later.mean(), later.std() / len(later) ** 0.5, trees[name]]
-        table = np.array([*figures.values()])
-        figures["mean"] = np.where([0, 1, 0, 1, 0], np.linalg.norm(table, axis=0), table.sum(axis=0)) / len(
-            table
-        )
-        harness.print_table(
-            [f"Split {split}", "Reported", "On later years", "Own LightGBM on later years"],
-            (
-                [n, f"{f[0]:.3f} ± {f[1]:.3f}", f"{f[2]:.3f} ± {f[3]:.3f}", f"{f[4]:.3f}"]
-                for n, f in figures.items()
-            ),
-        )
+        for last in args.cases
+    ]
+    figures = np.array([[[*run.values()] for run in by_seed] for by_seed in runs]).mean(axis=1)
+    rows = {
+        f"Up to {last}": by_airline.mean(axis=0) for last, by_airline in zip(args.cases, figures, strict=True)
+    }
+    rows |= dict(zip(runs[0][0], figures.mean(axis=0), strict=True)) | {"All": figures.mean(axis=(0, 1))}
+    harness.print_table(
+        ["Mean loss", "Reported", "On later years", "Own LightGBM on later years"],
+        ([name, *(f"{figure:.3f}" for figure in row)] for name, row in rows.items()),
+    )
 
 
 if __name__ == "__main__":
