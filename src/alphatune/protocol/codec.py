@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
@@ -18,6 +19,8 @@ Fingerprints = dict[int, tuple[str, NDArray[Any]]]
 Value = TypeVar("Value", bound=Frozen)
 
 _JSON = "json"
+_name_of = cache(str)
+"""NumPy takes longer to name a dtype than a small array takes to hash."""
 
 
 def _look_up(value: object, info: ValidationInfo) -> NDArray[Any]:
@@ -49,7 +52,8 @@ def decode(kind: type[Value], text: str | bytes, arrays: Arrays) -> Value:
 
 
 def fingerprint(array: NDArray[Any]) -> str:
-    return f"{array.dtype} {list(array.shape)} {hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()}"
+    hashed = hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()
+    return f"{_name_of(array.dtype)} {list(array.shape)} {hashed}"
 
 
 def fingerprints(arrays: Iterable[NDArray[Any]]) -> Fingerprints:

@@ -7,6 +7,7 @@ product of matrices.
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from alphatune.mechanism.vectors import Vector
 _RESAMPLES = 200
 _FEWER_RESAMPLES, _FROM_ROWS = 50, 10_000
 _CELLS_AT_ONCE = 2**22
+_MOST_ROWS_KEPT = 2_000
 _GRID = 2.0**24
 
 Statistic = Callable[[Vector], Vector]
@@ -117,11 +119,22 @@ def _bootstrap(statistic: Statistic, predictions: Predictions, seed: int | None)
         return Measurement(value, np.zeros(0))
     are_classes = targets.ndim == 1 and np.issubdtype(targets.dtype, np.integer)
     strata = targets if are_classes else np.zeros(len(targets))
-    samples = np.concatenate([statistic(weights) for weights in _resamples(strata, seed)])
+    is_small = len(strata) <= _MOST_ROWS_KEPT
+    resamples = _kept_resamples(tuple(strata.tolist()), seed) if is_small else _resamples(strata, seed)
+    samples = np.concatenate([statistic(weights) for weights in resamples])
     # A resample of a few rows can make a defined score undefined, as when R² draws one label throughout.
     defined = np.isfinite(samples)
     deviations = np.where(defined, samples - samples[defined].mean(), 0.0) if defined.any() else samples
     return Measurement(value, deviations / math.sqrt(max(defined.sum() - 1, 1)))
+
+
+@lru_cache(maxsize=1)
+def _kept_resamples(strata: tuple[float, ...], seed: int) -> list[Vector]:
+    """Every model and metric of a member has the same resamples, so they are drawn once."""
+    resamples = list(_resamples(np.array(strata), seed))
+    for weights in resamples:
+        weights.flags.writeable = False
+    return resamples
 
 
 def _resamples(strata: NDArray[Any], seed: int) -> Iterator[Vector]:

@@ -143,7 +143,6 @@ def _frozen_parts(module: nn.Module) -> Iterator[nn.Module]:
             yield from _frozen_parts(child)
 
 
-@torch.no_grad()
 def _scatter(vector: NDArray[Any], tensors: Sequence[Tensor]) -> None:
     if tensors:
         sizes = [t.numel() for t in tensors]
@@ -153,6 +152,5 @@ def _scatter(vector: NDArray[Any], tensors: Sequence[Tensor]) -> None:
                 "its final size in the factory, for instance by running the model once there"
             )
         flat = torch.from_numpy(np.require(vector, requirements=("C", "W")))
-        pieces = torch.split(flat, sizes)
-        for tensor, piece in zip(tensors, pieces, strict=True):
-            tensor.copy_(piece.view(tensor.shape))
+        for tensor, piece in zip(tensors, flat.split_with_sizes(sizes), strict=True):
+            tensor.detach().copy_(piece.view_as(tensor))
