@@ -25,9 +25,10 @@ test: setup
 	$(MAKE) --jobs 2 lint pytest
 
 # Where Python may not write bytecode itself, every process that a test starts would compile the source again.
+# Three processes keep two cores busy, since the tests of deployed markets often wait.
 pytest: setup
 	$(BIN)/python -m compileall -q src
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 test-slow: setup
 	$(BIN)/pytest -m slow

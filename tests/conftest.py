@@ -16,6 +16,7 @@ settings.load_profile("seeded")
 
 # The tests already fill the cores. A market that saw another would start a worker, which takes seconds.
 os.environ.update(LOKY_MAX_CPU_COUNT="1", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+os.environ["OMP_WAIT_POLICY"] = "passive"  # Where a test asks for threads, they would spin while they wait.
 
 # A market flushes every step to disk, which takes no time in memory. A container may have little room there.
 _MEMORY = Path("/dev/shm")
@@ -24,11 +25,12 @@ if os.access(_MEMORY, os.W_OK) and shutil.disk_usage(_MEMORY).free > 2**32:
 
 _SHARED_SETUP = {
     "the fork server": ("tests/flare/", "tests/engines/test_contract.py", "tests/privacy/test_deployed.py"),
+    "the accountant's cache": ("tests/privacy/",),
     "transformers": ("tests/language/", "tests/text/"),
     "stored runs and the ONNX exporter": ("tests/records/", "tests/serving/"),
     "the markets of the reports": ("tests/report/",),
 }
-"""The tests that need one slow import or one session fixture, by what they share."""
+"""The tests that need one slow import, cache or session fixture, by what they share."""
 
 
 class _BySharedSetup(LoadFileScheduling):

@@ -42,10 +42,15 @@ CHEATS = {
 }
 
 
+@pytest.fixture(scope="module")
+def agreed():
+    return alphatune.check(pair()).agreed
+
+
 @pytest.mark.parametrize("name", CHEATS)
-def test_twenty_tasks_catch_the_cheat_and_blame_nobody_else(name, tmp_path):
+def test_twenty_tasks_catch_the_cheat_and_blame_nobody_else(name, agreed, tmp_path):
     cheat, kind = CHEATS[name]
-    cheats.run(pair(), tmp_path, cheat(alphatune.check(pair()).agreed))
+    cheats.run(pair(), tmp_path, cheat(agreed))
     alphatune.verify(tmp_path)
     finding = alphatune.audit(tmp_path, pair())
     assert [(d.member, d.phase, d.kind) for d in finding.differences] == [("b", "appraise", kind)]

@@ -26,6 +26,7 @@ def terminal():
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory):
     path = market_file(tmp_path_factory.mktemp("interrupts"), members="ab")
+    path.write_text(path.read_text().replace("rounds = 4", "rounds = 2"))
     alphatune.run(alphatune.Market.from_toml(path), path.parent / "run", workers=1)
     return path, path.parent / "run"
 

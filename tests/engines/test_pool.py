@@ -194,6 +194,15 @@ def test_each_file_is_read_once_by_all_the_processes_together(watched, tmp_path)
     assert sorted(log.read_text().split()) == sorted(file.name for file in tmp_path.glob("*.csv"))
 
 
+@needs_forks
+def test_by_default_a_market_that_has_been_busy_takes_a_second_core(alone, watched, tmp_path, monkeypatch):
+    monkeypatch.setattr(pool.joblib, "cpu_count", lambda: 2)
+    monkeypatch.setattr(pool, "_SECONDS_BEFORE_SHARING", 0)
+    with forking():
+        run_one_round(alone[0], tmp_path, workers=None)
+    assert len(workers_in(watched)) == 1
+
+
 def test_no_fork_is_made_while_another_thread_runs():
     with ThreadPoolExecutor(1) as other:
         assert not other.submit(can_fork).result()

@@ -93,7 +93,7 @@ def test_flipped_labels_are_shown_harmful_and_earn_nothing(tmp_path):
 
 @pytest.mark.parametrize("rule", ["paper", "earned"])
 def test_with_no_bids_the_market_runs_and_nobody_pays(rule, tmp_path):
-    result = alphatune.run(pair({"rules.payment": rule, "rounds": 1}), tmp_path, {"a": 0})
+    result = alphatune.run(pair(LEAN | {"rules.payment": rule, "rounds": 1}), tmp_path, {"a": 0})
     assert [str(payment) for payment in result.payments.values()] == ["0.00"] * 2
 
 
@@ -116,7 +116,9 @@ def test_members_from_one_distribution_differ_within_noise_and_a_wrong_one_does_
 
 def test_a_member_with_one_class_trains_and_has_no_auc_and_money_cannot_rest_on_auc(tmp_path):
     members = {"a": member_data(0), "single": member_data(2, classes=(0,))}
-    scores = alphatune.run(market({"appraisal.rounds": 1}, members), tmp_path / "loss").scores["single"]
+    scores = alphatune.run(market(LEAN | {"appraisal.rounds": 1}, members), tmp_path / "loss").scores[
+        "single"
+    ]
     assert scores["delivered"]["auc"] is None and scores["solo"]["accuracy"] > 0.8
     with pytest.raises(alphatune.InputError, match=r'single: appraisal\.metric: "auc" is undefined'):
         alphatune.run(market({"appraisal.metric": "auc"}, members), tmp_path / "auc")

@@ -23,7 +23,8 @@ def table(seed, rows=200):
 
 def market(tables, **keys):
     members = {name: {"data": frame} for name, frame in tables.items()}
-    return alphatune.Market(members=members, rules={"reserve": "5"}, **({"rounds": 3} | keys))
+    usual = {"rounds": 3, "personal": {"trees": False}}
+    return alphatune.Market(members=members, rules={"reserve": "5"}, **(usual | keys))
 
 
 def overlap(**tables):
@@ -123,7 +124,10 @@ def test_scores_come_from_later_rows_and_the_deployed_model_has_learnt_from_them
         return frame.assign(label=(np.where(days < 360, frame.p, frame.q) > 0).astype(int))
 
     result = alphatune.run(
-        market({n: drifting(i, np.arange(600)) for i, n in enumerate("ab")}, rounds=9), tmp_path
+        market(
+            {n: drifting(i, np.arange(600)) for i, n in enumerate("ab")}, rounds=9, appraisal={"rounds": 1}
+        ),
+        tmp_path,
     )
     later = drifting(9, np.arange(600, 1100))
     assert result.scores["a"]["personal"]["accuracy"] < 0.65

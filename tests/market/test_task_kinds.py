@@ -144,7 +144,7 @@ def weighted(seed, unit=1.0):
 
 
 def test_row_weights_count_in_training_and_scores_but_their_unit_earns_nothing(tmp_path):
-    task, test = {"label": "fever", "weight": "w"}, weighted(9)
+    task, test = {"label": "fever", "weight": "w", "model": "linear"}, weighted(9)
     plain, inflated = (
         alphatune.run(
             market([{"data": weighted(0), "test": test}, weighted(1), weighted(2, unit)], task),

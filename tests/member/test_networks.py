@@ -173,7 +173,7 @@ def test_batchnorm_never_trains_on_a_scrap_of_a_batch(normalised, rows, expected
         if (phase, done) == ("appraise", 0):
             sizes.clear()
 
-    watching = market({"task.model": watched, "rounds": 1, "appraisal.folds": 1}, members)
+    watching = market(LEAN | {"task.model": watched, "rounds": 1, "appraisal.folds": 1}, members)
     alphatune.appraise(watching, tmp_path, progress=forget_the_rehearsal)
     assert sizes and sizes == expected * (len(sizes) // len(expected))
 
@@ -250,7 +250,7 @@ def test_a_factory_is_imported_for_the_users_own_market_and_never_for_a_received
     )
     keys = {"task.model": "beside_the_market:build", "task.model_options.width": 7, "rounds": 1}
     result = alphatune.run(
-        alphatune.Market.from_toml(market_file(tmp_path, members="ab"), keys), tmp_path / "run"
+        alphatune.Market.from_toml(market_file(tmp_path, members="ab"), LEAN | keys), tmp_path / "run"
     )
     assert result.model()[0].out_features == 7
     received = alphatune.load(tmp_path / "run")
@@ -263,5 +263,5 @@ def test_a_factory_is_imported_for_the_users_own_market_and_never_for_a_received
 
 def test_a_run_leaves_the_callers_random_state_and_threads_alone(tmp_path):
     before = torch.get_rng_state(), torch.get_num_threads()
-    alphatune.run(pair({"rounds": 1}), tmp_path)
+    alphatune.run(pair({"rounds": 1, "training.threads": before[1] % 2 + 1}), tmp_path)
     assert torch.equal(torch.get_rng_state(), before[0]) and torch.get_num_threads() == before[1]

@@ -17,6 +17,11 @@ _SWITCHES = (
     "--no-sandbox",
     "--disable-gpu",
     "--disable-dev-shm-usage",
+    # These would start a renderer for every page, and others for a window that nobody sees.
+    "--disable-features=RenderDocument,BackForwardCache,SpareRendererForSitePerProcess,InitialWebUI,"
+    "WebUIOmniboxPopup,WebUIOmniboxAimPopup",
+    "--disable-extensions",
+    "--no-first-run",
     # A request that a page attempts is seen, but no name resolves.
     "--disable-background-networking",
     "--disable-component-update",

@@ -34,7 +34,8 @@ def either(request):
 
 def test_a_resumed_market_learns_from_text_pays_for_useful_text_and_replays_exactly(tmp_path, either):
     """The audit trains again from the ledger, so it passes only if the texts always give one input."""
-    the_market, new = market(tmp_path, either, personal={"trees": True}), notes(9)
+    narrow = None if either else {"buckets": 64}  # The trees' time grows with the inputs.
+    the_market, new = market(tmp_path, either, narrow, personal={"trees": True}), notes(9)
     stop_at(the_market, tmp_path / "run", "tune", 2)
     result = alphatune.run(the_market, tmp_path / "run", workers=1)
     assert result.payments["b"] < 2 * result.payments["c"] <= 0
