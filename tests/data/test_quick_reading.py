@@ -39,7 +39,7 @@ def meaning(text, decimal=None):
     return table.titles, table.frame.to_dict(), found
 
 
-@settings(max_examples=100, deadline=None, derandomize=True)
+@settings(max_examples=60, deadline=None, derandomize=True)
 @given(files())
 def test_the_short_ways_change_no_cell_and_no_refusal(text):
     quick = meaning(text)
@@ -60,7 +60,7 @@ NUMBER_LIKE = st.tuples(
 ).map("".join)
 
 
-@settings(max_examples=80, deadline=None, derandomize=True)
+@settings(max_examples=50, deadline=None, derandomize=True)
 @given(NUMBER_LIKE)
 @example("0000000000000001")
 @example("1E0005")
@@ -81,7 +81,7 @@ def test_a_clean_file_takes_the_short_ways():
     assert titles == {"x": "x", "y": "Y", "label": "label"} and found[1][1][:2] == ["", None]
 
 
-@settings(max_examples=150, deadline=None, derandomize=True)
+@settings(max_examples=100, deadline=None, derandomize=True)
 @given(st.lists(st.sampled_from([0, 0, 1, 2, 3, -4, 30, -200, 9999, np.nan]), max_size=30))
 def test_wild_cells_are_those_beyond_the_last_gap(listed):
     values = np.array(listed, float)

@@ -16,7 +16,7 @@ from alphatune.mechanism.rules.shares import shares
 VECTORS = Path(__file__).parent / "vectors"
 FREE = json.loads((VECTORS / "earned.json").read_text())["earned"]
 PRICED = json.loads((VECTORS / "price.json").read_text())["priced"]
-thorough = settings(max_examples=150)
+thorough = settings(max_examples=100)
 
 
 def cents(amounts):

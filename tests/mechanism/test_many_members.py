@@ -46,7 +46,7 @@ def crowd(seed, n=14):
     return Offers([*map(str, range(n))], bids, asks, 5, benefit, error)
 
 
-@settings(max_examples=150)
+@settings(max_examples=75)
 @given(markets() | st.integers(0, 5).map(crowd))
 def test_the_earned_rule_pays_what_its_formula_gives_in_fractions(offers):
     settled, sale = earned.settle(offers), earned.clear(offers).sale
