@@ -98,9 +98,9 @@ def losses(case: Case) -> dict[str, dict[str, float]]:
 
 
 def test_losses(family: Family, schema: Schema, members: Sequence[Splits]) -> list[float]:
-    train, validation = (_joined([own[split] for own in members]) for split in ("train", "validation"))
+    train, validation = (joined([own[split] for own in members]) for split in ("train", "validation"))
     held_out = [validation, *(own["test"] for own in members)]
-    inputs, targets, weights = with_weights(schema, _joined(held_out))
+    inputs, targets, weights = with_weights(schema, joined(held_out))
     cuts = np.cumsum([len(labels) for _, labels in held_out])[:-1]
 
     def by_part(predicted: np.ndarray) -> list[float]:
@@ -114,7 +114,7 @@ def test_losses(family: Family, schema: Schema, members: Sequence[Splits]) -> li
     return min(map(by_part, family(schema, train, inputs)))[1:]
 
 
-def _joined(splits: Sequence[Split]) -> Split:
+def joined(splits: Sequence[Split]) -> Split:
     inputs, targets = zip(*splits, strict=True)
     return np.concatenate(inputs), np.concatenate(targets)
 

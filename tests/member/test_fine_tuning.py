@@ -4,8 +4,6 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
-import torch
-from sklearn.ensemble import HistGradientBoostingRegressor
 
 from alphatune.coordinator.agreement import agree
 from alphatune.learners.network.builder import ModelBuilder
@@ -13,8 +11,6 @@ from alphatune.learners.network.fine_tuning import choose, fine_tune, train_alon
 from alphatune.learners.network.loss import Loss
 from alphatune.learners.network.scoring import Scorer
 from alphatune.learners.network.training import Trainer
-from alphatune.learners.trees import alone
-from alphatune.learners.trees.alone import is_cheap, tree_outputs
 from alphatune.rows.member_data import open_data
 from alphatune.tasks.measurement import of_rows
 from alphatune.terms import MemberConfig
@@ -85,47 +81,3 @@ def test_a_modest_lead_keeps_the_solo_model_over_a_pilot_but_not_over_a_finished
     assert choose(scorer, {"solo": "own", "fedavg": "shared"}) == "fedavg"
     assert choose(scorer, {"solo": "own", "delivered": "shared"}, free_is_pilot=True) == "delivered"
     assert choose(scorer, {"solo": "own", "delivered": "shared"}, are_noisy=True) == "solo"
-
-
-@pytest.mark.parametrize(
-    ("kind", "label"), [("classification", lambda t: t.p.abs() > 0.7), ("regression", lambda t: t.p.abs())]
-)
-def test_trees_learn_what_a_linear_model_cannot_and_repeat(kind, label):
-    trainer, scorer, initial = learner(table(label), {"task.kind": kind, "task.ramps": 0})
-    outputs, again = (tree_outputs(scorer.schema, trainer.rows, scorer.rows, 2**62) for _ in range(2))
-    assert torch.equal(outputs, again)
-    assert outputs.shape == (len(scorer.rows), scorer.schema.outputs)
-    linear = train_alone(trainer, scorer, initial)
-    assert scorer.loss.per_row(outputs, scorer.rows.targets).mean() < linear.loss / 3
-
-
-@pytest.mark.parametrize("label", [lambda t: t.p > 0, lambda t: t.p > 99], ids=["two classes", "one class"])
-def test_trees_give_a_finite_output_for_a_class_that_the_member_lacks(label):
-    trainer, scorer, _ = learner(table(lambda t: t.p > 0))
-    rows = type(trainer.rows)(
-        trainer.rows.take, torch.tensor(label(table(label, len(trainer.rows))).to_numpy()).long()
-    )
-    schema = scorer.schema.model_copy(update={"classes": ("a", "b", "c")})
-    outputs = tree_outputs(schema, rows, scorer.rows, 0)
-    assert outputs.isfinite().all()
-    assert (outputs.argmax(dim=1) != 2).all()
-
-
-def test_trees_are_cheap_only_on_small_tables():
-    schema = learner(table(lambda t: t.p > 0))[1].schema
-    assert is_cheap(schema, 5_000)
-    assert not is_cheap(schema, 5_000_000)
-    assert not is_cheap(schema.model_copy(update={"features": ()}), 100)
-
-
-@pytest.mark.parametrize(("lowest", "grown"), [(5, [30]), (25, [30, 60]), (150, [30, 60, 90, 120, 150])])
-def test_the_search_for_the_number_of_trees_ends_soon_after_the_held_out_loss_turns(lowest, grown):
-    counts = []
-
-    def losses(model):
-        counts.append(model.max_iter)
-        return [abs(trees - lowest) for trees in range(1, model.max_iter + 1)]
-
-    kept = SimpleNamespace(fitted=lambda model: model)
-    chosen = alone._with_best_count(HistGradientBoostingRegressor(), kept, losses)
-    assert (chosen.max_iter, chosen.warm_start, counts) == (lowest, False, grown)

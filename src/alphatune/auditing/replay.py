@@ -129,6 +129,9 @@ def leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, 
 
 
 def _distance(recorded: ArrayLike, replayed: ArrayLike) -> float:
+    """Masked sums must be equal, since any change to them is slight beside the mask."""
+    if np.asarray(replayed).dtype == np.uint32:
+        return 0.0 if np.array_equal(recorded, replayed) else math.inf
     theirs, ours = np.asarray(recorded, np.float64), np.asarray(replayed, np.float64)
     apart, length = float(np.linalg.norm(theirs - ours)), float(np.linalg.norm(ours))
     return apart / length if length and math.isfinite(apart) else math.inf if apart else 0.0

@@ -206,4 +206,6 @@ class _NodeProgress:
             preview = f"Your preview is {folder / files.PREVIEW}."
             command = f"alphatune member bid {shlex.quote(str(folder))} AMOUNT"
             return preview if bidding.is_placed(folder) else f"{preview} To bid, even 0: {command}"
+        if state.phase is phases.BOOST:
+            return "Tuning is over, and the members are growing trees."
         return "The bids are open and tuning is under way." if state.phase is phases.TUNE else ""

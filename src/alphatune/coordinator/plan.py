@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from alphatune.coordinator.agreement import Overview, describe
 from alphatune.coordinator.appraisal import appraiser_for
+from alphatune.coordinator.boosting.cost import BoostingCost, boosting_cost
 from alphatune.coordinator.context import RunContext
 from alphatune.coordinator.tuning import TUNERS
 from alphatune.methods.workload import Workloads
@@ -39,6 +40,8 @@ class Plan:
     """Bytes of models that the coordinator keeps for audits, roughly."""
     model_bytes: int = 0
     """The size of one model as it travels."""
+    boosting: BoostingCost | None = None
+    """The most that shared trees add, if the market can have any."""
 
     @property
     def columns(self) -> tuple[list[str], list[list[str]]]:
@@ -82,4 +85,5 @@ def plan(context: RunContext) -> Plan:
         noise={name: profile.noise for name, profile in context.profiles.items() if profile.noise},
         disk=round(models_kept * size),
         model_bytes=size,
+        boosting=boosting_cost(context),
     )

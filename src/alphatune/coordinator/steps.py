@@ -8,6 +8,7 @@ from typing import Any
 
 from alphatune.coordinator import divergence
 from alphatune.coordinator.appraisal import appraiser_for
+from alphatune.coordinator.boosting import rounds as boosting
 from alphatune.coordinator.context import RunContext, Step
 from alphatune.coordinator.exchange import Exchange
 from alphatune.coordinator.tuning import TUNERS, Tuner
@@ -28,6 +29,7 @@ from alphatune.protocol.messages import (
 )
 from alphatune.records import files, phases
 from alphatune.records.bodies import opened_offer
+from alphatune.records.boosting import summands
 from alphatune.records.entries import Appraised, Bidding, Opened, Personalised, Settled, Voided
 from alphatune.records.files import sha256
 from alphatune.records.shared_models import read_model
@@ -150,6 +152,15 @@ def tune(context: StepContext) -> Step:
     )
 
 
+def boost(context: StepContext) -> Step:
+    run, state, exchange = context.run, context.state, context.exchange()
+    trainers, before = summands(state), _tuned(context)
+    if state.round == 1:
+        before = boosting.start(run, exchange, before.model, trainers)
+    influence = {name: state.cleared.influence[name] for name in state.cleared.took_part}
+    return boosting.boost_round(run, exchange, before, state.round, trainers, influence)
+
+
 def personalise(context: StepContext) -> Step:
     """Each member that took part fine-tunes the delivered model. All tuned the free one before the bids."""
     exchange, held = context.exchange(), _shared_models(context)
@@ -200,7 +211,9 @@ def _tuner(context: StepContext) -> Tuner:
 
 
 def _tuned(context: StepContext) -> Any:
-    """What tuning left, or None if nobody trained, as when a newcomer buys the earlier model alone."""
+    """What tuning or boosting left, or None if nobody trained, as when a newcomer buys an earlier model."""
+    if context.state.boosting_rounds:
+        return context.checkpointed(boosting.BoostingState)
     return context.checkpointed(_tuner(context).state) if context.state.cleared.trained else None
 
 
@@ -210,7 +223,7 @@ def _shared_models(context: StepContext) -> dict[str, SharedModels]:
     free: SharedModels = {"fedavg": context.run.spec.restore(content)}
     held = dict.fromkeys(context.members, free)
     if took_part := context.state.cleared.took_part:
-        model = tuned.model if (tuned := _tuned(context)) else context.run.spec.start()
+        model = tuned.model if (tuned := _tuned(context)) else context.run.spec.earlier()
         held |= dict.fromkeys(took_part, free | {"delivered": model})
     return held
 
@@ -224,6 +237,7 @@ STEPS: Mapping[Phase, Callable[[StepContext], Step]] = {
     phases.REVEAL: reveal,
     phases.CLEAR: clear,
     phases.TUNE: tune,
+    phases.BOOST: boost,
     phases.PERSONAL: personalise,
     phases.SETTLE: settle,
 }

@@ -23,15 +23,15 @@ class RosterKeyRing:
         if self.keys[min(self.keys)] != self.signer.public_key:
             return {}
         key = self.signer.derive(b"alphatune-overlap-1" + self.terms.encode())
-        return {name: aes_key_wrap(self._shared_with(name), key).hex() for name in self.keys}
+        return {name: aes_key_wrap(self.shared_with(name), key).hex() for name in self.keys}
 
     def open(self, sealed: str) -> bytes:
         dealer = min(self.keys)
         try:
-            return aes_key_unwrap(self._shared_with(dealer), bytes.fromhex(sealed))
+            return aes_key_unwrap(self.shared_with(dealer), bytes.fromhex(sealed))
         except (InvalidUnwrap, ValueError):
             raise RunError(f"refused a key for comparing rows that {dealer} did not seal") from None
 
-    def _shared_with(self, name: str) -> bytes:
+    def shared_with(self, name: str) -> bytes:
         purpose = b"alphatune-pair-1" + hashlib.sha256(self.terms.encode()).digest()
         return hmac.digest(self.signer.agree_with(self.keys[name]), purpose, "sha256")

@@ -2,22 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-
-import torch
 
 from alphatune.learners.network.learner import Learner
 from alphatune.learners.network.scoring import Scorer
-from alphatune.learners.trees import alone
-from alphatune.mechanism.randomness import derive_seed
 from alphatune.member import own_models
+from alphatune.protocol.forest import BoostedModel, with_trees
 from alphatune.protocol.messages import Assessment, Personal, ScoreAllMetrics
 from alphatune.protocol.model import Model
-from alphatune.rows.batches import Rows, copy_rows
 from alphatune.schema.thresholds import Decision
 from alphatune.tasks import scored_metrics, thresholds
-from alphatune.tasks.measurement import Measurement, Predictions, contrast
+from alphatune.tasks.measurement import Measurement, contrast
 
 Row = dict[str, Measurement | None]
 
@@ -35,7 +30,9 @@ def assess(learner: Learner, request: ScoreAllMetrics, folder: Path) -> Assessme
         if request.split == "test":
             _, unpaid = candidates.best(learner, without="delivered")
             own["unpaid"] = _scores(learner, scorer, unpaid, _decision(learner, unpaid))
-            own |= _trees(learner, scorer)
+            if isinstance(alone.model, BoostedModel):
+                trees = with_trees(alone.model, alone.model.forest, 1.0)
+                own["trees"] = _scores(learner, scorer, trees, _decision(learner, trees))
         decision = _decision(learner, model)
         kept = {"personal": _scores(learner, scorer, model, decision)}
         gaps = tabulate(own | shared | kept).gap_errors
@@ -58,35 +55,11 @@ def _decision(learner: Learner, model: Model | None) -> Decision | None:
 
 
 def _scores(learner: Learner, scorer: Scorer, model: Model | None, decision: Decision | None = None) -> Row:
-    return _measured(learner, scorer, scorer.predict(model) if model else None, decision)
-
-
-def _measured(
-    learner: Learner, scorer: Scorer, predictions: Predictions | None, decision: Decision | None
-) -> Row:
+    predictions = scorer.predict(model) if model else None
     if predictions and decision:
         predictions = replace(predictions, thresholds=decision.thresholds)
     names = scored_metrics(learner.terms, learner.schema)
     return {name: scorer.measure(name, predictions) if predictions else None for name in names}
-
-
-def _trees(learner: Learner, scorer: Scorer) -> dict[str, Row]:
-    """Boosted trees trained alone, where the terms ask for them or by default where they are cheap."""
-    wanted, train = learner.terms.personal.trees, learner.trainer().rows
-    if not (alone.is_cheap(learner.schema, len(train)) if wanted is None else wanted):
-        return {}
-    targets, weights = learner.loss.take_apart(train.targets)
-    seed = derive_seed(learner.terms.seed, "trees")
-    validation = learner.scorer()
-    asked = [validation.rows, scorer.rows]
-    inputs = torch.cat([rows.take(slice(None)) for rows in asked])
-    both = Rows(partial(copy_rows, inputs), torch.cat([rows.targets for rows in asked]))
-    outputs = alone.tree_outputs(learner.schema, replace(train, targets=targets), both, seed, weights)
-    if outputs is None:
-        return {}
-    outputs, cut = learner.loss.as_if_weighted(outputs.to(learner.network.device)), len(validation.rows)
-    decision = thresholds.decide(validation.predictions_from(outputs[:cut]), learner.schema, learner.aim)
-    return {"trees": _measured(learner, scorer, scorer.predictions_from(outputs[cut:]), decision)}
 
 
 def tabulate(measured: Mapping[str, Mapping[str, Measurement | None]]) -> Assessment:

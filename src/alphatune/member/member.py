@@ -12,6 +12,7 @@ from alphatune.learners.network import preflight
 from alphatune.learners.network.builder import ModelBuilder
 from alphatune.learners.network.learner import Learner
 from alphatune.member import assessment, bidding, outgoing, overlap, own_models, rounds
+from alphatune.member.boosting import Booster
 from alphatune.member.private_answers import PrivateAnswers
 from alphatune.member.sold_rows import open_holdings
 from alphatune.privacy.account import LOST_SECRET, new_secret
@@ -49,6 +50,7 @@ class Member:
         """
         self.name, self._builder, self._terms = name, builder, builder.terms
         self._learner: Learner | None = None
+        self._booster: Booster | None = None
         self.key_ring: overlap.KeyRing = overlap.OneMachine()
         self.private: PrivateAnswers | None = None
         if self._terms.privacy:
@@ -75,6 +77,11 @@ class Member:
         if self._learner is None:
             raise RuntimeError("the schema has not been agreed")
         return self._learner
+
+    @property
+    def booster(self) -> Booster:
+        self._booster = self._booster or Booster(self.learner, self.key_ring)
+        return self._booster
 
     def open_account(self, folder: Path) -> None:
         """Put the member's secret, or its record of rows sold, in its folder before anything rests on it."""
@@ -110,6 +117,12 @@ class Member:
                 return m.Answer(trained=made.trained, scored=made.scored)
             case m.PilotGradient():
                 return rounds.pilot_gradient(self.learner, request)
+            case m.CountRows():
+                return self.booster.count(request, directory.folder)
+            case m.GrowTrees():
+                return self.booster.grow(request, directory.folder)
+            case m.ScoreTrees():
+                return self.booster.score(request)
             case m.Personalise():
                 return m.Answer(
                     **own_models.candidates(self.learner, request.models, directory.folder, afresh=True).work
@@ -136,7 +149,7 @@ class Member:
         if learner.network.digest != request.network:
             differs = "its network differs from the coordinator's in its tensors or their frozen values"
             return m.Readiness(problems=(differs,))
-        self._learner = learner
+        self._learner, self._booster = learner, None
         problems = tuple(preflight.problems(learner))
         untrained_loss = None if problems else preflight.untrained_loss(learner)
         rows = None

@@ -19,13 +19,16 @@ _FEWEST_VALUES, _FEWEST_TALLIED = 20, 50
 
 
 class KeyRing(Protocol):
-    """How the members come to hold one key. The first of them by name deals it."""
+    """The secrets that members hold and the operator does not. The first member by name deals one to all."""
 
     def deal(self) -> dict[str, str]:
         """The key, sealed for each member. It is empty unless this member deals."""
 
     def open(self, sealed: str) -> bytes:
         """The key in what was sealed for this member."""
+
+    def shared_with(self, name: str) -> bytes:
+        """The secret that only this member and the named one hold."""
 
 
 class OneMachine:
@@ -35,6 +38,9 @@ class OneMachine:
         return {}
 
     def open(self, sealed: str) -> bytes:
+        return bytes(32)
+
+    def shared_with(self, name: str) -> bytes:
         return bytes(32)
 
 

@@ -1,7 +1,7 @@
 """The models that a member trains for itself and keeps: its solo model, and its personal one.
 
 The personal model is the best of the solo model and the shared ones, each fine-tuned on the member's rows.
-A model that is lost or damaged is made again.
+For a table each of them may also have trees. A model that is lost or damaged is made again.
 """
 
 import hashlib
@@ -18,8 +18,10 @@ from alphatune.errors import RunError
 from alphatune.learners.network import fine_tuning
 from alphatune.learners.network.learner import Learner
 from alphatune.mechanism.randomness import derive_seed
+from alphatune.member import own_trees
 from alphatune.methods import appraisal_binding, free_model_is_pilot
 from alphatune.protocol import codec
+from alphatune.protocol.forest import network_of
 from alphatune.protocol.messages import Origin, SharedModels
 from alphatune.protocol.model import Model
 from alphatune.records import files
@@ -85,11 +87,13 @@ def _make_solo(learner: Learner, model: Model) -> TrainingResult:
     """
     trainer, terms, examples = learner.trainer(), learner.terms, 0
     holds_start = terms.start_held_by(learner.name)
-    model = learner.builder.start(learner.schema) if holds_start else model
+    model = learner.builder.earlier(learner.schema) if holds_start else model
     if terms.personal.enabled:
         fit = fine_tuning.fine_tune if holds_start else fine_tuning.train_alone
-        best = fit(trainer, learner.scorer(), model)
-        return TrainingResult(best.model, best.examples, best.scored) if best else TrainingResult(None)
+        if not (best := fit(trainer, learner.scorer(), network_of(model))):
+            return TrainingResult(None)
+        return TrainingResult(own_trees.for_solo(learner, best.model, model), best.examples, best.scored)
+    model = network_of(model)
     for t in range(1, terms.rounds + 1):
         outcome = trainer.train(model, terms.training.hyperparameters(), t)
         examples += outcome.examples
@@ -115,7 +119,7 @@ class Candidates:
             raise RunError(f"{learner.name} has no model that it could keep, so nobody pays")
         terms = learner.terms
         choice = fine_tuning.choose(learner.scorer(), models, free_model_is_pilot(terms), bool(terms.privacy))
-        return choice, models[choice]
+        return choice, own_trees.without_idle_trees(models[choice])
 
 
 def candidates(learner: Learner, shared: SharedModels, folder: Path, *, afresh: bool = False) -> Candidates:
@@ -126,9 +130,8 @@ def candidates(learner: Learner, shared: SharedModels, folder: Path, *, afresh: 
     made: dict[Origin, TrainingResult] = {"solo": load_solo(learner, folder)}
     for name, model in shared.items():
         path = path_for(learner, folder, f"tuned-{name}", codec.digest(model))
-        made[name] = kept(
-            learner, path, partial(_fine_tuned, learner, model), afresh=afresh and name == [*shared][-1]
-        )
+        make = partial(_fine_tuned, learner, model, made["solo"].model)
+        made[name] = kept(learner, path, make, afresh=afresh and name == [*shared][-1])
     return Candidates(made)
 
 
@@ -149,11 +152,15 @@ def with_latest_rows(learner: Learner, model: Model) -> TrainingResult:
         for rows in (np.union1d(data.splits["train"], later[is_learnt]), later[is_learnt], later[~is_learnt])
     )
     trainer, scorer = learner.trainer(), replace(learner.scorer(), rows=validation)
+    network, rows = network_of(model), {"latest": latest, "every": every}
     tried = {
-        "latest": fine_tuning.train_alone(replace(trainer, rows=latest), scorer, model),
-        "every": fine_tuning.fine_tune(replace(trainer, rows=every), scorer, model),
+        "latest": fine_tuning.train_alone(replace(trainer, rows=latest), scorer, network),
+        "every": fine_tuning.fine_tune(replace(trainer, rows=every), scorer, network),
     }
-    models = {name: found.model if found else model for name, found in tried.items()}
+    models = {
+        name: own_trees.continued(learner, found.model if found else network, model, rows[name], scorer)
+        for name, found in tried.items()
+    }
     work = [found for found in tried.values() if found]
     return TrainingResult(
         models[fine_tuning.choose(scorer, models)], sum(w.examples for w in work), sum(w.scored for w in work)
@@ -167,7 +174,8 @@ def save_personal(learner: Learner, model: Model, decision: Decision | None, fol
     return sha256(content)
 
 
-def _fine_tuned(learner: Learner, model: Model) -> TrainingResult:
-    """If fine-tuning diverges, the shared model stands as it is."""
-    best = fine_tuning.fine_tune(learner.trainer(), learner.scorer(), model)
-    return TrainingResult(best.model, best.examples, best.scored) if best else TrainingResult(model)
+def _fine_tuned(learner: Learner, shared: Model, solo: Model | None) -> TrainingResult:
+    """If fine-tuning diverges, the shared network stands as it is."""
+    best = fine_tuning.fine_tune(learner.trainer(), learner.scorer(), network_of(shared))
+    model = own_trees.for_personal(learner, best.model if best else network_of(shared), shared, solo)
+    return TrainingResult(model, best.examples, best.scored) if best else TrainingResult(model)

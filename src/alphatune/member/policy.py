@@ -15,7 +15,7 @@ from alphatune.methods.workload import Workloads
 from alphatune.protocol import messages as m
 from alphatune.protocol.federation import Task
 from alphatune.protocol.model import Model
-from alphatune.records import phases
+from alphatune.records import boosting, phases
 from alphatune.records.member_log import SentReply
 from alphatune.records.state import LedgerState
 from alphatune.schema import Profile
@@ -92,6 +92,7 @@ class RequestPolicy:
         assert state.phase
         is_tuning = state.phase is phases.TUNE
         is_piloting = state.phase is phases.APPRAISE and state.round <= settled_rounds(terms)[-1]
+        is_summing = state.phase is phases.BOOST and name in state.cleared.trained
         return m.Allowed(
             terms=terms,
             workload=self._workloads.tuning if is_tuning else self._workloads.appraisal,
@@ -102,6 +103,8 @@ class RequestPolicy:
             searched=terms.training.searched if is_tuning else {},
             market=state.market,
             commitments=state.commitments,
+            schema=state.agreed.data_schema,
+            summands=boosting.summands(state) if is_summing else None,
         )
 
     def _schema_faults(self, request: m.Agree, asked: str) -> Iterator[str]:

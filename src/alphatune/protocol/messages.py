@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
@@ -11,9 +12,12 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from alphatune.frozen import Frozen, unless_default
+from alphatune.mechanism.boosting import SHARES
 from alphatune.mechanism.overlap import TALLY_LENGTH
+from alphatune.methods import boosting
 from alphatune.methods.workload import Workload
 from alphatune.protocol.codec import Array
+from alphatune.protocol.forest import BoostedModel, Cuts, Forest, Splits, network_of
 from alphatune.protocol.model import Model, Update
 from alphatune.schema import Profile, Schema
 from alphatune.schema.limits import LARGEST_SCORE
@@ -25,7 +29,7 @@ Error = Annotated[float, Field(ge=0, le=LARGEST_SCORE)]
 Examples = Annotated[int, Field(ge=0, le=10**15)]
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Origin = Literal["solo", "fedavg", "delivered"]
-SharedModels = dict[Literal["fedavg", "delivered"], Model]
+SharedModels = dict[Literal["fedavg", "delivered"], BoostedModel | Model]
 
 
 class Answer(Frozen):
@@ -36,6 +40,17 @@ class Answer(Frozen):
 
 
 A = TypeVar("A", bound=Answer)
+
+
+class Summands(Frozen):
+    """Whose rows a masked sum is taken over. It follows from the ledger."""
+
+    market: Digest
+    """The ledger's hash when bidding opened, so that no other market has the same masks."""
+    weights: dict[str, float]
+    """What one row of each trainer weighs."""
+    coarseness: int
+    """The size of the units; see `mechanism.boosting`."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +70,9 @@ class Allowed:
     """The values that FedEx chooses among."""
     market: str | None
     commitments: Mapping[str, str]
+    schema: Schema
+    summands: Summands | None
+    """The sums that the member is a part of, while it grows trees with others."""
 
 
 class Request(Frozen, Generic[A]):
@@ -286,19 +304,109 @@ class PilotGradient(_AboutModel[Gradient]):
         return self.pilot in allowed.pilots
 
 
-class Personalise(Request[Answer]):
-    """Fine-tune these shared models, and keep the best of them and the solo model, which is never sent."""
+class MaskedSums(Answer):
+    sums: Array
+    """Whole numbers modulo 2³², which are uniform noise until all the trainers' are added."""
 
-    kind: Literal["personalise"] = "personalise"
-    answer_type = Answer
+
+class _AboutSums(Request[MaskedSums]):
+    """A request for sums in the bins that the cuts make, and in one more bin that holds every row."""
+
+    answer_type = MaskedSums
+    summands: Summands
+    cuts: Cuts
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.cuts.inputs.size + 1,)
+
+    def check(self, answer: MaskedSums) -> None:
+        if (answer.sums.shape, answer.sums.dtype) != (self.shape, np.uint32):
+            raise ValueError("its sums do not have the shape and type that were asked for")
+
+    def fits(self, allowed: Allowed) -> bool:
+        """Fewer trainers or other weights would let the operator take one member's part out of the sum."""
+        return (
+            self.summands == allowed.summands
+            and self.cuts.inputs.ndim == 1
+            and self.cuts.fits(allowed.schema)
+        )
+
+
+class CountRows(_AboutSums):
+    """Count the training rows in each bin."""
+
+    kind: Literal["count-rows"] = "count-rows"
+
+
+class GrowTrees(_AboutSums):
+    """Sum the gradients and Hessians of the finished trees, by bin, in the open nodes of those under way."""
+
+    kind: Literal["grow-trees"] = "grow-trees"
+    earlier: Forest
+    recent: Forest
+    """The trees of this round are apart, so that the earlier ones are sent and stored once in a round."""
+    growing: Splits
+    directions: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return 2**self.growing.depth - 1, *super().shape, 2, self.directions
+
+    def fits(self, allowed: Allowed) -> bool:
+        trees, growing = (self.earlier, self.recent, self.growing), self.growing
+        return (
+            super().fits(allowed)
+            and all(each.fits(allowed.schema) and each.depth == growing.size for each in trees)
+            and self.earlier.size + self.recent.size < boosting.most_trees(allowed.terms)
+            and self.directions == len(boosting.directions(allowed.schema))
+            and math.prod(self.shape) <= 2 * boosting.MOST_CELLS
+        )
+
+
+class BlendLosses(Answer):
+    losses: Array | None
+    """By the size of the forest and then by its share of the outputs. None if one is not finite."""
+
+
+class ScoreTrees(_AboutModel[BlendLosses]):
+    """Give the validation loss of each blend of the network with the first so many trees."""
+
+    kind: Literal["score-trees"] = "score-trees"
+    answer_type = BlendLosses
+    forest: Forest
+    sizes: Annotated[tuple[int, ...], Field(min_length=1, max_length=boosting.TREES_A_ROUND)]
+
+    def check(self, answer: BlendLosses) -> None:
+        if answer.losses is not None:
+            _check_arrays([answer.losses], [np.zeros((len(self.sizes), len(SHARES)))])
+            if abs(answer.losses).max() > LARGEST_SCORE:
+                raise ValueError("it holds a loss that is too large")
+
+    def fits(self, allowed: Allowed) -> bool:
+        return self.forest.fits(allowed.schema) and self.forest.size <= boosting.most_trees(allowed.terms)
+
+
+class _AboutSharedModels(Request[A]):
     models: SharedModels
 
     @property
     def models_sent(self) -> tuple[Model, ...]:
-        return tuple(self.models.values())
+        return tuple(map(network_of, self.models.values()))
 
     def fits(self, allowed: Allowed) -> bool:
-        return allowed.terms.personal.enabled
+        boosted = (model for model in self.models.values() if isinstance(model, BoostedModel))
+        return all(model.forest.fits(allowed.schema) for model in boosted)
+
+
+class Personalise(_AboutSharedModels[Answer]):
+    """Fine-tune these shared models, and keep the best of them and the solo model, which is never sent."""
+
+    kind: Literal["personalise"] = "personalise"
+    answer_type = Answer
+
+    def fits(self, allowed: Allowed) -> bool:
+        return allowed.terms.personal.enabled and super().fits(allowed)
 
 
 class TrainAlone(_AboutModel[Answer]):
@@ -368,24 +476,19 @@ class Assessment(Answer):
         return gaps.get(rival, {}).get(metric)
 
 
-class ScoreAllMetrics(Request[Assessment]):
+class ScoreAllMetrics(_AboutSharedModels[Assessment]):
     """Score the member's own models and these by every metric."""
 
     kind: Literal["assess"] = "assess"
     answer_type = Assessment
     split: Literal["validation", "test"]
-    models: SharedModels
 
     @property
     def entry_kind(self) -> str | None:
         return "preview" if self.split == "validation" else "assessment"
 
-    @property
-    def models_sent(self) -> tuple[Model, ...]:
-        return tuple(self.models.values())
-
     def fits(self, allowed: Allowed) -> bool:
-        return self.entry_kind in allowed.entry_kinds
+        return self.entry_kind in allowed.entry_kinds and super().fits(allowed)
 
 
 class Commitment(Answer):
@@ -448,6 +551,9 @@ AnyRequest = Annotated[
     | MeasureBenefit
     | EstimateBenefit
     | PilotGradient
+    | CountRows
+    | GrowTrees
+    | ScoreTrees
     | Personalise
     | TrainAlone
     | ScoreForTuning

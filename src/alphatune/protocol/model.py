@@ -45,6 +45,8 @@ class ModelSpec:
     """The initial weights of a pilot. The first pilot's are `initial`."""
     start: Callable[[], Model]
     """The model from which tuning starts. Only those who take part may be sent it."""
+    earlier: Callable[[], Model]
+    """`start`, with any trees that the earlier model has."""
     sizes: tuple[int, ...]
     """The length of each trainable tensor in `Model.parameters`."""
     digest: str

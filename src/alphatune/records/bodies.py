@@ -9,6 +9,7 @@ from alphatune.mechanism import money, overlap
 from alphatune.mechanism.rules import Settle, rule_named
 from alphatune.mechanism.rules.settlement import faults
 from alphatune.methods import appraisal_binding, appraisal_of, scored_rounds, settled_rounds
+from alphatune.methods.boosting import TREES_A_ROUND
 from alphatune.protocol.messages import Assessment, Benefit, Bid, Commitment
 from alphatune.records import clearing, entries, phases
 from alphatune.records.ledger import Line
@@ -44,6 +45,7 @@ class BodyReader:
             "cleared": self._cleared,
             "score": lambda line, body: None,  # It is kept as evidence, and nothing is worked out from it.
             "tuning-round": self._tuning_round,
+            "boosting-round": self._boosting_round,
             "personalised": self._personalised,
             "assessment": self._assessment,
             "settled": self._settled,
@@ -209,6 +211,12 @@ class BodyReader:
         if state.influence:
             require_same(record.influence, state.influence[line.round - 1], "the rule gives", "influence")
         state.tuning_rounds.append(record)
+        self._count(record.work)
+
+    def _boosting_round(self, line: Line, body: str) -> None:
+        record = entries.BoostingRound.model_validate_json(body)
+        require(record.trees <= line.round * TREES_A_ROUND, "it keeps more trees than have been grown")
+        self._state.boosting_rounds.append(record)
         self._count(record.work)
 
     def _personalised(self, line: Line, body: str) -> None:

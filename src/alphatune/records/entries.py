@@ -129,6 +129,17 @@ class TuningRound(Body):
     eliminated: tuple[int, ...] = ()
 
 
+class BoostingRound(Body):
+    kind = "boosting-round"
+    work: Work
+    forest: Digest
+    """The digest of all the trees so far."""
+    trees: Annotated[int, Field(ge=0)]
+    share: Annotated[float, Field(ge=0, le=1)]
+    """How many of the trees would be delivered, and their share of the model's outputs."""
+    is_last: bool
+
+
 class Personalised(Body):
     kind = "personalised"
     work: Work

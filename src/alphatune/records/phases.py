@@ -5,6 +5,8 @@ read this table.
 """
 
 from alphatune.methods import appraisal_of
+from alphatune.methods.boosting import requests as boosting_requests
+from alphatune.records import boosting
 from alphatune.records.state import Phase, once
 
 OPEN = Phase("open", by_coordinator=("opened",))
@@ -48,6 +50,15 @@ TUNE = Phase(
     requests=lambda workloads, t: workloads.tuning.requests(t),
     label="tuning",
 )
+BOOST = Phase(
+    "boost",
+    by_coordinator=("boosting-round",),
+    has_rounds=True,
+    steps=boosting.rounds,
+    members=TUNE.members,
+    requests=lambda workloads, t: boosting_requests(t),
+    label="boosting",
+)
 PERSONAL = Phase(
     "personal",
     by_coordinator=("personalised",),
@@ -65,7 +76,7 @@ SETTLE = Phase(
     requests=once("assess"),
 )
 
-PHASES = (OPEN, AGREE, APPRAISE, SOLO, OFFER, COMMIT, REVEAL, CLEAR, TUNE, PERSONAL, SETTLE)
+PHASES = (OPEN, AGREE, APPRAISE, SOLO, OFFER, COMMIT, REVEAL, CLEAR, TUNE, BOOST, PERSONAL, SETTLE)
 BY_NAME = {phase.name: phase for phase in PHASES}
 SEALED = frozenset(kind for phase in PHASES for kind in phase.sealed)
 

@@ -22,6 +22,7 @@ from alphatune.records.entries import (
     Agreed,
     AppraisalRound,
     Appraised,
+    BoostingRound,
     Cleared,
     Personalised,
     Settled,
@@ -173,6 +174,7 @@ class LedgerState:
     influence: list[dict[str, float]] = field(default_factory=list)
     """What the rule gives for each round of tuning. It is empty if a custom rule's code was not at hand."""
     tuning_rounds: list[TuningRound] = field(default_factory=list)
+    boosting_rounds: list[BoostingRound] = field(default_factory=list)
     personalised: Personalised | None = None
     assessments: dict[str, Assessment] = field(default_factory=dict)
     spent: dict[str, Budget] = field(default_factory=dict)

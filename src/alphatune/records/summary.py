@@ -155,7 +155,8 @@ def _by_member(
 def cost(state: LedgerState) -> Cost:
     """The cost of the phases recorded so far."""
     unit = state.appraisal_rounds[0].reference_examples * state.terms.rounds
-    work = {phase.label: state.work.get(phase.name, []) for phase in phases.PHASES if phase.label}
+    of_networks = [phase for phase in phases.PHASES if phase.label and phase is not phases.BOOST]
+    work = {phase.label: state.work.get(phase.name, []) for phase in of_networks}
     every = [*chain(*state.work.values())]
     return {
         **{label: sum(each.trained for each in done) / unit for label, done in work.items()},

@@ -158,7 +158,7 @@ class Display:
         task = self._tasks.get(phase) or self._begin(phase, work, whole)
         count = f"{done}/{total} {'rounds' if phase.has_rounds else 'members'}"
         tense = "taken" if done == total else "left"
-        self._bars.update(task.id, completed=work, count=count, tense=tense, refresh=True)
+        self._bars.update(task.id, completed=work, total=whole, count=count, tense=tense, refresh=True)
         if not self._live:
             self._report(task, count)
 

@@ -50,6 +50,7 @@ def steps(plan: Plan, ahead: Sequence[Phase] = phases.PHASES) -> list[tuple[str,
         ("Payment", f"{rules.payment} rule, reserve {rules.reserve} {rules.currency}{price}{fee}"),
         *((phase.capitalize(), described[phase]) for phase in labels),
         *(_fedex(plan) if phases.TUNE in ahead else []),
+        *(_boosting(plan) if phases.BOOST in ahead else []),
         *_privacy(plan),
         *_audit(plan),
         ("Cost", f"{total} ({parts})"),
@@ -117,6 +118,13 @@ def _audit(plan: Plan) -> list[tuple[str, str]]:
     kept = "every request and answer" if plan.terms.audit.keeps_answers else "every request"
     kept += " and the pilots' answers" * bool(kept_pilot_rounds(plan.terms))
     return [("Audit", f"keeps {kept}, in about {size(plan.disk)} of disk")] if plan.disk else []
+
+
+def _boosting(plan: Plan) -> list[tuple[str, str]]:
+    if not (cost := plan.boosting):
+        return []
+    extra = f"up to {cost.exchanges:,} more exchanges and {size(cost.traffic)} more traffic"
+    return [("Boosting", f"up to {cost.trees:,} trees from masked sums, in {extra}")]
 
 
 def _fedex(plan: Plan) -> list[tuple[str, str]]:

@@ -78,6 +78,8 @@ class TaskKind:
     is_standardised: bool = False
     """Whether the model predicts the labels less their means, over their scales."""
     has_thresholds: bool = False
+    has_trees: bool = False
+    """Whether boosted trees can learn it, for which its loss must be convex in the outputs."""
 
 
 def by_label(profiles: Profiles, problems: Problems) -> dict[str, Disclosed]:

@@ -182,7 +182,7 @@ class PersonalTerms(Frozen):
     enabled: bool = False
     rounds: Annotated[Count, Field(le=MAX_ROUNDS)] | None = None
     trees: bool | None = None
-    """Whether boosted trees are scored beside the personal model. By default they are where that is cheap."""
+    """Whether a table's models have boosted trees. By default they do unless that would be costly."""
 
 
 class AuditTerms(Frozen):

@@ -15,6 +15,7 @@ from alphatune.learners.network.network import Network
 from alphatune.learners.network.sizes import Size, planned_size
 from alphatune.mechanism.randomness import derive_seed
 from alphatune.methods import appraisal_of
+from alphatune.protocol.forest import network_of
 from alphatune.protocol.model import Model, ModelSpec
 from alphatune.records.model_card import ModelCard, OwnerData
 from alphatune.schema import Schema
@@ -59,20 +60,20 @@ class ModelBuilder:
 
         def restore(content: bytes) -> Model:
             network.load(initial)
-            model_file.load_state(network, safetensors.torch.load(content))
-            return network.snapshot()
+            return model_file.load_model(network, safetensors.torch.load(content), self._card(schema).model)
 
         def initial_for(pilot: int) -> Model:
             seed = derive_seed(self.terms.seed, "initial weights", pilot)
             return self._build(schema, seed, torch_runtime.CPU).snapshot() if pilot else initial
 
         warnings = (*self._batch_warnings(network), *signature.cautions(network.signature, schema))
-        start = cache(partial(self.start, schema))
+        earlier = cache(partial(self.earlier, schema))
+        start = cache(lambda: network_of(earlier()))
         return ModelSpec(
-            initial, initial_for, start, network.sizes, network.digest, export, restore, warnings
+            initial, initial_for, start, earlier, network.sizes, network.digest, export, restore, warnings
         )
 
-    def start(self, schema: Schema) -> Model:
+    def earlier(self, schema: Schema) -> Model:
         """The earlier model under `task.start_from`, and otherwise the initial weights."""
         if not (start := self.terms.task.start):
             return self.network(schema, torch_runtime.CPU)[1]
@@ -91,7 +92,7 @@ class ModelBuilder:
         network, _ = self.network(schema, torch_runtime.CPU)
         network.load(model)
         own = {"decision": decision, "owner": owner, "owner_data": data or OwnerData()}
-        return model_file.export(network, self._card(schema).model_copy(update=own))
+        return model_file.export(network, self._card(schema).model_copy(update=own), model)
 
     def _build(self, schema: Schema, seed: int, device: torch.device) -> Network:
         card = self._card(schema)
@@ -140,7 +141,7 @@ def weights_of(start: Start, network: Network) -> Model:
     """`network` is a new one of this market's, since loading the file would also change frozen tensors."""
     saved, own, digest = safetensors.torch.load(start.content()), network.state_dict(), network.digest
     try:
-        model_file.load_state(network, saved)
+        model = model_file.load_model(network, saved, start.model)
     except RuntimeError as error:
         shapes = [{n: tuple(t.shape) for n, t in s.items() if hasattr(t, "shape")} for s in (saved, own)]
         name = next((n for n in sorted(shapes[0] | shapes[1]) if shapes[0].get(n) != shapes[1].get(n)), "")
@@ -155,4 +156,4 @@ def weights_of(start: Start, network: Network) -> Model:
             "task.start_from: the earlier model's frozen tensors are not those that the factory gives, and "
             f"frozen tensors do not travel. If they are random, keep the earlier seed. {_REMEDY}"
         )
-    return network.snapshot()
+    return model

@@ -15,15 +15,19 @@ from alphatune import torch_runtime
 from alphatune.errors import InputError
 from alphatune.learners.network import built_in, language, signature
 from alphatune.learners.network.network import Network
+from alphatune.learners.trees.module import take_trees, tensors_of
+from alphatune.protocol.forest import BoostedModel, with_trees
+from alphatune.protocol.model import Model
 from alphatune.records.model_card import CARD_KEY, ModelCard, card_text, read_card
 from alphatune.schema import Schema
 
 
-def export(network: Network, card: ModelCard) -> bytes:
-    """The content of a model file for the network as it stands."""
+def export(network: Network, card: ModelCard, model: Model | None = None) -> bytes:
+    """The content of a model file for the network as it stands, with any trees of `model`."""
     # A tied tensor is saved under each of its names, so that `load_state_dict` takes the file.
     tensors = {name: t for name, t in network.state_dict().items() if isinstance(t, Tensor)}
     state = {name: t.detach().to_dense().contiguous().clone() for name, t in tensors.items()}
+    state |= tensors_of(model) if isinstance(model, BoostedModel) else {}
     card = card.model_copy(update={"checksum": _checksum(state, card.model_dump_json(exclude={"checksum"}))})
     return safetensors.torch.save(state, metadata={CARD_KEY: card.model_dump_json()})
 
@@ -34,6 +38,13 @@ def _checksum(state: Mapping[str, Tensor], card: str) -> str:
         digest.update(f"{name} {tuple(tensor.shape)} {tensor.dtype}".encode())
         digest.update(tensor.cpu().reshape(-1).view(torch.uint8).numpy().data)
     return digest.hexdigest()
+
+
+def load_model(network: Network, saved: Mapping[str, Tensor], name: str) -> Model:
+    """Load a file's tensors, and give the model that they make. `name` is that of the model's factory."""
+    own, trees = take_trees(saved) if name in built_in.BUILT_IN else (saved, None)
+    load_state(network, own)
+    return with_trees(network.snapshot(), *trees) if trees else network.snapshot()
 
 
 def load_state(network: Network, saved: Mapping[str, Tensor]) -> None:
@@ -72,7 +83,7 @@ def open_model(
     with torch_runtime.seeded(0):
         network = build(card.with_base_at(base_model), factory, torch_runtime.CPU, folder)
     try:
-        load_state(network, read_tensors(path, card))
+        network = network.with_trees_of(load_model(network, read_tensors(path, card), card.model))
     except RuntimeError as error:
         raise InputError(f"the factory's model does not fit {path}: {error}") from error
     network.set_mode(training=False)

@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from alphatune.learners.network.signature import ModelSignature, SignatureError, float_type, outputs_in
+from alphatune.learners.trees.module import Boosted
+from alphatune.protocol.forest import BoostedModel
 from alphatune.protocol.model import Model
 
 _BATCH_NORM = nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNorm3d | nn.SyncBatchNorm
@@ -65,6 +67,12 @@ class Network:
         _scatter(model.buffers, self._tensors(self._buffers))
         _scatter(model.counters, self._tensors(self._counters))
         self.set_mode(training)
+
+    def with_trees_of(self, model: Model) -> "Network":
+        """The network that gives the model's outputs. It shares its weights with this one."""
+        if not (isinstance(model, BoostedModel) and model.share):
+            return self
+        return Network(Boosted(self.module, model.forest, model.share).eval(), self.device, self.signature)
 
     def set_mode(self, training: bool) -> None:
         self.module.train(training)

@@ -46,8 +46,11 @@ class Scorer:
     """The bootstrap's seed. It is the same for every model, which is what pairs the errors."""
 
     def predict(self, model: Model) -> Predictions:
+        return self.predictions_from(self.outputs(model))
+
+    def outputs(self, model: Model) -> Tensor:
         self.network.load(model)
-        return self.predictions_from(outputs_for(self.network, self.rows))
+        return outputs_for(self.network.with_trees_of(model), self.rows)
 
     def measure_each(self, metric: str, models: Sequence[Model]) -> list[Measurement | None]:
         """Scoring is N² a round, so rows that make one batch are fetched once for all the models."""

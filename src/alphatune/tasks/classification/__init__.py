@@ -163,6 +163,7 @@ _OF_THE_POSITIVE_CLASS = ("positive_recall", "positive_precision")
 KIND = TaskKind(
     __name__,
     ClassTargets(),
+    has_trees=True,
     metrics=(
         *("loss", "accuracy", "f1", "precision", "recall", "auc", "average_precision"),
         *_OF_THE_POSITIVE_CLASS,

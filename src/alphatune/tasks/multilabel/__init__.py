@@ -42,6 +42,7 @@ def _share(name: str, profile: Profile) -> str:
 KIND = TaskKind(
     __name__,
     FlagTargets(),
+    has_trees=True,
     metrics=(
         "loss",
         "accuracy",

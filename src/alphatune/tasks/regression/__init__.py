@@ -178,6 +178,7 @@ def _differ_in_unit(means: dict[str, float], profiles: Profiles) -> bool:
 KIND = TaskKind(
     __name__,
     NumberTargets(),
+    has_trees=True,
     metrics=("loss", "deviance", "rmse", "mae", "r2"),
     # Several labels may differ in unit.
     headline=lambda schema: "deviance" if schema.has_log_link else "r2" if schema.labels else "rmse",

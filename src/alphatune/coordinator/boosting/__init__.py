@@ -1,0 +1,1 @@
+"""Growing boosted trees from the sums of the members' masked histograms."""

@@ -1,0 +1,72 @@
+"""Growing trees from summed histograms, one level at a time.
+
+One tree is under way for each level, so every exchange finishes a tree, where growing them in turn would take
+an exchange for each level. A tree's upper splits were chosen a few trees earlier, but its leaves always come
+from the present gradients. Until the first tree is deep enough, the exchanges find the base rate.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from alphatune.coordinator.boosting.cuts import above
+from alphatune.frozen import Frozen
+from alphatune.mechanism import boosting
+from alphatune.mechanism.randomness import stream
+from alphatune.mechanism.vectors import Vector
+from alphatune.protocol.forest import NO_SPLIT, Cuts, Forest, Splits
+
+
+class Growth(Frozen):
+    cuts: Cuts
+    forest: Forest
+    growing: Splits
+    """The trees under way. Tree j has its first j levels."""
+
+    @staticmethod
+    def start(cuts: Cuts, depth: int, outputs: int) -> "Growth":
+        forest = Forest.constant(np.zeros((0, outputs)), depth)
+        return Growth(cuts=cuts, forest=forest, growing=Splits.unsplit(depth, depth))
+
+
+def advance(
+    growth: Growth, sums: NDArray[Any], units: Vector, rows: float, directions: Vector, seed: int
+) -> Growth:
+    """Add a level to each tree under way, and so finish the oldest. `rows` is the rows' total weight."""
+    cuts, forest, depth = growth.cuts, growth.forest, growth.growing.depth
+    by_bin = sums.swapaxes(0, 1)
+    # The axes are the cut, the node, gradient or Hessian, and the direction. The last cut is no split.
+    whole = by_bin[-1] * units
+    right = np.concatenate([above(cuts, by_bin) * units, 0 * whole[None]])
+    left, average = whole - right, boosting.average_hessian(whole[0, 1], rows)
+    gains = sum(boosting.worth(side[:, :, 0], side[:, :, 1], average) for side in (left, right))
+    lightest = np.minimum(left[:-1, :, 1].mean(axis=-1), right[:-1, :, 1].mean(axis=-1))
+    levels, nodes = np.repeat(np.arange(depth), 2 ** np.arange(depth)), np.arange(len(whole))
+    is_allowed = (lightest >= boosting.LEAF_ROWS * average) & _drawn(cuts, forest.size, depth, seed)[
+        :, levels
+    ]
+    best = np.where(np.vstack([is_allowed, np.ones(len(nodes), bool)]), gains, -np.inf).argmax(axis=0)
+
+    inputs, thresholds = growth.growing.inputs.copy(), growth.growing.thresholds.copy()
+    inputs[levels, nodes] = np.append(cuts.inputs, 0)[best]
+    thresholds[levels, nodes] = np.append(cuts.thresholds, NO_SPLIT)[best]
+    if forest.size < depth - 1:
+        tree = Forest.constant(boosting.newton_step(whole[:1, 0], whole[:1, 1], average) @ directions, depth)
+    else:
+        last = nodes[levels == depth - 1]
+        sides = np.stack([left[best[last], last], right[best[last], last]], axis=1).reshape(2**depth, 2, -1)
+        leaves = boosting.RATE * boosting.newton_step(sides[:, 0], sides[:, 1], average) @ directions
+        tree = Forest(inputs=inputs[-1:], thresholds=thresholds[-1:], leaves=leaves[None].astype(np.float32))
+    new = Splits.unsplit(1, depth)
+    growing = Splits(
+        inputs=np.vstack([new.inputs, inputs[:-1]]), thresholds=np.vstack([new.thresholds, thresholds[:-1]])
+    )
+    return Growth(cuts=cuts, forest=forest.followed_by(tree), growing=growing)
+
+
+def _drawn(cuts: Cuts, finished: int, depth: int, seed: int) -> NDArray[Any]:
+    """Whether each tree under way may use each cut at its present level."""
+    inputs, of_cut = np.unique(cuts.inputs, return_inverse=True)
+    is_drawn = np.arange(len(inputs)) < boosting.COLUMN_SHARE * len(inputs)
+    return stream(seed, "tree inputs", finished).permuted(np.tile(is_drawn, (depth, 1)), axis=1).T[of_cut]

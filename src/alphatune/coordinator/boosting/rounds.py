@@ -1,0 +1,137 @@
+"""A round of boosting: the trainers grow some trees, and the licensed members say whether they help."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from alphatune.coordinator.boosting import cuts, growth
+from alphatune.coordinator.boosting.growth import Growth
+from alphatune.coordinator.context import RunContext, Step
+from alphatune.coordinator.exchange import Exchange
+from alphatune.errors import RunError
+from alphatune.frozen import Frozen
+from alphatune.mechanism import report_clipping
+from alphatune.mechanism.boosting import SHARES, units
+from alphatune.mechanism.vectors import Vector
+from alphatune.methods.boosting import TREES_A_ROUND, directions, most_rounds
+from alphatune.protocol import codec
+from alphatune.protocol.codec import Array
+from alphatune.protocol.forest import with_trees
+from alphatune.protocol.messages import CountRows, GrowTrees, ScoreTrees, Summands
+from alphatune.protocol.model import Model
+from alphatune.records.entries import BoostingRound
+
+_SCORED_EVERY = 5
+_LEAST_PROGRESS = 0.003
+"""Boosting goes on while a round lowers the loss by this share of the network's."""
+_PULL_TO_EVEN = 100.0
+"""Against a share that is far from a half, so that a few validation rows do not choose it by luck."""
+
+
+class BoostingState(Frozen):
+    network: Model
+    growth: Growth
+    changes: Array
+    """The relative change that each blend makes to the validation loss, by the forest's size and share."""
+    size: int = 0
+    share: float = 0.0
+
+    @property
+    def model(self) -> Model:
+        """What would be delivered."""
+        if not self.share:
+            return self.network
+        return with_trees(self.network, self.growth.forest.part(0, self.size), self.share)
+
+
+def start(context: RunContext, exchange: Exchange, network: Model, summands: Summands) -> BoostingState:
+    schema = context.agreed.data_schema
+    grid = cuts.fine_grid(schema)
+    counts = total(exchange, CountRows(summands=summands, cuts=grid))
+    if counts[-1] != sum(context.agreed.rows[name].train for name in summands.weights):
+        raise RunError(
+            "the members' masked counts do not add up to their rows, so nobody pays. One of them holds other "
+            "keys than its neighbours do, or miscounted; `alphatune audit` at each member shows a miscount"
+        )
+    begun = Growth.start(*cuts.choose(schema, grid, counts), schema.outputs)
+    return BoostingState(network=network, growth=begun, changes=np.zeros((0, len(SHARES))))
+
+
+def boost_round(
+    context: RunContext,
+    exchange: Exchange,
+    state: BoostingState,
+    t: int,
+    summands: Summands,
+    influence: Mapping[str, float],
+) -> Step:
+    grown = _grow(context, exchange, state.growth, summands)
+    sizes = range(_SCORED_EVERY, grown.forest.size + 1, _SCORED_EVERY)
+    request = ScoreTrees(model=state.network, forest=grown.forest, sizes=tuple(sizes[len(state.changes) :]))
+    changes = np.vstack([state.changes, _changes(context, exchange, request, influence)])
+    scored_rows = sum(context.agreed.rows[name].validation for name in influence)
+    pull = _PULL_TO_EVEN * (np.array(SHARES) - 0.5) ** 2 / scored_rows
+    best, column = np.unravel_index((changes + pull).argmin(), changes.shape)
+    size, share = sizes[best] if column else 0, SHARES[column]
+    record = BoostingRound(
+        work=exchange.work,
+        forest=codec.digest(grown.forest),
+        trees=size,
+        share=share,
+        is_last=t == most_rounds(context.terms) or not _has_progressed(state.changes, changes),
+    )
+    state = BoostingState(network=state.network, growth=grown, changes=changes, size=size, share=share)
+    return Step([record.entry(t)], state)
+
+
+def total(exchange: Exchange, request: CountRows | GrowTrees) -> NDArray[Any]:
+    """The sum of the trainers' answers modulo 2³², in which the masks cancel."""
+    sums = np.zeros(request.shape, np.uint32)
+    for answered in exchange.ask_all([*request.summands.weights], request):
+        sums += answered.answer.sums
+    return sums.view(np.int32)
+
+
+def _grow(context: RunContext, exchange: Exchange, grown: Growth, summands: Summands) -> Growth:
+    agreed, earlier = context.agreed, grown.forest
+    rows = sum(weight * agreed.rows[name].train for name, weight in summands.weights.items())
+    moves, unit = directions(agreed.data_schema), units(summands.coarseness)
+    for _ in range(TREES_A_ROUND):
+        request = GrowTrees(
+            summands=summands,
+            cuts=grown.cuts,
+            earlier=earlier,
+            recent=grown.forest.part(earlier.size),
+            growing=grown.growing,
+            directions=len(moves),
+        )
+        grown = growth.advance(grown, total(exchange, request), unit, rows, moves, context.terms.seed)
+    return grown
+
+
+def _changes(
+    context: RunContext, exchange: Exchange, request: ScoreTrees, influence: Mapping[str, float]
+) -> Vector:
+    """Half of a member's say comes from its influence, and half from its share of the rows."""
+    reports = []
+    for answered in exchange.ask_all([*influence], request):
+        if answered.answer.losses is None:
+            raise RunError(f"the trees have no finite loss on the rows of {answered.member}, so nobody pays")
+        reports.append(answered.answer.losses)
+    rows = np.array([context.rows[name] for name in sorted(influence)])
+    say = (np.array([influence[name] for name in sorted(influence)]) + rows / rows.sum()) / 2
+    losses = np.array(reports)
+    changes, network = losses - losses[:, :, :1], abs(losses[:, 0, 0])
+    if context.terms.rules.rule.clips_reports:
+        changes = np.apply_along_axis(report_clipping.bound_scalars, 0, changes, 0.0)
+        network = report_clipping.bound_scalars(network, 0.0)
+    return np.asarray(np.einsum("m,mts->ts", say, changes) / max((say * network).sum(), 1e-12))
+
+
+def _has_progressed(before: Vector, now: Vector) -> bool:
+    """Whether the trees have improved, alone or in an even blend. At first they trail the network."""
+    watched = [SHARES.index(0.5), SHARES.index(1.0)]
+    earlier = before if len(before) else now[:1]
+    return bool((now[:, watched].min(axis=0) < earlier[:, watched].min(axis=0) - _LEAST_PROGRESS).any())

@@ -1,0 +1,85 @@
+"""Some of a member's rows as trees see them: their inputs, their loss, and its derivatives."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from alphatune.errors import RunError
+from alphatune.inputs.table.tree_inputs import tree_inputs
+from alphatune.mechanism.vectors import Vector
+from alphatune.methods.boosting import directions
+from alphatune.protocol.forest import Forest, Splits
+from alphatune.rows.batches import Rows
+from alphatune.schema import Schema
+
+_VALUES_AT_ONCE = 2**22
+
+
+class Sample:
+    def __init__(self, schema: Schema, rows: Rows, loss: Callable[[Tensor, Tensor], Tensor]) -> None:
+        """`loss` gives each row's loss from outputs and targets."""
+        self.schema, self.count, self._targets, self._loss = schema, len(rows), rows.targets, loss
+        self.inputs, self.directions = np.array(tree_inputs(schema), np.int32), directions(schema)
+        size = max(1, _VALUES_AT_ONCE // schema.input_shape[0])
+        parts = (rows.take(slice(start, start + size)) for start in range(0, len(rows), size))
+        self.values = np.ascontiguousarray(np.hstack([part.cpu().numpy().T[self.inputs] for part in parts]))
+        """One row for each of the `inputs`."""
+        self._index = np.zeros(schema.input_shape[0], np.intp)
+        self._index[self.inputs] = np.arange(len(self.inputs))
+        self._rows = np.arange(self.count)
+        self._reached: dict[bytes, NDArray[Any]] = {}
+        """The latest results of `nodes`, by the splits above. A tree under way needs only one more level."""
+        self._last: tuple[Forest, Vector] | None = None
+
+    def column(self, index: int) -> NDArray[Any]:
+        return np.asarray(self.values[self._index[index]])
+
+    def nodes(self, splits: Splits, tree: int, level: int) -> NDArray[Any]:
+        """The node that each row reaches at a level of a tree, counted from the first of that level."""
+        if not level:
+            return np.zeros(self.count, np.intp)
+        inputs, thresholds = splits.inputs[tree, : 2**level - 1], splits.thresholds[tree, : 2**level - 1]
+        if (key := inputs.tobytes() + thresholds.tobytes()) not in self._reached:
+            parents, last = self.nodes(splits, tree, level - 1), slice(2 ** (level - 1) - 1, None)
+            values = self.values.take((self._index[inputs[last]] * self.count).take(parents) + self._rows)
+            self._reached[key] = 2 * parents + (values > thresholds[last].take(parents))
+            if len(self._reached) > 2 * splits.depth:
+                del self._reached[next(iter(self._reached))]
+        return self._reached[key]
+
+    def outputs(self, forest: Forest) -> Vector:
+        """Trees are added one by one, so going on from the last forest changes no bit of the result."""
+        done, outputs = 0, np.zeros((self.count, self.schema.outputs))
+        if self._last and forest.starts_with(self._last[0]):
+            done, outputs = self._last[0].size, self._last[1]
+        for tree in range(done, forest.size):
+            outputs = outputs + forest.leaves[tree].take(self.nodes(forest, tree, forest.depth), axis=0)
+        self._last = forest, outputs
+        return outputs
+
+    def losses(self, outputs: Vector) -> Vector:
+        return self._losses(torch.from_numpy(outputs)).numpy()
+
+    def derivatives(self, outputs: Vector) -> Vector:
+        """Each row's gradient and Hessian along each direction, with the shape (rows, 2, directions)."""
+        moves = torch.zeros((self.count, len(self.directions)), dtype=torch.float64, requires_grad=True)
+        with torch.enable_grad():
+            losses = self._losses(torch.from_numpy(outputs) + moves @ torch.from_numpy(self.directions))
+            # The loss of several labels is their mean, and each label's trees should see the whole of theirs.
+            total = losses.sum() * max(1, len(self.schema.labels))
+            (gradients,) = torch.autograd.grad(total, moves, create_graph=True)
+            hessians = [
+                torch.autograd.grad(along.sum(), moves, retain_graph=True)[0][:, k]
+                for k, along in enumerate(gradients.unbind(dim=1))
+            ]
+        both = torch.stack([gradients.detach(), torch.stack(hessians, dim=1).clamp(min=0)], dim=1).numpy()
+        if not np.isfinite(both).all():
+            raise RunError("the trees give a loss that is not finite; set personal.trees = false")
+        return both
+
+    def _losses(self, outputs: Tensor) -> Tensor:
+        return self._loss(outputs.to(self._targets.device), self._targets).cpu()

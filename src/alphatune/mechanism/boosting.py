@@ -1,0 +1,66 @@
+"""The arithmetic of boosted trees, which shared trees and a member's own have in common.
+
+With G and H for the sums of the rows' gradients and Hessians, a leaf adds −RATE · G / (H + λ) to an output,
+and a split is worth the rise in Σ G² / (H + λ) (Chen and Guestrin 2016, Eq. 5 and 7). Here λ and the least H
+of a leaf are multiples of an average row's Hessian, so that they suit any loss.
+"""
+
+import numpy as np
+
+from alphatune.mechanism.vectors import Vector
+
+RATE = 0.15
+COLUMN_SHARE = 0.6
+"""The share of the inputs among which a split is chosen."""
+LEAF_ROWS = 10
+"""A leaf weighs at least as much as so many average rows."""
+SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
+"""The shares of a model's outputs that may come from its trees."""
+
+_PENALTY_ROWS = 20
+_LEAST_HESSIAN = 0.05
+"""An average row counts as having this Hessian even once nearly all rows are fitted."""
+_LONGEST_STEP = 3.0
+
+_GRADIENT_LEVELS, _HESSIAN_LEVELS, _LARGEST = 16, 32, 128.0
+HEAVIEST = 2.0
+"""The most that one row may weigh in a sum."""
+_ROWS_IN_A_SUM = 2**18
+"""So many rows of the greatest weight, gradient and Hessian still add up to less than 2³¹."""
+
+
+def depth_for(rows: int) -> int:
+    return 3 + sum(rows >= least for least in (400, 2_000, 6_000))
+
+
+def average_hessian(total: Vector, rows: float) -> float:
+    """`total` has the sum over all rows for each output."""
+    return max(float(total.mean()) / rows, _LEAST_HESSIAN)
+
+
+def newton_step(gradients: Vector, hessians: Vector, average: float) -> Vector:
+    return np.clip(-gradients / (hessians + _PENALTY_ROWS * average), -_LONGEST_STEP, _LONGEST_STEP)
+
+
+def worth(gradients: Vector, hessians: Vector, average: float) -> Vector:
+    """Twice the fall in loss that a leaf's step would bring, over the outputs on the last axis."""
+    return np.asarray((gradients**2 / (hessians + _PENALTY_ROWS * average)).sum(axis=-1))
+
+
+def coarseness_for(rows: int) -> int:
+    """By how much the units must grow so that no sum over these rows overflows."""
+    return 1 + rows // _ROWS_IN_A_SUM
+
+
+def units(coarseness: int) -> Vector:
+    """What a whole number stands for in a gradient and in a Hessian, as a column."""
+    return coarseness / np.array([[_GRADIENT_LEVELS], [_HESSIAN_LEVELS]])
+
+
+def in_whole_units(derivatives: Vector, weight: float, coarseness: int, rng: np.random.Generator) -> Vector:
+    """Each row's gradients and Hessians, rounded at random so that they are right on average.
+
+    The shape is (rows, 2, outputs). Coarse units also keep a gradient from serving as its row's name.
+    """
+    exact = derivatives.clip(-_LARGEST, _LARGEST) * (weight / units(coarseness))
+    return np.asarray(np.floor(exact + rng.random(exact.shape)).astype(np.int32))

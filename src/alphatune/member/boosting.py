@@ -1,0 +1,73 @@
+"""A member's part in growing shared trees: masked sums over its training rows, and scores of the result."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from alphatune.learners.network.learner import Learner
+from alphatune.learners.trees.histograms import Bins
+from alphatune.learners.trees.sample import Sample
+from alphatune.mechanism import boosting
+from alphatune.mechanism.randomness import stream
+from alphatune.member import masks, own_trees
+from alphatune.member.overlap import KeyRing
+from alphatune.protocol import codec
+from alphatune.protocol.messages import BlendLosses, CountRows, GrowTrees, MaskedSums, ScoreTrees
+from alphatune.records.files import sha256
+from alphatune.schema.limits import LARGEST_SCORE
+
+
+class Booster:
+    """What it keeps between requests only saves time, so each answer follows from its request alone."""
+
+    def __init__(self, learner: Learner, key_ring: KeyRing) -> None:
+        self._learner, self._key_ring = learner, key_ring
+        self._bins: Bins | None = None
+        self._keys: dict[str, masks.MaskKeys] = {}
+
+    def count(self, request: CountRows, home: Path) -> MaskedSums:
+        return self._masked(Bins(self._train, request.cuts).counts(), request, home)
+
+    def grow(self, request: GrowTrees, home: Path) -> MaskedSums:
+        learner, train, summands = self._learner, self._train, request.summands
+        if not (self._bins and self._bins.are_for(request.cuts)):
+            self._bins = Bins(train, request.cuts)
+        forest = request.earlier.followed_by(request.recent)
+        rng = stream(learner.terms.seed, "rounding", self._secret, forest.size)
+        values = boosting.in_whole_units(
+            train.derivatives(train.outputs(forest)), summands.weights[learner.name], summands.coarseness, rng
+        )
+        return self._masked(self._bins.sums(request.growing, values), request, home)
+
+    def score(self, request: ScoreTrees) -> BlendLosses:
+        validation, scorer = self._validation, self._learner.scorer()
+        network, losses = scorer.outputs(request.model).double().cpu().numpy(), []
+        for size in request.sizes:
+            trees = validation.outputs(request.forest.part(0, size))
+            losses.append([validation.losses((1 - s) * network + s * trees).mean() for s in boosting.SHARES])
+        is_finite = (np.abs(losses) <= LARGEST_SCORE).all()
+        return BlendLosses(losses=np.array(losses) if is_finite else None, scored=validation.count)
+
+    @cached_property
+    def _train(self) -> Sample:
+        return own_trees.sample_of(self._learner, self._learner.trainer().rows)
+
+    @cached_property
+    def _secret(self) -> str:
+        """The market's seed is public, so the rounding also rests on a digest of the member's inputs."""
+        return sha256(self._train.values.tobytes())
+
+    @cached_property
+    def _validation(self) -> Sample:
+        return own_trees.sample_of(self._learner, self._learner.scorer().rows)
+
+    def _masked(self, values: NDArray[Any], request: CountRows | GrowTrees, home: Path) -> MaskedSums:
+        name, market = self._learner.name, request.summands.market
+        if market not in self._keys:
+            self._keys = {
+                market: masks.keys_for(name, request.summands.weights, market, self._key_ring, home)
+            }
+        return MaskedSums(sums=masks.masked(values, name, self._keys[market], codec.digest(request)))

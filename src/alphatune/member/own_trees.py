@@ -1,0 +1,90 @@
+"""The trees in a member's own models, and how much each model relies on them."""
+
+from collections.abc import Sequence
+
+from alphatune.learners.network.learner import Learner
+from alphatune.learners.network.scoring import Scorer
+from alphatune.learners.trees import alone
+from alphatune.learners.trees.sample import Sample
+from alphatune.mechanism.boosting import SHARES
+from alphatune.mechanism.randomness import stream
+from alphatune.methods.boosting import most_trees
+from alphatune.protocol.forest import BoostedModel, Forest, network_of, with_trees
+from alphatune.protocol.model import Model
+from alphatune.records.boosting import has_trees
+from alphatune.rows.batches import Rows
+from alphatune.tasks.measurement import contrast
+
+_DOUBT = 1.0
+"""The lead, in standard errors, that another share needs over the usual one."""
+_BESIDE_SHARED_NETWORK = 0.25
+"""The usual share of trees that know one member's rows, beside a network that knows everyone's."""
+
+
+def sample_of(learner: Learner, rows: Rows) -> Sample:
+    rows = Rows(rows.take, rows.targets.to(learner.network.device))
+    return Sample(learner.schema, rows, learner.loss.per_row)
+
+
+def for_solo(learner: Learner, network: Model, start: Model) -> Model:
+    """The better of the member's network and its trees. It holds both, and gives the other no weight.
+
+    A member that holds an earlier model with trees goes on from both parts of that.
+    """
+    if not has_trees(learner.terms, learner.schema):
+        return network
+    rows, scorer = learner.trainer().rows, learner.scorer()
+    if isinstance(start, BoostedModel):
+        return _blended(scorer, network, _grown(learner, rows, scorer, start.forest), start.share)
+    return _blended(scorer, network, _grown(learner, rows, scorer, None), 0.0, (0.0, 1.0), doubt=0.0)
+
+
+def for_personal(learner: Learner, network: Model, shared: Model, solo: Model | None) -> Model:
+    """A fine-tuned network, with the shared model's trees fitted further, or else with the member's own."""
+    scorer = learner.scorer()
+    if isinstance(shared, BoostedModel):
+        return continued(learner, network, shared, learner.trainer().rows, scorer)
+    if isinstance(solo, BoostedModel):
+        return without_idle_trees(_blended(scorer, network, solo.forest, _BESIDE_SHARED_NETWORK))
+    return network
+
+
+def continued(learner: Learner, network: Model, start: Model, rows: Rows, scorer: Scorer) -> Model:
+    """The network, with any trees of `start` and more that are fitted to these rows."""
+    if not (isinstance(start, BoostedModel) and has_trees(learner.terms, learner.schema)):
+        return network
+    forest = _grown(learner, rows, scorer, start.forest)
+    return without_idle_trees(_blended(scorer, network, forest, start.share))
+
+
+def without_idle_trees(model: Model) -> Model:
+    return model if isinstance(model, BoostedModel) and model.share else network_of(model)
+
+
+def _grown(learner: Learner, rows: Rows, scorer: Scorer, start: Forest | None) -> Forest:
+    train, validation = sample_of(learner, rows), sample_of(learner, scorer.rows)
+    rng = stream(learner.terms.seed, "own trees", learner.name)
+    return alone.grow(train, validation, start, most_trees(learner.terms), rng)
+
+
+def _blended(
+    scorer: Scorer,
+    network: Model,
+    forest: Forest,
+    usual: float,
+    shares: Sequence[float] = SHARES,
+    doubt: float = _DOUBT,
+) -> BoostedModel:
+    """The blend that is best on the scorer's rows. A lead on a few rows is mostly luck, and is doubted."""
+    ends = scorer.outputs(network), scorer.outputs(with_trees(network, forest, 1.0))
+    measured = {
+        share: scorer.measure("loss", scorer.predictions_from((1 - share) * ends[0] + share * ends[1]))
+        for share in (usual, *shares)
+    }
+    losses = {share: loss for share, loss in measured.items() if loss}
+
+    def doubted(share: float) -> float:
+        change, error = contrast([(1.0, losses[share]), (-1.0, losses[usual])])
+        return change + doubt * error
+
+    return with_trees(network, forest, min(losses, key=doubted) if usual in losses else 0.0)

@@ -1,0 +1,33 @@
+"""What the terms and the schema say of boosting, and what it will ask."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from alphatune.mechanism.vectors import Vector
+from alphatune.schema import Schema
+from alphatune.terms import Terms
+
+FEWEST_TRAINERS = 3
+"""With two, either one and the operator together could read the other's part of a sum."""
+TREES_A_ROUND = 20
+MOST_CELLS = 2**17
+"""The most that a histogram holds of nodes times cuts times directions."""
+
+
+def most_rounds(terms: Terms) -> int:
+    return math.ceil(terms.rounds / 3)
+
+
+def most_trees(terms: Terms) -> int:
+    return most_rounds(terms) * TREES_A_ROUND
+
+
+def requests(t: int) -> Mapping[str, int]:
+    return {"count-rows": t == 1, "grow-trees": TREES_A_ROUND, "score-trees": 1}
+
+
+def directions(schema: Schema) -> Vector:
+    """The ways in which a leaf can move the outputs, one in each row. Two classes need only one."""
+    return np.array([[-0.5, 0.5]]) if len(schema.classes) == 2 else np.eye(schema.outputs)

@@ -1,0 +1,59 @@
+"""Whether a market has trees, and whose rows they are grown on. Every party works this out for itself."""
+
+import math
+
+from alphatune.inputs import model_for
+from alphatune.inputs.table.tree_inputs import tree_inputs
+from alphatune.mechanism import boosting as arithmetic
+from alphatune.methods import boosting
+from alphatune.protocol.messages import Summands
+from alphatune.records.state import LedgerState
+from alphatune.schema import Schema
+from alphatune.tasks import KINDS
+from alphatune.terms import Terms
+from alphatune.terms.task import BUILT_IN_MODELS
+
+_CHEAP_HISTOGRAMS, _CHEAP_OUTPUTS = 4_000, 32
+_STEERED_OUT = 0.2
+"""Tuning's weights wander, so only one below this part of a member's share of the rows shows harm."""
+_LIGHTEST = 0.1
+"""No member weighs less, or the operator could read the others' rows by weighing all but one at nothing."""
+
+
+def has_trees(terms: Terms, schema: Schema) -> bool:
+    """Unless the terms decide, a table has trees if it is not very wide and has few outputs."""
+    task, inputs = terms.task, len(tree_inputs(schema))
+    is_built_in = model_for(task, schema.form) in BUILT_IN_MODELS and not task.loss
+    if terms.privacy or not (
+        terms.personal.enabled and is_built_in and inputs and KINDS[schema.kind].has_trees
+    ):
+        return False
+    is_cheap = schema.outputs <= _CHEAP_OUTPUTS and inputs * schema.outputs <= _CHEAP_HISTOGRAMS
+    return is_cheap if terms.personal.trees is None else terms.personal.trees
+
+
+def rounds(state: LedgerState) -> int:
+    """The rounds of boosting: the most that there can be, until one says that it is the last."""
+    terms, cleared, done = state.terms, state.cleared, state.boosting_rounds
+    is_shared = len(cleared.trained) >= boosting.FEWEST_TRAINERS and cleared.took_part
+    if not (is_shared and has_trees(terms, state.agreed.data_schema)):
+        return 0
+    return len(done) if done and done[-1].is_last else boosting.most_rounds(terms)
+
+
+def summands(state: LedgerState) -> Summands:
+    """A row weighs (1 + √(influence / share of the rows)) / 2, and less if tuning steered its member out.
+
+    The root keeps a bid from leaving the trees with few rows that count.
+    """
+    cleared, steered = state.cleared, state.tuning_rounds[-1].weights
+    rows = {name: state.agreed.rows[name].train for name in cleared.trained}
+    total = sum(rows.values())
+
+    def weight(name: str) -> float:
+        share = rows[name] / total
+        tilt = min((1 + math.sqrt(cleared.influence[name] / share)) / 2, arithmetic.HEAVIEST)
+        return max(tilt * min(steered[name] / (_STEERED_OUT * share), 1), _LIGHTEST)
+
+    weights = {name: weight(name) for name in rows}
+    return Summands(market=str(state.market), weights=weights, coarseness=arithmetic.coarseness_for(total))
