@@ -9,7 +9,7 @@ import numpy as np
 
 from alphatune.mechanism.vectors import Vector
 
-RATE = 0.15
+RATE = 0.2
 COLUMN_SHARE = 0.6
 """The share of the inputs among which a split is chosen."""
 LEAF_ROWS = 10

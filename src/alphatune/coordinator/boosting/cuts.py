@@ -11,7 +11,10 @@ from alphatune.methods.boosting import MOST_CELLS, directions
 from alphatune.protocol.forest import Cuts
 from alphatune.schema import Schema
 
-MOST_BINS = 32
+MOST_BINS, _USUAL_BINS = 128, 32
+_ROWS_IN_A_BIN = 40
+_CHEAP_CELLS = MOST_CELLS // 4
+"""An input has more than the usual bins only where they are well filled and the histogram is this small."""
 _SHALLOWEST = 3
 
 
@@ -33,6 +36,10 @@ def choose(schema: Schema, grid: Cuts, counts: NDArray[Any]) -> tuple[Cuts, int]
     rows, higher, width = int(counts[-1]), above(grid, counts), len(directions(schema))
     depth, bins = boosting.depth_for(rows), MOST_BINS
     chosen = _at_quantiles(grid, higher, rows, bins)
+    while bins > _USUAL_BINS and (
+        bins * _ROWS_IN_A_BIN > rows or len(chosen) * (2**depth - 1) * width > _CHEAP_CELLS
+    ):
+        chosen = _at_quantiles(grid, higher, rows, bins := bins // 2)
     while len(chosen) > (room := MOST_CELLS // ((2**depth - 1) * width) - 1):
         if depth > _SHALLOWEST:
             depth -= 1
