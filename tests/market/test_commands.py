@@ -7,14 +7,14 @@ import pandas as pd
 import pytest
 
 import alphatune
-from alphatune.learners.trees import alone
+from alphatune.records import boosting
 from tests.markets import command, flagged, ledger_state, market_file, pair
 
 
 def test_the_demos_buyers_share_one_price_and_improve_and_its_sellers_have_no_licence(
     capsys, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr(alone, "is_cheap", lambda *_: False)  # Trees would double the time, and move no bill.
+    monkeypatch.setattr(boosting, "_CHEAP_OUTPUTS", 0)  # Trees would add time, and move no bill.
     status, out, _ = command(capsys, "demo", tmp_path)
     result = alphatune.load(tmp_path / "run")
     assert status == 0 and all(name in out for name in result.members)

@@ -85,9 +85,9 @@ def test_several_numbers_are_predicted_each_in_its_own_unit(tmp_path):
 
 def test_survival_ranks_risks_and_predicts_times_that_censoring_does_not_shorten(tmp_path):
     task = {"kind": "survival", "label": "days", "event": "died", "horizons": [30, 365]}
-    scores, said, test = settled(tmp_path, ["days", "died"], task, personal={"trees": True})
+    scores, said, test = settled(tmp_path, ["days", "died"], task)
     assert list(said) == ["risk", "median_time", "survival_30", "survival_365"]
-    assert min(scores["personal"]["c_index"], scores["trees"]["c_index"]) > 0.72
+    assert scores["personal"]["c_index"] > 0.72
     assert (said.survival_30 > said.survival_365).all()
     assert np.median(said.median_time / (100 * np.exp(-test.p))) == pytest.approx(1, abs=0.25)
 

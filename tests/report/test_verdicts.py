@@ -67,7 +67,6 @@ def test_without_personal_models_the_one_recommendation_is_the_best_score(losses
 def test_only_a_usable_and_measurably_better_model_displaces_the_personal_one(others, model, sold):
     text = judged(sold, **{"solo": 1, "fedavg": 1, "unpaid": 1, "delivered": 1, "personal": 0.5} | others)
     assert re.findall(r"--model (\w+)", text) == [model]
-    assert ("only a baseline" in text) == ("trees" in others)
 
 
 @pytest.mark.parametrize(

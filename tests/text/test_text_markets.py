@@ -34,12 +34,10 @@ def either(request):
 
 def test_a_resumed_market_learns_from_text_pays_for_useful_text_and_replays_exactly(tmp_path, either):
     """The audit trains again from the ledger, so it passes only if the texts always give one input."""
-    narrow = None if either else {"buckets": 64}  # The trees' time grows with the inputs.
-    the_market, new = market(tmp_path, either, narrow, personal={"trees": True}), notes(9)
+    the_market, new = market(tmp_path, either), notes(9)
     stop_at(the_market, tmp_path / "run", "tune", 2)
     result = alphatune.run(the_market, tmp_path / "run", workers=1)
     assert result.payments["b"] < 2 * result.payments["c"] <= 0
-    assert result.scores["a"]["trees"]["accuracy"] > 0.7
     said = alphatune.load(tmp_path / "run").predict(new.drop(columns="label"), member="a")
     assert (said.prediction == new.label).mean() > 0.9
     stored = b"".join(path.read_bytes() for path in result.directory.rglob("*") if path.is_file())

@@ -17,6 +17,7 @@ from alphatune.learners.trees.histograms import Bins
 from alphatune.learners.trees.module import Trees
 from alphatune.learners.trees.sample import Sample
 from alphatune.mechanism import boosting
+from alphatune.methods.boosting import can_share
 from alphatune.protocol.forest import Forest
 from alphatune.records.boosting import has_trees
 from alphatune.rows.member_data import open_data
@@ -122,4 +123,5 @@ def test_only_a_table_with_a_built_in_model_and_personal_models_has_trees():
     assert not has_trees(terms, schema.model_copy(update={"features": ()}))
     for keys in ({"preset": "paper"}, {"task.model": "torch.nn:Identity"}, {"personal.trees": False}):
         assert not has_trees(market(keys).terms, schema)
+    assert can_share([100] * 3) and not can_share([99] * 3) and not can_share([1_000] * 2)
     assert not has_trees(terms.model_copy(update={"privacy": {"epsilon": 1}}), schema)

@@ -1,7 +1,7 @@
 """What the terms and the schema say of boosting, and what it will ask."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -11,9 +11,16 @@ from alphatune.terms import Terms
 
 FEWEST_TRAINERS = 3
 """With two, either one and the operator together could read the other's part of a sum."""
+FEWEST_ROWS = 300
+"""Among fewer training rows most bins hold one row or none, so that a sum would hide little."""
 TREES_A_ROUND = 20
 MOST_CELLS = 2**17
 """The most that a histogram holds of nodes times cuts times directions."""
+
+
+def can_share(rows: Collection[int]) -> bool:
+    """Whether members with these numbers of training rows may grow trees together."""
+    return len(rows) >= FEWEST_TRAINERS and sum(rows) >= FEWEST_ROWS
 
 
 def most_rounds(terms: Terms) -> int:

@@ -35,7 +35,9 @@ def has_trees(terms: Terms, schema: Schema) -> bool:
 def rounds(state: LedgerState) -> int:
     """The rounds of boosting: the most that there can be, until one says that it is the last."""
     terms, cleared, done = state.terms, state.cleared, state.boosting_rounds
-    is_shared = len(cleared.trained) >= boosting.FEWEST_TRAINERS and cleared.took_part
+    is_shared = cleared.took_part and boosting.can_share(
+        [state.agreed.rows[n].train for n in cleared.trained]
+    )
     if not (is_shared and has_trees(terms, state.agreed.data_schema)):
         return 0
     return len(done) if done and done[-1].is_last else boosting.most_rounds(terms)

@@ -22,10 +22,11 @@ class BoostingCost:
 
 def boosting_cost(context: RunContext) -> BoostingCost | None:
     terms, schema = context.terms, context.agreed.data_schema
-    if len(terms.members) < boosting.FEWEST_TRAINERS or not has_trees(terms, schema):
+    rows = [counts.train for counts in context.agreed.rows.values()]
+    if not (boosting.can_share(rows) and has_trees(terms, schema)):
         return None
     bins = 1 + sum(min(len(grid), MOST_BINS - 1) for grid in grids(schema).values())
-    nodes = 2 ** depth_for(sum(rows.train for rows in context.agreed.rows.values())) - 1
+    nodes = 2 ** depth_for(sum(rows)) - 1
     cells = min(nodes * bins * len(boosting.directions(schema)), boosting.MOST_CELLS)
     trees = boosting.most_trees(terms)
     exchanges = 1 + trees + boosting.most_rounds(terms)
