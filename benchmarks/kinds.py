@@ -20,7 +20,8 @@ from benchmarks import harness
 from benchmarks.cases import DATA, Case
 from benchmarks.tables import birds
 
-MODELS = ("trees", "solo", "fedavg", "delivered", "personal")
+NETWORKS = ("solo", "fedavg", "delivered", "personal")
+MODELS = ("trees", *NETWORKS)
 RARE_METRICS = ("average_precision", "positive_recall", "positive_precision", "calibration_error", "accuracy")
 
 
@@ -50,7 +51,7 @@ def survival_scores(case: Case, folder: Path) -> dict[str, list[float]]:
             else np.nan,
             np.array([scores[model]["c_index"] for scores in result.scores.values()], float).mean(),
         ]
-        for model in MODELS
+        for model in NETWORKS
     }
 
 
@@ -59,7 +60,7 @@ def rare_scores(case: Case, folder: Path) -> dict[str, Any]:
 
 
 def print_survival(runs: list[dict[str, list[float]]]) -> None:
-    rows = [[model, *(_spread([run[model][i] for run in runs]) for i in range(2))] for model in MODELS]
+    rows = [[model, *(_spread([run[model][i] for run in runs]) for i in range(2))] for model in NETWORKS]
     harness.print_table(["Model", "All test rows", "Mean of regions"], rows)
 
 

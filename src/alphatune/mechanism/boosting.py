@@ -54,7 +54,7 @@ def coarseness_for(rows: int) -> int:
 
 def units(coarseness: int) -> Vector:
     """What a whole number stands for in a gradient and in a Hessian, as a column."""
-    return coarseness / np.array([[_GRADIENT_LEVELS], [_HESSIAN_LEVELS]])
+    return np.array([[coarseness / _GRADIENT_LEVELS], [coarseness / _HESSIAN_LEVELS]])
 
 
 def in_whole_units(derivatives: Vector, weight: float, coarseness: int, rng: np.random.Generator) -> Vector:

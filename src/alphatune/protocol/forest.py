@@ -31,7 +31,7 @@ class Cuts(Frozen):
 
     @model_validator(mode="after")
     def _is_well_formed(self) -> Self:
-        is_typed = (self.inputs.dtype, self.thresholds.dtype) == (np.int32, np.float32)
+        is_typed = self.inputs.dtype == np.int32 and self.thresholds.dtype == np.float32
         if not is_typed or self.inputs.shape != self.thresholds.shape:
             raise ValueError("each threshold must be a 32-bit float, with the index of its input")
         return self

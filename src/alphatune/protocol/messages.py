@@ -321,7 +321,7 @@ class _AboutSums(Request[MaskedSums]):
         return (self.cuts.inputs.size + 1,)
 
     def check(self, answer: MaskedSums) -> None:
-        if (answer.sums.shape, answer.sums.dtype) != (self.shape, np.uint32):
+        if answer.sums.shape != self.shape or answer.sums.dtype != np.uint32:
             raise ValueError("its sums do not have the shape and type that were asked for")
 
     def fits(self, allowed: Allowed) -> bool:

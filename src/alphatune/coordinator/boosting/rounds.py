@@ -122,7 +122,7 @@ def _changes(
         reports.append(answered.answer.losses)
     rows = np.array([context.rows[name] for name in sorted(influence)])
     say = (np.array([influence[name] for name in sorted(influence)]) + rows / rows.sum()) / 2
-    losses = np.array(reports)
+    losses: NDArray[Any] = np.array(reports)
     changes, network = losses - losses[:, :, :1], abs(losses[:, 0, 0])
     if context.terms.rules.rule.clips_reports:
         changes = np.apply_along_axis(report_clipping.bound_scalars, 0, changes, 0.0)

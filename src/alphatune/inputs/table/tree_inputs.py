@@ -50,6 +50,7 @@ def _for_quantity(feature: Feature, points: int) -> NDArray[Any]:
     """Points that are dense around the mean, and others around zero, where most amounts and counts lie."""
 
     def around(centre: float, within: float) -> NDArray[Any]:
-        return centre + within * np.sinh(np.arcsinh(_FARTHEST / within) * np.linspace(-1, 1, points))
+        reach = np.arcsinh(_FARTHEST / within)
+        return np.asarray(centre + within * np.sinh(reach * np.linspace(-1, 1, points)))
 
     return np.concatenate([around(0.0, 0.5), around(-feature.mean / feature.scale, 1e-3)])
