@@ -17,7 +17,7 @@ LEAF_ROWS = 10
 SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
 """The shares of a model's outputs that may come from its trees."""
 
-_PENALTY_ROWS = 20
+_PENALTY_ROWS = 10
 _LEAST_HESSIAN = 0.05
 """An average row counts as having this Hessian even once nearly all rows are fitted."""
 _LONGEST_STEP = 3.0

@@ -12,9 +12,9 @@ from alphatune.protocol.forest import Cuts
 from alphatune.schema import Schema
 
 MOST_BINS, _USUAL_BINS = 128, 32
-_ROWS_IN_A_BIN = 40
+_ROWS_FOR_MOST_BINS = 5_000
 _CHEAP_CELLS = MOST_CELLS // 4
-"""An input has more than the usual bins only where they are well filled and the histogram is this small."""
+"""An input has more than the usual bins only while the histogram is this small."""
 _SHALLOWEST = 3
 
 
@@ -34,11 +34,9 @@ def above(cuts: Cuts, bins: NDArray[Any]) -> NDArray[Any]:
 def choose(schema: Schema, grid: Cuts, counts: NDArray[Any]) -> tuple[Cuts, int]:
     """The cuts and the depth of the trees. A wide table gets shallower trees, and then fewer cuts."""
     rows, higher, width = int(counts[-1]), above(grid, counts), len(directions(schema))
-    depth, bins = boosting.depth_for(rows), MOST_BINS
+    depth, bins = boosting.depth_for(rows), MOST_BINS if rows >= _ROWS_FOR_MOST_BINS else MOST_BINS // 2
     chosen = _at_quantiles(grid, higher, rows, bins)
-    while bins > _USUAL_BINS and (
-        bins * _ROWS_IN_A_BIN > rows or len(chosen) * (2**depth - 1) * width > _CHEAP_CELLS
-    ):
+    while bins > _USUAL_BINS and len(chosen) * (2**depth - 1) * width > _CHEAP_CELLS:
         chosen = _at_quantiles(grid, higher, rows, bins := bins // 2)
     while len(chosen) > (room := MOST_CELLS // ((2**depth - 1) * width) - 1):
         if depth > _SHALLOWEST:

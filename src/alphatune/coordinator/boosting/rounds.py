@@ -26,7 +26,7 @@ from alphatune.records.entries import BoostingRound
 _SCORED_EVERY = 5
 _LEAST_PROGRESS = 0.003
 """Boosting goes on while a round lowers the loss by this share of the network's."""
-_PULL_TO_EVEN = 100.0
+_PULL_TO_EVEN = 60.0
 """Against a share that is far from a half, so that a few validation rows do not choose it by luck."""
 
 
