@@ -126,7 +126,7 @@ def _changes(
     changes, network = losses - losses[:, :, :1], abs(losses[:, 0, 0])
     if context.terms.rules.rule.clips_reports:
         changes = np.apply_along_axis(report_clipping.bound_scalars, 0, changes, 0.0)
-        network = report_clipping.bound_scalars(network, 0.0)
+        network = report_clipping.bound_scalars(network.astype(np.float64), 0.0)
     return np.asarray(np.einsum("m,mts->ts", say, changes) / max((say * network).sum(), 1e-12))
 
 
