@@ -24,7 +24,11 @@ if os.access(_MEMORY, os.W_OK) and shutil.disk_usage(_MEMORY).free > 2**32:
     os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", str(_MEMORY))
 
 _SHARED_SETUP = {
-    "the fork server": ("tests/flare/", "tests/engines/test_contract.py", "tests/privacy/test_deployed.py"),
+    "the fork server": (
+        "tests/deployed/",
+        "tests/engines/test_contract.py",
+        "tests/privacy/test_deployed.py",
+    ),
     "the accountant's cache": ("tests/privacy/",),
     "transformers": ("tests/language/", "tests/text/"),
     "stored runs and the ONNX exporter": ("tests/records/", "tests/serving/"),

@@ -13,8 +13,8 @@ from alphatune.coordinator import loop
 from alphatune.records import files
 from benchmarks import cheats
 from tests.audit.staging import contents
-from tests.flare.bench import Bench
-from tests.flare.scenario import Scenario
+from tests.deployed.bench import Bench
+from tests.deployed.scenario import Scenario
 from tests.markets import command, pair
 
 NAMES = ("buyer", "cheat", "dear")

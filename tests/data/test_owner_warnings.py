@@ -3,8 +3,8 @@
 import pandas as pd
 
 import alphatune
-from tests.flare.bench import Bench
-from tests.flare.scenario import Scenario
+from tests.deployed.bench import Bench
+from tests.deployed.scenario import Scenario
 from tests.markets import command, market_file
 
 

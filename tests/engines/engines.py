@@ -16,8 +16,8 @@ from alphatune.learners.network.builder import ModelBuilder
 from alphatune.records.member_log import Contract
 from alphatune.records.store import open_store
 from alphatune.terms.plugins import Plugins
+from tests.deployed.processes import Consortium, Namespace
 from tests.engines.workers import forking
-from tests.flare.processes import Consortium, Namespace
 
 
 @contextmanager

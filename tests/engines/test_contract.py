@@ -22,8 +22,8 @@ from alphatune.protocol.messages import Describe, Description, Train, Trained
 from alphatune.records import phases
 from alphatune.report.publishing import publish
 from alphatune.terms.plugins import Plugins
+from tests.deployed.scenario import LEAN, NAMES, Scenario
 from tests.engines.engines import ENGINES, flare
-from tests.flare.scenario import LEAN, NAMES, Scenario
 from tests.markets import outcome
 
 MARKETS = {

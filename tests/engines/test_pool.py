@@ -15,8 +15,8 @@ import alphatune
 from alphatune.data import readers
 from alphatune.engines import pool
 from alphatune.engines.worker import Worker, can_fork
+from tests.deployed.processes import wait_until
 from tests.engines.workers import can_be_forked, forking
-from tests.flare.processes import wait_until
 from tests.markets import LEAN, market_file, outcome, pair
 
 WATCHED = {"task.model": "tests.engines.workers:network", "rounds": 2}

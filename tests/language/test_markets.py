@@ -162,7 +162,7 @@ def test_a_model_file_refuses_a_base_that_has_changed_and_takes_one_that_has_mov
 
 @pytest.mark.slow
 def test_a_deployed_market_gives_the_payments_and_personal_models_of_a_plain_one(base, tmp_path):
-    from tests.flare.test_deployed_kinds import compare_with_a_plain_run
+    from tests.deployed.test_deployed_kinds import compare_with_a_plain_run
 
     compare_with_a_plain_run(tmp_path, market(base), {"a": "100", "b": "0"})
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 import alphatune
-from tests.flare.bench import Bench
+from tests.deployed.bench import Bench
 from tests.privacy import private_markets
 
 

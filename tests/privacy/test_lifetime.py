@@ -15,7 +15,7 @@ from alphatune.enrolment import kits
 from alphatune.privacy.lifetime import Claim, LifetimeAccount
 from alphatune.records import phases
 from alphatune.schema.profile import Budget
-from tests.flare.bench import Bench
+from tests.deployed.bench import Bench
 from tests.markets import command
 from tests.privacy import private_markets
 from tests.privacy.test_same_rows import cells, numbered, ward

@@ -6,7 +6,7 @@ import pytest
 
 import alphatune
 from alphatune.records import files
-from tests.flare.bench import Bench
+from tests.deployed.bench import Bench
 from tests.markets import pair
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="only POSIX has these permissions")

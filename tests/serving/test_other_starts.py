@@ -9,7 +9,7 @@ import pytest
 import alphatune
 from alphatune.engines import pool
 from alphatune.member import own_models
-from tests.flare.processes import Namespace
+from tests.deployed.processes import Namespace
 from tests.language import tiny
 from tests.market.test_task_kinds import market, masks, only, rows
 from tests.markets import command, market_file, outcome

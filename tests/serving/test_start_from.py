@@ -20,7 +20,7 @@ from alphatune.proposal.draft import ProposedStart
 from alphatune.report import notices
 from alphatune.report.display import Display
 from alphatune.schema import Feature, TextEncoder
-from tests.flare.bench import Bench
+from tests.deployed.bench import Bench
 from tests.markets import LEAN, appraised, command, ledger_state, outcome
 from tests.serving.graphs import table_schema, untrained
 

@@ -121,7 +121,7 @@ def test_a_private_run_is_bound_to_its_schemas_encoder_and_to_how_that_rounds(tm
 
 @pytest.mark.slow
 def test_deployed_and_pooled_markets_give_the_payments_and_models_of_a_plain_one(tmp_path, either):
-    from tests.flare.bench import Bench
+    from tests.deployed.bench import Bench
 
     the_market, bids = market(tmp_path, either), {"a": "50", "b": "0", "c": "0"}
     with Bench.of(the_market, bids, tmp_path) as bench:

@@ -16,7 +16,7 @@ from alphatune.protocol.forest import BoostedModel
 from alphatune.records import boosting, phases
 from alphatune.records.transcripts import SentAnswer
 from benchmarks import cheats
-from tests.flare.bench import Bench
+from tests.deployed.bench import Bench
 from tests.markets import ledger_state, outcome
 from tests.records.stopping import stop_at
 from tests.trees.tables import market, table

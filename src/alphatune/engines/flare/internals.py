@@ -1,4 +1,4 @@
-"""Every use of NVIDIA FLARE's communicator. tests/flare/test_internals.py holds each to FLARE's version."""
+"""Every use of NVIDIA FLARE's communicator."""
 
 import asyncio
 import logging

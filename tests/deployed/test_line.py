@@ -8,9 +8,9 @@ import pytest
 
 from alphatune.errors import InputError, RunError
 from alphatune.protocol import federation
-from tests.flare.bench import Bench
-from tests.flare.processes import wait_until
-from tests.flare.scenario import LEAN, NAMES, Scenario
+from tests.deployed.bench import Bench
+from tests.deployed.processes import wait_until
+from tests.deployed.scenario import LEAN, NAMES, Scenario
 from tests.markets import outcome
 
 

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import pytest
 
 from alphatune.enrolment import kits
-from tests.flare.processes import Consortium, Namespace, wait_until
-from tests.flare.scenario import Scenario
-from tests.flare.tripwire import MARKER
+from tests.deployed.processes import Consortium, Namespace, wait_until
+from tests.deployed.scenario import Scenario
+from tests.deployed.tripwire import MARKER
 
 HELLO = ("hello", b"\x00\xff")
 UNTRUSTED = "what answers there does not hold the operator's certificate"

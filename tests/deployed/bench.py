@@ -19,7 +19,7 @@ from alphatune.records.member_log import Contract, PinnedContract
 from alphatune.records.store import open_store
 from alphatune.report.publishing import publish
 from alphatune.terms.plugins import Plugins
-from tests.flare.processes import PATIENCE
+from tests.deployed.processes import PATIENCE
 
 _TORCH = threading.Lock()
 """Torch's seed and thread count belong to the process, so only one member computes at a time."""

@@ -17,7 +17,7 @@ from nvflare.fuel.utils import fobs
 from alphatune.engines.flare import internals, sockets, transport
 from alphatune.engines.flare.authentication import CheckedCalls
 from alphatune.enrolment import kits
-from tests.flare.props import run, say
+from tests.deployed.props import run, say
 
 
 def foreign_node(node, genuine):

@@ -8,7 +8,7 @@ from alphatune.coordinator.agreement import agree
 from alphatune.records import files
 from alphatune.rows.member_data import open_data
 from alphatune.schema import Target, TensorProfile
-from tests.flare.bench import Bench
+from tests.deployed.bench import Bench
 from tests.market.test_task_kinds import market, masks, only, rows
 
 KINDS = {

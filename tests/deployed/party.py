@@ -52,6 +52,6 @@ def run_module(namespaces, variables, folder, log, module, args):
 def shell(namespaces, variables, connection):
     """Run each command that arrives, and answer with its status and all that it printed."""
     enter(namespaces, variables)
-    from tests.flare.props import commands
+    from tests.deployed.props import commands
 
     commands(connection)

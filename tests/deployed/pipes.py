@@ -12,8 +12,8 @@ from nvflare.fuel.f3.cellnet.core_cell import CoreCell
 
 from alphatune.engines.flare import internals
 from alphatune.engines.flare.internals import SERVER, Pipe
-from tests.flare.processes import wait_until
-from tests.flare.props import run
+from tests.deployed.processes import wait_until
+from tests.deployed.props import run
 
 
 class End:

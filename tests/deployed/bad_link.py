@@ -1,6 +1,6 @@
 """Delay and lose the packets on a namespace's loopback, through netfilter's queue, where netem is missing.
 
-python -m tests.flare.bad_link SECONDS SHARE_LOST
+python -m tests.deployed.bad_link SECONDS SHARE_LOST
 """
 
 import random

@@ -10,9 +10,9 @@ from alphatune.coordinator import loop
 from alphatune.errors import InputError
 from alphatune.records import files, member_log
 from alphatune.records.member_log import Contract
-from tests.flare.bench import Bench
-from tests.flare.processes import wait_until
-from tests.flare.scenario import LEAN, NAMES, Scenario
+from tests.deployed.bench import Bench
+from tests.deployed.processes import wait_until
+from tests.deployed.scenario import LEAN, NAMES, Scenario
 
 
 class Interrupted(Exception):

@@ -23,8 +23,8 @@ from alphatune.protocol.federation import BadReply, Key, Reply, Task
 from alphatune.protocol.messages import Describe, ScoreForTuning
 from alphatune.protocol.model import Model
 from alphatune.records.ledger import Head
-from tests.flare.processes import wait_until
-from tests.flare.scenario import NAMES
+from tests.deployed.processes import wait_until
+from tests.deployed.scenario import NAMES
 
 PIECE = 2**14
 BATCH = random.Random(0).randbytes(40 * PIECE + 7)

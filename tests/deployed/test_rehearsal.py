@@ -6,8 +6,8 @@ import pytest
 
 import alphatune
 from alphatune.records import files
-from tests.flare.processes import Namespace, wait_until
-from tests.flare.scenario import LEAN, Scenario
+from tests.deployed.processes import Namespace, wait_until
+from tests.deployed.scenario import LEAN, Scenario
 from tests.markets import command, outcome
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 import alphatune
 from alphatune.records.files import slug
-from tests.flare.tripwire import MARKER
+from tests.deployed.tripwire import MARKER
 from tests.markets import blobs, outcome
 
 NAMES = ("../up", "Zürich 医院", "clinic")
@@ -31,7 +31,7 @@ class Scenario:
     preset: str = "recommended"
     rounds: int = 6
     names: tuple = NAMES
-    model: str = 'model = "tests.flare.tripwire:network"'
+    model: str = 'model = "tests.deployed.tripwire:network"'
     training: str = "lr = [0.2, 0.05]"
     more: str = ""
     asks: dict = field(default_factory=dict)

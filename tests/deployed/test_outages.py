@@ -9,8 +9,8 @@ import pytest
 
 import alphatune
 from alphatune.records import files
-from tests.flare.processes import Consortium, Namespace, wait_until
-from tests.flare.scenario import NAMES, Scenario
+from tests.deployed.processes import Consortium, Namespace, wait_until
+from tests.deployed.scenario import NAMES, Scenario
 from tests.markets import outcome
 
 pytestmark = pytest.mark.slow

@@ -11,8 +11,8 @@ from alphatune.protocol.federation import Key, Task
 from alphatune.protocol.messages import ScoreForTuning
 from alphatune.protocol.model import Model, blend
 from alphatune.records import phases
-from tests.flare.bench import Bench
-from tests.flare.scenario import Scenario
+from tests.deployed.bench import Bench
+from tests.deployed.scenario import Scenario
 from tests.markets import outcome
 
 SIZE = 400

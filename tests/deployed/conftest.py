@@ -1,7 +1,7 @@
 import pytest
 
-from tests.flare.bench import Bench
-from tests.flare.scenario import Scenario
+from tests.deployed.bench import Bench
+from tests.deployed.scenario import Scenario
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import alphatune
 from alphatune.consortium.contracts import read_terms
 from alphatune.enrolment import kits
 from alphatune.schema import limits
-from tests.flare.scenario import Scenario
-from tests.flare.tripwire import MARKER
+from tests.deployed.scenario import Scenario
+from tests.deployed.tripwire import MARKER
 from tests.markets import command
 from tests.privacy.private_markets import rows
 

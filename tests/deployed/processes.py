@@ -20,7 +20,7 @@ import pytest
 
 import alphatune
 from alphatune.enrolment import keys, kits
-from tests.flare import party
+from tests.deployed import party
 
 ROOT = Path(__file__).parents[2]
 PATIENCE = 300
@@ -163,10 +163,10 @@ class Namespace(ExitStack):
         return self.python(folder, "alphatune", *args, **variables)
 
     def prop(self, folder, *args, **variables):
-        return self.python(folder, "tests.flare.props", *args, **variables)
+        return self.python(folder, "tests.deployed.props", *args, **variables)
 
     def rogue(self, folder, *args):
-        return self.python(folder, "tests.flare.rogues", *args)
+        return self.python(folder, "tests.deployed.rogues", *args)
 
     def command(self, folder, *args, status=0, **variables):
         """Run a command that opens no connection, and return what it printed. All share one process."""

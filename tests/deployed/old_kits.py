@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from alphatune.enrolment.provisioning import provision
-from tests.flare.props import quick_keys, run
+from tests.deployed.props import quick_keys, run
 
 SERVER = {"host": "localhost", "fed_learn_port": 8002, "admin_port": 8002}
 HOOK = {"id": "alphatune", "path": "alphatune.engines.flare.transport.Hook", "args": {}}

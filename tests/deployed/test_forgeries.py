@@ -11,9 +11,9 @@ from alphatune.protocol import messages as m
 from alphatune.protocol.federation import Key, Task
 from alphatune.records import files, ledger, phases
 from alphatune.records.member_log import Contract
-from tests.flare.bench import Bench
-from tests.flare.processes import wait_until
-from tests.flare.scenario import NAMES, Scenario
+from tests.deployed.bench import Bench
+from tests.deployed.processes import wait_until
+from tests.deployed.scenario import NAMES, Scenario
 
 
 @pytest.fixture

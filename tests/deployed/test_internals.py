@@ -11,13 +11,13 @@ from pathlib import Path
 import pytest
 
 import alphatune
-from tests.flare.processes import Namespace
+from tests.deployed.processes import Namespace
 
 
 @pytest.fixture(scope="module")
 def seen(tmp_path_factory):
     with Namespace() as namespace:
-        pipes = namespace.python(tmp_path_factory.mktemp("pipes"), "tests.flare.pipes", "observe")
+        pipes = namespace.python(tmp_path_factory.mktemp("pipes"), "tests.deployed.pipes", "observe")
         return json.loads(pipes.ends())
 
 

@@ -9,8 +9,8 @@ import pytest
 
 import alphatune
 from alphatune.records import files
-from tests.flare.processes import Consortium, Namespace
-from tests.flare.scenario import Scenario
+from tests.deployed.processes import Consortium, Namespace
+from tests.deployed.scenario import Scenario
 
 pytestmark = pytest.mark.slow
 
@@ -53,7 +53,7 @@ def test_a_5_mb_model_gets_through_2_mbit_s_with_little_sent_twice(tmp_path, del
         ):
             subprocess.run([*namespace.prefix, *command.split()], check=True)
         if delay:
-            namespace.python(tmp_path, "tests.flare.bad_link", delay, loss).says("ready")
+            namespace.python(tmp_path, "tests.deployed.bad_link", delay, loss).says("ready")
         assert settle(consortium) > 5e6
         carried, planned = namespace.bytes_carried(), alphatune.check(scenario.market()).traffic
     print(

@@ -14,9 +14,9 @@ from alphatune.protocol import codec
 from alphatune.records import files
 from alphatune.records.store import read_state
 from alphatune.terms.plugins import Plugins
-from tests.flare import old_runs
-from tests.flare.processes import Consortium, Namespace
-from tests.flare.scenario import LEAN, Scenario
+from tests.deployed import old_runs
+from tests.deployed.processes import Consortium, Namespace
+from tests.deployed.scenario import LEAN, Scenario
 from tests.markets import command, outcome
 
 NAMES = BUYER, _, DEAR = "a", "b", "c"
@@ -45,7 +45,7 @@ def released(tmp_path_factory):
     """A function that gives new parties with kits of a format."""
     folder = tmp_path_factory.mktemp("kits")
     with Namespace() as namespace:
-        namespace.python(folder, "tests.flare.old_kits", "both", folder, *NAMES, "applicant").ends()
+        namespace.python(folder, "tests.deployed.old_kits", "both", folder, *NAMES, "applicant").ends()
         yield lambda version: ReleasedConsortium(
             namespace, tmp_path_factory.mktemp("released"), folder / str(version)
         )

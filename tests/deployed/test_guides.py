@@ -10,8 +10,8 @@ import alphatune
 from alphatune.consortium import status
 from alphatune.enrolment import keys
 from alphatune.records import files
-from tests.flare.processes import ROOT, Namespace, fingerprint, wait_until
-from tests.flare.scenario import Scenario
+from tests.deployed.processes import ROOT, Namespace, fingerprint, wait_until
+from tests.deployed.scenario import Scenario
 
 
 def page(name):
@@ -21,7 +21,7 @@ def page(name):
 def test_every_threat_that_is_prevented_names_tests_that_exist():
     table = page("threats.md").split("## What is prevented")[1].split("\n## ")[0]
     rows = [row for row in table.splitlines() if row.startswith("| ")][1:]
-    source = "".join(path.read_text("utf-8") for path in (ROOT / "tests/flare").glob("test_*.py"))
+    source = "".join(path.read_text("utf-8") for path in (ROOT / "tests/deployed").glob("test_*.py"))
     assert len(rows) > 10
     for row in rows:
         assert (tests := re.findall(r"`(test_\w+)`", row)), row

@@ -15,9 +15,9 @@ from alphatune.enrolment.keys import Signer
 from alphatune.records import files, ledger
 from alphatune.records.reader import LedgerReader
 from alphatune.records.store import read_state
-from tests.flare.processes import Consortium, Namespace, wait_until
-from tests.flare.scenario import NAMES, Scenario
-from tests.flare.tripwire import MARKER
+from tests.deployed.processes import Consortium, Namespace, wait_until
+from tests.deployed.scenario import NAMES, Scenario
+from tests.deployed.tripwire import MARKER
 from tests.markets import outcome
 
 OPERATORS_MARKER = "zk4-operators-marker"

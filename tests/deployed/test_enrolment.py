@@ -10,8 +10,8 @@ import pytest
 from alphatune.enrolment import authority, documents, keys, kits
 from alphatune.enrolment.documents import Roster
 from alphatune.errors import InputError
-from tests.flare.processes import Consortium, Namespace, fingerprint
-from tests.flare.scenario import Scenario
+from tests.deployed.processes import Consortium, Namespace, fingerprint
+from tests.deployed.scenario import Scenario
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from alphatune.coordinator import loop
 from alphatune.errors import InputError, RunError
 from alphatune.member import bidding
 from alphatune.records import files
-from tests.flare.scenario import NAMES
+from tests.deployed.scenario import NAMES
 
 
 def nobody_pays(bench, members=NAMES):

@@ -16,7 +16,7 @@ from alphatune.consortium.verifying_member import VerifyingMember
 from alphatune.member import sold_rows
 from alphatune.records import files
 from alphatune.serving import earlier_models
-from tests.flare.bench import Bench
+from tests.deployed.bench import Bench
 from tests.market.test_shared_rows import table
 
 TABLES = {"buyer": table(0, 60), "north": table(1), "south": table(2)}
