@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 from alphatune.api.market import resolved
 from alphatune.consortium import decisions, membership
-from alphatune.consortium.federation import Deadlines, FlareFederation
+from alphatune.consortium.federation import Deadlines, NodeFederation
 from alphatune.coordinator import loop
 from alphatune.coordinator.context import agree_schema
 from alphatune.enrolment import keys
@@ -125,7 +125,7 @@ class Bench(ExitStack):
             assert time.monotonic() < limit, awaited
             self.watch(awaited)
 
-        self.federation = FlareFederation(
+        self.federation = NodeFederation(
             self.contract, self.store, lambda *call: self.send(*call), Deadlines(reply, reveal), watch
         )
 

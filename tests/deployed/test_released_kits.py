@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 import alphatune
-from alphatune.engines.flare import RELEASE
+from alphatune.engines.link import RELEASE
 from alphatune.enrolment import authority, documents, keys, kits
 from alphatune.learners.network.builder import ModelBuilder
 from alphatune.protocol import codec

@@ -8,7 +8,7 @@ import os
 from contextlib import contextmanager
 
 from alphatune.api.market import resolved
-from alphatune.consortium.federation import Deadlines, FlareFederation
+from alphatune.consortium.federation import Deadlines, NodeFederation
 from alphatune.coordinator.context import agree_schema
 from alphatune.engines.local import LocalFederation, open_members
 from alphatune.engines.pool import Pool
@@ -55,7 +55,7 @@ def flare(scenario):
         contract = Contract(terms=scenario.market().terms, keys=consortium.keys)
         with open_store(scenario.folder / "run") as store:
             yield (
-                FlareFederation(contract, store, server.send, Deadlines(600, 600), watch),
+                NodeFederation(contract, store, server.send, Deadlines(600, 600), watch),
                 store,
                 contract.keys,
             )

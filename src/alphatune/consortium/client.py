@@ -14,7 +14,7 @@ from pydantic import Field
 
 from alphatune.consortium.transfer import Receipt, Replies, TaskBatch, Transfer, spool
 from alphatune.coordinator.exchange import MAX_BODY_CHARACTERS
-from alphatune.engines.flare import Send
+from alphatune.engines.link import Send
 from alphatune.errors import InputError, RunError
 from alphatune.frozen import Frozen
 from alphatune.protocol import abridging, codec

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from alphatune.consortium.transfer import Call, Outcome, Receipt, Replies, Status, TaskBatch
 from alphatune.consortium.verifying_member import LedgerCopy
-from alphatune.engines.flare import Message
+from alphatune.engines.link import Message
 from alphatune.errors import AlphatuneError, RunError, VerificationError
 from alphatune.member.bidding import NoBid
 from alphatune.member.policy import Refused

@@ -12,7 +12,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from alphatune.consortium.client import NodeClient, WaitReason
 from alphatune.consortium.transfer import Abandoned
-from alphatune.engines.flare import Send
+from alphatune.engines.link import Send
 from alphatune.protocol.federation import Reply, Task, Withheld, batches
 from alphatune.protocol.messages import Reveal
 from alphatune.records.member_log import Contract
@@ -61,7 +61,7 @@ class _Pending(Generic[T]):
             self.error = error
 
 
-class FlareFederation:
+class NodeFederation:
     def __init__(
         self, contract: Contract, store: RunStore, send: Send, deadlines: Deadlines, watch: Watch
     ) -> None:

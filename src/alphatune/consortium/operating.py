@@ -9,7 +9,7 @@ from pathlib import Path
 from alphatune.consortium import status
 from alphatune.consortium.client import Withdrawal
 from alphatune.consortium.contracts import require_portable, require_unchanged
-from alphatune.consortium.federation import Deadlines, FlareFederation, Watch
+from alphatune.consortium.federation import Deadlines, NodeFederation, Watch
 from alphatune.consortium.status import MarketStatus
 from alphatune.coordinator import loop
 from alphatune.coordinator.context import agree_schema, require_match
@@ -95,13 +95,13 @@ def _require_contract(kit: Kit, state: LedgerState, contract: Contract, out: Pat
 @contextmanager
 def _serving(
     kit: Kit, contract: Contract, store: RunStore, deadlines: Deadlines, watch: Watch
-) -> Iterator[FlareFederation]:
+) -> Iterator[NodeFederation]:
     from alphatune.engines.flare import transport
 
     members = contract.terms.members
     server = transport.listen(kit, members)
     print(f"Listening at {kit.address}.", file=sys.stderr)
-    federation = FlareFederation(contract, store, server, deadlines, watch)
+    federation = NodeFederation(contract, store, server, deadlines, watch)
 
     def current() -> MarketStatus:
         waiting = federation.waiting_for
@@ -119,7 +119,7 @@ def _serving(
         yield federation
 
 
-def _conduct(contract: Contract, plugins: Plugins, store: RunStore, federation: FlareFederation) -> None:
+def _conduct(contract: Contract, plugins: Plugins, store: RunStore, federation: NodeFederation) -> None:
     from alphatune.learners.network.builder import ModelBuilder
 
     terms, state, builder = contract.terms, store.state, ModelBuilder(contract.terms, plugins)
@@ -141,7 +141,7 @@ def _conduct(contract: Contract, plugins: Plugins, store: RunStore, federation: 
                 raise
 
 
-def _hand_over(federation: FlareFederation, store: RunStore, patience: Mapping[str, float | None]) -> None:
+def _hand_over(federation: NodeFederation, store: RunStore, patience: Mapping[str, float | None]) -> None:
     for name in {name for member in patience for name in store.state.model_files(member)}:
         read_model(store.folder, name, store.state)
     for member in federation.hand_over(patience):

@@ -18,7 +18,7 @@ from typing import IO, Annotated, Literal
 
 from pydantic import Field, NonNegativeInt
 
-from alphatune.engines.flare import Send
+from alphatune.engines.link import Send
 from alphatune.errors import InputError
 from alphatune.frozen import Frozen
 from alphatune.protocol.abridging import Abridged

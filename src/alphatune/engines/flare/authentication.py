@@ -18,7 +18,7 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from alphatune.engines.flare import Message, Send
+from alphatune.engines.link import Message, Send
 from alphatune.enrolment import kits
 from alphatune.frozen import Frozen
 from alphatune.protocol.federation import BadReply

@@ -20,8 +20,8 @@ from nvflare.fuel.f3.drivers.connector_info import Mode
 from nvflare.fuel.f3.drivers.driver_params import DriverCap, DriverParams
 from nvflare.fuel.f3.endpoint import Endpoint, EndpointMonitor, EndpointState
 
-from alphatune.engines.flare import RELEASE, Message
 from alphatune.engines.flare.sockets import Converse, WebSocket
+from alphatune.engines.link import RELEASE, Message
 
 SERVER = "server"
 """The operator's name on the pipe. A member's is the name in its certificate."""

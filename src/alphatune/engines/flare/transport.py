@@ -18,9 +18,10 @@ from weakref import WeakKeyDictionary
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from alphatune.engines.flare import RELEASE, Message, internals, sockets
+from alphatune.engines.flare import internals, sockets
 from alphatune.engines.flare.authentication import CheckedCalls, SignedCalls
 from alphatune.engines.flare.internals import SERVER, Peer, Pipe
+from alphatune.engines.link import RELEASE, Message
 from alphatune.enrolment import authority, keys, kits
 from alphatune.enrolment.kits import Kit
 from alphatune.errors import InputError
