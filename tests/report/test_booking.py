@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import alphatune
 from alphatune.records import payments
+from alphatune.records.summary import summarise
 from alphatune.report import notation, sweeps
 from tests.markets import command, ledger_state, pair
 from tests.report.reading import ODD_NAMES, Page, rewritten, statement
@@ -28,7 +29,7 @@ def rows(path):
 @given(bids=st.lists(st.integers(0, 3) | st.integers(0, 10**9), min_size=4, max_size=4))
 def test_netted_payments_give_each_member_its_payment_with_one_line_a_pair(run, request, bids):
     state, balance = rewritten(request.getfixturevalue(run), bids=bids), Counter()
-    dues = payments.netted(state)
+    dues = payments.netted(state, summarise(state))
     for due in dues:
         balance.update({due.payer: due.amount, due.payee: -due.amount})
     assert all(balance[name] == Decimal(payment) for name, payment in state.payments.items())

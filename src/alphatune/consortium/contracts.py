@@ -16,8 +16,9 @@ from alphatune.records.store import read_growing
 from alphatune.schema import limits
 from alphatune.terms import MemberConfig, Terms
 from alphatune.terms.database import is_url
+from alphatune.terms.party import Party
 
-_PUBLIC = ("key", "ask")
+_PUBLIC = ("key", "ask", *Party.model_fields)
 """What every party reads in a member's table."""
 
 

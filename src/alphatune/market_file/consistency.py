@@ -11,6 +11,7 @@ from alphatune.schema import MAX_IMAGE_SIZE, fold
 from alphatune.schema.formulas import could_run
 from alphatune.tasks import KINDS
 from alphatune.terms.keys import MAX_MEMBERS, Terms
+from alphatune.terms.party import OPERATOR
 from alphatune.terms.task import TaskTerms
 from alphatune.terms.values import choices_in_place_of, is_import_path, is_one_line
 from alphatune.wording import suggestion
@@ -51,6 +52,8 @@ def name_problems(name: str) -> Iterator[str]:
 
 
 def problems(terms: Terms) -> Iterator[str]:
+    if terms.rules.fee and OPERATOR in terms.members:
+        yield f'members: "{OPERATOR}" would be confused with the payee of rules.fee; rename it'
     yield from _task(terms)
     yield from _metrics(terms)
     yield from _training(terms)

@@ -1,5 +1,6 @@
 """From plain keys to terms and each member's configuration, with every problem reported at once."""
 
+import hashlib
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,6 +20,7 @@ from alphatune.mechanism import money
 from alphatune.schema import Schema
 from alphatune.terms.keys import MAX_MEMBERS, PrivacyTerms, Rules, Terms, without_retired_keys
 from alphatune.terms.member_config import SOURCES, MemberConfig, with_databases
+from alphatune.terms.party import Party
 from alphatune.terms.start import START_KEYS
 from alphatune.wording import suggestion
 
@@ -42,6 +44,9 @@ def resolve(keys: Mapping[str, Any], folder: Path) -> tuple[Terms, dict[str, Mem
         raise InputError(next(consistency.roster_problems(list(tables))))
     problems += consistency.roster_problems(list(tables))
     stated = _with_pinned_schema(keys, folder, problems) | {"members": sorted(tables)}
+    stated["contract"] = _contract_digest(keys.get("contract"), folder, problems)
+    if stated.pop("parties", None) is not None:
+        problems.append("parties: unknown key; give legal_name, address and tax_id in each member's table")
     terms = _salvage(stated, problems)
     rules = _money_rules(terms.rules, stated.get("rules"), problems)
     problems += consistency.problems(terms)
@@ -49,8 +54,9 @@ def resolve(keys: Mapping[str, Any], folder: Path) -> tuple[Terms, dict[str, Mem
     asks = {name: config.ask for name, config in configs.items() if config and Decimal(config.ask)}
     problems += budget_problems(terms, configs)
     problems += _ask_problems(asks, rules, "asks" in keys)
-    terms = terms.model_copy(update={"rules": rules, "asks": asks})
     sound = {name: config for name, config in configs.items() if config}
+    parties = {name: Party(**config.stated) for name, config in sound.items() if config.stated}
+    terms = terms.model_copy(update={"rules": rules, "asks": asks, "parties": parties})
     for name, config in sound.items():
         try:
             parse_offer(terms, name, config.bid, config.limit)
@@ -59,6 +65,27 @@ def resolve(keys: Mapping[str, Any], folder: Path) -> tuple[Terms, dict[str, Mem
     if problems:
         raise InputError(*dict.fromkeys(_PASSWORD.sub(r"\1\2***", problem) for problem in problems))
     return terms, sound
+
+
+def _contract_digest(source: object, folder: Path, problems: list[str]) -> str | None:
+    if source is None:
+        return None
+    if not isinstance(source, str | os.PathLike):
+        problems.append(f'contract: should be the path of a file, such as "agreement.pdf", not {source}')
+        return None
+    path = folder / os.path.expanduser(source)  # noqa: PTH111, which never raises
+    if not os.path.isfile(path):  # noqa: PTH113, likewise
+        problems.append(
+            f"contract: there is no file {path}{_neighbour(path)}. Every party needs its own copy of the "
+            "contract, which --set contract=PATH can name"
+        )
+        return None
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        problems.append(f"contract: cannot read {path}: {error.strerror}")
+        return None
 
 
 def _ask_problems(asks: Mapping[str, str], rules: Rules, misplaced: bool) -> Iterator[str]:
@@ -114,7 +141,7 @@ def _discard(keys: dict[str, Any], kind: type[BaseModel], location: Location) ->
 
 
 def _dotted_keys(kind: type[BaseModel]) -> Iterator[str]:
-    for key in (key for key in kind.model_fields if key != "asks"):
+    for key in (key for key in kind.model_fields if key not in ("asks", "parties")):
         yield from {"pinned_schema": ["schema"], "start": START_KEYS}.get(key, [key])
         if section := _section(kind, key):
             yield from (f"{key}.{inner}" for inner in _dotted_keys(section))

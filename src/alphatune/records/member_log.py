@@ -36,8 +36,9 @@ class Contract(Frozen):
         return differences(self._as_keys(), other._as_keys())
 
     def _as_keys(self) -> dict[str, object]:
-        members = {name: {"key": self.keys.get(name)} for name in self.terms.members}
-        return self.terms.model_dump(mode="json") | {"members": members}
+        terms = self.terms
+        members = {name: {"key": self.keys.get(name), **terms.party(name).stated} for name in terms.members}
+        return terms.model_dump(mode="json", exclude={"parties"}) | {"members": members}
 
 
 class PinnedContract(Frozen):

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, date, timedelta
 from decimal import Decimal
 from itertools import chain
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from alphatune.records import files
 from alphatune.records.entries import Cleared
 from alphatune.records.state import LedgerState
 from alphatune.records.summary import Summary, spent_and_earned
+from alphatune.terms.party import OPERATOR
 
 _Flow = tuple[str, str, Decimal]
 _BEFORE_FORMULA = re.compile(r"""(?:^|(?<=[;\t\r\n]))(?=(?:"|[^\S\t\r\n])*[=+\-@'＝＋－＠])""")
@@ -21,18 +23,37 @@ _BEFORE_FORMULA = re.compile(r"""(?:^|(?<=[;\t\r\n]))(?=(?:"|[^\S\t\r\n])*[=+\-@
 
 class Due(NamedTuple):
     reference: str
+    """It is also the number of the invoice."""
     payer: str
     payee: str
     amount: Decimal
+    is_fee: bool = False
 
 
 @money.exactly()
-def netted(state: LedgerState) -> list[Due]:
-    """At most one payment for each pair of members. Its reference starts with the ledger's final hash."""
+def netted(state: LedgerState, summary: Summary) -> list[Due]:
+    """All that settles a market: at most one payment for each pair of members, and then each fee."""
     cleared = state.cleared
     flows = sorted(_through_pot(cleared.payments) if cleared.transfers is None else _net(cleared))
-    prefix = f"AT-{state.head.digest[:8].upper()}"
-    return [Due(f"{prefix}-{number:03}", *flow) for number, flow in enumerate(flows, start=1)]
+    fees = [(name, OPERATOR, fee) for name, fee in summary.fees.items() if fee]
+    # The day tells one quarter from the next, and the ledger's final hash one market from another.
+    day = f"{issued:%Y%m%d}-" if (issued := invoice_date(state)) else ""
+    prefix = f"AT-{day}{state.head.digest[:8].upper()}"
+    return [
+        *(Due(f"{prefix}-{number:03}", *flow) for number, flow in enumerate(flows, start=1)),
+        *(Due(f"{prefix}-F{number:03}", *flow, is_fee=True) for number, flow in enumerate(fees, start=1)),
+    ]
+
+
+def invoice_date(state: LedgerState) -> date | None:
+    """The day of settlement in UTC, so that no party's clock plays a part. Released formats have none."""
+    time = state.settled.time if state.settled and state.is_latest else None
+    return time.astimezone(UTC).date() if time else None
+
+
+def due_date(state: LedgerState) -> date | None:
+    issued = invoice_date(state)
+    return issued and issued + timedelta(days=state.terms.rules.due_days)
 
 
 def transferred(cleared: Cleared, payer: str, payee: str) -> Decimal:
@@ -84,15 +105,15 @@ def payment_files(state: LedgerState, summary: Summary) -> dict[str, bytes]:
         )
         for name, (spent, earned) in spent_and_earned(state).items()
     ]
-    about = currency, state.terms.name, time.isoformat() if time else None
-    dues = (due + about for due in netted(state))
+    about = currency, state.terms.name, time.isoformat() if time else None, due_date(state)
+    dues = ((*due[:4], *about, "fee" if due.is_fee else "trade") for due in netted(state, summary))
     tables: dict[str, Iterable[Sequence[object]]] = {
         files.PAYMENTS: [
             ("member", "bid", "received", "payment", "currency", "spent", "limit", "fee"),
             *members,
         ],
         files.NETTED: chain(
-            [("reference", "payer", "payee", "amount", "currency", "market", "settled")], dues
+            [("reference", "payer", "payee", "amount", "currency", "market", "settled", "due", "kind")], dues
         ),
     }
     if state.cleared.transfers is not None:

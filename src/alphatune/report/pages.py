@@ -8,7 +8,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from alphatune.mechanism import money
 from alphatune.methods import free_model_is_pilot
 from alphatune.records import files
-from alphatune.report import benefit, invoice, notation, notices, outcome, overview, sweeps, tables
+from alphatune.report import benefit, notation, notices, outcome, overview, sweeps, tables
+from alphatune.report import statement as amounts
 from alphatune.report.figures import flow, intervals, matrix, tuning
 from alphatune.report.figures import sweep as against_bid
 from alphatune.report.sweeps import SweepPoint
@@ -74,15 +75,15 @@ def statement(view: MarketView, name: str) -> str:
         summary=view.summary,
         name=name,
         role=role,
-        heading=invoice.heading(view, name),
-        reasons=invoice.reasons(view, name),
-        luck=invoice.luck(view, name),
-        payments=invoice.payments(view, name),
-        licence=invoice.licence(view, name),
-        fee=invoice.fee(view, name),
-        balance=invoice.balance(view, name),
+        heading=amounts.heading(view, name),
+        reasons=amounts.reasons(view, name),
+        luck=amounts.luck(view, name),
+        payments=amounts.payments(view, name),
+        licence=amounts.licence(view, name),
+        fee=amounts.fee(view, name),
+        balance=amounts.balance(view, name),
         rule=view.rule.describe(),
-        working=view.rule.working(name) if invoice.is_explained(view, name) else [],
+        working=view.rule.working(name) if amounts.is_explained(view, name) else [],
         own=own,
         split="validation" if role == "withdrew" else "test",
         panels=own and intervals.panels(view.metrics, {name: own.assessment}),
@@ -153,12 +154,12 @@ def _course(view: MarketView) -> dict[str, object]:
 
 
 def _render(template: str, terms: Terms, **values: object) -> str:
-    return _environment().get_template(template).render(terms=terms, currency=terms.rules.currency, **values)
+    return environment().get_template(template).render(terms=terms, currency=terms.rules.currency, **values)
 
 
 @cache
-def _environment() -> Environment:
-    environment = Environment(
+def environment() -> Environment:
+    jinja = Environment(
         loader=PackageLoader("alphatune.report"),
         autoescape=True,
         finalize=tables.shown,
@@ -167,7 +168,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.filters |= {
+    jinja.filters |= {
         write.__name__: write
         for write in (
             counted,
@@ -185,7 +186,7 @@ def _environment() -> Environment:
             tables.as_cell,
         )
     }
-    environment.globals |= {
+    jinja.globals |= {
         "MANY_MEMBERS": tables.MANY_MEMBERS,
         "SMALL_VALIDATION": SMALL_VALIDATION,
         "TRIAL": outcome.TRIAL,
@@ -197,4 +198,4 @@ def _environment() -> Environment:
         "benefit_meaning": benefit.meaning,
         "model_name": notation.model_name,
     }
-    return environment
+    return jinja

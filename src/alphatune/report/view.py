@@ -63,7 +63,7 @@ class MarketView:
     def dues(self) -> dict[str, list[Due]]:
         """The netted payments that each member makes or receives, the largest first."""
         found = defaultdict(list)
-        for due in sorted(payments.netted(self.state), key=lambda due: -due.amount):
+        for due in sorted(payments.netted(self.state, self.summary), key=lambda due: -due.amount):
             found[due.payer].append(due)
             found[due.payee].append(due)
         return found

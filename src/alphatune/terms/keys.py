@@ -1,5 +1,7 @@
 """Every key that the members agree on, with its type, range and default."""
 
+import hashlib
+import json
 import math
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,7 +15,8 @@ from alphatune.mechanism.fedex import Schedule
 from alphatune.mechanism.rules import PaymentRule, rule_named
 from alphatune.mechanism.rules.ranges import MOST_PILOTS
 from alphatune.mechanism.server_optimizers import SERVER_OPTIMIZERS
-from alphatune.terms.start import Start
+from alphatune.terms.party import Party
+from alphatune.terms.start import Sha256, Start
 from alphatune.terms.task import Metric, TaskTerms
 from alphatune.terms.values import (
     BelowOne,
@@ -21,11 +24,10 @@ from alphatune.terms.values import (
     Count,
     Direction,
     NonNegative,
+    OneLine,
     Positive,
     Several,
-    Text,
     Word,
-    is_one_line,
     not_a_flag,
     one_of,
 )
@@ -37,7 +39,6 @@ Delta = Annotated[float, Field(ge=1e-10, le=0.01), BeforeValidator(not_a_flag)]
 MAX_MEMBERS = 1_000
 MAX_ROUNDS = 100_000
 MAX_CANDIDATES = 1_000
-_LONGEST_NAME = 200
 
 SEARCHABLE = (
     "lr",
@@ -61,6 +62,8 @@ class Rules(Frozen):
     """The least price of a licence."""
     fee: BelowOne = 0.0
     """The operator's commission on what a seller receives."""
+    due_days: Annotated[int, Field(ge=0, le=3650), BeforeValidator(not_a_flag)] = 30
+    """How many days after the settlement its invoices are due."""
     tau_alpha: Positive = 1.0
     tau_pay: Positive = 1.0
 
@@ -208,12 +211,6 @@ class PrivacyTerms(Frozen):
     """The expected rows in a noisy step. Training at home keeps to `training.batch_size`."""
 
 
-def _one_line(name: str) -> str:
-    if not is_one_line(name, _LONGEST_NAME):
-        raise ValueError(f"should be one line of 1 to {_LONGEST_NAME} characters")
-    return name.strip()
-
-
 class Terms(Frozen):
     """The market file with defaults resolved, less each member's paths and bid."""
 
@@ -227,12 +224,26 @@ class Terms(Frozen):
     training: TrainingTerms
     appraisal: AppraisalTerms
     tuning: TuningTerms
-    name: Annotated[Text, AfterValidator(_one_line)] | None = None
+    name: OneLine | None = None
     personal: PersonalTerms = Field(default_factory=PersonalTerms)
     audit: AuditTerms = Field(default_factory=AuditTerms)
     privacy: PrivacyTerms | None = None
     asks: dict[str, str] = Field(default_factory=dict)
     """Each opening ask above zero. The market file gives them in the members' tables, and they are public."""
+    parties: dict[str, Party] = Field(default_factory=dict)
+    """The legal details of each member whose table gives any."""
+    operator: Party = Field(default_factory=Party)
+    contract: Sha256 | None = None
+    """The SHA-256 of the file that the market file names, of which each party has its own copy."""
+
+    @property
+    def digest(self) -> str:
+        """The SHA-256 of the terms, which is the same at every party that agrees to them."""
+        written = json.dumps(self.model_dump(mode="json"), sort_keys=True, separators=(",", ":"))
+        return hashlib.sha256(written.encode()).hexdigest()
+
+    def party(self, member: str) -> Party:
+        return self.parties.get(member) or Party()
 
     @property
     def ask_units(self) -> list[int]:

@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from alphatune.frozen import Frozen
 from alphatune.schema import fold
 from alphatune.schema.thresholds import Aim, Share
 from alphatune.terms.database import Database, as_source, is_url
 from alphatune.terms.keys import Delta, Epsilon
+from alphatune.terms.party import Party
 from alphatune.terms.values import Several, Text
 from alphatune.wording import quoted
 
@@ -30,7 +30,7 @@ def with_databases(keys: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     return found
 
 
-class MemberConfig(Frozen):
+class MemberConfig(Party):
     """A `[members.NAME]` table. Each source is a `Path`, a `Database`, or data in memory."""
 
     data: Any

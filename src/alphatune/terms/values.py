@@ -10,6 +10,8 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+LONGEST_LINE = 200
+
 
 def not_a_flag(value: object) -> object:
     if isinstance(value, bool):
@@ -64,6 +66,12 @@ def is_one_line(text: str, longest: int) -> bool:
     return bool(text.strip()) and len(text) <= longest and not has_controls
 
 
+def _one_line(text: str) -> str:
+    if not is_one_line(text, LONGEST_LINE):
+        raise ValueError(f"should be one line of 1 to {LONGEST_LINE} characters")
+    return text.strip()
+
+
 def one_of(table: Collection[str]) -> AfterValidator:
     """Refuse a name that is not in a table of methods."""
 
@@ -85,6 +93,7 @@ Word = Annotated[T, BeforeValidator(_fold_case)]
 Several = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
 Choices = Annotated[tuple[T, ...], BeforeValidator(_as_list), AfterValidator(_not_empty)]
 Text = Annotated[str, BeforeValidator(_as_text)]
+OneLine = Annotated[Text, AfterValidator(_one_line)]
 Day = Annotated[Text, BeforeValidator(_date_as_text)]
 Count = Annotated[int, Field(ge=1, le=10**9), BeforeValidator(not_a_flag)]
 Positive = Annotated[float, Field(gt=0, le=1e30), BeforeValidator(not_a_flag)]
