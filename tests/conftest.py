@@ -33,6 +33,7 @@ _SHARED_SETUP = {
     "transformers": ("tests/language/", "tests/text/"),
     "stored runs and the ONNX exporter": ("tests/records/", "tests/serving/"),
     "the markets of the reports": ("tests/report/",),
+    "the market of the consoles": ("tests/console/",),
 }
 """The tests that need one slow import, cache or session fixture, by what they share."""
 

@@ -15,7 +15,7 @@ from contextlib import suppress
 import typer
 
 from alphatune import interrupts
-from alphatune.cli import audits, consortia, files, markets, members, models
+from alphatune.cli import audits, consortia, files, markets, members, models, offers
 from alphatune.cli.options import say
 from alphatune.errors import OUT_OF_MEMORY, AlphatuneError, InputError
 
@@ -70,8 +70,8 @@ app.add_typer(
         join=members.join,
         check=members.check,
         run=members.take_part,
-        bid=members.bid,
-        withdraw=members.withdraw,
+        bid=offers.bid,
+        withdraw=offers.withdraw,
         privacy=members.privacy,
         renew=members.renew,
         passphrase=members.passphrase,

@@ -21,7 +21,6 @@ from alphatune.cli.options import (
 from alphatune.errors import InputError
 
 Node = Annotated[Path, Argument(metavar="NODE", help="The member's directory of keys.")]
-NodeOut = Annotated[Path, Argument(metavar="DIR", help="The --out of this member's node.")]
 Data = Annotated[
     str | None,
     Option(metavar="PATH", help="This member's file or database URL, unless its table in MARKET names it."),
@@ -115,33 +114,6 @@ def take_part(node: Node, market: MarketFile, out: Out, data: Data = None, setti
     verb = "receives" if payment.startswith("-") else "pays"
     print(f"{name} {verb} {payment.removeprefix('-')} {state.terms.rules.currency}. The records verify.")
     print(f"The statement is {out / files.STATEMENT}, and the ledger's final hash is\n{state.head.digest}")
-
-
-def bid(
-    out: NodeOut,
-    amount: Annotated[str, Argument(metavar="AMOUNT", help="Such as 1000.00, or 0 for no bid.")],
-    limit: Annotated[
-        str | None, Option(metavar="AMOUNT", help="The most to pay in all. By default it follows the bid.")
-    ] = None,
-    ask: Annotated[
-        str | None, Option(metavar="AMOUNT", help="A lower ask than the one in the terms.")
-    ] = None,
-) -> None:
-    """Place this member's offer: a bid, and perhaps a limit and a lower ask. It is final."""
-    from alphatune.consortium import decisions
-
-    print(
-        f"The offer is {decisions.offer(out, amount, limit, ask)}. It stays sealed until all have committed."
-    )
-    print(*decisions.cautions(out), sep="\n")
-
-
-def withdraw(out: NodeOut) -> None:
-    """Leave the market in place of bidding, without voiding it for the others. It is final."""
-    from alphatune.consortium import decisions
-
-    decisions.withdraw(out)
-    print("You will pay and earn nothing. Keep your node running: it ends once it has told the operator.")
 
 
 def privacy(

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 MarketFile = Annotated[Path, Argument(metavar="MARKET", help="The market file.")]
 RunDirectory = Annotated[Path, Argument(metavar="DIR", help="A run directory.")]
+NodeOut = Annotated[Path, Argument(metavar="DIR", help="The --out of this member's node.")]
 File = Annotated[Path, Argument(metavar="FILE", help="A data file, or a folder of images.")]
 Out = Annotated[Path, Option(metavar="DIR", help="Where to write. The same command continues there.")]
 Settings = Annotated[

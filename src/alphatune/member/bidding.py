@@ -4,6 +4,7 @@ import secrets
 from pathlib import Path
 from typing import Literal
 
+import filelock
 from pydantic import ValidationError
 
 from alphatune.errors import InputError, RunError
@@ -13,7 +14,7 @@ from alphatune.protocol.messages import Bid, Commitment, Reveal
 from alphatune.records import files
 from alphatune.terms.offer import Offer
 
-_PLACED = "bid.json"
+_PLACED, _LOCK = "bid.json", ".bid.lock"
 
 
 class NoBid(RunError):
@@ -30,10 +31,11 @@ class _Placed(Frozen):
 
 def withdraw(home: Path) -> None:
     """Record that a deployed member leaves the market in place of bidding. Like a bid, it is final."""
-    if not is_placed(home):
-        _write(home / _PLACED, _Placed(amount="0", withdrawn=True))
-    elif not has_withdrawn(home):
-        raise InputError(f"{home} holds {placed(home)}, and an offer cannot be taken back")
+    with _deciding(home):
+        if not is_placed(home):
+            _write(home / _PLACED, _Placed(amount="0", withdrawn=True))
+        elif not has_withdrawn(home):
+            raise InputError(f"{home} holds {placed(home)}, and an offer cannot be taken back")
 
 
 def has_withdrawn(home: Path) -> bool:
@@ -42,12 +44,24 @@ def has_withdrawn(home: Path) -> bool:
 
 def place(offer: Offer, home: Path) -> None:
     """Record a deployed member's offer. It is final, since its node may seal it at any moment."""
-    if not is_placed(home):
-        _write(home / _PLACED, _Placed(amount=offer.bid, limit=offer.limit, ask=offer.ask))
-    elif has_withdrawn(home):
+    with _deciding(home):
+        require_free_to_offer(offer, home)
+        if not is_placed(home):
+            _write(home / _PLACED, _Placed(amount=offer.bid, limit=offer.limit, ask=offer.ask))
+
+
+def require_free_to_offer(offer: Offer, home: Path) -> None:
+    """Making the same offer again changes nothing, and is allowed."""
+    if has_withdrawn(home):
         raise InputError(f"{home} records a withdrawal from this market, and that cannot be taken back")
-    elif placed(home) != offer:
+    if is_placed(home) and placed(home) != offer:
         raise InputError(f"{home} holds {placed(home)}, and an offer cannot be changed")
+
+
+def _deciding(home: Path) -> filelock.BaseFileLock:
+    """Of two decisions that are made at once, as in two tabs, the second sees the first."""
+    files.make_folder(home)
+    return filelock.FileLock(home / _LOCK, mode=0o600)
 
 
 def is_placed(home: Path) -> bool:

@@ -19,6 +19,7 @@ from alphatune.records import phases
 from alphatune.records.state import Phase
 from alphatune.report import planning
 from alphatune.report.notation import visible
+from alphatune.report.tables import Section
 
 Row = Sequence[str]
 
@@ -35,6 +36,18 @@ class Screen:
 
     def say(self, sentence: str = "", style: str = "") -> None:
         self._print(self._text(sentence, style), self.console.width)
+
+    def section(self, section: Section) -> None:
+        """A part of a page, with a blank line after it."""
+        self.say(section.title, "bold")
+        if section.sentences:
+            self.say(" ".join(section.sentences))
+        if table := section.table:
+            numbers = [i for i, title in enumerate(table.header) if i and title not in table.words]
+            self.table(table.header, table.plain_rows, numbers=numbers)
+        if section.points:
+            self.labelled([("-", point) for point in section.points], style="", indent=2)
+        self.say()
 
     def labelled(self, rows: Sequence[tuple[str, str]], style: str = "bold", indent: int = 11) -> None:
         """Paragraphs that hang from their labels."""

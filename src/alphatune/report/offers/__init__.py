@@ -1,0 +1,1 @@
+"""An offer that a member is considering, in words for the console and the terminal."""
