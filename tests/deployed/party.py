@@ -16,7 +16,6 @@ FORKS.set_forkserver_preload(
         "alphatune.consortium.membership",
         "alphatune.consortium.rehearsal",
         "alphatune.consortium.verifying_member",
-        "alphatune.engines.flare.transport",
         "nvflare.tool.cert.cert_cli",
         "nvflare.tool.package.package_cli",
         "pytest",

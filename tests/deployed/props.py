@@ -19,7 +19,9 @@ from unittest import mock
 from cryptography.hazmat.primitives import serialization
 
 from alphatune import cli
-from alphatune.engines.flare import internals, transport
+from alphatune.engines.direct import DIRECT
+from alphatune.engines.link import node as node_end
+from alphatune.engines.link.server import listening
 from alphatune.enrolment import kits
 from alphatune.errors import AlphatuneError
 from alphatune.records.store import Tail
@@ -67,7 +69,7 @@ def dying(kind, *args):
 
 def as_release(release, *args):
     """A command that states another release when it connects."""
-    internals.RELEASE = transport.RELEASE = release
+    node_end.RELEASE = release
     cli.main(list(args))
 
 
@@ -98,7 +100,6 @@ def relay(consortium, address, *members):
     """A real server, whose calls come from the test over a socket file."""
     _report_opened_markers()
     listener = Listener(address)
-    send = transport.listen(kits.inspect(Path(consortium), "server"), members or None)
 
     def serve(connection):
         with connection:
@@ -110,9 +111,10 @@ def relay(consortium, address, *members):
             connection.send_bytes(answer[0].encode())
             connection.send_bytes(answer[1])
 
-    say("listening")
-    while True:
-        threading.Thread(target=serve, args=(listener.accept(),), daemon=True).start()
+    with listening(kits.inspect(Path(consortium), "server"), members or None, [DIRECT], say) as send:
+        say("listening")
+        while True:
+            threading.Thread(target=serve, args=(listener.accept(),), daemon=True).start()
 
 
 def echo(node, address=None):
@@ -120,10 +122,10 @@ def echo(node, address=None):
     _report_opened_markers()
     kit = kits.inspect(Path(node), "client")
     kit = replace(kit, address=address or kit.address)
-    watch = transport.connect(kit, lambda message: say("received", message[0]) or message, say)
     try:
-        while not threading.Event().wait(0.1):
-            watch()
+        with node_end.dialling(kit, DIRECT, lambda call: say("received", call[0]) or call, say) as watch:
+            while not threading.Event().wait(0.1):
+                watch()
     except AlphatuneError as error:
         say("stopped:", error)
 
@@ -178,7 +180,7 @@ def _report_opened_markers():
 
 
 def run(programs):
-    """Run the program that the command line names, and do not wait for FLARE's threads."""
+    """Run the program that the command line names, and do not wait for its threads."""
     try:
         programs[sys.argv[1]](*sys.argv[2:])
     except Exception:

@@ -1,10 +1,16 @@
 """Who and what is kept out, by real servers and nodes that carry no market."""
 
+import shutil
 from types import SimpleNamespace
 
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import serialization
+from cryptography.x509.oid import NameOID
 
-from alphatune.enrolment import kits
+from alphatune.consortium.transfer import Status
+from alphatune.engines.link import RELEASE
+from alphatune.enrolment import keys, kits
 from tests.deployed.processes import Consortium, Namespace, wait_until
 from tests.deployed.scenario import Scenario
 from tests.deployed.tripwire import MARKER
@@ -45,12 +51,10 @@ def test_a_node_with_a_certificate_from_another_authority_is_refused(doors):
 
 @pytest.fixture(scope="module")
 def rogue_member(doors):
-    """`b` has sent all that it can think of, and has tried to connect under the name of `a`."""
-    log = doors.ours.office / "consortium/kit/log.txt"
+    """`b` has given the name of `a` when it connected, and has made calls of its own."""
     rogue = doors.namespace.rogue(doors.home("b"), "member", "node", "a", doors.ours.office / "marker.txt")
     rogue.says("all sent")
     wait_until(lambda: doors.server.send("b", HELLO) == HELLO, rogue)
-    wait_until(lambda: f"but claimed endpoint '{kits.site('a')}'" in log.read_text(), rogue)
     rogue.stop()
     return rogue.output
 
@@ -63,17 +67,55 @@ def test_a_member_can_neither_reach_anothers_node_nor_take_its_place(doors, rogu
 
 
 def test_the_server_neither_echoes_a_members_request_nor_opens_a_file_that_it_names(doors, rogue_member):
-    assert "frame" in rogue_member and "rogue-cookie" not in rogue_member
+    assert "frame" in rogue_member and "marker.txt" not in rogue_member
     assert f"{MARKER} is inside" not in rogue_member and "opened" not in doors.server.output
 
 
-def test_a_node_ignores_the_operators_commands_and_unsigned_calls_and_opens_no_file_that_they_name(doors):
-    marker, node = doors.home("a") / "marker.txt", doors.echo("a", "localhost:8003")
-    heard = doors.namespace.rogue(doors.ours.office, "operator", "consortium", 8003, "a", marker).ends()
-    node.stop()
-    assert heard.count("frame") == 2, "the handshake, and the refusal of the call"
-    assert '"text":null' in heard and "rogue-cookie" not in heard and MARKER not in heard
-    assert "received" not in node.output and "opened" not in node.output
+def test_a_node_repeats_nothing_of_a_call_that_is_not_of_the_protocol(bench):
+    (marker := bench.scenario.folder / "marker.txt").write_text(f"{MARKER} is inside")
+    text, content = bench.send("clinic", (f'{{"command": "cat", "file": "{marker}"}}', bytes(marker)))
+    status = Status.model_validate_json(text)
+    assert (status, content) == (Status(node=status.node), b"")
+
+
+def test_a_node_does_not_answer_a_members_certificate_even_for_the_operators_host(doors):
+    consortium = doors.ours.office / "consortium"
+    shutil.copytree(consortium / "kit", consortium / "demoted")
+    genuine = kits.load_certificate(path := consortium / "demoted/startup/server.crt")
+    demoted = x509.CertificateBuilder(
+        genuine.issuer,
+        x509.Name(
+            x509.NameAttribute(part.oid, "client") if part.oid == NameOID.UNSTRUCTURED_NAME else part
+            for part in genuine.subject
+        ),
+        genuine.public_key(),
+        x509.random_serial_number(),
+        genuine.not_valid_before_utc,
+        genuine.not_valid_after_utc,
+        list(genuine.extensions),
+    ).sign(keys.read(consortium / "ca/rootCA.key"), genuine.signature_hash_algorithm)
+    path.write_bytes(demoted.public_bytes(serialization.Encoding.PEM))
+    impostor = doors.namespace.rogue(doors.ours.office, "operator", "consortium", 8003, "b", "demoted")
+    (node := doors.echo("b", "localhost:8003")).says(f"{UNTRUSTED} (it is a member's)")
+    for process in (node, impostor):
+        process.stop()
+    assert "received" not in node.output
+
+
+def test_parties_of_this_release_recognise_those_of_the_last(doors):
+    assert "answered 426" in doors.namespace.rogue(doors.home("b"), "old_node", "node").ends()
+    assert (
+        f"b runs alphatune 0.2 or earlier and the operator runs {RELEASE}" in doors.server.send("b", HELLO)[0]
+    )
+    genuine = doors.ours.office / "consortium/kit/startup/server.crt"
+    old_server = doors.namespace.rogue(doors.elsewhere, "web_server", 8007, genuine, 404)
+    (node := doors.echo("b", "localhost:8007")).says(
+        f"it runs alphatune 0.2 or earlier and this node runs {RELEASE}"
+    )
+    upgraded = doors.echo("b")
+    wait_until(lambda: doors.server.send("b", HELLO) == HELLO, upgraded)
+    for process in (node, old_server, upgraded):
+        process.stop()
 
 
 def test_a_node_accepts_only_the_operators_certificate_at_first_and_on_reconnecting(doors):
@@ -88,8 +130,7 @@ def test_a_node_accepts_only_the_operators_certificate_at_first_and_on_reconnect
     impostors, node = [server(public)], doors.echo("b", "localhost:8004")
     node.says(UNTRUSTED)
     impostors[-1].stop()
-    marker = doors.home("b") / "none"
-    doors.namespace.rogue(doors.ours.office, "operator", "consortium", 8004, "b", marker).ends()
+    doors.namespace.rogue(doors.ours.office, "operator", "consortium", 8004, "b").ends()
     assert "Connected to the operator" in node.output
     impostors.append(server(public))
     next_says(UNTRUSTED)
@@ -108,7 +149,7 @@ def test_a_node_follows_no_redirect(doors):
     (node := doors.echo("b", "localhost:8005")).says("it answered 307")
     for process in (server, node):
         process.stop()
-    assert "asked for /f3" in server.output and "/elsewhere" not in server.output
+    assert "asked for /link" in server.output and "/elsewhere" not in server.output
 
 
 def https_proxy(doors, port, party):

@@ -174,5 +174,5 @@ def test_parties_of_two_releases_say_why_they_cannot_work_together(released):
     words = ["member", "run", "node", "market.toml", "--out", "out", "--data", rows]
     node, operator = consortium.namespace.prop(home, "as_release", "0.2", *words), consortium.operator()
     assert f"{BUYER} runs alphatune 0.2 and the operator runs {RELEASE}" in operator.ends(2)
-    node.says(f"Refused the operator, who runs alphatune {RELEASE} and not 0.2.")
+    node.says(f"it runs alphatune {RELEASE} and this node runs 0.2.")
     node.stop()

@@ -39,7 +39,7 @@ def pool(scenario):
 
 
 @contextmanager
-def flare(scenario):
+def direct(scenario):
     """A real server and nodes. The coordinator is outside their namespace, so it calls through a relay."""
     with Namespace() as namespace:
         consortium = Consortium(namespace, scenario)
@@ -61,4 +61,4 @@ def flare(scenario):
             )
 
 
-ENGINES = [local, pool, flare]
+ENGINES = [local, pool, direct]

@@ -23,20 +23,20 @@ from alphatune.records import phases
 from alphatune.report.publishing import publish
 from alphatune.terms.plugins import Plugins
 from tests.deployed.scenario import LEAN, NAMES, Scenario
-from tests.engines.engines import ENGINES, flare
+from tests.engines.engines import ENGINES, direct
 from tests.markets import outcome
 
 MARKETS = {
     "recommended": {"rounds": 3, "more": LEAN, "asks": {NAMES[1]: "0.50", NAMES[2]: "5000.00"}},
     "paper": {"preset": "paper"},
 }
-"""Over FLARE, `test_deployed` and `test_released_kits` make the same comparison in every run of the tests."""
+"""Over a link, `test_deployed` and `test_released_kits` compare the same in every run of the tests."""
 CASES = [
     pytest.param(
         engine,
         name,
         id=f"{engine.__name__}-{name}",
-        marks=[pytest.mark.slow] if engine is flare else [],
+        marks=[pytest.mark.slow] if engine is direct else [],
     )
     for engine, name in product(ENGINES, MARKETS)
 ]

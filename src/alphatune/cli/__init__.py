@@ -6,11 +6,8 @@ Exit status is 0, 2 for bad input, 1 for a failed run or verification, and 130 w
 import atexit
 import gc
 import io
-import os
 import sys
-import traceback
 from collections.abc import Callable
-from contextlib import suppress
 
 import typer
 
@@ -89,15 +86,6 @@ def main(args: list[str] | None = None) -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        _run(args)
-    except BaseException as ending:
-        if getattr(sys.modules.get("alphatune.engines.flare.transport"), "started", False):
-            _leave_outright(ending)
-        raise
-
-
-def _run(args: list[str] | None) -> None:
-    try:
         with interrupts.as_command():
             app(args, prog_name="alphatune")
     except KeyboardInterrupt:
@@ -110,16 +98,6 @@ def _run(args: list[str] | None) -> None:
         _fail(1, OUT_OF_MEMORY)
     except OSError as error:
         _fail(1, f"{error.filename or 'a file'}: {error.strerror}")
-
-
-def _leave_outright(ending: BaseException) -> None:
-    """Python would wait for FLARE's threads, which never end. Our own files are closed by now."""
-    with suppress(OSError):  # The terminal may have been closed.
-        if not isinstance(ending, SystemExit):
-            traceback.print_exception(ending)
-        sys.stdout.flush()
-        sys.stderr.flush()
-    os._exit(int(ending.code or 0) if isinstance(ending, SystemExit) else 1)
 
 
 def _fail(status: int, *problems: str) -> None:

@@ -10,6 +10,9 @@ from typing import TYPE_CHECKING, Any
 from alphatune.consortium import decisions
 from alphatune.consortium.contracts import contract_of, read_terms, require_unchanged, roster_warnings
 from alphatune.coordinator import loop
+from alphatune.engines.direct import DIRECT
+from alphatune.engines.link.carrier import Carrier
+from alphatune.engines.link.node import dialling
 from alphatune.enrolment import keys, kits
 from alphatune.errors import InputError
 from alphatune.member import bidding
@@ -44,6 +47,7 @@ def take_part(
     data: str | None,
     out: Path,
     say: Callable[[str], None],
+    carrier: Carrier = DIRECT,
 ) -> tuple[str, LedgerState]:
     """Answer the operator until the market ends, and verify what was received.
 
@@ -64,13 +68,12 @@ def take_part(
     for warning in (*kit.warnings, *roster_warnings(contract, folder)):
         say(f"warning: {warning}")
     with opened as (endpoint, verifying):
-        from alphatune.engines.flare import transport
-
         state, was_finished = verifying.state, verifying.finished
         if was_finished:
             say(f"The market in {out} has ended. Staying a moment, in case the operator lacks your receipt.")
-        say(f"{name} is ready, and is dialling the operator at {kit.address}.")
-        endpoint.serve(transport.connect(kit, endpoint.receive, say))
+        say(f"{name} is ready, and is dialling the operator.")
+        with dialling(kit, carrier, endpoint.receive, say) as watch:
+            endpoint.serve(watch)
         if was_finished and not endpoint.dismissed:
             raise decisions.ended_market(out, state)
         if verifying.finished and endpoint.dismissed:

@@ -1,7 +1,7 @@
 """The operator's side of a deployed market. It starts a server, so it is for the command line only."""
 
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +14,9 @@ from alphatune.consortium.status import MarketStatus
 from alphatune.coordinator import loop
 from alphatune.coordinator.context import agree_schema, require_match
 from alphatune.coordinator.plan import plan
+from alphatune.engines.direct import DIRECT
+from alphatune.engines.link.carrier import Carrier
+from alphatune.engines.link.server import listening
 from alphatune.enrolment import authority, kits
 from alphatune.enrolment.kits import Kit
 from alphatune.errors import InputError, RunError
@@ -39,6 +42,7 @@ def operate(
     deadlines: Deadlines,
     watch: Watch = lambda awaited: None,
     resend: Collection[str] = (),
+    carriers: Sequence[Carrier] = (DIRECT,),
 ) -> LedgerState:
     """Run the market, or continue it, until every member that has not withdrawn has the outcome.
 
@@ -51,7 +55,7 @@ def operate(
     with open_store(out.absolute(), custom_rule(contract.terms, plugins), contract.terms) as store:
         state = store.state
         _require_contract(kit, state, contract, out)
-        with _serving(kit, contract, store, deadlines, watch) as federation:
+        with _serving(kit, carriers, contract, store, deadlines, watch) as federation:
             grace = 1.0 if state.phase else _GRACE_SECONDS
             if state.phase:
                 _conduct(contract, plugins, store, federation)
@@ -64,7 +68,9 @@ def operate(
         return state
 
 
-def void(consortium: Path, out: Path, reason: str, deadline: float) -> list[str]:
+def void(
+    consortium: Path, out: Path, reason: str, deadline: float, carriers: Sequence[Carrier] = (DIRECT,)
+) -> list[str]:
     """Record that nobody pays and tell the members. Returns those who could not be told in time."""
     kit = kits.inspect(consortium, "server")
     if not read_growing(out, 1).keys:
@@ -75,7 +81,7 @@ def void(consortium: Path, out: Path, reason: str, deadline: float) -> list[str]
         if not store.state.voided:
             loop.void(store, reason)
         contract, deadlines = Contract.of(store.state), Deadlines(deadline, deadline)
-        with _serving(kit, contract, store, deadlines, lambda awaited: None) as federation:
+        with _serving(kit, carriers, contract, store, deadlines, lambda awaited: None) as federation:
             _hand_over(federation, store, dict.fromkeys(_untold(kit, store), deadline))
         return _untold(kit, store)
 
@@ -94,14 +100,14 @@ def _require_contract(kit: Kit, state: LedgerState, contract: Contract, out: Pat
 
 @contextmanager
 def _serving(
-    kit: Kit, contract: Contract, store: RunStore, deadlines: Deadlines, watch: Watch
+    kit: Kit,
+    carriers: Sequence[Carrier],
+    contract: Contract,
+    store: RunStore,
+    deadlines: Deadlines,
+    watch: Watch,
 ) -> Iterator[NodeFederation]:
-    from alphatune.engines.flare import transport
-
     members = contract.terms.members
-    server = transport.listen(kit, members)
-    print(f"Listening at {kit.address}.", file=sys.stderr)
-    federation = NodeFederation(contract, store, server, deadlines, watch)
 
     def current() -> MarketStatus:
         waiting = federation.waiting_for
@@ -115,8 +121,10 @@ def _serving(
         }
         return MarketStatus.of(store.state, members).model_copy(update=live)
 
-    with status.reporting(store.folder, current):
-        yield federation
+    with listening(kit, members, carriers, lambda line: print(line, file=sys.stderr)) as server:
+        federation = NodeFederation(contract, store, server, deadlines, watch)
+        with status.reporting(store.folder, current):
+            yield federation
 
 
 def _conduct(contract: Contract, plugins: Plugins, store: RunStore, federation: NodeFederation) -> None:
