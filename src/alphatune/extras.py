@@ -1,6 +1,7 @@
 """The heavy libraries that only some markets need, each of which an extra of the package installs."""
 
 import importlib
+import importlib.util
 from types import ModuleType
 
 from alphatune.errors import InputError
@@ -18,3 +19,9 @@ def import_extra(module: str, extra: str, needed_by: str) -> ModuleType:
         raise InputError(
             f'{needed_by} needs the package {package}{fault}; from a checkout, pip install ".[{extra}]"'
         ) from error
+
+
+def require_extra(package: str, extra: str, needed_by: str) -> None:
+    """Refuse in the same way, without importing a package that only another process will use."""
+    if not importlib.util.find_spec(package):
+        import_extra(package, extra, needed_by)

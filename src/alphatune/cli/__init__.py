@@ -12,7 +12,7 @@ from collections.abc import Callable
 import typer
 
 from alphatune import interrupts
-from alphatune.cli import audits, consortia, files, markets, members, models, offers
+from alphatune.cli import audits, consortia, engines, files, markets, members, models, offers
 from alphatune.cli.options import say
 from alphatune.errors import OUT_OF_MEMORY, AlphatuneError, InputError
 
@@ -51,6 +51,7 @@ app.add_typer(
         "Operate a market whose members are on their own machines.",
         create=consortia.create,
         approve=consortia.approve,
+        job=engines.job,
         run=consortia.operate,
         status=consortia.status,
         void=consortia.void,

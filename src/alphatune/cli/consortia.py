@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from alphatune.cli import options
+from alphatune.cli.engines import Admin, Engine, EngineName, Engines, Sockets, carriers
 from alphatune.cli.options import (
     Asks,
     Bids,
@@ -72,6 +73,9 @@ def operate(
     resend: Annotated[
         list[str] | None, Option(metavar="NAME", help="Wait to hand this member its results, even once more.")
     ] = None,
+    engines: Engines = None,
+    sockets: Sockets = None,
+    admin: Admin = None,
 ) -> None:
     """Appraise, wait for the bids, tune, settle, and hand each member its results."""
     require_flare()
@@ -88,7 +92,15 @@ def operate(
     options.warn(
         *kit.warnings, *(w for name in terms.members for w in authority.expiry_warnings(consortium, name))
     )
-    state = operating.operate(kit, contract, market.absolute().parent, out, deadlines, resend=resend or ())
+    state = operating.operate(
+        kit,
+        contract,
+        market.absolute().parent,
+        out,
+        deadlines,
+        resend=resend or (),
+        carriers=carriers(engines, sockets, admin),
+    )
     show_result(result.result_of(out.absolute(), state), out)
 
 
@@ -118,12 +130,21 @@ def void(
     out: Annotated[Path, Option(metavar="DIR", help="The directory of the market, which must be stopped.")],
     reason: Annotated[str, Option(metavar="TEXT", help="Why. Every member reads it in the ledger.")],
     deadline: Annotated[float, Option(metavar="SECONDS", help="How long to try to tell members.")] = 60,
+    engines: Engines = None,
+    sockets: Sockets = None,
+    admin: Admin = None,
 ) -> None:
     """End a market that has not settled. Nobody pays."""
     require_flare()
     from alphatune.consortium import operating
 
-    untold = operating.void(consortium, out, _text("--reason", reason), _seconds("--deadline", deadline))
+    untold = operating.void(
+        consortium,
+        out,
+        _text("--reason", reason),
+        _seconds("--deadline", deadline),
+        carriers(engines, sockets, admin),
+    )
     print("The market is void, and nobody pays.")
     if untold:
         print(f"Not yet told: {', '.join(untold)}. The same command tries again.")
@@ -165,15 +186,16 @@ def rehearse(
     limits: Limits = None,
     asks: Asks = None,
     settings: Settings = None,
+    engine: Engine = EngineName.DIRECT,
 ) -> None:
-    """The same run over NVIDIA FLARE, with every party a process on this machine."""
+    """The same run as a consortium, with every party a process on this machine."""
     require_flare()
     checked, folder = read_market(market, settings), out.absolute()
     from alphatune.api import result
     from alphatune.cli.markets import show_result
     from alphatune.consortium import rehearsal
 
-    state = rehearsal.rehearse(checked, market, settings or [], parse_offers(bids, limits, asks), out)
+    state = rehearsal.rehearse(checked, market, settings or [], parse_offers(bids, limits, asks), out, engine)
     show_result(result.result_of(folder, state), out)
 
 

@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from alphatune.cli import options
+from alphatune.cli.engines import Engine, EngineName, Sockets, carriers
 from alphatune.cli.options import (
     Locked,
     MarketFile,
@@ -99,13 +100,22 @@ def check(
         print(f"The files of {name} fit the terms. How they fit the others' is seen when all have connected.")
 
 
-def take_part(node: Node, market: MarketFile, out: Out, data: Data = None, settings: Settings = None) -> None:
+def take_part(
+    node: Node,
+    market: MarketFile,
+    out: Out,
+    data: Data = None,
+    settings: Settings = None,
+    engine: Engine = EngineName.DIRECT,
+    sockets: Sockets = None,
+) -> None:
     """Run this member's node under its own copy of the terms, until the market ends."""
     require_flare()
     from alphatune.consortium import membership
     from alphatune.records import files
 
-    name, state = membership.take_part(node, market, parse_settings(settings), data, out, say)
+    (carrier,) = carriers([engine], sockets)
+    name, state = membership.take_part(node, market, parse_settings(settings), data, out, say, carrier)
     if state.phase:
         print(f"{name} has withdrawn, and the operator has its signed word for that.")
         print("For the final records, run this command again and ask the operator to use --resend.")

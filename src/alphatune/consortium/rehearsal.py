@@ -1,14 +1,11 @@
 """A deployed market on one machine: this process is the operator, and each member's node is another."""
 
-import ctypes
 import json
 import os
-import signal
-import socket
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,7 +15,9 @@ from alphatune.api.market import Changes, Market, continued_in, resolved
 from alphatune.consortium import operating, status
 from alphatune.consortium.contracts import require_portable
 from alphatune.consortium.federation import Deadlines
+from alphatune.consortium.rehearsed_engines import ENGINES
 from alphatune.coordinator.context import require_match
+from alphatune.engines.child_process import child_process, free_port, last_line
 from alphatune.enrolment import authority, joining, keys, kits
 from alphatune.errors import InputError, RunError
 from alphatune.member import bidding
@@ -31,16 +30,16 @@ from alphatune.terms.offer import Offer
 _DEADLINES = Deadlines(reply=600, reveal=3600)
 _EXIT_SECONDS = 60
 _LOG = "node.log"
-_PR_SET_PDEATHSIG = 1
 
 
 def rehearse(
-    market: Market, file: Path, settings: Sequence[str], changes: Sequence[Changes], out: Path
+    market: Market, file: Path, settings: Sequence[str], changes: Sequence[Changes], out: Path, engine: str
 ) -> LedgerState:
     """`market` is `file` with `settings`, which each node reads for itself.
 
     `changes` are the bids, the limits and the asks that replace the market's own.
     """
+    ENGINES[engine].require_installed()
     market = continued_in(market, out)
     placed, out = resolved(market).offers(*changes), out.absolute()
     homes = {name: files.home_of(out, name) for name in market.terms.members}
@@ -48,14 +47,21 @@ def rehearse(
         return read_state(out)
     with interrupts.temporary_folder("alphatune-") as scratch, ExitStack() as stack:
         operator, nodes = scratch / "operator", {}
-        root = authority.create(operator, "localhost", _free_port())
+        root = authority.create(operator, "localhost", free_port())
+        setup = stack.enter_context(ENGINES[engine].set_up(operator, list(homes), out))
         options = [f"--set={setting}" for setting in (*settings, *map(_key_setting, keys.items()))]
         for name, home in homes.items():
             if status.is_told(out, name):
                 continue
             folder = _enrol(operator, root, name, home)
             command = ["member", "run", str(folder), str(file.absolute()), f"--out={home}", *options]
-            nodes[name] = stack.enter_context(_node(command, home))
+            node = _node([*command, *setup.node_options[name]], home)
+            nodes[name] = stack.enter_context(node)
+
+        def watch(awaited: object) -> None:
+            setup.require_alive()
+            _require_alive(nodes, homes)
+
         kit, contract = kits.inspect(operator, "server"), Contract(terms=market.terms, keys=keys)
         try:
             state = operating.operate(
@@ -64,7 +70,8 @@ def rehearse(
                 resolved(market).plugins.folder,
                 out,
                 _DEADLINES,
-                lambda _: _require_alive(nodes, homes),
+                watch,
+                carriers=[setup.carrier],
             )
         except RunError as error:
             raise RunError(f"{error}. Each node's output is in {out / files.MEMBERS}/*/{_LOG}") from error
@@ -117,37 +124,13 @@ def _key_setting(member: tuple[str, str]) -> str:
     return f'members.{quoted}.key="{member[1]}"'
 
 
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
-
-
-@contextmanager
-def _node(command: Sequence[str], home: Path) -> Iterator["subprocess.Popen[bytes]"]:
-    libc = ctypes.CDLL(None)
-
-    def die_with_parent() -> None:
-        if sys.platform == "linux":
-            libc.prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
-
-    with (home / _LOG).open("wb") as log:
-        process = subprocess.Popen(
-            [sys.executable, "-m", "alphatune", *command],
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            env=os.environ | {"no_proxy": "localhost"},
-            preexec_fn=die_with_parent,
-        )
-    try:
-        yield process
-    finally:
-        process.kill()
-        process.wait()
+def _node(command: Sequence[str], home: Path) -> AbstractContextManager["subprocess.Popen[bytes]"]:
+    variables = os.environ | {"no_proxy": "localhost"}
+    return child_process([sys.executable, "-m", "alphatune", *command], home / _LOG, variables)
 
 
 def _require_alive(nodes: Mapping[str, "subprocess.Popen[bytes]"], homes: Mapping[str, Path]) -> None:
     for name, node in nodes.items():
         if node.poll():
-            last = (homes[name] / _LOG).read_text(errors="replace").strip().rpartition("\n")[2]
+            last = last_line(homes[name] / _LOG)
             raise RunError(f"the node of {name} stopped with status {node.returncode}: {last}")

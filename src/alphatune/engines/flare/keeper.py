@@ -1,0 +1,186 @@
+"""The operator's watch on the job. It hears the job's reports, and sees to it that a job is running."""
+
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Protocol
+
+from cryptography.x509.oid import NameOID
+from pydantic import Field
+
+from alphatune.engines.child_process import child_process
+from alphatune.engines.flare import sockets
+from alphatune.engines.flare.admin import Check, Finding
+from alphatune.enrolment.kits import load_certificate
+from alphatune.errors import InputError
+from alphatune.extras import require_extra
+from alphatune.frozen import Frozen
+from alphatune.wording import listing
+
+_TICK_SECONDS = 0.2
+_MAX_REPORT_BYTES = 2**20
+_FIRST_REPORT_SECONDS = 1.5
+"""A job that is already running reports within this time."""
+_STALE_SECONDS = 10.0
+_SETTLING_SECONDS = 15.0
+"""How long a job and its sites are given to start before anything is asked or said of them."""
+_LONGEST_PAUSE_SECONDS, _LONGEST_PAUSE_AFTER_FAILURE_SECONDS = 30.0, 600.0
+_ADMIN_SECONDS = 120.0
+
+
+class Report(Frozen):
+    job: Annotated[str, Field(pattern=r"^[\w-]{1,64}$")]
+    started: float
+    sites: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Coverage:
+    job: str | None
+    """The job that is relaying, if one is."""
+    missing: tuple[str, ...]
+
+
+class Reports:
+    """What the jobs say of themselves. Of two that run at once, the earlier one is told to finish."""
+
+    def __init__(self, sites: frozenset[str]) -> None:
+        self._sites = sites
+        self._latest: tuple[Report, float] | None = None
+        self.is_over, self.has_told = False, threading.Event()
+
+    @property
+    def current(self) -> Report | None:
+        latest = self._latest
+        return latest[0] if latest and time.monotonic() - latest[1] < _STALE_SECONDS else None
+
+    @property
+    def coverage(self) -> Coverage:
+        if not (report := self.current):
+            return Coverage(None, tuple(sorted(self._sites)))
+        return Coverage(report.job, tuple(sorted(self._sites - report.sites)))
+
+    def answer(self, report: Report) -> bytes:
+        if (current := self.current) and report.started < current.started:
+            return sockets.FINISH
+        self._latest = report, time.monotonic()
+        return sockets.FINISH if self.is_over else b""
+
+    def serve(self, listener: socket.socket, stop: threading.Event) -> None:
+        listener.settimeout(_TICK_SECONDS)
+        while not stop.is_set():
+            with suppress(OSError, ValueError), listener.accept()[0] as relay, relay.makefile("rb") as lines:
+                relay.settimeout(_FIRST_REPORT_SECONDS)
+                report = Report.model_validate_json(lines.readline(_MAX_REPORT_BYTES))
+                relay.sendall(answer := self.answer(report))
+                if answer and self.is_over:
+                    self.has_told.set()
+
+
+class Remedy(Protocol):
+    def __call__(self, coverage: Coverage, stop: threading.Event) -> float:
+        """Do something about the missing sites, and return the seconds after which to try again."""
+
+
+@dataclass
+class Advice:
+    """Says what somebody with an admin's kit must submit."""
+
+    folder: Path
+    say: Callable[[str], None]
+
+    def __call__(self, coverage: Coverage, stop: threading.Event) -> float:
+        submit = f"have a FLARE admin submit the job in {self.folder}"
+        self.say(
+            f"The FLARE job does not reach {listing(coverage.missing)}. A FLARE client that was down or has "
+            f"restarted never joins a running job, so once it is up, {submit} again."
+            if coverage.job
+            else f"No FLARE job is relaying, so {submit}."
+        )
+        return float("inf")
+
+
+class Submission:
+    """Submits the job with an admin's kit."""
+
+    def __init__(self, folder: Path, kit: Path, log: Path, say: Callable[[str], None]) -> None:
+        require_extra("nvflare", "flare", "--admin")
+        self._folder, self._kit, self._user = folder, kit.absolute(), _user_of(kit)
+        self._log, self._say = log, say
+        self._job: str | None = None
+        self._failures, self._trouble = 0, ""
+
+    def __call__(self, coverage: Coverage, stop: threading.Event) -> float:
+        self._job = coverage.job or self._job
+        finding = self._look(coverage.missing, stop)
+        if finding.trouble and finding.trouble != self._trouble:
+            self._say(f"Cannot start the FLARE job: {finding.trouble}. Still trying.")
+        self._trouble = finding.trouble or ""
+        if finding.ending:
+            self._say(f"The FLARE job {self._job} has ended: {finding.ending}.")
+        if not finding.submitted:
+            return _LONGEST_PAUSE_SECONDS if coverage.job else _SETTLING_SECONDS
+        self._job, self._failures = finding.submitted, self._failures + 1 if finding.ending else 0
+        self._say(f"Submitted the FLARE job {self._job}.")
+        return min(_SETTLING_SECONDS * 2 ** min(self._failures, 10), _LONGEST_PAUSE_AFTER_FAILURE_SECONDS)
+
+    def _look(self, missing: tuple[str, ...], stop: threading.Event) -> Finding:
+        check = Check(kit=self._kit, user=self._user, folder=self._folder, job=self._job, missing=missing)
+        command = [sys.executable, "-m", "alphatune.engines.flare.admin", check.model_dump_json()]
+        limit = time.monotonic() + _ADMIN_SECONDS
+        with child_process(command, self._log) as process:
+            while not stop.is_set() and time.monotonic() < limit and process.poll() is None:
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(_TICK_SECONDS)
+        for line in self._log.read_text(errors="replace").splitlines():
+            with suppress(ValueError):
+                return Finding.model_validate_json(line)
+        return Finding(trouble=None if stop.is_set() else f"FLARE gave no answer, as {self._log} shows")
+
+
+def _user_of(kit: Path) -> str:
+    if not (kit / "startup/fed_admin.json").is_file():
+        raise InputError(f"--admin: {kit} is not a FLARE admin's kit, which has startup/fed_admin.json")
+    subject = load_certificate(kit / "startup/client.crt").subject
+    return str(subject.get_attributes_for_oid(NameOID.COMMON_NAME)[0].value)
+
+
+@contextmanager
+def keeping(
+    listener: socket.socket, sites: frozenset[str], remedy: Remedy, say: Callable[[str], None]
+) -> Iterator[None]:
+    """Keep a job relaying while the block lasts. After an error or Ctrl-C it stays, to serve the next run."""
+    reports, stop = Reports(sites), threading.Event()
+    threads = [
+        threading.Thread(target=reports.serve, args=(listener, stop), daemon=True),
+        threading.Thread(target=_keep, args=(reports, remedy, say, stop), daemon=True),
+    ]
+    for thread in threads:
+        thread.start()
+    try:
+        yield
+        reports.is_over = True
+        reports.has_told.wait(_STALE_SECONDS if reports.current else 0)
+    finally:
+        stop.set()
+        for thread in threads:
+            thread.join()
+
+
+def _keep(reports: Reports, remedy: Remedy, say: Callable[[str], None], stop: threading.Event) -> None:
+    seen, due = reports.coverage, time.monotonic() + _FIRST_REPORT_SECONDS
+    while not stop.wait(_TICK_SECONDS) and not reports.is_over:
+        if (coverage := reports.coverage) != seen:
+            # A site that drops out of a job has been silent for long enough already.
+            is_loss = coverage.job in (None, seen.job) and len(coverage.missing) > len(seen.missing)
+            seen, due = coverage, time.monotonic() + (0 if is_loss else _SETTLING_SECONDS)
+            if not coverage.missing:
+                say(f"The FLARE job {coverage.job} reaches every site.")
+        if coverage.missing and time.monotonic() >= due:
+            due = remedy(coverage, stop) + time.monotonic()
