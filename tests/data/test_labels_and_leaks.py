@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from alphatune.errors import InputError
-from tests.data.consortium import agreed, hold, proposed, refusal
+from tests.data.consortium import agreed, hold, proposed, refusal, whole
 
 
 def admissions(seed=0, rows=300, **derived):
@@ -89,6 +89,21 @@ def test_a_region_may_settle_the_label_and_a_status_may_not():
     assert "column 'status' settles the label" in refusal(status, label="died")
 
 
+@pytest.mark.parametrize(
+    ("title", "values"),
+    [
+        ("ward", "ab"),
+        ("plan", "ab"),
+        ("transfer_region", "ab"),
+        ("region", ("morgue", "coast")),
+        ("region", (1, 0)),
+    ],
+)
+def test_a_plain_title_does_not_hide_a_leak(title, values):
+    frame = admissions(**{title: lambda f, r: np.where(f.died, *values)})
+    assert f"column '{title}' settles the label" in refusal(frame, label="died")
+
+
 def test_a_text_that_is_written_for_only_one_outcome_is_left_out(tmp_path):
     def note(frame, random):
         return np.where(
@@ -114,6 +129,65 @@ def test_a_label_of_few_rows_is_not_disclosed_and_is_refused_by_row(stray, tmp_p
     with pytest.raises(InputError, match=r"a\.csv, row 62"):
         proposed(tmp_path, {"a.csv": ours, "b.csv": with_labels(["0", "1"] * 30, 1)})
     assert len(stray) < 2 or stray not in problem + (tmp_path / "deal/market.toml").read_text()
+
+
+@pytest.mark.parametrize("is_copied", [False, True])
+def test_a_remark_in_many_rows_of_one_patient_or_in_copies_of_one_row_stays_at_home(is_copied, tmp_path):
+    ours = with_labels(["ill", "well"] * 60 + ["ring Ms Example"] * 6)
+    ours = ours.take([*range(120), *[120] * 6]) if is_copied else ours.assign(patient_id=np.arange(126) // 6)
+    theirs = ours[:120].assign(age=lambda frame: frame.age + 1)
+    assert list(hold(ours).profile.classes) == ["ill", "well"]
+    with pytest.raises(InputError, match=r"a\.csv, row 122"):
+        proposed(tmp_path, {"a.csv": ours, "b.csv": theirs})
+    assert "Example" not in (tmp_path / "deal/market.toml").read_text()
+
+
+def test_a_class_of_a_few_among_a_few_patients_is_disclosed():
+    frame = with_labels(["ill"] * 18 + ["well"] * 42).assign(patient_id=np.arange(60) // 6)
+    assert list(hold(frame).profile.classes) == ["ill", "well"]
+
+
+def test_one_patients_number_and_date_of_birth_are_not_disclosed():
+    who = np.arange(300) // 6
+    born = pd.Timestamp("1970") + pd.to_timedelta(who * 100, "D")
+    frame = admissions().assign(
+        patient_id=who, born=born, dose=np.where(who, np.nan, 7.25), grant=(who == 0) * 900
+    )
+    columns = hold(whole(frame), label="died").profile.columns
+    assert columns["born"].period == (200, 4700)
+    assert columns["dose"].moments is None and columns["grant"].moments.mean == 0
+
+
+@pytest.mark.parametrize(
+    ("members", "classes"),
+    [
+        ([["AA", "Aa", "aa"], ["aa", "AA"]], ["AA", "Aa", "aa"]),
+        ([["AA", "aa"], ["aa", "AA"]], ["AA", "aa"]),
+        ([["AABB", "AaBb"], ["aabb", "AaBb"]], ["AABB", "AaBb", "aabb"]),
+        ([[*"abcdefghijABCDEFGHIJ"]] * 2, [*"AaBbCcDdEeFfGgHhIiJj"]),
+        ([["AA", "BB"], ["aa", "bb"]], ["AA", "BB"]),
+        ([["No", "no", "Yes", "Yes"], ["NO", "YES", "YES", "YES", "YES", "YES"]], ["No", "YES"]),
+        ([["M", "m", "B", "b"]] * 2, ["B", "M"]),
+    ],
+)
+def test_letter_case_tells_genotypes_and_an_alphabet_apart_and_no_other_labels(members, classes):
+    market = agreed(
+        *(whole(with_labels(np.resize(labels, 120), seed)) for seed, labels in enumerate(members))
+    )
+    assert list(market.schema.classes) == classes
+    learnt = [classes[index] for index in market.rows().targets[: len(members[0])]]
+    assert learnt == members[0] or len(classes) < len({*members[0], *members[1]})
+
+
+def test_the_terms_can_tell_any_labels_apart_by_letter_case():
+    market = agreed(
+        whole(with_labels(["Co", "CO", "n"] * 20)), classes={"Co": ["Co"], "CO": ["CO"], "N": ["N"]}
+    )
+    assert [market.schema.classes[index] for index in market.rows().targets[:3]] == ["Co", "CO", "N"]
+
+
+def test_members_that_count_two_classes_from_0_and_from_1_are_refused():
+    assert "the same labels differently" in refusal(with_labels([0, 1] * 30), with_labels([1, 2] * 30, 1))
 
 
 def test_a_member_trains_on_its_few_rows_of_a_class_that_is_public():

@@ -67,6 +67,24 @@ def test_where_the_members_settle_no_order_each_date_must_show_its_own(spellings
         new_inputs(market, ["02/11/2024", "25/03/2024"])
 
 
+def test_the_order_of_day_and_month_can_be_stated_for_new_rows():
+    market = agreed(dated(360))
+    with pytest.raises(InputError, match="`--dates day-first` or `--dates month-first`"):
+        new_inputs(market, ["02/11/2024"])
+    for order, meant in (("day-first", "2024-11-02"), ("month-first", "2024-02-11")):
+        assert torch.equal(new_inputs(market, ["02/11/2024"], dates=order), new_inputs(market, [meant]))
+    with pytest.raises(InputError, match="no date with the day first, as `dates` says"):
+        new_inputs(market, ["03/25/2024"], dates="day-first")
+
+
+def test_a_member_whose_dates_show_no_order_is_refused_until_it_states_one():
+    cells = [f"{day:02}/{month:02}/2024" for day in range(2, 9) for month in range(2, 9)]
+    with pytest.raises(InputError, match=r"""column 'x' cannot be read.*`dates = "day-first"`"""):
+        agreed(member(cells))
+    market = agreed(member(cells, dates="day-first"))
+    assert torch.equal(new_inputs(market, ["2024-03-02", "02/03/2024"]), market.inputs()[[1, 1]])
+
+
 @pytest.mark.parametrize(
     ("zone", "bare"),
     [

@@ -30,6 +30,15 @@ def test_a_small_file_is_read_in_its_own_encoding(word, encoding, tmp_path):
     assert profile.columns["a"].categories == (word.casefold(),)
 
 
+def test_the_owner_of_a_file_that_is_not_unicode_is_shown_how_a_word_was_read(tmp_path, caplog):
+    for written, stated in (("utf-8", None), ("cp1251", "cp1251"), ("cp1251", None)):
+        assert not caplog.text
+        read_source(
+            saved(tmp_path, "city,label\nМосква,0\n".encode(written)), Reading("label", encoding=stated)
+        )
+    assert "is read as cp1252, which gives 'Ìîñêâà'" in caplog.text
+
+
 def test_under_privacy_no_encoding_is_guessed(tmp_path):
     def cities(written, **keys):
         path = saved(tmp_path, "city,label\nZürich,0\n".encode(written))

@@ -124,11 +124,6 @@ def test_decimal_commas_without_a_header_are_not_cut_in_silence(tmp_path):
     assert mean_of("x", path, {"columns": columns}, delimiter=";") == 2.5
 
 
-def test_dates_with_two_readings_are_named_as_unusable():
-    market = agreed(patients(seen=["01/02/2024", "03/04/2024", "05/06/2024"] * 20))
-    assert "'seen' is left out: at a, its dates do not show whether the day or the month" in market.warnings
-
-
 @pytest.mark.parametrize(
     ("line", "complaint"),
     [
@@ -159,6 +154,12 @@ def test_a_long_last_row_does_not_turn_the_others_into_a_title(rows, tmp_path):
 def test_a_first_row_to_predict_is_not_taken_for_units(first, tmp_path):
     path = saved(tmp_path, f"age,income,city\n{first}\n" + "40,1200,Bern\n" * 3)
     assert len(read_source(path, Reading("label", features=("age", "city"), labelled=False))) == 4
+
+
+@pytest.mark.parametrize("units", ["-,-,", "---,------,----", "years,-,"])
+def test_units_or_dashes_below_the_header_get_no_prediction(units, tmp_path):
+    path = saved(tmp_path, f"age,income,city\n{units}\n" + "40,1200,Bern\n" * 3)
+    assert len(read_source(path, Reading("label", features=("age", "city"), labelled=False))) == 3
 
 
 def test_a_total_is_not_taken_for_a_row(tmp_path):

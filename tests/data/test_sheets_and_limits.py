@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import json
+import struct
 import tracemalloc
 import zipfile
 from unittest import mock
@@ -76,6 +77,41 @@ def test_a_merged_cell_of_opendocument_counts_for_each_row_too(tmp_path):
             "</office:document-content>",
         )
     assert read(tmp_path / "a.ods") == [["a", "coast"], ["b", "coast"]]
+
+
+def binary_workbook(folder, cells, merges=()):
+    """An .xlsb file of two sheets, whose second has these texts by row and column, from 0."""
+
+    def record(kind, body=b""):
+        return bytes([kind] if kind < 128 else [kind % 128 + 128, kind // 128]) + bytes([len(body)]) + body
+
+    def wide(text):
+        return struct.pack("<I", len(text)) + text.encode("utf-16-le")
+
+    def sheet(cells, merges):
+        bottom, right = map(max, zip((0, 0), *cells, strict=True))
+        content = record(148, struct.pack("<4I", 0, bottom, 0, right)) + record(145)
+        for (row, column), text in sorted(cells.items()):
+            content += record(0, struct.pack("<I21x", row)) + record(
+                6, struct.pack("<I4x", column) + wide(text)
+            )
+        ranges = b"".join(record(176, struct.pack("<4I", *each)) for each in merges)
+        return content + record(146) + record(177, struct.pack("<I", len(merges))) + ranges + record(178)
+
+    sheets = b"".join(record(156, bytes(8) + wide(f"rId{n}") + wide(f"Sheet {n}")) for n in (1, 2))
+    links = "".join(f'<Relationship Id="rId{n}" Target="worksheets/sheet{n}.bin"/>' for n in (1, 2))
+    with zipfile.ZipFile(folder / "a.xlsb", "w") as archive:
+        archive.writestr("xl/workbook.bin", sheets + record(144) + record(132))
+        archive.writestr("xl/_rels/workbook.bin.rels", f"<Relationships>{links}</Relationships>")
+        archive.writestr("xl/worksheets/sheet1.bin", sheet({(0, 0): "Notes"}, [(0, 9, 0, 9)]))
+        archive.writestr("xl/worksheets/sheet2.bin", sheet(cells, merges))
+    return folder / "a.xlsb"
+
+
+def test_a_binary_workbook_has_its_merged_cells_filled_and_its_far_cell_named(tmp_path):
+    cells = {(0, 0): "region", (0, 1): "label", (1, 0): "coast", (1, 1): "a", (2, 1): "b"}
+    assert read(binary_workbook(tmp_path, cells, [(1, 2, 0, 0)])) == [["coast", "a"], ["coast", "b"]]
+    assert "cell XFD5000 stretches" in refusal(binary_workbook(tmp_path, cells | {(4999, 16383): "x"}))
 
 
 @pytest.mark.parametrize("cell", ["XFD5000", "XFD10000", "XFD2", "ZZ90000", "C1048576"])

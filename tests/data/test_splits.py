@@ -116,6 +116,20 @@ def test_a_quantity_a_place_and_a_code_among_copies_are_no_group():
     assert [hold(each).roles.group for each in (smooth, place, copied)] == [None] * 3
 
 
+@pytest.mark.parametrize(
+    ("title", "spelling"),
+    [("car", "Astra {}".format), ("origin", lambda n: f"{'AB'[n % 2]}{'x' * (n // 2)}"), ("price", int)],
+)
+def test_the_name_of_a_kind_and_a_price_are_no_group_though_their_rows_are_alike(title, spelling):
+    codes = pd.Series(np.random.default_rng(0).integers(0, 60, 300)).map(spelling)
+    assert hold(visits(codes).assign(**{title: codes, "label": np.arange(300) % 2})).roles.group is None
+
+
+def test_one_large_customer_does_not_undo_the_groups():
+    who = np.maximum(np.arange(400) // 4, 30)
+    assert hold(noise(400).assign(customer_id=who)).roles.group.name == "customer_id"
+
+
 def test_rows_with_a_stand_in_for_an_identifier_are_no_group():
     who = np.where(np.arange(400) < 160, 0, np.arange(400) // 4)
     assert are_apart(sides(noise(400).assign(customer_id=who), np.where(who, who, -np.arange(400))))
@@ -228,6 +242,25 @@ def test_under_a_split_by_time_no_training_row_is_later_than_a_held_out_group():
     assert are_apart(sides(frame, who))
     last = pd.Series(days).groupby(who).transform("max")
     assert max(sides(frame, days)[0]) < min(sides(frame, last)[1])
+
+
+@pytest.mark.parametrize("visits", [3, 12])
+def test_groups_that_span_the_period_are_scored_only_on_rows_after_all_the_training_rows(visits):
+    who, random = np.arange(1200) // visits, np.random.default_rng(0)
+    days = np.arange(1200) % 12 * 30 if visits == 12 else random.integers(0, 1000, 1200)
+    frame = noise(1200).assign(patient_id=who, seen=pd.Timestamp("2020") + pd.to_timedelta(days, "D"))
+    data, (train, _, test) = hold(frame), sides(frame, days)[:3]
+    assert are_apart(sides(frame, who)) and max(train) < min(test)
+    assert data.profile.rows.train >= 500 and data.profile.rows.test >= 60
+    assert sorted(np.concatenate([data.spare, *data.splits.values()])) == list(range(1200))
+
+
+def test_stays_of_a_few_days_leave_no_row_spare():
+    days = np.arange(600) // 3 + np.arange(600) % 3
+    frame = noise(600).assign(
+        patient_id=np.arange(600) // 3, seen=pd.Timestamp("2020") + pd.to_timedelta(days, "D")
+    )
+    assert len(hold(frame).spare) == 0
 
 
 def test_a_value_that_only_the_latest_rows_have_gets_an_input():

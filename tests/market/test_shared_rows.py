@@ -9,8 +9,10 @@ import alphatune
 from alphatune.enrolment.key_ring import RosterKeyRing
 from alphatune.enrolment.keys import Signer
 from alphatune.errors import RunError
-from alphatune.mechanism.overlap import overlap_of
+from alphatune.mechanism.overlap import overlap_of, sections_to_narrow
 from alphatune.member.overlap import row_digests
+from alphatune.rows.narrowing import narrowed, sections_of
+from alphatune.terms import MemberConfig
 from tests.data.consortium import agreed, hold
 from tests.markets import appraised, ledger_state
 
@@ -27,13 +29,19 @@ def market(tables, **keys):
     return alphatune.Market(members=members, rules={"reserve": "5"}, **(usual | keys))
 
 
+def listing(data, key=bytes(32), is_new=None):
+    return row_digests(data.identity, sections_of(data), key, is_new)
+
+
 def overlap(**tables):
-    return overlap_of({name: row_digests(hold(frame).identity, bytes(32)) for name, frame in tables.items()})
+    return overlap_of({name: listing(hold(frame)) for name, frame in tables.items()})
 
 
 def listed(market):
-    identities = {name: data.identity_under(market.schema) for name, data in market.members.items()}
-    return {name: row_digests(identity, bytes(32)) for name, identity in identities.items()}
+    return {
+        name: row_digests(data.identity_under(market.schema), sections_of(data), bytes(32))
+        for name, data in market.members.items()
+    }
 
 
 def answers(seed, columns, rows=600):
@@ -96,8 +104,8 @@ def test_neither_an_unread_column_nor_single_precision_hides_a_copy():
 
 def test_in_the_next_quarter_overlap_is_a_share_of_the_new_rows():
     seller, is_new = hold(pd.concat([table(1, 900), table(0)[:100]])), np.arange(1000) >= 900
-    listings = {"buyer": row_digests(hold(table(0)).identity, bytes(32))}
-    listings["seller"] = row_digests(seller.identity, bytes(32), is_new)
+    listings = {"buyer": listing(hold(table(0)))}
+    listings["seller"] = listing(seller, is_new=is_new)
     assert overlap_of(listings) == {"buyer": {"seller": 0.5}, "seller": {"buyer": 1.0}}
 
 
@@ -114,8 +122,8 @@ def test_deployed_members_share_a_key_that_the_operator_cannot_choose():
     for wrong in (forged, "", sealed["c"], RosterKeyRing(signers["a"], keys, "other terms").deal()["b"]):
         with pytest.raises(RunError, match="that a did not seal"):
             rings["b"].open(wrong)
-    identity = hold(table(0)).identity
-    assert not {*row_digests(identity, key).digests} & {*row_digests(identity, bytes(32)).digests}
+    data = hold(table(0))
+    assert not {*listing(data, key).digests} & {*listing(data).digests}
 
 
 def test_scores_come_from_later_rows_and_the_deployed_model_has_learnt_from_them(tmp_path):
@@ -132,3 +140,55 @@ def test_scores_come_from_later_rows_and_the_deployed_model_has_learnt_from_them
     later = drifting(9, np.arange(600, 1100))
     assert result.scores["a"]["personal"]["accuracy"] < 0.65
     assert (result.predict(later, member="a").prediction == later.label).mean() > 0.7
+
+
+def dated(frame, first, days):
+    seen = pd.Timestamp("2024") + pd.to_timedelta(first + np.arange(len(frame)) * days // len(frame), "D")
+    return frame.assign(seen=seen)
+
+
+EARLY = dated(table(0, 300), 0, 300)
+ON_BOTH_SIDES = {
+    "a seller's period ends later": (EARLY, pd.concat([EARLY, dated(table(1, 900), 300, 900)])),
+    "a seller holds the test file": (MemberConfig(data=table(1), test=table(0)), table(0)),
+    "groups differ": (table(0).assign(pid=np.arange(200) // 4), table(0).assign(pid=np.arange(200) % 50)),
+}
+
+
+@pytest.mark.parametrize("case", ON_BOTH_SIDES)
+def test_nobody_is_scored_on_rows_that_another_member_trains_on(case):
+    def seen(members):
+        ours, theirs = members["a"], members["b"]
+        return np.isin(
+            ours.identity.content[ours.splits["test"]], theirs.identity.content[theirs.splits["train"]]
+        )
+
+    market = agreed(*ON_BOTH_SIDES[case])
+    sections = sections_to_narrow(listed(market))
+    used = {
+        name: narrowed(data, market.schema, sections.get(name, ())) for name, data in market.members.items()
+    }
+    assert seen(market.members).mean() > 0.3 and not seen(used).any()
+    assert used["a"].profile.rows.test == len(seen(used)) > 0.25 * market.profiles["a"].rows.test
+
+
+def test_narrowing_costs_a_seller_only_the_period_that_is_concerned():
+    market = agreed(*ON_BOTH_SIDES["a seller's period ends later"])
+    seller = narrowed(market.members["b"], market.schema, sections_to_narrow(listed(market))["b"])
+    assert seller.profile.rows.train > 0.8 * market.profiles["b"].rows.train
+
+
+@pytest.mark.parametrize("ours", [table(0, 900), dated(table(0, 900), 0, 300)])
+def test_members_that_share_some_customers_over_one_period_use_all_their_rows(ours):
+    theirs = pd.concat([ours[::3], dated(table(1, 600), 0, 310)[ours.columns]])
+    assert sections_to_narrow(listed(agreed(ours, theirs))) == {}
+
+
+def test_a_market_with_narrowed_rows_settles_and_passes_an_audit(tmp_path):
+    buyer, seller = ON_BOTH_SIDES["a seller's period ends later"]
+    deal = market({"a": buyer, "b": seller}, appraisal={"rounds": 1}, personal={"trees": True})
+    result = alphatune.run(deal, tmp_path, bids={"a": "100"}, workers=2)
+    assert result.rows["a"]["test"] < 40
+    assert "of its 60 test rows" in "".join(ledger_state(result).agreed.warnings)
+    assert alphatune.audit(tmp_path, deal, tasks=3)
+    assert alphatune.run(deal, tmp_path, bids={"a": "100"}).payments == result.payments

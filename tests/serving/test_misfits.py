@@ -144,6 +144,26 @@ def test_an_ordinary_file_is_predicted(name, model):
     assert len(model.predict(ORDINARY[name])) == len(ORDINARY[name])
 
 
+def test_round_feet_in_metres_are_refused_and_the_low_and_the_high_flights_are_not(tmp_path):
+    def flights(seed):
+        rng = np.random.default_rng(seed)
+        heights = np.maximum(5, rng.lognormal(5.7, 1.8, 400).round(-1)) * (rng.random(400) < 0.7)
+        return pd.DataFrame(
+            {"height": heights, "premium": rng.random(400), "label": rng.integers(2, size=400)}
+        )
+
+    model, rows = model_for(tmp_path, {"a": flights(0), "b": flights(1)}), flights(2)
+    for heights in (rows.height * 0.3048, (rows.height * 0.3048).round(), rows.height * 30.48):
+        with pytest.raises(InputError, match="column 'height'"):
+            model.predict(rows.assign(height=heights))
+    for ordinary in (
+        rows.query("height < 300"),
+        rows.query("height > 1000"),
+        rows.assign(height=rows.height + 0.5),
+    ):
+        assert len(model.predict(ordinary)) == len(ordinary)
+
+
 def test_a_row_has_one_prediction_in_any_file(model):
     rows = pd.concat([NEW[:30], ORDINARY["one odd row"]], ignore_index=True)
     together = model.predict(rows)["probability_1"]

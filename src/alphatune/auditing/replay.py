@@ -17,7 +17,7 @@ from alphatune.member.member import Member, MemberDirectory
 from alphatune.privacy.account import AnotherAnswer, read_secret
 from alphatune.protocol import codec
 from alphatune.protocol.federation import Key, Reply, Task
-from alphatune.protocol.messages import Agree, AnyRequest, Readiness
+from alphatune.protocol.messages import AnyRequest, Readiness
 from alphatune.records import files, phases
 from alphatune.records.entries import Agreed
 from alphatune.records.state import Phase
@@ -50,7 +50,7 @@ class ReplayMember:
             shutil.copytree(home, scratch, ignore=_LEFT_BEHIND, symlinks=False, ignore_dangling_symlinks=True)
         self.name, self._home = name, MemberDirectory(scratch)
         self._member = Member(name, config, builder, True, read_secret(home), home)
-        profile = self._member.profile
+        profile = self._member.profile_in(agreed)
         if (profile.fingerprint, profile.rows) != (agreed.fingerprints[name], agreed.rows[name]):
             raise self._unfit("the data here is not the data whose fingerprint the ledger records")
         if profile.new_rows != agreed.new_rows.get(name):
@@ -62,7 +62,7 @@ class ReplayMember:
                 f"{found}"
             )
         self._member.open_account(scratch)
-        request = Agree(data_schema=agreed.data_schema, network=agreed.network, sealed_key="")
+        request = agreed.request_to(name).model_copy(update={"sealed_key": ""})
         (reply,) = self.replies(phases.AGREE, 0, [request])
         readiness = codec.decode(Readiness, reply.body, reply.arrays)
         if readiness.problems:

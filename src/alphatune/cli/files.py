@@ -11,6 +11,7 @@ from typer import Argument, Option
 import alphatune
 from alphatune.cli.options import (
     Columns,
+    Dates,
     DecimalMark,
     Delimiter,
     Encoding,
@@ -63,6 +64,7 @@ def init(
     encoding: Encoding = None,
     delimiter: Delimiter = None,
     decimal: DecimalMark = None,
+    dates: Dates = None,
     sheet: Sheet = None,
     query: Annotated[
         list[str] | None,
@@ -91,6 +93,7 @@ def init(
         name: names(labels) or [name] for name, _, labels in (c.partition("=") for c in classes or [])
     }
     reading = reading_options(encoding, delimiter, decimal, sheet)
+    reading["dates"] = dates
     path = alphatune.init(
         files,
         label or "label",

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 import alphatune
-from alphatune.cli.options import DecimalMark, Delimiter, Encoding, Sheet, reading_options
+from alphatune.cli.options import Dates, DecimalMark, Delimiter, Encoding, Sheet, reading_options
 from alphatune.errors import InputError
 
 ModelSource = Annotated[Path, Argument(metavar="DIR", help="A run directory, or a model file.")]
@@ -47,6 +47,7 @@ def predict(
     encoding: Encoding = None,
     delimiter: Delimiter = None,
     decimal: DecimalMark = None,
+    dates: Dates = None,
     sheet: Sheet = None,
     query: Query = None,
     rename: Annotated[
@@ -66,6 +67,7 @@ def predict(
     if out:
         prediction_files.require_writable(out, Path(file))
     options = reading_options(encoding, delimiter, decimal, sheet)
+    options["dates"] = dates
     options |= {"encoder": encoder, "rename": dict(map(_old_and_new, rename or [])), "missing": missing}
     options |= {"query": query, "recall": recall, "precision": precision, "threshold": threshold}
     trained = alphatune.load_model(source, model, factory, member=member, base_model=base_model)

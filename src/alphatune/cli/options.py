@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -39,6 +39,9 @@ Workers = Annotated[
 Columns = Annotated[str | None, Option(metavar="A,B,...", help="The column names, if there is no header.")]
 Encoding = Annotated[str | None, Option(help="The text encoding, if it is detected wrongly.")]
 Delimiter = Annotated[str | None, Option(help="The separator, if it is detected wrongly.")]
+Dates = Annotated[
+    Literal["day-first", "month-first"] | None, Option(help="How to read 02/11/2024, if that is ambiguous.")
+]
 DecimalMark = Annotated[str | None, Option(metavar=".|,", help="The decimal mark, if it is ambiguous.")]
 Sheet = Annotated[str | None, Option(help="The worksheet of an Excel file.")]
 

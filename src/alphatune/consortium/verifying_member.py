@@ -148,7 +148,7 @@ class VerifyingMember(LedgerCopy):
         """Build the network that the ledger records, so that a restarted node can answer at once."""
         if self._like is not None or not (agreed := self.state.recorded.agreed):
             return
-        request = m.Agree(data_schema=agreed.data_schema, network=agreed.network)
+        request = agreed.request_to(self._member.name)
         key = Key(member=self._member.name, phase=phases.AGREE.name, round=0, slot=0)
         task = Task(key=key, request=request)
         self._policy.admit(task, "", None)
@@ -160,6 +160,6 @@ class VerifyingMember(LedgerCopy):
     def _has_the_recorded_data(self) -> bool:
         if not (agreed := self.state.recorded.agreed):
             return True
-        name, profile = self._member.name, self._profile
+        name, profile = self._member.name, self._member.profile_in(agreed)
         recorded = agreed.fingerprints.get(name), agreed.rows.get(name), agreed.new_rows.get(name)
         return recorded == (profile.fingerprint, profile.rows, profile.new_rows)

@@ -1,6 +1,6 @@
 """What stays the same while a process runs a market, and what one step of the market returns."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -9,12 +9,12 @@ from alphatune.coordinator.exchange import Exchange
 from alphatune.coordinator.private_agreement import agree_privately, noise_warnings
 from alphatune.errors import InputError, VerificationError
 from alphatune.frozen import Frozen
-from alphatune.mechanism.overlap import Overlap, overlap_of
+from alphatune.mechanism.overlap import Overlap, overlap_of, sections_to_narrow
 from alphatune.methods import appraisal_binding, workloads_of
 from alphatune.methods.workload import Workloads
 from alphatune.protocol import codec
 from alphatune.protocol.federation import Federation
-from alphatune.protocol.messages import Agree, Describe
+from alphatune.protocol.messages import Agree, Describe, Readiness
 from alphatune.protocol.model import ModelSpec
 from alphatune.records import phases
 from alphatune.records.entries import Agreed
@@ -111,26 +111,39 @@ def agree_schema(
     spec = build_model_spec(agreement.schema)
     spec.start()  # An earlier model that is missing or does not fit is refused now.
     request, sealed = Agree(data_schema=agreement.schema, network=spec.digest), described[terms.members[0]]
-    requests = {
-        name: {None: request.model_copy(update={"sealed_key": sealed.sealed_keys.get(name, "")})}
-        for name in terms.members
-    }
-    readiness = [answered for _, answered in exchange.ask(requests)]
-    if problems := [f"{a.member}: {problem}" for a in readiness for problem in a.answer.problems]:
-        raise InputError(*problems)
+
+    def ask(names: Iterable[str], narrowed: Mapping[str, tuple[int, ...]]) -> dict[str, Readiness]:
+        own = {
+            n: {"sealed_key": sealed.sealed_keys.get(n, ""), "narrowed": narrowed.get(n, ())} for n in names
+        }
+        requests = {name: {None: request.model_copy(update=keys)} for name, keys in own.items()}
+        answers = {answered.member: answered.answer for _, answered in exchange.ask(requests)}
+        if problems := [f"{name}: {each}" for name, answer in answers.items() for each in answer.problems]:
+            raise InputError(*problems)
+        return answers
+
+    readiness = ask(terms.members, kept.narrowed if kept else {})
+    listings = {name: answer.rows for name, answer in readiness.items() if answer.rows}
+    narrowed = kept.narrowed if kept else sections_to_narrow(listings)
+    if narrowed and not kept:
+        readiness |= ask(narrowed, narrowed)
+    used = {name: readiness[name].narrowed or profile for name, profile in profiles.items()}
     warnings = [*agreement.warnings, *spec.warnings, *noise_warnings(profiles, terms, sum(spec.sizes))]
-    shared = overlap_of({a.member: a.answer.rows for a in readiness if a.answer.rows})
+    shared = overlap_of(listings)
     agreed = Agreed(
         data_schema=agreement.schema,
         fingerprints=fingerprints,
-        rows={name: profile.rows for name, profile in profiles.items()},
+        rows={name: profile.rows for name, profile in used.items()},
         network=spec.digest,
         initial=sha256(codec.pack(spec.initial)),
-        warnings=tuple(dict.fromkeys([*warnings, *_overlap_warnings(shared)])),
+        warnings=tuple(
+            dict.fromkeys([*warnings, *_overlap_warnings(shared), *_narrowing_warnings(profiles, used)])
+        ),
         overlap=shared,
-        new_rows={name: p.new_rows for name, p in profiles.items() if p.new_rows is not None},
+        new_rows={name: p.new_rows for name, p in used.items() if p.new_rows is not None},
+        narrowed=narrowed,
     )
-    losses = {a.member: loss for a in readiness if (loss := a.answer.untrained_loss) is not None}
+    losses = {name: loss for name, each in readiness.items() if (loss := each.untrained_loss) is not None}
     return RunContext(terms, federation, profiles, agreed, spec, workloads, untrained_loss=losses)
 
 
@@ -141,6 +154,18 @@ def _overlap_warnings(shared: Overlap) -> list[str]:
         for name, holders in shared.items()
         if 1 - max(holders.values()) < _NOTICEABLE
     ]
+
+
+def _narrowing_warnings(described: Mapping[str, Profile], used: Mapping[str, Profile]) -> Iterator[str]:
+    for name, profile in described.items():
+        had, has = dict(profile.rows), dict(used[name].rows)
+        if fewer := [
+            f"{has[split]:,} of its {had[split]:,} {split} rows" for split in had if has[split] != had[split]
+        ]:
+            yield (
+                f"member {name}: it uses {listed(fewer)}, so that no member is scored on rows that another "
+                "holds too and trains on."
+            )
 
 
 def _still_holding(earlier: Recorded | None, terms: Terms, fingerprints: Mapping[str, str]) -> Agreed | None:

@@ -33,6 +33,10 @@ _QUANTITY = re.compile(
 _LETTERED_CODE = re.compile(r"[a-z]{1,3}-?[0-9][0-9a-z.]*")
 
 
+def names_quantity(name: str) -> bool:
+    return _QUANTITY.fullmatch(name) is not None
+
+
 def are_codes(name: str, cells: Cells, words: Sequence[str], tables: Sequence[Table]) -> bool:
     """Whether a column's numbers name things, as 01025 does, or 250.1 beside V12.
 
@@ -43,7 +47,7 @@ def are_codes(name: str, cells: Cells, words: Sequence[str], tables: Sequence[Ta
     if cells.numbers[0] % 1 > 0 or cells.has_words:
         return False
     parts = zip(tables, np.split(cells.numbers, np.cumsum([len(table) for table in tables])), strict=False)
-    is_padded = not _QUANTITY.fullmatch(name) and any(_is_padded(table, name, own) for table, own in parts)
+    is_padded = not names_quantity(name) and any(_is_padded(table, name, own) for table, own in parts)
     if not (is_padded or _POSTCODE.fullmatch(name)):
         return False
     counts = np.unique(cells.numbers[~cells.missing], return_counts=True)[1]

@@ -41,6 +41,8 @@ class Cells:
     thousands: str = ""
     unemptied: "Cells | None" = None
     """The cells before `without` emptied some."""
+    date_order: Notation | None = None
+    """Whether the day or the month comes first, if the owner states it."""
 
     @staticmethod
     def join(parts: Sequence["Cells"]) -> "Cells":
@@ -59,7 +61,9 @@ class Cells:
         marks = marks_in(part.decimal for part in parts), marks_in(part.thousands for part in parts)
         was_emptied = any(part.unemptied for part in parts)
         written = Cells.join([part.unemptied or part for part in parts]) if was_emptied else None
-        return Cells(numbers, np.concatenate(codes), words, unit, single, *marks, written)
+        return Cells(
+            numbers, np.concatenate(codes), words, unit, single, *marks, written, parts[0].date_order
+        )
 
     def without(self, values: Collection[str]) -> "Cells":
         """The same cells, in which those that hold one of these canonical texts are empty."""
@@ -209,7 +213,11 @@ def _read_table(
         )
         return draft.cells(values, mark)
 
-    return {name: settle(name).without(StatedCodes.of(table, name).values) for name in names}
+    cells = {name: settle(name).without(StatedCodes.of(table, name).values) for name in names}
+    if not table.dates:
+        return cells
+    order = Notation.of_dates(table.dates)
+    return {name: replace(column, date_order=order) for name, column in cells.items()}
 
 
 @dataclass(frozen=True, eq=False)

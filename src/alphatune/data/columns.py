@@ -166,11 +166,15 @@ class Column:
     def _refuse_unread(self, kind: str, is_unread: NDArray[Any], notation: Notation | None = None) -> None:
         def fault(row: int) -> str:
             word = self.cells.words[self.cells.codes[row]] if self.cells.codes[row] >= 0 else ""
-            if notation and kind == "date" and dates.has_year_last(word):
-                if notation.day_first == notation.month_first:
-                    return "which does not show whether the day or the month comes first. Write 2024-01-31."
-                first = "day" if notation.day_first else "month"
-                return f"which is no date with the {first} first, as the members wrote it. Write 2024-01-31."
+            if (order := self.cells.date_order or notation) and kind == "date" and dates.has_year_last(word):
+                remedy = "Write it as 2024-01-31."
+                if not self.cells.date_order:
+                    remedy = "Add `--dates day-first` or `--dates month-first`, which in Python is `dates=`."
+                if order.day_first == order.month_first:
+                    return f"which does not show whether the day or the month comes first. {remedy}"
+                first = "day" if order.day_first else "month"
+                source = "`dates` says" if self.cells.date_order else "the members wrote it"
+                return f"which is no date with the {first} first, as {source}. {remedy}"
             if self.is_new:
                 return f"which is not a usable {kind}. Correct it or empty it, or give it as `missing`."
             return (
@@ -217,7 +221,7 @@ class Column:
             else:
                 values = self.quantities(feature.kind)
         except dates.DoubtfulDates as doubt:
-            raise InputError(f"{self.about} cannot be read: {doubt}. Write them as 2024-01-31.") from None
+            raise self.refusal_of(doubt) from None
         codes = missing_codes.agreed_codes(feature)
         if feature.kind == "date":
             days = np.floor(values)
@@ -260,8 +264,10 @@ class Column:
             found["notation"] = Notation(decimal=self.cells.decimal, thousands=self.cells.thousands)
         if kind in ("number", "date"):
             try:
-                found |= self._describe_quantities(kind, train, robust)
+                found |= self._describe_quantities(kind, train, groups, robust)
             except dates.DoubtfulDates as doubt:
+                if isinstance(doubt, dates.DoubtfulOrder) and not self.tables[0].rows_apart:
+                    raise self.refusal_of(doubt) from None
                 return ColumnProfile(kind="unusable", reason=f"{doubt}; write them as 2024-01-31")
         if kind == "category":
             found |= self._describe_categories(train, groups, declared)
@@ -269,11 +275,19 @@ class Column:
             found["missing"] = self._common_codes(kind, train, groups)
         return ColumnProfile(**found)
 
-    def _describe_quantities(self, kind: str, train: NDArray[Any], robust: bool) -> dict[str, Any]:
+    def refusal_of(self, doubt: dates.DoubtfulDates) -> InputError:
+        return InputError(f"{self.about} cannot be read: {doubt}. {doubt.remedy}")
+
+    def _describe_quantities(
+        self, kind: str, train: NDArray[Any], groups: NDArray[Any] | None, robust: bool
+    ) -> dict[str, Any]:
         values = self.quantities(kind)
         finite = _finite(values)
         clipped = clip_outliers(finite, self._outlier_mask(kind))[train]
-        moments = statistics.moments(clipped if robust else finite[train])
+        owners = None if groups is None else groups[train]
+        moments = statistics.moments(
+            statistics.without_few_groups(clipped if robust else finite[train], owners)
+        )
         found = {"moments": moments, "unit": self.cells.unit, "has_missing": np.isnan(values[train]).any()}
         if kind == "number":
             self.refuse_doubtful_codes()
@@ -282,7 +296,7 @@ class Column:
             return found
         found["notation"] = dates.order_shown(self.cells)
         if moments and moments.variance:
-            found |= {"period": statistics.period(clipped), "cycles": statistics.cycles(clipped)}
+            found |= {"period": statistics.period(clipped, owners), "cycles": statistics.cycles(clipped)}
         elif moments:
             found["period"] = moments.mean, moments.mean
         return found

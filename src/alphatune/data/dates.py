@@ -46,6 +46,14 @@ NO_DATE = NO_VALUE | {"never", "infinity", "-infinity"}
 class DoubtfulDates(Exception):
     """The column holds dates that can be read in more than one way. The message quotes no value."""
 
+    remedy = "Write them as 2024-01-31."
+
+
+class DoubtfulOrder(DoubtfulDates):
+    remedy = (
+        'Set the member\'s `dates = "day-first"` or `dates = "month-first"`, or give `init` that as --dates.'
+    )
+
 
 def look_like_dates(cells: Cells) -> bool:
     if not cells.has_words:
@@ -60,12 +68,13 @@ def look_like_dates(cells: Cells) -> bool:
 def read_days(cells: Cells, notation: Notation | None = None) -> NDArray[Any]:
     """Each cell's days since 1970 in UTC, or NaN where it is no date.
 
-    The order of day and month is that of the `notation`, or else the one that the column shows.
+    The order of day and month is the one that the owner states, else that of the `notation`, and else the one
+    that the column shows.
     """
     words = _in_full(cells, is_judged=notation is None)
     dated, year_last = _matching(words, _FULL), _matching(words, _YEAR_LAST)
     if year_last.any():
-        words[year_last] = _year_first(words[year_last], notation)
+        words[year_last] = _year_first(words[year_last], cells.date_order or notation)
         dated &= (words != "").to_numpy(bool)
     if (is_zoned := _matching(words, ".*(utc|gmt) ?[+−-].*")).any():
         words[is_zoned] = words[is_zoned].map(_with_bare_offset)
@@ -85,7 +94,10 @@ def read_days(cells: Cells, notation: Notation | None = None) -> NDArray[Any]:
 def order_shown(cells: Cells) -> Notation:
     """Whether some dates show that the day comes first, and whether some show that the month does."""
     words = _in_full(cells, is_judged=False)
-    return _order_of(*_leading_numbers(words[_matching(words, _YEAR_LAST)]))
+    year_last = words[_matching(words, _YEAR_LAST)]
+    return (
+        cells.date_order if cells.date_order and len(year_last) else _order_of(*_leading_numbers(year_last))
+    )
 
 
 def _order_of(first: NDArray[Any], second: NDArray[Any], parts: pd.DataFrame) -> Notation:
@@ -176,7 +188,7 @@ def _year_first(words: "pd.Series[str]", notation: Notation | None) -> "pd.Serie
         day_first = (first > 12) | ((second <= 12) & _matching(words, r"[0-9]+\..*"))
         is_sound = day_first | (second > 12) | (first == second)
         if not notation and (order.day_first or not is_sound.all()):
-            raise DoubtfulDates("its dates do not show whether the day or the month comes first")
+            raise DoubtfulOrder("its dates do not show whether the day or the month comes first")
     day, month = parts[0].where(day_first, parts[1]), parts[1].where(day_first, parts[0])
     dates = parts[2] + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + parts[3]
     return dates.where(is_sound, "")

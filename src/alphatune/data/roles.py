@@ -10,6 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from alphatune.data import dates
+from alphatune.data.categories import names_quantity
+from alphatune.data.cells import MISSING
 from alphatune.data.columns import Column
 from alphatune.data.identifiers import names_subject
 from alphatune.data.identity import mix
@@ -18,13 +20,18 @@ from alphatune.errors import InputError
 _FEWEST_GROUPS = 10
 _LARGEST_GROUP = 0.25
 """An identifier that so many rows share names a site or a batch, and the splits could not balance it."""
+_LARGEST_SUBJECT = 0.5
+"""One customer may well have more of the rows than that."""
 _STAND_IN, _FAR_LARGER = re.compile("0+|-1|-?9{3,}|unknown|guest|anonymous"), 10
 _FEWEST_UNTITLED, _MOST_ROWS_EACH = 30, 50
 _MOST_SEARCHED, _MOST_COMPARED = 40, 5_000
-_ALIKE, _JUMP = 0.4, 0.6
+_ALIKE, _JUMP = 0.4, 1.0
+_SERIAL = re.compile(r"\S*[0-9]\S*")
 _NOT_SUBJECTS = {
     *("postcode", "zip", "zipcode", "postal", "plz", "city", "town", "county", "district", "area", "region"),
     *("state", "country", "product", "sku", "item", "model", "make", "brand", "type", "class", "category"),
+    *("store", "shop", "branch", "site", "station", "airport", "route", "hospital", "school", "tract"),
+    *("diagnosis", "procedure", "icd", "drg", "drug", "tariff", "occupation", "industry", "species"),
     *("year", "month", "week", "day", "date", "time"),
 }
 """Later rows have the same places and products, so those are for the model to learn."""
@@ -62,7 +69,8 @@ def find_group(columns: Iterable[Column], by_title_only: bool) -> Column | None:
     columns, found = list(columns), []
     for column in (column for column in columns if column.kind() == "identifier"):
         sizes = _group_sizes(column)
-        if len(sizes) >= _FEWEST_GROUPS and 1 < sizes.max() <= _LARGEST_GROUP * len(column.cells.codes):
+        largest = _LARGEST_SUBJECT if names_subject(title_of(column)) else _LARGEST_GROUP
+        if len(sizes) >= _FEWEST_GROUPS and 1 < sizes.max() <= largest * len(column.cells.codes):
             is_mostly_unique = len(sizes) > 0.98 * sizes.sum()
             found.append((is_mostly_unique, not names_subject(title_of(column)), -len(sizes), column))
     ranked = [entry[3] for entry in sorted(found, key=lambda entry: (*entry[:3], entry[3].name))]
@@ -95,9 +103,8 @@ def _untitled_group(columns: Sequence[Column]) -> Column | None:
     content = sum(
         mix(c.cells.numbers, n) + mix(c.cells.codes.astype(np.int64), ~n % 2**64) for n, c in enumerate(usual)
     )
-    rows = np.unique(content, return_index=True)[
-        1
-    ]  # This shuffles them, so the file's order counts for nothing.
+    # The rows come out shuffled, so the file's order counts for nothing.
+    rows = np.unique(content, return_index=True)[1]
     for column in sorted(codes, key=lambda column: (column.kind() == "number", column.name)):
         if _keeps_alike_rows_together(column, [c for c in measures if c is not column], rows):
             return column
@@ -105,14 +112,21 @@ def _untitled_group(columns: Sequence[Column]) -> Column | None:
 
 
 def _may_name_subjects(column: Column) -> bool:
+    """Whether the values look like serial numbers, which have digits and of which none is very common."""
     title = title_of(column)
     if column.cells.numbers[0] % 1 > 0 or not _NOT_SUBJECTS.isdisjoint(title_words(title)):
+        return False
+    if names_quantity(" ".join(title_words(title))) or (column.cells.numbers[~column.missing] < 0).any():
         return False
     count, rows = len(pd.unique(_values(column))), len(column.cells.codes)
     is_few = count < (_FEWEST_GROUPS if names_subject(title) else _FEWEST_UNTITLED)
     if is_few or not 1.5 * count <= rows <= _MOST_ROWS_EACH * count or (column.cells.numbers % 1 > 0).any():
         return False
-    return bool(_group_sizes(column).max() <= _LARGEST_GROUP * rows)
+    if names_subject(title):
+        return bool(_group_sizes(column).max() <= _LARGEST_GROUP * rows)
+    words, sizes = set(column.cells.words) - MISSING, _group_sizes(column)
+    are_serials = 2 * sum(map(bool, map(_SERIAL.fullmatch, words))) >= len(words)
+    return are_serials and bool(sizes.max() <= min(_LARGEST_GROUP * rows, _FAR_LARGER * np.median(sizes)))
 
 
 def _values(column: Column) -> NDArray[Any]:
@@ -204,4 +218,4 @@ def read_times(column: Column) -> NDArray[Any]:
     try:
         return column.quantities("date" if column.kind() == "date" else "number")
     except dates.DoubtfulDates as doubt:
-        raise InputError(f"{column.about} cannot be read: {doubt}. Write them as 2024-01-31.") from None
+        raise column.refusal_of(doubt) from None

@@ -20,6 +20,8 @@ FEWEST_HELD_OUT = 2
 """A standard error needs two rows."""
 _LEAST_OF_A_STRATUM, _LEAST_OF_ALL = 1 / 3, 2 / 3
 """Where the lots leave a part less than this much of its due, the nearest units are moved into it."""
+_MOST_EARLY, _LEAST_SCORED = 0.2, 0.25
+"""The share of the scored rows that may be earlier than the last training row, and that must be left."""
 _SPLIT_WORDS: dict[str, Split] = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "validation"),
@@ -86,8 +88,12 @@ class Units:
         unit_of, keys = pd.factorize(self.of_row[rows])[0], self.keys[rows]
         order = np.lexsort((self.strata[rows], keys, unit_of))
         firsts = order[np.flatnonzero(np.diff(unit_of[order], prepend=-1))]
-        drawn = pd.util.hash_array(pd.util.hash_array(keys[firsts]) ^ np.uint64(seed))
-        return unit_of, drawn / 2.0**64, self.strata[rows][firsts]
+        return unit_of, lots_of(keys[firsts], seed), self.strata[rows][firsts]
+
+
+def lots_of(keys: NDArray[np.uint64], seed: int) -> NDArray[Any]:
+    """A number from 0 to 1 for each key. The lowest fall to the training rows."""
+    return np.asarray(pd.util.hash_array(pd.util.hash_array(keys) ^ np.uint64(seed)) / 2.0**64)
 
 
 def _at_least(counts: NDArray[Any], least: NDArray[Any]) -> NDArray[Any]:
@@ -136,3 +142,22 @@ def divide(
         )
     parts = units.deal(rows, shares, seed) if times is None else units.cut_by_time(rows, shares, seed, times)
     return {split: rows[parts == index] for index, split in enumerate(splits)}
+
+
+def apart_in_time(
+    train: NDArray[Any], scored: NDArray[Any], times: NDArray[Any]
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The training rows before some time, and the scored rows from then on.
+
+    Groups that span the period bring their early rows into the scored split. Those go first, and the latest
+    training rows only as far as is needed to leave some rows to score. Too few rows stay as they are.
+    """
+    ours, theirs = (np.nan_to_num(times[rows], nan=-np.inf) for rows in (train, scored))
+    if np.mean(theirs < ours.max()) <= _MOST_EARLY:
+        return train, scored
+    kept = max(int(_LEAST_SCORED * len(scored)), FEWEST_HELD_OUT * sum(SHARES.values()))
+    start = np.sort(theirs)[-kept:][0]
+    start = theirs[theirs > ours.max()].min(initial=start)
+    if 2 * np.count_nonzero(ours < start) < len(train):
+        return train, scored
+    return train[ours < start], scored[theirs >= start]

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from alphatune.schema import COMMON, DATE_CYCLES, Moments
@@ -72,14 +73,38 @@ def witnesses(
     codes: NDArray[Any], size: int, rows: NDArray[Any], groups: NDArray[Any] | None
 ) -> NDArray[Any]:
     """For each code below `size`, the number of these rows that hold it, or of their groups."""
-    held = codes[rows] if groups is None else np.unique(np.stack([codes[rows], groups[rows]]), axis=1)[0]
+    held = (
+        codes[rows]
+        if groups is None
+        else pd.unique(groups[rows].astype(np.int64) * size + codes[rows]) % size
+    )
     return np.bincount(held, minlength=size)
 
 
-def period(days: NDArray[Any]) -> tuple[float, float]:
-    """The first and the last day. Each is the mean of several rows, so that no row's date is given away."""
-    ordered = np.sort(days[~np.isnan(days)])
-    return float(ordered[:COMMON].mean()), float(ordered[-COMMON:].mean())
+def enough_witnesses(groups: NDArray[Any]) -> int:
+    """How many of these groups must stand behind a class or a mean. Of a few groups, a fifth will do."""
+    return min(COMMON, max(2, len(pd.unique(groups)) // COMMON))
+
+
+def without_few_groups(values: NDArray[Any], groups: NDArray[Any] | None) -> NDArray[Any]:
+    """The values, with NaN for those that moments would give away, since only a few groups have any."""
+    if groups is None or not (known := ~np.isnan(values)).any():
+        return values
+    needed = enough_witnesses(groups)
+    for shown in (known, known & (values != np.median(values[known]))):
+        if len(pd.unique(groups[shown])) < needed:
+            return np.where(shown, np.nan, values)
+    return values
+
+
+def period(days: NDArray[Any], groups: NDArray[Any] | None) -> tuple[float, float]:
+    """The first and the last day. Each is the mean of several rows or groups, so that it is nobody's date."""
+    known = ~np.isnan(days)
+    firsts, lasts, count = days[known], days[known], COMMON
+    if groups is not None:
+        by_group, count = pd.Series(firsts).groupby(groups[known]), enough_witnesses(groups)
+        firsts, lasts = by_group.min().to_numpy(), by_group.max().to_numpy()
+    return float(np.sort(firsts)[:count].mean()), float(np.sort(lasts)[-count:].mean())
 
 
 def cycles(days: NDArray[Any]) -> tuple[float, ...]:

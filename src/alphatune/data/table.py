@@ -14,6 +14,7 @@ import pyarrow as pa
 from alphatune.data.splits import Split
 from alphatune.errors import InputError
 from alphatune.schema import MAX_COLUMNS, MAX_PREPARED_BYTES, fold
+from alphatune.schema.notation import DateOrder
 from alphatune.wording import gist, listed, quoted
 
 MissingCodes = Mapping[str, tuple[str, ...]] | tuple[str, ...] | None
@@ -49,6 +50,7 @@ class Reading:
     """The market's name for each column that the owner calls something else."""
     missing: MissingCodes = None
     """The values that the owner writes for a missing cell, beside the usual ones."""
+    dates: DateOrder | None = None
     categories: Mapping[str, Collection[str]] = field(default_factory=dict)
     """The values that a model or the terms expect in a column, by its folded name, and none for a number.
 
@@ -86,6 +88,7 @@ class Table:
     """The values that the owner writes for a missing cell, beside the usual ones."""
     rows_apart: bool = False
     """Whether no row may bear on how another is read, as privacy demands."""
+    dates: DateOrder | None = None
     own_titles: Mapping[str, str] = field(default_factory=dict)
     """The source's title for each column that was renamed, by the folded name that the frame uses."""
 
@@ -106,11 +109,12 @@ class Table:
         return len(self.frame)
 
     def as_declared(self, reading: Reading) -> "Table":
-        """The table and its parts with the owner's `rename` and `missing`. Doing it twice changes nothing."""
+        """The table and its parts with the owner's `rename`, `missing` and `dates`. It can be done twice."""
         table = self._renamed(reading) if reading.rename and not self.own_titles else self
         parts = {split: part.as_declared(reading) for split, part in self.parts.items()}
         missing = self.missing if reading.missing is None else reading.missing
-        return replace(table, parts=parts, missing=missing, rows_apart=reading.rows_apart or self.rows_apart)
+        rows_apart, dates = reading.rows_apart or self.rows_apart, reading.dates or self.dates
+        return replace(table, parts=parts, missing=missing, rows_apart=rows_apart, dates=dates)
 
     def _renamed(self, reading: Reading) -> "Table":
         """Rows to be predicted may lack a column, such as the label, or have the market's name for it."""

@@ -23,7 +23,7 @@ from alphatune.engines.local import LocalFederation
 from alphatune.engines.worker import Worker, WorkerLost, can_fork
 from alphatune.engines.worker_process import WorkerSetup
 from alphatune.protocol.federation import Key, Reply, Task, batches, size
-from alphatune.protocol.messages import Agree, Commit, Describe, Description, Readiness, Reveal
+from alphatune.protocol.messages import Commit, Describe, Description, Readiness, Reveal
 from alphatune.records import phases
 from alphatune.tasks import KINDS
 from alphatune.terms import MemberConfig
@@ -185,11 +185,9 @@ class Pool(ExitStack):
             self._context,
             [Key(member=n, phase=phases.AGREE.name, round=0, slot=0) for n in setup.configs],
         )
-        agree = Agree(data_schema=context.agreed.data_schema, network=context.agreed.network)
+        agreements = [Task(key=key, request=context.agreed.request_to(key.member)) for key in keys]
         worker.set_up(setup)
-        worker.send(
-            [Task(key=key, request=request) for request in (Describe(), agree) for key in keys], Path()
-        )
+        worker.send([*(Task(key=key, request=Describe()) for key in keys), *agreements], Path())
         bodies: list[str] = []
         while len(bodies) < 2 * len(keys):
             if not (replies := _receive(worker, list(setup.configs))):

@@ -2,7 +2,7 @@
 
 import math
 from statistics import NormalDist
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ _EXTREME, _MOST_LEFT_OUT = 0.01, 0.03
 _STEPS_PER_DECADE = 10
 _SMALLEST = 1e-60
 _ROWS_SAMPLED = 256
+_FEWEST_ROUNDED, _FEWEST_STEPS = 20, 4
 
 
 def usual_magnitudes(values: NDArray[Any], groups: NDArray[Any] | None = None) -> tuple[float, float] | None:
@@ -37,6 +38,20 @@ def usual_magnitudes(values: NDArray[Any], groups: NDArray[Any] | None = None) -
     middle, reach = (_step(low) + _step(high)) / 2, stretch * (_step(high) - _step(low)) / 2
     first, last = math.floor(middle - reach + 1e-9), math.ceil(middle + reach - 1e-9)
     return _value_at(first), _value_at(last)
+
+
+def rounded_share(values: NDArray[Any], step: int) -> float | None:
+    """The share of multiples of the step among many values. Small ones are seldom rounded."""
+    sizes = np.abs(values[np.isfinite(values)])
+    sizes = sizes[sizes >= _FEWEST_STEPS * step]
+    return float(np.mean(sizes % step == 0)) if len(sizes) >= _FEWEST_ROUNDED else None
+
+
+def usual_step(values: NDArray[Any]) -> Literal[0, 1, 5] | None:
+    """What nine tenths of the values are rounded to. Too few values show nothing."""
+    if (whole := rounded_share(values, 1)) is None:
+        return None
+    return 0 if whole < 0.9 else 5 if (rounded_share(values, 5) or 0) >= 0.9 else 1
 
 
 def _step(size: float) -> float:

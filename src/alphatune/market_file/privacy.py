@@ -108,7 +108,7 @@ def _labels(task: TaskTerms) -> Iterator[str]:
         )
     if task.kind not in _KINDS or task.pinned_schema:
         return
-    if KINDS[task.kind].has_classes and len({*map(fold, task.classes or ())}) < 2:
+    if KINDS[task.kind].has_classes and len(task.classes or ()) < 2:
         yield (
             "task.classes: a private market declares two classes or more, since a rare one would give a row "
             'away; write them as classes = { no = "no", yes = "yes" }'

@@ -25,12 +25,19 @@ _BY_CHANCE = 0.01
 _DEVIATIONS = 5
 """Two independent samples are so much nearer than expected less than once in a million times."""
 
+VALIDATION, TEST, UNUSED = 8, 9, 10
+"""The sections of a member's rows. The lower numbers are its training rows, in order of time."""
+_FLATTERING, _FEWEST_FLATTERING = 0.05, 3
+"""A score is flattered once others train on more than this share of its rows, and on at least so many."""
+
 
 class Listing(Protocol):
     """What a member says of its rows. `protocol.messages.RowDigests` describes each field."""
 
     @property
     def digests(self) -> NDArray[Any]: ...
+    @property
+    def sections(self) -> NDArray[Any]: ...
     @property
     def sold(self) -> int: ...
     @property
@@ -54,6 +61,29 @@ def overlap_of(listings: Mapping[str, Listing]) -> dict[str, dict[str, float]]:
         if i != k:
             found.setdefault(names[i], {})[names[k]] = round(float(shares[i, k]), 4)
     return found
+
+
+def sections_to_narrow(listings: Mapping[str, Listing]) -> dict[str, tuple[int, ...]]:
+    """By member, its held-out sections that others train on, and its training sections that do so to them."""
+    if not listings:
+        return {}
+    names, own, width = list(listings), list(listings.values()), UNUSED + 1
+    digests = np.concatenate([each.digests for each in own])
+    cells = np.concatenate([index * width + each.sections.astype(int) for index, each in enumerate(own)])
+    is_trained, is_scored = cells % width < VALIDATION, np.isin(cells % width, (VALIDATION, TEST))
+
+    def count(rows: NDArray[Any]) -> NDArray[Any]:
+        return np.bincount(cells[rows], minlength=len(names) * width)
+
+    is_seen = is_scored & np.isin(digests, digests[is_trained])
+    is_flattered = (count(is_seen) >= _FEWEST_FLATTERING) & (count(is_seen) > _FLATTERING * count(is_scored))
+    is_flattering = count(is_trained & np.isin(digests, digests[is_seen & is_flattered[cells]])) > 1
+    chosen = (is_flattered | is_flattering).reshape(len(names), width)
+    return {
+        name: tuple(np.flatnonzero(row).tolist())
+        for name, row in zip(names, chosen, strict=True)
+        if row.any()
+    }
 
 
 def _matches(offered: Sequence[NDArray[Any]], held: Sequence[NDArray[Any]]) -> Vector:

@@ -19,6 +19,9 @@ from alphatune.privacy.account import LOST_SECRET, new_secret
 from alphatune.privacy.opening import open_private
 from alphatune.protocol import messages as m
 from alphatune.protocol.federation import Reply, Task
+from alphatune.records.entries import Agreed
+from alphatune.rows.narrowing import narrowed, sections_of
+from alphatune.schema import Profile
 from alphatune.terms import MemberConfig
 from alphatune.terms.offer import Offer
 
@@ -83,6 +86,12 @@ class Member:
         self._booster = self._booster or Booster(self.learner, self.key_ring)
         return self._booster
 
+    def profile_in(self, agreed: Agreed) -> Profile:
+        """The member's profile, with the counts of the rows that it uses under this agreement."""
+        if self.private or self.profile.fingerprint != agreed.fingerprints.get(self.name):
+            return self.profile
+        return narrowed(self._data, agreed.data_schema, agreed.narrowed.get(self.name, ())).profile
+
     def open_account(self, folder: Path) -> None:
         """Put the member's secret, or its record of rows sold, in its folder before anything rests on it."""
         if self.private:
@@ -143,9 +152,8 @@ class Member:
     def _agree(self, request: m.Agree) -> m.Readiness:
         if unfit := self._data.problems(request.data_schema):
             return m.Readiness(problems=tuple(unfit))
-        learner = Learner.of(
-            self.name, self._data, self._builder, request.data_schema, self.device, self._aim
-        )
+        data = narrowed(self._data, request.data_schema, request.narrowed)
+        learner = Learner.of(self.name, data, self._builder, request.data_schema, self.device, self._aim)
         if learner.network.digest != request.network:
             differs = "its network differs from the coordinator's in its tensors or their frozen values"
             return m.Readiness(problems=(differs,))
@@ -158,5 +166,10 @@ class Member:
                 self._data.identity_under(request.data_schema),
                 self.key_ring.open(request.sealed_key),
             )
-            rows = overlap.row_digests(identity, key, self._data.is_new)
-        return m.Readiness(problems=problems, untrained_loss=untrained_loss, rows=rows)
+            rows = overlap.row_digests(identity, sections_of(self._data), key, self._data.is_new)
+        return m.Readiness(
+            problems=problems,
+            untrained_loss=untrained_loss,
+            rows=rows,
+            narrowed=data.profile if request.narrowed else None,
+        )

@@ -44,22 +44,34 @@ class OneMachine:
         return bytes(32)
 
 
-def row_digests(identity: Identity, key: bytes, is_new: NDArray[Any] | None = None) -> RowDigests:
+def row_digests(
+    identity: Identity, sections: NDArray[Any], key: bytes, is_new: NDArray[Any] | None = None
+) -> RowDigests:
     """`is_new` marks the rows for sale. The digests are sorted, so that their order says nothing more."""
     blocks, is_listed = np.column_stack([identity.content, identity.labels]), identity.is_distinctive
     is_new = np.ones(len(blocks), bool) if is_new is None else is_new
     digests = _hidden(blocks, key)[:, 0]
-    sold, offered = (np.unique(digests[is_listed & which]) for which in (~is_new, is_new))
+    sold, offered = (
+        _distinct(np.flatnonzero(is_listed & which), digests, sections) for which in (~is_new, is_new)
+    )
+    listed = np.concatenate([sold, offered])
     _, firsts, counts = np.unique(digests[~is_listed], return_index=True, return_counts=True)
     if len(counts) < _FEWEST_VALUES or counts.sum() < _FEWEST_TALLIED:
         firsts, counts = firsts[:0], counts[:0]
     return RowDigests(
-        digests=np.concatenate([sold, offered]),
+        digests=digests[listed],
+        sections=sections[listed],
         sold=len(sold),
         unlisted=int(np.count_nonzero(~is_listed & is_new)),
         tally=_tally(blocks[~is_listed][firsts], counts, key),
         tallied=int(counts.sum()),
     )
+
+
+def _distinct(rows: NDArray[Any], digests: NDArray[Any], sections: NDArray[Any]) -> NDArray[Any]:
+    """One of these rows for each digest, in the digests' order. A copy that is trained on comes first."""
+    rows = rows[np.argsort(sections[rows], kind="stable")]
+    return np.asarray(rows[np.unique(digests[rows], return_index=True)[1]])
 
 
 def _hidden(blocks: NDArray[Any], key: bytes) -> NDArray[Any]:

@@ -142,7 +142,7 @@ def with_latest_rows(learner: Learner, model: Model) -> TrainingResult:
     the pattern has changed. A third of the held-out rows say which, and when to stop.
     """
     data, seed = learner.data, derive_seed(learner.terms.seed, "latest")
-    later = np.union1d(data.splits["validation"], data.splits["test"])
+    later = np.union1d(data.spare, np.union1d(data.splits["validation"], data.splits["test"]))
     later = later[later < data.given["train"]]
     if data.times is None or len(np.unique(data.units.of_row[later])) < 2 * FEWEST_HELD_OUT:
         return TrainingResult(model)

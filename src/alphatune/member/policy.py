@@ -41,7 +41,11 @@ class RequestPolicy:
         """Raises `Refused`. `asked` is the request's digest, and `like` a model of the agreed network."""
         request = task.request
         if isinstance(request, m.Describe | m.Agree):
-            faults = self._schema_faults(request, asked) if isinstance(request, m.Agree) else iter(())
+            faults = (
+                self._schema_faults(request, task.key.member, asked)
+                if isinstance(request, m.Agree)
+                else iter(())
+            )
         else:
             faults = self._faults(task, asked, like)
         for fault in faults:
@@ -107,10 +111,12 @@ class RequestPolicy:
             summands=boosting.summands(state) if is_summing else None,
         )
 
-    def _schema_faults(self, request: m.Agree, asked: str) -> Iterator[str]:
+    def _schema_faults(self, request: m.Agree, name: str, asked: str) -> Iterator[str]:
         recorded = self._state.recorded.agreed
         if recorded and (request.data_schema, request.network) != (recorded.data_schema, recorded.network):
             yield "the ledger records another schema or network"
+        if recorded and request.narrowed != recorded.narrowed.get(name, ()):
+            yield "the ledger records other rows for this member to use"
         if not recorded and len(self._asked[request.kind] | {asked}) > _MOST_SCHEMAS:
             yield f"the operator has proposed over {_MOST_SCHEMAS} schemas; to allow more, use a new --out"
         schema, profile = request.data_schema, self._profile

@@ -23,6 +23,7 @@ from alphatune.proposal.survey import Survey, labelled_table, survey
 from alphatune.rows.member_data import MemberData, open_data
 from alphatune.rows.sources import known_categories
 from alphatune.schema import COMMON, Schema, fold
+from alphatune.schema.spelling import class_finder, is_genotype
 from alphatune.tasks import KINDS
 from alphatune.tasks.survival.events import events_beside
 from alphatune.terms import MemberConfig, TaskTerms
@@ -184,11 +185,14 @@ def _propose_classes(proposal: Proposal, members: Mapping[str, MemberData]) -> b
     """Returns whether it lists the classes, since some are rare at each member and common in all."""
     if proposal.start or not any(data.rare_classes for data in members.values()):
         return False
+    index_of = class_finder(sorted({name for data in members.values() for name in data.profile.classes}))
+    disclosed = {fold(name) for data in members.values() for name in data.profile.classes}
     rare = Counter[str]()
     for data in members.values():
-        rare.update({fold(name): rows for name, rows in data.rare_classes.items()})
-    disclosed = {fold(name) for data in members.values() for name in data.profile.classes}
-    hidden = [rows for name, rows in rare.items() if name not in disclosed]
+        for name, held in data.rare_classes.items():
+            if fold(name) not in disclosed or (is_genotype(name) and index_of(name) is None):
+                rare[name if is_genotype(name) else fold(name)] += held
+    hidden = list(rare.values())
     if not hidden or min(hidden) < COMMON:
         return False
     # Listing the classes would hide it if two members spelt one class differently, so that is judged first.

@@ -13,6 +13,7 @@ from alphatune.market_file.consistency import roster_problems, target_problems
 from alphatune.proposal import draft
 from alphatune.proposal.draft import USUAL_BASE_MODEL, Proposal, ProposedStart, model_from
 from alphatune.schema import Distribution, fold
+from alphatune.schema.notation import DateOrder
 from alphatune.tasks import KINDS
 from alphatune.terms import MemberConfig, TaskTerms
 from alphatune.terms.database import Database, Source, as_sources
@@ -39,6 +40,7 @@ def init(
     encoding: str | None = None,
     delimiter: str | None = None,
     decimal: Literal[".", ","] | None = None,
+    dates: DateOrder | None = None,
     sheet: str | None = None,
     query: str | Sequence[str] | None = None,
     epsilon: float | None = None,
@@ -67,7 +69,9 @@ def init(
         raise InputError(f"kind: {choices_in_place_of(kind, KINDS)}")
     if distribution and distribution not in get_args(Distribution):
         raise InputError(f"distribution: {choices_in_place_of(distribution, get_args(Distribution))}")
-    how = {"encoding": encoding, "delimiter": delimiter, "decimal": decimal, "sheet": sheet}
+    if dates and dates not in get_args(DateOrder):
+        raise InputError(f"dates: {choices_in_place_of(dates, get_args(DateOrder))}")
+    how = {"encoding": encoding, "delimiter": delimiter, "decimal": decimal, "dates": dates, "sheet": sheet}
     given = {"label": label, "columns": columns or None, "classes": classes, "event": event, "weight": weight}
     given |= {"event_values": tuple(event_values), "keep": tuple(keep)}
     given |= {"distribution": distribution or None, "exposure": exposure}

@@ -13,7 +13,7 @@ from pydantic import Field
 
 from alphatune.frozen import Frozen, unless_default
 from alphatune.mechanism.boosting import SHARES
-from alphatune.mechanism.overlap import TALLY_LENGTH
+from alphatune.mechanism.overlap import TALLY_LENGTH, UNUSED
 from alphatune.methods import boosting
 from alphatune.methods.workload import Workload
 from alphatune.protocol.codec import Array
@@ -138,6 +138,8 @@ class RowDigests(Frozen):
     """A member's distinctive rows under the members' key, and a tally of its others."""
 
     digests: Array
+    sections: Array
+    """The section of the member's rows that each digest is from, as `mechanism.overlap` numbers them."""
     sold: Examples
     """How many of the digests, from the first on, are of rows that an earlier model has been sold."""
     unlisted: Examples
@@ -152,6 +154,8 @@ class Readiness(Answer):
     untrained_loss: Score | None = None
     """The initial model's loss on a few batches of its training rows."""
     rows: RowDigests | None = unless_default(None)
+    narrowed: Profile | None = unless_default(None)
+    """The profile with the counts of the rows that are left, if the member was asked to narrow any."""
 
 
 class Agree(Request[Readiness]):
@@ -163,10 +167,18 @@ class Agree(Request[Readiness]):
     network: Digest
     sealed_key: str | None = unless_default(None)
     """With this, the member also lists its rows under the key that it holds."""
+    narrowed: tuple[int, ...] = unless_default(())
+    """The sections of its rows that the member narrows, so that shared rows flatter no score."""
 
     def check(self, answer: Readiness) -> None:
         if answer.rows and (answer.rows.digests.dtype != np.int64 or answer.rows.digests.ndim != 1):
             raise ValueError("its digests are not a list of 64-bit numbers")
+        if (rows := answer.rows) and (
+            rows.sections.dtype != np.uint8
+            or rows.sections.shape != rows.digests.shape
+            or (rows.sections > UNUSED).any()
+        ):
+            raise ValueError("it does not give each of its digests a section")
         if answer.rows and (
             answer.rows.tally.dtype != np.int64 or answer.rows.tally.shape != (TALLY_LENGTH,)
         ):

@@ -72,7 +72,10 @@ class BodyReader:
         require(tuple(agreed.rows) == self._state.terms.members, "its members are not those of the terms")
         require(all(rows.train > 0 for rows in agreed.rows.values()), "its rows are wrong")
         sharing = {name for i, holders in agreed.overlap.items() for name in (i, *holders)}
-        require(sharing <= agreed.rows.keys(), "it counts rows that are shared with no member")
+        require(
+            {*sharing, *agreed.narrowed} <= agreed.rows.keys(),
+            "it counts rows that are shared with no member",
+        )
         is_sound = all(n in agreed.rows and new <= agreed.rows[n].train for n, new in agreed.new_rows.items())
         require(is_sound, "its new rows are wrong")
         require(agreed.data_schema.kind in KINDS, "its kind of task is not known")

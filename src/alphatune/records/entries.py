@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar
 from pydantic import AwareDatetime, Field
 
 from alphatune.frozen import Frozen, stored_as, unless_default
-from alphatune.protocol.messages import Digest, Score
+from alphatune.protocol.messages import Agree, Digest, Score
 from alphatune.records.ledger import Entry
 from alphatune.schema import RowCounts, Schema
 from alphatune.schema.profile import Budget
@@ -50,6 +50,14 @@ class Agreed(Body):
     """`overlap[i][k]` is the share of i's rows that k holds too, where that is beyond chance."""
     new_rows: dict[str, Annotated[int, Field(ge=0)]] = Field(default_factory=dict)
     """The training rows that are still for sale, at each member that has sold some to the earlier model."""
+    narrowed: dict[str, tuple[int, ...]] = unless_default({})
+    """The sections of its rows that each member narrows, so that shared rows flatter no score."""
+
+    def request_to(self, member: str) -> Agree:
+        """The request by which a member takes up this agreement again."""
+        return Agree(
+            data_schema=self.data_schema, network=self.network, narrowed=self.narrowed.get(member, ())
+        )
 
     def has_rows_to_sell(self, member: str) -> bool:
         return self.new_rows.get(member) != 0

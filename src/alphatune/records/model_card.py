@@ -11,6 +11,7 @@ from alphatune.frozen import Frozen, stored_as, unless_default
 from alphatune.records.ledger import unreadable
 from alphatune.records.released.cards import migrate_card
 from alphatune.schema import Profile, Schema, fold
+from alphatune.schema.notation import DateOrder
 from alphatune.schema.thresholds import Decision
 from alphatune.schema.usual import Usual
 from alphatune.tasks import KINDS
@@ -26,6 +27,7 @@ class OwnerData(Frozen):
     rename: dict[str, str] = unless_default({})
     missing: dict[str, tuple[str, ...]] | tuple[str, ...] = unless_default(())
     decimal: Literal[".", ","] | None = unless_default(None)
+    dates: DateOrder | None = unless_default(None)
     usual: dict[str, Usual] = unless_default({})
     """What is usual in its columns, where a declared or an earlier schema does not cover that."""
 
@@ -39,7 +41,11 @@ class OwnerData(Frozen):
             and Usual.at_any([feature.usual, view.usual]) != feature.usual
         }
         return OwnerData(
-            rename=config.rename, missing=config.missing or (), decimal=config.decimal, usual=usual
+            rename=config.rename,
+            missing=config.missing or (),
+            decimal=config.decimal,
+            dates=config.dates,
+            usual=usual,
         )
 
     def codes_in(self, column: str) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ from alphatune.data import roles
 from alphatune.data.cells import read_cells
 from alphatune.data.columns import Column
 from alphatune.data.identity import Identity
-from alphatune.data.splits import FEWEST_HELD_OUT, SHARES, Split, Units, divide
+from alphatune.data.splits import FEWEST_HELD_OUT, SHARES, Split, Units, apart_in_time, divide
 from alphatune.data.table import Table, cell_at
 from alphatune.errors import InputError
 from alphatune.problems import Problems
@@ -117,8 +117,11 @@ def split_rows(
     is_new: NDArray[Any] | None,
     seed: int,
     problems: Problems,
-) -> Splits:
-    """The member's own validation and test rows stay as they are, and the other splits are carved."""
+) -> tuple[Splits, NDArray[Any]]:
+    """The splits, and the rows that a split by time leaves spare.
+
+    The member's own validation and test rows stay as they are, and the other splits are carved.
+    """
     data, ends = given["train"], np.cumsum([len(table) for table in given.values()])
     own = dict(zip(given, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
     is_held_out = np.isin(identity.records[: len(data)], identity.records[len(data) :])
@@ -136,13 +139,18 @@ def split_rows(
     if is_new is not None:
         own = {split: _for_scoring(among, units, is_new, split == "train") for split, among in own.items()}
     splits = own | divide(data.origin, carved, own["train"], units, seed, times)
+    spare = rows[:0]
+    if times is not None:
+        both = splits["train"], splits[carved[-1]]
+        splits["train"], splits[carved[-1]] = kept = apart_in_time(*both, times)
+        spare = np.setdiff1d(np.concatenate(both), np.concatenate(kept))
     splits["train"] = np.union1d(splits["train"], np.setdiff1d(rows, own["train"]))
     if len(splits["validation"]) < FEWEST_HELD_OUT:
         raise InputError(
             f"{given.get('validation', data).origin}: there is one validation row, and at least "
             f"{FEWEST_HELD_OUT} are needed to measure benefit. Add rows."
         )
-    return {split: splits[split] for split in SHARES}
+    return {split: splits[split] for split in SHARES}, spare
 
 
 def _for_scoring(rows: NDArray[Any], units: Units, is_new: NDArray[Any], can_train: bool) -> NDArray[Any]:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -54,6 +54,9 @@ class MemberData:
     _labels: Labels
     splits: Splits
     """The indices of each split's rows, counted through the member's sources in turn."""
+    spare: NDArray[Any]
+    """The rows that no split may have, since they would flatter a score."""
+    split_seed: int
     groups: NDArray[Any] | None
     """A number for each row's group."""
     units: Units
@@ -105,8 +108,18 @@ class MemberData:
 
     @property
     def rare_classes(self) -> dict[str, int]:
-        """How many rows have each class that the profile leaves out."""
-        return {name: len(rows) for name, rows in self._rare.rows.items()} if self._rare else {}
+        """How many records or groups have each class that the profile leaves out."""
+        rare = self._rare.rows if self._rare else {}
+        return {name: len(np.unique(self.units.of_row[rows])) for name, rows in rare.items()}
+
+    def with_splits(self, splits: Splits) -> "MemberData":
+        """The same data with fewer rows in some splits. The others become spare."""
+        lost = np.concatenate([np.setdiff1d(rows, splits[split]) for split, rows in self.splits.items()])
+        counts: dict[str, Any] = {"rows": RowCounts(**{split: len(rows) for split, rows in splits.items()})}
+        if self.is_new is not None:
+            counts["new_rows"] = int(self.is_new[splits["train"]].sum())
+        profile, spare = self.profile.model_copy(update=counts), np.union1d(self.spare, lost)
+        return replace(self, profile=profile, splits=splits, spare=spare, _prepared={})
 
     def problems(self, schema: Schema) -> list[str]:
         """Why these rows cannot be trained on under the schema, in words that quote no cell."""
@@ -186,7 +199,8 @@ def open_data(
     units = division.units_of(identity, groups, labels.strata)
     is_carved = len(given) < len(SHARES)
     times = read_times(roles.time) if roles.time and is_carved else None
-    splits = division.split_rows(given, units, identity, times, is_new, derive_seed(seed, "split"), problems)
+    split_seed = derive_seed(seed, "split")
+    splits, spare = division.split_rows(given, units, identity, times, is_new, split_seed, problems)
     train = splits["train"]
     with problems.gathering():
         disclosed = _disclose(features, identity, train, None if times is None else len(tables[0]))
@@ -198,7 +212,7 @@ def open_data(
     disclosed |= labels.disclose(train)
     classes, rare = disclosed.get("classes", {}), None
     if KINDS[task.kind].has_classes and not task.classes:
-        rare = RareClasses.among(labelled[0], list(classes), labels.strata)
+        rare = RareClasses.among(labelled[0], list(classes), labels.strata, units.of_row)
         disclosed["classes"] = {name: rows for name, rows in classes.items() if name not in rare.rows}
     profile = Profile(
         fingerprint=_fingerprint(features, labels, splits),
@@ -217,6 +231,8 @@ def open_data(
         features,
         labels,
         splits,
+        spare=spare,
+        split_seed=split_seed,
         groups=groups,
         units=units,
         identity=identity,

@@ -43,6 +43,7 @@ def readings(
         rows_apart=rows_apart,
         rename=config.rename,
         missing=config.missing,
+        dates=config.dates,
         categories=known_categories(task),
     )
     return {

@@ -1,13 +1,15 @@
 """How the members write one column's numbers and dates. By it, a new cell is read without its neighbours."""
 
 from collections.abc import Iterable
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from alphatune.frozen import Frozen, unless_default
 
 _Marks = Annotated[str, Field(pattern=r"^,?\.?$")]
+
+DateOrder = Literal["day-first", "month-first"]
 
 SERIAL_OF_1970 = 25_569.0
 SERIALS = (30_000.0, 60_000.0)
@@ -26,6 +28,10 @@ class Notation(Frozen):
     thousands: _Marks = unless_default("")
     day_first: bool = unless_default(False)
     month_first: bool = unless_default(False)
+
+    @staticmethod
+    def of_dates(order: DateOrder) -> "Notation":
+        return Notation(day_first=order == "day-first", month_first=order == "month-first")
 
     @staticmethod
     def at_any(members: Iterable["Notation"]) -> "Notation":

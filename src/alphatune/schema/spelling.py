@@ -3,6 +3,8 @@
 import math
 import re
 import unicodedata
+from collections import Counter
+from collections.abc import Callable, Sequence
 
 YES = frozenset({"1", "true", "t", "yes", "y", "positive", "pos", "ja", "oui"})
 NO = frozenset({"0", "false", "f", "no", "n", "negative", "neg", "nein", "non"})
@@ -17,6 +19,19 @@ def fold(text: str) -> str:
     """The spelling under which names and values are compared: letter case and stray spaces do not count."""
     visible = re.sub("[\ufeff\u200b]", "", unicodedata.normalize("NFKC", text))
     return " ".join(visible.split()).casefold()
+
+
+def is_genotype(text: str) -> bool:
+    """Whether the text is pairs of one letter, such as Aa or AaBB, whose letter case may be meant."""
+    return re.fullmatch(r"(?i)(?:([a-z])/?\1 ?)+", text) is not None
+
+
+def class_finder(classes: Sequence[str]) -> Callable[[str], int | None]:
+    """The way to find a label's index. Letter case counts only where it tells two of the classes apart."""
+    sharing = Counter(map(fold, classes))
+    exact = {name: index for index, name in enumerate(classes)}
+    loose = {fold(name): index for name, index in exact.items() if sharing[fold(name)] == 1}
+    return lambda label: exact.get(label, loose.get(fold(label)))
 
 
 def is_number(text: str) -> bool:

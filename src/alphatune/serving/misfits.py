@@ -1,7 +1,8 @@
 """Telling that a file of many rows does not fit a model. No row's prediction depends on this check.
 
 A subgroup may lie anywhere among the training rows, or a little beyond them. So a column misfits only if most
-of it lies outside what any member held, and either far outside or spread as the training values were.
+of it lies outside what any member held, and either far outside or spread as the training values were. Within
+that range, only numbers that have lost their roundness tell a converted column from a subgroup.
 """
 
 import math
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 from alphatune.data.columns import Column
 from alphatune.data.table import Table
 from alphatune.errors import InputError
-from alphatune.inputs.magnitudes import row_magnitudes, sampled
+from alphatune.inputs.magnitudes import rounded_share, row_magnitudes, sampled
 from alphatune.inputs.reading import Features, Take
 from alphatune.inputs.table.reading import Columns
 from alphatune.inputs.table.usual import is_blank, is_unknown
@@ -30,6 +31,7 @@ _LEAST_FACTOR = 1.8
 """Pounds and kilograms are further apart than this. A later year or timestamp is far nearer."""
 _FAR, _VERY_FAR, _SHRUNK = 2.0, 10.0, 50.0
 _SPREAD_VALUES = 10
+_FEW_ROUND = 0.6
 _FAR_FOR_ARRAYS = 5.0
 _DEVIATIONS = 10.0
 _TOO_DARK = 8.0
@@ -124,6 +126,11 @@ def _other_scale(values: NDArray[Any], feature: Feature, own: Usual | None) -> s
     odd = sizes[_misfitting(sizes, count, min(ends), max(ends))]
     if len(odd):
         found = np.median(values[np.isin(np.abs(values), odd)])
+    elif _is_converted(values, feature, Usual.at_any([feature.usual, own]).step):
+        return (
+            f"has a mean of {values.mean():.4g}, and the model was trained on rounder values with a mean of "
+            f"{feature.mean:.4g}. Convert it to the members' unit."
+        )
     else:  # Zeros in place of values, or the other sign.
         is_short = values * np.sign(feature.mean) < min(mean - reach, mean / _LEAST_FACTOR)
         is_short &= mean > reach / 4
@@ -135,6 +142,17 @@ def _other_scale(values: NDArray[Any], feature: Feature, own: Usual | None) -> s
         f"lies around {found:.4g} in {_share(len(odd), len(values))} filled rows, and the model was trained "
         f"on values around {feature.mean:.4g} ± {feature.scale:.3g}. Convert it to the members' unit."
     )
+
+
+def _is_converted(values: NDArray[Any], feature: Feature, step: int | None) -> bool:
+    """Whether the mean has moved and the values are no longer round, as when feet become metres."""
+    if (
+        not step
+        or feature.mean < feature.scale / _DEVIATIONS
+        or (share := rounded_share(values, step)) is None
+    ):
+        return False
+    return share < _FEW_ROUND and not 1 / _LEAST_FACTOR < values.mean() / feature.mean < _LEAST_FACTOR
 
 
 def _misfitting(sizes: NDArray[Any], count: int, low: float, high: float) -> NDArray[Any]:

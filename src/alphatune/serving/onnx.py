@@ -22,6 +22,7 @@ from alphatune.inputs.table.graph_spellings import any_of, is_number
 from alphatune.learners.network.network import Network
 from alphatune.records.model_card import ModelCard, OwnerData
 from alphatune.schema import Schema
+from alphatune.schema.notation import DateOrder, Notation
 from alphatune.serving import prediction
 from alphatune.tasks.scores import Thresholds, scores_for
 from alphatune.tasks.thresholds import applies_to
@@ -146,6 +147,15 @@ def require_exportable(schema: Schema) -> None:
     graph_for(schema.form).prepare(Graph(), schema, {})
 
 
+def _with_date_order(schema: Schema, order: DateOrder | None) -> Schema:
+    """The schema with the order of day and month that the owner states, by which `predict` reads too."""
+    if not order:
+        return schema
+    stated = {"notation": Notation.of_dates(order)}
+    features = (each.model_copy(update=stated) if each.kind == "date" else each for each in schema.features)
+    return schema.model_copy(update={"features": tuple(features)})
+
+
 @quiet()
 def export(
     network: Network,
@@ -156,8 +166,8 @@ def export(
 ) -> onnx.ModelProto:
     if sum(t.nbytes for t in (*network.module.parameters(), *network.module.buffers())) >= 2**31:
         raise InputError(f"an ONNX file holds at most 2 GB, and this model is larger. {INSTEAD}")
-    schema = card.data_schema
-    form = graph_for(schema.form)
+    schema = _with_date_order(card.data_schema, own.dates)
+    card, form = card.model_copy(update={"data_schema": schema}), graph_for(schema.form)
     read = [each for each in (*schema.features, schema.exposure) if each]
     codes = {titles.get(each.name, each.name): own.codes_in(each.name) for each in read}
     unrenamed = OwnerData(missing={each.name: own.codes_in(each.name) for each in schema.features})

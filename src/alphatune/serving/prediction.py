@@ -25,6 +25,7 @@ from alphatune.learners.network.scoring import outputs_for
 from alphatune.records.model_card import ModelCard, OwnerData
 from alphatune.rows.batches import Inputs, as_tensors
 from alphatune.schema import Feature, Notation, Schema, fold
+from alphatune.schema.notation import DateOrder
 from alphatune.schema.thresholds import Aim, Decision
 from alphatune.serving.misfits import NewRows, require_fit
 from alphatune.tasks.regression.exposure import read_exposures
@@ -177,6 +178,7 @@ def _fitting_rows(
     encoding: str | None = None,
     delimiter: str | None = None,
     decimal: Literal[".", ","] | None = None,
+    dates: DateOrder | None = None,
     sheet: str | None = None,
     rename: Mapping[str, str] | None = None,
     missing: object = None,
@@ -189,13 +191,14 @@ def _fitting_rows(
     if that is not where the schema says.
     """
     schema = with_encoder_at(schema, os.fspath(encoder)) if encoder else schema
-    keys = _as_member_keys(rename=rename, missing=missing, decimal=decimal)
+    keys = _as_member_keys(rename=rename, missing=missing, decimal=decimal, dates=dates)
     given = OwnerData(rename=own.rename | keys.rename, missing=keys.missing or ())
     reading = replace(
         _reading_for(schema),
         encoding=encoding,
         delimiter=delimiter,
         decimal=keys.decimal or own.decimal,
+        dates=keys.dates or own.dates,
         sheet=sheet,
         folder=folder,
         rename=given.rename,

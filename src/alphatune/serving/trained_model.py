@@ -175,8 +175,8 @@ class TrainedModel:
         The column `task.id` comes first, if `data` has it. `data` is anything that a member's data may be,
         with or without the label. Many rows that do not fit the model are refused, unless `allow_unusual`.
         `recall`, `precision` or `threshold` moves the model's threshold. `reading` takes a member's
-        `query`, `encoding`, `delimiter`, `decimal`, `sheet`, `rename` and `missing`, and as `encoder` the hub
-        name or folder of a text encoder that has moved.
+        `query`, `encoding`, `delimiter`, `decimal`, `dates`, `sheet`, `rename` and `missing`, and as
+        `encoder` the hub name or folder of a text encoder that has moved.
         """
         from alphatune.serving.prediction import predict, thresholds_for
 

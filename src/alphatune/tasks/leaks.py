@@ -29,16 +29,33 @@ _HALF = 0.5
 _SAME_NUMBER = 0.9999
 _VOID = {"not applicable", "does not apply", "n.a.", "no claim", "alive", "open", "never"}
 _GIVEN_BEFORE = {
-    *("region", "country", "city", "town", "county", "district", "area", "zone", "postcode", "zip"),
-    *("site", "hospital", "clinic", "ward", "branch", "store", "shop", "department", "team", "channel"),
+    *("region", "country", "city", "town", "county", "district", "postcode", "zip"),
     *("sex", "gender", "age", "genotype", "gene", "blood", "species", "breed", "occupation", "industry"),
-    *("product", "plan", "brand", "make", "colour", "color", "shape", "size", "material", "currency"),
+    *("brand", "make", "colour", "color", "shape", "material", "currency"),
 }
-"""Words for where a row is from and what it is about, which no outcome changes."""
+"""Words for where a row is from and what it is about. Unlike a ward, no outcome changes these."""
+_QUALIFIERS = {"code", "name", "id", "type", "group", "band", "home", "birth", "of", "patient", "customer"}
 _OUTCOMES = {
     *("status", "outcome", "result", "final", "discharge", "discharged", "disposition", "decision"),
     *("verdict", "resolution", "cause", "reason", "closed", "after", "post", "death"),
 }
+_ENDS = {
+    *(
+        "dead",
+        "died",
+        "deceased",
+        "expired",
+        "alive",
+        "survived",
+        "morgue",
+        "mortuary",
+        "hospice",
+        "recovered",
+    ),
+    *("default", "defaulted", "paid", "collections", "written", "cancelled", "canceled", "churned", "lapsed"),
+    *("approved", "rejected", "declined", "denied", "fraud", "active", "inactive"),
+}
+"""Values that tell how a case ended, whatever their column is called."""
 
 
 @dataclass(frozen=True)
@@ -109,6 +126,7 @@ class _Label:
         if (classes := self.classes) is None:
             return
         is_settled = self.numbers is None and _has_few_values(numbers) and _settles(column, sample, classes)
+        is_settled = is_settled and (self._is_echoed_by(column) or not _is_given_before(column))
         if not (is_settled and classes.max() > 1):
             yield from self.leaks_by_gaps(column, missing)
         if is_settled:
@@ -163,19 +181,27 @@ def _has_values_for_one_class(
     return values > _FEW_VALUES or not _OUTCOMES.isdisjoint(title_words(title_of(column)))
 
 
+def _tells_outcomes(column: Column) -> bool:
+    values = {word for value in column.cells.words[:_FEW_VALUES] for word in title_words(value)}
+    return not (_OUTCOMES.isdisjoint(title_words(title_of(column))) and _ENDS.isdisjoint(values))
+
+
+def _is_given_before(column: Column) -> bool:
+    """Whether the title names an attribute and nothing else, and the values do not belie it."""
+    words = set(title_words(title_of(column))) - _QUALIFIERS
+    return bool(words) and words <= _GIVEN_BEFORE and not _tells_outcomes(column)
+
+
 def _settles(column: Column, sample: slice, classes: NDArray[Any]) -> bool:
-    """Whether the column's few values settle the label, in a way that its title does not explain.
+    """Whether the column's few values settle the label.
 
     Several values for each class may be a rule that the model is meant to learn, unless they are outcomes.
     """
-    words = set(title_words(title_of(column)))
-    if words & _GIVEN_BEFORE and not words & _OUTCOMES:
-        return False
     values = pd.factorize(column.cells.categories()[0][sample])[0]
     if values.max() >= max(_FEW_VALUES, classes.max() + 2) or not _settle(values, classes):
         return False
     by_class = (np.bincount(values[classes == each]) for each in range(classes.max() + 1))
-    return bool(words & _OUTCOMES) or any(n.max() >= (1 - _EXCEPTIONS) * n.sum() for n in by_class)
+    return _tells_outcomes(column) or any(n.max() >= (1 - _EXCEPTIONS) * n.sum() for n in by_class)
 
 
 def _settle(values: NDArray[Any], classes: NDArray[Any]) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import Field, ValidationInfo, field_validator
 
 from alphatune.schema import fold
+from alphatune.schema.notation import DateOrder
 from alphatune.schema.thresholds import Aim, Share
 from alphatune.terms.database import Database, as_source, is_url
 from alphatune.terms.keys import Delta, Epsilon
@@ -43,6 +44,7 @@ class MemberConfig(Party):
     encoding: str | None = None
     delimiter: str | None = None
     decimal: Literal[".", ","] | None = None
+    dates: DateOrder | None = None
     sheet: str | None = None
     rename: dict[Text, Text] = Field(default_factory=dict)
     """The market's name for each column that this member calls something else."""

@@ -19,6 +19,7 @@ from alphatune.wording import quoted
 
 TITLE_ROWS = 100
 _SAMPLED_ROWS = 20
+_DASHES = "-–—"
 _NUMBER = re.compile(r"\W*\d[\d\W]*(e[+-]?\d+)?|[+-]?inf(inity)?")
 SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|average|mean):?")
 
@@ -79,9 +80,10 @@ def _starts_with_units(body: pd.DataFrame, reading: Reading) -> bool:
         [fold(str(cell)) if pd.notna(cell) else "" for cell in row] for row in body[:_SAMPLED_ROWS].to_numpy()
     ]
     words = {index: cell for index, cell in enumerate(top[0]) if cell}
-    units = {index: word for index, word in words.items() if word not in MISSING}
-    # A row to be predicted may be all missing, and must keep its place.
-    if len(words) < 2 or not (units or reading.labelled):
+    units = {index: word for index, word in words.items() if word not in MISSING and word.strip(_DASHES)}
+    # A row to be predicted may be all missing, and must keep its place. It is seldom written in dashes.
+    are_dashes = not "".join(words.values()).strip(_DASHES)
+    if len(words) < 2 or not (units or are_dashes or reading.labelled):
         return False
 
     def is_unit(index: int, word: str) -> bool:

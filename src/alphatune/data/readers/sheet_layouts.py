@@ -13,7 +13,7 @@ Merged = tuple[tuple[int, int], tuple[int, int]]
 """The row and column of a merged cell's first corner and of its last, counted from 0."""
 
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})([0-9]+)"[^>]*(?<!/)>(?=\s*<[^/])')
-_SMALL_AREA = 2_000_000
+SMALL_AREA = 2_000_000
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 
@@ -39,7 +39,7 @@ def check_extent(origin: str, sheet: str, corners: Collection[tuple[int, int]], 
     """`corners` has the last filled cell of each column that has one, by its row and column from 1."""
     lowest, rightmost = max(corners), max(corners, key=lambda corner: corner[1])
     height, width = lowest[0], rightmost[1]
-    if width > MAX_COLUMNS or height * width > max(_SMALL_AREA, 4 * filled_rows * len(corners)):
+    if width > MAX_COLUMNS or height * width > max(SMALL_AREA, 4 * filled_rows * len(corners)):
         is_too_wide = width > MAX_COLUMNS or width / len(corners) > height / filled_rows
         row, column = rightmost if is_too_wide else lowest
         limit = f", past the limit of {MAX_COLUMNS:,} columns" if width > MAX_COLUMNS else ""
@@ -70,14 +70,22 @@ def _count(element: ElementTree.Element, what: str) -> int:
     return int(element.get(f"{_TABLE}number-{what}", 1))
 
 
+def linked_files(archive: zipfile.ZipFile, links: str) -> dict[str, str]:
+    """The file in the archive that each of a workbook's links leads to."""
+    files = {name.lower(): name for name in archive.namelist()}
+    targets = {
+        link.get("Id", ""): re.sub("^/?(xl/)?", "xl/", link.get("Target", "")).lower()
+        for link in ElementTree.fromstring(archive.read(links))
+    }
+    return {link: files[target] for link, target in targets.items() if target in files}
+
+
 def _sheet_files(archive: zipfile.ZipFile) -> Iterator[tuple[str, str]]:
     """The name of each sheet of an .xlsx, and its file in the archive."""
-    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-    targets = {link.get("Id"): re.sub("^/?(xl/)?", "xl/", link.get("Target", "")).lower() for link in links}
-    files = {name.lower(): name for name in archive.namelist()}
+    files = linked_files(archive, "xl/_rels/workbook.xml.rels")
     for sheet in ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet"):
-        link = next((value for key, value in sheet.items() if key.endswith("}id")), None)
-        if path := files.get(targets.get(link, "")):
+        link = next((value for key, value in sheet.items() if key.endswith("}id")), "")
+        if path := files.get(link):
             yield sheet.get("name", ""), path
 
 

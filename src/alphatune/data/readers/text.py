@@ -1,6 +1,7 @@
 """Text files that are not delimited: plain lines for a language model, and JSON."""
 
 import json
+import logging
 import re
 from typing import IO, Any
 
@@ -26,15 +27,26 @@ def decode(origin: str, file: IO[bytes], reading: Reading) -> str:
     if reading.rows_apart and not encoding:
         encoding = EncodingDetector.strip_byte_order_mark(content)[1] or "utf-8"
     try:
-        text = content.decode(encoding) if encoding else _unicode(content)
+        text = content.decode(encoding) if encoding else _unicode(origin, content)
     except (UnicodeError, LookupError) as error:
         raise InputError(f"{origin}: {gist(error)}. Check the member's `encoding`.") from None
     text = text.removeprefix("\ufeff")
     return re.sub(r"\r+\n|\r", "\n", text) if "\r" in text else text
 
 
-def _unicode(content: bytes) -> str:
-    return (content and UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup) or ""
+def _unicode(origin: str, content: bytes) -> str:
+    """Bytes do not say which older encoding they are in, so the owner is shown how a word came out."""
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])
+    text, assumed = (content and decoded.unicode_markup) or "", decoded.original_encoding or "utf-8"
+    if not assumed.startswith("utf-") and (word := re.search(r"(?<![a-zA-Z])[a-zA-Z]*[^\0-\x7f]\w*", text)):
+        logging.getLogger("alphatune").warning(
+            "%s is not Unicode, and is read as %s, which gives %s. If that is garbled, set the member's "
+            '`encoding` or give --encoding, such as "cp1251" for Cyrillic.',
+            origin,
+            assumed,
+            quoted(word[0]),
+        )
+    return text
 
 
 def read_lines(origin: str, file: IO[bytes], reading: Reading) -> Table:

@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum
 
+from alphatune.data.readers import binary_sheets
 from alphatune.data.readers.archives import check_unpacked_size
 from alphatune.data.readers.grid import TITLE_ROWS, find_table, header_row
 from alphatune.data.readers.sheet_layouts import Merged, check_extent, check_far_cells, open_document_merges
@@ -50,9 +51,13 @@ def _grids(origin: str, content: bytes, reading: Reading) -> dict[str, pd.DataFr
         check_far_cells(origin, archive, names)
     grids = {}
     for name in names:
+        records = b""
+        if archive and binary_sheets.WORKBOOK in archive.namelist():
+            records = binary_sheets.sheet_content(archive, name)
+            binary_sheets.check_far_cells(origin, name, records)
         sheet = book.get_sheet_by_name(name)
         if (cells := _cells(origin, sheet)).size:
-            merges = sheet.merged_cell_ranges or []
+            merges = sheet.merged_cell_ranges or binary_sheets.merges(records)
             if archive and "content.xml" in archive.namelist():
                 merges = list(open_document_merges(archive, name))
             _fill_merged(cells, merges, reading)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from alphatune.data.columns import Column
-from alphatune.inputs.magnitudes import usual_magnitudes
+from alphatune.inputs.magnitudes import usual_magnitudes, usual_step
 from alphatune.inputs.table.text import TextColumn
 from alphatune.schema import ColumnProfile
 from alphatune.schema.usual import Usual
@@ -19,16 +19,18 @@ def usual_in(
     column: Column, view: ColumnProfile, train: NDArray[Any], groups: NDArray[Any] | None = None
 ) -> Usual:
     """What is usual in the training rows of a column whose profile is `view`."""
-    is_missing, magnitudes, rare = column.missing[train], None, 0
+    is_missing, magnitudes, step, rare = column.missing[train], None, None, 0
     if view.kind == "number":
         values = column.quantities("number")[train]
         is_missing = np.isnan(values)
         magnitudes = usual_magnitudes(values, None if groups is None else groups[train])
+        step = usual_step(values)
     elif view.kind in ("category", "text"):
         rare = int(np.count_nonzero(is_unknown(column, view.categories)[train]))
     empty = np.count_nonzero(is_missing)
     return Usual(
         magnitudes=magnitudes,
+        step=step,
         is_often_empty=bool(empty >= OFTEN * len(train)),
         is_often_rare=bool(rare > OFTEN * (len(train) - empty)),
     )

@@ -18,7 +18,8 @@ from torch import Tensor
 
 from alphatune.learners.network.loss import WithSlope, by_autograd
 from alphatune.learners.network.training import Trainer
-from alphatune.schema import Profile, Schema, fold
+from alphatune.schema import Profile, Schema
+from alphatune.schema.spelling import class_finder
 from alphatune.tasks.regression.links import own_offset
 from alphatune.tasks.scores import Objective
 
@@ -85,8 +86,10 @@ def without_base_rates(trainer: Trainer, classes: Mapping[str, int], schema: Sch
     """The trainer with the member's offsets added to the logits. Only a task with classes has any."""
     if not any(schema.class_counts):
         return trainer
-    by_name = {fold(name): count for name, count in classes.items()}
-    own = torch.tensor([by_name.get(fold(name), 0) for name in schema.classes])
+    own, index_of = torch.zeros(len(schema.classes), dtype=torch.int64), class_finder(schema.classes)
+    for name, count in classes.items():
+        if (index := index_of(name)) is not None:
+            own[index] += count
     found = base_rate_offsets(own, torch.tensor(schema.class_counts)).to(trainer.network.device)
     return replace(trainer, loss=replace(trainer.loss, training_offsets=found))
 

@@ -12,6 +12,7 @@ from typing import Any
 from alphatune.problems import Problems
 from alphatune.schema import COMMON, MAX_CLASSES, Profile, Schema, fold, is_number, natural
 from alphatune.schema.formulas import could_run
+from alphatune.schema.spelling import class_finder, is_genotype
 from alphatune.tasks.kind import TaskKind
 from alphatune.terms import TaskTerms
 from alphatune.terms.comparison import Comparison, Profiles
@@ -32,8 +33,8 @@ class ClassTargets:
         return fields | {"positive_class": positive, "class_spellings": spellings}
 
     def mismatches(self, profile: Profile, schema: Schema) -> Iterator[str]:
-        known = set(map(fold, schema.classes))
-        if unknown := [name for name in profile.classes if fold(name) not in known]:
+        index_of = class_finder(schema.classes)
+        if unknown := [name for name in profile.classes if index_of(name) is None]:
             yield f"the pinned schema has no class {listed(map(repr, unknown))}"
 
     def compare(self, profiles: Profiles, schema: Schema) -> list[Comparison]:
@@ -64,7 +65,8 @@ def _spellings(profiles: Profiles, classes: Mapping[str, int]) -> dict[str, str]
 def _positive(classes: list[str], task: TaskTerms, problems: Problems) -> str | None:
     if task.positive is None:
         return None
-    found = next((name for name in classes if fold(name) == fold(task.positive)), None)
+    index = class_finder(classes)(task.positive)
+    found = None if index is None else classes[index]
     if found is None or len(classes) > 2:
         problems.add(
             f"task.positive: it must name one of two classes, and they are {listed(map(repr, classes))}. "
@@ -75,16 +77,14 @@ def _positive(classes: list[str], task: TaskTerms, problems: Problems) -> str | 
 
 def _agree_classes(profiles: Mapping[str, Profile], task: TaskTerms, problems: Problems) -> dict[str, int]:
     """Training rows by class, in natural order. A class is spelt as the member with most of it spells it."""
-    spelling = {fold(name): name for name in task.classes or ()}
+    spelling, apart = {name: name for name in task.classes or ()}, _told_apart_by_case(profiles)
     counts: Counter[str] = Counter()
     held = [item for profile in profiles.values() for item in profile.classes.items()]
     for name, rows in sorted(held, key=lambda item: (-item[1], item[0])):
-        counts[spelling.setdefault(fold(name), name)] += rows
+        counts[spelling.setdefault(name if task.classes or fold(name) in apart else fold(name), name)] += rows
     classes = {name: counts[name] for name in sorted(spelling.values(), key=natural)}
     if not task.classes:
         _compare_labels(profiles, problems)
-    elif len(spelling) < len(task.classes):
-        problems.add("task.classes: two names differ only in letter case or spaces. Merge them.")
     if formulas := [name for name in classes if could_run(name)]:
         problems.add(
             f"task.label: a spreadsheet would run the class {listed(map(repr, formulas))} in a file of "
@@ -101,6 +101,20 @@ def _agree_classes(profiles: Mapping[str, Profile], task: TaskTerms, problems: P
             "If that is a misspelling, correct it or merge it in `task.classes`."
         )
     return classes
+
+
+def _told_apart_by_case(profiles: Mapping[str, Profile]) -> set[str]:
+    """The folded labels whose spellings are different classes: genotypes, and an alphabet's letters."""
+    labels = {name for profile in profiles.values() for name in profile.classes}
+    is_alone = len({*map(fold, labels)}) == 1
+    apart = {
+        fold(name)
+        for name in filter(is_genotype, labels)
+        if is_alone or not (name.isupper() or name.islower())
+    }
+    for profile in profiles.values():
+        apart |= {word for word, count in Counter(map(fold, profile.classes)).items() if count > len(word)}
+    return apart
 
 
 def _compare_labels(profiles: Mapping[str, Profile], problems: Problems) -> None:
@@ -120,7 +134,8 @@ def _compare_labels(profiles: Mapping[str, Profile], problems: Problems) -> None
 def _have_two_codes(sets: Set[frozenset[str]]) -> bool:
     """Whether two members clearly write the same labels differently, without going through every pair.
 
-    That is numbers against words, yes and no against anything else, signs against bits, or punctuation.
+    That is numbers against words, yes and no against anything else, 0 and 1 against -1 and 1 or against 1
+    and 2, or punctuation.
     """
     numbers = {label for label in frozenset().union(*sets) if is_number(label)}
     numbers_against_words = any(own <= numbers for own in sets) and any(map(numbers.isdisjoint, sets))
@@ -128,7 +143,8 @@ def _have_two_codes(sets: Set[frozenset[str]]) -> bool:
         any(_answers_with(pair, own) for own in sets) and any(map(pair.isdisjoint, sets)) for pair in _ANSWERS
     )
     signs_against_bits = {frozenset({"-1", "1"}), frozenset({"0", "1"})} <= sets
-    return numbers_against_words or answers or signs_against_bits or _differ_in_punctuation(sets)
+    from_one = {own for own in sets if len(own) > 1} == {frozenset({"0", "1"}), frozenset({"1", "2"})}
+    return numbers_against_words or answers or signs_against_bits or from_one or _differ_in_punctuation(sets)
 
 
 def _differ_in_punctuation(sets: Set[frozenset[str]]) -> bool:
@@ -145,7 +161,7 @@ def _differ_in_punctuation(sets: Set[frozenset[str]]) -> bool:
 
 
 def _may_be_two_codes(ours: frozenset[str], theirs: frozenset[str]) -> bool:
-    """No label in common, or two different pairs, such as 0 and 1 against 1 and 2."""
+    """No label in common, or two different pairs, such as 1 and 2 against 2 and 3."""
     return len(ours) > 1 and (ours.isdisjoint(theirs) or len(ours) == len(theirs) == 2)
 
 

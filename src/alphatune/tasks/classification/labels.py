@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,11 +13,12 @@ from numpy.typing import NDArray
 
 from alphatune.data.cells import MISSING, canonical, spell
 from alphatune.data.columns import Column
-from alphatune.data.identity import digests_of_words
+from alphatune.data.identity import digests_of
 from alphatune.data.table import cell_at, locate
 from alphatune.errors import InputError
 from alphatune.problems import Problems
 from alphatune.schema import COMMON, MAX_CLASSES, Schema, fold, is_number, natural
+from alphatune.schema.spelling import class_finder, is_genotype
 from alphatune.tasks.classification import is_padded
 from alphatune.tasks.labels import LabelKind, Labels, no_label_message
 from alphatune.terms import TaskTerms
@@ -25,6 +27,8 @@ from alphatune.wording import listed, quoted
 # "None" is a missing measurement, but a common grade of damage or of side effects.
 NO_LABEL = MISSING - {"none", "nil", "missing"}
 _FEW_CLASSES = 20
+_AN_ALPHABET = 10
+"""Where so many letters are written in both cases, the case is meant."""
 
 
 class ClassificationLabels:
@@ -48,7 +52,7 @@ class Classes:
 
     @staticmethod
     def read(column: Column, declared: Mapping[str, Sequence[str]] | None) -> "Classes":
-        codes, texts = column.cells.categories()
+        codes, texts = _labels(column, _cased_in(declared) if declared else _may_be_cased(column))
         class_of = _covering(declared) if declared else _found(column, codes, texts)
         names = sorted({class_of[text] for text in texts if text in class_of}, key=natural)
         index = {name: position for position, name in enumerate(names)}
@@ -68,7 +72,9 @@ class Classes:
 
     @property
     def outcomes(self) -> list[NDArray[Any]]:
-        return [digests_of_words(self.names)[self.strata]]
+        sharing = Counter(map(fold, self.names))
+        words = (name if is_genotype(name) or sharing[fold(name)] > 1 else fold(name) for name in self.names)
+        return [digests_of(word.encode(errors="replace") for word in words)[self.strata]]
 
     @property
     def digest(self) -> bytes:
@@ -85,8 +91,8 @@ class Classes:
         return []
 
     def targets(self, schema: Schema, rows: NDArray[Any], tested: NDArray[Any]) -> NDArray[Any]:
-        index = {fold(name): position for position, name in enumerate(schema.classes)}
-        return np.asarray(np.array([index[fold(name)] for name in self.names], np.int64)[self.strata[rows]])
+        indices = np.array([*map(class_finder(schema.classes), self.names)], np.int64)
+        return np.asarray(indices[self.strata[rows]])
 
 
 def without_class_codes(column: Column) -> Column:
@@ -97,17 +103,55 @@ def without_class_codes(column: Column) -> Column:
     return column.without([spell(code) for code in certain if code <= -99 or (code >= 99 and are_digits)])
 
 
+def _labels(column: Column, cased: Set[str]) -> tuple[NDArray[Any], list[str]]:
+    """Each cell as an index into a list of canonical texts. The words in `cased` keep their letter case."""
+    codes, texts = column.cells.categories()
+    if not (is_cased := np.array([text in cased for text in texts])).any():
+        return codes, texts
+    own, written = column.spellings()
+    by_row = np.where(is_cased[codes], np.array(written, object)[own], np.array(texts, object)[codes])
+    codes, distinct = pd.factorize(by_row)
+    return codes, distinct.tolist()
+
+
+def _may_be_cased(column: Column) -> set[str]:
+    """The labels whose spellings a member keeps apart, so that the agreement can tell if they are one."""
+    letters = {word for word in column.cells.words if len(word) == 1 and word.isalpha()}
+    if (
+        len(letters) < _AN_ALPHABET
+        or len(_labels(column, letters)[1]) < len(column.cells.words) + _AN_ALPHABET
+    ):
+        letters = set()
+    return letters | set(filter(is_genotype, column.cells.words))
+
+
+def _cased_in(declared: Mapping[str, Sequence[str]]) -> set[str]:
+    """The canonical labels that `task.classes` gives to different classes by their letter case."""
+    claims = defaultdict(set)
+    for name, labels in declared.items():
+        for label in (name, *labels):
+            if label.casefold() == canonical(label):
+                claims[canonical(label)].add((label, name))
+    return {
+        word for word, pairs in claims.items() if min(len(set(each)) for each in zip(*pairs, strict=True)) > 1
+    }
+
+
 def _covering(declared: Mapping[str, Sequence[str]]) -> dict[str, str]:
     """Each raw label's class. A class also covers its own name, unless another class lists that."""
-    covering: dict[str, str] = {}
+    covering, cased = dict[str, str](), _cased_in(declared)
+
+    def raw(label: str) -> str:
+        return label if canonical(label) in cased else canonical(label)
+
     for name in sorted(declared):
-        for label in map(canonical, declared[name]):
+        for label in map(raw, declared[name]):
             if covering.setdefault(label, name) != name:
                 both = listed(map(quoted, [covering[label], name]))
                 raise InputError(
                     f"task.classes: the label {quoted(label)} is in both {both}. Keep it in one."
                 )
-    return {canonical(name): name for name in declared} | covering
+    return {raw(name): name for name in declared} | covering
 
 
 def _found(column: Column, codes: NDArray[Any], texts: list[str]) -> dict[str, str]:
