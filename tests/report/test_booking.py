@@ -136,13 +136,16 @@ def test_a_sweep_follows_the_personal_model(sold, sold_market, tmp_path):
 @pytest.mark.parametrize(
     ("losses", "conclusion"),
     [
-        ((0.9, 0.505, 0.5), "A higher bid stops paying at 1 USD"),
-        ((0.9, 0.6, 0.5), "The highest bid tried, 2 USD, still pays"),
-        ((0.5, 0.495, 0.7), "A bid over 0 USD does not pay"),
+        ((0.9, 0.505, 0.5), "Of the bids tried, up to 2, none over 1 USD improves"),
+        ((0.9, 0.6, 0.5), "The highest bid tried, 2 USD, did best"),
+        ((0.5, 0.495, 0.7), "Of the bids tried, up to 2, none over 0 USD improves"),
         ((None, 0.5), "It takes two bids"),
     ],
 )
 def test_a_sweep_says_where_a_higher_bid_stops_paying(losses, conclusion, swept, odd_market):
     known = replace(swept[1][0], score_errors={"personal": {"loss": 0.01}})
-    points = [replace(known, bid=Decimal(i), scores={"personal": {"loss": x}}) for i, x in enumerate(losses)]
+    points = [
+        replace(known, bid=Decimal(i), payment=i, scores={"personal": {"loss": x}})
+        for i, x in enumerate(losses)
+    ]
     assert sweeps.conclusion(odd_market.terms, points).startswith(conclusion)

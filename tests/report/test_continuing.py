@@ -19,13 +19,13 @@ def continued(*holders):
 @pytest.mark.parametrize(
     ("holders", "said"),
     [
-        ((), "and no solo model does."),
-        (("Smith and Sons", "b"), 'and so do the solo models of those who hold it: "Smith and Sons" and b.'),
-        (("Smith and Sons", "b", "c"), "and so does every solo model."),
+        ((), "and no member's own model does."),
+        (("Smith and Sons", "b"), 'and so do the own models of those who hold it: "Smith and Sons" and b.'),
+        (("Smith and Sons", "b", "c"), "and so does every member's own model."),
     ],
 )
 def test_a_page_says_whose_solo_models_start_from_it(holders, said):
-    assert f"Tuning starts from it, {said}" in notices.description(continued(*holders))
+    assert f"The final model starts from it, {said}" in notices.description(continued(*holders))
 
 
 def test_a_newcomers_name_that_could_be_read_as_two_is_quoted():

@@ -66,7 +66,7 @@ def test_a_buyer_whom_the_others_only_mislead_is_told_so(tmp_path):
         alphatune.run(market({"rounds": 2}, members), tmp_path, workers=1).directory / "statements/a.html"
     )
     assert "not-helped" in page.flags and "a neither pays nor receives" in page.text
-    assert "Your personal model is your solo model" in page.text
+    assert "You end with your own model" in page.text
 
 
 def test_a_flag_on_many_members_names_a_few_and_an_alarm_names_them_all():

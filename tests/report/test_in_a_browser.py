@@ -63,8 +63,7 @@ def test_the_report_draws_its_figures_and_no_others(run, more, media, request, t
     tab.open(request.getfixturevalue(run).directory / "report.html", media=media)
     for figure, mark in (MARKS | more).items():
         assert drawn(tab, f"{figure} {mark}") >= 2, figure
-    models = len(request.getfixturevalue(run).scores["a"])
-    assert drawn(tab, "#benefit td") == 4 * 4 and drawn(tab, "#intervals tbody .mark") % (4 * models) == 0
+    assert drawn(tab, "#benefit td") == 4 * 4 and drawn(tab, "#intervals tbody .mark") % (4 * 3) == 0
     assert drawn(tab, "#bracket, #fedex") == len(more)
 
 

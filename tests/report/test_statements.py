@@ -62,7 +62,7 @@ def assert_adds_up(page, summary, name):
         ):
             assert table not in totals or sum(amounts(page, table, share, bid_of).values()) == totals[table]
     assert spent - earned == payment
-    if bid:
+    if bid or spent:
         assert [money(cell) for _, cell in page.rows("amount")[1:]] == [spent, earned, abs(payment)]
     booked = page.rows("payments")[1:] if "payments" in page.ids else []
     assert sum(money(cell) * (1 if payer == name else -1) for _, payer, _, cell in booked) == payment

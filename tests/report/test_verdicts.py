@@ -22,37 +22,42 @@ def judged(result, **losses):
 
 
 @pytest.mark.parametrize(
-    ("rival", "alone", "gain"),
+    ("rival", "title"),
     [
-        (0.521, "Better than alone", "Tuning brought a gain"),
-        (0.519, "No different from alone", "Tuning made no measurable difference"),
-        (0.481, "No different from alone", "Tuning made no measurable difference"),
-        (0.479, "Worse than alone", "Tuning made it worse"),
-        (None, "No verdict", "No verdict"),
+        (0.521, "Taking part brought a gain"),
+        (0.519, "Taking part brought no measurable gain"),
+        (0.481, "Taking part brought no measurable gain"),
+        (0.479, "worse than one that you had for nothing"),
     ],
 )
-def test_a_gap_of_two_standard_errors_either_way_divides_three_verdicts(rival, alone, gain, impersonal, free):
-    assert alone in judged(impersonal, solo=rival, fedavg=9, delivered=0.5)
-    assert gain in judged(impersonal, solo=9, fedavg=rival, delivered=0.5)
-    assert alone in judged(free, solo=rival, fedavg=9, unpaid=9, delivered=9, personal=0.5)
-    gain = gain.replace("Tuning", "Taking part")
-    assert gain in judged(free, solo=9, fedavg=9, unpaid=rival, delivered=9, personal=0.5)
+def test_a_gap_of_two_standard_errors_either_way_divides_three_verdicts(rival, title, impersonal, free):
+    assert title in judged(impersonal, solo=rival, fedavg=9, delivered=0.5)
+    assert title in judged(impersonal, solo=9, fedavg=rival, delivered=0.5)
+    assert title in judged(free, solo=rival, fedavg=9, unpaid=9, delivered=9, personal=0.5)
+    assert title in judged(free, solo=9, fedavg=9, unpaid=rival, delivered=9, personal=0.5)
+
+
+def test_a_model_without_a_score_gets_no_verdict(impersonal):
+    assert "No verdict" in judged(impersonal, solo=9, fedavg=9, delivered=None)
+    assert "cannot be compared with your own model" in judged(impersonal, solo=None, fedavg=9, delivered=0.5)
 
 
 @pytest.mark.parametrize(
     ("losses", "advice"),
     [
-        ((0.9, 0.8, 0.5), "Use your delivered model"),
-        ((0.9, 0.4, 0.5), "Use your FedAvg model"),
-        ((0.3, 0.4, 0.5), "Use your solo model"),
-        ((0.5, 0.5, 0.5), "Use your solo model"),
-        ((None, 0.6, 0.5), "Use your delivered model"),
+        ((0.9, 0.8, 0.5), "Use your final model"),
+        ((0.9, 0.4, 0.5), "Use the free sample"),
+        ((0.3, 0.4, 0.5), "Use your own model"),
+        ((0.5, 0.5, 0.5), "Use your own model"),
+        ((None, 0.6, 0.5), "Use your final model"),
         ((None, None, None), "No model can be recommended"),
     ],
 )
 def test_without_personal_models_the_one_recommendation_is_the_best_score(losses, advice, impersonal):
     text = statement(rewritten(impersonal, losses={"a": losses}), "a").text
-    assert re.findall(r"Use your \w+ model|No model can be recommended", text) == [advice]
+    assert set(re.findall(r"Use your \w+ model|Use the free sample|No model can be recommended", text)) == {
+        advice
+    }
 
 
 @pytest.mark.parametrize(
@@ -89,31 +94,29 @@ def test_the_command_on_each_statement_works_as_a_shell_would_read_it(keys, tmp_
         assert status == 0 and len(pd.read_csv(io.StringIO(out))) == 90, err
 
 
-def test_a_rare_class_is_judged_by_average_precision_and_its_statement_says_how_much_is_found(tmp_path):
+def test_a_rare_class_is_judged_by_average_precision_and_its_statement_counts_its_rows(tmp_path):
     members = {name: member_data(seed, 60, 40, classes=(0,) * 19 + (1,)) for seed, name in enumerate("ab")}
-    result = alphatune.run(market({"rounds": 2}, members), tmp_path, workers=1)
-    assert "personal average precision" in Page(tmp_path / "report.html").rows("payouts")[0]
-    text = Page(tmp_path / "statements/a.html").text
-    found = result.scores["a"][re.search(r"--model (\w+)", text)[1]]["positive_recall"]
-    assert f"finds {found:.1%} of those of class 1" in text
+    alphatune.run(market({"rounds": 2}, members), tmp_path, workers=1)
+    page = Page(tmp_path / "statements/a.html")
+    assert page.rows("three")[1][0].startswith("average precision")
+    assert "You have 2 test rows of class 1, which is too few" in page.text
 
 
 def test_the_lead_counts_the_verdicts_of_the_table_and_names_who_is_worse_off(free):
     losses = {"a": (1, 0.9, 0.5), "b": (0.51, 0.51, 0.5), "c": (0.2, 0.4, 0.5), "d": (0.3, 0.6, 0.5)}
     page = report(rewritten(free, losses=losses))
     assert (
-        "training alone, test loss is better for a, no different for 1 member, and worse for c and d."
-        in page.text
+        "own model, test loss is better for a, no different for 1 member, and worse for c and d." in page.text
     )
-    assert list(page.column("payouts", "against solo").values()) == [
+    assert list(page.column("payouts", "against own model").values()) == [
         "better",
         "no different",
         "worse",
         "worse",
     ]
-    assert "the licensed, it is better for a and d, no different for 1 member, and worse for c." in page.text
-    assert page.column("payouts", "against pre-bid")["c"] == "worse"
-    assert page.column("payouts", "solo loss")["c"] == "0.200"
+    assert "the final model is better for a, no different for 1 member, and worse for c and d." in page.text
+    assert page.column("payouts", "against free sample")["c"] == "worse"
+    assert page.column("payouts", "own loss")["c"] == "0.200"
 
 
 def test_a_bid_is_credited_with_influence_or_with_the_sellers_that_it_brought_in(free, sold):

@@ -25,7 +25,7 @@ def test_macro_f1_is_never_called_plain_f1(paper, capsys, monkeypatch):
     ("bids", "opening"),
     [
         ([0, 0, 0, 0], "Nobody bid, so nobody pays."),
-        ([400, 400, 400, 400], "The bids cancel out, so no money changes hands."),
+        ([400, 400, 400, 400], "What each member spent and earned cancels out."),
         ([400, 0, 0, 0], "a pays 3.00 USD. 3 members receive 3.00 USD in all."),
         (
             [800, 400, 0, 0],
@@ -37,13 +37,10 @@ def test_the_report_opens_with_who_pays_and_who_receives(bids, opening, free):
     assert opening in report(rewritten(free, EVEN, 0, bids)).text[:450]
 
 
-def test_the_free_model_is_called_the_pilot_where_a_member_asks_a_price(sold, capsys):
-    terminal.show_preview(ledger_state(sold))
-    terminal.show_result(ledger_state(sold), sold)
-    written = [Page(path).text for path in sold.directory.rglob("*.html")]
-    for text in (*written, Page(sold._repr_html_()).text, capsys.readouterr().out):
-        # The algorithm keeps its name where the pilot is defined, and as the unit of cost.
-        assert "pilot" in text and not re.search("(?<!short run of )FedAvg(?! run)", text)
+def test_the_free_sample_is_said_to_be_brief_only_where_a_member_asks_a_price(sold, free):
+    for result, is_brief in ((sold, True), (free, False)):
+        for page in (result.directory / "statements/a.html", result.directory / "report.html"):
+            assert ("all members train it, but only briefly" in Page(page).text) == is_brief
 
 
 def test_without_bids_there_is_no_flow_of_money(free):

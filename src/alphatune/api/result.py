@@ -205,8 +205,8 @@ def sweep_points(member: str, results: Sequence[Result], varied: Varied) -> list
             r.bids[member],
             r.payments[member],
             r.influence[member],
-            r.scores[member],
-            r.score_errors[member],
+            r.scores[member] | state_of(r).assessments[member].scores,
+            r.score_errors[member] | state_of(r).assessments[member].errors,
             r.directory,
             r.trained,
             member in r.took_part,
@@ -215,6 +215,7 @@ def sweep_points(member: str, results: Sequence[Result], varied: Varied) -> list
             r.price,
             member in r.trained,
             varied,
+            member,
         )
         for r in results
     ]

@@ -44,6 +44,9 @@ def assess(learner: Learner, request: ScoreAllMetrics, folder: Path) -> Assessme
         )
         own, trained = own | kept, trained + candidates.work["trained"]
     more = {"trained": trained, "scored": len(own | shared) * len(scorer.rows), "personal": about}
+    if (positive := learner.schema.positive) is not None:
+        targets = scorer.rows.targets
+        more["positives"] = int((targets.reshape(len(targets), -1)[:, 0] == positive).sum())
     return tabulate(own | shared).model_copy(update=more)
 
 

@@ -479,6 +479,8 @@ class Assessment(Answer):
     gap_errors: dict[str, dict[str, Error | None]]
     """The paired standard error of the gap between this model and the last shared one that was sent."""
     personal: Personal | None = None
+    positives: Examples | None = unless_default(None)
+    """With two classes, how many of the scored rows have the positive one."""
     spent: Budget | None = None
     """What a private member has spent so far. It sends nothing else here."""
 

@@ -8,7 +8,7 @@ import numpy as np
 from alphatune.methods import appraisal_of, settled_rounds
 from alphatune.records.flags import MEASURABLE, shown_harmful
 from alphatune.records.state import LedgerState
-from alphatune.report.notation import metric_name, number, signed
+from alphatune.report.notation import metric_name, plus_minus, signed
 from alphatune.report.tables import MOST_ROWS, Cell, Table, not_listed
 from alphatune.terms import Terms
 from alphatune.wording import counted
@@ -34,7 +34,10 @@ class Help:
 
     @property
     def cell(self) -> Cell:
-        return Cell(f"{signed(self.benefit, 4)} ± {number(self.error, 4)}", self.standing)
+        return Cell(" ".join(self.written(4)).strip(), self.standing)
+
+    def written(self, digits: int) -> tuple[str, str]:
+        return signed(self.benefit, digits), plus_minus(self.benefit, self.error, digits=digits)
 
 
 def help_between(state: LedgerState, i: int, k: int) -> Help:

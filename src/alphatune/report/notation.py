@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from fractions import Fraction
 
@@ -13,12 +13,25 @@ from alphatune.records.flags import tuning_metric
 from alphatune.terms import Metric, Terms
 from alphatune.wording import listing
 
-USABLE_MODELS = ("solo", "fedavg", "delivered", "personal")
-"""The models that `predict` can apply. A tie goes to the earlier, which owes less to the others."""
 UNDEFINED = "n/a"
 
-_MODELS = {"fedavg": "FedAvg", "unpaid": "pre-bid", "trees": "boosted trees"}
+_ROUNDING = 1e-12
+"""A figure under this, or an error under this share of its figure, is what floats have left of zero."""
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_MONTHS = [
+    "January",
+    "February",
+    "March",
+    "April",
+    "May",
+    "June",
+    "July",
+    "August",
+    "September",
+    "October",
+    "November",
+    "December",
+]
 _METRICS = {
     "f1": "macro F1",
     "precision": "macro precision",
@@ -46,7 +59,13 @@ def named(names: Sequence[str], most: int | None = None) -> str:
 
 
 def model_name(terms: Terms, model: str) -> str:
-    return "pilot" if model == "fedavg" and free_model_is_pilot(terms) else _MODELS.get(model, model)
+    """A shared model as the operator's figures of training name it."""
+    return ("pilot" if free_model_is_pilot(terms) else "FedAvg") if model == "fedavg" else model
+
+
+def day(when: date) -> str:
+    """A date that reads the same in every country, and under every locale."""
+    return f"{when.day} {_MONTHS[when.month - 1]} {when.year}"
 
 
 def moment(time: datetime) -> str:
@@ -69,6 +88,7 @@ def number(value: float | None, digits: int = 3) -> str:
     """A number of everyday size gets `digits` decimals, and any other about as many significant digits."""
     if value is None:
         return UNDEFINED
+    value = value if abs(value) >= _ROUNDING else 0.0
     size = abs(value)
     if size and not 1e-4 <= size < 1e7:
         return f"{value:.{digits - 1}e}"
@@ -79,7 +99,7 @@ def number(value: float | None, digits: int = 3) -> str:
 
 def signed(value: float, digits: int = 3) -> str:
     """A number with a plus or a true minus sign, since a hyphen is easily missed where there is no colour."""
-    return ("+" if value > 0 else "−" if value < 0 else "") + number(abs(value), digits)
+    return ("+" if value >= _ROUNDING else "−" if value <= -_ROUNDING else "") + number(abs(value), digits)
 
 
 def factor_of(value: float | Fraction, whole: Decimal) -> str:
@@ -98,6 +118,11 @@ def percent(share: float | Fraction, decimals: int = 1) -> str:
     return f"{float(share):.{decimals}%}"
 
 
+def rate(share: float) -> str:
+    """A share that the terms state, as a percentage with all its digits."""
+    return f"{(Decimal(repr(share)).scaleb(2, PRECISE)):f}%"
+
+
 def share_of(share: Fraction, whole: Decimal) -> str:
     """A percentage with enough decimals that multiplying it out misses by under half a minor unit."""
     decimals = max(2, len(whole.as_tuple().digits) - 2)
@@ -110,6 +135,15 @@ def is_percentage(metric: str) -> bool:
 
 def score(value: float | None, metric: str) -> str:
     return percent(value) if is_percentage(metric) and value is not None else number(value)
+
+
+def plus_minus(value: float | None, error: float | None, metric: str = "", digits: int = 3) -> str:
+    """A standard error beside its figure. One of zero is left out, since it would claim a certainty."""
+    if value is None or error is None or error <= _ROUNDING * max(abs(value), 1.0):
+        return ""
+    if is_percentage(metric):
+        return f"± {percent(error)}"
+    return "± <0.0001" if error < 1e-4 <= abs(value) else f"± {number(error, digits)}"
 
 
 def size(count: float) -> str:

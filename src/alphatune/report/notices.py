@@ -12,7 +12,7 @@ from alphatune.terms.start import Start
 from alphatune.wording import counted
 
 _NAMED = 5
-_ALARMS: tuple[FlagKind, ...] = ("treats-shadows-differently", "scales-updates", "replays-updates")
+_ALARMS: tuple[FlagKind, ...] = ("treats-shadows-differently",)
 
 _WORDS: dict[FlagKind, tuple[str, str]] = {
     "treats-shadows-differently": (
@@ -21,14 +21,14 @@ _WORDS: dict[FlagKind, tuple[str, str]] = {
         "reference. That can move money, so find out why before anyone pays.",
     ),
     "scales-updates": (
-        "Check before paying",
-        "The updates of {who} were far longer than the number of rows accounts for. Longer updates earn "
-        "more, so find out why before anyone pays.",
+        "Long updates",
+        "The updates of {who} were far longer than the number of rows accounts for, and longer updates "
+        "earned more. Rows that are unlike the others' can cause that.",
     ),
     "replays-updates": (
-        "Check before paying",
-        "The updates of {who} repeated the last merged step, which needs no data. That earns money, so find "
-        "out why before anyone pays.",
+        "Repeated steps",
+        "The updates of {who} repeated the last merged step, which needs no data and earned money. Rows that "
+        "are much like the others' can cause that.",
     ),
     "first-order": ("Estimated benefit", FirstOrder.caveat),
     "all-benefit-negative": ("Nobody helped anybody", "Every member's benefit to every other is negative."),
@@ -113,8 +113,8 @@ def description(terms: Terms) -> str:
     return " ".join(
         [
             f"This market continues from {origin(start)}.",
-            f"Tuning starts from it, and {_solo_models(terms, start)}.",
-            "The appraisal and the FedAvg model start afresh, and only rows that are new to that model are "
+            f"The final model starts from it, and {_own_models(terms, start)}.",
+            "The appraisal and the free sample start afresh, and only rows that are new to that model are "
             "paid for.",
             *_privacy(terms, start),
         ]
@@ -135,13 +135,13 @@ def warnings(terms: Terms) -> Iterator[str]:
     yield from _privacy(terms, start)
 
 
-def _solo_models(terms: Terms, start: Start) -> str:
+def _own_models(terms: Terms, start: Start) -> str:
     holders = start.holders or ()
     if len(holders) == len(terms.members):
-        return "so does every solo model"
+        return "so does every member's own model"
     if not holders:
-        return "no solo model does"
-    return f"so do the solo models of those who hold it: {named(holders, _NAMED)}"
+        return "no member's own model does"
+    return f"so do the own models of those who hold it: {named(holders, _NAMED)}"
 
 
 def _privacy(terms: Terms, start: Start) -> Iterator[str]:

@@ -5,8 +5,10 @@ from decimal import Decimal
 from typing import get_args
 
 from alphatune.records.flags import tuning_metric
-from alphatune.report.notation import amount, metric_name, model_name, named, percent
-from alphatune.report.verdicts import Verdict, baseline
+from alphatune.records.payments import due_date
+from alphatune.report.models import FINAL
+from alphatune.report.notation import amount, day, metric_name, named, percent
+from alphatune.report.verdicts import Verdict
 from alphatune.report.view import MarketView
 from alphatune.wording import counted, listing
 
@@ -25,10 +27,20 @@ def money_moved(view: MarketView) -> list[str]:
     if not any(spent for spent, _ in view.spent_and_earned.values()):
         return ["No offer was spent, so nobody pays."]
     if not any(payments.values()):
-        return ["The bids cancel out, so no money changes hands."]
+        return ["What each member spent and earned cancels out."]
     payers = {name: paid for name, paid in payments.items() if paid > 0}
     payees = {name: -paid for name, paid in payments.items() if paid < 0}
     return [_side(view, payers, "pay"), _side(view, payees, "receive")]
+
+
+def when_and_fees(view: MarketView) -> list[str]:
+    """The payments are net and between members, so the operator's fees are given apart from them."""
+    summary, said = view.summary, []
+    if fees := sum(summary.fees.values(), Decimal()):
+        said.append(f"The operator's fees of {amount(fees)} {summary.currency} are owed besides.")
+    if view.dues and not view.state.is_trial and (due := due_date(view.state)):
+        said.append(f"The invoices are due by {day(due)}.")
+    return said
 
 
 def conjugated(view: MarketView, verb: str, *, plural: bool = False) -> str:
@@ -38,16 +50,13 @@ def conjugated(view: MarketView, verb: str, *, plural: bool = False) -> str:
 
 def how_members_fared(view: MarketView) -> list[str]:
     """The verdicts of the table of scores, counted. These rest on private scores."""
-    terms, free = view.terms, baseline(view.terms)
-    rows = f"test {metric_name(tuning_metric(terms).name)}"
+    rows = f"test {metric_name(tuning_metric(view.terms).name)}"
     alone = {name: own.against("solo") for name, own in view.scores.items()}
-    later = {
-        name: own.against(free) for name, own in view.scores.items() if "delivered" in own.assessment.scores
-    }
-    before = "the pre-bid model of the licensed" if terms.personal.enabled else model_name(terms, free)
+    gains = {name: own.gain for name, own in view.scores.items() if FINAL in own.models}
+    both = "Against both that and the free sample, the final model"
     return [
-        *([f"Against training alone, {rows} is {_tally(alone)}."] if alone else []),
-        *([f"Against {before}, it is {_tally(later)}."] if later else []),
+        *([f"Against a member's own model, {rows} is {_tally(alone)}."] if alone else []),
+        *([f"{both} is {_tally(gains)}."] if gains else []),
     ]
 
 
@@ -87,7 +96,7 @@ def who_was_absent(view: MarketView) -> list[str]:
     if view.state.withdrawn:
         sentences.append(f"{named(view.state.withdrawn, _NAMED)} withdrew before the bids.")
     if not view.state.cleared.took_part:
-        sentences.append("Nobody trained after the appraisal, so there is no delivered model.")
+        sentences.append("Nobody trained after the appraisal, so there is no final model.")
     elif left_out:
         sentences.append(f"{named(left_out, _NAMED)} took no part in tuning.")
     if sold := [name for name, role in view.roles.items() if role == "sold only"]:

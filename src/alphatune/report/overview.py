@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
+from functools import partial
 
 from alphatune.records import files
 from alphatune.records.flags import tuning_metric
 from alphatune.report import benefit
-from alphatune.report.notation import UNDEFINED, amount, metric_name, model_name, net, percent
+from alphatune.report.models import FINAL, FREE, OWN
+from alphatune.report.notation import UNDEFINED, amount, metric_name, net, percent
 from alphatune.report.tables import Cell, Table, payment_cell
-from alphatune.report.verdicts import Scores, baseline, verdict_cell
+from alphatune.report.verdicts import Scores, verdict_cell
 from alphatune.report.view import MarketView
 from alphatune.terms import Metric
 
@@ -70,6 +72,12 @@ def licences(view: MarketView) -> Columns:
     return column if summary.price else {}
 
 
+def fees(view: MarketView) -> Columns:
+    """There is no such column unless the operator is owed something."""
+    owed = view.summary.fees
+    return {"fee to the operator": lambda name: amount(owed[name])} if any(owed.values()) else {}
+
+
 def influence(view: MarketView) -> Columns:
     return {"influence": lambda name: percent(view.summary.influence[name])}
 
@@ -88,58 +96,43 @@ def helpers(view: MarketView) -> Columns:
 
 def verdicts(view: MarketView) -> Columns:
     """There are no such columns if every member's scores are private."""
-    free = baseline(view.terms)
-    if not view.scores:
-        return {}
 
     def cell(name: str, rival: str) -> str | Cell:
         if view.roles[name] == "withdrew":
             return "withdrew"
-        if rival == free and name not in view.summary.licensed:
+        if rival == FREE and name not in view.summary.licensed:
             return "no licence"
-        return verdict_cell(view.scores[name].against(rival)) if name in view.scores else "private"
+        own = view.scores.get(name)
+        return verdict_cell(own.against(own.models[rival])) if own else "private"
 
-    return {
-        "against solo": lambda name: cell(name, "solo"),
-        f"against {model_name(view.terms, free)}": lambda name: cell(name, free),
-    }
-
-
-def final_model(view: MarketView) -> str:
-    return "personal" if view.terms.personal.enabled else "delivered"
+    return {f"against {rival}": partial(cell, rival=rival) for rival in (OWN, FREE) if view.scores}
 
 
 def judged_scores(view: MarketView, *, titled: bool = False) -> Columns:
     """The scores on which the verdicts rest."""
-    models = ("solo", baseline(view.terms), final_model(view))
-    return scores(view, view.scores, models, tuning_metric(view.terms), titled=titled)
+    return scores(view.scores, (OWN, FREE, FINAL), tuning_metric(view.terms), titled=titled)
 
 
 def scores(
-    view: MarketView,
-    known: Mapping[str, Scores],
-    models: Sequence[str],
-    metric: Metric,
-    *,
-    titled: bool = False,
+    known: Mapping[str, Scores], models: Sequence[str], metric: Metric, *, titled: bool = False
 ) -> Columns:
-    """With `titled`, each title also names the metric."""
+    """`models` are names on the pages. With `titled`, each title also names the metric."""
 
-    def column(model: str) -> Callable[[str], str]:
-        return lambda name: known[name].written(model, metric) if name in known else UNDEFINED
+    def cell(name: str, model: str) -> str:
+        if not (own := known.get(name)):
+            return UNDEFINED
+        return own.written(own.models[model], metric) if model in own.models else "none"
 
     suffix = f" {metric_name(metric.name)}" * titled
-    return {model_name(view.terms, model) + suffix: column(model) for model in models if known}
+    return {model.removesuffix(" model") + suffix: partial(cell, model=model) for model in models if known}
 
 
 def payouts(view: MarketView, *, linked: bool) -> Table:
     """The operator's first table. Amounts and verdicts lead, so that a phone shows them first."""
-    plain = scores(view, view.scores, ("solo", final_model(view)), view.headline, titled=True)
-    columns = payment(view) | licences(view) | verdicts(view) | judged_scores(view, titled=True) | plain
+    columns = payment(view) | fees(view) | licences(view) | verdicts(view) | judged_scores(view, titled=True)
     return table("payouts", view, columns, linked=linked)
 
 
 def appraisal(view: MarketView, only: Sequence[str] = ()) -> Table:
-    models = ("solo", "fedavg", *["personal"] * view.terms.personal.enabled)
-    columns = asks(view) | scores(view, view.previews, models, view.headline) | helpers(view)
+    columns = asks(view) | scores(view.previews, (OWN, FREE), view.headline) | helpers(view)
     return table("appraisal", view, columns, only=only)

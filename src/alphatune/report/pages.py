@@ -8,12 +8,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from alphatune.mechanism import money
 from alphatune.methods import free_model_is_pilot
 from alphatune.records import files
-from alphatune.report import benefit, notation, notices, outcome, overview, sweeps, tables
+from alphatune.report import advice, benefit, models, notation, notices, outcome, overview, sweeps, tables
 from alphatune.report import statement as amounts
 from alphatune.report.figures import flow, intervals, matrix, tuning
 from alphatune.report.figures import sweep as against_bid
 from alphatune.report.sweeps import SweepPoint
-from alphatune.report.verdicts import baseline
 from alphatune.report.view import MarketView
 from alphatune.schema import SMALL_VALIDATION
 from alphatune.tasks import loss_meaning
@@ -25,7 +24,7 @@ from alphatune.wording import counted
 def report(view: MarketView) -> str:
     """The operator's report, which holds every member's scores."""
     state, columns = view.state, _public_columns(view)
-    return _render(
+    return render(
         "report.html",
         view.terms,
         **_settled(view),
@@ -42,20 +41,22 @@ def report(view: MarketView) -> str:
 @money.exactly()
 def shared_report(view: MarketView) -> str:
     """The report for all members or a board. It is drawn only from what every member's ledger shows."""
-    payouts = overview.table("payouts", view, overview.payment(view) | _public_columns(view))
-    return _render("shared_report.html", view.terms, **_settled(view), **_course(view), payouts=payouts)
+    payouts = overview.table(
+        "payouts", view, overview.payment(view) | overview.fees(view) | _public_columns(view)
+    )
+    return render("shared_report.html", view.terms, **_settled(view), **_course(view), payouts=payouts)
 
 
 @money.exactly()
 def notebook_view(view: MarketView) -> str:
     """A fragment. Every rule of its stylesheet is confined to the class `alphatune`."""
     payouts, fared = overview.payouts(view, linked=False), outcome.how_members_fared(view)
-    return _render("notebook.html", view.terms, **_settled(view), payouts=payouts, fared=fared)
+    return render("notebook.html", view.terms, **_settled(view), payouts=payouts, fared=fared)
 
 
 def notebook_preview(view: MarketView) -> str:
     """A fragment that shows an appraisal."""
-    return _render(
+    return render(
         "notebook_preview.html",
         view.terms,
         **_appraised(view),
@@ -68,7 +69,7 @@ def notebook_preview(view: MarketView) -> str:
 def statement(view: MarketView, name: str) -> str:
     role, helpers = view.roles[name], benefit.Helpers(view.state, name)
     own = (view.previews if role == "withdrew" else view.scores).get(name)
-    return _render(
+    return render(
         "statement.html",
         view.terms,
         state=view.state,
@@ -80,11 +81,13 @@ def statement(view: MarketView, name: str) -> str:
         luck=amounts.luck(view, name),
         payments=amounts.payments(view, name),
         licence=amounts.licence(view, name),
-        fee=amounts.fee(view, name),
+        due=amounts.due(view, name),
         balance=amounts.balance(view, name),
         rule=view.rule.describe(),
         working=view.rule.working(name) if amounts.is_explained(view, name) else [],
+        next_time=view.rule.next_time(name) if amounts.is_explained(view, name) else [],
         own=own,
+        advice=own and advice.advice(own, name),
         split="validation" if role == "withdrew" else "test",
         panels=own and intervals.panels(view.metrics, {name: own.assessment}),
         notices=notices.for_member(view.flags, name, helpers),
@@ -94,7 +97,7 @@ def statement(view: MarketView, name: str) -> str:
 @money.exactly()
 def preview(view: MarketView, name: str) -> str:
     own, helpers = view.previews.get(name), benefit.Helpers(view.state, name)
-    return _render(
+    return render(
         "preview.html",
         view.terms,
         state=view.state,
@@ -109,7 +112,7 @@ def preview(view: MarketView, name: str) -> str:
 
 @money.exactly()
 def sweep(terms: Terms, member: str, points: Sequence[SweepPoint]) -> str:
-    return _render(
+    return render(
         "sweep.html",
         terms,
         name=member,
@@ -136,7 +139,11 @@ def _settled(view: MarketView) -> dict[str, object]:
     return _appraised(view) | {
         "summary": view.summary,
         "money_moved": outcome.money_moved(view),
-        "trade": [*outcome.what_bids_bought(view), *outcome.who_was_absent(view)],
+        "trade": [
+            *outcome.when_and_fees(view),
+            *outcome.what_bids_bought(view),
+            *outcome.who_was_absent(view),
+        ],
     }
 
 
@@ -153,7 +160,7 @@ def _course(view: MarketView) -> dict[str, object]:
     }
 
 
-def _render(template: str, terms: Terms, **values: object) -> str:
+def render(template: str, terms: Terms, **values: object) -> str:
     return environment().get_template(template).render(terms=terms, currency=terms.rules.currency, **values)
 
 
@@ -174,6 +181,7 @@ def environment() -> Environment:
             counted,
             tables.spaced,
             notation.amount,
+            notation.day,
             notation.direction,
             notation.metric_name,
             notation.moment,
@@ -194,7 +202,8 @@ def environment() -> Environment:
         "free_model_is_pilot": free_model_is_pilot,
         "loss_meaning": loss_meaning,
         "start_description": notices.description,
-        "baseline": baseline,
+        "what_it_finds": advice.what_it_finds,
+        "MODEL_STYLES": models.STYLES,
         "benefit_meaning": benefit.meaning,
         "model_name": notation.model_name,
     }

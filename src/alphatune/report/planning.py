@@ -10,7 +10,7 @@ from alphatune.records import phases
 from alphatune.records.state import Phase
 from alphatune.records.transcripts import kept_pilot_rounds
 from alphatune.report import notices
-from alphatune.report.notation import metric_name, runs, size
+from alphatune.report.notation import metric_name, rate, runs, size
 from alphatune.report.tables import for_terminal, not_listed
 from alphatune.schema import limits
 from alphatune.terms import AppraisalTerms, TuningTerms
@@ -36,7 +36,7 @@ def steps(plan: Plan, ahead: Sequence[Phase] = phases.PHASES) -> list[tuple[str,
         "tuning": _method(terms.tuning, plan.workloads.tuning),
     }
     price = f", a licence costs at least {rules.price}" if rules.price else ""
-    fee = f", and the operator takes {100 * rules.fee:g}% of what sellers receive" if rules.fee else ""
+    fee = f", and the operator takes {rate(rules.fee)} of what sellers receive" if rules.fee else ""
     total = runs(sum(plan.cost[phase] for phase in labels))
     parts = " + ".join(f"{phase} {plan.cost[phase]:,.1f}" for phase in labels)
     needs = f"about {size(plan.memory)} of memory for models and {size(plan.traffic)} of traffic"

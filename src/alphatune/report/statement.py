@@ -3,9 +3,9 @@
 from dataclasses import replace
 from decimal import Decimal
 
-from alphatune.records.payments import Due, transferred
+from alphatune.records.payments import Due, due_date, transferred
 from alphatune.report import outcome
-from alphatune.report.notation import amount
+from alphatune.report.notation import amount, day, rate
 from alphatune.report.tables import MOST_ROWS, Cell, Row, Table
 from alphatune.report.view import MarketView
 
@@ -52,10 +52,9 @@ def licence(view: MarketView, name: str) -> str:
     if name in view.summary.licensed:
         untrained = " You steered it, but did not train it." * (role == "bought only")
         return (
-            "You have a licence: you may keep and use the final model, and your models made from "
-            f"it.{untrained}"
+            f"You have a licence: you may keep and use the final model, and models made from it.{untrained}"
         )
-    free = "You may use your own model and the free one."
+    free = "You may use your own model and the free sample."
     if role == "sold only":
         return (
             "You have no licence. The models that you were sent in order to train them may not be kept, "
@@ -64,38 +63,62 @@ def licence(view: MarketView, name: str) -> str:
     return f"You have no licence, and were sent no model after the appraisal. {free}"
 
 
-def fee(view: MarketView, name: str) -> str:
-    if not (owed := view.summary.fees[name]):
-        return ""
-    return (
-        f"You {'would ' * view.state.is_trial}also owe the operator a fee of {amount(owed)} "
-        f"{view.summary.currency}, which is {100 * view.terms.rules.fee:g}% of the "
-        f"{amount(view.spent_and_earned[name][1])} that your data earned."
-    )
+def due(view: MarketView, name: str) -> str:
+    """When the amount is due. The heading is between members, so the fee is added to it here."""
+    summary, said = view.summary, []
+    if fee := summary.fees[name]:
+        left = summary.payments[name] + fee
+        said.append(
+            f"You {_would(view)}also owe the operator a fee of {amount(fee)} {summary.currency}, so in all "
+            f"you {_would(view)}{'receive' if left < 0 else 'pay'} {amount(abs(left))} {summary.currency}."
+        )
+    if (dues := view.dues.get(name)) and not view.state.is_trial and (date := due_date(view.state)):
+        invoices = "invoice is" if len(dues) == 1 else f"{len(dues):,} invoices are"
+        said.append(f"Your {invoices} due by {day(date)}.")
+    return " ".join(said)
 
 
 def payments(view: MarketView, name: str) -> Table | None:
     """The member's lines of the netted payment list. A trial has none."""
-    if view.state.is_trial or not (dues := view.dues[name]):
+    if view.state.is_trial or not (dues := view.dues.get(name)):
         return None
     rows = [_payment(view, due) for due in dues[:MOST_ROWS]]
-    table = Table("payments", ("reference", "payer", "payee", "amount"), rows, words=("payer", "payee"))
+    table = Table("payments", ("invoice", "payer", "payee", "amount"), rows, words=("payer", "payee"))
     if len(dues) > MOST_ROWS:
-        return replace(table, note=f"These are the largest {MOST_ROWS} of your {len(dues):,} payments.")
-    if len({due.payer == name for due in dues}) > 1:
+        return replace(table, note=f"These are the largest {MOST_ROWS} of your {len(dues):,} invoices.")
+    if len({due.payer == name for due in dues if not due.is_fee}) > 1:
         return replace(table, note="You both pay and receive. The amount at the top is the difference.")
     return table
 
 
-def balance(view: MarketView, name: str) -> Table:
-    bid, limit, payment = (
-        amounts[name] for amounts in (view.summary.bids, view.summary.limits, view.summary.payments)
-    )
-    spent, earned = view.spent_and_earned[name]
-    offered = f"limit of {amount(limit)}" if limit > bid else f"bid of {amount(bid)}"
-    rows = [(f"Spent, of your {offered}", amount(spent)), ("Earned by your data", amount(earned))]
-    verb = ("would " if view.state.is_trial else "") + ("receive" if payment < 0 else "pay")
-    return Table("amount", ("", view.summary.currency), rows, total=(f"You {verb}", amount(abs(payment))))
+def balance(view: MarketView, name: str) -> Table | None:
+    """From the gross amounts to the net one. There is none if the member only earned, and owes no fee."""
+    summary, (spent, earned) = view.summary, view.spent_and_earned[name]
+    bid, limit, fee = summary.bids[name], summary.limits[name], summary.fees[name]
+    if not (bid or spent or fee):
+        return None
+
+    def net(payment: Decimal, gloss: str = "") -> tuple[str, str]:
+        return f"You {_would(view)}{'receive' if payment < 0 else 'pay'}{gloss}", amount(abs(payment))
+
+    offered = f", of your limit of {amount(limit)}" if limit > bid else f", of your bid of {amount(bid)}"
+    rows: list[Row] = [
+        (f"Spent{offered * bool(limit or bid)}", amount(spent)),
+        ("Earned by your data", amount(earned)),
+    ]
+    header, payment = ("", summary.currency), summary.payments[name]
+    if not fee:
+        return Table("amount", header, rows, total=net(payment))
+    between, size = net(payment, ", between members")
+    rows += [
+        (Cell(between, style="subtotal"), Cell(size, style="subtotal")),
+        (f"The operator's fee, {rate(view.terms.rules.fee)} of what your data earned", amount(fee)),
+    ]
+    return Table("amount", header, rows, total=net(payment + fee, " in all"))
+
+
+def _would(view: MarketView) -> str:
+    return "would " * view.state.is_trial
 
 
 def _payment(view: MarketView, due: Due) -> Row:

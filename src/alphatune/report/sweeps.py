@@ -8,12 +8,14 @@ from typing import Literal
 
 from alphatune.records.flags import tuning_metric
 from alphatune.records.store import read_agreement
-from alphatune.report.notation import amount, leading_metrics, metric_name, model_name, percent, score
+from alphatune.report.models import FREE, OWN
+from alphatune.report.notation import amount, leading_metrics, metric_name, named, percent, score
 from alphatune.report.tables import Row, Table, bid_cell, payment_cell, score_cell
 from alphatune.tasks import headline
 from alphatune.terms import Metric, Terms
 
 Varied = Literal["bid", "limit", "ask"]
+_NAMED = 4
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class SweepPoint:
     price: Decimal = Decimal()
     did_train: bool = True
     varied: Varied = "bid"
+    member: str = ""
 
     @property
     def amount(self) -> Decimal:
@@ -43,6 +46,11 @@ class SweepPoint:
     def model(self) -> str:
         """The model that the member ends with."""
         return "personal" if "personal" in self.scores else "delivered" if self.took_part else "fedavg"
+
+    @property
+    def rivals(self) -> dict[str, str]:
+        """By the name on the pages, the models that need no offer."""
+        return {OWN: "solo", FREE: "unpaid" if "unpaid" in self.scores else "fedavg"}
 
 
 def shown_metrics(terms: Terms, points: Sequence[SweepPoint]) -> list[Metric]:
@@ -70,9 +78,7 @@ def table(terms: Terms, points: Sequence[SweepPoint]) -> Table:
         ]
         for p in points
     ]
-    rows += [
-        [model_name(terms, model), "", *scores(points[0], model), "", ""] for model in ("solo", "fedavg")
-    ]
+    rows += [[name, "", *scores(points[0], model), "", ""] for name, model in points[0].rivals.items()]
     return Table(
         "bids",
         [points[0].varied, "payment", *map(metric_name, metrics), "influence", "members training"],
@@ -81,7 +87,9 @@ def table(terms: Terms, points: Sequence[SweepPoint]) -> Table:
 
 
 def conclusion(terms: Terms, points: Sequence[SweepPoint]) -> str:
-    return (_best_ask if points[0].varied == "ask" else _enough)(terms, points)
+    if points[0].varied == "ask":
+        return _best_ask(terms, points)
+    return _nothing_bought(terms, points) or _enough(terms, points) + _not_bought(terms, points)
 
 
 def _best_ask(terms: Terms, points: Sequence[SweepPoint]) -> str:
@@ -97,17 +105,32 @@ def _best_ask(terms: Terms, points: Sequence[SweepPoint]) -> str:
     )
 
 
+def _nothing_bought(terms: Terms, points: Sequence[SweepPoint]) -> str:
+    word = points[0].varied
+    if terms.is_for_sale and not any(p.price and p.took_part for p in points):
+        return (
+            f"No {word} tried was high enough to buy a licence to a model with a price, so this sweep cannot "
+            "say what buying would bring. The preview gives the limit at which each seller comes in."
+        )
+    if len(points) > 1 and len({(p.payment, p.took_part) for p in points}) == 1:
+        return f"Every {word} tried cost the same, so this sweep cannot say what spending more would bring."
+    return ""
+
+
+def _not_bought(terms: Terms, points: Sequence[SweepPoint]) -> str:
+    """A verdict on the amounts tried says nothing of a seller that they all fell short of."""
+    bought = {name for point in points for name in (*point.trained, point.member)}
+    if not (sellers := [name for name in terms.asks if name not in bought]):
+        return ""
+    return f" None of them bought {named(sellers, _NAMED)}, whose data might change that."
+
+
 def _enough(terms: Terms, points: Sequence[SweepPoint]) -> str:
     """It names the lowest amount whose score is within one standard error of the best."""
     metric, currency, word = tuning_metric(terms), terms.rules.currency, points[0].varied
-    if terms.is_for_sale and not any(p.price and p.took_part for p in points):
-        return (
-            f"No {word} tried was high enough to buy a seller that asks a price, so this sweep cannot say "
-            "what buying would bring. The preview gives the limit at which each seller comes in."
-        )
     scores = {p.amount: value for p in points if (value := p.scores[p.model].get(metric.name)) is not None}
     if len(scores) < 2:
-        return f"It takes two {word}s with a score to show where a higher {word} stops paying."
+        return f"It takes two {word}s with a score to show what a higher {word} brings."
     best = min((p for p in points if p.amount in scores), key=lambda p: metric.as_loss(scores[p.amount]))
     error = best.score_errors[best.model].get(metric.name) or 0.0
     enough = min(
@@ -116,10 +139,8 @@ def _enough(terms: Terms, points: Sequence[SweepPoint]) -> str:
     written = f"{amount(enough)} {currency}"
     reached = f"test {metric_name(metric.name)} of {score(scores[enough], metric.name)}"
     if enough == max(scores):
-        return (
-            f"The highest {word} tried, {written}, still pays: its {reached} leads by over a standard error."
-        )
-    verdict = f"A {word} over {written} does not pay"
-    if enough != min(scores):
-        verdict = f"A higher {word} stops paying at {written}"
-    return f"{verdict}: no higher {word} tried improves on its {reached} by more than a standard error."
+        return f"The highest {word} tried, {written}, did best: its {reached} leads by over a standard error."
+    return (
+        f"Of the {word}s tried, up to {amount(max(scores))}, none over {written} improves on its {reached} "
+        "by more than a standard error."
+    )

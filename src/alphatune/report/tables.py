@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from markupsafe import Markup, escape
 
-from alphatune.report.notation import amount, named, net, score, visible
+from alphatune.report.notation import amount, named, net, plus_minus, score, visible
 
 MOST_ROWS = 25
 """A member's own pages list no more than this many others, so that they stay small in any market."""
@@ -41,6 +41,8 @@ class Table:
     """The titles of the columns that hold words and not figures."""
     total: Row = ()
     note: str = ""
+    is_compact: bool = False
+    """Whether it fits a phone as it is, so that its rows need not become cards."""
 
     @property
     def plain_rows(self) -> list[list[str]]:
@@ -71,7 +73,7 @@ def payment_cell(payment: Decimal, note: str = "") -> Cell:
 
 def score_cell(value: float | None, error: float | None, metric: str) -> Cell:
     """A score over its standard error."""
-    return Cell(score(value, metric), "" if error is None else f"± {score(error, metric)}")
+    return Cell(score(value, metric), plus_minus(value, error, metric))
 
 
 def for_terminal(members: Sequence[str]) -> Sequence[str]:

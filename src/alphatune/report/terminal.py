@@ -9,10 +9,10 @@ from alphatune.records.state import LedgerState
 from alphatune.records.summary import Summary
 from alphatune.report import notices, outcome, overview, planning, sweeps
 from alphatune.report.display import Screen
+from alphatune.report.models import FINAL, FREE, OWN
 from alphatune.report.notation import direction, metric_name
 from alphatune.report.sweeps import SweepPoint
 from alphatune.report.tables import Table, for_terminal, not_listed
-from alphatune.report.verdicts import baseline
 from alphatune.report.view import MarketView
 from alphatune.terms import Metric, Terms
 
@@ -49,11 +49,11 @@ def show_result(state: LedgerState, summary: Summary) -> None:
         screen.say(outcome.TRIAL, "bold yellow")
     # Where the model is for sale, the table leaves out what it must in order to fit 80 columns.
     offered = overview.offers(view) | ({} if terms.is_for_sale else overview.influence(view))
-    models = ["solo", "fedavg", overview.final_model(view)]
+    models = [OWN, FREE, FINAL]
     if summary.price:
         offered = {title: offered[title] for title in offered if title != "bid"} | overview.licences(view)
-        models[:2] = [baseline(terms)]
-    scores = overview.scores(view, view.scores, models, view.headline)
+        models.remove(OWN)
+    scores = overview.scores(view.scores, models, view.headline)
     first = 1 + len(offered)
     parts = [(*range(1, first), first + len(scores)), tuple(range(first, first + len(scores)))]
     listed = sorted(for_terminal(sorted(terms.members, key=lambda name: -abs(summary.payments[name]))))
@@ -69,8 +69,8 @@ def show_result(state: LedgerState, summary: Summary) -> None:
         screen.say()
         verdicts = overview.judged_scores(view) | overview.verdicts(view)
         judged = overview.table("verdicts", view, verdicts, only=listed)
-        pre_bid = " Pre-bid is the best before any bid." * terms.personal.enabled
-        _show_table(screen, judged, _scored("test", tuning_metric(terms)) + pre_bid, [(1, 2, 3), (4, 5)])
+        free = " The free sample needs no offer."
+        _show_table(screen, judged, _scored("test", tuning_metric(terms)) + free, [(1, 2, 3), (4, 5)])
     else:
         _show_table(screen, payouts, f"{note} The members' scores are private.")
     screen.say()

@@ -1,18 +1,23 @@
-"""How a member's models compare, and which one it should use. All verdicts go by the tuned metric."""
+"""How a member's models compare. All verdicts go by the tuned metric, unless they name another."""
 
-import math
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from alphatune.protocol.messages import Assessment
 from alphatune.records.flags import measurably_beats, tuning_metric
-from alphatune.report.notation import USABLE_MODELS, metric_name, model_name, score
+from alphatune.report import models
+from alphatune.report.models import FINAL, FREE, yours
+from alphatune.report.notation import metric_name, score
 from alphatune.report.tables import Cell, Table, score_cell
 from alphatune.terms import Metric, Terms
+from alphatune.wording import listing
 
 Verdict = Literal["better", "no different", "worse", "undefined"]
+
+FEW_POSITIVES = 10
+"""With fewer rows of the positive class, a score of finding that class gets no verdict."""
+_OF_ALL_ROWS = ("loss", "accuracy", "calibration_error")
 
 _RELATIONS: dict[Verdict, str] = {
     "better": "is measurably better than",
@@ -20,18 +25,18 @@ _RELATIONS: dict[Verdict, str] = {
     "worse": "is measurably worse than",
     "undefined": "cannot be compared with",
 }
-
-
-@dataclass(frozen=True)
-class Advice:
-    model: str
-    reason: str
-    command: str
-
-
-def baseline(terms: Terms) -> str:
-    """The best model that needs no bid, against which taking part is judged."""
-    return "unpaid" if terms.personal.enabled else "fedavg"
+_TITLES: dict[str, dict[Verdict, str]] = {
+    FINAL: {
+        "better": "Taking part brought a gain",
+        "no different": "Taking part brought no measurable gain",
+        "worse": "Your final model is worse than one that you had for nothing",
+    },
+    FREE: {
+        "better": "The free sample beats training alone",
+        "no different": "The free sample is no better than training alone",
+        "worse": "Training alone beats the free sample",
+    },
+}
 
 
 @dataclass(frozen=True)
@@ -45,81 +50,148 @@ class Scores:
 
     @property
     def final(self) -> str:
-        """The model that the member ends with, to which all paired errors refer."""
-        return next(model for model in ("personal", "delivered", "fedavg") if model in self.assessment.scores)
+        """The stored model that the member ends with, to which all paired errors refer."""
+        return models.last_of(self.assessment.scores)
+
+    @property
+    def models(self) -> dict[str, str]:
+        """By the name on the pages, the stored model. The member ends with the last."""
+        return models.shown(self.assessment.scores)
+
+    @property
+    def names(self) -> dict[str, str]:
+        return {model: name for name, model in self.models.items()}
+
+    @property
+    def rivals(self) -> dict[str, str]:
+        """The models that the member would have had anyway."""
+        return {name: model for name, model in self.models.items() if model != self.final}
+
+    @property
+    def ends_alone(self) -> bool:
+        """Whether the member ends with its own model, because no shared one did better."""
+        return bool(self.assessment.personal and self.assessment.personal.origin == "solo")
+
+    @property
+    def own_stands_in(self) -> bool:
+        """Whether the member's own model was the best that it had before the offers."""
+        scores = self.assessment.scores
+        return self.models[FREE] != "fedavg" and scores[self.models[FREE]] == scores["solo"]
+
+    @property
+    def has_few_positives(self) -> bool:
+        return self.assessment.positives is not None and self.assessment.positives < FEW_POSITIVES
+
+    def value(self, model: str, metric: str) -> float | None:
+        return self.assessment.scores.get(model, {}).get(metric)
 
     def written(self, model: str, metric: Metric) -> str:
-        return score(self.assessment.scores.get(model, {}).get(metric.name), metric.name)
+        return score(self.value(model, metric.name), metric.name)
+
+    def is_too_rough(self, metric: str) -> bool:
+        return self.has_few_positives and metric not in _OF_ALL_ROWS
 
     def against(self, rival: str, metric: Metric | None = None) -> Verdict:
-        """How the final model stands against `rival`, by the paired error of their gap."""
+        """How the final model stands against `rival`, by the paired error of their gap.
+
+        A gap that is too small to show in the printed scores does not count, however small its error.
+        """
         metric = metric or tuning_metric(self.terms)
         beats = measurably_beats(self.assessment, self.final, rival, metric)
-        if beats is None:
+        if beats is None or self.is_too_rough(metric.name):
             return "undefined"
+        if self.written(self.final, metric) == self.written(rival, metric):
+            return "no different"
         reverse = Metric(name=metric.name, maximize=not metric.maximize)
         loses = measurably_beats(self.assessment, self.final, rival, reverse)
         return "better" if beats else "worse" if loses else "no different"
 
+    @property
+    def gain(self) -> Verdict:
+        """The least favourable verdict against the models that the member would have had anyway."""
+        found = {self.against(rival) for rival in self.rivals.values()}
+        least_first: tuple[Verdict, ...] = ("worse", "no different", "better", "undefined")
+        return next(filter(found.__contains__, least_first))
+
+    @property
+    def title(self) -> str:
+        return _TITLES[self.names[self.final]].get(self.gain, "No verdict")
+
+    def comparison(self, rows: str) -> str:
+        """The reasons for `gain`, and any leading metric that speaks against it. `rows` names the rows."""
+        *others, tuned = self.metrics
+        if self.ends_alone:
+            return "You end with your own model, since no shared one beat it on your validation rows."
+        by_verdict: dict[Verdict, list[str]] = {}
+        for name, rival in self.rivals.items():
+            by_verdict.setdefault(self.against(rival), []).append(yours(name))
+        said = ", and ".join(f"{_RELATIONS[found]} {listing(names)}" for found, names in by_verdict.items())
+        against = (
+            f" By {metric_name(metric.name)} it is measurably worse than {listing(beaten_by)}."
+            for metric in others
+            if (beaten_by := [yours(n) for n, m in self.rivals.items() if self.against(m, metric) == "worse"])
+        )
+        subject = yours(self.names[self.final])
+        return f"By {metric_name(tuned.name)} on {rows}, {subject} {said}.{''.join(against)}"
+
     def sentence(self, rival: str, rows: str) -> str:
-        """The verdict with its figures. `rows` is "test" or "validation"."""
-        terms, (*others, tuned) = self.terms, self.metrics
-        if (made := self.assessment.personal) and made.origin == rival == "solo":
-            return "Your personal model is your solo model, since no shared one beat it on validation rows."
+        """One verdict with its figures. `rows` is "test" or "validation"."""
+        *others, tuned = self.metrics
+        if self.ends_alone and rival == "solo":
+            return "No shared model beat your own model on your validation rows."
 
         def pair(metric: Metric) -> str:
             return f"{self.written(self.final, metric)} against {self.written(rival, metric)}"
 
-        gloss = ", the best that you had before any bid" * (rival == "unpaid")
         also = "".join(f" Its {metric_name(metric.name)} is {pair(metric)}." for metric in others)
         return (
-            f"On {rows} {metric_name(tuned.name)}, your {model_name(terms, self.final)} model "
-            f"{_RELATIONS[self.against(rival)]} your {model_name(terms, rival)} model{gloss}: "
-            f"{pair(tuned)}.{also}"
+            f"On {rows} {metric_name(tuned.name)}, {yours(self.names[self.final])} "
+            f"{_RELATIONS[self.against(rival)]} {yours(self.names[rival])}: {pair(tuned)}.{also}"
         )
 
-    def advice(self, name: str) -> Advice | None:
-        """The one model to use, or None if no model has a score.
-
-        A personal model was chosen on validation rows already, so only a measurably better one displaces it.
-        """
-        metric, usable = tuning_metric(self.terms), [m for m in USABLE_MODELS if self._loss(m) < math.inf]
-        reason = f"It has the best {metric_name(metric.name)} of your models."
-        if "personal" in usable:
-            usable = [model for model in usable if self.against(model) == "worse"] or ["personal"]
-        if not usable:
-            return None
-        model = min(usable, key=self._loss)
-        if model == "personal" and (made := self.assessment.personal):
-            origin = model_name(self.terms, made.origin)
-            source = (
-                "your solo model" if made.origin == "solo" else f"the {origin} model, fine-tuned on your rows"
-            )
-            reason = f"It is {source}, and none of your other models is measurably better."
-        command = ["alphatune", "predict", "DIR", "FILE", "--member", name, "--model", model]
-        if ":" in (factory := self.terms.task.model or ""):
-            command += ["--factory", factory]
-        return Advice(model, reason, shlex.join(command))
+    def leading_table(self) -> Table:
+        """The leading metrics of the three models, which stand under the verdict."""
+        rows = [
+            [
+                f"{metric_name(metric.name)}, {'higher' if metric.maximize else 'lower'} is better",
+                *(self.written(model, metric) for model in self.models.values()),
+            ]
+            for metric in self.metrics
+        ]
+        return Table("three", ["", *self.models], rows, is_compact=True)
 
     def table(self) -> Table:
-        terms, scores, errors = self.terms, self.assessment.scores, self.assessment.errors
-        models = [m for m in ("solo", "trees", "fedavg", "unpaid", "delivered", "personal") if m in scores]
-        rivals = [m for m in ("solo", baseline(terms)) if m in scores and m != self.final]
-        declared = {keys.metric: keys.objective for keys in (terms.appraisal, terms.tuning)}
+        """Every metric of the three models."""
+        declared = {keys.metric: keys.objective for keys in (self.terms.appraisal, self.terms.tuning)}
 
         def row(metric: Metric) -> list[str | Cell]:
-            name = metric.name
-            cells = [score_cell(scores[model].get(name), errors[model].get(name), name) for model in models]
-            return [metric_name(name), *cells, *(verdict_cell(self.against(r, metric)) for r in rivals)]
+            cells = [self._cell(model, metric.name) for model in self.models.values()]
+            verdicts = [verdict_cell(self.against(rival, metric)) for rival in self.rivals.values()]
+            if self.is_too_rough(metric.name):
+                verdicts = [Cell("too few rows")] * len(verdicts)
+            return [metric_name(metric.name), *cells, *verdicts]
 
-        verdicts = [f"{model_name(terms, self.final)} against {model_name(terms, rival)}" for rival in rivals]
-        rows = [row(declared.get(name) or Metric.named(name)) for name in scores[self.final]]
-        return Table("scores", ["metric", *(model_name(terms, model) for model in models), *verdicts], rows)
+        titles = [f"{self.names[self.final]} against {name}" for name in self.rivals]
+        rows = [row(declared.get(name) or Metric.named(name)) for name in self.assessment.scores[self.final]]
+        return Table("scores", ["metric", *self.models, *titles], rows)
 
-    def _loss(self, model: str) -> float:
-        metric = tuning_metric(self.terms)
-        value = self.assessment.scores.get(model, {}).get(metric.name)
-        return math.inf if value is None else metric.as_loss(value)
+    def details(self) -> Table:
+        """Every stored model, under its name in the API and in `predict`."""
+        rows = [
+            [
+                Cell(model, style="key"),
+                Cell(meaning, f"shown as {yours(self.names[model])}" if model in self.names else ""),
+                *(self._cell(model, metric.name) for metric in self.metrics),
+            ]
+            for model, meaning in models.meanings(self.terms).items()
+            if model in self.assessment.scores
+        ]
+        header = ["name", "what it is", *(metric_name(metric.name) for metric in self.metrics)]
+        return Table("models", header, rows, words=("what it is",))
+
+    def _cell(self, model: str, metric: str) -> Cell:
+        error = None if self.is_too_rough(metric) else self.assessment.errors[model].get(metric)
+        return score_cell(self.value(model, metric), error, metric)
 
 
 def verdict_cell(verdict: Verdict) -> Cell:

@@ -61,12 +61,14 @@ class MarketView:
 
     @cached_property
     def dues(self) -> dict[str, list[Due]]:
-        """The netted payments that each member makes or receives, the largest first."""
+        """The netted payments that each member makes or receives: its fee, and then the largest first."""
         found = defaultdict(list)
-        for due in sorted(payments.netted(self.state, self.summary), key=lambda due: -due.amount):
+        for due in sorted(
+            payments.netted(self.state, self.summary), key=lambda due: (not due.is_fee, -due.amount)
+        ):
             found[due.payer].append(due)
             found[due.payee].append(due)
-        return found
+        return dict(found)
 
     @cached_property
     def roles(self) -> dict[str, str]:

@@ -32,6 +32,10 @@ class Explanation:
         """The arithmetic of a statement, which also shows who helped the member."""
         return [self.helpers(name)]
 
+    def next_time(self, name: str) -> list[Section]:
+        """What the opened offers show of the ask to make in a later market, under a rule that has asks."""
+        return []
+
     def prospects(self, name: str) -> list[Section]:
         """What a bid would bring the member and what its data would earn, for its preview."""
         return [Section("What a bid would bring", [self.describe()]), self.helpers(name)]

@@ -5,14 +5,16 @@ from dataclasses import dataclass
 
 from alphatune.protocol.messages import Assessment
 from alphatune.records.flags import MEASURABLE
+from alphatune.report import models
 from alphatune.report.figures.lines import Axis, spanning
-from alphatune.report.notation import USABLE_MODELS, is_percentage
+from alphatune.report.notation import is_percentage
 from alphatune.terms import Metric
 
 
 @dataclass(frozen=True)
 class Mark:
     model: str
+    """Its name on the pages."""
     score: float
     low: float
     high: float
@@ -34,15 +36,16 @@ def panels(metrics: Sequence[Metric], assessments: Mapping[str, Assessment]) -> 
 def _panel(assessments: Mapping[str, Assessment], metric: Metric) -> Intervals:
     rows = {
         name: [
-            Mark(model, score, *interval(score, own.errors[model][metric.name], metric))
-            for model, scores in own.scores.items()
-            if model in USABLE_MODELS and (score := scores.get(metric.name)) is not None
+            Mark(shown, score, *interval(score, own.errors[model][metric.name], metric))
+            for shown, model in models.shown(own.scores).items()
+            if (score := own.scores[model].get(metric.name)) is not None
         ]
         for name, own in assessments.items()
     }
     ends = (end for marks in rows.values() for mark in marks for end in (mark.low, mark.high))
-    models = [model for model in USABLE_MODELS if any(model in own.scores for own in assessments.values())]
-    return Intervals(metric, spanning(ends, shares=is_percentage(metric.name)), rows, models)
+    held = {shown for own in assessments.values() for shown in models.shown(own.scores)}
+    axis = spanning(ends, shares=is_percentage(metric.name))
+    return Intervals(metric, axis, rows, [shown for shown in models.STYLES if shown in held])
 
 
 def interval(score: float, error: float | None, metric: Metric) -> tuple[float, float]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from alphatune.report.figures.intervals import interval
 from alphatune.report.figures.lines import Axis, Chart, Series, vertical
-from alphatune.report.notation import amount, direction, is_percentage, metric_name, model_name
+from alphatune.report.notation import amount, direction, is_percentage, metric_name
 from alphatune.report.sweeps import SweepPoint, shown_metrics
 from alphatune.terms import Metric, Terms
 
@@ -24,7 +24,7 @@ def charts(terms: Terms, points: Sequence[SweepPoint]) -> list[Chart]:
         *(
             chart(
                 f"Test {metric_name(metric.name)} ({direction(metric)})",
-                _scores(terms, points, metric),
+                _scores(points, metric),
                 shares=is_percentage(metric.name),
                 from_zero=False,
             )
@@ -43,14 +43,14 @@ def _bids(points: Sequence[SweepPoint]) -> Axis:
     return Axis({-0.4: "", **ticks, len(labels) - 0.6: ""})
 
 
-def _scores(terms: Terms, points: Sequence[SweepPoint], metric: Metric) -> list[Series]:
+def _scores(points: Sequence[SweepPoint], metric: Metric) -> list[Series]:
     """The two models that need no bid, and then the model that each bid ends with."""
     series = [
-        Series(model_name(terms, model), style, dict.fromkeys(range(len(points)), level))
-        for style, model in ((2, "solo"), (1, "fedavg"))
+        Series(name, style, dict.fromkeys(range(len(points)), level))
+        for style, (name, model) in zip((2, 1), points[0].rivals.items(), strict=True)
         if (level := points[0].scores[model].get(metric.name)) is not None
     ]
     scores = {i: s for i, p in enumerate(points) if (s := p.scores[p.model].get(metric.name)) is not None}
     errors = [point.score_errors[point.model].get(metric.name) for point in points]
     intervals = {i: interval(score, errors[i], metric) for i, score in scores.items()}
-    return [*series, Series(model_name(terms, points[-1].model), 0, scores, intervals, marked=True)]
+    return [*series, Series("the model that you end with", 0, scores, intervals, marked=True)]
