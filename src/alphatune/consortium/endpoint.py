@@ -5,7 +5,10 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
+from alphatune.consortium.bulletin import Bulletin
+from alphatune.consortium.node_status import Reporter
 from alphatune.consortium.transfer import Call, Outcome, Receipt, Replies, Status, TaskBatch
 from alphatune.consortium.verifying_member import LedgerCopy
 from alphatune.engines.link import Message
@@ -35,6 +38,7 @@ class NodeEndpoint:
         self._outbox: tuple[Status, bytes] | None = None
         self._fault: VerificationError | None = None
         self._duplicate, self._receiver = False, abridging.Receiver()
+        self.reporter = Reporter(member.folder)
         self.dismissed = False
         """Whether the operator has said that it needs nothing more of this node."""
 
@@ -43,6 +47,8 @@ class NodeEndpoint:
         try:
             call = Call.model_validate_json(message[0])
         except ValueError:
+            with suppress(ValueError):
+                self.reporter.heard(Bulletin.model_validate_json(message[0]))
             return idle
         with self._changed:
             if self._node in call.duplicates:
@@ -161,7 +167,13 @@ class NodeEndpoint:
                 self._outbox = status, packed
                 self._changed.notify_all()
 
+    def tell(self, text: str) -> None:
+        """Say something of the connection or of a task, at the terminal and in the console."""
+        self._say(text)
+        self.reporter.said(text)
+
     def _tell(self, text: str) -> None:
+        """The operator may repeat a request many times, and the member hears of it once."""
         if text != self._said:
             self._said = text
-            self._say(text)
+            self.tell(text)

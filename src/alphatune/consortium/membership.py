@@ -48,10 +48,12 @@ def take_part(
     out: Path,
     say: Callable[[str], None],
     carrier: Carrier = DIRECT,
+    on_ready: Callable[[], None] = lambda: None,
 ) -> tuple[str, LedgerState]:
     """Answer the operator until the market ends, and verify what was received.
 
-    The state that is returned has not ended if the member withdrew.
+    `on_ready` is called once `out` holds the terms. The state that is returned has not ended if the member
+    withdrew.
     """
     kit, signer = kits.inspect(folder, "client"), keys.read_signing_key(folder / kits.SIGNING_KEY)
     name, out, code = str(kit.party.member), out.absolute(), market.absolute().parent
@@ -67,12 +69,13 @@ def take_part(
         raise InputError(f"members.{name}.key: is not this member's, which is {signer.public_key}")
     for warning in (*kit.warnings, *roster_warnings(contract, folder)):
         say(f"warning: {warning}")
-    with opened as (endpoint, verifying):
+    with opened as (endpoint, verifying), endpoint.reporter.running():
         state, was_finished = verifying.state, verifying.finished
         if was_finished:
             say(f"The market in {out} has ended. Staying a moment, in case the operator lacks your receipt.")
         say(f"{name} is ready, and is dialling the operator.")
-        with dialling(kit, carrier, endpoint.receive, say) as watch:
+        on_ready()
+        with dialling(kit, carrier, endpoint.receive, endpoint.tell) as watch:
             endpoint.serve(watch)
         if was_finished and not endpoint.dismissed:
             raise decisions.ended_market(out, state)
@@ -121,7 +124,9 @@ def open_endpoint(
             if verifying.finished and (out / _DISMISSED).exists():
                 progress()
                 raise decisions.ended_market(out, store.state)
-            yield NodeEndpoint(verifying, progress, say), verifying
+            endpoint = NodeEndpoint(verifying, progress, say)
+            endpoint.reporter.checked(member.profile, member.warnings)
+            yield endpoint, verifying
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from alphatune.consortium import status
+from alphatune.consortium.bulletin import announcing
 from alphatune.consortium.client import Withdrawal
 from alphatune.consortium.contracts import require_portable, require_unchanged
 from alphatune.consortium.federation import Deadlines, NodeFederation, Watch
@@ -123,7 +124,7 @@ def _serving(
 
     with listening(kit, members, carriers, lambda line: print(line, file=sys.stderr)) as server:
         federation = NodeFederation(contract, store, server, deadlines, watch)
-        with status.reporting(store.folder, current):
+        with status.reporting(store.folder, current), announcing(current, server):
             yield federation
 
 

@@ -101,7 +101,7 @@ def reporting(run: Path, current: Callable[[], MarketStatus]) -> Iterator[None]:
 
 def read(run: Path) -> MarketStatus:
     last = MarketStatus.model_validate_json((run / _FILE).read_bytes()) if (run / _FILE).is_file() else None
-    if last and _is_locked(run):
+    if last and is_held(run / _LOCK):
         return last
     state = read_growing(run)
     if state.keys:
@@ -122,10 +122,10 @@ def record_told(run: Path, member: str) -> None:
     files.write_atomically(run / _DELIVERED / files.slug(member), b"")
 
 
-def _is_locked(run: Path) -> bool:
+def is_held(lock: Path, seconds: float = _SECONDS) -> bool:
     """The lock dies with its holder, so a command that was killed does not seem to be running."""
     try:
-        with filelock.FileLock(run / _LOCK, timeout=_SECONDS):
+        with filelock.FileLock(lock, timeout=seconds, mode=0o600):
             return False
     except filelock.Timeout:
         return True
