@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from alphatune.mechanism.rules import Offers, earned, price, ranges
+from alphatune.mechanism.rules.demand import Demand
 from alphatune.mechanism.rules.settlement import faults
 from alphatune.mechanism.rules.shares import shares
 
@@ -132,7 +133,7 @@ def test_each_rung_of_a_quote_is_what_the_rule_gives_at_that_limit_and_not_a_cen
     n = len(offers.members)
     offers = replace(offers, bids=[0] * n, withdrawn=frozenset(), price=offers.price or 1)
     buyers = [0] if is_alone else range(n)
-    demand = next(price.demands([int(k in buyers) for k in range(n)], 1, partial(shares, offers)))
+    demand = Demand.at(1, [int(k in buyers) for k in range(n)], partial(shares, offers))
 
     def sale_at(limit):
         return earned.clear(replace(offers, limits=dict.fromkeys(buyers, limit))).sale

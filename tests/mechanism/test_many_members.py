@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from alphatune.mechanism import money
 from alphatune.mechanism.rules import Offers, earned, paper
-from alphatune.mechanism.vectors import inner_products
+from alphatune.mechanism.rules.demand import Demand
+from alphatune.mechanism.vectors import inner_products, whole_product
 from alphatune.records.released import impartial
 from alphatune.records.state import exact_mean
 from tests.mechanism import plain_rules
@@ -55,6 +56,20 @@ def test_the_earned_rule_pays_what_its_formula_gives_in_fractions(offers):
     assert found == plain_rules.priced(offers)
 
 
+@pytest.mark.parametrize("ask", [2999, 3000, 3001])
+def test_an_ask_that_floats_cannot_tell_from_the_highest_is_judged_exactly(ask):
+    scale, benefit = 10**20, [[0, 0, 0], [0.1, 0, 0], [0.2, 0, 0]]
+    asks = [0, 3000 * scale + ask - 3000, 1]
+    offers = Offers("abc", [0] * 3, asks, 1, benefit, [[0] * 3] * 3, limits={0: 9000 * scale})
+    assert earned.clear(offers).sale.sellers == ([1, 2] if ask <= 3000 else [2])
+
+
+def test_help_is_added_up_exactly_at_two_levels_however_many_there_are():
+    with mock.patch.object(Demand, "at", wraps=Demand.at) as exactly:
+        assert earned.clear(crowd(0, 60)).sale
+    assert exactly.call_count == 2
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_the_estimate_behind_a_payments_range_is_the_payment_up_to_rounding_at_the_settled_benefit(seed):
     settled = earned.settle(offers := crowd(seed, 30))
@@ -85,6 +100,12 @@ def test_whole_numbers_and_their_mean_keep_the_value_of_each_recorded_decimal(nu
     (written,), (wholes, unit) = plain_rules.exact([numbers]), money.as_whole_numbers(numbers)
     assert [Fraction(whole, unit) for whole in wholes] == written
     assert exact_mean([[[number]] for number in numbers]) == [[float(sum(written) / len(written))]]
+
+
+@given(st.lists(st.tuples(*3 * [st.integers(0, 2**24) | st.integers(0, 2**300)]), min_size=1, max_size=5))
+def test_a_product_of_long_whole_numbers_is_exact(columns):
+    *matrix, vector = np.array(columns, object).T
+    assert whole_product(np.array(matrix), vector.tolist()).tolist() == (matrix @ vector).tolist()
 
 
 def test_inner_products_are_close_and_do_not_depend_on_the_order_of_the_sum():

@@ -1,6 +1,7 @@
-"""Arithmetic on vectors: weights that sum to one, and inner products that every machine rounds alike."""
+"""Arithmetic on vectors: weights that sum to one, and products that every machine rounds alike."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +30,24 @@ def inner_products(rows: Sequence[Vector], columns: Sequence[Vector]) -> Vector:
         (left, up), (right, across) = (_whole_numbers(side, start) for side in (rows, columns))
         products += np.ldexp(left @ right.T, up + across.T)
     return products
+
+
+def whole_product(matrix: NDArray[Any], vector: Sequence[int]) -> NDArray[Any]:
+    """`matrix @ vector` exactly, for Python's integers of any size that are not negative.
+
+    It is long multiplication in BLAS, with digits of 24 bits in the matrix and of 16 bits in the vector.
+    Again nothing is rounded, as long as the vector has at most 2¹³ entries.
+    """
+    size = 2 * (max(vector).bit_length() // 16 + 1)
+    packed = b"".join(number.to_bytes(size, "little") for number in vector)
+    digits = np.frombuffer(packed, "<u2").reshape(len(vector), -1).astype(np.float64)
+    product = np.zeros(len(matrix), object)
+    for shift in range(0, matrix.max().bit_length(), 24):
+        sums = ((matrix >> shift & 0xFFFFFF).astype(np.float64) @ digits).astype("<u8")
+        for j in range(4):  # Every fourth sum is 64 bits further on, so those are the words of one number.
+            numbers = [int.from_bytes(row.tobytes(), "little") for row in sums[:, j::4]]
+            product += np.array(numbers, object) << shift + 16 * j
+    return product
 
 
 def _whole_numbers(vectors: Sequence[Vector], start: int) -> tuple[Vector, NDArray[np.intc]]:

@@ -12,48 +12,18 @@ this price is at most L:
     price(L) = max(floor, ⌈ max_{i in W}(ask_i / help_i(L)) · Σ_{i in W} help_i(L) / |K(L)| ⌉)
 """
 
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cmp_to_key
-from itertools import groupby
-from typing import Any
+from itertools import compress, groupby
 
 import numpy as np
 
-from alphatune.mechanism.money import Amounts
+from alphatune.mechanism.rules.demand import Demand, Estimate
 from alphatune.mechanism.rules.shares import Shares
 
-
-@dataclass(frozen=True, eq=False)
-class Demand:
-    """The members who offer at least some level, and the help that each member gave them."""
-
-    level: int
-    buyers: tuple[int, ...]
-    parts: Amounts
-    unit: int
-    """Member i's help is `parts[i] / unit`. Whole numbers keep a large market exact and quick."""
-
-    def help(self, i: int) -> Fraction:
-        return Fraction(self.parts[i], self.unit)
-
-    def highest_ask(self, i: int) -> int:
-        """The most that member i could ask and still be bought at this level."""
-        return int(self.level * self.parts[i] // self.unit)
-
-    def within_reach(self, asks: Sequence[int]) -> list[int]:
-        """W(L)."""
-        return [i for i, part in enumerate(self.parts) if part and self.level * part >= asks[i] * self.unit]
-
-    def by_ask_for_help(self, asks: Sequence[int]) -> Callable[[int], Any]:
-        """A sort key that orders helpers by their ask over their help."""
-        return cmp_to_key(lambda i, j: asks[i] * self.parts[j] - asks[j] * self.parts[i])
-
-    def price(self, ask: int, part: int, total: int, floor: int) -> int:
-        """The price at which the `total` of the sellers' parts is paid at the rate of `ask` for `part`."""
-        return max(floor, -(-ask * total // (part * len(self.buyers))))
+_SLACK = 1e-9
+"""It is far more than the relative error of an estimate, so no level is passed over that could be chosen."""
 
 
 @dataclass(frozen=True)
@@ -67,35 +37,50 @@ class Sale:
     """The seller that asks most for its help, and so sets the rate at which all are paid."""
 
 
-def demands(limits: Sequence[int], floor: int, shares: Callable[[int], Shares]) -> Iterator[Demand]:
-    """The demand at each level, from the highest down."""
-    buyers = sorted((k for k, limit in enumerate(limits) if limit >= floor), key=lambda k: -limits[k])
-    unit, parts = math.lcm(*(shares(k).total or 1 for k in buyers)), np.zeros(len(limits), object)
-    count = 0
-    for level, group in groupby(buyers, limits.__getitem__):
-        for k in group:
-            parts = parts + np.array(shares(k).parts, object) * (unit // (shares(k).total or 1))
-            count += 1
-        yield Demand(level, tuple(sorted(buyers[:count])), parts, unit)
-
-
 def sell(
     limits: Sequence[int], asks: Sequence[int], floor: int, shares: Callable[[int], Shares]
 ) -> Sale | None:
     """Who sells, who buys and the price, or None if no seller is within reach at any level."""
-    most, sellers, chosen_at = 0, list[int](), None
-    for demand in demands(limits, floor, shares):
+    estimate = Estimate.of(limits, floor, shares)
+    most, sellers, chosen_at = Fraction(), list[int](), None
+    for level in _levels_that_may_choose(estimate, asks):
+        demand = Demand.at(level, limits, shares)
         reached = demand.within_reach(asks)
-        if reached and (total := demand.parts[reached].sum()) >= most:
+        if (total := Fraction(sum(demand.parts[reached]), demand.unit)) > most:
             most, sellers, chosen_at = total, reached, demand
-    sale = None
-    for demand in demands(limits, floor, shares) if chosen_at else ():
-        if chosen_at and demand.level <= chosen_at.level:
-            dearest = max(sellers, key=demand.by_ask_for_help(asks))
-            price = demand.price(asks[dearest], demand.parts[dearest], demand.parts[sellers].sum(), floor)
-            if price <= demand.level:
-                sale = Sale(sellers, chosen_at, demand, price, dearest)
-    return sale
+    if not chosen_at:
+        return None
+    for level in _levels_that_may_pay(estimate, asks, sellers, chosen_at.level):
+        demand = Demand.at(level, limits, shares)
+        dearest = max(sellers, key=demand.by_ask_for_help(asks))
+        price = demand.price(asks[dearest], demand.parts[dearest], demand.parts[sellers].sum(), floor)
+        if price <= level:
+            return Sale(sellers, chosen_at, demand, price, dearest)
+    raise AssertionError("the level at which the sellers were chosen covers their price")
+
+
+def _levels_that_may_choose(estimate: Estimate, asks: Sequence[int]) -> list[int]:
+    """The levels whose W(L) could have the largest total help, from the lowest up."""
+    surely, perhaps = (
+        (estimate.help > 0) & (estimate.highest_asks * (1 + slack) >= np.array(asks, float))
+        for slack in (-_SLACK, _SLACK)
+    )
+    least, most = ((estimate.help * reached).sum(axis=1) for reached in (surely, perhaps))
+    may_win = (most > 0) & (most * (1 + _SLACK) >= least.max(initial=0))
+    # A level loses to the one below it if that reaches all its sellers too.
+    may_win[1:] &= (perhaps[1:] & ~surely[:-1]).any(axis=1)
+    return [*compress(estimate.levels, may_win)]
+
+
+def _levels_that_may_pay(
+    estimate: Estimate, asks: Sequence[int], sellers: Sequence[int], highest: int
+) -> list[int]:
+    """The levels up to `highest` that could cover the price of these sellers, from the lowest up."""
+    count = estimate.levels.index(highest) + 1
+    levels, help = estimate.levels[:count], estimate.help[:count, sellers]
+    rates = (np.array(asks, float)[sellers] / help).max(axis=1)
+    prices = rates * help.sum(axis=1) / estimate.buyers[:count]
+    return [*compress(levels, prices <= np.array(levels, float) * (1 + _SLACK))]
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from alphatune.mechanism.money import Amounts
-from alphatune.mechanism.rules import earned, price
+from alphatune.mechanism.rules import earned
+from alphatune.mechanism.rules.demand import Estimate
 from alphatune.mechanism.rules.earned import Clearing, Payments
 from alphatune.mechanism.rules.price import Sale
 from alphatune.mechanism.rules.shares import column
@@ -21,6 +22,8 @@ _PRICE_RULE = (
     "divide the takings by their help. A bid is paid by the sellers' shares of it, as far as that comes to "
     "more than the price."
 )
+_ROUNDING = 1 + 1e-13
+"""It lifts a whole amount that floats have put just under itself."""
 
 
 class Earned(Prospects):
@@ -89,7 +92,7 @@ class Earned(Prospects):
     def _price(self, k: int, sale: Sale) -> Section:
         demand, asks, count = sale.licensed, self.offers.asks, len(sale.licensed.buyers)
         pot, whole = sale.price * count, self.decimal(sale.price * count)
-        total = factor_of(demand.parts[sale.sellers].sum() / demand.unit, whole)
+        total = factor_of(self._sellers_help, whole)
         how = f"The price is the least that the terms allow, {self.written(sale.price)}."
         if sale.price > earned.floor_of(self.offers):
             how = (
@@ -113,6 +116,12 @@ class Earned(Prospects):
         return Section(
             "How the price was set", sentences, self.amounts_table("price", header, rows, amounts, "The pot")
         )
+
+    @cached_property
+    def _sellers_help(self) -> float:
+        sale = self.cleared.sale
+        assert sale
+        return float(sale.licensed.parts[sale.sellers].sum() / sale.licensed.unit)
 
     @cached_property
     def _from_pot(self) -> Amounts:
@@ -273,10 +282,8 @@ class Earned(Prospects):
     @cached_property
     def _highest_asks(self) -> list[int]:
         left = [limit - self._owed(k) for k, limit in enumerate(self.cleared.limits)]
-        highest = [0] * len(left)
-        for demand in price.demands(left, earned.floor_of(self.offers), self.shares):
-            highest = [max(most, demand.highest_ask(i)) for i, most in enumerate(highest)]
-        return highest
+        estimate = Estimate.of(left, earned.floor_of(self.offers), self.shares)
+        return [int(ask * _ROUNDING) for ask in estimate.highest_asks.max(axis=0, initial=0)]
 
 
 def _spent(payments: Payments, k: int) -> int:

@@ -8,8 +8,9 @@ from itertools import chain
 import numpy as np
 
 from alphatune.mechanism.rules import price
+from alphatune.mechanism.rules.demand import Demand
 from alphatune.mechanism.rules.earned import floor_of
-from alphatune.mechanism.rules.price import Demand, Rung
+from alphatune.mechanism.rules.price import Rung
 from alphatune.mechanism.vectors import Vector
 from alphatune.report import notices
 from alphatune.report.explanations.explanation import NO_PROMISE
@@ -126,7 +127,7 @@ class Prospects(HelpTables):
 
     def _worth(self, i: int) -> list[str]:
         ask, help = self.offers.asks[i], self._joint.help(i)
-        if not help:
+        if not self._joint.parts[i]:
             return ["Your data helps nobody beyond doubt, so no offer would buy it, whatever you ask."]
         sentences = [
             f"You gave {percent(help / sum(map(bool, self._totals)))} of all the help that members got from "
@@ -212,7 +213,7 @@ class Prospects(HelpTables):
 
     @cached_property
     def _joint(self) -> Demand:
-        return next(price.demands([1] * len(self.names), 1, self.shares))
+        return Demand.at(1, [1] * len(self.names), self.shares)
 
     @cached_property
     def _joint_ladder(self) -> list[Rung]:
