@@ -48,6 +48,7 @@ def test_the_same_rows_in_another_order_and_shape_bill_nothing_however_often(fir
     assert second.licensed == ["buyer"]
     assert "all your rows were sold" in (tmp_path / "statements/north.html").read_text()
     assert holdings(quarter(FIRST, second), "north").data.profile.new_rows == 0
+    assert quarter(FIRST, second, seed=7).terms.dividing_seed == quarter(FIRST).terms.seed
 
 
 def test_only_the_seller_with_new_rows_is_paid_and_the_run_outlives_its_start(first, tmp_path):
@@ -92,12 +93,14 @@ def test_with_no_seller_at_a_stated_price_the_newcomer_buys_the_earlier_model_as
     assert alphatune.verify(tmp_path).payments == second.payments
 
 
-def test_without_a_record_an_unchanged_fingerprint_means_that_nothing_is_new(first, tmp_path):
+def test_without_its_record_a_seller_has_no_new_rows_but_those_that_it_declares(first, tmp_path):
     start = shutil.copytree(first.directory, tmp_path / "first", ignore=shutil.ignore_patterns("rows-*"))
     market = quarter(FIRST | {"south": FIRST["south"][1:]}, start, seed=3)
     assert holdings(market, "north").data.profile.new_rows == 0
-    changed = holdings(market, "south").data
-    assert changed.profile.new_rows is None and "is not at hand" in changed.warnings[-1]
+    with pytest.raises(alphatune.InputError, match="its record of them is not at hand"):
+        holdings(market, "south")
+    grown = {"members.south.data": pd.concat([FIRST["south"], table(3, 40)]), "members.south.new_rows": 40}
+    assert np.flatnonzero(holdings(market.replace(grown), "south").data.is_new).tolist() == [*range(200, 240)]
 
 
 def test_a_run_of_format_2_on_the_same_rows_is_not_billed_again(tmp_path):

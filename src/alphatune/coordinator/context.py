@@ -56,9 +56,9 @@ class RunContext:
 
     @cached_property
     def rows_for_sale(self) -> dict[str, int]:
-        """The rows on which the pilots train, which are the new ones unless nobody has any."""
+        """The rows on which the pilots train, which are the new ones if any and without privacy."""
         new = {name: self.agreed.new_rows.get(name, count) for name, count in self.rows.items()}
-        return new if any(new.values()) else self.rows
+        return new if any(new.values()) and not self.terms.privacy else self.rows
 
 
 @dataclass(frozen=True)

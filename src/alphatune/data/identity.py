@@ -117,10 +117,10 @@ class Identity:
         return Identity(content, label, pd.factorize(records)[0], is_distinctive)
 
     @staticmethod
-    def of_unrelated(count: int) -> "Identity":
+    def of_unrelated(labels: Sequence[Digests]) -> "Identity":
         """Rows that are not compared with each other, as under privacy."""
-        indices = np.arange(count)
-        return Identity(mix(indices), mix(indices), indices, np.zeros(count, bool))
+        indices = np.arange(count := len(labels[0]))
+        return Identity(mix(indices), _sum(labels, count), indices, np.zeros(count, bool))
 
     @property
     def keys(self) -> Digests:

@@ -1,7 +1,7 @@
 """A member, as the coordinator meets it: something that answers tasks."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import assert_never
 
@@ -14,7 +14,7 @@ from alphatune.learners.network.learner import Learner
 from alphatune.member import assessment, bidding, outgoing, overlap, own_models, rounds
 from alphatune.member.boosting import Booster
 from alphatune.member.private_answers import PrivateAnswers
-from alphatune.member.sold_rows import open_holdings
+from alphatune.member.sold_rows import open_holdings, private_holdings
 from alphatune.privacy.account import LOST_SECRET, new_secret
 from alphatune.privacy.opening import open_private
 from alphatune.protocol import messages as m
@@ -60,8 +60,11 @@ class Member:
             if is_continued and not secret:
                 raise InputError(LOST_SECRET.format(name))
             opened = open_private(name, config, builder)
+            data = replace(opened.learner.data, profile=opened.profile, warnings=opened.warnings)
+            self._holdings = private_holdings(name, data, opened.learner.schema, self._terms, kept)
+            opened = replace(opened, profile=self._holdings.data.profile)
             self.private = PrivateAnswers(opened, config, secret or new_secret())
-            self.profile, self.warnings = self.private.profile, opened.warnings
+            self.profile, self.warnings = self.private.profile, self._holdings.data.warnings
             self._learner, self.device = opened.learner, opened.learner.network.device
             return
         self._aim = config.aim
@@ -93,11 +96,10 @@ class Member:
         return narrowed(self._data, agreed.data_schema, agreed.narrowed.get(self.name, ())).profile
 
     def open_account(self, folder: Path) -> None:
-        """Put the member's secret, or its record of rows sold, in its folder before anything rests on it."""
+        """Put the member's secret and its record of rows sold in its folder before anything rests on them."""
         if self.private:
             self.private.open_account(folder)
-        else:
-            self._holdings.keep_sold(folder)
+        self._holdings.keep_sold(folder)
 
     def replies(self, tasks: Sequence[Task], directory: MemberDirectory) -> Iterator[Reply]:
         """Each reply is worked out when it is asked for."""
@@ -141,8 +143,7 @@ class Member:
             case m.ScoreAllMetrics():
                 return assessment.assess(self.learner, request, directory.folder)
             case m.Commit():
-                if not self.private:
-                    self._holdings.keep_brought(directory.folder, self.learner.schema)
+                self._holdings.keep_brought(directory.folder, self.learner.schema)
                 return bidding.commit(self.name, directory.offer, request.market, directory.folder)
             case m.Reveal():
                 return bidding.reveal(self.name, self._terms.members, request, directory.folder)

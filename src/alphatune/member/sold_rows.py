@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from alphatune.data.identity import Digests
 from alphatune.errors import InputError
 from alphatune.frozen import Frozen
+from alphatune.privacy.new_rows import new_share
 from alphatune.protocol import codec
 from alphatune.protocol.codec import Array
 from alphatune.records import files
@@ -58,9 +59,9 @@ class Holdings:
 def keep_with_keys(name: str, home: Path, state: LedgerState, node: Path) -> None:
     """Once a market has delivered a model, record in `node` all the rows that this model has been sold."""
     if state.settled and state.settled.model:
-        path = _kept_in(node, state.head.digest)
-        sold = _sold_after(name, [home], has_trained=name in state.cleared.trained)
-        if sold is not None and files.read_if_checked(path) is None:
+        if files.read_if_checked(path := _kept_in(node, state.head.digest)) is not None:
+            return
+        if (sold := _sold_after(name, [home], has_trained=name in state.cleared.trained)) is not None:
             _write(path, name, sold)
 
 
@@ -75,18 +76,13 @@ def open_holdings(
     start, schema = terms.task.start, terms.task.pinned_schema
     if not (start and start.ledger and schema):
         return Holdings(name, open_data(name, config, terms.task, terms.seed, folder))
-    # Under the earlier seed, the rows that the earlier model never saw are held out again.
-    seed = terms.seed if start.seed is None else start.seed
+    seed = terms.dividing_seed
     data = open_data(name, config, terms.task, seed, folder)
     if data.profile.form != schema.form:
         return Holdings(name, data)  # The agreement says what is wrong.
     digests = data.row_digests(schema)
-    if (sold := _recorded(name, start)) is None and kept:
-        sold = _recorded_in(kept, name, start)
-    if sold is None:
-        sold = digests if _is_unchanged(name, data, start, seed) else _NONE
-        if name in start.fingerprints and not len(sold):
-            data = replace(data, warnings=(*data.warnings, _no_record(name)))
+    if (sold := _find_record(name, start, kept)) is None:
+        sold, data = _without_record(name, data, digests, start, _is_unchanged(name, data, start, seed))
     is_new = _are_new(digests, sold, data.identity_under(schema).is_distinctive)
     if is_new.any() and not is_new.all():
         data = open_data(name, config, terms.task, seed, folder, is_new=is_new)
@@ -95,12 +91,54 @@ def open_holdings(
     return Holdings(name, data, sold)
 
 
-def _no_record(name: str) -> str:
-    return (
-        f"member {name}: its rows have changed, and the record of those that it sold is not at hand, so all "
-        "count as new. If the earlier run left such a record, name the member's own directory in "
-        "task.start_from."
+def private_holdings(
+    name: str, data: MemberData, schema: Schema, terms: Terms, kept: Path | None
+) -> Holdings:
+    """The same under `[privacy]`, where the record divides no rows and only a public count is given."""
+    start = terms.task.start
+    if not (start and start.ledger):
+        return Holdings(name, data)
+    digests, rows = data.row_digests(schema), data.given["train"]
+    train, train_sold = data.profile.rows.train, start.rows.get(name, 0)
+    if (sold := _find_record(name, start, kept)) is None:
+        # A private fingerprint is keyed anew in each market, so only the count can be compared.
+        is_unchanged = train == train_sold and not start.has_records
+        sold, data = _without_record(name, data, digests, start, is_unchanged)
+    is_new = _are_new(digests, sold, data.identity.is_distinctive)[:rows]
+    share = new_share(name, is_new, data.groups, rows * train_sold / train, data.config.new_rows)
+    count = None if share == 1 else round(share * train)
+    return Holdings(name, replace(data, profile=data.profile.model_copy(update={"new_rows": count})), sold)
+
+
+def _find_record(name: str, start: Start, kept: Path | None) -> Digests | None:
+    sold = _recorded(name, start)
+    return _recorded_in(kept, name, start) if sold is None and kept else sold
+
+
+def _without_record(
+    name: str, data: MemberData, digests: Digests, start: Start, is_unchanged: bool
+) -> tuple[Digests, MemberData]:
+    """The rows that count as sold. A record that was kept and is now missing makes no row new by itself."""
+    rows, declared = data.given["train"], data.config.new_rows
+    remedy = f"put the new rows last in its `data`, and give their number in members.{name}.new_rows"
+    if name not in start.rows:
+        return _NONE, data
+    if declared is not None:
+        return np.delete(digests, slice(max(rows - declared, 0), rows)), data
+    if start.has_records and not is_unchanged:
+        raise InputError(
+            f"member {name}: it sold rows to the earlier model, and its record of them is not at hand, so "
+            f"the new ones cannot be told apart. Name its own directory of the earlier run in "
+            f"task.start_from, or put {_BROUGHT} and {_SOLD} back there. If they are lost, {remedy}"
+        )
+    if start.has_records:
+        return digests, data
+    warning = (
+        f"member {name}: the earlier run left no record of the rows that it sold, and its data "
+        f"{'looks unchanged, so none' if is_unchanged else 'has changed, so all'} of its rows count as new. "
+        f"If that is wrong, {remedy}."
     )
+    return digests if is_unchanged else _NONE, replace(data, warnings=(*data.warnings, warning))
 
 
 def _recorded(name: str, start: Start) -> Digests | None:
@@ -143,7 +181,7 @@ def _read(path: Path, name: str) -> Digests | None:
     if (content := files.read_if_intact(path)) is None:
         raise InputError(
             f"member {name}: {path} is damaged, so the rows that it has sold are not known. Put it back "
-            "from a backup. If you delete it, every row counts as new unless none has changed"
+            f"from a backup, or delete it and set members.{name}.new_rows"
         )
     rows = codec.unpack(_Rows, content)
     return rows.digests if rows.member == name else None

@@ -110,7 +110,7 @@ def _deal(name: str, data: MemberData, schema: Schema, layout: Layout, terms: Te
                 "give the inputs as tensors"
             )
         units = indices if data.groups is None else data.groups[indices]
-        key, is_record = str(terms.seed).encode(), parts.are_records(rows, schema)
+        key, is_record = str(terms.dividing_seed).encode(), parts.are_records(rows, schema)
         lots, shares = parts.lots(parts.row_hashes(rows), units, key, is_record), layout.shares(split)
         if split == "train" and terms.task.time and data.roles.time:
             earlier = parts.deal(lots[:, 0], {part: shares[part] for part in layout.of_split("train")})

@@ -118,14 +118,15 @@ class BodyReader:
     def _for_new_rows(self, matrices: list[Matrix]) -> list[Matrix]:
         """Matrices of benefit, less the part from rows that the buyer holds or the earlier model was sold.
 
-        Pilots train on the new rows alone, and any other appraisal on all of them.
+        Pilots train on the new rows alone. Private pilots and any other appraisal train on all of them.
         """
         agreed, terms = self._state.agreed, self._state.terms
         if not (agreed.overlap or agreed.new_rows):
             return matrices
         shares = overlap.lacking(terms.members, agreed.overlap)
+        is_on_new_rows = appraisal_of(terms).pilots(terms) and not terms.privacy
         for name, count in agreed.new_rows.items():
-            share = bool(count) if appraisal_of(terms).pilots(terms) else count / agreed.rows[name].train
+            share = bool(count) if is_on_new_rows else count / agreed.rows[name].train
             shares[terms.members.index(name)] *= share
         found: list[Matrix] = (shares * matrices + 0.0).tolist()
         return found

@@ -193,7 +193,7 @@ def open_data(
 
     outcomes = [label_digests(str(index), values) for index, values in enumerate(labels.outcomes)]
     if rows_apart:
-        identity = Identity.of_unrelated(len(labels.strata))
+        identity = Identity.of_unrelated(outcomes)
     else:
         identity = Identity.of(parts_of(form_of(tables[0], [*map(fold, task.ignore)]), features), outcomes)
     units = division.units_of(identity, groups, labels.strata)

@@ -94,8 +94,10 @@ def _delivered_in(folder: Path) -> EarlierModel:
         unprotected=_unprotected(terms, (*state.cleared.took_part, *state.cleared.trained)),
         price=(price := _price(state)),
         currency=terms.rules.currency if price else None,
-        seed=terms.seed,
+        seed=terms.dividing_seed,
         fingerprints={name: state.agreed.fingerprints[name] for name in state.cleared.trained},
+        rows=_rows_sold(state),
+        has_records=state.is_latest,
     )
     return EarlierModel(start=start.at(folder / files.MODEL), data_schema=schema)
 
@@ -121,6 +123,13 @@ def _price(state: LedgerState) -> dict[str, str]:
     return {
         name: money.format_units(units, terms.rules.decimals) for name, units in sorted(owed.items()) if units
     }
+
+
+def _rows_sold(state: LedgerState) -> dict[str, int]:
+    agreed, start = state.agreed, state.terms.task.start
+    sold = Counter(start.rows if start else {})
+    sold.update({name: agreed.new_rows.get(name, agreed.rows[name].train) for name in state.cleared.trained})
+    return dict(sorted(sold.items()))
 
 
 def _spent_on(terms: Terms) -> Budget | None:

@@ -258,6 +258,12 @@ class Terms(Frozen):
     def fine_tuning_rounds(self) -> int:
         return self.personal.rounds or math.ceil(self.rounds / 3)
 
+    @property
+    def dividing_seed(self) -> int:
+        """The seed of the splits. Under an earlier model's, the rows that it never saw are held out again."""
+        start = self.task.start
+        return self.seed if not start or start.seed is None else start.seed
+
     def start_held_by(self, member: str) -> Start | None:
         """The earlier model, if there is one and the member has it without this market."""
         start = self.task.start

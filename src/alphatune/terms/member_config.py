@@ -50,6 +50,8 @@ class MemberConfig(Party):
     """The market's name for each column that this member calls something else."""
     missing: dict[Text, Several[Text]] | Several[Text] | None = None
     """This member's own values for a missing cell, in all columns or by column."""
+    new_rows: int | None = Field(default=None, ge=0)
+    """How many rows of `data` the earlier model was not sold, where no record of rows sold can say."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     bid: Any = "0"
     limit: Any = None

@@ -41,9 +41,13 @@ class Start(Frozen):
     """What one licence to it has cost in all the markets that made it, by the seller that was paid."""
     currency: str | None = unless_default(None)
     seed: int | None = unless_default(None)
-    """The seed of the market that delivered it."""
+    """The seed by which the markets that made it divided their rows."""
     fingerprints: dict[str, str] = unless_default({})
     """The fingerprint of the rows of each member that trained it."""
+    rows: dict[str, int] = unless_default({})
+    """How many training rows each member has sold to it, in all the markets that made it."""
+    has_records: bool = unless_default(False)
+    """Whether the market that delivered it left each member a record of the rows that it had sold."""
 
     _file: Path | None = PrivateAttr(default=None)
 
