@@ -27,6 +27,7 @@ from tests.serving.graphs import table_schema, untrained
 RELEASED = Path(__file__).parents[1] / "records" / "format-1"
 KEYS = {"rounds": 2, "rules": {"reserve": "1"}, "personal": {"trees": False}}
 STANDING_STILL = {"training.lr": 1e-9, "training.weight_decay": 0}
+WITHOUT_RECORDS = {"members.a.new_rows": 0, "members.b.new_rows": 0}
 
 
 def quarter(seed, rows=100, shift=0.0, towns=("oslo", "lima")):
@@ -152,12 +153,12 @@ def test_a_description_gives_the_same_terms_without_the_weights(earlier, tmp_pat
     alphatune.load(earlier).export(tmp_path / "start.json")
     assert market(tmp_path / "start.json").terms == market(earlier).terms
     with pytest.raises(InputError, match="need the earlier model's file"):
-        alphatune.check(market(tmp_path / "start.json"))
+        alphatune.check(market(tmp_path / "start.json", WITHOUT_RECORDS))
 
 
 def test_a_holders_own_check_finds_that_it_lacks_the_weights(earlier, tmp_path):
     alphatune.load(earlier).export(tmp_path / "start.json")
-    parts = resolved(market(tmp_path / "start.json"))
+    parts = resolved(market(tmp_path / "start.json", WITHOUT_RECORDS))
     found = {name: checking.check(name, parts.terms, parts.configs[name], tmp_path).problems for name in "ac"}
     assert "need the earlier model's file" in found["a"][0] and not found["c"]
 

@@ -86,4 +86,4 @@ class Estimate:
     @property
     def highest_asks(self) -> Vector:
         """L · help_i(L), as `[L, i]`."""
-        return np.array(self.levels, float)[:, None] * self.help
+        return np.asarray(np.array(self.levels, float)[:, None] * self.help)

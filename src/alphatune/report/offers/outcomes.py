@@ -5,6 +5,7 @@ from functools import cache, partial
 
 from alphatune.mechanism import money
 from alphatune.mechanism.rules import Offers, price
+from alphatune.mechanism.rules.demand import Demand
 from alphatune.mechanism.rules.earned import floor_of
 from alphatune.mechanism.rules.shares import shares
 from alphatune.records import clearing
@@ -86,14 +87,15 @@ class Outcomes:
             return {alone.bids[k]: ", as you do"} if alone.bids[k] else {len(alone.bids) * alone.reserve: ""}
         found, floor = {}, floor_of(alone)
         buying = [int(i in self._others) for i in range(len(alone.members))]
-        for demand in price.demands(buying, 1, self._shares):
-            is_bought, has_price = False, bool(alone.price)
-            for rung in price.ladder(demand, alone.asks, floor):
-                is_bought |= k in rung.sellers
-                has_price |= any(alone.asks[i] for i in rung.sellers)
-                if is_bought and has_price:
-                    found[rung.limit] = ", the least that would buy your data"
-                    break
+        is_bought, has_price = False, bool(alone.price)
+        for rung in (
+            price.ladder(Demand.at(1, buying, self._shares), alone.asks, floor) if any(buying) else ()
+        ):
+            is_bought |= k in rung.sellers
+            has_price |= any(alone.asks[i] for i in rung.sellers)
+            if is_bought and has_price:
+                found[rung.limit] = ", the least that would buy your data"
+                break
         return found | ({alone.limits[k]: ", as you do"} if alone.limits.get(k, 0) >= floor else {})
 
     def _outcome(self, supposition: str, offers: Offers) -> Outcome:
