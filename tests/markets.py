@@ -1,6 +1,7 @@
 """Small markets, and ways to run and inspect them."""
 
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
@@ -11,6 +12,8 @@ import torch
 
 import alphatune
 from alphatune import cli
+from alphatune.engines.local import LocalFederation
+from alphatune.protocol.federation import MembersAbsent, Silence
 from alphatune.records.store import read_state
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
@@ -92,6 +95,42 @@ def appraised(the_market, folder):
     with pytest.raises(_Appraised):
         alphatune.appraise(the_market, folder, progress=stop)
     return read_state(folder)
+
+
+@contextmanager
+def losing(absent, asked=None):
+    """Within this, a market in one process loses members for good.
+
+    `absent` gives each one's phase and round, and perhaps the kind of request, from which it is silent. As in
+    a deployed market the others still answer, and their tasks are added to `asked`.
+    """
+    ask, gone = LocalFederation.ask, set()
+
+    def is_silent(task):
+        phase, t, *kind = absent.get(task.key.member, ("", 0))
+        if (phase, t) == (task.key.phase, task.key.round) and kind in ([], [task.request.kind]):
+            gone.add(task.key.member)
+        return task.key.member in gone
+
+    def without_them(self, tasks):
+        silent = {task.key.member for task in tasks if is_silent(task)}
+        answered = [task for task in tasks if task.key.member not in silent]
+        replies = list(ask(self, answered))
+        if asked is not None:
+            asked.extend(answered)
+        if silent:
+            waited = (14 if tasks[0].key.phase == "commit" else 1) * 86_400
+            raise MembersAbsent(dict.fromkeys(silent, Silence(cause="away", waited=waited)))
+        return iter(replies)
+
+    with mock.patch.object(LocalFederation, "ask", without_them):
+        yield
+
+
+def run_without(the_market, folder, absent, asked=None, **options):
+    """The result of a market that loses members, such as `{"c": ("tune", 3)}`; see `losing`."""
+    with losing(absent, asked):
+        return alphatune.run(the_market, folder, workers=1, **options)
 
 
 def ledger_state(result):

@@ -8,6 +8,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def duration(seconds: float) -> str:
+    """A length of time, in the largest unit of which it has at least two."""
+    units = {"day": 86_400, "hour": 3_600, "minute": 60}
+    unit = next((name for name, length in units.items() if seconds >= 2 * length), "second")
+    return counted(max(1, round(seconds / units.get(unit, 1))), unit)
+
+
 def listing(items: Sequence[str], most: int | None = None) -> str:
     """The items as `a, b and c`, or beyond `most` items `a, b and 7 others`."""
     if most and len(items) > most:

@@ -33,6 +33,11 @@ class RecordedStep:
     openings: dict[int, Opening] = field(default_factory=dict)
     raw_lines: list[bytes] = field(default_factory=list)
 
+    @property
+    def is_interrupted(self) -> bool:
+        """Whether it only drops absent members, so that no answer given in it was used."""
+        return self.lines[-1].kind == "absent"
+
     def differs(self, member: str | None, reason: str, task: TaskRecord | None = None) -> Differs:
         kind, asked = (task.kind, task.asked) if task else (None, None)
         where = {"member": member, "phase": self.phase.name, "round": self.round}
@@ -47,8 +52,16 @@ class History:
         self.folder, self.state, self.archive = folder, reader.state, Archive(folder)
         self.steps = [step for step in _read_steps(folder, reader) if step.lines[-1].kind != "voided"]
 
+    @cached_property
+    def contributors(self) -> tuple[str, ...]:
+        """The members with any task in the records, which are all but those who were dropped at once."""
+        recorded = {name for step in self.steps for name in step.lines[-1].transcripts}
+        return tuple(name for name in self.state.terms.members if name in recorded)
+
     def tasks(self, step: RecordedStep, member: str) -> tuple[TaskRecord, ...]:
         """What the ledger says that the member was asked and answered. Raises `Differs`."""
+        if step.is_interrupted:
+            return ()
         digest, logged = step.lines[-1].transcripts.get(member), self._logged.get(step.anchor)
         if logged and not digest:
             raise step.differs(None, f"the ledger leaves out the tasks that {member} answered")

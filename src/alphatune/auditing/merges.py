@@ -86,13 +86,14 @@ def audit(
         workloads_of(builder.terms, builder.plugins),
     )
     last = max(step.lines[0].number for step in answered)
+    step = Step([])
     try:
         for recorded in (step for step in history.steps if step.lines[0].number <= last):
-            step = Step([])
+            step = Step([], step.state if recorded.is_interrupted else None)
             if recorded.phase is phases.AGREE:
                 _require_start(history, recorded, spec)
             asks = recorded.phase.requests(workloads, recorded.round) and recorded.phase.by_coordinator
-            if asks and recorded in answered:
+            if asks and recorded in answered and not recorded.is_interrupted:
                 federation = _Playback(history, recorded, answers)
                 context = RunContext(store.state.terms, federation, {}, store.state.agreed, spec, workloads)
                 step = _take_again(

@@ -61,7 +61,7 @@ def audit(
         raise InputError(f"the market in {folder} has not finished a round, so there is nothing to audit")
     if pinned:
         member_log.require_contract(state, pinned)
-    names = _whom(state, member, pinned.member if pinned else None, folder)
+    names = _whom(history, member, pinned.member if pinned else None)
     given = _read_market(market, state, names, overrides or {}, data, folder)
     _require_terms(given, state, folder)
     keys = state.terms.audit
@@ -87,7 +87,7 @@ def audit(
         tolerance=settings.tolerance,
         members=found,
         operator=operator,
-        unchecked=tuple(_unchecked(state, found, operator, site.has_all_rows)),
+        unchecked=tuple(_unchecked(history, found, operator, site.has_all_rows)),
     )
 
 
@@ -103,7 +103,7 @@ class _Site:
 
     @property
     def has_all_rows(self) -> bool:
-        return len(self._row_digests) == len(self.history.state.terms.members)
+        return len(self._row_digests) == len(self.history.state.agreed.members)
 
     def overlap_difference(self) -> Difference | None:
         """The first share of rows in common that the ledger misstates, if everyone's rows are here."""
@@ -136,7 +136,7 @@ class _Site:
 
     def audit_everything(self) -> tuple[dict[str, MemberFinding], OperatorFinding | None]:
         """Without kept requests, the only way to have one is to run the whole market again up to it."""
-        history, names = self.history, self.history.state.terms.members
+        history, names = self.history, self.history.contributors
         try:
             replaying = {name: self._replay_member(name) for name in names}
         except Differs as error:
@@ -170,19 +170,21 @@ def _require_settings(tasks: int, share: float, tolerance: float, challenge: str
         raise InputError(*problems)
 
 
-def _whom(state: LedgerState, member: str | None, owner: str | None, folder: Path) -> tuple[str, ...]:
+def _whom(history: History, member: str | None, owner: str | None) -> tuple[str, ...]:
     """The members whose tasks are replayed. A deployed operator has nobody's data."""
-    everyone = state.terms.members
+    state, folder, everyone = history.state, history.folder, history.state.terms.members
     if member is not None and member not in everyone:
         raise InputError(f'there is no member "{member}" in {folder}; {suggestion(member, everyone)}')
     if owner and member not in (None, owner):
         raise InputError(f"{folder} belongs to {owner}; audit {member} in its own directory")
-    names = (name,) if (name := owner or member) else () if state.keys else everyone
+    if (name := owner or member) and name not in history.contributors:
+        raise InputError(f"{name} was dropped before it had finished a round, so there is nothing to audit")
+    names = (name,) if name else () if state.keys else history.contributors
     if state.terms.audit.keeps_requests or not names:
         return names
     if state.keys:
         raise InputError(f"this market kept no requests, so none can be replayed; {_KEEP.format('requests')}")
-    return everyone
+    return history.contributors
 
 
 def _read_market(
@@ -223,14 +225,15 @@ def _require_terms(market: Resolved, state: LedgerState, folder: Path) -> None:
 
 
 def _unchecked(
-    state: LedgerState,
+    history: History,
     found: Mapping[str, MemberFinding],
     operator: OperatorFinding | None,
     has_all_rows: bool,
 ) -> Iterator[str]:
+    state = history.state
     if state.phase:
         yield "the rest of the market, which has not ended"
-    if len(found) < len(state.terms.members):
+    if len(found) < len(history.contributors):
         whose = "the other members' answers" if found else "the members' answers"
         yield whose + (", which are audited where their data is" if state.keys else "")
     if not (has_all_rows or state.terms.privacy):

@@ -51,7 +51,8 @@ def require_sound_model(
     """
     rows, scores = context.rows, {a.member: a.answer.scores.get(model, {}) for a in assessments}
     growth = _growth(context, {name: own["loss"] for name, own in scores.items() if "loss" in own})
-    start = sum(rows[name] * _start(context, name) for name in context.untrained_loss) / sum(rows.values())
+    known = {name: rows[name] for name in context.untrained_loss}
+    start = sum(count * _start(context, name) for name, count in known.items()) / (sum(known.values()) or 1)
     losses = list(curve)
     has_leapt = max(losses, default=0) > _EXPLODED * start
     has_learnt = context.terms.training.early_stopping and bool(losses) and losses[-1] < _RECOVERED * start

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -16,9 +16,10 @@ from alphatune.coordinator.tuning.local_round import Roles
 from alphatune.errors import VerificationError
 from alphatune.methods import appraisal_of
 from alphatune.protocol.codec import Value
-from alphatune.protocol.federation import Withheld
+from alphatune.protocol.federation import MembersAbsent, Silence
 from alphatune.protocol.messages import (
     Answer,
+    Bid,
     Commit,
     Personalise,
     Request,
@@ -27,10 +28,10 @@ from alphatune.protocol.messages import (
     SharedModels,
     TrainAlone,
 )
-from alphatune.records import files, phases
+from alphatune.records import attendance, files, phases
 from alphatune.records.bodies import opened_offer
 from alphatune.records.boosting import summands
-from alphatune.records.entries import Appraised, Bidding, Opened, Personalised, Settled, Voided
+from alphatune.records.entries import Absent, Appraised, Bidding, Opened, Personalised, Settled
 from alphatune.records.files import sha256
 from alphatune.records.shared_models import read_model
 from alphatune.records.state import LedgerState, Phase
@@ -76,12 +77,13 @@ def open_market(context: StepContext) -> Step:
     run = context.run
     opened = Opened(terms=run.terms, nonce=secrets.token_hex(16), keys=dict(run.keys))
     schema = run.agreed.data_schema.model_dump_json(indent=2).encode()
-    return Step([opened.entry(), run.agreed.entry()], outputs={files.SCHEMA: schema})
+    absent = [Absent.now(run.missed).entry(1)] if run.missed else []
+    return Step([opened.entry(), run.agreed.entry(), *absent], outputs={files.SCHEMA: schema})
 
 
 def appraise(context: StepContext) -> Step:
-    run, t, exchange = context.run, context.state.round, context.exchange()
-    method = appraiser_for(run.terms)
+    run, t, exchange = context.run.among(context.state.present), context.state.round, context.exchange()
+    method, run = appraiser_for(run.terms), replace(run, may_ask_gradients=_may_ask_gradients(context))
     step = method.step(run, exchange, context.checkpointed(method.state) if t > 1 else None, t)
     if t in appraisal_of(run.terms).credited_rounds(run.terms):
         divergence.require_stable_runs(run, exchange.training_losses.values(), t)
@@ -116,21 +118,12 @@ def commit(context: StepContext) -> Step:
 
 
 def reveal(context: StepContext) -> Step:
-    """Bids may have been seen by now, so a commitment that is not opened ends the market for good."""
+    """The openings enter the ledger together. One that differs from its commitment has not opened it."""
     state = context.state
     request = Reveal(market=str(state.market), commitments=state.commitments)
-    try:
-        answers = list(context.exchange().ask_all(context.members, request))
-    except Withheld as error:
-        return Step([Voided(reason=str(error)).entry()])
-    for answered in answers:
-        name, bid = answered.member, answered.answer
-        try:
-            opened_offer(state.terms, name, bid)
-            if bid.commitment(request.market, name) != state.commitments[name]:
-                raise ValueError("it differs from the commitment")
-        except ValueError as error:
-            return Step([Voided(reason=f"the bid of {name} was refused: {error}").entry()])
+    answers = list(context.exchange().ask_all(context.members, request))
+    if unopened := [each.member for each in answers if not _opens(state, each.member, each.answer)]:
+        raise MembersAbsent(dict.fromkeys(unopened, Silence(cause="not-opened")))
     return Step([answered.entry() for answered in answers])
 
 
@@ -141,11 +134,12 @@ def clear(context: StepContext) -> Step:
 
 def tune(context: StepContext) -> Step:
     run, state, t = context.run, context.state, context.state.round
-    method, influence = _tuner(context), state.influence[t - 1]
+    method = _tuner(context)
     roles = Roles(
         members=run.terms.members,
-        trainers={name: run.rows[name] for name in state.cleared.trained},
-        influence={name: influence[name] for name in state.cleared.took_part},
+        trainers={name: run.rows[name] for name in attendance.trainers(state)},
+        influence=attendance.influence(state, state.influence[t - 1]),
+        steers=bool(attendance.licensed(state)) and _may_ask_gradients(context),
     )
     return method.step(
         run, context.exchange(), context.checkpointed(method.state) if t > 1 else None, t, roles
@@ -157,7 +151,7 @@ def boost(context: StepContext) -> Step:
     trainers, before = summands(state), _tuned(context)
     if state.round == 1:
         before = boosting.start(run, exchange, before.model, trainers)
-    influence = {name: state.cleared.influence[name] for name in state.cleared.took_part}
+    influence = attendance.influence(state, state.cleared.influence)
     return boosting.boost_round(run, exchange, before, state.round, trainers, influence)
 
 
@@ -188,6 +182,22 @@ def settle(context: StepContext) -> Step:
         time=datetime.now(UTC).replace(microsecond=0),
     )
     return Step([*(a.entry() for a in answers), record.entry()], outputs=outputs)
+
+
+def _opens(state: LedgerState, name: str, bid: Bid) -> bool:
+    try:
+        opened_offer(state.terms, name, bid)
+    except ValueError:
+        return False
+    return bid.commitment(str(state.market), name) == state.commitments[name]
+
+
+def _may_ask_gradients(context: StepContext) -> bool:
+    """A private member may have given this round's gradient before an absence, and another would cost more.
+
+    Its training is asked for with the same model as before, and so costs nothing.
+    """
+    return not (context.state.terms.privacy and attendance.is_retaken(context.state))
 
 
 def _train_at_home(

@@ -25,6 +25,8 @@ class Stopping(Frozen):
     best: Model
     scores: dict[str, float]
     """Each member's validation score of the best model."""
+    asked: tuple[str, ...]
+    """The members who had a say in the last round."""
 
 
 def take_in(
@@ -32,12 +34,22 @@ def take_in(
 ) -> tuple[Stopping, list[Entry]]:
     """Move the average towards a round's model, and have it scored by the members who have a `say`."""
     average = blend(before.average, latest, min(1.0, 1 / (_HORIZON * terms.rounds))) if before else latest
-    answers = list(exchange.ask_all([*say], ScoreForTuning(model=average)))
-    scores = {each.member: each.answer.score for each in answers if each.answer.score is not None}
-    entries = [each.entry() for each in answers]
+    scores, entries = _scored(exchange, average, say)
+    if before and set(before.asked).isdisjoint(say):
+        # All who scored the best model are absent, so those who stand in for them score it too.
+        of_best, more = _scored(exchange, before.best, say)
+        before, entries = before.model_copy(update={"scores": of_best}), entries + more
     if before and before.scores and not improves(terms, before.scores, scores, say):
-        return Stopping(average=average, best=before.best, scores=before.scores), entries
-    return Stopping(average=average, best=average, scores=scores), entries
+        return Stopping(average=average, best=before.best, scores=before.scores, asked=(*say,)), entries
+    return Stopping(average=average, best=average, scores=scores, asked=(*say,)), entries
+
+
+def _scored(
+    exchange: Exchange, model: Model, say: Mapping[str, float]
+) -> tuple[dict[str, float], list[Entry]]:
+    answers = list(exchange.ask_all([*say], ScoreForTuning(model=model)))
+    scores = {each.member: each.answer.score for each in answers if each.answer.score is not None}
+    return scores, [each.entry() for each in answers]
 
 
 def improves(

@@ -19,17 +19,17 @@ class RosterKeyRing:
     terms: str
     """The terms as JSON, so that digests from two markets cannot be compared."""
 
-    def deal(self) -> dict[str, str]:
-        if self.keys[min(self.keys)] != self.signer.public_key:
+    def deal(self, dealer: str | None = None) -> dict[str, str]:
+        if self.keys.get(dealer or min(self.keys)) != self.signer.public_key:
             return {}
         key = self.signer.derive(b"alphatune-overlap-1" + self.terms.encode())
         return {name: aes_key_wrap(self.shared_with(name), key).hex() for name in self.keys}
 
-    def open(self, sealed: str) -> bytes:
-        dealer = min(self.keys)
+    def open(self, sealed: str, dealer: str | None = None) -> bytes:
+        dealer = dealer or min(self.keys)
         try:
             return aes_key_unwrap(self.shared_with(dealer), bytes.fromhex(sealed))
-        except (InvalidUnwrap, ValueError):
+        except (InvalidUnwrap, KeyError, ValueError):
             raise RunError(f"refused a key for comparing rows that {dealer} did not seal") from None
 
     def shared_with(self, name: str) -> bytes:

@@ -35,6 +35,13 @@ def start(weights: Sequence[float]) -> WeightState:
     return WeightState(normalise_logs(np.log(weights)))
 
 
+def among(weight_state: WeightState, is_kept: Sequence[bool]) -> WeightState:
+    """The weights of only some members, which keep their proportions."""
+    if all(is_kept):
+        return weight_state
+    return WeightState(normalise_logs(np.compress(is_kept, weight_state.log_weights)), weight_state.scale)
+
+
 def steer(weight_state: WeightState, products: Vector, progress: float, noise: float = 0.0) -> WeightState:
     """One step, given Σ_c influence_c · ⟨∇_c, Δ_i⟩ for each i and the part t/T of the rounds done.
 

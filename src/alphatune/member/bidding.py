@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from alphatune.errors import InputError, RunError
 from alphatune.frozen import Frozen, unless_default, upgrade_advice
 from alphatune.protocol.codec import Value
-from alphatune.protocol.messages import Bid, Commitment, Reveal
+from alphatune.protocol.messages import NO_COMMITMENT, Bid, Commitment, Reveal
 from alphatune.records import files
 from alphatune.terms.offer import Offer
 
@@ -85,7 +85,7 @@ def commit(name: str, offer: Offer | None, market: str, home: Path) -> Commitmen
     """Seal `offer`, or else the one that was placed in `home`. A seal that was lost is made again."""
     if not (bid := _load(_path(market, home), Bid)):
         if has_withdrawn(home):
-            return Commitment(digest="0" * 64, withdrawn=True)
+            return Commitment(digest=NO_COMMITMENT, withdrawn=True)
         offer = offer or placed(home)
         bid = Bid(amount=offer.bid, limit=offer.limit, ask=offer.ask, salt=secrets.token_hex(32))
         _write(_path(market, home), bid)

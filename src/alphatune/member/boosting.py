@@ -15,8 +15,9 @@ from alphatune.mechanism.randomness import stream
 from alphatune.member import masks, own_trees
 from alphatune.member.overlap import KeyRing
 from alphatune.protocol import codec
-from alphatune.protocol.messages import BlendLosses, CountRows, GrowTrees, MaskedSums, ScoreTrees
+from alphatune.protocol.messages import BlendLosses, CountRows, GrowTrees, MaskedSums, ScoreTrees, Summands
 from alphatune.records.files import sha256
+from alphatune.rows.batches import Rows
 from alphatune.schema.limits import LARGEST_SCORE
 
 
@@ -26,13 +27,14 @@ class Booster:
     def __init__(self, learner: Learner, key_ring: KeyRing) -> None:
         self._learner, self._key_ring = learner, key_ring
         self._bins: Bins | None = None
+        self._sample: tuple[str, Sample] | None = None
         self._keys: dict[str, masks.MaskKeys] = {}
 
     def count(self, request: CountRows, home: Path) -> MaskedSums:
-        return self._masked(Bins(self._train, request.cuts).counts(), request, home)
+        return self._masked(Bins(self._summed(request.summands), request.cuts).counts(), request, home)
 
     def grow(self, request: GrowTrees, home: Path) -> MaskedSums:
-        learner, train, summands = self._learner, self._train, request.summands
+        learner, train, summands = self._learner, self._summed(request.summands), request.summands
         if not (self._bins and self._bins.are_for(request.cuts)):
             self._bins = Bins(train, request.cuts)
         forest = request.earlier.followed_by(request.recent)
@@ -50,6 +52,19 @@ class Booster:
             losses.append([validation.losses((1 - s) * network + s * trees).mean() for s in boosting.SHARES])
         is_finite = (np.abs(losses) <= LARGEST_SCORE).all()
         return BlendLosses(losses=np.array(losses) if is_finite else None, scored=validation.count)
+
+    def _summed(self, summands: Summands) -> Sample:
+        """The training rows, or after a dropout a sample of them that nobody else can work out."""
+        if not (self._sample and self._sample[0] == summands.market):
+            train = self._train
+            if summands.kept < 1:
+                rng = stream(self._learner.terms.seed, "summed rows", self._secret, summands.market)
+                kept = np.sort(rng.permutation(train.count)[: summands.rows_of(train.count)])
+                rows = self._learner.trainer().rows
+                sampled = Rows(lambda indices: rows.take(kept[indices]), rows.targets[kept])
+                train = own_trees.sample_of(self._learner, sampled)
+            self._sample, self._bins = (summands.market, train), None
+        return self._sample[1]
 
     @cached_property
     def _train(self) -> Sample:

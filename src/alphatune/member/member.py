@@ -114,7 +114,7 @@ class Member:
             return self.private.answer(request, t, directory.folder)
         match request:
             case m.Describe():
-                return m.Description(profile=self.profile, sealed_keys=self.key_ring.deal())
+                return m.Description(profile=self.profile, sealed_keys=self.key_ring.deal(request.dealer))
             case m.Agree():
                 return self._agree(request)
             case m.Train():
@@ -165,7 +165,7 @@ class Member:
         if request.sealed_key is not None:
             identity, key = (
                 self._data.identity_under(request.data_schema),
-                self.key_ring.open(request.sealed_key),
+                self.key_ring.open(request.sealed_key, request.dealer),
             )
             rows = overlap.row_digests(identity, sections_of(self._data), key, self._data.is_new)
         return m.Readiness(

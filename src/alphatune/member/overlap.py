@@ -19,12 +19,12 @@ _FEWEST_VALUES, _FEWEST_TALLIED = 20, 50
 
 
 class KeyRing(Protocol):
-    """The secrets that members hold and the operator does not. The first member by name deals one to all."""
+    """The secrets that members hold and the operator does not. One of them deals a key to all."""
 
-    def deal(self) -> dict[str, str]:
-        """The key, sealed for each member. It is empty unless this member deals."""
+    def deal(self, dealer: str | None = None) -> dict[str, str]:
+        """The key, sealed for each member. It is empty unless this is the dealer, by default the first."""
 
-    def open(self, sealed: str) -> bytes:
+    def open(self, sealed: str, dealer: str | None = None) -> bytes:
         """The key in what was sealed for this member."""
 
     def shared_with(self, name: str) -> bytes:
@@ -34,10 +34,10 @@ class KeyRing(Protocol):
 class OneMachine:
     """Whoever runs all the members has their rows already, so here the key need be no secret."""
 
-    def deal(self) -> dict[str, str]:
+    def deal(self, dealer: str | None = None) -> dict[str, str]:
         return {}
 
-    def open(self, sealed: str) -> bytes:
+    def open(self, sealed: str, dealer: str | None = None) -> bytes:
         return bytes(32)
 
     def shared_with(self, name: str) -> bytes:

@@ -67,12 +67,17 @@ class RequestPolicy:
         if self._anchor != self._state.anchor:
             self._anchor, self._asked, self._reported = self._state.anchor, defaultdict(set), {}
 
+    @property
+    def _present_workloads(self) -> Workloads:
+        state = self._state
+        return self._workloads.among(state.present) if state.phase is phases.APPRAISE else self._workloads
+
     def _quota(self, task: Task) -> int:
         """How many different requests of this kind the present step can need."""
         state, phase = self._state, self._state.phase
         if not (phase and state.recorded.agreed and task.key.member in phase.members(state)):
             return 0
-        return phase.requests(self._workloads, state.round).get(task.request.kind, 0)
+        return phase.requests(self._present_workloads, state.round).get(task.request.kind, 0)
 
     def _faults(self, task: Task, asked: str, like: Model | None) -> Iterator[str]:
         self._follow_step()
@@ -99,7 +104,7 @@ class RequestPolicy:
         is_summing = state.phase is phases.BOOST and name in state.cleared.trained
         return m.Allowed(
             terms=terms,
-            workload=self._workloads.tuning if is_tuning else self._workloads.appraisal,
+            workload=self._workloads.tuning if is_tuning else self._present_workloads.appraisal,
             entry_kinds=state.phase.by_members,
             shape=like.parameters.shape,
             may_train=not is_tuning or name in state.cleared.trained,

@@ -1,7 +1,7 @@
 """A private member's answer to each request. A request that is not listed here is refused."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cache, partial
 from pathlib import Path
 
@@ -23,7 +23,7 @@ from alphatune.privacy.schedule import Purpose, Which
 from alphatune.privacy.sums import NoisySums, SecretStream, keyed
 from alphatune.protocol import codec
 from alphatune.protocol import messages as m
-from alphatune.records import own_scores
+from alphatune.records import attendance, own_scores
 from alphatune.records.files import sha256
 from alphatune.records.state import LedgerState
 from alphatune.schema.profile import Budget
@@ -65,9 +65,16 @@ class PrivateAnswers:
 
     def require_logged(self, home: Path, state: LedgerState) -> None:
         """Refuse a log that holds fewer answers than the ledger records this member as giving."""
-        given, name = self._appraisal_answers(len(state.appraisal_rounds)), self.learner.name
-        if rounds := len(state.tuning_rounds):
-            given += rounds * ((name in state.cleared.trained) + (name in state.cleared.took_part))
+        name, appraised, tuned = self.learner.name, len(state.appraisal_rounds), len(state.tuning_rounds)
+        if absence := state.absent.get(name):
+            appraised = max(absence.round - 1, 0) if absence.phase in ("agree", "appraise") else appraised
+            tuned = absence.round - 1 if absence.phase == "tune" else 0 if absence.withdraws else tuned
+        given = self._appraisal_answers(appraised, attendance.retaken_rounds(state, "appraise"))
+        if tuned:
+            steered = set(range(1, tuned + 1)) - attendance.retaken_rounds(state, "tune")
+            given += tuned * (name in state.cleared.trained) + len(steered) * (
+                name in state.cleared.took_part
+            )
         self.account(home).require_at_least(given)
 
     def answer(self, request: m.AnyRequest, t: int, home: Path) -> m.Answer:
@@ -146,16 +153,28 @@ class PrivateAnswers:
         self._at_home(
             lambda: own_scores.write(home, request.split, assessment.assess(self.learner, request, home))
         )
-        asked = self._appraisal_answers(appraisal_of(self._terms).rounds(self._terms))
+        rounds, lines = appraisal_of(self._terms).rounds(self._terms), self.account(home).lines()
+        pilots = {schedule.title("appraisal", pilot) for pilot in range(self._terms.appraisal.folds)}
+        asked = self._appraisal_answers(rounds, range(1, rounds + 1)) + sum(
+            each.use in pilots for each in lines
+        )
         # A preview counts the appraisal alone, so that it stays the same when it is asked for again.
         spent = self.account(home).spent(self._budget, asked if request.split == "validation" else None)
         return m.Assessment(scores={}, errors={}, gap_errors={}, spent=spent)
 
-    def _appraisal_answers(self, rounds: int) -> int:
-        """The lines that the first rounds of the appraisal add to the log. Base rates come in the first."""
+    def _appraisal_answers(self, rounds: int, without_gradients: Collection[int]) -> int:
+        """The lines that the first rounds of the appraisal add to the log. Base rates come in the first.
+
+        A round that is taken again after an absence asks for no gradients.
+        """
         workload = appraisal_of(self._terms).workload(self._terms, self.learner.builder.plugins)
         base_rates = sum(purpose == "base_rates" for purpose, _ in self._uses) if rounds else 0
-        return base_rates + sum(sum(workload.requests(t).values()) for t in range(1, rounds + 1))
+        return base_rates + sum(
+            count
+            for t in range(1, rounds + 1)
+            for kind, count in workload.requests(t).items()
+            if kind != "pilot-gradient" or t not in without_gradients
+        )
 
     def _sums(self, purpose: Purpose, which: Which, request: m.AnyRequest, t: int) -> NoisySums:
         """The key covers all that the answer depends on, so two different answers never share their noise."""

@@ -4,12 +4,13 @@ Members and the records may not import the coordinator, so a method has two halv
 wrong with its keys and what it will ask. The coordinator's tables hold its rounds, under the same names.
 """
 
+from functools import cache
 from typing import Any
 
 from alphatune.methods.in_run import InRun
 from alphatune.methods.retraining import Custom, Exact, FirstOrder, Probe, Shapley
 from alphatune.methods.tuning import Halving, Steering
-from alphatune.methods.workload import AppraisalMethod, TuningMethod, Workloads
+from alphatune.methods.workload import AppraisalMethod, TuningMethod, Workload, Workloads
 from alphatune.terms import Terms
 from alphatune.terms.plugins import Plugins
 
@@ -35,7 +36,11 @@ def tuning_of(terms: Terms) -> TuningMethod:
 
 
 def workloads_of(terms: Terms, plugins: Plugins) -> Workloads:
-    return Workloads(appraisal_of(terms).workload(terms, plugins), tuning_of(terms).workload(terms))
+    @cache
+    def appraisal_among(members: tuple[str, ...]) -> Workload:
+        return appraisal_of(terms).workload(terms.model_copy(update={"members": members}), plugins)
+
+    return Workloads(appraisal_among(terms.members), tuning_of(terms).workload(terms), appraisal_among)
 
 
 def settled_rounds(terms: Terms) -> range:

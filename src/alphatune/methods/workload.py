@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from alphatune.mechanism.coalitions import Contrasts
 from alphatune.mechanism.server_optimizers import SERVER_OPTIMIZERS
@@ -49,6 +49,11 @@ def held_for_each_run(terms: Terms) -> int:
 class Workloads:
     appraisal: Workload
     tuning: Workload
+    appraisal_among: Callable[[tuple[str, ...]], Workload]
+    """The workload of an appraisal of only these members."""
+
+    def among(self, members: tuple[str, ...]) -> "Workloads":
+        return replace(self, appraisal=self.appraisal_among(members))
 
 
 class AppraisalMethod(ABC):

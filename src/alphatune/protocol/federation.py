@@ -1,7 +1,7 @@
 """Tasks, replies, and the one method that an engine provides."""
 
-from collections.abc import Iterator, Sequence
-from typing import Protocol
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Literal, Protocol
 
 from pydantic import Field
 
@@ -78,10 +78,31 @@ class BadReply(RunError):
 
 
 class Withheld(RunError):
-    """A member has refused to open its bid, or has let the time for that pass."""
+    """A member has refused to open its offer."""
+
+
+Cause = Literal["away", "late", "no-offer", "not-opened", "revoked"]
+
+
+class Silence(Frozen):
+    """Why a member is given up, and for how many seconds it was awaited."""
+
+    cause: Cause
+    waited: Annotated[float, Field(ge=0, le=1e10)] = 0.0
+
+
+class MembersAbsent(RunError):
+    """Some members are given up. The coordinator records that, and takes the step again without them."""
+
+    def __init__(self, members: Mapping[str, Silence]) -> None:
+        super().__init__(members)
+        self.members = members
+
+    def __str__(self) -> str:
+        return f"no answer came from {', '.join(self.members)}"
 
 
 class Federation(Protocol):
     def ask(self, tasks: Sequence[Task]) -> Iterator[Reply]:
-        """Yield one reply for each task, in the tasks' order, or raise RunError."""
+        """Yield one reply for each task, in their order, or raise a RunError such as `MembersAbsent`."""
         ...

@@ -46,11 +46,17 @@ class Summands(Frozen):
     """Whose rows a masked sum is taken over. It follows from the ledger."""
 
     market: Digest
-    """The ledger's hash when bidding opened, so that no other market has the same masks."""
+    """The ledger's hash when bidding opened, mixed with any dropouts, so that no masks are used twice."""
     weights: dict[str, float]
     """What one row of each trainer weighs."""
     coarseness: int
     """The size of the units; see `mechanism.boosting`."""
+    kept: float = unless_default(1.0)
+    """The share of each trainer's rows that is summed. It is a secret sample once one has dropped out."""
+
+    def rows_of(self, count: int) -> int:
+        """How many are summed of so many training rows."""
+        return math.ceil(self.kept * count)
 
 
 @dataclass(frozen=True)
@@ -132,6 +138,8 @@ class Describe(Request[Description]):
 
     kind: Literal["describe"] = "describe"
     answer_type = Description
+    dealer: str | None = unless_default(None)
+    """The member that deals the key for comparing rows, if the first by name is absent."""
 
 
 class RowDigests(Frozen):
@@ -169,6 +177,7 @@ class Agree(Request[Readiness]):
     """With this, the member also lists its rows under the key that it holds."""
     narrowed: tuple[int, ...] = unless_default(())
     """The sections of its rows that the member narrows, so that shared rows flatter no score."""
+    dealer: str | None = unless_default(None)
 
     def check(self, answer: Readiness) -> None:
         if answer.rows and (answer.rows.digests.dtype != np.int64 or answer.rows.digests.ndim != 1):
@@ -503,6 +512,10 @@ class ScoreAllMetrics(_AboutSharedModels[Assessment]):
 
     def fits(self, allowed: Allowed) -> bool:
         return self.entry_kind in allowed.entry_kinds and super().fits(allowed)
+
+
+NO_COMMITMENT = "0" * 64
+"""The digest that stands for a member that has withdrawn without committing to an offer."""
 
 
 class Commitment(Answer):

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Mapping
 
+import numpy as np
+
 from alphatune.errors import InputError
 from alphatune.market_file.consistency import unknown_names
 from alphatune.market_file.offers import parse_offer
@@ -10,10 +12,11 @@ from alphatune.mechanism.rules import Settle, rule_named
 from alphatune.mechanism.rules.settlement import faults
 from alphatune.methods import appraisal_binding, appraisal_of, scored_rounds, settled_rounds
 from alphatune.methods.boosting import TREES_A_ROUND
-from alphatune.protocol.messages import Assessment, Benefit, Bid, Commitment
-from alphatune.records import clearing, entries, phases
+from alphatune.protocol.federation import Silence
+from alphatune.protocol.messages import NO_COMMITMENT, Assessment, Benefit, Bid, Commitment
+from alphatune.records import attendance, bills, clearing, entries, phases
 from alphatune.records.ledger import Line
-from alphatune.records.state import Appraisal, LedgerState, Matrix, Phase
+from alphatune.records.state import Absence, Appraisal, LedgerState, Matrix, Phase
 from alphatune.tasks import KINDS
 from alphatune.terms import Terms
 from alphatune.terms.difference import differences
@@ -49,6 +52,7 @@ class BodyReader:
             "personalised": self._personalised,
             "assessment": self._assessment,
             "settled": self._settled,
+            "absent": self._absent,
             "voided": self._voided,
         }
 
@@ -61,6 +65,8 @@ class BodyReader:
             self._settle_benefit()
         if phase is phases.REVEAL:
             self._apply_rule()
+        if phase is phases.BOOST:
+            self._state.bills = bills.after_absences(self._state)
 
     def _opened(self, line: Line, body: str) -> None:
         opened = entries.Opened.model_validate_json(body)
@@ -70,7 +76,7 @@ class BodyReader:
     def _agreed(self, line: Line, body: str) -> None:
         agreed = entries.Agreed.model_validate_json(body)
         require(tuple(agreed.rows) == self._state.terms.members, "its members are not those of the terms")
-        require(all(rows.train > 0 for rows in agreed.rows.values()), "its rows are wrong")
+        require(bool(agreed.members), "its rows are wrong")
         sharing = {name for i, holders in agreed.overlap.items() for name in (i, *holders)}
         require(
             {*sharing, *agreed.narrowed} <= agreed.rows.keys(),
@@ -90,12 +96,12 @@ class BodyReader:
 
     def _pilot_benefit(self, line: Line, body: str) -> None:
         terms, pilots = self._state.terms, entries.Pilots.model_validate_json(body).benefit
-        count, n = appraisal_of(terms).pilots(terms), len(terms.members)
+        count, n = appraisal_of(terms).pilots(terms), len(self._state.present)
         is_due = bool(count) and line.round in settled_rounds(terms) and not self._of_pilots
         require(is_due, "no pilots end here")
         shape = [[len(row) for row in matrix] for matrix in pilots]
         require(shape == [[n] * n] * count, "it does not have a matrix of all members for each pilot")
-        self._of_pilots = Appraisal.of_pilots(self._for_new_rows(pilots), line.round)
+        self._of_pilots = Appraisal.of_pilots(self._for_new_rows(self._for_everyone(pilots)), line.round)
 
     def _curve(self, line: Line, body: str) -> None:
         for series, value in entries.Curve.model_validate_json(body).series.items():
@@ -104,16 +110,29 @@ class BodyReader:
     def _appraisal_round(self, line: Line, body: str) -> None:
         record, terms, t = entries.AppraisalRound.model_validate_json(body), self._state.terms, line.round
         require(record.reference_examples > 0, "the reference trained on nothing")
-        members = terms.members if t in scored_rounds(terms) else ()
+        for name in sorted(set(self._state.present) - set(self._state.agreed.members)):
+            raise ValueError(f"{name} has no rows, and has not been dropped")
+        members = self._state.present if t in scored_rounds(terms) else ()
         expected = {(helper, name) for helper in members for name in members}
         for helper, name in sorted(expected ^ self._reports.keys()):
             raise ValueError(f"the benefit of {helper} to {name} is missing, or was not asked for")
         if members:
             reported = [[[self._reports[i, k][part] for k in members] for i in members] for part in (0, 1)]
-            self._benefit[t], self._error[t] = self._for_new_rows(reported)
+            self._benefit[t], self._error[t] = self._for_new_rows(self._for_everyone(reported))
         self._reports = {}
         self._state.appraisal_rounds.append(record)
         self._count(record.work)
+
+    def _for_everyone(self, matrices: list[Matrix]) -> list[Matrix]:
+        """Matrices of the members who are there, with a row and a column of zeros for each of the others."""
+        state = self._state
+        if not state.absent:
+            return matrices
+        n, there = len(state.terms.members), [name not in state.absent for name in state.terms.members]
+        widened = np.zeros((len(matrices), n, n))
+        widened[:, np.outer(there, there)] = np.reshape(matrices, (len(matrices), -1))
+        found: list[Matrix] = widened.tolist()
+        return found
 
     def _for_new_rows(self, matrices: list[Matrix]) -> list[Matrix]:
         """Matrices of benefit, less the part from rows that the buyer holds or the earlier model was sold.
@@ -213,7 +232,8 @@ class BodyReader:
             "its members are not those of the terms",
         )
         if state.influence:
-            require_same(record.influence, state.influence[line.round - 1], "the rule gives", "influence")
+            due = dict.fromkeys(members, 0.0) | attendance.influence(state, state.influence[line.round - 1])
+            require_same(record.influence, due, "the rule gives", "influence")
         state.tuning_rounds.append(record)
         self._count(record.work)
 
@@ -236,11 +256,38 @@ class BodyReader:
         require(
             bool(settled.model) == bool(state.cleared.took_part), "there is a model only if someone took part"
         )
-        spenders = set(state.terms.members if state.terms.privacy else ())
+        spenders = set(state.appraised_members if state.terms.privacy else ())
         is_as_said = settled.privacy.keys() == spenders and state.spent.items() <= settled.privacy.items()
         require(is_as_said, "the privacy spent is not what the members said")
         state.settled = settled
         self._count(settled.work)
+
+    def _absent(self, line: Line, body: str) -> None:
+        state, absent = self._state, entries.Absent.model_validate_json(body)
+        assert state.phase
+        for name, silence in absent.members.items():
+            require(name in state.present, f"{name} is not in the market, and cannot be dropped")
+            self._require_patience(name, silence)
+            phase, t = (state.phase, line.round) if name in state.agreed.members else (phases.AGREE, 0)
+            state.absent[name] = Absence(
+                phase.name, t, silence.cause, silence.waited, absent.time, state.anchor
+            )
+            if state.absent[name].withdraws:
+                state.withdrawn += (name,)
+                state.commitments.setdefault(name, NO_COMMITMENT)
+        if state.phase is phases.APPRAISE and attendance.restarts_appraisal(state.terms, line.round):
+            self._benefit, self._error, state.appraisal_rounds, state.curves = {}, {}, [], {}
+
+    def _require_patience(self, name: str, silence: Silence) -> None:
+        """The time for opening an offer is the operator's to set, and any other follows from the terms."""
+        rules, phase = self._state.terms.rules, self._state.phase
+        only_in = {"no-offer": phases.COMMIT, "not-opened": phases.REVEAL}.get(silence.cause, phase)
+        require(phase is only_in, f'"{silence.cause}" is no cause to drop {name} here')
+        due = rules.offer_seconds if phase is phases.COMMIT else rules.grace_seconds
+        is_timed = silence.cause != "revoked" and phase is not phases.REVEAL
+        require(
+            not is_timed or silence.waited >= due, f"{name} was not given the time that the terms provide"
+        )
 
     def _voided(self, line: Line, body: str) -> None:
         self._state.voided = entries.Voided.model_validate_json(body)

@@ -7,6 +7,8 @@ from alphatune.inputs.table.tree_inputs import tree_inputs
 from alphatune.mechanism import boosting as arithmetic
 from alphatune.methods import boosting
 from alphatune.protocol.messages import Summands
+from alphatune.records import attendance
+from alphatune.records.files import sha256
 from alphatune.records.state import LedgerState
 from alphatune.schema import Schema
 from alphatune.tasks import KINDS
@@ -18,6 +20,8 @@ _STEERED_OUT = 0.2
 """Tuning's weights wander, so only one below this part of a member's share of the rows shows harm."""
 _LIGHTEST = 0.1
 """No member weighs less, or the operator could read the others' rows by weighing all but one at nothing."""
+_KEPT_AFTER_DROPOUT = 0.8
+"""Two sums that differed by one member would unmask it, so the others then leave out a secret fifth."""
 
 
 def has_trees(terms: Terms, schema: Schema) -> bool:
@@ -36,7 +40,7 @@ def rounds(state: LedgerState) -> int:
     """The rounds of boosting: the most that there can be, until one says that it is the last."""
     terms, cleared, done = state.terms, state.cleared, state.boosting_rounds
     is_shared = cleared.took_part and boosting.can_share(
-        [state.agreed.rows[n].train for n in cleared.trained]
+        [state.agreed.rows[n].train for n in attendance.trainers(state)]
     )
     if not (is_shared and has_trees(terms, state.agreed.data_schema)):
         return 0
@@ -49,7 +53,7 @@ def summands(state: LedgerState) -> Summands:
     The root keeps a bid from leaving the trees with few rows that count.
     """
     cleared, steered = state.cleared, state.tuning_rounds[-1].weights
-    rows = {name: state.agreed.rows[name].train for name in cleared.trained}
+    rows = {name: state.agreed.rows[name].train for name in attendance.trainers(state)}
     total = sum(rows.values())
 
     def weight(name: str) -> float:
@@ -58,4 +62,10 @@ def summands(state: LedgerState) -> Summands:
         return max(tilt * min(steered[name] / (_STEERED_OUT * share), 1), _LIGHTEST)
 
     weights = {name: weight(name) for name in rows}
-    return Summands(market=str(state.market), weights=weights, coarseness=arithmetic.coarseness_for(total))
+    lost = [name for name in cleared.trained if name in state.absent and state.absent[name].phase == "boost"]
+    return Summands(
+        market=sha256("\n".join([str(state.market), *lost]).encode()) if lost else str(state.market),
+        weights=weights,
+        coarseness=arithmetic.coarseness_for(total),
+        kept=_KEPT_AFTER_DROPOUT if lost else 1.0,
+    )

@@ -45,7 +45,9 @@ def offers_in(state: LedgerState, *, are_opened: bool = True) -> Offers:
     The ask of a member that has nothing new to sell does not apply.
     """
     terms, members = state.terms, state.terms.members
-    bare = offers(terms, state.appraisal, *((state.bids, state.withdrawn) if are_opened else ({}, ())))
+    bare = offers(
+        terms, state.appraisal, *((state.bids, state.withdrawn) if are_opened else ({}, state.unappraised))
+    )
     opened, asks = (state.offers, state.asks) if are_opened else ({}, terms.asks)
     limits = {k: opened[name].limit for k, name in enumerate(members) if name in opened}
     return replace(

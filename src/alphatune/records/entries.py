@@ -1,10 +1,13 @@
 """The bodies of the coordinator's ledger entries. Members' entries hold their answers as sent."""
 
+from collections.abc import Mapping
+from datetime import UTC, datetime
 from typing import Annotated, ClassVar
 
 from pydantic import AwareDatetime, Field
 
 from alphatune.frozen import Frozen, stored_as, unless_default
+from alphatune.protocol.federation import Silence
 from alphatune.protocol.messages import Agree, Digest, Score
 from alphatune.records.ledger import Entry
 from alphatune.schema import RowCounts, Schema
@@ -42,6 +45,7 @@ class Agreed(Body):
     data_schema: Schema = stored_as("agreed")
     fingerprints: dict[str, str]
     rows: dict[str, RowCounts]
+    """A member that was absent from the agreement has no rows, and an empty fingerprint."""
     network: str
     initial: str
     """The SHA-256 of the initial weights."""
@@ -59,6 +63,11 @@ class Agreed(Body):
             data_schema=self.data_schema, network=self.network, narrowed=self.narrowed.get(member, ())
         )
 
+    @property
+    def members(self) -> tuple[str, ...]:
+        """The members who took part in the agreement."""
+        return tuple(name for name, rows in self.rows.items() if rows.train)
+
     def has_rows_to_sell(self, member: str) -> bool:
         return self.new_rows.get(member) != 0
 
@@ -73,7 +82,10 @@ class AppraisalRound(Body):
 
 
 class Pilots(Body):
-    """The benefit matrix of each pilot, which the coordinator works out from updates and gradients."""
+    """The benefit matrix of each pilot, which the coordinator works out from updates and gradients.
+
+    It leaves out the members that have been dropped.
+    """
 
     kind = "pilots"
     benefit: list[list[list[Score]]]
@@ -163,6 +175,19 @@ class Settled(Body):
     """When the market settled, by the coordinator's clock."""
     privacy: dict[str, Budget] = Field(default_factory=dict)
     """What each private member last said that it had spent."""
+
+
+class Absent(Body):
+    """Drops members that held the market up. It comes between steps, and the step is taken without them."""
+
+    kind = "absent"
+    members: Annotated[dict[str, Silence], Field(min_length=1)]
+    time: AwareDatetime
+    """When they were dropped, by the coordinator's clock."""
+
+    @staticmethod
+    def now(members: Mapping[str, Silence]) -> "Absent":
+        return Absent(members=dict(sorted(members.items())), time=datetime.now(UTC).replace(microsecond=0))
 
 
 class Voided(Body):

@@ -23,6 +23,7 @@ FlagKind = Literal[
     "not-helped",
     "as-good-alone",
     "no-gain",
+    "offer-not-opened",
     # Only the results of formats 1 and 2 hold these two.
     "scales-updates",
     "replays-updates",
@@ -61,17 +62,27 @@ def shown_harmful(benefit: float, error: float) -> bool:
 
 def flags(state: LedgerState) -> list[Flag]:
     """The flags that a ledger supports so far. It need not be settled, only appraised."""
-    members = state.terms.members
+    members = state.appraised_members
+    benefit, error = _among_appraised(state)
+    unopened = [name for name, absence in state.absent.items() if absence.phase == "reveal"]
     return [
+        *(Flag(kind="offer-not-opened", member=name) for name in unopened),
         *(Flag(kind="treats-shadows-differently", member=name) for name in _suspects(state)),
-        *(Flag(kind=kind, member=None) for kind in _market_flags(state)),
+        *(Flag(kind=kind, member=None) for kind in _market_flags(state, benefit, error)),
         *(
             Flag(kind=kind, member=name)
             for k, name in enumerate(members)
-            for kind in _benefit_flags(state, k)
+            for kind in _benefit_flags(benefit, error, k)
         ),
         *(Flag(kind=kind, member=name) for name in state.assessments for kind in _score_flags(state, name)),
     ]
+
+
+def _among_appraised(state: LedgerState) -> tuple[Vector, Vector]:
+    """Benefit and its error by the member helped, without those who were dropped before their previews."""
+    benefit, error = state.appraisal.by_member_helped
+    kept = np.ix_(*[[name not in state.unappraised for name in state.terms.members]] * 2)
+    return (benefit[kept], error[kept]) if state.unappraised else (benefit, error)
 
 
 def _suspects(state: LedgerState) -> list[str]:
@@ -83,8 +94,8 @@ def _suspects(state: LedgerState) -> list[str]:
     return cheating.suspects(stretches, _LONGER, _SHORTER)
 
 
-def _market_flags(state: LedgerState) -> Iterator[FlagKind]:
-    benefit, error = (_between_others(matrix) for matrix in state.appraisal.by_member_helped)
+def _market_flags(state: LedgerState, benefit: Vector, error: Vector) -> Iterator[FlagKind]:
+    benefit, error = _between_others(benefit), _between_others(error)
     if appraisal_of(state.terms).caveat:
         yield "first-order"
     if (benefit < 0).sum() == benefit.size - len(benefit):
@@ -100,8 +111,7 @@ def _between_others(matrix: Vector) -> Vector:
     return np.where(np.eye(len(matrix), dtype=bool), 0.0, matrix)
 
 
-def _benefit_flags(state: LedgerState, k: int) -> Iterator[FlagKind]:
-    benefit, error = state.appraisal.by_member_helped
+def _benefit_flags(benefit: Vector, error: Vector, k: int) -> Iterator[FlagKind]:
     given, its_error = np.delete(benefit[:, k], k), np.delete(error[:, k], k)
     if 2 * (given < -its_error).sum() > len(given) and math.fsum(given) < -MEASURABLE * math.hypot(
         *its_error
@@ -115,7 +125,7 @@ def _benefit_flags(state: LedgerState, k: int) -> Iterator[FlagKind]:
 
 def _score_flags(state: LedgerState, name: str) -> Iterator[FlagKind]:
     """A member is judged on its personal model, if it has one, and otherwise on the delivered."""
-    own, metric, paid = state.assessments[name], tuning_metric(state.terms), state.cleared.transfers
+    own, metric, paid = state.assessments[name], tuning_metric(state.terms), state.billed.transfers
     final, free = ("personal", "unpaid") if state.terms.personal.enabled else ("delivered", "fedavg")
     if measurably_beats(own, final, "solo", metric) is False:
         yield "as-good-alone"

@@ -42,8 +42,11 @@ def is_appraised(folder: Path, member: str) -> bool:
 
 
 def took_part(folder: Path, member: str) -> bool:
-    """Whether the member steered the delivered model. Only those who did have their scores recorded."""
-    return _last_entry(folder, "score", member, after="bid") is not None
+    """Whether the member steered the delivered model. Only those who did have their scores recorded.
+
+    Sellers score in place of absent buyers, so a ledger with an absence confirms nothing.
+    """
+    return not _last_entry(folder, "absent", None) and bool(_last_entry(folder, "score", member, after="bid"))
 
 
 def _body(folder: Path, kind: str, shape: type[Body]) -> Body | None:

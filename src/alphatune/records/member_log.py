@@ -109,9 +109,12 @@ def require_contract(state: LedgerState, pinned: PinnedContract) -> None:
 def require_reports(state: LedgerState, member: str, log: Iterable[SentReply]) -> None:
     """Each report that the member signed for a step that is now closed must be in the ledger."""
     diverged = {t for t, record in enumerate(state.tuning_rounds, start=1) if member in record.diverged}
+    not_closed = {state.anchor, *state.interrupted}
+    if absence := state.absent.get(member):
+        not_closed.add(absence.anchor)
     for sent in log:
         # An update that blew up is left out together with its score, and the round's record says so.
-        excused = sent.anchor == state.anchor or (sent.request == "train" and sent.round in diverged)
+        excused = sent.anchor in not_closed or (sent.request == "train" and sent.round in diverged)
         if sent.signature and not excused and (member, sent.anchor, sent.asked) not in state.answered:
             when = f" in round {sent.round}" if sent.round else ""
             raise VerificationError(

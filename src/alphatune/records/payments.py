@@ -33,7 +33,7 @@ class Due(NamedTuple):
 @money.exactly()
 def netted(state: LedgerState, summary: Summary) -> list[Due]:
     """All that settles a market: at most one payment for each pair of members, and then each fee."""
-    cleared = state.cleared
+    cleared = state.billed
     flows = sorted(_through_pot(cleared.payments) if cleared.transfers is None else _net(cleared))
     fees = [(name, OPERATOR, fee) for name, fee in summary.fees.items() if fee]
     # The day tells one quarter from the next, and the ledger's final hash one market from another.
@@ -116,8 +116,8 @@ def payment_files(state: LedgerState, summary: Summary) -> dict[str, bytes]:
             [("reference", "payer", "payee", "amount", "currency", "market", "settled", "due", "kind")], dues
         ),
     }
-    if state.cleared.transfers is not None:
-        pairs = ((*transfer, currency) for transfer in transfers(state.cleared))
+    if state.billed.transfers is not None:
+        pairs = ((*transfer, currency) for transfer in transfers(state.billed))
         tables[files.TRANSFERS] = chain([("payer", "payee", "amount", "currency")], pairs)
     return {name: spreadsheet(rows) for name, rows in tables.items()}
 

@@ -6,7 +6,7 @@ read this table.
 
 from alphatune.methods import appraisal_of
 from alphatune.methods.boosting import requests as boosting_requests
-from alphatune.records import boosting
+from alphatune.records import attendance, boosting
 from alphatune.records.state import Phase, once
 
 OPEN = Phase("open", by_coordinator=("opened",))
@@ -45,8 +45,8 @@ TUNE = Phase(
     by_coordinator=("curve", "tuning-round"),
     sealed=("score", "curve"),
     has_rounds=True,
-    steps=lambda state: state.terms.rounds if state.cleared.trained else 0,
-    members=lambda state: sorted({*state.cleared.trained, *state.cleared.took_part}),
+    steps=lambda state: state.terms.rounds if attendance.trainers(state) else 0,
+    members=lambda state: sorted({*attendance.trainers(state), *attendance.licensed(state)}),
     requests=lambda workloads, t: workloads.tuning.requests(t),
     label="tuning",
 )
@@ -62,8 +62,8 @@ BOOST = Phase(
 PERSONAL = Phase(
     "personal",
     by_coordinator=("personalised",),
-    steps=lambda state: state.terms.personal.enabled and bool(state.cleared.took_part),
-    members=lambda state: state.cleared.took_part,
+    steps=lambda state: state.terms.personal.enabled and bool(attendance.licensed(state)),
+    members=attendance.licensed,
     requests=once("personalise"),
     label="personal",
 )

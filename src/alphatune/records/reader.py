@@ -12,8 +12,9 @@ from pydantic import ValidationError
 from alphatune.errors import VerificationError
 from alphatune.frozen import upgrade_advice
 from alphatune.mechanism.rules import Settle
-from alphatune.records import ledger, phases
+from alphatune.records import attendance, ledger, phases
 from alphatune.records.bodies import require
+from alphatune.records.entries import Absent
 from alphatune.records.formats import format_of
 from alphatune.records.ledger import Line, Opening
 from alphatune.records.state import LedgerState, Phase
@@ -28,6 +29,7 @@ class LedgerReader:
         self._steps_done = 0
         self._authors: set[str] = set()
         """The members who have written in the present step."""
+        self._is_within_step = False
 
     def read(self, raw_lines: Iterable[bytes], raw_openings: Iterable[bytes] = ()) -> None:
         """Go on from the head through more lines, with whatever openings are at hand."""
@@ -69,15 +71,22 @@ class LedgerReader:
             state.unopened += 1
         if state.voided:
             state.phase, state.round = None, 0
+        elif line.kind == Absent.kind:
+            self._interrupt(phase)
         elif is_last or (not phase.by_coordinator and len(self._authors) == len(phase.members(state))):
-            self._end_step(phase)
+            self._end_step()
+        else:
+            self._is_within_step = True
 
     def _check_place(self, line: Line) -> Phase:
         state, phase = self.state, self.state.phase
         if phase is None:
             raise ValueError("expected no further entry here")
         voids = line.kind == "voided" and state.recorded.agreed is not None
-        require(line.kind in phase.kinds or voids, f"expected {' or '.join(phase.kinds)} here")
+        drops = (
+            line.kind == Absent.kind and phase.asks_members and state.is_latest and not self._is_within_step
+        )
+        require(line.kind in phase.kinds or voids or drops, f"expected {' or '.join(phase.kinds)} here")
         authors = phase.members(state) if line.kind in phase.by_members else (None,)
         require(line.author in authors, f"{line.author or 'the coordinator'} cannot be its author")
         require(line.round == state.round, f"it is for round {line.round} during round {state.round}")
@@ -107,12 +116,26 @@ class LedgerReader:
         )
         state.answered.add((author, state.anchor, asked))
 
-    def _end_step(self, phase: Phase) -> None:
-        order = format_of(self.state).phases
-        state, ahead = self.state, iter(order[order.index(phase) + 1 :])
-        state.anchor, self._authors = state.head.digest, set()
+    def _interrupt(self, phase: Phase) -> None:
+        """The step is taken afresh. Commitments and openings keep their anchor, and so stay signed."""
+        state = self.state
+        if phase.by_coordinator:
+            state.interrupted.add(state.anchor)
+            state.anchor = state.head.digest
+        if phase is phases.APPRAISE and attendance.restarts_appraisal(state.terms, state.round):
+            self._steps_done = 0
+        self._move_on()
+
+    def _end_step(self) -> None:
+        self.state.anchor, self._authors, self._is_within_step = self.state.head.digest, set(), False
         self._steps_done += 1
+        self._move_on()
+
+    def _move_on(self) -> None:
+        """Pass each phase that has no step left."""
+        state, order = self.state, format_of(self.state).phases
         while state.phase and self._steps_done >= state.phase.steps(state):
             self._bodies.end(state.phase)
-            state.phase, self._steps_done = next(ahead, None), 0
+            state.phase, self._steps_done = next(iter(order[order.index(state.phase) + 1 :]), None), 0
+            state.anchor = state.head.digest
         state.round = self._steps_done + 1 if state.phase and state.phase.has_rounds else 0

@@ -6,6 +6,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 from typing import TypeVar
 
@@ -16,6 +17,7 @@ from alphatune.mechanism import money
 from alphatune.mechanism.money import as_whole_numbers
 from alphatune.mechanism.vectors import Vector
 from alphatune.methods.workload import Workloads
+from alphatune.protocol.federation import Cause
 from alphatune.protocol.messages import Assessment
 from alphatune.records import files
 from alphatune.records.entries import (
@@ -61,12 +63,16 @@ class Phase:
     """Whether its steps are rounds, which are numbered from 1."""
     steps: Callable[["LedgerState"], int] = lambda state: 1
     """How many steps it has, given the ledger before it. A phase with none is skipped."""
-    members: Callable[["LedgerState"], Sequence[str]] = lambda state: state.terms.members
+    members: Callable[["LedgerState"], Sequence[str]] = lambda state: state.not_dropped
     """Who is asked anything."""
     requests: Requests = once()  # noqa: RUF009, as it is a function
     """For a round, the most requests of each kind that one member answers."""
     label: str = ""
     """What the plan, the cost and the progress call a phase that trains."""
+
+    @property
+    def asks_members(self) -> bool:
+        return bool(self.by_members or self.label)
 
     @property
     def kinds(self) -> tuple[str, ...]:
@@ -124,6 +130,37 @@ def _sum_rounded_once(matrices: Vector) -> Vector:
     return np.array([np.fromiter(map(math.fsum, cells), float) for cells in rows])
 
 
+@dataclass(frozen=True)
+class Absence:
+    """When and why a member was dropped."""
+
+    phase: str
+    round: int
+    cause: Cause
+    waited: float
+    """The seconds for which the operator says that it waited."""
+    time: datetime
+    anchor: str
+    """The anchor of the step that it interrupted."""
+
+    @property
+    def precedes_preview(self) -> bool:
+        return self.phase in ("agree", "appraise", "solo")
+
+    @property
+    def withdraws(self) -> bool:
+        """Whether it came before the member's offer was opened, so that the member has withdrawn."""
+        return self.precedes_preview or self.phase in ("commit", "reveal")
+
+
+@dataclass(frozen=True)
+class Bills:
+    """What is owed where an absent seller has forfeited something."""
+
+    owed: Cleared
+    forfeits: dict[str, dict[str, str]]
+
+
 @dataclass(eq=False)
 class Recorded:
     """The parts that nearly every reader needs. Each is None until the ledger reaches it."""
@@ -167,6 +204,11 @@ class LedgerState:
     """Whether the bids are only being tried, so that nothing is owed."""
     commitments: dict[str, str] = field(default_factory=dict)
     withdrawn: tuple[str, ...] = ()
+    """The members who chose to withdraw, and those who were dropped before their offers were opened."""
+    absent: dict[str, Absence] = field(default_factory=dict)
+    """The members who have been dropped, in that order."""
+    interrupted: set[str] = field(default_factory=set)
+    """The anchors of steps that were given up for an absence, whose answers the ledger does not hold."""
     bids: dict[str, int] = field(default_factory=dict)
     """In minor units. A member that withdrew bids 0."""
     offers: dict[str, Offer] = field(default_factory=dict)
@@ -179,6 +221,7 @@ class LedgerState:
     assessments: dict[str, Assessment] = field(default_factory=dict)
     spent: dict[str, Budget] = field(default_factory=dict)
     """Under `[privacy]`, what each member has spent, as far as the opened lines say."""
+    bills: Bills | None = None
     settled: Settled | None = None
     voided: Voided | None = None
     work: dict[str, list[Work]] = field(default_factory=dict)
@@ -208,13 +251,38 @@ class LedgerState:
         return _reached(self.recorded.cleared, "payments")
 
     @property
+    def not_dropped(self) -> tuple[str, ...]:
+        members = self.terms.members
+        return tuple(name for name in members if name not in self.absent) if self.absent else members
+
+    @property
     def present(self) -> tuple[str, ...]:
-        """The members who have not withdrawn."""
-        return tuple(name for name in self.terms.members if name not in self.withdrawn)
+        """The members who have neither withdrawn nor been dropped."""
+        return tuple(name for name in self.not_dropped if name not in self.withdrawn)
+
+    @property
+    def unappraised(self) -> tuple[str, ...]:
+        """The members who were dropped before their previews."""
+        return tuple(name for name, absence in self.absent.items() if absence.precedes_preview)
+
+    @property
+    def appraised_members(self) -> tuple[str, ...]:
+        gone = set(self.unappraised)
+        return tuple(name for name in self.terms.members if name not in gone)
+
+    @property
+    def billed(self) -> Cleared:
+        """What the rule decided, less what absent sellers forfeit. It is final once boosting has ended."""
+        return self.bills.owed if self.bills else self.cleared
+
+    @property
+    def forfeits(self) -> dict[str, dict[str, str]]:
+        """By absent seller and then by payer, what the payer keeps."""
+        return self.bills.forfeits if self.bills else {}
 
     @property
     def payments(self) -> dict[str, str]:
-        return self.cleared.payments
+        return self.billed.payments
 
     @property
     def asks(self) -> dict[str, str]:
@@ -230,7 +298,7 @@ class LedgerState:
 
     def model_files(self, member: str) -> tuple[str, ...]:
         """The shared models that a member is due once the market has settled."""
-        if not self.settled:
+        if not self.settled or member in self.unappraised:
             return ()
         return (files.MODEL, files.FEDAVG) if member in self.cleared.took_part else (files.FEDAVG,)
 

@@ -138,6 +138,11 @@ class RunStore:
         lines, openings = ledger.extend(self.state.head, entries, self.state.version, phases.SEALED)
         self.append(lines, openings, state, outputs or {})
 
+    def commit_between_steps(self, entry: Entry) -> None:
+        """Record an entry, and keep the state that the last step left."""
+        lines, openings = ledger.extend(self.state.head, [entry], self.state.version, phases.SEALED)
+        self._append(lines, openings, (self._checkpoint.state, self._checkpoint.arrays), {})
+
     def adopt_appraisal(self, source: Path, lines: int) -> None:
         """Start an empty run from the first `lines` of another's ledger and its FedAvg model."""
         theirs, openings = _first_lines(source, lines)
@@ -146,16 +151,21 @@ class RunStore:
 
     def append(self, lines: str, openings: str, state: Frozen | None, outputs: Mapping[str, bytes]) -> None:
         """Commit lines that are already chained, here or by someone whose ledger this one copies."""
+        self._append(lines, openings, codec.encode(state) if state else (None, {}), outputs)
+
+    def _append(
+        self, lines: str, openings: str, state: tuple[str | None, codec.Arrays], outputs: Mapping[str, bytes]
+    ) -> None:
         # The reader refuses an entry that would not verify, before it is written.
         self._reader.read(lines.encode().splitlines(True), openings.encode().splitlines(True))
         for name, content in outputs.items():
             files.write_atomically(self.folder / name, content)
-        text, arrays = codec.encode(state) if state else (None, {})
+        text, arrays = state
         self._checkpoint = Checkpoint(
             ledger=self._checkpoint.ledger.followed_by(lines),
             openings=self._checkpoint.openings.followed_by(openings),
             state=text,
-            arrays=arrays,
+            arrays=dict(arrays),
         )
         self._checkpoint.write(self.folder / files.CHECKPOINT)
         self._is_lost = False

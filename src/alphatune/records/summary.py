@@ -6,13 +6,14 @@ from functools import partial
 from itertools import chain
 from typing import Annotated, Any
 
-from pydantic import PlainSerializer
+from pydantic import AwareDatetime, Field, PlainSerializer
 from typing_extensions import TypedDict
 
 from alphatune.frozen import Frozen, unless_default
 from alphatune.mechanism import money
+from alphatune.protocol.federation import Cause
 from alphatune.protocol.messages import Assessment
-from alphatune.records import clearing, phases
+from alphatune.records import attendance, clearing, phases
 from alphatune.records.flags import Flag, flags
 from alphatune.records.ledger import Version
 from alphatune.records.state import LedgerState
@@ -29,6 +30,20 @@ class Traffic(TypedDict):
 
 Cost = dict[str, float | Traffic]
 """By phase and for `scoring`, the examples processed over those of one FedAvg run, and the `bytes` moved."""
+
+
+class AbsentMember(TypedDict):
+    """When and why a member was dropped, and what that cost it."""
+
+    phase: str
+    round: int
+    cause: Cause
+    waited: float
+    time: AwareDatetime
+    served: int | None
+    rounds: int | None
+    """It trained in `served` of so many rounds. Both are None unless it was to train."""
+    forfeited: Money
 
 
 class Summary(Frozen):
@@ -53,7 +68,7 @@ class Summary(Frozen):
     ledger_hash: str
     asks: dict[str, Money]
     payment_ranges: dict[str, tuple[Money, Money]]
-    """The 90% range of each payment under another seed. It is empty unless there were several pilots."""
+    """The 90% range of each payment under another seed. It needs several pilots, and no forfeit."""
     trained: list[str]
     """The members who trained after the appraisal."""
     took_part: list[str]
@@ -69,6 +84,8 @@ class Summary(Frozen):
     """The price of a licence, which is zero in a free market."""
     licensed: list[str]
     """The same list as `took_part`."""
+    absent: dict[str, AbsentMember] = Field(default_factory=dict)
+    """The members that were dropped."""
     is_trial: bool = unless_default(False)
     """Whether a sweep only tried these bids, so that no payment is owed. Only a trial's file has it."""
 
@@ -78,7 +95,7 @@ def summarise(state: LedgerState) -> Summary:
     terms, cleared, rounds = state.terms, state.cleared, state.tuning_rounds
     amount = partial(money.to_decimal, decimals=terms.rules.decimals)
     offered = clearing.offers_in(state)
-    ranges = clearing.payment_ranges(terms, state.appraisal, offered, cleared)
+    ranges = [] if state.forfeits else clearing.payment_ranges(terms, state.appraisal, offered, cleared)
     return Summary(
         format=state.version,
         members=list(terms.members),
@@ -102,19 +119,55 @@ def summarise(state: LedgerState) -> Summary:
         },
         trained=list(cleared.trained),
         took_part=list(cleared.took_part),
-        privacy={name: spent.model_dump() for name, spent in sorted(state.settled.privacy.items())},
+        privacy=_privacy_spent(state),
+        absent={name: _absent_member(state, name) for name in sorted(state.absent)},
         is_trial=state.is_trial,
         **_licence_fields(state),
     )
 
 
+def _privacy_spent(state: LedgerState) -> dict[str, dict[str, float]]:
+    """An absent member may have spent more than it last said, so it is given all that the terms allow."""
+    assert state.settled
+    if not (keys := state.terms.privacy):
+        return {}
+    spent = {name: said.model_dump() for name, said in state.settled.privacy.items()}
+    for name, absence in state.absent.items():
+        if absence.phase == phases.AGREE.name:
+            spent[name] = {"epsilon": 0.0, "delta": 0.0}
+        elif absence.precedes_preview or not absence.withdraws:
+            spent[name] = {"epsilon": keys.epsilon, "delta": keys.delta}
+    return dict(sorted(spent.items()))
+
+
+def _absent_member(state: LedgerState, name: str) -> AbsentMember:
+    absence, is_seller = state.absent[name], name in state.cleared.trained
+    forfeited = sum(map(money.units_in, state.forfeits.get(name, {}).values()))
+    return AbsentMember(
+        phase=absence.phase,
+        round=absence.round,
+        cause=absence.cause,
+        waited=absence.waited,
+        time=absence.time,
+        served=attendance.rounds_served(state, name) if is_seller else None,
+        rounds=attendance.rounds_in_all(state) if is_seller else None,
+        forfeited=money.to_decimal(forfeited, state.terms.rules.decimals),
+    )
+
+
 @money.exactly()
 def spent_and_earned(state: LedgerState) -> dict[str, tuple[Decimal, Decimal]]:
-    """The two sides of each member's payment. Under a rule with one pot, the whole bid is spent."""
+    """The two sides of each member's payment. Under a rule with one pot, a bid is spent unless forfeited."""
     bids = {name: Decimal(bid) for name, bid in state.written_bids.items()}
-    spent = bids if state.cleared.transfers is None else {name: 0 * bid for name, bid in bids.items()}
-    for payer, paid in (state.cleared.transfers or {}).items():
-        spent[payer] += sum(map(Decimal, paid.values()))
+    if (transfers := state.billed.transfers) is None:
+        forfeits = state.forfeits.values()
+        spent = {
+            name: bid - sum(Decimal(kept.get(name, 0)) for kept in forfeits) for name, bid in bids.items()
+        }
+    else:
+        spent = {
+            name: sum(map(Decimal, transfers.get(name, {}).values()), 0 * bid) for name, bid in bids.items()
+        }
     return {name: (out, out - Decimal(state.payments[name])) for name, out in spent.items()}
 
 
@@ -148,7 +201,7 @@ def _by_member(
     return {
         name: {model: known.get(name, {}).get(model) or dict.fromkeys(metrics) for model in models}
         for name in state.terms.members
-        if name in known or name in state.withdrawn
+        if name in known or name in state.withdrawn or name in state.absent
     }
 
 

@@ -30,6 +30,11 @@ _WORDS: dict[FlagKind, tuple[str, str]] = {
         "The updates of {who} repeated the last merged step, which needs no data and earned money. Rows that "
         "are much like the others' can cause that.",
     ),
+    "offer-not-opened": (
+        "An offer was not opened",
+        "{who} committed to an offer and did not open it, and so has withdrawn. Only the operator had seen "
+        "any of the others' offers by then.",
+    ),
     "first-order": ("Estimated benefit", FirstOrder.caveat),
     "all-benefit-negative": ("Nobody helped anybody", "Every member's benefit to every other is negative."),
     "within-noise": (

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import get_args
 
+from alphatune.records import attendance
 from alphatune.records.flags import tuning_metric
 from alphatune.records.payments import due_date
 from alphatune.report.models import FINAL
@@ -93,8 +94,12 @@ def _has_offers(view: MarketView) -> bool:
 def who_was_absent(view: MarketView) -> list[str]:
     left_out = [name for name, role in view.roles.items() if role == "left out"]
     sentences = []
-    if view.state.withdrawn:
-        sentences.append(f"{named(view.state.withdrawn, _NAMED)} withdrew before the bids.")
+    if withdrawn := [name for name in view.state.withdrawn if name not in view.state.absent]:
+        sentences.append(f"{named(withdrawn, _NAMED)} withdrew before the bids.")
+    if len(absent := view.state.absent) > _NAMED:
+        sentences.append(f"{named([*absent], _NAMED)} were dropped as absent.")
+    else:
+        sentences += [attendance.notice(view.state, name) for name in absent]
     if not view.state.cleared.took_part:
         sentences.append("Nobody trained after the appraisal, so there is no final model.")
     elif left_out:

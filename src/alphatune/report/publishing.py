@@ -68,7 +68,9 @@ def _previews(state: LedgerState, member: str | None) -> Drafts:
     from alphatune.report import pages
 
     preview = partial(pages.preview, MarketView(state))
-    return {files.PREVIEW: partial(preview, member)} if member else _by_member(files.PREVIEWS, state, preview)
+    if member:
+        return {} if member in state.unappraised else {files.PREVIEW: partial(preview, member)}
+    return _by_member(files.PREVIEWS, state.appraised_members, preview)
 
 
 def _settled_pages(view: MarketView, member: str | None) -> Drafts:
@@ -81,12 +83,12 @@ def _settled_pages(view: MarketView, member: str | None) -> Drafts:
     return {
         files.REPORT: partial(pages.report, view),
         files.SHARED_REPORT: partial(pages.shared_report, view),
-        **_by_member(files.STATEMENTS, view.state, statement),
+        **_by_member(files.STATEMENTS, view.terms.members, statement),
     }
 
 
-def _by_member(subfolder: str, state: LedgerState, page: Callable[[str], str]) -> Drafts:
-    return {f"{subfolder}/{files.slug(name)}.html": partial(page, name) for name in state.terms.members}
+def _by_member(subfolder: str, members: Sequence[str], page: Callable[[str], str]) -> Drafts:
+    return {f"{subfolder}/{files.slug(name)}.html": partial(page, name) for name in members}
 
 
 def _write_settled(folder: Path, view: MarketView, member: str | None) -> None:

@@ -122,6 +122,6 @@ def _would(view: MarketView) -> str:
 
 
 def _payment(view: MarketView, due: Due) -> Row:
-    back = transferred(view.state.cleared, due.payee, due.payer)
+    back = transferred(view.state.billed, due.payee, due.payer)
     netted = f"{amount(due.amount + back)} less {amount(back)} owed the other way" if back else ""
     return due.reference, due.payer, due.payee, Cell(f"{amount(due.amount)} {view.summary.currency}", netted)

@@ -27,7 +27,7 @@ class MarketView:
     @property
     def has_two_sides(self) -> bool:
         """Whether enough members stayed for there to be a trade."""
-        return len(self.state.present) > 1
+        return len(self.terms.members) - len(self.state.withdrawn) > 1
 
     @cached_property
     def summary(self) -> Summary:

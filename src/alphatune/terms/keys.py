@@ -15,6 +15,7 @@ from alphatune.mechanism.fedex import Schedule
 from alphatune.mechanism.rules import PaymentRule, rule_named
 from alphatune.mechanism.rules.ranges import MOST_PILOTS
 from alphatune.mechanism.server_optimizers import SERVER_OPTIMIZERS
+from alphatune.terms.durations import Duration, seconds_in
 from alphatune.terms.party import Party
 from alphatune.terms.start import Sha256, Start
 from alphatune.terms.task import Metric, TaskTerms
@@ -66,6 +67,10 @@ class Rules(Frozen):
     """How many days after the settlement its invoices are due."""
     tau_alpha: Positive = 1.0
     tau_pay: Positive = 1.0
+    grace: Duration = "24h"
+    """How long the others wait for an absent member."""
+    offer_deadline: Duration = "14d"
+    """How long the members have to make their offers."""
 
     @property
     def rule(self) -> PaymentRule:
@@ -75,6 +80,14 @@ class Rules(Frozen):
     @property
     def reserve_units(self) -> int:
         return money.parse(self.reserve, self.decimals)
+
+    @property
+    def grace_seconds(self) -> float:
+        return seconds_in(self.grace)
+
+    @property
+    def offer_seconds(self) -> float:
+        return seconds_in(self.offer_deadline)
 
     def fee_on(self, received: int) -> int:
         return math.floor(received * money.as_recorded(self.fee))

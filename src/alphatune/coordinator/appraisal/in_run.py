@@ -32,6 +32,8 @@ class PilotState(AppraisalState):
 
     benefit: Array
     """The sums so far, by pilot, helper and member helped."""
+    members: tuple[str, ...] = ()
+    """Whose sums those are."""
     steps: tuple[tuple[Array, ...], ...] = ()
     """The last few steps of each pilot, with the latest first."""
     stopping: Stopping | None = None
@@ -46,18 +48,16 @@ def appraise_round(context: RunContext, exchange: Exchange, state: PilotState | 
     servers = [server_update(*pair, terms.training) for pair in zip(state.servers, merged, strict=True)]
     if t > last:
         return _fedavg_round(context, exchange, reference, servers[0], state.stopping, t)
-    gradients = _gradients(context, exchange, state.servers, servers, t)
-    earned = [
-        credit.of_round(
-            [update.delta for update in own], at_members, [*steps[:1], run.model.parameters, *steps[1:]]
-        )
-        for own, at_members, run, steps in zip(updates, gradients, state.servers, state.steps, strict=True)
-    ]
-    benefit = state.benefit + credit.round_weights(last)[t - 1] * np.stack(earned)
+    there = np.isin(state.members, terms.members)
+    benefit = state.benefit[:, there][:, :, there]
+    if context.may_ask_gradients:
+        gradients = _gradients(context, exchange, state.servers, servers, t)
+        benefit = benefit + credit.round_weights(last)[t - 1] * _credit(state, updates, gradients)
     entries = reference.entries(exchange, t)
     if t < last:
+        steps = _steps(state, servers)
         return Step(
-            entries, PilotState(servers=tuple(servers), benefit=benefit, steps=_steps(state, servers))
+            entries, PilotState(servers=tuple(servers), benefit=benefit, members=terms.members, steps=steps)
         )
     written = f"{{:.{_DIGITS}g}}".format
     rounded = [[[*map(float, map(written, row.tolist()))] for row in matrix] for matrix in benefit]
@@ -103,7 +103,9 @@ def _fedavg_round(
 def _start(context: RunContext) -> PilotState:
     pilots, n = context.terms.appraisal.folds, len(context.terms.members)
     servers = tuple(ServerState(model=context.spec.initial_for(pilot)) for pilot in range(pilots))
-    return PilotState(servers=servers, benefit=np.zeros((pilots, n, n)), steps=((),) * pilots)
+    return PilotState(
+        servers=servers, benefit=np.zeros((pilots, n, n)), members=context.terms.members, steps=((),) * pilots
+    )
 
 
 def _train(
@@ -159,6 +161,19 @@ def _gradients(
             )
         gradients[pilot].append(gradient)
     return gradients
+
+
+def _credit(
+    state: PilotState, updates: Sequence[Sequence[Update]], gradients: Sequence[Sequence[Vector]]
+) -> Vector:
+    """One round's credit, by pilot, helper and member helped."""
+    earned = [
+        credit.of_round(
+            [update.delta for update in own], at_members, [*steps[:1], run.model.parameters, *steps[1:]]
+        )
+        for own, at_members, run, steps in zip(updates, gradients, state.servers, state.steps, strict=True)
+    ]
+    return np.stack(earned)
 
 
 def _steps(before: PilotState, after: Sequence[ServerState]) -> tuple[tuple[Array, ...], ...]:

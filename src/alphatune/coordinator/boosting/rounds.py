@@ -50,7 +50,7 @@ def start(context: RunContext, exchange: Exchange, network: Model, summands: Sum
     schema = context.agreed.data_schema
     grid = cuts.fine_grid(schema)
     counts = total(exchange, CountRows(summands=summands, cuts=grid))
-    if counts[-1] != sum(context.agreed.rows[name].train for name in summands.weights):
+    if counts[-1] != sum(summands.rows_of(context.agreed.rows[name].train) for name in summands.weights):
         raise RunError(
             "the members' masked counts do not add up to their rows, so nobody pays. One of them holds other "
             "keys than its neighbours do, or miscounted; `alphatune audit` at each member shows a miscount"
@@ -96,7 +96,9 @@ def total(exchange: Exchange, request: CountRows | GrowTrees) -> NDArray[Any]:
 
 def _grow(context: RunContext, exchange: Exchange, grown: Growth, summands: Summands) -> Growth:
     agreed, earlier = context.agreed, grown.forest
-    rows = sum(weight * agreed.rows[name].train for name, weight in summands.weights.items())
+    rows = sum(
+        weight * summands.rows_of(agreed.rows[name].train) for name, weight in summands.weights.items()
+    )
     moves, unit = directions(agreed.data_schema), units(summands.coarseness)
     for _ in range(TREES_A_ROUND):
         request = GrowTrees(

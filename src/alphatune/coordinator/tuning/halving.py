@@ -40,7 +40,8 @@ def tune_round(
 ) -> Step:
     terms = context.terms
     state = state or _start(context, roles)
-    alive, searched = _train(terms, exchange, t, state.candidates, roles)
+    candidates = {index: _among_trainers(c, roles) for index, c in state.candidates.items()}
+    alive, searched = _train(terms, exchange, t, candidates, roles)
     reports, leader = searched.reports, state.leader
     # Line 9 scores before line 10 trains. We score afterwards, so the model judged is the model kept.
     if alive and (keep := context.workloads.tuning.survivors.get(t)):
@@ -98,6 +99,16 @@ def _start(context: RunContext, roles: Roles) -> HalvingState:
             for index, v in enumerate(vectors)
         }
     )
+
+
+def _among_trainers(candidate: Candidate, roles: Roles) -> Candidate:
+    """An absent member's weight goes to the others in proportion, or by their rows if they had none."""
+    if candidate.weights.keys() == roles.trainers.keys():
+        return candidate
+    left = {name: candidate.weights[name] for name in roles.trainers}
+    shares: Mapping[str, float] = left if any(left.values()) else roles.trainers
+    total = sum(shares.values())
+    return candidate.model_copy(update={"weights": {name: share / total for name, share in shares.items()}})
 
 
 def _train(

@@ -27,6 +27,8 @@ class Roles:
     """Those who train, with their rows."""
     influence: dict[str, float]
     """Those who score the models, with their influence."""
+    steers: bool = True
+    """Whether they also give the gradients that move the weights."""
 
     def for_everyone(self, shares: Mapping[str, float]) -> dict[str, float]:
         """The ledger lists every member, with zero for one that has no share."""

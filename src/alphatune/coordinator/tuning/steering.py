@@ -28,6 +28,8 @@ class SteeringState(Frozen):
     server: ServerState
     policy: Policy
     weight_state: WeightState
+    trainers: tuple[str, ...]
+    """Whose weights those are."""
     model: Model
     """What would be delivered: the best under early stopping, or else the mean of the last rounds' models."""
     stopping: Stopping | None = None
@@ -41,6 +43,7 @@ def tune_round(
         server=ServerState(model=context.spec.start()),
         policy=local_round.start_policy(terms),
         weight_state=steering.start(list(roles.trainers.values())),
+        trainers=tuple(roles.trainers),
         model=context.spec.start(),
     )
     updates: dict[str, Update] = {}
@@ -52,30 +55,31 @@ def tune_round(
         raise local_round.all_diverged(terms, t)
     if terms.rules.rule.clips_reports:
         updates = bounded(updates, searched.efforts[0])
-    weights = dict(zip(roles.trainers, state.weight_state.weights, strict=True))
+    weight_state = steering.among(state.weight_state, [name in roles.trainers for name in state.trainers])
+    weights = dict(zip(roles.trainers, weight_state.weights, strict=True))
     merge = WeightedMean()
     for name, update in updates.items():
         merge.add(update, weights[name])
-    server, weight_state, reports = state.server, state.weight_state, searched.reports
+    server, reports = state.server, searched.reports
     series = local_round.training_loss(searched.losses[0], context.rows)
     stopping = state.stopping
     if merge.weight:
         merged = merge.mean()
         server = server_update(server, merged, terms.training)
-        gradients, noise, scores, entries = _weight_gradients(
-            terms, exchange, roles, server.model, updates, merged
-        )
-        if not (scores or terms.privacy):
-            raise local_round.all_diverged(terms, t)
+        if roles.steers:
+            gradients, noise, scores, entries = _weight_gradients(
+                terms, exchange, roles, server.model, updates, merged
+            )
+            if not (scores or terms.privacy):
+                raise local_round.all_diverged(terms, t)
+            products = np.einsum("c,ci->i", list(influence.values()), gradients)
+            weight_state = steering.steer(weight_state, products, t / terms.rounds, noise)
+            reports += entries
+            if len(scores) == len(influence):
+                series["delivered objective"] = math.fsum(influence[name] * scores[name] for name in scores)
         if terms.training.early_stopping:
             stopping, on_average = take_in(terms, exchange, stopping, server.model, influence)
-            entries += on_average
-        weight_state = steering.steer(
-            weight_state, np.einsum("c,ci->i", list(influence.values()), gradients), t / terms.rounds, noise
-        )
-        reports += entries
-        if len(scores) == len(influence):
-            series["delivered objective"] = math.fsum(influence[name] * scores[name] for name in scores)
+            reports += on_average
     record = TuningRound(
         work=exchange.work,
         influence=roles.for_everyone(influence),
@@ -86,7 +90,12 @@ def tune_round(
     share = steering.share_of_delivery(t, terms.rounds)
     model = stopping.best if stopping else blend(state.model, server.model, share)
     state = SteeringState(
-        server=server, policy=searched.policies[0], weight_state=weight_state, model=model, stopping=stopping
+        server=server,
+        policy=searched.policies[0],
+        weight_state=weight_state,
+        trainers=tuple(roles.trainers),
+        model=model,
+        stopping=stopping,
     )
     return Step([*reports, Curve(series=series).entry(t), record.entry(t)], state)
 

@@ -69,7 +69,7 @@ def flow(view: MarketView) -> Flow | None:
         )
         return Flow([*left.values()], [*right.values()], ribbons, height, pot)
     paid: dict[tuple[Party, Party], Decimal] = defaultdict(Decimal)
-    for payer, payee, money in payments.transfers(view.state.cleared):
+    for payer, payee, money in payments.transfers(view.state.billed):
         paid[payers[payer], payees[payee]] += money
     return Flow([*left.values()], [*right.values()], _ribbons(paid, left, right, total, 0, 100), height, None)
 
