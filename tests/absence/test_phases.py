@@ -1,6 +1,6 @@
 """A member that is gone for good in each phase in turn does not stop a market, and the bills follow."""
 
-from decimal import ROUND_DOWN, Decimal
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -9,6 +9,7 @@ import alphatune
 from alphatune.errors import RunError
 from alphatune.records import attendance
 from alphatune.records.payments import transferred
+from tests.absence.bills import is_sound, share_of
 from tests.markets import LEAN, flagged, ledger_state, losing, market, member_data, outcome, run_without
 from tests.records.stopping import stop_at
 
@@ -28,17 +29,6 @@ def small(keys=None, names="abcd"):
     members = {name: member_data(seed, 12 if name == "a" else 48) for seed, name in enumerate("abcd")}
     members["a"]["bid"] = "100"
     return market(KEYS | (keys or {}), {name: members[name] for name in names})
-
-
-def is_sound(result, the_market=None):
-    """Whether the payments balance and verify and, given the market, whether all its steps replay."""
-    assert sum(result.payments.values()) == 0
-    assert not alphatune.verify(result.directory).unchecked
-    return the_market is None or alphatune.audit(result.directory, the_market, tasks=2).passed
-
-
-def share_of(amount, served, rounds):
-    return (amount * served / rounds).quantize(Decimal("0.01"), ROUND_DOWN)
 
 
 @pytest.fixture(scope="module")

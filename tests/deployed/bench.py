@@ -118,7 +118,7 @@ class Bench(ExitStack):
     def watch(self, awaited):
         """Like `send`, this is for a test to replace."""
 
-    def restart_operator(self, reply=600, reveal=600):
+    def restart_operator(self, reply=600, reveal=None):
         limit = time.monotonic() + PATIENCE
 
         def watch(awaited):
@@ -138,6 +138,7 @@ class Bench(ExitStack):
                 build_model_spec,
                 Plugins(self.run),
                 self.store.state.recorded,
+                gone={*self.store.state.withdrawn, *self.store.state.absent},
             ),
             keys=self.contract.keys,
         )

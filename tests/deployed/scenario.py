@@ -19,7 +19,7 @@ _TERMS = """\
 preset = "{preset}"
 rounds = {rounds}
 task = {{ label = "y", ignore = ["patient"], {model} }}
-rules = {{ reserve = "5" }}
+rules = {{ {rules} }}
 training = {{ batch_size = 64, {training} }}
 {more}
 """
@@ -33,6 +33,7 @@ class Scenario:
     names: tuple = NAMES
     model: str = 'model = "tests.deployed.tripwire:network"'
     training: str = "lr = [0.2, 0.05]"
+    rules: str = 'reserve = "5"'
     more: str = ""
     asks: dict = field(default_factory=dict)
 

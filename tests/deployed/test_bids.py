@@ -1,14 +1,15 @@
-"""Sealed bids, and the ways in which a market becomes void."""
+"""Sealed bids, commitments that are never opened, and a market that is voided."""
 
 import pytest
 
 import alphatune
 from alphatune.consortium import decisions
 from alphatune.coordinator import loop
-from alphatune.errors import InputError, RunError
+from alphatune.errors import InputError
 from alphatune.member import bidding
-from alphatune.records import files
+from alphatune.records import files, phases
 from tests.deployed.scenario import NAMES
+from tests.markets import flagged
 
 
 def nobody_pays(bench, members=NAMES):
@@ -21,35 +22,46 @@ def nobody_pays(bench, members=NAMES):
     )
 
 
-def test_a_bid_that_differs_from_its_commitment_voids_the_market(bench, monkeypatch):
+def has_withdrawn_and_is_flagged(bench, name):
+    """Whether the others have settled without it, and no ledger holds its offer."""
+    bench.hand_over(others := [other for other in NAMES if other != name])
+    payments = alphatune.verify(bench.run).payments
+    return (
+        payments[name] == 0
+        and name not in bench.store.state.offers
+        and flagged(alphatune.load(bench.run), "offer-not-opened") == [name]
+        and all(alphatune.verify(bench.nodes[other].out).payments == payments for other in others)
+    )
+
+
+def test_an_offer_that_differs_from_its_commitment_is_withdrawn_and_flagged(bench, monkeypatch):
     reveal = bidding.reveal
 
     def second_thoughts(name, *args):
         return reveal(name, *args).model_copy(update={"amount": "1.00"} if name == NAMES[0] else {})
 
     monkeypatch.setattr(bidding, "reveal", second_thoughts)
-    with pytest.raises(
-        RunError, match=r"void, so nobody pays: the bid of \.\./up .* differs from the commitment"
-    ):
-        bench.settle()
-    assert nobody_pays(bench)
-    assert bench.store.state.bids == {}
+    bench.settle()
+    assert has_withdrawn_and_is_flagged(bench, NAMES[0])
 
 
-def test_a_commitment_that_is_not_opened_in_time_voids_the_market(bench):
-    send, state = bench.send, bench.store.state
+def test_a_commitment_that_is_not_opened_in_time_is_withdrawn_and_nobody_sees_an_opening_before(bench):
+    send, state, seen = bench.send, bench.store.state, set()
+
+    def note_what_is_seen(awaited):
+        if state.phase is phases.REVEAL:
+            seen.update(name for node in bench.nodes.values() for name in node.state.offers)
+
     bench.send = lambda name, message: None if name == "clinic" and state.commitments else send(name, message)
+    bench.watch = note_what_is_seen
     bench.restart_operator(reveal=0.5)
-    with pytest.raises(
-        RunError, match=r"void, so nobody pays: no bid was opened by .*clinic in 0\.5 seconds"
-    ):
-        bench.settle()
-    assert nobody_pays(bench, NAMES[:2])
-    bench.send = send
-    assert nobody_pays(bench, ["clinic"])
+    bench.settle()
+    assert not seen and has_withdrawn_and_is_flagged(bench, "clinic")
+    doubt = "the operator waited 1 second, and the terms give 24 hours"
+    assert doubt in alphatune.verify(bench.nodes[NAMES[0]].out).unchecked[0]
 
 
-def test_a_node_that_cannot_open_its_commitment_voids_the_market(bench):
+def test_a_node_that_cannot_open_its_commitment_is_dropped_at_once(bench):
     send, out = bench.send, bench.nodes["clinic"].out
 
     def forgetful(name, message):
@@ -59,9 +71,8 @@ def test_a_node_that_cannot_open_its_commitment_voids_the_market(bench):
         return send(name, message)
 
     bench.send = forgetful
-    with pytest.raises(RunError, match="void, so nobody pays: clinic did not open its bid"):
-        bench.settle()
-    assert nobody_pays(bench)
+    bench.settle()
+    assert has_withdrawn_and_is_flagged(bench, "clinic")
 
 
 def test_the_operator_can_void_a_market_that_a_member_has_left(bench):

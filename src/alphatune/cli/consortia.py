@@ -26,7 +26,9 @@ from alphatune.cli.options import (
 from alphatune.errors import InputError
 
 Consortium = Annotated[Path, Argument(metavar="CONSORTIUM", help="The operator's directory of keys.")]
-Deadline = Annotated[float, Option(metavar="SECONDS", help="How long before a member is reported as late.")]
+Deadline = Annotated[
+    float, Option(metavar="SECONDS", help="How long a member may work before it is late, and its grace runs.")
+]
 
 
 def create(
@@ -68,8 +70,9 @@ def operate(
     settings: Settings = None,
     deadline: Deadline = 600,
     reveal_deadline: Annotated[
-        float, Option(metavar="SECONDS", help="How long before a bid that is not opened voids the market.")
-    ] = 86400,
+        float | None,
+        Option(metavar="SECONDS", help="How long a member has to open its offer. By default rules.grace."),
+    ] = None,
     resend: Annotated[
         list[str] | None, Option(metavar="NAME", help="Wait to hand this member its results, even once more.")
     ] = None,
@@ -85,7 +88,8 @@ def operate(
     from alphatune.consortium.federation import Deadlines
     from alphatune.enrolment import authority, kits
 
-    deadlines = Deadlines(_seconds("--deadline", deadline), _seconds("--reveal-deadline", reveal_deadline))
+    reveal = None if reveal_deadline is None else _seconds("--reveal-deadline", reveal_deadline)
+    deadlines = Deadlines(_seconds("--deadline", deadline), reveal)
     kit = kits.inspect(consortium, "server")
     terms, configs = contracts.read_terms(market, parse_settings(settings), out=out)
     contract = contracts.contract_of(terms, configs, consortium, out)
@@ -123,6 +127,8 @@ def status(
     )
     if now.attendance:
         print(now.attendance)
+    for line in now.news.values():
+        print(line)
 
 
 def void(

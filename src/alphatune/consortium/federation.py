@@ -1,20 +1,22 @@
-"""All the members at once, each through its own client. While one is away the market waits."""
+"""All the members at once, each through its own client. One that is away for too long is given up."""
 
 import queue
 import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, Literal, TypeVar
 
 from alphatune.consortium.client import NodeClient, WaitReason
+from alphatune.consortium.clocks import Clocks, Delay
 from alphatune.consortium.transfer import Abandoned
 from alphatune.engines.link import Send
-from alphatune.protocol.federation import Reply, Task, Withheld, batches
-from alphatune.protocol.messages import Reveal
+from alphatune.errors import AlphatuneError
+from alphatune.protocol.federation import MembersAbsent, Reply, Silence, Task, Withheld, batches
+from alphatune.protocol.messages import Commit, Reveal
 from alphatune.records.member_log import Contract
 from alphatune.records.store import RunStore
 
@@ -23,7 +25,6 @@ Watch = Callable[[Awaited], None]
 """Told several times a second who is holding the market up, and why. It may raise to stop the market."""
 
 T = TypeVar("T")
-_Delay = WaitReason | Literal["late", "working"]
 _Unpack = Callable[[], list[Reply]]
 
 _TICK_SECONDS = 0.2
@@ -33,9 +34,9 @@ _FAREWELL_SECONDS = 5.0
 @dataclass(frozen=True)
 class Deadlines:
     reply: float
-    """Seconds after which a member that is still at work is reported as late."""
-    reveal: float
-    """Seconds that a member has to open its bid, after which the market is void."""
+    """Seconds after which a member that is still at work is late, and its grace begins to run."""
+    reveal: float | None = None
+    """Seconds that a member has to open its offer, if they are not the terms' grace."""
 
 
 class _Pending(Generic[T]):
@@ -61,9 +62,45 @@ class _Pending(Generic[T]):
             self.error = error
 
 
+class _Notices:
+    """Sends the ledger to members that have no task, so that they learn of an absence at once.
+
+    A member that was dropped is told whenever it comes back. Nothing that it answers can disturb the market.
+    """
+
+    def __init__(self, store: RunStore) -> None:
+        self._state = store.state
+        self._under_way: dict[str, tuple[int, threading.Event]] = {}
+        """For each member, how many absences it is being told of, and what stops that."""
+
+    def send(self, clients: Sequence[NodeClient]) -> None:
+        count, upto = len(self._state.absent), self._state.head.lines
+        for client in clients:
+            if count > self._under_way.get(client.member, (0,))[0]:
+                self.stop([client.member])
+                self._under_way[client.member] = count, (stop := threading.Event())
+                threading.Thread(target=self._tell, args=(client, upto, stop), daemon=True).start()
+
+    def stop(self, members: Collection[str]) -> None:
+        for name in self._under_way.keys() & members:
+            self._under_way[name][1].set()
+
+    @staticmethod
+    def _tell(client: NodeClient, upto: int, stop: threading.Event) -> None:
+        with suppress(Abandoned, AlphatuneError, OSError):
+            client.hand_over((), upto, stop)
+
+
 class NodeFederation:
     def __init__(
-        self, contract: Contract, store: RunStore, send: Send, deadlines: Deadlines, watch: Watch
+        self,
+        contract: Contract,
+        store: RunStore,
+        send: Send,
+        deadlines: Deadlines,
+        watch: Watch,
+        is_connected: Callable[[str], bool] = lambda member: True,
+        is_revoked: Callable[[str], bool] = lambda member: False,
     ) -> None:
         self._clients = {
             name: NodeClient(name, contract, store.folder, send) for name in contract.terms.members
@@ -71,15 +108,26 @@ class NodeFederation:
         self._store, self._deadlines, self._watch = store, deadlines, watch
         self._pending: Mapping[str, _Pending[Any]] = {}
         self._excused: Collection[str] = ()
-        """The members that have withdrawn, and are handed the records only if they happen to be there."""
+        """The members that have left, and are handed the records only if they happen to be there."""
+        self._is_connected, self._is_revoked = is_connected, is_revoked
+        self._clocks = Clocks(store.folder, contract.terms.rules, deadlines.reveal)
+        self._offers: dict[tuple[str, str], list[Reply]] = {}
+        """Commitments and openings, by member and kind, so that another's absence does not undo them."""
+        self._notices = _Notices(store)
 
     @property
-    def waiting_for(self) -> dict[str, _Delay]:
+    def waiting_for(self) -> dict[str, Delay]:
         """Each member whose answer is awaited, and why. Any thread may ask."""
         return {name: why for name, why in self._unanswered.items() if name not in self._excused}
 
     @property
-    def _unanswered(self) -> dict[str, _Delay]:
+    def seconds_left(self) -> dict[str, float]:
+        """For each member that holds the market up, the time until it is dropped. Any thread may ask."""
+        phase = self._store.state.phase
+        return self._clocks.seconds_left(phase, self.waiting_for) if phase else {}
+
+    @property
+    def _unanswered(self) -> dict[str, Delay]:
         began = {name: pending.since for name, pending in self._pending.items()}
         overdue = time.monotonic() - self._deadlines.reply
         return {
@@ -90,24 +138,36 @@ class NodeFederation:
 
     @property
     def withdrawn(self) -> tuple[str, ...]:
-        """The members that have withdrawn, even if the ledger does not say so yet."""
-        recorded = self._store.state.withdrawn
-        return tuple(name for name, c in self._clients.items() if c.withdrawal.is_made or name in recorded)
+        """The members that have chosen to withdraw, even if the ledger does not say so yet."""
+        state = self._store.state
+        names = (name for name, c in self._clients.items() if c.withdrawal.is_made or name in state.withdrawn)
+        return tuple(name for name in names if name not in state.absent)
 
     def ask(self, tasks: Sequence[Task]) -> Iterator[Reply]:
-        by_member, upto = defaultdict(list), self._store.state.head.lines
+        by_member, upto, known = defaultdict(list), self._store.state.head.lines, {}
         for task in tasks:
-            by_member[self._clients[task.key.member]].append(task)
+            if kept := self._offers.get((task.key.member, task.request.kind)):
+                known[task.key.member] = iter(kept)
+            else:
+                by_member[self._clients[task.key.member]].append(task)
         work = {
-            client.member: _Pending(client, [partial(client.carry, batch, upto) for batch in batches(own)])
+            client.member: _Pending(
+                client, [partial(self._carry, client, batch, upto) for batch in batches(own)]
+            )
             for client, own in by_member.items()
         }
-        revealing = any(isinstance(task.request, Reveal) for task in tasks)
-        expiry = time.monotonic() + self._deadlines.reveal if revealing else None
-        with self._under_way(work):
-            replies = {name: self._replies(pending, work, expiry) for name, pending in work.items()}
-            for task in tasks:
-                yield next(replies[task.key.member])
+        self._notices.stop(work)
+        gone = {*work, *self.withdrawn}
+        self._notices.send([client for name, client in self._clients.items() if name not in gone])
+        self._clocks.start()
+        try:
+            with self._under_way(work):
+                replies = known | {name: self._replies(pending, work) for name, pending in work.items()}
+                for task in tasks:
+                    yield next(replies[task.key.member])
+        finally:
+            with suppress(OSError):  # A full disk is reported by the market's own next write.
+                self._clocks.save()
 
     def hand_over(self, patience: Mapping[str, float | None]) -> Iterator[str]:
         """Send these members the last of the records and their models, and yield each once it has them.
@@ -115,7 +175,8 @@ class NodeFederation:
         A member is given up when it is away after its number of seconds, and with None never.
         """
         state, began, farewells = self._store.state, time.monotonic(), []
-        self._excused = [name for name in state.withdrawn if patience.get(name) is not None]
+        self._notices.stop(self._clients)
+        self._excused = [name for name in (*state.withdrawn, *state.absent) if patience.get(name) is not None]
         work = {
             name: _Pending(client, [partial(client.hand_over, state.model_files(name), state.head.lines)])
             for name, client in self._clients.items()
@@ -141,7 +202,14 @@ class NodeFederation:
                 self._tell_watch()
         for farewell in farewells:
             farewell.join(_FAREWELL_SECONDS)
-        _raise_any(work)
+        _raise_any({name: work[name] for name in work if name not in state.absent or patience[name] is None})
+
+    def _carry(self, client: NodeClient, tasks: Sequence[Task], upto: int, stop: threading.Event) -> _Unpack:
+        unpack = client.carry(tasks, upto, stop)
+        if not isinstance(tasks[0].request, Commit | Reveal):
+            return unpack
+        replies = self._offers[client.member, tasks[0].request.kind] = unpack()
+        return replies.copy
 
     @contextmanager
     def _under_way(self, work: Mapping[str, _Pending[T]]) -> Iterator[None]:
@@ -154,27 +222,44 @@ class NodeFederation:
             stop.set()
             self._pending = {} if self._pending is work else self._pending
 
-    def _replies(
-        self, pending: _Pending[_Unpack], work: Mapping[str, _Pending[_Unpack]], expiry: float | None
-    ) -> Iterator[Reply]:
+    def _replies(self, pending: _Pending[_Unpack], work: Mapping[str, _Pending[_Unpack]]) -> Iterator[Reply]:
         for _ in pending.steps:
-            replies = self._next(pending, work, expiry)()
+            replies = self._next(pending, work)()
             # Popped, so that a reply is freed once it has been merged.
             while replies:
                 yield replies.pop(0)
 
-    def _next(self, pending: _Pending[T], work: Mapping[str, _Pending[T]], expiry: float | None) -> T:
+    def _next(self, pending: _Pending[T], work: Mapping[str, _Pending[T]]) -> T:
         while True:
             try:
                 result = pending.done.get(timeout=_TICK_SECONDS)
             except queue.Empty:
                 result = None
+            if unopened := [name for name in work if isinstance(work[name].error, Withheld)]:
+                raise MembersAbsent(dict.fromkeys(unopened, Silence(cause="not-opened")))
             _raise_any(work)
             self._tell_watch()
             if result is not None:
+                self._clocks.answered(pending.client.member)
                 return result
-            if (silent := ", ".join(self.waiting_for)) and expiry is not None and time.monotonic() > expiry:
-                raise Withheld(f"no bid was opened by {silent} in {self._deadlines.reveal:g} seconds")
+            if absent := self._given_up(work):
+                raise MembersAbsent(absent)
+
+    def _given_up(self, work: Collection[str]) -> dict[str, Silence]:
+        """The members whose time is over. A revoked one cannot come back, so nobody waits for it."""
+        phase, delays = self._store.state.phase, self._unanswered
+        for name in (name for name in work if name not in delays):
+            self._clocks.answered(name)
+        away = {name for name in delays if delays[name] == "away"}
+        self._clocks.advance(phase, delays, self._is_reachable(away))
+        revoked = {name: Silence(cause="revoked") for name in away if self._is_revoked(name)}
+        return self._clocks.expired(phase, delays) | revoked
+
+    def _is_reachable(self, away: Collection[str]) -> bool:
+        """If no member at all is connected, it is the operator that is cut off, and no clock runs."""
+        state = self._store.state
+        members = state.present if state.head.lines else tuple(self._clients)
+        return len(members) < 2 or any(name not in away and self._is_connected(name) for name in members)
 
     def _tell_watch(self) -> None:
         self._watch({name: why for name, why in self.waiting_for.items() if why != "working"})

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
+from datetime import UTC, datetime
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,7 +17,7 @@ from alphatune.engines.link.node import dialling
 from alphatune.enrolment import keys, kits
 from alphatune.errors import InputError
 from alphatune.member import bidding
-from alphatune.records import files, member_log, phases, verification
+from alphatune.records import attendance, files, member_log, phases, verification, witnessing
 from alphatune.records.clearing import custom_rule
 from alphatune.records.formats import format_of
 from alphatune.records.member_log import PinnedContract
@@ -191,19 +192,39 @@ class _NodeProgress:
 
     def __init__(self, member: "LedgerCopy", say: Callable[[str], None], node: Path) -> None:
         self._member, self._say, self._said, self._node = member, say, "", node
+        self._absences_told: set[str] = set()
 
     def __call__(self) -> None:
         from alphatune.member.sold_rows import keep_with_keys
 
         member = self._member
         keep_with_keys(member.pinned.member, member.folder, member.state, self._node)
-        publish_own(member.folder, member.state, member.pinned.member)
+        self._tell_absences()
+        # The pages of a member that comes back wait for the models, by which it works out its scores.
+        if not (member.lacks and member.pinned.member in member.state.absent):
+            publish_own(member.folder, member.state, member.pinned.member)
         if (news := self._news()) and news != self._said:
             self._said = news
             self._say(news)
 
+    def _tell_absences(self) -> None:
+        state, own = self._member.state, self._member.pinned.member
+        for name in (name for name in state.absent if name not in self._absences_told):
+            self._say(attendance.notice(state, name))
+            log = list(member_log.read_log(self._member.folder))
+            for doubt in witnessing.doubts(state, name, own, log, datetime.now(UTC)):
+                self._say(f"warning: ask the operator why, since {doubt}.")
+        self._absences_told.update(state.absent)
+
     def _news(self) -> str:
         state, folder = self._member.state, self._member.folder
+        if state.voided:
+            return f"The market is void, so nobody pays: {state.voided.reason}."
+        if state.phase and self._member.pinned.member in state.absent:
+            return (
+                "The market goes on without this node, which is asked nothing more. It waits for the final "
+                "records."
+            )
         if state.phase and self._member.has_withdrawn:
             return _WITHDRAWN[any(sent.request == "commit" for sent in member_log.read_log(folder))]
         if self._member.lacks:

@@ -1,14 +1,15 @@
 """The operator's side of a deployed market. It starts a server, so it is for the command line only."""
 
+import shlex
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from alphatune.consortium import status
 from alphatune.consortium.bulletin import announcing
-from alphatune.consortium.client import Withdrawal
 from alphatune.consortium.contracts import require_portable, require_unchanged
 from alphatune.consortium.federation import Deadlines, NodeFederation, Watch
 from alphatune.consortium.status import MarketStatus
@@ -45,7 +46,7 @@ def operate(
     resend: Collection[str] = (),
     carriers: Sequence[Carrier] = (DIRECT,),
 ) -> LedgerState:
-    """Run the market, or continue it, until every member that has not withdrawn has the outcome.
+    """Run the market, or continue it, until every member that is still in it has the outcome.
 
     `code` is where the terms' own code is looked for. The members in `resend` are waited for in any case.
     """
@@ -62,9 +63,13 @@ def operate(
                 _conduct(contract, plugins, store, federation)
             if state.settled:
                 publish(store.folder, state)
-            wait = None if state.settled else deadlines.reply
+            wait = state.terms.rules.grace_seconds if state.settled else deadlines.reply
             owed = dict.fromkeys(_untold(kit, store), wait) | dict.fromkeys(resend)
             _hand_over(federation, store, dict.fromkeys(state.terms.members, grace) | owed)
+        for name in (*state.present, *state.absent):
+            if not (status.is_told(store.folder, name) or authority.is_revoked(kit.folder.parent, name)):
+                again = f"run this command again with --resend {shlex.quote(name)}"
+                print(f"{name} has not had the outcome. When its node is back, {again}.", file=sys.stderr)
         loop.require_not_void(state)
         return state
 
@@ -81,7 +86,7 @@ def void(
             raise InputError(f"the market in {out} has settled, and a settlement is final")
         if not store.state.voided:
             loop.void(store, reason)
-        contract, deadlines = Contract.of(store.state), Deadlines(deadline, deadline)
+        contract, deadlines = Contract.of(store.state), Deadlines(deadline)
         with _serving(kit, carriers, contract, store, deadlines, lambda awaited: None) as federation:
             _hand_over(federation, store, dict.fromkeys(_untold(kit, store), deadline))
         return _untold(kit, store)
@@ -92,10 +97,8 @@ def _require_contract(kit: Kit, state: LedgerState, contract: Contract, out: Pat
         raise InputError(f"{out} holds a run made on one machine; a deployed market needs its own directory")
     if state.head.lines:
         require_unchanged(Contract.of(state), contract, out)
-    gone = {*state.withdrawn, *(name for name in contract.keys if Withdrawal(out, name).is_made)}
-    needed = [name for name in contract.terms.members if state.phase and name not in gone]
-    remedy = "void this market" if state.head.lines else "remove its table from the market file"
-    if revoked := [name for name in needed if authority.is_revoked(kit.folder.parent, name)]:
+    elif revoked := [name for name in contract.keys if authority.is_revoked(kit.folder.parent, name)]:
+        remedy = "remove its table from the market file"
         raise InputError(*(f"members.{name}: has been revoked, so {remedy}" for name in revoked))
 
 
@@ -108,22 +111,25 @@ def _serving(
     deadlines: Deadlines,
     watch: Watch,
 ) -> Iterator[NodeFederation]:
-    members = contract.terms.members
+    members, is_revoked = contract.terms.members, partial(authority.is_revoked, kit.folder.parent)
 
     def current() -> MarketStatus:
         waiting = federation.waiting_for
         away = [name for name, why in waiting.items() if why == "away"]
-        revoked = {name: "revoked" for name in away if authority.is_revoked(kit.folder.parent, name)}
+        revoked = {name: "revoked" for name in away if is_revoked(name)}
         live = {
             "running": True,
             "connected": tuple(name for name in members if server.is_connected(name) and name not in away),
             "waiting_for": waiting | revoked,
             "withdrawn": federation.withdrawn,
+            "seconds_left": status.in_whole_seconds(federation.seconds_left),
         }
         return MarketStatus.of(store.state, members).model_copy(update=live)
 
     with listening(kit, members, carriers, lambda line: print(line, file=sys.stderr)) as server:
-        federation = NodeFederation(contract, store, server, deadlines, watch)
+        federation = NodeFederation(
+            contract, store, server, deadlines, watch, server.is_connected, is_revoked
+        )
         with status.reporting(store.folder, current), announcing(current, server):
             yield federation
 
@@ -138,6 +144,7 @@ def _conduct(contract: Contract, plugins: Plugins, store: RunStore, federation: 
         lambda schema: require_portable(builder.operator_spec(schema)),
         plugins,
         state.recorded,
+        gone={*state.withdrawn, *state.absent},
     )
     context = replace(agreed, keys=contract.keys)
     require_match(context, state, str(store.folder), whole_terms=True)
@@ -158,6 +165,6 @@ def _hand_over(federation: NodeFederation, store: RunStore, patience: Mapping[st
 
 
 def _untold(kit: Kit, store: RunStore) -> list[str]:
-    """The members that are owed the outcome. Nobody waits for one that has withdrawn or is revoked."""
+    """The members that are owed the outcome. Nobody waits for one that has left or is revoked."""
     untold = (name for name in store.state.present if not status.is_told(store.folder, name))
     return [name for name in untold if not authority.is_revoked(kit.folder.parent, name)]

@@ -27,7 +27,7 @@ from alphatune.records.state import LedgerState
 from alphatune.records.store import open_store, read_state
 from alphatune.terms.offer import Offer
 
-_DEADLINES = Deadlines(reply=600, reveal=3600)
+_DEADLINES = Deadlines(reply=600)
 _EXIT_SECONDS = 60
 _LOG = "node.log"
 

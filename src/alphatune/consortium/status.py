@@ -1,19 +1,22 @@
 """Where a deployed market stands: the operator's command keeps a file of it, which any terminal can read."""
 
+import math
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
 import filelock
+from pydantic import Field
 
 from alphatune.errors import InputError
 from alphatune.frozen import Frozen
-from alphatune.records import files, phases
+from alphatune.records import attendance, files, phases
 from alphatune.records.state import LedgerState
 from alphatune.records.store import read_growing
+from alphatune.wording import duration, listing
 
 Reason = Literal["working", "away", "late", "no-bid", "revoked", "not-told"]
 
@@ -28,6 +31,7 @@ REASONS = {
 
 _FILE, _LOCK, _DELIVERED = ".status.json", ".status.lock", ".delivered"
 _SECONDS = 0.25
+_NAMED = 5
 
 
 class MarketStatus(Frozen):
@@ -41,6 +45,13 @@ class MarketStatus(Frozen):
     connected: tuple[str, ...] = ()
     waiting_for: dict[str, Reason]
     withdrawn: tuple[str, ...]
+    """The members that chose to withdraw."""
+    seconds_left: dict[str, int] = Field(default_factory=dict)
+    """For each member that holds the market up, the time until it is dropped."""
+    absent: dict[str, str] = Field(default_factory=dict)
+    """For each member that was dropped: when, why, and what follows."""
+    void: str | None = None
+    """Why the market is void, if it is."""
 
     @staticmethod
     def of(state: LedgerState, members: tuple[str, ...]) -> "MarketStatus":
@@ -54,7 +65,9 @@ class MarketStatus(Frozen):
             rounds=rounds,
             members=members,
             waiting_for={},
-            withdrawn=state.withdrawn,
+            withdrawn=tuple(name for name in state.withdrawn if name not in state.absent),
+            absent={name: attendance.notice(state, name) for name in [*state.absent]},
+            void=state.voided.reason if state.voided else None,
         )
 
     @property
@@ -63,7 +76,31 @@ class MarketStatus(Frozen):
         parts = [f"{len(self.connected)} of {len(self.members)} members connected."] if self.running else []
         if waiting := ", ".join(f"{name} ({REASONS[why]})" for name, why in self.waiting_for.items()):
             parts.append(f"Waiting for {waiting}.")
+        if self.seconds_left:
+            parts.append(self._countdown)
         return " ".join([*parts, *([f"Withdrawn: {', '.join(self.withdrawn)}."] if self.withdrawn else [])])
+
+    @property
+    def news(self) -> dict[str | None, str]:
+        """What has happened for good, by the member that was dropped, and under None a void."""
+        void = [(None, f"The market is void, so nobody pays: {self.void}.")] if self.void else []
+        return dict([*self.absent.items(), *void])
+
+    @property
+    def _countdown(self) -> str:
+        if not self.connected:
+            return "The clocks stand still until a member connects."
+        least = min(self.seconds_left.values())
+        first = [name for name, left in self.seconds_left.items() if duration(left) == duration(least)]
+        return f"The market goes on without {listing(first, _NAMED)} in {duration(least)}."
+
+
+def in_whole_seconds(seconds_left: Mapping[str, float]) -> dict[str, int]:
+    """Times of over ten minutes are rounded up to a minute, so that the status seldom changes."""
+    return {
+        name: 60 * math.ceil(left / 60) if left > 600 else max(0, math.ceil(left))
+        for name, left in seconds_left.items()
+    }
 
 
 @contextmanager
@@ -72,13 +109,19 @@ def reporting(run: Path, current: Callable[[], MarketStatus]) -> Iterator[None]:
     stop = threading.Event()
 
     def report() -> None:
-        written, said = None, None
+        written, said, told = None, None, set[str | None]()
         while True:
+            is_last = stop.is_set()
             if (status := current()) != written:
                 # A full disk is reported by the market's own next write.
                 with suppress(OSError):
                     files.write_atomically(run / _FILE, status.model_dump_json())
                     written = status
+            for line in (line for about, line in status.news.items() if about not in told):
+                print(line, file=sys.stderr)
+            told.update(status.news)
+            if is_last:
+                return
             held_up = {name: why for name, why in status.waiting_for.items() if why != "working"}
             is_starting = said is None and status.connected != status.members
             is_news = held_up or (status.phase in phases.BY_NAME and not is_starting)
@@ -86,8 +129,7 @@ def reporting(run: Path, current: Callable[[], MarketStatus]) -> Iterator[None]:
                 said = held_up, status.withdrawn
                 # Progress bars take over sys.stderr, and keep what is written to it above them.
                 print(status.model_copy(update={"waiting_for": held_up}).attendance, file=sys.stderr)
-            if stop.wait(_SECONDS):
-                return
+            stop.wait(_SECONDS)
 
     files.write_atomically(run / _FILE, current().model_dump_json())
     with filelock.FileLock(run / _LOCK):
@@ -106,7 +148,11 @@ def read(run: Path) -> MarketStatus:
     state = read_growing(run)
     if state.keys:
         status = MarketStatus.of(state, state.terms.members)
-        untold = [] if state.phase else [name for name in state.present if not is_told(run, name)]
+        untold = (
+            []
+            if state.phase
+            else [name for name in (*state.present, *state.absent) if not is_told(run, name)]
+        )
         return status.model_copy(update={"waiting_for": dict.fromkeys(untold, "not-told")})
     if last and not state.head.lines:
         return MarketStatus.of(state, last.members)

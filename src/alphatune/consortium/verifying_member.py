@@ -19,7 +19,7 @@ from alphatune.protocol import codec
 from alphatune.protocol import messages as m
 from alphatune.protocol.federation import Key, Reply, Task
 from alphatune.protocol.model import Model
-from alphatune.records import files, member_log, phases
+from alphatune.records import files, member_log, own_scores, phases
 from alphatune.records.member_log import PinnedContract, SentReply
 from alphatune.records.recorder import Recorder
 from alphatune.records.shared_models import check_model, read_model
@@ -102,11 +102,13 @@ class VerifyingMember(LedgerCopy):
             raise InputError(f"the data of {member.name} has changed since the market in {self.folder} began")
         for sent in self._this_step:
             self._policy.recall(sent)
+        self._catch_up()
 
     def copy(self, lines: str, openings: str, models: Mapping[str, bytes]) -> None:
         super().copy(lines, openings, models)
         if not self._has_the_recorded_data():
             raise VerificationError(f"the ledger misstates the rows or fingerprint of {self._member.name}")
+        self._catch_up()
 
     def answer(self, tasks: Sequence[Task]) -> list[Reply]:
         """Raises `Refused`, `NoBid`, or whatever the member's own data or code raises."""
@@ -123,6 +125,27 @@ class VerifyingMember(LedgerCopy):
             member_log.write_log(self.folder, log)
             self._this_step += log
         return self._recorder.sending(tasks, replies, self.signer.sign)
+
+    def _catch_up(self) -> None:
+        """A member that was dropped after the offers makes its personal model once it has the shared ones.
+
+        The market is over by then, so its scores stay in its own directory.
+        """
+        state, name = self.state, self._member.name
+        is_due = state.settled and name in state.absent and name not in state.withdrawn
+        if not is_due or self.lacks or name in state.assessments:
+            return
+        self._rejoin()
+        spec = self._builder.spec(state.agreed.data_schema)
+        models: m.SharedModels = {"fedavg": spec.restore(read_model(self.folder, files.FEDAVG, state))}
+        if files.MODEL in state.model_files(name):
+            models["delivered"] = spec.restore(read_model(self.folder, files.MODEL, state))
+        key = Key(member=name, phase=phases.SETTLE.name, round=0, slot=0)
+        task = Task(key=key, request=m.ScoreAllMetrics(split="test", models=models))
+        (reply,) = self._member.replies([task], self._directory)
+        if not state.terms.privacy:  # A private member keeps its scores in any case.
+            own_scores.write(self.folder, own_scores.ON_RETURN, m.Assessment.model_validate_json(reply.body))
+        own_scores.fill_in(self.folder, state)
 
     def _admit(self, task: Task) -> str:
         """Returns the request's digest."""
@@ -158,8 +181,9 @@ class VerifyingMember(LedgerCopy):
         self._like = self._builder.spec(agreed.data_schema).initial
 
     def _has_the_recorded_data(self) -> bool:
-        if not (agreed := self.state.recorded.agreed):
+        name, agreed = self._member.name, self.state.recorded.agreed
+        if not agreed or name not in agreed.members:
             return True
-        name, profile = self._member.name, self._member.profile_in(agreed)
+        profile = self._member.profile_in(agreed)
         recorded = agreed.fingerprints.get(name), agreed.rows.get(name), agreed.new_rows.get(name)
         return recorded == (profile.fingerprint, profile.rows, profile.new_rows)

@@ -153,9 +153,7 @@ def _agree(
     sealed = described[members[0]].sealed_keys if members else {}
 
     def ask(names: Iterable[str], narrowed: Mapping[str, tuple[int, ...]]) -> dict[str, Readiness]:
-        own = {
-            n: {"sealed_key": sealed.get(n, ""), "narrowed": narrowed.get(n, ())} for n in names
-        }
+        own = {n: {"sealed_key": sealed.get(n, ""), "narrowed": narrowed.get(n, ())} for n in names}
         requests = {name: {None: request.model_copy(update=keys)} for name, keys in own.items()}
         answers = {answered.member: answered.answer for _, answered in exchange.ask(requests)}
         if problems := [f"{name}: {each}" for name, answer in answers.items() for each in answer.problems]:

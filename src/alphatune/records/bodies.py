@@ -270,7 +270,7 @@ class BodyReader:
             self._require_patience(name, silence)
             phase, t = (state.phase, line.round) if name in state.agreed.members else (phases.AGREE, 0)
             state.absent[name] = Absence(
-                phase.name, t, silence.cause, silence.waited, absent.time, state.anchor
+                phase.name, t, silence.cause, silence.waited, absent.time, state.anchor, line.number
             )
             if state.absent[name].withdraws:
                 state.withdrawn += (name,)

@@ -6,6 +6,9 @@ from alphatune.protocol.messages import Assessment
 from alphatune.records import files, ledger, member_log
 from alphatune.records.state import LedgerState
 
+ON_RETURN = "return"
+"""It stands in place of a split for the test scores that an absent member works out when it returns."""
+
 
 def write(home: Path, split: str, assessment: Assessment) -> None:
     files.write_atomically(_path(home, split), assessment.model_dump_json(indent=2))
@@ -19,6 +22,8 @@ def read(home: Path, split: str) -> Assessment | None:
 
 def fill_in(folder: Path, state: LedgerState) -> None:
     """Give the state the scores of each member whose folder is here. A deployed operator has none."""
+    if state.settled and state.absent and (own := member_log.read_pinned(folder)):
+        _add(folder, ON_RETURN, own.member, state.assessments)
     if not (state.appraised and state.terms.privacy):
         return
     if state.keys:
@@ -37,4 +42,4 @@ def _add(home: Path, split: str, name: str, into: dict[str, Assessment]) -> None
 
 
 def _path(home: Path, split: str) -> Path:
-    return home / files.PRIVACY / f"{split}-scores.json"
+    return home / ".scores.json" if split == ON_RETURN else home / files.PRIVACY / f"{split}-scores.json"

@@ -138,4 +138,5 @@ class LedgerReader:
             self._bodies.end(state.phase)
             state.phase, self._steps_done = next(iter(order[order.index(state.phase) + 1 :]), None), 0
             state.anchor = state.head.digest
+        state.anchor_lines.setdefault(state.anchor, state.head.lines)
         state.round = self._steps_done + 1 if state.phase and state.phase.has_rounds else 0

@@ -141,7 +141,8 @@ class Absence:
     """The seconds for which the operator says that it waited."""
     time: datetime
     anchor: str
-    """The anchor of the step that it interrupted."""
+    line: int
+    """The anchor of the step that it interrupted, and the number of the line that records it."""
 
     @property
     def precedes_preview(self) -> bool:
@@ -181,6 +182,8 @@ class LedgerState:
     head: Head = field(default_factory=Head)
     anchor: str = GENESIS
     """The ledger's hash when the present step began, which the step's signatures cover."""
+    anchor_lines: dict[str, int] = field(default_factory=dict)
+    """The number of the line whose hash each anchor so far is."""
     round: int = 0
     """The round under way, or 0 in a phase without rounds."""
     unopened: int = 0

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from alphatune.errors import VerificationError
 from alphatune.mechanism import money
 from alphatune.mechanism.rules import Settle
-from alphatune.records import files, ledger, member_log
+from alphatune.records import files, ledger, member_log, witnessing
 from alphatune.records.flags import Flag
 from alphatune.records.formats import format_of
 from alphatune.records.ledger import Version
@@ -130,6 +130,11 @@ class _Checks:
                 f'the payments and influence, which follow the custom rule "{state.terms.rules.payment}". '
                 "Code is never imported on a ledger's word; if you trust it, name it yourself with --rule"
             )
+        if state.absent:
+            self.checked.append(
+                f"the bills without {listing([*state.absent], _MOST_NAMED)}, recomputed from the rounds "
+                "served"
+            )
         if state.unopened:
             self.unchecked.append(self._sealed)
         stored = format.result_file(due)
@@ -201,6 +206,9 @@ class _Checks:
             self.unchecked.append(f"{subject}, since {files.SENT} has lost some lines")
         else:
             self.checked.append(subject)
+        for name in self.state.absent:
+            doubts = witnessing.doubts(self.state, name, member, log)
+            self.unchecked += [f"that {name} was rightly dropped, since {doubt}" for doubt in doubts]
 
     def _file(self, name: str, check: Callable[[bytes], None]) -> None:
         self.seen.add(name)

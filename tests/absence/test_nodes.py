@@ -1,0 +1,211 @@
+"""Signed markets that lose a node: the clocks, what each party is told, and a node that comes back."""
+
+import json
+
+import pytest
+
+import alphatune
+from alphatune.consortium import decisions, status
+from alphatune.consortium.federation import Deadlines, NodeFederation
+from alphatune.errors import InputError, RunError, VerificationError
+from alphatune.protocol.federation import Silence
+from alphatune.records import files, member_log, phases
+from alphatune.records.entries import Absent
+from alphatune.records.store import open_store
+from tests.deployed.bench import Bench
+from tests.deployed.processes import wait_until
+from tests.deployed.scenario import Scenario
+from tests.markets import LEAN, market
+from tests.records.stopping import stop_at
+
+NAMES = ("a", "b", "c")
+QUICK = 'reserve = "5", grace = "0.3s"'
+
+
+class Interrupted(Exception):
+    pass
+
+
+def bench_in(folder, rules=QUICK, names=NAMES, more="personal = { enabled = false }", **options):
+    keys = {"model": 'model = "linear"', "training": "lr = 0.2", "rules": rules}
+    return Bench(
+        Scenario(folder, rounds=2, names=names, more=more + "\nappraisal = { folds = 1 }", **keys), **options
+    )
+
+
+def cut_off(bench, name, phase, t=0):
+    """The member's link is down from that step on, until the set that is returned is cleared."""
+    send, state, down, has_failed = bench.send, bench.store.state, set(), []
+
+    def link(member, message):
+        if (state.phase, state.round) == (phase, t) and not has_failed:
+            has_failed.append(down.add(name))
+        return None if member in down else send(member, message)
+
+    bench.send = link
+    return down
+
+
+def all_verify(bench, names):
+    bench.hand_over(names)
+    found = [alphatune.verify(folder) for folder in (bench.run, *(bench.nodes[name].out for name in names))]
+    doubts = [line for each in found for line in each.unchecked if "dropped" in line]
+    return len({each.ledger_hash for each in found}) == 1 and not doubts
+
+
+def said_by(node):
+    return "\n".join(node.said)
+
+
+def test_the_others_agree_without_a_first_member_that_never_connects_and_it_gets_no_model(tmp_path):
+    with bench_in(tmp_path) as bench:
+        bench.stop("a")
+        bench.settle()
+        assert bench.store.state.absent["a"].phase == "agree" and all_verify(bench, "bc")
+        assert "a was dropped before the schema was agreed" in said_by(bench.nodes["b"])
+        late = bench.start("a")
+        assert all_verify(bench, "a") and not list(late.out.glob("[mf]*.safetensors"))
+
+
+def test_nodes_take_the_appraisal_again_and_the_dropped_one_is_told_and_asked_nothing_more(tmp_path):
+    with bench_in(tmp_path, undecided="b") as bench:
+        down = cut_off(bench, "c", phases.APPRAISE, 2)
+
+        def let_it_come_back(awaited):
+            if awaited.get("b") == "no-bid":
+                down.clear()
+                if "c was dropped in round 2 of the appraisal" in said_by(bench.nodes["c"]):
+                    decisions.offer(bench.nodes["b"].out, "7")
+
+        bench.watch = let_it_come_back
+        bench.settle()
+        assert "The appraisal starts again without it." in said_by(bench.nodes["a"])
+        assert {sent.round for sent in member_log.read_log(bench.nodes["c"].out)} == {0, 1}
+        assert all_verify(bench, NAMES)
+        assert all(
+            alphatune.audit(out, bench.scenario.file, tasks=2).passed
+            for out in (bench.run, bench.nodes["a"].out)
+        )
+
+
+def test_a_buyer_that_returns_gets_its_models_and_makes_its_personal_one(tmp_path):
+    with bench_in(tmp_path, more="personal = { trees = false }") as bench:
+        down = cut_off(bench, "a", phases.TUNE, 2)
+        bench.settle()
+        out, before = bench.nodes["a"].out, (bench.nodes["a"].out / files.PERSONAL).read_bytes()
+        assert sorted(bench.federation.hand_over(dict.fromkeys(NAMES) | {"a": 0.1})) == ["b", "c"]
+        assert "It still owes for its licence" in status.read(bench.run).absent["a"]
+        down.clear()
+        assert all_verify(bench, "a") and alphatune.verify(out).payments["a"] > 0
+        assert (out / files.MODEL).read_bytes() == (bench.run / files.MODEL).read_bytes()
+        assert (out / files.PERSONAL).read_bytes() != before and alphatune.load_model(out, member="a")
+        scores = json.loads((out / files.RESULT).read_text())["scores"]["a"]
+        assert scores["delivered"]["loss"] and scores["personal"]["loss"]
+        assert alphatune.load(bench.run).scores["a"]["delivered"]["loss"] is None
+
+
+def test_a_member_that_misses_the_offers_deadline_is_out_and_earlier_answers_stand(tmp_path):
+    rules = 'reserve = "5", offer_deadline = "1s"'
+    with bench_in(tmp_path, rules, names="abcd", undecided="cd") as bench:
+        decisions.withdraw(bench.nodes["d"].out)
+        bench.settle()
+        state = bench.store.state
+        assert (
+            [*state.absent] == ["c"]
+            and state.absent["c"].cause == "no-offer"
+            and state.offers.keys() == {"a", "b"}
+        )
+        assert (status.read(bench.run).withdrawn, [*status.read(bench.run).absent]) == (("d",), ["c"])
+        wait_until(lambda: "c was dropped before it made an offer" in said_by(bench.nodes["c"]))
+        with pytest.raises(InputError, match="has gone on without c"):
+            decisions.offer(bench.nodes["c"].out, "5")
+        assert all_verify(bench, "abc")
+
+
+def test_a_member_that_is_gone_when_the_operator_restarts_is_dropped_where_the_market_stands(tmp_path):
+    with bench_in(tmp_path) as bench:
+
+        def stop_in_tuning(awaited):
+            if bench.store.state.tuning_rounds:
+                raise Interrupted
+
+        bench.watch = stop_in_tuning
+        with pytest.raises(Interrupted):
+            bench.settle()
+        bench.stop("c")
+        bench.watch = lambda awaited: None
+        bench.restart_operator()
+        bench.settle()
+        absent = alphatune.load(bench.run).absent["c"]
+        assert (absent["phase"], absent["served"], absent["rounds"]) == ("tune", 1, 2) and all_verify(
+            bench, "ab"
+        )
+
+
+def test_no_clock_runs_while_no_member_is_connected_and_nobody_waits_for_a_revoked_one(tmp_path):
+    with bench_in(tmp_path, names="ab") as bench:
+        bench.appraise()
+        for name in "ab":
+            bench.stop(name)
+        ticks, revoked = [], set()
+
+        def revoke_after_many_graces(awaited):
+            ticks.append(awaited)
+            if len(ticks) == 6:
+                revoked.add("b")
+            if len(ticks) == 7:
+                bench.start("a")
+
+        bench.federation = NodeFederation(
+            bench.contract,
+            bench.store,
+            bench.send,
+            Deadlines(600),
+            revoke_after_many_graces,
+            is_connected=lambda name: name in bench.nodes,
+            is_revoked=revoked.__contains__,
+        )
+        with pytest.raises(RunError, match="b was dropped as absent, which leaves only a"):
+            bench.settle()
+        assert {name: each.cause for name, each in bench.store.state.absent.items()} == {"b": "revoked"}
+        assert all_verify(bench, "a") and "The market is void" in said_by(bench.nodes["a"])
+        assert "leaves only a" in status.read(bench.run).void
+
+
+def test_a_node_shows_that_the_operator_did_not_wait_as_long_as_it_says(tmp_path):
+    with bench_in(tmp_path, 'reserve = "5"') as bench:
+        context, store = bench.agree_schema(), bench.store
+
+        def drop_c(awaited):
+            if store.state.phase is phases.REVEAL and not store.state.absent:
+                wait_until(
+                    lambda: "reveal" in [sent.request for sent in member_log.read_log(bench.nodes["c"].out)]
+                )
+                raise Interrupted
+
+        bench.watch = drop_c
+        with pytest.raises(Interrupted):
+            bench.trade(context)
+        store.commit_between_steps(Absent.now({"c": Silence(cause="away", waited=86_400)}).entry())
+        bench.trade(context)
+        bench.hand_over(NAMES)
+        for name, doubt in {
+            "a": "waited 24 hours, and the log of a leaves",
+            "c": "it opened its offer",
+        }.items():
+            node = bench.nodes[name]
+            assert doubt in said_by(node) and doubt in " ".join(alphatune.verify(node.out).unchecked)
+
+
+@pytest.mark.parametrize(
+    ("name", "silence", "refusal"),
+    [
+        ("c", Silence(cause="away", waited=60), "c was not given the time that the terms provide"),
+        ("c", Silence(cause="not-opened"), "is no cause to drop c here"),
+        ("x", Silence(cause="revoked"), "x is not in the market"),
+    ],
+)
+def test_a_ledger_refuses_an_absence_that_the_terms_do_not_allow(name, silence, refusal, tmp_path):
+    stop_at(market(LEAN), tmp_path, "appraise", 0)
+    with open_store(tmp_path) as store, pytest.raises(VerificationError, match=refusal):
+        store.commit_between_steps(Absent.now({name: silence}).entry(1))
