@@ -12,7 +12,7 @@ from alphatune.protocol.federation import Silence
 from alphatune.records import files, member_log, phases
 from alphatune.records.entries import Absent
 from alphatune.records.store import open_store
-from tests.deployed.bench import Bench
+from tests.deployed.bench import Bench, cut_off
 from tests.deployed.processes import wait_until
 from tests.deployed.scenario import Scenario
 from tests.markets import LEAN, market
@@ -31,19 +31,6 @@ def bench_in(folder, rules=QUICK, names=NAMES, more="personal = { enabled = fals
     return Bench(
         Scenario(folder, rounds=2, names=names, more=more + "\nappraisal = { folds = 1 }", **keys), **options
     )
-
-
-def cut_off(bench, name, phase, t=0):
-    """The member's link is down from that step on, until the set that is returned is cleared."""
-    send, state, down, has_failed = bench.send, bench.store.state, set(), []
-
-    def link(member, message):
-        if (state.phase, state.round) == (phase, t) and not has_failed:
-            has_failed.append(down.add(name))
-        return None if member in down else send(member, message)
-
-    bench.send = link
-    return down
 
 
 def all_verify(bench, names):

@@ -157,3 +157,17 @@ class Bench(ExitStack):
 
     def hand_over(self, members):
         assert sorted(self.federation.hand_over(dict.fromkeys(members))) == sorted(members)
+
+
+def cut_off(bench, name, phase, t=0):
+    """The member's link is down from that step on, until the set that is returned is cleared."""
+    send, state, down, failed = bench.send, bench.store.state, set(), threading.Event()
+
+    def link(member, message):
+        if (state.phase, state.round) == (phase, t) and not failed.is_set():
+            down.add(name)
+            failed.set()
+        return None if member in down else send(member, message)
+
+    bench.send = link
+    return down

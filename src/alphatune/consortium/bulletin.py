@@ -37,12 +37,14 @@ class Bulletin(Frozen):
     @staticmethod
     def of(status: MarketStatus) -> "Bulletin":
         waiting = sorted(status.waiting_for.items(), key=lambda member: member[1] == "working")
+        named = dict(islice(waiting, _MOST_NAMED))
         return Bulletin(
             phase=status.phase,
             round=status.round,
             rounds=status.rounds,
-            waiting_for=dict(islice(waiting, _MOST_NAMED)),
+            waiting_for=named,
             awaited=len(waiting),
+            seconds_left={name: left for name, left in status.seconds_left.items() if name in named},
         )
 
 

@@ -2,7 +2,8 @@
 
 A run leaves two files of row digests in the member's folder: the rows that the earlier model had been sold,
 and the rows that the member brought. The second count as sold too if the member trained the final model.
-A deployed member also keeps their sum with its keys, under the hash of the settled ledger.
+A deployed member also keeps their sum with its keys, under the hash of the settled ledger. While it trains it
+keeps that sum under its fingerprint, since a seller that is dropped may never be sent the settled ledger.
 """
 
 from collections.abc import Iterable, Sequence
@@ -20,7 +21,7 @@ from alphatune.frozen import Frozen
 from alphatune.privacy.new_rows import new_share
 from alphatune.protocol import codec
 from alphatune.protocol.codec import Array
-from alphatune.records import files
+from alphatune.records import attendance, files
 from alphatune.records.released import fingerprints
 from alphatune.records.state import LedgerState
 from alphatune.records.store import read_agreement
@@ -57,12 +58,19 @@ class Holdings:
 
 
 def keep_with_keys(name: str, home: Path, state: LedgerState, node: Path) -> None:
-    """Once a market has delivered a model, record in `node` all the rows that this model has been sold."""
-    if state.settled and state.settled.model:
-        if files.read_if_checked(path := _kept_in(node, state.head.digest)) is not None:
-            return
-        if (sold := _sold_after(name, [home], has_trained=name in state.cleared.trained)) is not None:
+    """Record in `node` all the rows that this market's model has been sold, or will be if it settles."""
+    if not state.recorded.cleared:
+        return
+    start, has_trained = state.terms.task.start, name in attendance.sellers_of_rows(state)
+    pending = _pending_in(node, state.agreed.fingerprints[name], start.ledgers if start else ())
+    path = _kept_in(node, state.head.digest) if state.settled else pending
+    is_due = state.settled.model if state.settled else state.phase and has_trained
+    if is_due and not (files.read_if_checked(path) if state.settled else path.exists()):
+        sold = _sold_after(name, [home], has_trained=has_trained)
+        if sold is not None:
             _write(path, name, sold)
+    if not state.phase:
+        files.remove_with_checksum(pending)
 
 
 def open_holdings(
@@ -159,12 +167,19 @@ def _sold_after(name: str, homes: Sequence[Path], *, has_trained: bool) -> Diges
 
 def _recorded_in(kept: Path, name: str, start: Start) -> Digests | None:
     """A member that withdrew from the last market, or was not in it, has the record of one before."""
-    ledgers = start.ledgers[:1] if name in start.fingerprints else start.ledgers
-    return _first(name, [*(_kept_in(kept, ledger) for ledger in ledgers), kept / _SOLD])
+    paths = [_kept_in(kept, ledger) for ledger in start.ledgers]
+    if name in start.fingerprints:
+        paths[1:] = [_pending_in(kept, start.fingerprints[name], start.earlier)]
+    return _first(name, [*paths, kept / _SOLD])
 
 
 def _kept_in(node: Path, ledger: str) -> Path:
     return node / _KEPT / f"{ledger[:16]}.safetensors"
+
+
+def _pending_in(node: Path, fingerprint: str, earlier: Sequence[str]) -> Path:
+    """`earlier` is the final hashes of the markets from which the one under way continues."""
+    return _kept_in(node, files.sha256(" ".join([fingerprint, *earlier]).encode()))
 
 
 def _first(name: str, paths: Iterable[Path]) -> Digests | None:

@@ -1,6 +1,7 @@
 """What follows from the members that the ledger has dropped as absent. Every party works this out itself."""
 
 import math
+from fractions import Fraction
 
 from alphatune.methods import settled_rounds
 from alphatune.protocol.federation import Cause
@@ -85,11 +86,14 @@ def rounds_served(state: LedgerState, name: str) -> int:
     return rounds_in_all(state)
 
 
-def sold_rows(state: LedgerState) -> tuple[str, ...]:
+def share_served(state: LedgerState, name: str) -> Fraction:
+    """The share of what it was due that a seller earns."""
+    return Fraction(rounds_served(state, name), rounds_in_all(state)) if name in state.absent else Fraction(1)
+
+
+def sellers_of_rows(state: LedgerState) -> tuple[str, ...]:
     """The members whose rows the delivered model has learnt from, which are not sold to it again."""
-    return tuple(
-        name for name in state.cleared.trained if name not in state.absent or rounds_served(state, name)
-    )
+    return tuple(name for name in state.cleared.trained if share_served(state, name))
 
 
 def reason_to_void(state: LedgerState) -> str | None:

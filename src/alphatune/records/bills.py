@@ -1,7 +1,5 @@
 """What is owed once the absent sellers have forfeited the rounds that they did not serve."""
 
-from fractions import Fraction
-
 from alphatune.mechanism import forfeits, money
 from alphatune.records import attendance, clearing
 from alphatune.records.state import Bills, LedgerState
@@ -9,9 +7,9 @@ from alphatune.records.state import Bills, LedgerState
 
 def after_absences(state: LedgerState) -> Bills | None:
     """The bills, or None if they are just what the rule decided."""
-    terms, names, rounds = state.terms, state.terms.members, attendance.rounds_in_all(state)
+    terms, names = state.terms, state.terms.members
     served = {
-        names.index(name): Fraction(attendance.rounds_served(state, name), rounds)
+        names.index(name): attendance.share_served(state, name)
         for name in sorted(state.absent.keys() & state.cleared.trained)
     }
     if not served:

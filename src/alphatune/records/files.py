@@ -119,6 +119,11 @@ def write_with_checksum(path: Path, content: bytes) -> None:
     write_atomically(path, content)
 
 
+def remove_with_checksum(path: Path) -> None:
+    for each in (path, _beside(path)):
+        each.unlink(missing_ok=True)
+
+
 def read_if_intact(path: Path) -> bytes | None:
     """The file's content, or None if it is missing or damaged.
 

@@ -13,7 +13,7 @@ from alphatune.frozen import Frozen
 from alphatune.inputs import model_for, options_for
 from alphatune.mechanism import money
 from alphatune.mechanism.rules import earned
-from alphatune.records import clearing, files, lookup
+from alphatune.records import attendance, clearing, files, lookup
 from alphatune.records.files import sha256
 from alphatune.records.ledger import unreadable
 from alphatune.records.model_card import read_card
@@ -95,7 +95,7 @@ def _delivered_in(folder: Path) -> EarlierModel:
         price=(price := _price(state)),
         currency=terms.rules.currency if price else None,
         seed=terms.dividing_seed,
-        fingerprints={name: state.agreed.fingerprints[name] for name in state.cleared.trained},
+        fingerprints={name: state.agreed.fingerprints[name] for name in attendance.sellers_of_rows(state)},
         rows=_rows_sold(state),
         has_records=state.is_latest,
     )
@@ -113,13 +113,14 @@ def _in_file(path: Path) -> EarlierModel:
 
 
 def _price(state: LedgerState) -> dict[str, str]:
-    """One licence's price by seller, with what the earlier models in the chain cost."""
+    """One licence's price by seller, less what it forfeited, with what the earlier models cost."""
     terms, owed = state.terms, Counter[str]()
     if start := terms.task.start:
         owed.update({name: money.parse(amount, terms.rules.decimals) for name, amount in start.price.items()})
     if state.cleared.price and (cleared := earned.clear(clearing.offers_in(state))).sale:
         parts = money.apportioned(cleared.sale.price, np.sum([*cleared.for_licences.values()], axis=0))
-        owed.update(dict(zip(terms.members, parts, strict=True)))
+        for name, part in zip(terms.members, parts, strict=True):
+            owed[name] += int(part * attendance.share_served(state, name))
     return {
         name: money.format_units(units, terms.rules.decimals) for name, units in sorted(owed.items()) if units
     }
@@ -128,7 +129,12 @@ def _price(state: LedgerState) -> dict[str, str]:
 def _rows_sold(state: LedgerState) -> dict[str, int]:
     agreed, start = state.agreed, state.terms.task.start
     sold = Counter(start.rows if start else {})
-    sold.update({name: agreed.new_rows.get(name, agreed.rows[name].train) for name in state.cleared.trained})
+    sold.update(
+        {
+            name: agreed.new_rows.get(name, agreed.rows[name].train)
+            for name in attendance.sellers_of_rows(state)
+        }
+    )
     return dict(sorted(sold.items()))
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from alphatune.errors import InputError, VerificationError
-from alphatune.records import files, lookup, member_log
+from alphatune.records import attendance, files, lookup, member_log
 from alphatune.records.files import sha256
 from alphatune.records.formats import require_latest
 from alphatune.records.model_card import OwnerData, read_card
@@ -100,6 +100,8 @@ def model_path(folder: Path, state: LedgerState, which: str | None, member: str 
     if pinned and member not in (None, pinned.member):
         raise InputError(f"{folder} is the directory of {pinned.member}, and holds no model of {member}")
     member = pinned.member if pinned else member
+    if member in state.unappraised:
+        raise InputError(f"{attendance.sentence(state, str(member))} So it has no model from this market")
     if which in _SHARED:
         return _shared(folder, state, _SHARED[which], member)
     if member is None:
