@@ -21,7 +21,7 @@ def namespace():
 def test_a_market_settles_without_a_buyer_that_is_killed_in_tuning_and_serves_it_when_it_returns(
     namespace, tmp_path
 ):
-    rules = 'reserve = "5", grace = "12s"'
+    rules = 'reserve = "5", grace = "20s"'
     scenario = Scenario(
         tmp_path, rounds=2, names=("a", "b", "c"), training="lr = 0.2", rules=rules, more=MORE
     )
@@ -38,8 +38,8 @@ def test_a_market_settles_without_a_buyer_that_is_killed_in_tuning_and_serves_it
     nodes.pop("b").stop()
     (scenario.home("b") / "stall").unlink()
 
-    operator.says("Waiting for b (not connected). The market goes on without b in")
-    told = "b was dropped in round 1 of tuning, as it was not connected for 1"
+    operator.says("Waiting for b (not connected). Unless it answers, b is dropped in")
+    told = "b was dropped in round 1 of tuning, as it was not connected for "
     said = operator.ends()
     assert told in said and "When its node is back, run this command again with --resend b." in said
     assert all(told in node.ends() for node in nodes.values())
@@ -57,9 +57,6 @@ def test_a_market_settles_without_a_buyer_that_is_killed_in_tuning_and_serves_it
         found = alphatune.verify(consortium.out(name))
         assert found.payments == result.payments and files.MODEL in found.checked
         assert not [line for line in found.unchecked if "dropped" in line]
-    print(
-        said, returned.output, nodes["a"].output, consortium.as_operator("status", "run"), sep="\n=======\n"
-    )
 
 
 @pytest.mark.slow

@@ -92,7 +92,8 @@ class MarketStatus(Frozen):
             return "The clocks stand still until a member connects."
         least = min(self.seconds_left.values())
         first = [name for name, left in self.seconds_left.items() if duration(left) == duration(least)]
-        return f"The market goes on without {listing(first, _NAMED)} in {duration(least)}."
+        condition, verb = ("it answers", "is") if len(first) == 1 else ("they answer", "are")
+        return f"Unless {condition}, {listing(first, _NAMED)} {verb} dropped in {duration(least)}."
 
 
 def in_whole_seconds(seconds_left: Mapping[str, float]) -> dict[str, int]:

@@ -134,13 +134,18 @@ def consequence(state: LedgerState, name: str) -> str:
         restart = "The appraisal starts again without it. " * (is_restarted and not state.appraised)
         return f"{restart}It counts as withdrawn, and neither pays nor earns."
     if name in state.cleared.trained:
-        served, rounds = rounds_served(state, name), rounds_in_all(state)
-        out_of = f", of {rounds:,}" if state.settled else ""
-        sentences.append(
-            f"It earns only for the {counted(served, 'round')} in which it trained{out_of}."
-            if served < rounds
-            else "It trained in every round, and earns all that it was due."
-        )
+        sentences.append(_earnings(state, name))
     if name in state.cleared.took_part:
         sentences.append("It still owes for its licence, and gets its models when it returns.")
     return " ".join(sentences) or "It had no part in tuning, so its bill stands."
+
+
+def _earnings(state: LedgerState, name: str) -> str:
+    """How many rounds there are in all is known only once boosting has ended."""
+    served, rounds = rounds_served(state, name), rounds_in_all(state)
+    if served == rounds:
+        return "It trained in every round, and earns all that it was due."
+    if not served:
+        return "It trained in no round, and so earns nothing for training."
+    out_of = f", of {rounds:,}" if state.settled else ""
+    return f"It earns only for the {counted(served, 'round')} in which it trained{out_of}."
