@@ -46,10 +46,12 @@ def test_shuffled_labels_earn_little(tmp_path):
     assert earned(tmp_path, rows=(inputs, labels[np.random.default_rng(0).permutation(300)])) < 0.03
 
 
-def test_beyond_the_bound_scaling_moves_neither_the_free_model_nor_the_delivered(tmp_path):
-    keys = LEAN | {"appraisal.rounds": 2}
+@pytest.mark.parametrize("count", [2, 3])
+def test_beyond_the_bound_scaling_moves_neither_the_free_model_nor_the_delivered(count, tmp_path):
+    few = {"a": member_data(0, 12) | {"bid": "100"}, "b": SELLER, "c": member_data(2)}
+    members, keys = dict([*few.items()][:count]), LEAN | {"appraisal.rounds": 2}
     runs = [
-        cheats.run(market(keys), tmp_path / str(f), cheats.scaling_updates("b", f, in_tuning=True))
+        cheats.run(market(keys, members), tmp_path / str(f), cheats.scaling_updates("b", f, in_tuning=True))
         for f in (20, 80)
     ]
     for model in ("fedavg", "delivered"):

@@ -49,11 +49,26 @@ def test_the_rounds_weights_fall_and_sum_to_one():
         ([9, 9, 9], [100, 100, 1], [9, 9, 9]),
         ([1, 1, 1e-9], [1, 1, 1], [1, 1, 1e-9]),
         ([0, 0, 0, 1], [1, 1, 1, 1], [0, 0, 0, 1]),
-        ([1e-9, 1], [1, 1], [1e-9, 1]),
+        ([1, 50], [1, 1], [1, 2]),
+        ([1, 50], [1, 16], [1, 16]),
         ([], [], []),
     ],
-    ids=["scaled", "large and scaled", "large", "small", "one shrinks", "most are still", "two", "none"],
+    ids=[
+        "scaled",
+        "large and scaled",
+        "large",
+        "small",
+        "one shrinks",
+        "most are still",
+        "two",
+        "two sizes",
+        "none",
+    ],
 )
 def test_only_an_update_that_is_too_long_for_its_effort_is_shortened(lengths, efforts, kept):
     lengths = np.array(lengths, float)
-    assert lengths * shrinkage(lengths, np.array(efforts, float)) == pytest.approx(kept)
+    assert lengths * shrinkage(lengths, np.array(efforts, float), lengths) == pytest.approx(kept)
+
+
+def test_of_two_members_one_whose_rows_are_learnt_does_not_hold_the_other_back():
+    assert shrinkage(np.array([1e-9, 1.0]), np.ones(2), longest=np.ones(2)).tolist() == [1, 1]

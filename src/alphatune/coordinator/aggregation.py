@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from alphatune.frozen import Frozen
 from alphatune.mechanism import update_clipping
@@ -26,6 +27,8 @@ class ServerState(Frozen):
     model: Model
     momentum: Array | None = None
     variance: Array | None = None
+    longest: dict[str, float] = Field(default_factory=dict)
+    """The length of each member's longest update so far, in a run whose updates are bounded."""
 
 
 class WeightedMean:
@@ -64,11 +67,18 @@ def usable(update: Update | None, start: Model) -> Update | None:
     return update if step <= _BLOW_UP or step <= _BLOW_UP * (1 + length(start.parameters)) else None
 
 
-def bounded(updates: Mapping[str, Update], efforts: Mapping[str, float]) -> dict[str, Update]:
-    """One round's updates to one model, each within the limit of `mechanism.update_clipping`."""
-    lengths = np.array([length(update.delta) for update in updates.values()])
-    factors = update_clipping.shrinkage(lengths, np.array([efforts[name] for name in updates]))
-    return {
+def bounded(
+    server: ServerState, updates: Mapping[str, Update], efforts: Mapping[str, float]
+) -> tuple[ServerState, dict[str, Update]]:
+    """The run, which notes the lengths, and its updates within the limits of `mechanism.update_clipping`."""
+    lengths = {name: length(update.delta) for name, update in updates.items()}
+    longest = server.longest | {
+        name: max(own, server.longest.get(name, 0.0)) for name, own in lengths.items()
+    }
+    factors = update_clipping.shrinkage(
+        *(np.array([figures[name] for name in updates]) for figures in (lengths, efforts, longest))
+    )
+    return server.model_copy(update={"longest": longest}), {
         name: update if factor == 1 else update.model_copy(update={"delta": update.delta * factor})
         for (name, update), factor in zip(updates.items(), factors.tolist(), strict=True)
     }
@@ -87,4 +97,4 @@ def server_update(server: ServerState, merged: Update, terms: TrainingTerms) -> 
         buffers=merged.buffers.astype(start.buffers.dtype),
         counters=merged.counters,
     )
-    return ServerState(model=model, momentum=momentum, variance=variance)
+    return ServerState(model=model, momentum=momentum, variance=variance, longest=server.longest)

@@ -4,7 +4,10 @@
 
 A member's effort is how far its training could go, which grows with its rows. An honest update grows more
 slowly than the effort, since later steps undo part of the earlier ones. The median is the upper one and
-includes i. So one member cannot shrink the others' updates, and of two members neither is bounded.
+includes i, so one member cannot shrink the others' updates.
+
+Two members have no median. Each is then held to the longest update that the other has sent so far, and not
+to its latest, so that a member whose rows are already learnt does not hold the other back.
 """
 
 import numpy as np
@@ -14,12 +17,19 @@ from alphatune.mechanism.vectors import Vector
 BOUND = 2
 
 
-def shrinkage(lengths: Vector, efforts: Vector) -> Vector:
-    """The factor for each update, which is 1 within its limit. An update of zeros sets nobody's limit."""
+def shrinkage(lengths: Vector, efforts: Vector, longest: Vector) -> Vector:
+    """The factor for each update, which is 1 within its limit. An update of zeros sets nobody's limit.
+
+    `longest` is the length of each member's longest update to this model, the present one included.
+    """
     moved, growth = lengths > 0, np.sqrt(efforts * np.sqrt(efforts))
-    factors, middle = np.ones(len(lengths)), int(moved.sum()) // 2
-    if middle:
-        at_its_effort = lengths[moved] * np.maximum(growth[moved, None] / growth[moved], 1)
-        limits = BOUND * np.partition(at_its_effort, middle, axis=1)[:, middle]
-        factors[moved] = np.minimum(limits / lengths[moved], 1)
+    factors, count = np.ones(len(lengths)), int(moved.sum())
+    if count < 2:
+        return factors
+    allowance = np.maximum(growth[moved, None] / growth[moved], 1)
+    if count == 2:
+        usual = np.fliplr(longest[moved] * allowance).diagonal()
+    else:
+        usual = np.partition(lengths[moved] * allowance, count // 2, axis=1)[:, count // 2]
+    factors[moved] = np.minimum(BOUND * usual / lengths[moved], 1)
     return factors

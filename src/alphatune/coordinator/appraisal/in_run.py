@@ -44,8 +44,7 @@ def appraise_round(context: RunContext, exchange: Exchange, state: PilotState | 
     state = state or _start(context)
     updates = _train(context, exchange, state.servers, reference, are_pilots=t <= last)
     weights = context.rows_for_sale if t <= last else context.rows
-    merged = [_merge(context, weights, own) for own in updates]
-    servers = [server_update(*pair, terms.training) for pair in zip(state.servers, merged, strict=True)]
+    servers = [_stepped(context, weights, *pair) for pair in zip(state.servers, updates, strict=True)]
     if t > last:
         return _fedavg_round(context, exchange, reference, servers[0], state.stopping, t)
     there = np.isin(state.members, terms.members)
@@ -131,13 +130,16 @@ def _train(
     return updates
 
 
-def _merge(context: RunContext, weights: Mapping[str, int], updates: Sequence[Update]) -> Update:
+def _stepped(
+    context: RunContext, weights: Mapping[str, int], server: ServerState, updates: Sequence[Update]
+) -> ServerState:
     """A member with no rows for sale has no weight, and has trained on all its rows."""
     settings, mean = context.terms.training.hyperparameters(), WeightedMean()
     efforts = {name: settings.effort(rows or context.rows[name]) for name, rows in weights.items()}
-    for name, update in bounded(dict(zip(weights, updates, strict=True)), efforts).items():
+    server, within = bounded(server, dict(zip(weights, updates, strict=True)), efforts)
+    for name, update in within.items():
         mean.add(update, weights[name])
-    return mean.mean()
+    return server_update(server, mean.mean(), context.terms.training)
 
 
 def _gradients(

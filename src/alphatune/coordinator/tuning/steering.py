@@ -54,7 +54,8 @@ def tune_round(
     if not updates and not terms.training.searched:
         raise local_round.all_diverged(terms, t)
     if terms.rules.rule.clips_reports:
-        updates = bounded(updates, searched.efforts[0])
+        noted, updates = bounded(state.server, updates, searched.efforts[0])
+        state = state.model_copy(update={"server": noted})
     weight_state = steering.among(state.weight_state, [name in roles.trainers for name in state.trainers])
     weights = dict(zip(roles.trainers, weight_state.weights, strict=True))
     merge = WeightedMean()
