@@ -112,13 +112,21 @@ def test_a_buyer_sees_what_each_limit_buys_alone_and_if_the_others_join(sold):
     page = preview(rewritten(sold, BENEFIT, 0, asks={"a": "9000", "b": "30", "c": "40"}), "a")
     assert page.column("outgoing", "comes in at your limit of") == {"b": "45.00", "c": "120.00", "d": "none"}
     assert page.rows("quotes")[1:] == [
-        ["25.72", "no seller that asks", "nothing", "67% of your help b", "7.50"],
+        ["25.72", "no licence", "nothing", "67% of your help b", "7.50"],
         ["45.00", "67% of your help b", "30.00", "67% of your help b", "7.50"],
         ["48.00", "67% of your help b", "30.00", "100% of your help b and c", "24.00"],
         ["120.00", "100% of your help b and c", "120.00", "100% of your help b and c", "24.00"],
     ]
     for caution in ("your own valuation", "half of your limit covers its ask", "without getting the model"):
         assert caution in page.text
+
+
+@pytest.mark.parametrize(
+    ("ask", "alone"), [("0", "33% of your help c"), ("9000", "no licence without a bid")]
+)
+def test_a_buyer_sees_what_it_gets_at_a_limit_that_reaches_no_ask(sold, ask, alone):
+    page = preview(rewritten(sold, BENEFIT, 0, asks={"a": ask, "b": "30"}), "a")
+    assert page.rows("quotes")[1][:3] == ["25.72", alone, "nothing"]
 
 
 def test_a_member_prices_a_limit_from_its_own_copy_as_the_rule_would_settle_it(sold):

@@ -23,7 +23,6 @@ _MOST_QUOTES = 7
 _MOST_LINES = 5
 _DEAREST = 4
 """A limit is not quoted if it is over this many times what all the buyer's helpers ask together."""
-_NO_PRICE = ("no seller that asks", "nothing")
 _OUT_OF_REACH = "out of reach"
 
 
@@ -88,20 +87,19 @@ class Prospects(HelpTables):
         limits = _spread(sorted({limit for limit in limits if limit <= self._dearest(k)}))
         opening = [
             "Everyone who takes the final model pays one price for it. You get a licence if your limit "
-            "covers that price, and you never pay more than your limit. The more members buy, the lower "
-            "the price.",
+            "covers that price, and you never pay more than your limit. Other buyers share the cost, but "
+            "they can also bring in sellers that you do not need. So the price can be anything up to your "
+            "limit: state no more than the model is worth to you.",
             *self._entry_sentences(k),
         ]
         if not self.shares(k).total:
             opening.append("Nobody helps you beyond doubt, so your limit alone would bring in no seller.")
         title, cautions = "What a limit would buy", notices.about_offers(self.state.terms)
-        outcomes = {
-            at: (*self._outcome(k, alone, at), *self._outcome(k, self._joint_ladder, at)) for at in limits
-        }
+        ladders = alone, self._joint_ladder
         rows = [
-            (bid_cell(self.decimal(limit + owed)), *cells)
-            for limit, cells in outcomes.items()
-            if cells != 2 * _NO_PRICE
+            (bid_cell(self.decimal(at + owed)), *chain(*(self._outcome(k, ladder, at) for ladder in ladders)))
+            for at in limits
+            if any(self._sellers(ladder, at) for ladder in ladders)
         ]
         if not rows:
             return Section(title, [*opening, "No seller that asks a price is within reach."], None, cautions)
@@ -114,16 +112,29 @@ class Prospects(HelpTables):
             title, opening, Table("quotes", header, rows, (header[1], header[3]), note=note), cautions
         )
 
+    def _sellers(self, ladder: Sequence[Rung], limit: int) -> list[int]:
+        """Those who sell at this limit, or nobody if the model would have no price."""
+        sellers = [*chain.from_iterable(rung.sellers for rung in _reached(ladder, limit))]
+        return sellers if self.offers.price or any(self.offers.asks[i] for i in sellers) else []
+
     def _outcome(self, k: int, ladder: Sequence[Rung], limit: int) -> tuple[str | Cell, str]:
-        reached = ladder[: bisect_right(ladder, limit, key=lambda rung: rung.limit)]
-        sellers = [*chain.from_iterable(rung.sellers for rung in reached)]
-        if not (reached and (self.offers.price or any(self.offers.asks[i] for i in sellers))):
-            return _NO_PRICE
+        """What k gets and pays. Without a price, those who ask nothing still train, and take the model."""
+        asks, owed = self.offers.asks, self._owed(k)
+        if sellers := self._sellers(ladder, limit):
+            return self._help_from(k, sellers), self.amount(_reached(ladder, limit)[-1].price + owed)
+        if self.offers.price:
+            return ("the earlier model", self.amount(owed)) if owed else ("no licence", "nothing")
+        free = [i for i, ask in enumerate(asks) if not ask and self.shares(k).parts[i]]
+        if asks[k] and not owed:
+            return "no licence without a bid" if free else "no licence", "nothing"
+        return self._help_from(k, free), self.amount(owed) if owed else "nothing"
+
+    def _help_from(self, k: int, trainers: Sequence[int]) -> str | Cell:
         own = self.shares(k)
-        others = sorted((i for i in sellers if own.parts[i]), key=lambda i: -own.parts[i])
-        share = percent(sum(own.parts[i] for i in others) / (own.total or 1), 0)
-        bought = Cell(f"{share} of your help", named([self.names[i] for i in others], _MOST_LINES))
-        return bought, self.amount(reached[-1].price + self._owed(k))
+        if not (helpers := sorted((i for i in trainers if own.parts[i]), key=lambda i: -own.parts[i])):
+            return "none of your help"
+        share = percent(sum(own.parts[i] for i in helpers) / own.total, 0)
+        return Cell(f"{share} of your help", named([self.names[i] for i in helpers], _MOST_LINES))
 
     def _worth(self, i: int) -> list[str]:
         ask, help = self.offers.asks[i], self._joint.help(i)
@@ -145,11 +156,10 @@ class Prospects(HelpTables):
         ]
 
     def _asks(self, i: int) -> list[Section]:
-        """Where the seller would drop out, at the limits that matter to the buyers."""
-        limits = _spread(
-            [rung.limit for rung in self._joint_ladder if rung.limit <= max(self._dearest_limits)]
-        )
-        if not (limits and self._joint.parts[i]):
+        """What the seller would earn and where it would drop out, at the limits that matter to the buyers."""
+        ladder, highest = self._joint_ladder, max(self._dearest_limits)
+        limits = _spread([rung.limit for rung in ladder if rung.limit <= highest])
+        if not (limits := [at for at in limits if self._sellers(ladder, at)]) or not self._joint.parts[i]:
             return []
         k = max(self.others(i), key=lambda k: self.shares(k).of_others(i))
         rows = [
@@ -160,18 +170,22 @@ class Prospects(HelpTables):
             )
             for limit in limits
         ]
-        sentence = (
-            "You are bought while your ask is at most the buyers' limit times the help that you gave them. "
-            f"These are the highest such asks. {named([self.names[k]])} is the member that depends on you "
-            "most."
-        )
+        sentences = [
+            "Each amount is the buyers' limit times the help that you gave them. You are bought while your "
+            "ask is no more than that. It is also about what you would earn if the price came to that "
+            "limit, before any bids and any fee.",
+            f"{named([self.names[k]])} is the member that depends on you most.",
+        ]
+        title = "At which ask you would drop out" if self.offers.asks[i] else "What you could earn"
         header = ("the buyers' limit", "if only that member buys", "if all the others buy")
-        return [Section("At which ask you would drop out", [sentence], Table("asks", header, rows))]
+        return [Section(title, sentences, Table("asks", header, rows))]
 
     def _entry_limit(self, k: int, i: int) -> str:
         limit = self._entry_limits[k].get(i)
         if limit is None:
             return "none"
+        if not (self.offers.asks[i] or self.offers.price):
+            return "any"
         return self.amount(limit + self._owed(k)) if limit <= self._dearest(k) else _OUT_OF_REACH
 
     def _entry_sentences(self, k: int) -> list[str]:
@@ -224,6 +238,10 @@ class Prospects(HelpTables):
         cut = len(indices) if len(indices) <= _MOST_LINES else _MOST_LINES - 1
         rest = [(counted(len(indices) - cut, "other"), indices[cut:])] if indices[cut:] else []
         return [*((self.names[i], [i]) for i in indices[:cut]), *rest]
+
+
+def _reached(ladder: Sequence[Rung], limit: int) -> Sequence[Rung]:
+    return ladder[: bisect_right(ladder, limit, key=lambda rung: rung.limit)]
 
 
 def _spread(amounts: Sequence[int]) -> list[int]:
