@@ -5,10 +5,12 @@ import os
 import random
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
+from threadpoolctl import ThreadpoolController
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from alphatune.errors import OUT_OF_MEMORY, InputError, RunError
@@ -50,11 +52,17 @@ def repeatable(threads: int) -> Iterator[None]:
     torch.set_num_threads(threads)
     cudnn.deterministic, cudnn.benchmark = True, False
     try:
-        with torch.enable_grad(), reporting_memory():
+        with _blas().limit(limits=threads), torch.enable_grad(), reporting_memory():
             yield
     finally:
         torch.set_num_threads(before[0])
         cudnn.deterministic, cudnn.benchmark = before[1:]
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    """The libraries that multiply NumPy's matrices. To find them takes milliseconds."""
+    return ThreadpoolController().select(user_api="blas")
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 from dataclasses import replace
 from functools import partial
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,12 +11,13 @@ from torch.nn.functional import cross_entropy
 
 from alphatune.learners.network import built_in
 from alphatune.learners.network.custom_loss import CustomLoss
-from alphatune.learners.network.dense import DenseStack
-from alphatune.learners.network.loss import WRITTEN_OUT, Loss
+from alphatune.learners.network.loss import Loss, by_autograd
 from alphatune.learners.network.network import Network
 from alphatune.learners.network.scoring import Scorer
 from alphatune.learners.network.training import Trainer
 from alphatune.rows.batches import Rows, copy_rows
+from alphatune.tasks.regression.links import Logarithm
+from alphatune.tasks.regression.scores import Regression
 from alphatune.tasks.scores import scores_for
 from alphatune.torch_runtime import CPU, repeatable
 from tests.markets import market
@@ -27,7 +27,7 @@ TERMS = market({"training.clip": 0.5, "training.weight_decay": 0.01, "training.b
 
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.integers(1, 70), st.lists(st.integers(1, 40), max_size=2), st.integers(2, 11), st.integers(2, 40))
-def test_the_written_out_gradients_are_autograds_bit_for_bit(width, hidden, classes, count):
+def test_the_written_out_gradients_train_and_score_as_autograd_does(width, hidden, classes, count):
     torch.manual_seed(0)
     network = Network(built_in.mlp([width], classes, hidden), CPU)
     rows = Rows(partial(copy_rows, torch.randn(count, width)), torch.randint(classes, (count,)))
@@ -41,14 +41,41 @@ def test_the_written_out_gradients_are_autograds_bit_for_bit(width, hidden, clas
         predicted = scorer.predict(start).outputs
         return trained.update.delta, trained.loss, predicted, scorer.gradient_with_offsets(start)
 
-    assert DenseStack.of(network)
+    assert network.dense
     with repeatable(threads=1):
-        written_out = results()
-        with (
-            mock.patch.object(DenseStack, "of", return_value=None),
-            mock.patch.dict(WRITTEN_OUT, clear=True),
-        ):
-            assert all(map(np.array_equal, written_out, results()))
+        written_out, network.dense = results(), None
+        assert all(map(partial(np.allclose, atol=1e-4), written_out, results()))
+
+
+def with_gaps(targets):
+    return targets.where(torch.rand(targets.shape) > 0.2, torch.nan)
+
+
+KINDS = {
+    "classes": (scores_for("classification"), 3, lambda: torch.randint(3, (50,))),
+    "labels": (scores_for("multilabel"), 2, lambda: with_gaps(torch.rand(50, 2).round())),
+    "a number": (Regression(), 1, lambda: torch.randn(50)),
+    "numbers": (Regression(), 2, lambda: with_gaps(torch.randn(50, 2))),
+    "counts": (Regression(Logarithm(1.0, 0.7)), 1, lambda: torch.randint(4, (50,)).float()),
+    "amounts": (Regression(Logarithm(1.5, 0.5)), 1, lambda: torch.randn(50).relu()),
+    "survival": (scores_for("survival"), 2, lambda: torch.stack([torch.rand(50), torch.rand(50).round()], 1)),
+}
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize("name", KINDS)
+def test_each_kinds_written_out_gradient_is_that_of_its_loss(name, is_weighted):
+    torch.manual_seed(0)
+    kind, width, draw = KINDS[name]
+    loss, outputs, targets, weights = Loss(kind), 5 * torch.randn(50, width).double(), draw(), torch.rand(50)
+    if is_weighted:
+        loss = replace(loss, take_apart=lambda given: (given, weights), training_offsets=torch.randn(width))
+    if is_weighted and name == "classes":
+        loss = replace(loss, class_weights=(by_class := torch.rand(3)), shift=by_class.log())
+    pairs = (loss.gradients, loss.surrogate("loss")), (loss.training_gradients, loss.for_training)
+    for written_out, objective in pairs:
+        expected = 50 * by_autograd(objective, outputs, targets)[1]
+        assert np.allclose(written_out(targets)(outputs.numpy(), slice(None)), expected, atol=1e-5)
 
 
 def one_round(loss, targets, terms=TERMS):
@@ -86,4 +113,4 @@ ALTERATIONS = {
 @pytest.mark.parametrize("alter", ALTERATIONS.values(), ids=ALTERATIONS)
 def test_a_network_that_the_user_has_altered_is_left_to_autograd(alter):
     alter(module := built_in.mlp([4], 4, [4]))
-    assert DenseStack.of(Network(module, CPU)) is None
+    assert Network(module, CPU).dense is None

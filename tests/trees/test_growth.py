@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -21,6 +20,7 @@ from alphatune.methods.boosting import can_share
 from alphatune.protocol.forest import Forest
 from alphatune.records.boosting import has_trees
 from alphatune.rows.member_data import open_data
+from alphatune.tasks.scores import scores_for
 from alphatune.terms import MemberConfig
 from alphatune.terms.plugins import Plugins
 from alphatune.torch_runtime import CPU
@@ -43,7 +43,7 @@ def prepared(kind="two classes"):
     terms, frame = market(keys | {"task.keep": ["kind", "r"]}).terms, table(0, 800)
     data = open_data("a", MemberConfig(data=frame.assign(**labels(frame))), terms.task, terms.seed)
     schema = agree({"a": data.profile}, terms.task).schema
-    sample = partial(Sample, schema, loss=Loss.of(terms, schema, Plugins(Path()), CPU).per_row)
+    sample = partial(Sample, schema, loss=Loss.of(terms, schema, Plugins(Path()), CPU))
     return terms, schema, data.rows(schema, "train"), lambda split: sample(data.rows(schema, split))
 
 
@@ -94,7 +94,7 @@ def test_the_module_gives_the_outputs_that_the_trees_were_grown_on_whatever_was_
 def test_own_trees_give_finite_outputs_for_a_class_that_the_member_lacks():
     _, schema, rows, _ = prepared()
     wider = schema.model_copy(update={"classes": ("a", "b", "c")})
-    train = Sample(wider, rows, partial(torch.nn.functional.cross_entropy, reduction="none"))
+    train = Sample(wider, rows, Loss(scores_for("classification")))
     outputs = train.outputs(alone.grow(train, train, None, 10, np.random.default_rng(0)))
     assert np.isfinite(outputs).all() and (outputs.argmax(axis=1) != 2).all()
 

@@ -23,7 +23,7 @@ _BESIDE_SHARED_NETWORK = 0.25
 
 def sample_of(learner: Learner, rows: Rows) -> Sample:
     rows = Rows(rows.take, rows.targets.to(learner.network.device))
-    return Sample(learner.schema, rows, learner.loss.per_row)
+    return Sample(learner.schema, rows, learner.loss)
 
 
 def for_solo(learner: Learner, network: Model, start: Model) -> Model:

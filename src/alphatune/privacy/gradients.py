@@ -101,7 +101,7 @@ def train(
     network.load(start)
     parameters = list(network.parameters.values())
     optimizer = LocalOptimizer(
-        network, parameters, start.parameters, training.optimizer, training.hyperparameters(), lr
+        parameters, start.parameters, training.optimizer, training.hyperparameters(), lr
     )
     by_row = RowGradients.of(learner, objective)
     for _ in range(sums.use.count):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, runtime_checkable
 
+import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -73,6 +74,14 @@ class ScoreKind(Protocol):
 
 
 @runtime_checkable
+class WrittenOut(Protocol):
+    """A kind whose gradient is written out in NumPy. Trees need that, and it speeds up a dense network."""
+
+    def gradients(self, outputs: NDArray[Any], targets: NDArray[Any]) -> NDArray[Any]:
+        """The gradient of each row's built-in loss in that row's outputs."""
+
+
+@runtime_checkable
 class SchemaDependent(Protocol):
     """A kind whose loss depends on what the members have agreed."""
 
@@ -87,6 +96,11 @@ def reduced(losses: Tensor, reduction: Reduction) -> Tensor:
 def mean_over_labels(loss: Callable[[Tensor, Tensor], Tensor], outputs: Tensor, targets: Tensor) -> Tensor:
     """Each row's loss over its several labels. A label that it lacks, which is NaN, adds nothing."""
     return (loss(outputs, targets.nan_to_num()) * ~targets.isnan()).mean(dim=1)
+
+
+def shared_among_labels(gradients: NDArray[Any], targets: NDArray[Any]) -> NDArray[Any]:
+    """The gradients of `mean_over_labels`, given those of each label's own loss."""
+    return np.where(np.isnan(targets), 0, gradients) / targets.shape[1]
 
 
 def as_arrays(columns: Mapping[str, Tensor]) -> dict[str, NDArray[Any]]:

@@ -1,65 +1,73 @@
-"""Backpropagation written out for a stack of linear layers with ReLUs between them.
+"""Backpropagation in NumPy, for a stack of linear layers with ReLUs between them.
 
-For so small a network, autograd's bookkeeping takes longer than the arithmetic. This calls the kernels that
-autograd would call, on the same operands, so the results are the same bit for bit.
+For so small a network, PyTorch's bookkeeping takes several times as long as the arithmetic. This works on
+the flat vector in which a model travels, and gives what autograd would, up to rounding.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from alphatune.learners.network.network import Network
+from alphatune.learners.network.signature import ModelSignature
 
-_FLATTEN = repr(nn.Flatten())
-_RELU_BACKWARD = torch.ops.aten.threshold_backward.default
+Layers = list[tuple[NDArray[Any], NDArray[Any]]]
+"""Each layer's weights and biases, as views of one flat vector."""
 
 
 @dataclass(frozen=True)
 class DenseStack:
-    """Views of a network's tensors, which follow whatever is loaded into it or stepped."""
-
-    weights: list[Tensor]
-    transposed: list[Tensor]
-    biases: list[Tensor]
+    shapes: tuple[tuple[int, int], ...]
+    """The numbers of outputs and of inputs of each layer."""
 
     @staticmethod
-    def of(network: Network) -> "DenseStack | None":
-        """The network as such a stack, or None if it is anything else, or is not on the CPU."""
-        module, signature = network.module, network.signature
+    def of(module: nn.Module, trainable: Sequence[Tensor], signature: ModelSignature) -> "DenseStack | None":
+        """The module as such a stack, or None if it is anything else, or is not on the CPU."""
         layers = list(module) if type(module) is nn.Sequential else []
         expected = [nn.Flatten, *[nn.Linear, nn.ReLU] * (len(layers) // 2)][:-1]
         if not layers or [type(layer) for layer in layers] != expected:
             return None
-        tensors = list(network.parameters.values())
         is_plain = (
-            repr(layers[0]) == _FLATTEN
-            and len(tensors) == len(layers)  # Every weight and bias is there, trains, and is not shared.
-            and all(t.dtype == torch.float32 and t.is_cpu and t.is_contiguous() for t in tensors)
+            repr(layers[0]) == repr(nn.Flatten())
+            and len(trainable) == len(layers)  # Every weight and bias is there, trains, and is not shared.
+            and all(t.dtype == torch.float32 and t.is_cpu for t in trainable)
             and not (signature.activation or signature.one_output or signature.any_shape)
             and not any(map(_is_altered, [module, *layers]))
-            and not any(map(_has_hooks, tensors))
+            and not any(map(_has_hooks, trainable))
         )
-        if not is_plain:
-            return None
-        weights, biases = [t.detach() for t in tensors[::2]], [t.detach() for t in tensors[1::2]]
-        return DenseStack(weights, [weight.t() for weight in weights], biases)
+        return DenseStack(tuple((w.shape[0], w.shape[1]) for w in trainable[::2])) if is_plain else None
 
-    def forward(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """The outputs, and the inputs of each layer."""
-        fed = [inputs.flatten(1).float()]
-        for weight, bias in zip(self.transposed[:-1], self.biases, strict=False):
-            fed.append(torch.addmm(bias, fed[-1], weight).relu_())
-        return torch.addmm(self.biases[-1], fed[-1], self.transposed[-1]), fed
+    def layers(self, vector: NDArray[Any]) -> Layers:
+        layers, start = [], 0
+        for outputs, inputs in self.shapes:
+            biases = start + outputs * inputs
+            layers.append((vector[start:biases].reshape(outputs, inputs), vector[biases : biases + outputs]))
+            start = biases + outputs
+        return layers
 
-    def backward(self, fed: list[Tensor], slope: Tensor) -> list[Tensor]:
-        """The gradient in each parameter, given the layers' inputs and the gradient in the outputs."""
-        gradients: list[Tensor] = []
-        for layer in reversed(range(len(fed))):
-            gradients += [slope.sum(0), slope.t().mm(fed[layer])]
-            if layer:
-                slope = _RELU_BACKWARD(slope.mm(self.weights[layer]), fed[layer], 0)
-        return gradients[::-1]
+
+def forward(layers: Layers, inputs: Tensor) -> list[NDArray[Any]]:
+    """What each layer is fed, and last the outputs."""
+    values = [inputs.numpy().reshape(len(inputs), -1).astype(np.float32, copy=False)]
+    for weights, biases in layers:
+        outputs = np.dot(values[-1], weights.T)
+        outputs += biases
+        values.append(np.maximum(outputs, 0, out=outputs) if len(values) < len(layers) else outputs)
+    return values
+
+
+def backward(layers: Layers, values: list[NDArray[Any]], by_output: NDArray[Any], into: Layers) -> None:
+    """Write the gradient in each parameter, given the values of `forward` and the gradient in the outputs."""
+    for index in reversed(range(len(layers))):
+        np.dot(by_output.T, values[index], out=into[index][0])
+        np.add.reduce(by_output, axis=0, out=into[index][1])
+        if index:
+            by_output = np.dot(by_output, layers[index][0])
+            by_output *= values[index] > 0
 
 
 def _is_altered(part: nn.Module) -> bool:

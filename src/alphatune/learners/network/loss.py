@@ -1,45 +1,36 @@
-"""A loss together with its gradient in the outputs, which is called its slope here."""
+"""The loss on which a network is trained and scored, and its gradient in the outputs."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from typing import Any, cast
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional
 
+from alphatune.inputs.reading import Indices
 from alphatune.learners.network.custom_loss import CustomLoss
 from alphatune.learners.network.network import Network, gradients_of
 from alphatune.learners.network.signature import ModelSignature
 from alphatune.schema import Schema
 from alphatune.tasks import KINDS
-from alphatune.tasks.classification.scores import Classification
 from alphatune.tasks.measurement import Predictions
-from alphatune.tasks.scores import Batch, Objective, Reduction, ScoreKind, detach, scores_of
+from alphatune.tasks.scores import Batch, Objective, ScoreKind, WrittenOut, detach, scores_of
 from alphatune.terms import Terms
 from alphatune.terms.plugins import Plugins
 
-WithSlope = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
-"""A function from outputs and targets to a loss and its slope."""
+WithGradient = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+"""A function from outputs and targets to a loss and its gradient in the outputs."""
+RowGradients = Callable[[NDArray[Any], Indices], NDArray[Any]]
+"""A function from some rows' outputs, and those rows' indices, to the gradient of each one's own loss."""
 
 
 def by_autograd(objective: Objective, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
     outputs = outputs.detach().requires_grad_()
     loss = objective(outputs, targets)
     return loss.detach(), gradients_of(loss, [outputs])[0]
-
-
-def _cross_entropy(outputs: Tensor, targets: Tensor, reduction: Reduction) -> tuple[Tensor, Tensor]:
-    logs = outputs.log_softmax(1)
-    by_log = torch.zeros_like(logs).scatter_(1, targets.unsqueeze(1), -1 / logs.shape[0])
-    slope = torch._log_softmax_backward_data(by_log, logs, 1, logs.dtype)
-    return functional.nll_loss(logs, targets, reduction=reduction), slope
-
-
-WRITTEN_OUT: dict[type, Callable[[Tensor, Tensor, Reduction], tuple[Tensor, Tensor]]] = {
-    Classification: _cross_entropy
-}
-"""By kind of task, its built-in loss with the slope of the mean. Each matches autograd bit for bit."""
 
 
 def _unweighted(targets: Tensor) -> tuple[Tensor, None]:
@@ -97,29 +88,32 @@ class Loss:
     def for_training(self, outputs: Tensor, targets: Tensor) -> Tensor:
         if self.training_offsets is not None:
             outputs = outputs + self.training_offsets
-        targets, weights = self.take_apart(targets)
-        if self.class_weights is not None:
-            weights = self.class_weights[targets] * (1 if weights is None else weights)
+        targets, weights = self._with_class_weights(targets)
         if weights is not None:
             return (self._per_row(outputs, targets) * weights).mean()
         if self.custom:
             return self.custom.mean(outputs, targets)
         return self.kind.loss(outputs, targets, "mean")
 
-    def for_training_with_slope(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        """`for_training`, and its gradient in the outputs."""
-        if self.class_weights is not None or not self._is_written_out:
-            return by_autograd(self.for_training, outputs, targets)
-        outputs = outputs if self.training_offsets is None else outputs + self.training_offsets
-        return WRITTEN_OUT[type(self.kind)](outputs, targets, "mean")
+    @cached_property
+    def is_written_out(self) -> bool:
+        """Whether `gradients` and `training_gradients` can be had."""
+        return isinstance(self.kind, WrittenOut) and not self.custom
 
-    def mean_with_slope(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    def gradients(self, targets: Tensor) -> RowGradients:
+        """The gradients of `per_row`, for rows among those with these targets."""
+        return self._written_out(*self.take_apart(targets), None if self.shift is None else -self.shift)
+
+    def training_gradients(self, targets: Tensor) -> RowGradients:
+        """The gradients of the losses of which `for_training` is the mean."""
+        return self._written_out(*self._with_class_weights(targets), self.training_offsets)
+
+    def mean_with_gradient(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """The mean of `per_row`, and its gradient in the outputs."""
-        if not self._is_written_out:
+        if not (self.is_written_out and outputs.is_cpu):
             return by_autograd(self.surrogate("loss"), outputs, targets)
-        outputs = outputs if self.shift is None else outputs - self.shift
-        losses, slope = WRITTEN_OUT[type(self.kind)](outputs, targets, "none")
-        return losses.mean(), slope
+        gradients = self.gradients(targets)(outputs.numpy(), slice(None)) / len(outputs)
+        return self.per_row(outputs, targets).mean(), torch.from_numpy(gradients)
 
     def predictions(self, outputs: Tensor, targets: Tensor, schema: Schema) -> Predictions:
         """The rows as metrics take them."""
@@ -143,9 +137,21 @@ class Loss:
 
         return objective
 
-    @property
-    def _is_written_out(self) -> bool:
-        return type(self.kind) in WRITTEN_OUT and not self.custom and self.take_apart is _unweighted
+    def _with_class_weights(self, targets: Tensor) -> tuple[Tensor, Tensor | None]:
+        targets, weights = self.take_apart(targets)
+        if self.class_weights is None:
+            return targets, weights
+        return targets, self.class_weights[targets] * (1 if weights is None else weights)
+
+    def _written_out(self, targets: Tensor, weights: Tensor | None, offsets: Tensor | None) -> RowGradients:
+        kind, truths = cast(WrittenOut, self.kind), targets.cpu().numpy()
+        factors, added = (None if each is None else each.cpu().numpy() for each in (weights, offsets))
+
+        def gradients(outputs: NDArray[Any], rows: Indices) -> NDArray[Any]:
+            found = kind.gradients(outputs if added is None else outputs + added, truths[rows])
+            return np.asarray(found if factors is None else found * factors[rows, None], outputs.dtype)
+
+        return gradients
 
     def _scored(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return self._per_row(outputs if self.shift is None else outputs - self.shift, targets)

@@ -15,6 +15,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from alphatune.learners.network.dense import DenseStack
 from alphatune.learners.network.signature import ModelSignature, SignatureError, float_type, outputs_in
 from alphatune.learners.trees.module import Boosted
 from alphatune.protocol.forest import BoostedModel
@@ -48,6 +49,10 @@ class Network:
         asleep = {layer for part in self._frozen for layer in part.modules()}
         self.recurrent = any(isinstance(m, nn.RNNBase) for m in module.modules())
         self.normalises_batches = any(isinstance(m, _BATCH_NORM) for m in set(module.modules()) - asleep)
+
+    @cached_property
+    def dense(self) -> DenseStack | None:
+        return DenseStack.of(self.module, [*self.parameters.values()], self.signature)
 
     @cached_property
     def digest(self) -> str:

@@ -16,7 +16,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from alphatune.learners.network.loss import WithSlope, by_autograd
+from alphatune.learners.network.loss import WithGradient, by_autograd
 from alphatune.learners.network.training import Trainer
 from alphatune.schema import Profile, Schema
 from alphatune.schema.spelling import class_finder
@@ -57,18 +57,18 @@ def _calibrate(
 
 
 def fit(objective: Objective, outputs: Tensor, targets: Tensor) -> Tensor:
-    return fit_by_slope(partial(by_autograd, objective), outputs, targets)
+    return fit_by_gradient(partial(by_autograd, objective), outputs, targets)
 
 
-def fit_by_slope(with_slope: WithSlope, outputs: Tensor, targets: Tensor) -> Tensor:
+def fit_by_gradient(with_gradient: WithGradient, outputs: Tensor, targets: Tensor) -> Tensor:
     """A few Newton steps, with the mean square of the rows' gradients for the curvature, so any loss will do.
 
     A step that does not lower the loss is taken back, and the next is a quarter as long.
     """
 
     def at(offsets: Tensor) -> tuple[float, Tensor]:
-        loss, slope = with_slope(outputs + offsets, targets)
-        by_row = slope * len(outputs)
+        loss, by_output = with_gradient(outputs + offsets, targets)
+        by_row = by_output * len(outputs)
         return loss.item(), by_row.mean(dim=0) / (by_row.square().mean(dim=0) + _DAMPING)
 
     offsets, rate = torch.zeros_like(outputs[0]), 0.5

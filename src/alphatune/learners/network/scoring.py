@@ -1,8 +1,8 @@
 """Running a model over a member's validation or test rows."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from alphatune.learners.network.dense import DenseStack
+from alphatune.learners.network import dense
 from alphatune.learners.network.loss import Loss, by_autograd
 from alphatune.learners.network.network import Network, gradients_of
-from alphatune.learners.network.offsets import fit_by_slope, with_offsets
+from alphatune.learners.network.offsets import fit_by_gradient, with_offsets
+from alphatune.learners.trees.module import Trees
+from alphatune.protocol.forest import BoostedModel
 from alphatune.protocol.model import Model
 from alphatune.rows.batches import Inputs, Rows
 from alphatune.schema import Schema
@@ -30,8 +32,6 @@ _MOST_BATCHES_KEPT = 16
 
 @torch.no_grad()
 def outputs_for(network: Network, rows: Rows | Inputs) -> Tensor:
-    if dense := _as_dense(network, rows):
-        return torch.cat([dense.forward(rows.take(part))[0] for part in _parts(rows)])
     return torch.cat([network.forward(inputs) for _, inputs in _batches(rows)])
 
 
@@ -48,13 +48,21 @@ class Scorer:
     def predict(self, model: Model) -> Predictions:
         return self.predictions_from(self.outputs(model))
 
+    @np.errstate(all="ignore")
     def outputs(self, model: Model) -> Tensor:
-        self.network.load(model)
-        return outputs_for(self.network.with_trees_of(model), self.rows)
+        if not (layers := self._dense_layers(model)):
+            self.network.load(model)
+            return outputs_for(self.network.with_trees_of(model), self.rows)
+        outputs = _joined(dense.forward(layers, self.rows.take(part))[-1] for part in _parts(self.rows))
+        if not (isinstance(model, BoostedModel) and model.share):
+            return outputs
+        trees = Trees(model.forest)
+        added = torch.cat([trees(self.rows.take(part)) for part in _parts(self.rows)])
+        return (1 - model.share) * outputs + model.share * added
 
     def measure_each(self, metric: str, models: Sequence[Model]) -> list[Measurement | None]:
         """Scoring is N² a round, so rows that make one batch are fetched once for all the models."""
-        if self.rows.lazy or len(self.rows) > _batch_size(self.rows):
+        if self.network.dense or self.rows.lazy or len(self.rows) > _batch_size(self.rows):
             return [self.measure(metric, self.predict(model)) for model in models]
         measured = []
         with seeded(0), torch.no_grad():
@@ -80,7 +88,7 @@ class Scorer:
 
     def gradient_with_offsets(self, model: Model) -> NDArray[Any]:
         """The gradient of the loss once the member has calibrated the outputs, by which others are paid."""
-        fit = partial(fit_by_slope, self.loss.mean_with_slope)
+        fit = partial(fit_by_gradient, self.loss.mean_with_gradient)
         return self.gradient_of(model, with_offsets(self.loss.surrogate("loss"), fit))[1]
 
     def gradient_of(self, model: Model, objective: Objective) -> tuple[Predictions, NDArray[Any]]:
@@ -88,16 +96,11 @@ class Scorer:
 
         The objective sees the outputs of all rows at once, so it need not be a sum over rows.
         """
+        if layers := self._dense_layers(model):
+            return self._dense_gradient(model, layers, objective)
         network, parameters = self.network, list(self.network.parameters.values())
         network.load(model)
-        total, dense = np.zeros_like(model.parameters), _as_dense(network, self.rows)
-        if dense and len(parts := _parts(self.rows)) <= _MOST_BATCHES_KEPT:
-            passes = [dense.forward(self.rows.take(part)) for part in parts]
-            outputs = torch.cat([each for each, _ in passes])
-            _, by_output = by_autograd(objective, outputs, self._targets)
-            for part, (_, fed) in zip(parts, passes, strict=True):
-                total += network.flatten(dense.backward(fed, by_output[part].clone()))
-            return self.predictions_from(outputs), total
+        total = np.zeros_like(model.parameters)
         outputs = outputs_for(network, self.rows)
         _, by_output = by_autograd(objective, outputs, self._targets)
         with differentiable(network.recurrent):
@@ -132,6 +135,26 @@ class Scorer:
             for name, d in directions.items()
         }
 
+    def _dense_layers(self, model: Model) -> dense.Layers | None:
+        """The model's layers, if its network is a dense stack and nothing about the rows can be random."""
+        stack = self.network.dense
+        return stack.layers(model.parameters) if stack and not self.rows.lazy else None
+
+    @np.errstate(all="ignore")
+    def _dense_gradient(
+        self, model: Model, layers: dense.Layers, objective: Objective
+    ) -> tuple[Predictions, NDArray[Any]]:
+        assert self.network.dense
+        parts = _parts(self.rows)
+        values = lru_cache(_MOST_BATCHES_KEPT)(lambda i: dense.forward(layers, self.rows.take(parts[i])))
+        outputs = _joined(values(i)[-1] for i in range(len(parts)))
+        by_output = by_autograd(objective, outputs, self._targets)[1].numpy()
+        total, gradient = np.zeros_like(model.parameters), np.empty_like(model.parameters)
+        for i in reversed(range(len(parts))):
+            dense.backward(layers, values(i), by_output[parts[i]], self.network.dense.layers(gradient))
+            total += gradient
+        return self.predictions_from(outputs), total
+
     def _resolved(self, metric: str) -> str | Callable[..., Any]:
         return self.plugins.find(metric) if ":" in metric else metric
 
@@ -155,9 +178,8 @@ def _parts(rows: Rows | Inputs) -> list[slice]:
     return [slice(start, start + size) for start in range(0, len(rows), size)]
 
 
-def _as_dense(network: Network, rows: Rows | Inputs) -> DenseStack | None:
-    """The network as a dense stack, if nothing about it or about the rows can be random."""
-    return DenseStack.of(network) if isinstance(rows, Rows) and not rows.lazy else None
+def _joined(parts: Iterable[NDArray[Any]]) -> Tensor:
+    return torch.from_numpy(np.concatenate([*parts]))
 
 
 def _batch_size(rows: Rows | Inputs) -> int:

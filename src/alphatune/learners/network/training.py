@@ -1,13 +1,14 @@
 """One round of local training, with an optimiser that starts afresh.
 
-It calls torch's functional optimisers. The classes import the compiler, which takes seconds, and add a
-third to the step of a small model.
+It avoids the classes of `torch.optim`. They import the compiler, which takes seconds, and add a third to the
+step of a small model.
 """
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, count, islice
+from functools import partial
+from itertools import chain, count, islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.optim.adamw import adamw
-from torch.optim.sgd import sgd
 
 from alphatune import torch_runtime
-from alphatune.learners.network.dense import DenseStack
+from alphatune.learners.network import dense
 from alphatune.learners.network.loss import Loss
 from alphatune.learners.network.network import Network, gradients_of
 from alphatune.mechanism.randomness import derive_seed, stream
@@ -31,25 +31,21 @@ OptimizerStep = Callable[[list[Tensor]], None]
 """A function that moves the weights in place, given their gradients."""
 
 Batch = NDArray[np.int64]
-"""The places of some rows."""
+"""The indices of some rows."""
 Observer = Callable[[Tensor, Tensor, float], None]
 """Shown each batch's inputs and targets and the learning rate, before the step is taken."""
 
 
 def _sgd(weights: list[Tensor], hyperparameters: Hyperparameters, lr: float) -> OptimizerStep:
-    velocities: list[Tensor | None] = [None] * len(weights)
-    return lambda gradients: sgd(
-        weights,
-        gradients,
-        velocities,
-        foreach=False,
-        lr=lr,
-        momentum=hyperparameters.momentum,
-        weight_decay=hyperparameters.weight_decay,
-        dampening=0.0,
-        nesterov=False,
-        maximize=False,
-    )
+    decay, momentum = hyperparameters.weight_decay, hyperparameters.momentum
+    velocities = [torch.zeros_like(weight) for weight in weights] if momentum else []
+
+    def step(gradients: list[Tensor]) -> None:
+        for index, (weight, gradient) in enumerate(zip(weights, gradients, strict=True)):
+            move = gradient.add(weight, alpha=decay) if decay else gradient
+            weight.add_(velocities[index].mul_(momentum).add_(move) if momentum else move, alpha=-lr)
+
+    return step
 
 
 def _adamw(weights: list[Tensor], hyperparameters: Hyperparameters, lr: float) -> OptimizerStep:
@@ -85,7 +81,6 @@ class LocalOptimizer:
 
     def __init__(
         self,
-        network: Network,
         parameters: Sequence[Tensor],
         start: NDArray[Any],
         optimizer: str,
@@ -94,7 +89,7 @@ class LocalOptimizer:
     ) -> None:
         self._hyperparameters, self._parameters = hyperparameters, parameters
         halves = {i for i, p in enumerate(self._parameters) if p.element_size() < 4}
-        self._origin = list(network.unflatten(start).values()) if halves or hyperparameters.proximal else []
+        self._origin = _cut_like(parameters, start) if halves or hyperparameters.proximal else []
         self.masters = [
             self._origin[i].clone() if i in halves else p.data for i, p in enumerate(self._parameters)
         ]
@@ -119,12 +114,21 @@ class LocalOptimizer:
 
     def _clipped(self, gradients: list[Tensor], clip: float) -> list[Tensor]:
         """The gradient, scaled down to a length of at most `clip`."""
-        length = torch.linalg.vector_norm(torch.cat([g.reshape(-1) for g in gradients]), dim=-1, keepdim=True)
+        whole = gradients[0] if len(gradients) == 1 else torch.cat([g.reshape(-1) for g in gradients])
+        length = torch.linalg.vector_norm(whole)
         # Asking a GPU for the length would make it wait.
-        if length.is_cpu and length.item() < 0.999 * clip:
-            return gradients
-        shrink = (clip / length).clamp(max=1.0)
-        return [(g * shrink).reshape_as(g).to(g.dtype) for g in gradients]
+        shrink = clip / max(length.item(), clip) if length.is_cpu else (clip / length).clamp(max=1.0)
+        return gradients if length.is_cpu and shrink == 1 else [g * shrink for g in gradients]
+
+
+def _cut_like(parameters: Sequence[Tensor], vector: NDArray[Any]) -> list[Tensor]:
+    pieces = torch.tensor(vector, device=parameters[0].device).split_with_sizes(
+        [p.numel() for p in parameters]
+    )
+    return [piece.view(parameter.shape) for piece, parameter in zip(pieces, parameters, strict=True)]
+
+
+_Start = Callable[[list[Tensor]], LocalOptimizer]
 
 
 @dataclass(frozen=True)
@@ -145,53 +149,65 @@ class Trainer:
     pilot: int = 0
     """Each pilot but the first has batches and dropout of its own."""
 
+    @np.errstate(all="ignore")
     def train(
         self, start: Model, hyperparameters: Hyperparameters, t: int, observe: Observer | None = None
     ) -> Outcome:
-        network, lr = self.network, learning_rate(self.terms, hyperparameters, t)
-        dense = DenseStack.of(network)
-        network.load(start, training=True)
-        parameters = list(network.parameters.values())
-        optimizer = LocalOptimizer(
-            network, parameters, start.parameters, self.terms.training.optimizer, hyperparameters, lr
+        """Batches and dropout never depend on the model."""
+        network, seed = self.network, self.terms.seed
+        when: list[str | int] = [t, self.name, self.pilot] if self.pilot else [t, self.name]
+        order, lr = stream(seed, "batches", *when), learning_rate(self.terms, hyperparameters, t)
+        batches = list(_batches(len(self.rows), hyperparameters, order, network.normalises_batches))
+        optimizer_for = partial(
+            LocalOptimizer,
+            start=start.parameters,
+            optimizer=self.terms.training.optimizer,
+            hyperparameters=hyperparameters,
+            lr=lr,
         )
+        if network.dense and self.loss.is_written_out and not (self.rows.lazy or observe):
+            end, loss = self._written_out(network.dense, start, batches, optimizer_for)
+        else:
+            with torch_runtime.seeded(derive_seed(seed, "dropout", *when), network.device):
+                end, loss = self._by_autograd(start, batches, optimizer_for, observe, lr)
+        update = Update(delta=end.parameters - start.parameters, buffers=end.buffers, counters=end.counters)
+        return _checked(update, loss, sum(map(len, batches)))
 
-        def step(batch: Batch, targets: Tensor) -> Tensor:
-            inputs = self.rows.take(batch)
+    def _by_autograd(
+        self, start: Model, batches: list[Batch], optimizer_for: _Start, observe: Observer | None, lr: float
+    ) -> tuple[Model, float]:
+        """The model after these batches, and the mean loss on the way."""
+        network, losses = self.network, []
+        network.load(start, training=True)
+        optimizer = optimizer_for([*network.parameters.values()])
+        for batch in batches:
+            inputs, targets = self.rows.take(batch), copy_rows(self.rows.targets, batch).to(network.device)
             if observe:
                 observe(inputs, targets, lr)
-            if dense:
-                outputs, fed = dense.forward(inputs)
-                loss, slope = self.loss.for_training_with_slope(outputs, targets)
-                optimizer.descend(dense.backward(fed, slope))
-            else:
-                optimizer.step(loss := self.loss.for_training(network.forward(inputs), targets))
-            return loss
+            optimizer.step(loss := self.loss.for_training(network.forward(inputs), targets))
+            losses.append(loss.detach())
+        mean = np.average(torch.stack(losses).double().cpu().numpy(), weights=[*map(len, batches)])
+        return network.snapshot(optimizer.masters), float(mean)
 
-        total, examples = self._each_batch(step, hyperparameters, t)
-        end = network.snapshot(optimizer.masters)
-        update = Update(delta=end.parameters - start.parameters, buffers=end.buffers, counters=end.counters)
-        return _checked(update, float(total), examples)
-
-    def _each_batch(
-        self, step: Callable[[Batch, Tensor], Tensor], hyperparameters: Hyperparameters, t: int
-    ) -> tuple[Tensor, int]:
-        """The summed loss and the examples seen. Batches and dropout never depend on the model."""
-        device, seed = self.network.device, self.terms.seed
-        when: list[str | int] = [t, self.name, self.pilot] if self.pilot else [t, self.name]
-        losses, sizes = [], []
-        with torch_runtime.seeded(derive_seed(seed, "dropout", *when), device):
-            order, normalised = stream(seed, "batches", *when), self.network.normalises_batches
-            for batch in _batches(len(self.rows), hyperparameters, order, normalised):
-                targets = copy_rows(self.rows.targets, batch).to(device)
-                losses.append(step(batch, targets).detach())
-                sizes.append(len(batch))
-        by_batch = torch.stack(losses, dim=-1).double().cpu()
-        return (by_batch * torch.tensor(sizes)).sum(dim=-1), sum(sizes)
+    def _written_out(
+        self, stack: dense.DenseStack, start: Model, batches: list[Batch], optimizer_for: _Start
+    ) -> tuple[Model, float]:
+        """Like `_by_autograd`, but the optimiser steps one flat vector, and the loss is taken at the end."""
+        weights, gradient = start.parameters.copy(), np.empty_like(start.parameters)
+        layers, into, found = stack.layers(weights), stack.layers(gradient), [torch.from_numpy(gradient)]
+        optimizer, outputs = optimizer_for([torch.from_numpy(weights)]), []
+        by_output = self.loss.training_gradients(self.rows.targets)
+        for batch in batches:
+            values = dense.forward(layers, self.rows.take(batch))
+            dense.backward(layers, values, by_output(values[-1], batch) / len(batch), into)
+            optimizer.descend(found)
+            outputs.append(values[-1])
+        targets = copy_rows(self.rows.targets, np.concatenate(batches))
+        loss = self.loss.for_training(torch.from_numpy(np.concatenate(outputs)), targets)
+        return Model(parameters=weights, buffers=start.buffers, counters=start.counters), loss.item()
 
 
-def _checked(update: Update, total_loss: float, examples: int) -> Outcome:
-    loss = total_loss / examples
+def _checked(update: Update, loss: float, examples: int) -> Outcome:
     is_sound = (
         abs(loss) <= LARGEST_SCORE and np.isfinite(update.delta).all() and np.isfinite(update.buffers).all()
     )
@@ -216,5 +232,6 @@ def _batches(
         whole = (np.split(rng.permutation(rows)[: rows // size * size], rows // size) for _ in count())
         return islice(chain.from_iterable(whole), hyperparameters.steps)
     smallest = max(min(size, 2), (size + 1) // 2 if normalised else 0)
-    cuts = range(size, rows - smallest + 1, size)
-    return chain.from_iterable(np.split(rng.permutation(rows), cuts) for _ in range(hyperparameters.epochs))
+    ends = [*range(0, rows - smallest + 1, size), rows]
+    orders = (rng.permutation(rows) for _ in range(hyperparameters.epochs))
+    return (order[first:last] for order in orders for first, last in pairwise(ends))

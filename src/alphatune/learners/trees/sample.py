@@ -1,7 +1,7 @@
 """Some of a member's rows as trees see them: their inputs, their loss, and its derivatives."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -17,12 +17,23 @@ from alphatune.rows.batches import Rows
 from alphatune.schema import Schema
 
 _VALUES_AT_ONCE = 2**22
+_NUDGE = 1e-5
+"""A Hessian is measured by the change in the gradient over a step of this length."""
+
+
+class RowLoss(Protocol):
+    """What trees need of the market's loss."""
+
+    def per_row(self, outputs: Tensor, targets: Tensor) -> Tensor: ...
+
+    def gradients(self, targets: Tensor) -> Callable[[Vector, slice], Vector]: ...
 
 
 class Sample:
-    def __init__(self, schema: Schema, rows: Rows, loss: Callable[[Tensor, Tensor], Tensor]) -> None:
-        """`loss` gives each row's loss from outputs and targets."""
+    def __init__(self, schema: Schema, rows: Rows, loss: RowLoss, offsets: Vector | float = 0.0) -> None:
+        """`offsets` are added to the trees' outputs before the loss is taken."""
         self.schema, self.count, self._targets, self._loss = schema, len(rows), rows.targets, loss
+        self._offsets, self._gradients = offsets, loss.gradients(rows.targets)
         self.inputs, self.directions = np.array(tree_inputs(schema), np.int32), directions(schema)
         size = max(1, _VALUES_AT_ONCE // schema.input_shape[0])
         parts = (rows.take(slice(start, start + size)) for start in range(0, len(rows), size))
@@ -62,24 +73,21 @@ class Sample:
         return outputs
 
     def losses(self, outputs: Vector) -> Vector:
-        return self._losses(torch.from_numpy(outputs)).numpy()
+        given = torch.from_numpy(outputs + self._offsets).to(self._targets.device)
+        return self._loss.per_row(given, self._targets).cpu().numpy()
 
     def derivatives(self, outputs: Vector) -> Vector:
         """Each row's gradient and Hessian along each direction, with the shape (rows, 2, directions)."""
-        moves = torch.zeros((self.count, len(self.directions)), dtype=torch.float64, requires_grad=True)
-        with torch.enable_grad():
-            losses = self._losses(torch.from_numpy(outputs) + moves @ torch.from_numpy(self.directions))
-            # The loss of several labels is their mean, and each label's trees should see the whole of theirs.
-            total = losses.sum() * max(1, len(self.schema.labels))
-            (gradients,) = torch.autograd.grad(total, moves, create_graph=True)
-            hessians = [
-                torch.autograd.grad(along.sum(), moves, retain_graph=True)[0][:, k]
-                for k, along in enumerate(gradients.unbind(dim=1))
-            ]
-        both = torch.stack([gradients.detach(), torch.stack(hessians, dim=1).clamp(min=0)], dim=1).numpy()
+        outputs, both = outputs + self._offsets, np.empty((self.count, 2, len(self.directions)))
+        with np.errstate(all="ignore"):
+            both[:, 0] = np.einsum("ro,do->rd", self._gradients(outputs, slice(None)), self.directions)
+            for k, direction in enumerate(self.directions):
+                nudged = np.einsum(
+                    "ro,o->r", self._gradients(outputs + _NUDGE * direction, slice(None)), direction
+                )
+                both[:, 1, k] = np.maximum(nudged - both[:, 0, k], 0) / _NUDGE
+        # The loss of several labels is their mean, and each label's trees should see the whole of theirs.
+        both *= max(1, len(self.schema.labels))
         if not np.isfinite(both).all():
             raise RunError("the trees give a loss that is not finite; set personal.trees = false")
         return both
-
-    def _losses(self, outputs: Tensor) -> Tensor:
-        return self._loss(outputs.to(self._targets.device), self._targets).cpu()

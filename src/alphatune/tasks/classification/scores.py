@@ -39,6 +39,15 @@ class Classification:
     def loss(self, outputs: Tensor, targets: Tensor, reduction: Reduction) -> Tensor:
         return functional.cross_entropy(outputs, targets, reduction=reduction)
 
+    def gradients(self, outputs: NDArray[Any], targets: NDArray[Any]) -> NDArray[Any]:
+        # NumPy reduces a short first axis much faster than a short last one.
+        by_class: NDArray[Any] = outputs.T.copy()
+        by_class -= np.maximum.reduce(by_class)
+        np.exp(by_class, out=by_class)
+        by_class /= np.add.reduce(by_class)
+        by_class[targets, np.arange(len(targets))] -= 1
+        return by_class.T
+
     def in_label_units(self, outputs: Tensor, targets: Tensor, schema: Schema) -> tuple[Vector, NDArray[Any]]:
         return outputs.double().cpu().numpy(), targets.cpu().numpy()
 

@@ -27,6 +27,7 @@ from alphatune.tasks.scores import (
     as_arrays,
     mean_over_labels,
     reduced,
+    shared_among_labels,
 )
 
 _Soft = Callable[[Tensor, Tensor, Tensor], Tensor]
@@ -52,6 +53,9 @@ class MultiLabel:
             lambda logits, yes: functional.softplus(logits) - yes * logits, outputs, targets
         )
         return reduced(losses, reduction)
+
+    def gradients(self, outputs: NDArray[Any], targets: NDArray[Any]) -> NDArray[Any]:
+        return shared_among_labels(binary.sigmoid(outputs) - targets, targets)
 
     def in_label_units(self, outputs: Tensor, targets: Tensor, schema: Schema) -> tuple[Vector, Vector]:
         return outputs.double().cpu().numpy(), targets.double().cpu().numpy()

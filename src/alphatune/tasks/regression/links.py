@@ -26,7 +26,7 @@ POWERS = {"normal": 0.0, "poisson": 1.0, "tweedie": 1.5}
 """The variance of a label is proportional to its mean to this power."""
 _LINEAR_FROM = 5.0
 """Beyond exp(5) times the mean, μ grows linearly, so that one far input cannot outweigh all other rows."""
-_LEAST_RATIO = 1e-6
+_LEAST_RATIO, _TINY = 1e-6, 1e-300
 _LEAST_MEAN = 0.15
 """The loss of a rarer label is scaled as if it had this mean, or weight decay would flatten its model."""
 
@@ -45,6 +45,9 @@ class Link(Protocol):
     def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
         """The loss of each output at its target."""
 
+    def gradients(self, outputs: NDArray[Any], targets: NDArray[Any]) -> NDArray[Any]:
+        """The derivative of each of those losses in its output."""
+
 
 @dataclass(frozen=True)
 class Identity:
@@ -58,6 +61,9 @@ class Identity:
 
     def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return (outputs - targets) ** 2
+
+    def gradients(self, outputs: NDArray[Any], targets: NDArray[Any]) -> NDArray[Any]:
+        return np.asarray(2 * (outputs - targets))
 
 
 @dataclass(frozen=True)
@@ -83,6 +89,13 @@ class Logarithm:
         """The terms of a deviance nearly cancel where counts are large, so they get double precision."""
         relative = deviances(self._log_ratios(outputs.double()), targets.double() / self.mean, self.power)
         return (max(self.mean, _LEAST_MEAN) ** 2 * relative).to(outputs.dtype)
+
+    def gradients(self, outputs: NDArray[Any], targets: NDArray[Any]) -> NDArray[Any]:
+        logs = outputs.astype(np.float64) * self.step
+        growth = np.maximum(logs - _LINEAR_FROM, 0) + 1
+        ratios = np.exp(np.minimum(logs, _LINEAR_FROM)) * growth
+        by_log_ratio = 2 * (ratios - targets / self.mean) * ratios.clip(min=_TINY) ** (1 - self.power)
+        return np.asarray(max(self.mean, _LEAST_MEAN) ** 2 * self.step * by_log_ratio / growth)
 
     def _log_ratios(self, outputs: Tensor) -> Tensor:
         logs = outputs * self.step

@@ -34,6 +34,7 @@ from alphatune.tasks.scores import (
     as_arrays,
     mean_over_labels,
     reduced,
+    shared_among_labels,
 )
 
 
@@ -57,6 +58,11 @@ class Regression:
 
     def loss(self, outputs: Tensor, targets: Tensor, reduction: Reduction) -> Tensor:
         return reduced(_by_row(self.link.losses, outputs, targets), reduction)
+
+    def gradients(self, outputs: NDArray[Any], targets: NDArray[Any]) -> NDArray[Any]:
+        if targets.ndim == 1:
+            return self.link.gradients(outputs, targets[:, None])
+        return shared_among_labels(self.link.gradients(outputs, targets), targets)
 
     def in_label_units(self, outputs: Tensor, targets: Tensor, schema: Schema) -> tuple[Vector, Vector]:
         said = _predicted(outputs.reshape(targets.shape).double(), schema)

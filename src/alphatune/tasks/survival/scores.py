@@ -20,7 +20,7 @@ from torch.nn import functional
 
 from alphatune.mechanism.vectors import Vector
 from alphatune.schema import Schema
-from alphatune.tasks.binary import PAIRED_ROWS, running_totals
+from alphatune.tasks.binary import PAIRED_ROWS, running_totals, sigmoid
 from alphatune.tasks.measurement import Predictions, Statistic, by_bootstrap
 from alphatune.tasks.scores import Batch, BuiltInMetric, Reduction, ScoreKind, Thresholds, as_arrays, reduced
 
@@ -40,6 +40,13 @@ class Survival:
         times, seen = targets.unbind(dim=1)
         z = _log_odds(outputs, times)
         return reduced((1 + seen) * functional.softplus(z) - seen * (z + _log_shape(outputs)), reduction)
+
+    def gradients(self, outputs: NDArray[Any], targets: NDArray[Any]) -> NDArray[Any]:
+        times, seen = targets.T
+        bent = np.tanh(_SHAPE_RATE * outputs[:, 1] / _LOG_SHAPE_LIMIT)
+        scaled_times = np.exp(_LOG_SHAPE_LIMIT * bent) * np.log(times.clip(min=_EARLIEST))
+        by_risk = (1 + seen) * sigmoid(outputs[:, 0] + scaled_times) - seen
+        return np.stack([by_risk, (by_risk * scaled_times - seen) * _SHAPE_RATE * (1 - bent**2)], axis=1)
 
     def in_label_units(self, outputs: Tensor, targets: Tensor, schema: Schema) -> tuple[Vector, Vector]:
         """The log-odds of the event by the time scale, and each row's time and event."""
