@@ -50,7 +50,16 @@ def test_the_solo_model_learns_repeats_and_states_its_validation_loss():
     solo, again = (train_alone(trainer, scorer, initial) for _ in range(2))
     assert solo.loss == loss_of(scorer, solo.model) < loss_of(scorer, initial) / 2
     assert np.array_equal(solo.model.parameters, again.model.parameters)
-    assert solo.examples == (12 + 4) * len(trainer.rows)
+
+
+@pytest.mark.parametrize(
+    ("keys", "rounds"), [({}, 3), ({"training.early_stopping": False}, 10), ({"personal.rounds": 20}, 5)]
+)
+def test_fine_tuning_that_does_not_help_ends_early_unless_early_stopping_is_off(keys, rounds):
+    trainer, scorer, initial = learner(table(lambda t: t.p > 0))
+    misled, _, _ = learner(table(lambda t: t.p < 0), {"rounds": 30} | keys)
+    good = train_alone(trainer, scorer, initial).model
+    assert fine_tune(misled, scorer, good).examples == rounds * len(misled.rows)
 
 
 def test_fine_tuning_on_misleading_rows_keeps_the_model_that_it_started_from():

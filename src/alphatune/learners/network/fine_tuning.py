@@ -4,6 +4,7 @@ Every run here keeps a moving average of its models, and ends with the average t
 loss. The solo model gets the same care as the shared ones, so that sharing is not credited with that care.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -14,7 +15,7 @@ from alphatune.mechanism.randomness import derive_seed
 from alphatune.mechanism.server_optimizers import SERVER_OPTIMIZERS, Moments, Settings
 from alphatune.protocol.model import Model, blend
 from alphatune.tasks.measurement import Measurement, contrast
-from alphatune.terms import Hyperparameters
+from alphatune.terms import Hyperparameters, Terms
 
 Name = TypeVar("Name", bound=str)
 
@@ -22,6 +23,8 @@ _NEWEST = 0.3
 """The weight of the latest model in the moving average."""
 _FINE_RATE = 0.15
 """Fine-tuning's learning rate, as a share of the market's."""
+_PATIENCE, _LEAST_PATIENCE = 0.25, 3
+"""A run ends once this share of its rounds in a row, or else this number, has brought no better model."""
 _DOUBT = 0.5
 """The lead, in standard errors, that a model needs to be chosen over one that comes after it."""
 _DOUBT_OF_SOLO = 3.0
@@ -96,11 +99,12 @@ def choose(
 def _best_average(
     trainer: Trainer, scorer: Scorer, start: Model, hyperparameters: Hyperparameters
 ) -> Candidate | None:
-    """Train for the terms' rounds, with the server's optimiser stepping on this member's update alone."""
+    """Train while that helps, with the server's optimiser stepping on this member's update alone."""
     training, moments = trainer.terms.training, Moments()
     settings = Settings(training.server_momentum, training.server_beta2, training.server_epsilon)
     model = average = best = start
     lowest, examples, scorings = _validation_loss(scorer, start), 0, 1
+    patience, improved = _patience(trainer.terms, hyperparameters), 0
     for t in range(1, trainer.terms.rounds + 1):
         outcome = trainer.train(model, hyperparameters, t)
         examples += outcome.examples
@@ -118,8 +122,18 @@ def _best_average(
         average = blend(average, model, _NEWEST)
         loss, scorings = _validation_loss(scorer, average), scorings + 1
         if loss and (not lowest or loss.value < lowest.value):
-            best, lowest = average, loss
+            best, lowest, improved = average, loss, t
+        if t - improved >= patience:
+            break
     return Candidate(best, lowest.value, examples, scorings * len(scorer.rows)) if lowest else None
+
+
+def _patience(terms: Terms, hyperparameters: Hyperparameters) -> int:
+    """A falling rate brings its gains late, and the time that a private member takes must reveal nothing."""
+    is_steady = terms.training.schedule == "constant" and hyperparameters.lr_decay == 1
+    if terms.privacy or not (is_steady and terms.training.early_stopping):
+        return terms.rounds
+    return max(_LEAST_PATIENCE, math.ceil(_PATIENCE * terms.rounds))
 
 
 def _take_as_long(
