@@ -100,7 +100,7 @@ def mean_over_labels(loss: Callable[[Tensor, Tensor], Tensor], outputs: Tensor, 
 
 def shared_among_labels(gradients: NDArray[Any], targets: NDArray[Any]) -> NDArray[Any]:
     """The gradients of `mean_over_labels`, given those of each label's own loss."""
-    return np.where(np.isnan(targets), 0, gradients) / targets.shape[1]
+    return np.asarray(np.where(np.isnan(targets), 0, gradients) / targets.shape[1])
 
 
 def as_arrays(columns: Mapping[str, Tensor]) -> dict[str, NDArray[Any]]:
