@@ -25,7 +25,7 @@ _LARGEST_SUBJECT = 0.5
 _STAND_IN, _FAR_LARGER = re.compile("0+|-1|-?9{3,}|unknown|guest|anonymous"), 10
 _FEWEST_UNTITLED, _MOST_ROWS_EACH = 30, 50
 _MOST_SEARCHED, _MOST_COMPARED = 40, 5_000
-_ALIKE, _JUMP = 0.4, 1.0
+_ALIKE, _JUMP, _SKEWED = 0.4, 1.0, 4
 _SERIAL = re.compile(r"\S*[0-9]\S*")
 _NOT_SUBJECTS = {
     *("postcode", "zip", "zipcode", "postal", "plz", "city", "town", "county", "district", "area", "region"),
@@ -125,6 +125,9 @@ def _may_name_subjects(column: Column) -> bool:
     if names_subject(title):
         return bool(_group_sizes(column).max() <= _LARGEST_GROUP * rows)
     words, sizes = set(column.cells.words) - MISSING, _group_sizes(column)
+    numbers = np.unique(column.cells.numbers[~unidentified(column) & ~column.cells.worded])
+    if not words and len(numbers) and np.median(numbers) < numbers[-1] / _SKEWED:
+        return False  # Sizes and amounts crowd at their low end.
     are_serials = 2 * sum(map(bool, map(_SERIAL.fullmatch, words))) >= len(words)
     return are_serials and bool(sizes.max() <= min(_LARGEST_GROUP * rows, _FAR_LARGER * np.median(sizes)))
 
@@ -140,13 +143,13 @@ def _keeps_alike_rows_together(column: Column, measures: Sequence[Column], rows:
     """
     rows = rows[~column.cells.missing[rows]]
     rows = rows[np.argsort(_values(column)[rows], kind="stable")][:_MOST_COMPARED]
-    alike = 0
+    alike, is_titled = 0, column.name.endswith("id")  # A childid may be in order of age.
     for measure in measures:
         known = rows[np.isfinite(measure.cells.numbers[rows])]
         numbers, is_within = measure.cells.numbers[known], np.diff(_values(column)[known]) == 0
         within, between = (np.abs(np.diff(numbers))[which] for which in (is_within, ~is_within))
         if len(within) >= _FEWEST_UNTITLED and len(between) >= _FEWEST_GROUPS - 1:
-            jumps = between.mean() > _JUMP * np.abs(numbers - numbers.mean()).mean()
+            jumps = is_titled or between.mean() > _JUMP * np.abs(numbers - numbers.mean()).mean()
             alike += bool(jumps and within.mean() < _ALIKE * between.mean())
     return alike >= max(2, len(measures) / 2)
 

@@ -17,6 +17,8 @@ MISSING = frozenset(
 
 def fold(text: str) -> str:
     """The spelling under which names and values are compared: letter case and stray spaces do not count."""
+    if text.isascii():  # This is several times as fast, and every text of a file passes here.
+        return " ".join(text.split()).lower()
     visible = re.sub("[\ufeff\u200b]", "", unicodedata.normalize("NFKC", text))
     return " ".join(visible.split()).casefold()
 

@@ -131,7 +131,7 @@ class Columns:
                 parts += [self.texts[feature.name].inputs(feature, rows, self.vectorizer) for feature in run]
             else:
                 parts.append(encode(self.columns, list(run), rows))
-        return lambda batch: np.hstack([part(batch) for part in parts])
+        return parts[0] if len(parts) == 1 else lambda batch: np.hstack([part(batch) for part in parts])
 
 
 def _warn_of_empty_rows(table: Table, columns: Collection[Cells]) -> None:

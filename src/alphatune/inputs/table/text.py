@@ -34,6 +34,7 @@ _PUNCTUATION = (
 _WORD = re.compile(f"[{UNSPACED}{_PICTURES}$£¥]|[^{UNSPACED}{_PICTURES}{_PUNCTUATION}]+")
 
 _LONGEST_MISSING = max(map(len, MISSING))
+_NESTED = (list, tuple, dict, np.ndarray)
 
 _SAMPLE = 1_000
 _FEWEST_WORDS = 4
@@ -126,7 +127,7 @@ def texts_in(table: Table, name: str) -> list[str]:
     """The cells of one column. A message says where a cell is, and never what it holds."""
     cells = table.frame[name].astype(object).tolist()
     for row, cell in enumerate(cells):
-        if isinstance(cell, list | tuple | dict | np.ndarray):
+        if isinstance(cell, _NESTED):
             raise InputError(
                 f"{table.place(row)}: column {quoted(table.titles[name])} holds a list or a record, and "
                 "`task.text` needs one text in each cell. Join its parts, or give each a column."
@@ -136,10 +137,12 @@ def texts_in(table: Table, name: str) -> list[str]:
 
 def _plain(cell: Any) -> str:
     """The one spelling of a cell, whatever the file's format, line endings or way of writing accents."""
-    if pd.isna(cell):
-        return ""
-    content = cell if isinstance(cell, bytes) else _written(cell).encode(errors="replace")
-    text = " ".join(unicodedata.normalize("NFC", content.decode(errors="replace")).replace("\0", " ").split())
+    if not (isinstance(cell, str) and cell.isascii()):
+        if pd.isna(cell):
+            return ""
+        content = cell if isinstance(cell, bytes) else _written(cell).encode(errors="replace")
+        cell = unicodedata.normalize("NFC", content.decode(errors="replace"))
+    text = " ".join(cell.replace("\0", " ").split())
     return "" if len(text) <= _LONGEST_MISSING and text.lower() in MISSING else text
 
 

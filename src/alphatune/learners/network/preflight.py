@@ -26,7 +26,7 @@ from alphatune.terms import Hyperparameters
 from alphatune.terms.values import is_import_path
 
 _EMBEDDING = nn.Embedding | nn.EmbeddingBag
-_FEW_ROWS = 8
+_FEW_ROWS, _MANY_ROWS = 8, 1024
 _CAUSE_LENGTH = 300
 
 _MOST_STEPS = 4
@@ -130,7 +130,7 @@ def _differentiate(learner: Learner, scorer: Scorer) -> None:
     """Take the gradient on validation rows, which is all that steering and in-run appraisal add."""
     remedy = "The model must be differentiable in evaluation mode too, so leave `no_grad` and `detach` out"
     with _explained(learner, "the gradient on its validation rows fails", remedy):
-        scorer.gradient(learner.initial, "loss")
+        replace(scorer, rows=_first(scorer.rows, _MANY_ROWS)).gradient(learner.initial, "loss")
 
 
 def _carry_tangents(learner: Learner, scorer: Scorer) -> None:
