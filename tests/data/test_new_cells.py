@@ -107,6 +107,12 @@ def test_a_spreadsheets_serial_numbers_are_dates_where_other_members_have_dates(
     assert torch.equal(new_inputs(market, [45_292]), market.inputs("a")[:1])
 
 
+def test_serial_numbers_that_date_the_rows_end_their_period_with_the_training_rows():
+    serials = member(45_292 + np.arange(ROWS) // 2).data
+    written = serials.assign(x=pd.date_range("2024", periods=ROWS // 2).repeat(2))
+    assert feature_of(agreed(serials, written, time="x")).mean == feature_of(agreed(written, time="x")).mean
+
+
 def test_a_date_beyond_the_training_period_acts_as_its_end_and_keeps_its_weekday():
     market = agreed(dated(90))
     last, monday, far_monday, tuesday = new_inputs(

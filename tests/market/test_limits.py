@@ -117,6 +117,7 @@ def test_only_the_first_of_countless_unknown_keys_are_explained():
         ({"task.image_size": 10**9}, r"task\.image_size: .*1,024"),
         ({"task.ramps": 65}, r"task\.ramps: .*64"),
         ({"task.buckets": 10**9}, r"task\.buckets: .*50000"),
+        ({"task.categories": {"p": [*range(2001)]}}, r"task\.categories: .*2,000"),
         ({"appraisal.folds": 11}, r"appraisal\.folds: .*10"),
         ({"tuning.method": "halving", "tuning.candidates": 1001}, r"tuning\.candidates: .*1000"),
         ({"tuning.method": "halving", "tuning.weights": [{"a": 1}] * 1001}, r"tuning\.weights: .*1,000"),

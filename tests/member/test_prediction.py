@@ -134,6 +134,11 @@ def test_a_whole_identifier_that_a_file_keeps_as_a_float_has_no_decimals(tmp_pat
     assert [line.split(",")[0] for line in out.splitlines()] == ["id", "1001", ""]
 
 
+def test_the_identifier_is_found_with_a_space_for_its_underscore(tmp_path):
+    found = classifier(tmp_path, id="claim_id").predict(SPREAD.assign(**{"Claim ID": ["p", "q"]}))
+    assert found["Claim ID"].tolist() == ["p", "q"]
+
+
 def test_a_file_without_the_identifier_is_predicted(tmp_path, capsys):
     heading, *rows = printed(capsys, classifier(tmp_path, id="id"), SPREAD)
     assert heading[0] == "prediction" and len(rows) == 2

@@ -54,6 +54,13 @@ def problems(terms: Terms) -> Iterator[str]:
     yield from _periods(terms.task)
 
 
+def limit_problems(task: TaskTerms) -> Iterator[str]:
+    """The declarations that are past a limit, which are refused before any data is read."""
+    for name, values in task.categories.items():
+        if len(values) > MAX_CATEGORIES:
+            yield f'task.categories: "{name}" has more than {MAX_CATEGORIES:,} values; list the common ones'
+
+
 def budget_problems(terms: Terms, configs: Mapping[str, MemberConfig | None]) -> Iterator[str]:
     """A member's own budget can only be stricter than the market's, and some keys need a budget."""
     if terms.task.held_out_from and not terms.privacy:
@@ -130,9 +137,6 @@ def _columns(task: TaskTerms) -> Iterator[str]:
     for name in task.categorical:
         if fold(name) in map(fold, task.ranges):
             yield f'task.categorical: "{name}" has a range; list its values in task.categories instead'
-    for name, values in task.categories.items():
-        if len(values) > MAX_CATEGORIES:
-            yield f'task.categories: "{name}" has more than {MAX_CATEGORIES:,} values; list the common ones'
     for feature in task.pinned_schema.features if task.pinned_schema else ():
         if feature.kind not in ("number", "category", "free_text"):
             yield (

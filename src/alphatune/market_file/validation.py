@@ -15,7 +15,7 @@ from alphatune.errors import InputError
 from alphatune.frozen import upgrade_advice
 from alphatune.market_file import consistency, defaults, parsing
 from alphatune.market_file.offers import needs_price_rule, parse_amount, parse_offer
-from alphatune.market_file.privacy import budget_problems
+from alphatune.market_file.privacy import budget_problems, limit_problems
 from alphatune.mechanism import money
 from alphatune.schema import Schema
 from alphatune.terms.keys import MAX_MEMBERS, PrivacyTerms, Rules, Terms, without_retired_keys
@@ -52,6 +52,7 @@ def resolve(keys: Mapping[str, Any], folder: Path) -> tuple[Terms, dict[str, Mem
     problems += consistency.problems(terms)
     configs = {name: _config(name, tables[name], folder, rules, problems) for name in terms.members}
     asks = {name: config.ask for name, config in configs.items() if config and Decimal(config.ask)}
+    problems += limit_problems(terms.task)
     problems += budget_problems(terms, configs)
     problems += _ask_problems(asks, rules, "asks" in keys)
     sound = {name: config for name, config in configs.items() if config}

@@ -16,7 +16,7 @@ from alphatune.data.roles import read_times, title_of
 from alphatune.data.splits import SHARES, Split, Units
 from alphatune.data.table import Table
 from alphatune.inputs.reading import Features, Sources, form_of, parts_of
-from alphatune.inputs.table.features import text_columns
+from alphatune.inputs.table.features import text_columns, with_serials_as_dates
 from alphatune.inputs.tokens.reading import cut_into_passages
 from alphatune.mechanism.randomness import derive_seed
 from alphatune.problems import Problems
@@ -203,7 +203,7 @@ def open_data(
     splits, spare = division.split_rows(given, units, identity, times, is_new, split_seed, problems)
     train = splits["train"]
     with problems.gathering():
-        disclosed = _disclose(features, identity, train, None if times is None else len(tables[0]))
+        disclosed = _disclose(features, identity, train, None if times is None else roles.time)
     problems.add(*(leak.refusal for leak in leaks if leak.column.name not in map(fold, task.keep)))
     for key, column in roles.unstated(task).items() if is_carved else ():
         _tell_of_role(key, column, rows_apart, problems)
@@ -280,21 +280,25 @@ def _texts_with_gaps(tables: list[Table], names: list[str], task: TaskTerms) -> 
 
 
 def _disclose(
-    features: Features, identity: Identity, train: NDArray[Any], dated: int | None
+    features: Features, identity: Identity, train: NDArray[Any], time: Column | None
 ) -> dict[str, Any]:
     """What the profile says of the inputs. Copies of a row do not make its values common enough to be said.
 
-    Where the first `dated` rows are split by time, the deployed model learns from them all, so it needs
+    Where the rows of `data` are split by `time`, the deployed model learns from them all, so it needs
     inputs for values that only the latest have. The period of a date still ends with the training rows.
     """
 
     def of(rows: NDArray[Any]) -> dict[str, Any]:
         return features.disclose(np.sort(rows[np.unique(identity.records[rows], True)[1]]))
 
-    if dated is None:
+    if time is None:
         return of(train)
-    trained, every = of(train), of(np.arange(dated))
-    dates = {name: view for name, view in trained["columns"].items() if view.kind == "date"}
+    trained, every = of(train), of(np.arange(len(time.tables[0])))
+    dates = {
+        name: view
+        for name, view in trained["columns"].items()
+        if (with_serials_as_dates(view) if name == time.name else view).kind == "date"
+    }
     return every | {"columns": every["columns"] | dates}
 
 

@@ -37,6 +37,7 @@ from alphatune.torch_runtime import reporting_memory
 from alphatune.wording import quoted
 
 _NO_OWNER = OwnerData()
+_SEPARATORS = re.compile(r"[ _.-]")
 _PLAIN_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]*)(\.[0-9]+)?")
 """A class with leading zeros is a code, and stays text."""
 
@@ -86,7 +87,7 @@ def predict(
         columns["prediction"] = pd.Series(columns["prediction"]).map(predicted_classes(card)).to_numpy()
     index = data.index if isinstance(data, pd.DataFrame) and len(data) == len(inputs) else None
     frame = pd.DataFrame(columns, index=index)
-    if schema.id and (name := fold(schema.id)) in rows.table.titles:
+    if schema.id and (name := _identifier_in(rows.table, schema.id)):
         _insert_identifiers(frame, rows.table, name, is_from_frame=index is not None)
     return frame
 
@@ -100,6 +101,12 @@ def _exposures(rows: NewRows, exposure: Feature) -> NDArray[Any] | float:
         quoted(exposure.name),
     )
     return 1.0
+
+
+def _identifier_in(table: Table, title: str) -> str | None:
+    """The identifier's column. Since a file may lack it, no refusal would point to "claim id"."""
+    alike = [name for name in table.titles if _SEPARATORS.sub("", name) == _SEPARATORS.sub("", fold(title))]
+    return fold(title) if fold(title) in alike else next(iter(alike), None)
 
 
 def _insert_identifiers(frame: pd.DataFrame, table: Table, name: str, is_from_frame: bool) -> None:

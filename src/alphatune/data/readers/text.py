@@ -27,7 +27,7 @@ def decode(origin: str, file: IO[bytes], reading: Reading) -> str:
     if reading.rows_apart and not encoding:
         encoding = EncodingDetector.strip_byte_order_mark(content)[1] or "utf-8"
     try:
-        text = content.decode(encoding) if encoding else _unicode(origin, content)
+        text = content.decode(encoding or "utf-8") if encoding or not content else _unicode(origin, content)
     except (UnicodeError, LookupError) as error:
         raise InputError(f"{origin}: {gist(error)}. Check the member's `encoding`.") from None
     text = text.removeprefix("\ufeff")
@@ -37,7 +37,7 @@ def decode(origin: str, file: IO[bytes], reading: Reading) -> str:
 def _unicode(origin: str, content: bytes) -> str:
     """Bytes do not say which older encoding they are in, so the owner is shown how a word came out."""
     decoded = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])
-    text, assumed = (content and decoded.unicode_markup) or "", decoded.original_encoding or "utf-8"
+    text, assumed = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
     if not assumed.startswith("utf-") and (word := re.search(r"(?<![a-zA-Z])[a-zA-Z]*[^\0-\x7f]\w*", text)):
         logging.getLogger("alphatune").warning(
             "%s is not Unicode, and is read as %s, which gives %s. If that is garbled, set the member's "

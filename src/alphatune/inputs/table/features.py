@@ -121,7 +121,7 @@ def _agree_column(
         problems.add(_lacking(name, profiles, list(views), lacking))
         return None
     if any(view.kind == "date" for view in views.values()):
-        views = {member: _with_serials_as_dates(view) for member, view in views.items()}
+        views = {member: with_serials_as_dates(view) for member, view in views.items()}
     kinds = {member: _broad(view.kind) for member, view in views.items() if view.kind != "empty"}
     coded = [view.has_numeric_codes for member, view in views.items() if kinds.get(member) == "words"]
     if len(set(kinds.values())) > 1 and not (all(coded) and "dates" not in kinds.values()):
@@ -148,7 +148,7 @@ def _lacking(name: str, profiles: Mapping[str, Profile], holders: list[str], lac
     )
 
 
-def _with_serials_as_dates(view: ColumnProfile) -> ColumnProfile:
+def with_serials_as_dates(view: ColumnProfile) -> ColumnProfile:
     """The profile of a member whose dates were saved as a spreadsheet's numbers. Any other is unchanged."""
     if view.kind != "number" or not view.moments or not SERIALS[0] <= view.moments.mean <= SERIALS[1]:
         return view
