@@ -195,7 +195,7 @@ def test_transfers_under_a_rule_with_one_pot_fail(run, tmp_path):
 def test_previews_are_checked_against_the_appraisal_even_after_other_terms_have_settled(tmp_path):
     alphatune.appraise(pair(), tmp_path)
     alphatune.run(pair({"rules.reserve": "70"}), tmp_path)
-    assert "6 pages, drawn again from the ledger" in alphatune.verify(tmp_path).checked
+    assert "8 pages, drawn again from the ledger" in alphatune.verify(tmp_path).checked
     shutil.copy(tmp_path / "previews" / "a.html", tmp_path / "previews" / "b.html")
     assert [gap.split(",")[0] for gap in alphatune.verify(tmp_path).unchecked] == ["previews/b.html"]
 

@@ -19,7 +19,7 @@ from tests.markets import ledger_state
 
 ODD_NAMES = ["<b>x</b>", "=1+1", "../up", "[red]a", "Zürich 医院"]
 
-_TOTALS = {"Spent", "Earned", "The pot"}
+_TOTALS = {"Spent", "Earned", "The pot", "Above the price"}
 _INLINE = {"a", "b", "bdi", "code", "small", "span", "strong", "time"}
 
 

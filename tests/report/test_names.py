@@ -36,7 +36,9 @@ def test_the_terminal_prints_names_as_written(colour, odd, odd_market, swept, ca
 
 
 def test_pages_show_names_as_text(odd, swept):
-    shown = [Page(path) for path in odd.directory.rglob("*.html")] + [Page(odd._repr_html_())]
+    shown = [Page(path) for path in odd.directory.rglob("*.html") if "AT-" not in path.name] + [
+        Page(odd._repr_html_())
+    ]
     assert len(shown) == 3 + 2 * len(ODD_NAMES)
     for page in shown:
         assert all(name in page.text for name in ODD_NAMES) and "<b>x</b>" not in page.html

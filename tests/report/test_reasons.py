@@ -2,10 +2,15 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from alphatune.mechanism.rules import RULES, earned
+from alphatune.mechanism.rules import RULES, Offers, earned
 from alphatune.records import clearing
+from alphatune.records.state import Appraisal
+from alphatune.records.summary import summarise
 from alphatune.report import pages
 from alphatune.report.explanations import EXPLANATIONS
 from alphatune.report.view import MarketView
@@ -38,16 +43,16 @@ def test_every_built_in_rule_has_an_explanation():
             BID,
             {"b": "10"},
             "b",
-            "earned 40.00 USD, against your ask of 10.00 USD. Any ask up to 40.00 USD would",
+            "earned 40.00 USD, against your ask of 10.00 USD.",
         ),
         (BID, {"b": "10"}, "b", "You offered nothing for a licence. Those who have one paid 15.00 USD."),
         (
             BID,
             {"b": "30", "c": "90"},
             "c",
-            "ask of 90.00 USD was not met. Any ask up to 20.00 USD would have",
+            "ask of 90.00 USD was not met.",
         ),
-        (BID, {"b": "70", "c": "90"}, "c", "They would have met an ask of up to 20.00 USD."),
+        (BID, {"b": "70", "c": "90"}, "c", "any ask up to 20.00 USD would have been met"),
         (BID, {"b": "70", "c": "90"}, "a", "too low to pay any member that helps you"),
         (BID, {"a": "1"}, "a", "You steered it, but did not train it."),
         ([10_000, 600, 0, 0], {"b": "30"}, "b", "Your bid counted as a limit of 4.00 USD, which was too low"),
@@ -167,4 +172,56 @@ def test_a_members_pages_do_not_grow_with_the_market(run, request):
     for draw in (pages.statement, pages.preview):
         assert len(draw(large, "m000")) < 1.05 * len(draw(small, "m000"))
     spent = Page(pages.statement(large, "m000")).rows("outgoing")
-    assert spent[-2][0] == "34 others" and sum(money(row[-1]) for row in spent[1:-1]) == money(spent[-1][-1])
+    assert spent[-2][0].endswith(" others") and sum(money(row[-1]) for row in spent[1:-1]) == money(spent[-1][-1])
+
+
+@pytest.mark.parametrize("asks", [{}, {"b": "10"}, {"b": "30", "c": "90"}, {"b": "70", "c": "90"}])
+def test_a_seller_is_told_what_other_asks_would_have_brought_as_the_rule_would_settle_them(asks, sold):
+    page = statement(rewritten(sold, BENEFIT, 0, BID, asks=asks), "c")
+    assert "any ask up to 20.00 USD would have been met" in page.text
+    for ask, earns, *_ in page.rows("next")[1:]:
+        settled = rewritten(sold, BENEFIT, 0, BID, asks=asks | {"c": ask.split()[0]})
+        assert -money(earns) == money(settled.payments["c"])
+        assert ("c" in settled.cleared.trained) == ("not bought" not in earns) == (money(ask) <= 20)
+    assert len(page.rows("next")) > 4
+
+
+def test_a_member_whose_data_had_no_buyer_is_told_that_and_no_ask(sold):
+    state = rewritten(sold, BENEFIT, 0, BID)
+    assert "no ask would have been met" in statement(state, "d").text
+    assert "shows no price for your data" in statement(state, "a").text
+
+
+matrices = st.lists(
+    st.lists(st.integers(-20, 60).map(lambda n: n / 997), min_size=4, max_size=4), min_size=4, max_size=4
+)
+
+
+@given(
+    benefit=matrices,
+    bids=st.lists(st.sampled_from([0, 0, 700, 10_001]), min_size=4, max_size=4),
+    asks=st.lists(st.sampled_from([0, 0, 300, 2_000]), min_size=4, max_size=4),
+    limits=st.dictionaries(st.integers(0, 3), st.sampled_from([10_001, 20_000])),
+    entry=st.sampled_from([{}, {3: [100, 250, 0, 0]}]),
+)
+def test_every_payment_lies_within_the_bounds_of_its_range(benefit, bids, asks, limits, entry):
+    offers = Offers("abcd", bids, asks, 500, benefit, [[0.004] * 4] * 4, limits=limits, entry=entry)
+    bounded = zip(earned.settle(offers).payments, RULES["earned"].bounds(offers), strict=True)
+    assert all(least <= payment <= most for payment, (least, most) in bounded)
+
+
+@pytest.mark.parametrize(
+    ("asks", "bounds"),
+    [
+        ({}, {"a": (0, 100), "b": (-100, 0), "c": (-100, 0)}),
+        ({"b": "30", "c": "10"}, {"a": (40, 100), "b": (-90, -30), "c": (-70, -10), "d": (0, 0)}),
+    ],
+)
+def test_however_far_the_pilots_disagree_a_range_holds_only_what_the_rule_can_give(asks, bounds, sold):
+    state = rewritten(sold, bids=BID, asks=asks)
+    swing = np.outer([0.3, -0.1, -0.05, 0], [1, 0, 0, 0])
+    state.recorded.appraisal = Appraisal.of_pilots([BENEFIT + swing, BENEFIT - swing], 1)
+    state.recorded.cleared = clearing.as_entry(state.terms, earned.settle(clearing.offers_in(state)))
+    ranges = summarise(state).payment_ranges
+    assert ranges["a"][0] == bounds["a"][0]
+    assert all(least <= ranges[name][0] <= ranges[name][1] <= most for name, (least, most) in bounds.items())

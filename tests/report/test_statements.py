@@ -104,7 +104,7 @@ def test_the_working_gives_the_price_on_a_calculator(sold):
     state = rewritten(
         sold, bids=[0] * 4, limits={"a": "900.00", "d": "800.00"}, asks={"b": "123.45", "c": "77"}
     )
-    working = re.search(r"The price is (\S+) ÷ (\S+) × (\S+) ÷ (\d+), rounded up", statement(state, "a").text)
+    working = re.search(r"rounded up: (\S+) ÷ (\S+) × (\S+) ÷ (\d+) =", statement(state, "a").text)
     ask, help, total, count = map(Decimal, working.groups())
     assert abs(ask / help * total / count - summarise(state).price) <= CENT
 

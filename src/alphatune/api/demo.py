@@ -38,6 +38,7 @@ _MARKET = """\
 # Five members hold 8x8 images of handwritten digits (UCI Optical Recognition, bundled with scikit-learn).
 # The clinic has 25 training rows of five digits, and wants a model that suits it. The library and the
 # post office have rows that it needs, the school has other digits, and every label at typo-inc is wrong.
+name = "Handwritten digits"
 preset = "{preset}"
 seed = 0
 rounds = 30

@@ -12,7 +12,7 @@ from collections.abc import Callable
 import typer
 
 from alphatune import interrupts
-from alphatune.cli import audits, consortia, engines, files, markets, members, models, offers
+from alphatune.cli import audits, consortia, documents, engines, files, markets, members, models, offers
 from alphatune.cli.options import say
 from alphatune.errors import OUT_OF_MEMORY, AlphatuneError, InputError
 
@@ -35,11 +35,13 @@ app = _group(
     demo=markets.demo,
     init=files.init,
     check=markets.check,
+    terms=documents.terms,
     appraise=markets.appraise,
     run=markets.run,
     sweep=markets.sweep,
     rehearse=consortia.rehearse,
     verify=files.verify,
+    invoices=documents.invoices,
     audit=audits.audit,
     finding=audits.finding,
     predict=models.predict,

@@ -6,6 +6,7 @@ import os
 import textwrap
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from alphatune.terms import TaskTerms
 from alphatune.terms.database import Database, Source
 from alphatune.terms.keys import PrivacyTerms
 from alphatune.terms.values import is_import_path
+from alphatune.wording import listing
 
 _CARRIED_OVER = {"classes", "group", "time", "id", "keep", "event_values", "weight", "text"}
 """The keys of the earlier market file that its schema does not settle."""
@@ -36,12 +38,14 @@ _DEVIATIONS = 3
 RESERVE = 100
 USUAL_BASE_MODEL = "distilbert/distilgpt2"
 _MANY_CLASSES = 32
+_LONGEST_SUBJECT = 100
 _USUAL_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
 _TEMPLATE = """\
 # See the plan and its cost with `alphatune check`, then settle the market with `alphatune run`.
 
-# name = "Our market, 2027 Q1"  # shown on every page and statement
+name = {name}  # shown on every page and invoice
+# contract = "agreement.pdf"  # its SHA-256 enters the terms, which `alphatune terms` puts into plain words
 preset = "recommended"  # or "paper"
 seed = 0
 rounds = {rounds}
@@ -59,6 +63,7 @@ reserve = "{reserve}.00"
 # and test rows, unless it also has `validation` and `test` files. Nobody pays until somebody bids.
 # An ask is the least that a member must earn to train beyond the pilot. Once anybody asks, the model has one
 # price, and a member adds a `limit`: the most that it will pay in all. A bid buys influence over the model.
+# For its invoices, give each member a `legal_name`, an `address` and a `tax_id`.
 {members}"""
 
 
@@ -155,9 +160,18 @@ class Proposal:
     def _is_text_alone(self) -> bool:
         return KINDS[self.task.kind].labels_are_inputs
 
+    @property
+    def _name(self) -> str:
+        """What is learnt and the present quarter, which tells the market from the next one."""
+        labels, today = listing(self.task.label_columns, 3), date.today()
+        subject = "A language model" if self._is_text_alone else f"Predicting {labels}"
+        printable = "".join(letter if letter.isprintable() else " " for letter in subject[:_LONGEST_SUBJECT])
+        return f"{printable}, {today.year} Q{(today.month + 2) // 3}"
+
     def text(self, out: Path) -> str:
         lines = self._language_lines() if self._is_text_alone else self._label_lines()
         return _TEMPLATE.format(
+            name=_toml(self._name),
             rounds=KINDS[self.task.kind].defaults.rounds,
             task="\n".join([*self._start_lines(out), *lines, *self._column_lines()]),
             privacy="".join(f"{line}\n" for line in self._privacy_lines()),

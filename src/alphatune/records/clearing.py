@@ -114,18 +114,12 @@ def payment_ranges(
     def settled_again(benefit: Vector) -> Sequence[int]:
         return settle(terms.rules.payment, rule, replace(offered, benefit=benefit.tolist())).payments
 
-    trained = set(map(terms.members.index, cleared.trained))
-    licensed = set(map(terms.members.index, cleared.took_part))
-    most = [offered.most(k) * (k in licensed) for k in range(len(terms.members))]
     pay = rule.repricer(offered) if rule.repricer else settled_again
-    payments = [*map(money.units_in, cleared.payments.values())]
-    # Nobody can receive more than the others' limits, and a seller gets its ask under any seed.
+    payments = map(money.units_in, cleared.payments.values())
+    moved = moves(pay, np.array(appraisal.benefit), appraisal.pilots)
     return [
-        (
-            max(payments[i] - down, most[i] - sum(most)),
-            min(payments[i] + up, most[i] - offered.asks[i] * (i in trained)),
-        )
-        for i, (down, up) in enumerate(moves(pay, np.array(appraisal.benefit), appraisal.pilots))
+        (max(payment - down, least), min(payment + up, most))
+        for payment, (down, up), (least, most) in zip(payments, moved, rule.bounds(offered), strict=True)
     ]
 
 

@@ -26,6 +26,13 @@ class Advice:
     command: str = ""
 
 
+UNSCORED = Advice(
+    "Your final model has not been scored",
+    "You were absent when the market settled, so these scores are from your preview. Your node gets the "
+    "final model and scores it when it returns.",
+)
+
+
 def advice(own: Scores, member: str) -> Advice:
     """A personal model was chosen on validation rows, so only a measurably better one displaces it."""
     tuned = metric_name(tuning_metric(own.terms).name)

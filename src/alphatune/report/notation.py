@@ -129,6 +129,11 @@ def share_of(share: Fraction, whole: Decimal) -> str:
     return f"{to_precise(share).scaleb(2, PRECISE):.{decimals}f}%"
 
 
+def exact_percent(share: Fraction, whole: Decimal) -> Decimal:
+    """The figure of `share_of`, without its trailing zeros."""
+    return Decimal(share_of(share, whole).removesuffix("%")).normalize(PRECISE)
+
+
 def is_percentage(metric: str) -> bool:
     return metric == "accuracy"
 

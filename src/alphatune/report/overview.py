@@ -83,8 +83,16 @@ def influence(view: MarketView) -> Columns:
 
 
 def roles(view: MarketView) -> Columns:
-    """There is no such column if everyone trained."""
-    return {} if set(view.roles.values()) == {"trained"} else {"role": view.roles.__getitem__}
+    """There is no such column if everyone trained to the end."""
+    absent = view.state.absent
+
+    def cell(name: str) -> Cell:
+        role = view.roles[name]
+        if name not in absent:
+            return Cell(role)
+        return Cell("absent") if role == "withdrew" else Cell(role, "then absent")
+
+    return {"role": cell} if absent or set(view.roles.values()) != {"trained"} else {}
 
 
 def helpers(view: MarketView) -> Columns:
@@ -98,8 +106,8 @@ def verdicts(view: MarketView) -> Columns:
     """There are no such columns if every member's scores are private."""
 
     def cell(name: str, rival: str) -> str | Cell:
-        if view.roles[name] == "withdrew":
-            return "withdrew"
+        if name not in view.state.present:
+            return "absent" if name in view.state.absent else "withdrew"
         if rival == FREE and name not in view.summary.licensed:
             return "no licence"
         own = view.scores.get(name)

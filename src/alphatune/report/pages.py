@@ -8,8 +8,21 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from alphatune.mechanism import money
 from alphatune.methods import free_model_is_pilot
 from alphatune.records import files
-from alphatune.report import advice, benefit, models, notation, notices, outcome, overview, sweeps, tables
+from alphatune.records.payments import Due
+from alphatune.report import (
+    advice,
+    benefit,
+    invoices,
+    models,
+    notation,
+    notices,
+    outcome,
+    overview,
+    sweeps,
+    tables,
+)
 from alphatune.report import statement as amounts
+from alphatune.report import term_sheet as in_words
 from alphatune.report.figures import flow, intervals, matrix, tuning
 from alphatune.report.figures import sweep as against_bid
 from alphatune.report.sweeps import SweepPoint
@@ -67,15 +80,17 @@ def notebook_preview(view: MarketView) -> str:
 
 @money.exactly()
 def statement(view: MarketView, name: str) -> str:
-    role, helpers = view.roles[name], benefit.Helpers(view.state, name)
-    own = (view.previews if role == "withdrew" else view.scores).get(name)
+    helpers, has_left = benefit.Helpers(view.state, name), name not in view.state.present
+    is_previewed = has_left and name not in view.scores
+    own = (view.previews if is_previewed else view.scores).get(name)
     return render(
         "statement.html",
         view.terms,
         state=view.state,
         summary=view.summary,
         name=name,
-        role=role,
+        absence=amounts.absence(view, name),
+        has_forfeits=amounts.has_forfeits(view, name),
         heading=amounts.heading(view, name),
         reasons=amounts.reasons(view, name),
         luck=amounts.luck(view, name),
@@ -87,8 +102,10 @@ def statement(view: MarketView, name: str) -> str:
         working=view.rule.working(name) if amounts.is_explained(view, name) else [],
         next_time=view.rule.next_time(name) if amounts.is_explained(view, name) else [],
         own=own,
-        advice=own and advice.advice(own, name),
-        split="validation" if role == "withdrew" else "test",
+        advice=advice.UNSCORED
+        if is_previewed and name in view.summary.licensed
+        else own and advice.advice(own, name),
+        split="validation" if is_previewed else "test",
         panels=own and intervals.panels(view.metrics, {name: own.assessment}),
         notices=notices.for_member(view.flags, name, helpers),
     )
@@ -107,6 +124,32 @@ def preview(view: MarketView, name: str) -> str:
         own=own,
         panels=own and intervals.panels(view.metrics, {name: own.assessment}),
         notices=notices.for_member(view.flags, name, helpers),
+    )
+
+
+@money.exactly()
+def invoice(view: MarketView, due: Due) -> str:
+    drawn, rules = invoices.invoice(view, due), view.terms.rules
+    return render(
+        "invoice.html",
+        view.terms,
+        state=view.state,
+        market=invoices.market_name(view),
+        invoice=drawn,
+        lines=invoices.table(drawn, rules.currency),
+        smallest=money.to_decimal(1, rules.decimals),
+        notices=notices.for_everyone(view.flags),
+    )
+
+
+def term_sheet(terms: Terms) -> str:
+    return render(
+        "term_sheet.html",
+        terms,
+        in_short=in_words.in_short(terms),
+        open_points=in_words.open_points(terms),
+        clauses=in_words.clauses(terms),
+        schedule=in_words.schedule(terms),
     )
 
 
@@ -153,6 +196,7 @@ def _course(view: MarketView) -> dict[str, object]:
     return {
         "rule": view.rule.describe(),
         "flow": flow.flow(view),
+        "invoice_count": len(invoices.debts(view)),
         "steering": tuning.steering(state),
         "bracket": tuning.bracket(state),
         "fedex": tuning.fedex(state),
@@ -197,10 +241,12 @@ def environment() -> Environment:
     jinja.globals |= {
         "MANY_MEMBERS": tables.MANY_MEMBERS,
         "SMALL_VALIDATION": SMALL_VALIDATION,
+        "MOST_INVOICES": invoices.MOST_WRITTEN,
         "TRIAL": outcome.TRIAL,
         "files": files,
         "free_model_is_pilot": free_model_is_pilot,
         "loss_meaning": loss_meaning,
+        "start_origin": notices.origin,
         "start_description": notices.description,
         "what_it_finds": advice.what_it_finds,
         "MODEL_STYLES": models.STYLES,

@@ -6,11 +6,13 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+from alphatune.errors import InputError
 from alphatune.records import files, payments
 from alphatune.records.state import LedgerState
 from alphatune.records.store import read_appraisal
 from alphatune.records.summary import Summary, result_file
 from alphatune.records.verification import Drafts
+from alphatune.report import invoices
 from alphatune.report.sweeps import SweepPoint
 from alphatune.report.view import MarketView
 from alphatune.terms import Terms
@@ -53,6 +55,28 @@ def publish_sweep(folder: Path, terms: Terms, member: str, points: Sequence[Swee
     files.write_atomically(folder / "sweep.html", pages.sweep(terms, member, points))
 
 
+def publish_term_sheet(path: Path, terms: Terms) -> None:
+    """It replaces an earlier term sheet, and no other file."""
+    from alphatune.report import pages
+
+    if path.exists() and not (path.is_file() and b"<title>Term sheet" in path.read_bytes()):
+        raise InputError(
+            f"{path}: it exists already, and is not a term sheet. Remove it, or choose another name."
+        )
+    files.write_atomically(path, pages.term_sheet(terms), private=False)
+
+
+def publish_invoices(folder: Path, state: LedgerState, member: str | None) -> int:
+    """Write all the invoices, or one member's, however many they are. Returns their number."""
+    view = MarketView(state)
+    drafts = _invoices(view, dues := invoices.debts(view, member))
+    lines = folder / files.INVOICE_LINES
+    if drafts and lines.exists() and lines.read_bytes() != drafts[files.INVOICE_LINES]():
+        raise InputError(f"{folder} holds other invoices; choose a new or empty directory")
+    _write_missing(folder, drafts)
+    return len(dues)
+
+
 @contextmanager
 def _unseen_if_private(state: LedgerState, member: str) -> Iterator[None]:
     """Pages draw on scores without noise. The operator chose the models scored, and would see a node stop."""
@@ -77,14 +101,22 @@ def _settled_pages(view: MarketView, member: str | None) -> Drafts:
     """A page that is added here is both written and verified."""
     from alphatune.report import pages
 
-    statement = partial(pages.statement, view)
+    statement, dues = partial(pages.statement, view), invoices.debts(view, member)
     if member:
-        return {files.STATEMENT: partial(statement, member)}
+        return {**_invoices(view, dues), files.STATEMENT: partial(statement, member)}
     return {
         files.REPORT: partial(pages.report, view),
         files.SHARED_REPORT: partial(pages.shared_report, view),
         **_by_member(files.STATEMENTS, view.terms.members, statement),
+        **_invoices(view, dues if len(dues) <= invoices.MOST_WRITTEN else []),
     }
+
+
+def _invoices(view: MarketView, dues: Sequence[payments.Due]) -> Drafts:
+    from alphatune.report import pages
+
+    each = {f"{files.INVOICES}/{due.reference}.html": partial(pages.invoice, view, due) for due in dues}
+    return {**each, files.INVOICE_LINES: partial(invoices.spreadsheet, view, dues)} if dues else {}
 
 
 def _by_member(subfolder: str, members: Sequence[str], page: Callable[[str], str]) -> Drafts:

@@ -3,11 +3,14 @@
 from dataclasses import replace
 from decimal import Decimal
 
+from alphatune.records import attendance
 from alphatune.records.payments import Due, due_date, transferred
 from alphatune.report import outcome
-from alphatune.report.notation import amount, day, rate
+from alphatune.report.notation import amount, day, named, rate
 from alphatune.report.tables import MOST_ROWS, Cell, Row, Table
 from alphatune.report.view import MarketView
+
+_NAMED = 4
 
 
 def heading(view: MarketView, name: str) -> str:
@@ -20,10 +23,36 @@ def heading(view: MarketView, name: str) -> str:
 
 def reasons(view: MarketView, name: str) -> list[str]:
     if view.roles[name] == "withdrew":
-        return ["You withdrew before the bids, so you neither spend nor earn anything."]
+        left = "count as withdrawn" if name in view.state.absent else "withdrew before the bids"
+        return [f"You {left}, so you neither spend nor earn anything."]
     if not is_explained(view, name):
         return ["Every other member withdrew, so there was no trade."]
-    return view.rule.reasons(name)
+    return [*view.rule.reasons(name), *_forfeits(view, name)]
+
+
+def absence(view: MarketView, name: str) -> str:
+    """When and why the member was dropped, if it was."""
+    return attendance.notice(view.state, name) if name in view.state.absent else ""
+
+
+def has_forfeits(view: MarketView, name: str) -> bool:
+    """Whether an absence has changed what the rule decided for this member."""
+    return any(name == seller or name in kept for seller, kept in view.state.forfeits.items())
+
+
+def _forfeits(view: MarketView, name: str) -> list[str]:
+    forfeits, currency, said = view.state.forfeits, view.summary.currency, []
+    if name in forfeits:
+        lost = amount(view.summary.absent[name]["forfeited"])
+        said.append(
+            f"You forfeit {lost} {currency} of what you earned, for the rounds in which you did not train."
+        )
+    if kept := {seller: Decimal(by[name]) for seller, by in forfeits.items() if name in by}:
+        said.append(
+            f"You keep {amount(sum(kept.values(), Decimal()))} {currency} of what you would have spent, for "
+            f"the rounds in which {named([*kept], _NAMED)} did not train."
+        )
+    return said
 
 
 def is_explained(view: MarketView, name: str) -> bool:
@@ -54,6 +83,8 @@ def licence(view: MarketView, name: str) -> str:
         return (
             f"You have a licence: you may keep and use the final model, and models made from it.{untrained}"
         )
+    if name in view.state.unappraised:
+        return "You have no licence, and were dropped before the free sample was handed out."
     free = "You may use your own model and the free sample."
     if role == "sold only":
         return (

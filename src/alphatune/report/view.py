@@ -60,12 +60,14 @@ class MarketView:
         return spent_and_earned(self.state)
 
     @cached_property
+    def debts(self) -> list[Due]:
+        return payments.netted(self.state, self.summary)
+
+    @cached_property
     def dues(self) -> dict[str, list[Due]]:
         """The netted payments that each member makes or receives: its fee, and then the largest first."""
         found = defaultdict(list)
-        for due in sorted(
-            payments.netted(self.state, self.summary), key=lambda due: (not due.is_fee, -due.amount)
-        ):
+        for due in sorted(self.debts, key=lambda due: (not due.is_fee, -due.amount)):
             found[due.payer].append(due)
             found[due.payee].append(due)
         return dict(found)

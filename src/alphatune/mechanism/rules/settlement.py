@@ -75,6 +75,12 @@ class Settlement:
 Settle = Callable[[Offers], Settlement]
 
 
+def within_bids(offers: Offers) -> list[tuple[int, int]]:
+    """Nobody pays more than its bid, or receives more than the others' bids."""
+    total = sum(offers.bids)
+    return [(bid - total, bid) for bid in offers.bids]
+
+
 @dataclass(frozen=True)
 class PaymentRule:
     """A rule's function, and what the rest of the market must know of it. A custom rule has the defaults."""
@@ -90,6 +96,8 @@ class PaymentRule:
     """Whether it reads limits, asks and `rules.price`."""
     repricer: Callable[[Offers], Callable[[Vector], Sequence[int]]] | None = None
     """How it pays for another benefit matrix, if not simply by settling again."""
+    bounds: Callable[[Offers], list[tuple[int, int]]] = within_bids
+    """The least and the most that it can have each member pay, whatever the benefit."""
 
 
 def net_payments(transfers: Sequence[Sequence[int]]) -> list[int]:

@@ -1,20 +1,22 @@
 """The earned rule in words, once the offers are open."""
 
 from collections.abc import Sequence
+from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
 
 from alphatune.mechanism.money import Amounts
-from alphatune.mechanism.rules import earned
-from alphatune.mechanism.rules.demand import Estimate
-from alphatune.mechanism.rules.earned import Clearing, Payments
+from alphatune.mechanism.rules.earned import Payments
 from alphatune.mechanism.rules.price import Sale
 from alphatune.mechanism.rules.shares import column
+from alphatune.report.explanations import earned_terms
+from alphatune.report.explanations.earned_charges import Charges
 from alphatune.report.explanations.help_tables import SHARE_RULE, ranked
+from alphatune.report.explanations.next_ask import NextAsk
 from alphatune.report.explanations.prospects import Prospects
-from alphatune.report.notation import factor_of, named, share_of
-from alphatune.report.tables import MOST_ROWS, Cell, Row, Section, Table
+from alphatune.report.notation import factor_of, share_of
+from alphatune.report.tables import MOST_ROWS, Cell, Row, Section, Table, not_listed
 from alphatune.wording import counted
 
 _PRICE_RULE = (
@@ -22,14 +24,10 @@ _PRICE_RULE = (
     "divide the takings by their help. A bid is paid by the sellers' shares of it, as far as that comes to "
     "more than the price."
 )
-_ROUNDING = 1 + 1e-13
-"""It lifts a whole amount that floats have put just under itself."""
 
 
-class Earned(Prospects):
-    @cached_property
-    def cleared(self) -> Clearing:
-        return earned.clear(self.offers, self.shares)
+class Earned(Charges, Prospects):
+    pricing = staticmethod(earned_terms.pricing)
 
     @cached_property
     def paid(self) -> Amounts:
@@ -54,7 +52,15 @@ class Earned(Prospects):
             spending = self._spending(k) if self.offers.bids[k] else self.helpers(name)
             return [self._earning(k, bidders), spending] if bidders else [spending]
         sections = [self._price(k, cleared.sale), self._help(k, cleared.sale), self._sums(k)]
-        return [*filter(None, sections), self._spending(k) if k in cleared.licensed else self.helpers(name)]
+        above = self._bid_above_price(k, cleared.sale) if _spent(cleared.for_bids, k) else self.helpers(name)
+        return [*filter(None, sections), above]
+
+    def next_time(self, name: str) -> list[Section]:
+        return self._next_ask.sections(name)
+
+    @cached_property
+    def _next_ask(self) -> NextAsk:
+        return NextAsk(self)
 
     # A market with a price.
 
@@ -72,14 +78,16 @@ class Earned(Prospects):
         return f"You paid the price of {cost} for a licence, {shared}.{bid}"
 
     def _why_sold(self, i: int, sale: Sale) -> str:
-        ask, highest = self.offers.asks[i], self.written(sale.chosen_at.highest_ask(i))
+        ask = self.offers.asks[i]
         if i in sale.sellers:
             total = _earned(self.cleared.for_licences, i) + _earned(self.cleared.for_bids, i)
-            against = f", against your ask of {self.written(ask)}" * bool(ask)
-            return (
-                f"Your data earned {self.written(total)}{against}. Any ask up to {highest} would have been "
-                "met."
+            lowered = ", which you lowered" * (ask < self.state.terms.ask_units[i])
+            against = f", against your ask of {self.written(ask)}{lowered}" * bool(ask)
+            own = self.cleared.for_licences[i][i] if i in self.cleared.for_licences else 0
+            back = f" That includes {self.written(own)} of your own price, which comes back to you." * bool(
+                own
             )
+            return f"Your data earned {self.written(total)}{against}.{back}"
         if not self.state.agreed.has_rows_to_sell(self.names[i]):
             return "Your data earned nothing more, because all your rows were sold to the earlier model."
         if not sale.chosen_at.parts[i]:
@@ -87,41 +95,24 @@ class Earned(Prospects):
                 "Your data earned nothing, because it helped none of those who chose the sellers beyond "
                 "doubt."
             )
-        return f"Your ask of {self.written(ask)} was not met. Any ask up to {highest} would have been."
+        return f"Your ask of {self.written(ask)} was not met."
 
     def _price(self, k: int, sale: Sale) -> Section:
-        demand, asks, count = sale.licensed, self.offers.asks, len(sale.licensed.buyers)
-        pot, whole = sale.price * count, self.decimal(sale.price * count)
-        total = factor_of(self._sellers_help, whole)
-        how = f"The price is the least that the terms allow, {self.written(sale.price)}."
-        if sale.price > earned.floor_of(self.offers):
-            how = (
-                f"{named([self.names[sale.dearest]])} asks most for its help, and so sets the rate. The "
-                f"price is {self.amount(asks[sale.dearest])} ÷ "
-                f"{factor_of(demand.help(sale.dearest), whole)} × {total} ÷ {count}, rounded up to "
-                f"{self.written(sale.price)}."
-            )
+        asks, count = self.offers.asks, len(sale.licensed.buyers)
+        pot, total = sale.price * count, self.help_given(sale)
         sentences = [
             "A seller's help is its part of all the help that a licensed member got, added up over those "
             "members.",
-            how,
+            self.price_working(sale),
             f"{counted(count, 'licence')} brought in {self.written(pot)}. A seller gets that times its help, "
             f"divided by {total}.",
         ]
         order = sorted(sale.sellers, key=lambda i: (i != k, -self._from_pot[i]))
-        rows = [
-            (self.names[i], self.amount(asks[i]), factor_of(demand.help(i), whole)) for i in order[:MOST_ROWS]
-        ]
+        rows = [(self.names[i], self.amount(asks[i]), self.help_given(sale, i)) for i in order[:MOST_ROWS]]
         header, amounts = ("seller", "ask", "help", "amount"), [self._from_pot[i] for i in order]
         return Section(
             "How the price was set", sentences, self.amounts_table("price", header, rows, amounts, "The pot")
         )
-
-    @cached_property
-    def _sellers_help(self) -> float:
-        sale = self.cleared.sale
-        assert sale
-        return float(sale.licensed.parts[sale.sellers].sum() / sale.licensed.unit)
 
     @cached_property
     def _from_pot(self) -> Amounts:
@@ -129,9 +120,9 @@ class Earned(Prospects):
 
     def _help(self, i: int, sale: Sale) -> Section | None:
         """The parts that add up to a seller's help, with what each buyer's bid added to its pay."""
-        buyers = [k for k in sale.licensed.buyers if self.shares(k).parts[i]]
         if i not in sale.sellers:
             return None
+        buyers = [k for k in sale.licensed.buyers if self.shares(k).parts[i]]
         whole = self.decimal(sale.price * len(sale.licensed.buyers))
         above = [self.cleared.for_bids[k][i] if k in self.cleared.for_bids else 0 for k in buyers]
         order = ranked(range(len(buyers)), above, [float(self.shares(k).of_others(i)) for k in buyers])
@@ -139,10 +130,15 @@ class Earned(Prospects):
             (self.names[k], self.benefit(k, i), factor_of(self.shares(k).of_others(i), whole))
             for k in (buyers[j] for j in order[:MOST_ROWS])
         ]
-        header = ("buyer", "your benefit to it", "your part of its help", "from its bid")
-        table = self.amounts_table("incoming", header, rows, [above[j] for j in order], "From bids")
-        sentence = "What a buyer spends above the price goes to the sellers in proportion to these parts."
-        return Section("Whom your data helped", [sentence], table)
+        title, header = "Whom your data helped", ("buyer", "your benefit to it", "your part of its help")
+        sentences = [f"Your parts add up to your help of {self.help_given(sale, i)}."]
+        if not any(above):
+            return Section(title, sentences, Table("helped", header, rows, note=not_listed(len(buyers))))
+        sentences.append("Each buyer's invoice shows how its bid is divided.")
+        table = self.amounts_table(
+            "incoming", (*header, "from its bid"), rows, [above[j] for j in order], "From bids"
+        )
+        return Section(title, sentences, table)
 
     def _sums(self, k: int) -> Section | None:
         cleared = self.cleared
@@ -171,21 +167,32 @@ class Earned(Prospects):
 
     # Bids.
 
+    def _bid_above_price(self, k: int, sale: Sale) -> Section:
+        paid, own, sellers = self._bid_payments(k), self.shares(k), self.among_sellers(k, sale)
+        order, above = ranked([i for i in sale.sellers if own.parts[i]], paid), sum(paid)
+        rows = [
+            (
+                self.names[i],
+                self.benefit(k, i),
+                share_of(Fraction(own.parts[i], sellers), self.decimal(above)),
+            )
+            for i in order[:MOST_ROWS]
+        ]
+        header = ("seller", "its benefit to you", "its part of the sellers' help", "amount")
+        sentence = (
+            f"The sellers' shares of your bid come to {self.written(sale.price + above)}. The "
+            f"{self.written(above)} that is above the price is divided among them by their help to you."
+        )
+        table = self.amounts_table("outgoing", header, rows, [paid[i] for i in order], "Above the price")
+        return Section("Where your bid went", [sentence], table)
+
     def _spending(self, k: int) -> Section:
-        paid, sale = self._bid_payments(k), self.cleared.sale
-        if sale and not any(paid):
-            return self.helpers(self.names[k])
+        paid = self._bid_payments(k)
         order = ranked(self.others(k), paid, column(self.offers.benefit, k))
         rows = [(self.names[i], *self._cells(k, i)) for i in order[:MOST_ROWS]]
         header = ("member", "its benefit to you", "working", "share", "amount")
         table = self.amounts_table("outgoing", header, rows, [paid[i] for i in order], "Spent")
-        sentences = []
-        if sale:
-            sentences.append(
-                f"The sellers' shares of your bid come to {self.written(sale.price + sum(paid))}. What is "
-                "over the price is divided among them in proportion to those shares."
-            )
-        return Section("Where your bid went", sentences, table)
+        return Section("Where your bid went", [], table)
 
     def _earning(self, i: int, bidders: Sequence[int]) -> Section:
         paid = [
@@ -216,9 +223,7 @@ class Earned(Prospects):
         """How i's share of k's bid comes about, with enough digits to check the amount on a calculator."""
         if not self.shares(k).parts[i]:
             return ""
-        figures = self.offers.benefit[i][k], self.offers.error[i][k], self.shares(k).divisor
-        given, error, whole = (factor_of(figure, self.decimal(self._bid(k))) for figure in figures)
-        return f"({given} − {error} ÷ 2) ÷ {whole}"
+        return f"{self.sure_benefit(k, i)} ÷ {self.of_bid(self.shares(k).divisor, k)}"
 
     def _remark(self, k: int, i: int) -> str:
         """Why k does not pay i for its help, if it does not."""
@@ -271,19 +276,8 @@ class Earned(Prospects):
         if not any(self.shares(k).parts[i] for k in buyers):
             return "You earned nothing, because your data helped no buyer beyond doubt."
         if ask:
-            highest = self._highest_asks[i]
-            lower = f" They would have met an ask of up to {self.written(highest)}." * bool(highest)
-            return (
-                "You earned nothing, because the limits could not meet your ask of "
-                f"{self.written(ask)}.{lower}"
-            )
+            return f"You earned nothing, because the limits could not meet your ask of {self.written(ask)}."
         return "You earned nothing, because your shares of the bids that counted come to nothing."
-
-    @cached_property
-    def _highest_asks(self) -> list[int]:
-        left = [limit - self._owed(k) for k, limit in enumerate(self.cleared.limits)]
-        estimate = Estimate.of(left, earned.floor_of(self.offers), self.shares)
-        return [int(ask * _ROUNDING) for ask in estimate.highest_asks.max(axis=0, initial=0)]
 
 
 def _spent(payments: Payments, k: int) -> int:

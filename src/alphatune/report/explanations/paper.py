@@ -5,12 +5,54 @@ from functools import cached_property
 
 from alphatune.mechanism import money
 from alphatune.mechanism.rules import paper
-from alphatune.report.explanations.explanation import Explanation
+from alphatune.report.explanations.explanation import Charge, Explanation, Pricing
 from alphatune.report.notation import factor_of, percent, share_of, signed
 from alphatune.report.tables import MOST_ROWS, Section
+from alphatune.terms import Terms
 
 
 class Paper(Explanation):
+    @staticmethod
+    def pricing(terms: Terms) -> Pricing:
+        rules = terms.rules
+        return Pricing(
+            "A licence to the final model is free. A member pays only if it chooses to bid for influence "
+            "over the model, and never more than its bid.",
+            [
+                "Every member that stays trains the final model and gets a licence to it.",
+                "After its preview, each member makes a sealed bid, which may be nothing. A bid buys "
+                "influence, which is how much the member's own results count as the model is trained. Each "
+                f"member's bid counts together with a reserve of {rules.reserve} {rules.currency}, which "
+                "nobody pays.",
+                "Every bid goes into one pot in full, whether or not anybody helped the bidder.",
+                "The pot is divided among all the members, bidders included. A member's share grows with "
+                "its total measured benefit to everyone, itself included: it is in proportion to exp(total "
+                f"benefit ÷ {rules.tau_pay:g}). So a member whose data does harm still gets some.",
+            ],
+            caution=(
+                "Under this rule a member can take the pot by overstating the benefit of its data to "
+                "itself. It is safe only among members who do not lie."
+            ),
+        )
+
+    def pot_charges(self, payer: str) -> list[Charge]:
+        k, pot = self.index[payer], sum(self.offers.bids)
+        working = (
+            f"The basis is all the bids together. {self.describe()} The statement of {payer} has those "
+            "figures."
+        )
+        share = Charge(
+            f"Less the share of the pot that {payer} earned",
+            pot,
+            self._shares[k],
+            self._received[k],
+            [working],
+        )
+        return [
+            Charge.whole(f"Influence over the model for {payer}: its bid", self.offers.bids[k]),
+            share.negated,
+        ]
+
     def describe(self) -> str:
         return (
             f"All bids go into one pot. A member's share is exp(total benefit / {self.offers.tau_pay:g}), "
