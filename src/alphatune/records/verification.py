@@ -275,9 +275,13 @@ def compare_pages(folder: Path, drafts: Drafts) -> dict[str, bool]:
 
 
 def compare_bids(folder: Path, state: LedgerState, owner: str | None) -> dict[str, bool]:
-    """For each file in which a member keeps its bid, whether it states the amount that the ledger does."""
+    """For each file in which a member keeps its bid, whether it states the amount that the ledger does.
+
+    The offer of a member that was dropped before it was opened is in no ledger, and counts for nothing.
+    """
+    unopened = {name for name, absence in state.absent.items() if absence.withdraws}
     return {
-        path.relative_to(folder).as_posix(): _amount_in(path) == Decimal(bid)
+        path.relative_to(folder).as_posix(): name in unopened or _amount_in(path) == Decimal(bid)
         for name, bid in state.written_bids.items()
         for path in sorted((folder if name == owner else files.home_of(folder, name)).glob("bid*.json"))
     }
