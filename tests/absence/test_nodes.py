@@ -16,7 +16,9 @@ from tests.deployed.bench import Bench, cut_off
 from tests.deployed.processes import wait_until
 from tests.deployed.scenario import Scenario
 from tests.markets import LEAN, market
+from tests.privacy import private_markets
 from tests.records.stopping import stop_at
+from tests.trees import tables
 
 NAMES = ("a", "b", "c")
 QUICK = 'reserve = "5", grace = "0.3s"'
@@ -73,6 +75,55 @@ def test_nodes_take_the_appraisal_again_and_the_dropped_one_is_told_and_asked_no
             alphatune.audit(out, bench.scenario.file, tasks=2).passed
             for out in (bench.run, bench.nodes["a"].out)
         )
+
+
+IN_TURN = {
+    "solo": (phases.SOLO, "personal = { enabled = false }"),
+    "personal": (phases.PERSONAL, "personal = { trees = false, rounds = 1 }"),
+    "settle": (phases.SETTLE, "personal = { enabled = false }"),
+}
+
+
+@pytest.mark.parametrize(("phase", "more"), IN_TURN.values(), ids=IN_TURN)
+def test_every_node_verifies_a_market_that_lost_one_outside_the_rounds(phase, more, tmp_path):
+    with bench_in(tmp_path, more=more) as bench:
+        down = cut_off(bench, "b", phase)
+        bench.settle()
+        assert bench.store.state.absent["b"].phase == phase.name and all_verify(bench, "ac")
+        down.clear()
+        assert all_verify(bench, "b")
+
+
+def settles_without_d(the_market, folder, phase, t):
+    bids = {"a": "100", "b": "0", "c": "0", "d": "0"}
+    with Bench.of(the_market.replace({"rules.grace": "0.3s"}), bids, folder) as bench:
+        down = cut_off(bench, "d", phase, t)
+        bench.settle()
+        down.clear()
+        assert bench.store.state.absent["d"].phase == phase.name and all_verify(bench, "abcd")
+        assert alphatune.audit(bench.nodes["a"].out, bench.market, tasks=8).passed
+    return bench.store.state
+
+
+@pytest.mark.slow
+def test_nodes_go_on_boosting_under_new_masks(tmp_path):
+    state = settles_without_d(tables.market(names="abcd"), tmp_path, phases.BOOST, 2)
+    assert len(state.boosting_rounds) == 2 and state.forfeits.keys() == {"d"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("phase", [phases.APPRAISE, phases.TUNE], ids=lambda phase: phase.name)
+def test_private_nodes_go_on_within_their_budgets(phase, tmp_path):
+    more = {name: {"data": private_markets.rows(seed)} for seed, name in enumerate("cd", start=2)}
+    state = settles_without_d(private_markets.market(**more), tmp_path, phase, 2)
+    assert len(state.appraisal_rounds) == len(state.tuning_rounds) == 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["probe", "shapley", "first-order"])
+def test_nodes_answer_an_appraisal_that_retrains_once_it_has_started_again(method, tmp_path):
+    the_market = market(LEAN | {"rounds": 2, "appraisal.method": method, "training.early_stopping": False})
+    assert not any(settles_without_d(the_market, tmp_path, phases.APPRAISE, 2).appraisal.benefit[3])
 
 
 def test_a_buyer_that_returns_gets_its_models_and_makes_its_personal_one(tmp_path):

@@ -68,6 +68,10 @@ class Clocks:
     def answered(self, member: str) -> None:
         self._silent.pop(member, None)
 
+    def all_answered(self) -> None:
+        """The market has moved on, so a member that is not needed now begins afresh when it is."""
+        self._silent = {}
+
     def seconds_left(self, phase: Phase | None, delays: Mapping[str, Delay]) -> dict[str, float]:
         """For each member that holds the market up, the time until it is dropped."""
         held_up = {name: delay for name, delay in delays.items() if delay != "working"}

@@ -165,6 +165,7 @@ class NodeFederation:
                 replies = known | {name: self._replies(pending, work) for name, pending in work.items()}
                 for task in tasks:
                     yield next(replies[task.key.member])
+            self._clocks.all_answered()
         finally:
             with suppress(OSError):  # A full disk is reported by the market's own next write.
                 self._clocks.save()
@@ -257,8 +258,8 @@ class NodeFederation:
 
     def _is_reachable(self, away: Collection[str]) -> bool:
         """If no member at all is connected, it is the operator that is cut off, and no clock runs."""
-        state = self._store.state
-        members = state.present if state.head.lines else tuple(self._clients)
+        gone = {*self.withdrawn, *self._store.state.absent}
+        members = [name for name in self._clients if name not in gone]
         return len(members) < 2 or any(name not in away and self._is_connected(name) for name in members)
 
     def _tell_watch(self) -> None:

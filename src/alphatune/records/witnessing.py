@@ -13,6 +13,8 @@ from alphatune.wording import duration
 
 _SLACK_SECONDS, _SLACK_SHARE = 2, 0.01
 """The log has whole seconds, and two machines' clocks run a little apart."""
+_AT_ANY_TIME = ("describe", "agree")
+"""The operator asks these whenever it starts, so they show no step to be finished."""
 _DEEDS = {"commit": "made", "reveal": "opened"}
 
 
@@ -40,7 +42,11 @@ def _longest_possible_wait(
 ) -> float | None:
     """The seconds from the member's last answer in a finished step to its first after the absence."""
     unfinished = {absence.anchor, *state.interrupted}
-    lines = [(state.anchor_lines[sent.anchor], sent) for sent in log if sent.anchor in state.anchor_lines]
+    lines = [
+        (state.anchor_lines[sent.anchor], sent)
+        for sent in log
+        if sent.anchor in state.anchor_lines and sent.request not in _AT_ANY_TIME
+    ]
     before = [sent for line, sent in lines if line < absence.line and sent.anchor not in unfinished]
     end = next((datetime.fromisoformat(sent.time) for line, sent in lines if line >= absence.line), now)
     return (end - datetime.fromisoformat(before[-1].time)).total_seconds() if before and end else None
