@@ -32,6 +32,7 @@ _SHARED_SETUP = {
     "the accountant's cache": ("tests/privacy/",),
     "transformers": ("tests/language/", "tests/text/"),
     "stored runs and the ONNX exporter": ("tests/records/", "tests/serving/"),
+    "the market of loans": ("tests/evidence/",),
     "the markets of the reports": ("tests/report/",),
     "the market of the consoles": ("tests/console/",),
 }

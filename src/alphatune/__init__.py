@@ -7,6 +7,7 @@ from alphatune.errors import AlphatuneError, InputError, RunError, VerificationE
 
 if TYPE_CHECKING:
     from alphatune.api.demo import demo
+    from alphatune.api.evaluation import Evaluation, evaluate
     from alphatune.api.market import Market
     from alphatune.api.result import Preview, Result, load, verify
     from alphatune.api.running import appraise, check, run, sweep
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `--help` and `verify` start at once.
 _HOMES = {
+    "Evaluation": "api.evaluation",
     "Market": "api.market",
     "Offers": "mechanism.rules",
     "Settlement": "mechanism.rules",
@@ -28,6 +30,7 @@ _HOMES = {
     "audit": "auditing.running",
     "check": "api.running",
     "demo": "api.demo",
+    "evaluate": "api.evaluation",
     "init": "proposal.init",
     "load": "api.result",
     "load_model": "serving.trained_model",
@@ -39,6 +42,7 @@ _HOMES = {
 
 __all__ = [
     "AlphatuneError",
+    "Evaluation",
     "InputError",
     "Market",
     "Offers",
@@ -52,6 +56,7 @@ __all__ = [
     "audit",
     "check",
     "demo",
+    "evaluate",
     "init",
     "load",
     "load_model",

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     import pandas as pd
     from torch import Tensor, nn
 
+    from alphatune.api.evaluation import Evaluation
+
 
 class HasModels:
     """The methods by which a result or a preview opens the model files in its directory."""
@@ -51,10 +53,12 @@ class HasModels:
         """
         return self._open(which, factory, member).module
 
-    def prepare(self, data: Any, **reading: Any) -> "Tensor":
-        """The rows of `data` as every model of this market receives them."""
+    def prepare(self, data: Any, *, member: str | None = None, **reading: Any) -> "Tensor":
+        """The rows of `data` as this market's models receive them, with any private columns of `member`."""
         from alphatune.serving.prediction import prepared
 
+        if member is not None:
+            return self._open("solo", None, member).prepare(data, **reading)
         reading = {"folder": self._folder(), **reading}
         return prepared(self._state.agreed.data_schema, data, **reading).take(slice(None))
 
@@ -83,10 +87,16 @@ class HasModels:
         return self._open(which, factory, member).export(out, **options)
 
     def _open(self, which: Which | None, factory: Factory | None, member: str | None) -> TrainedModel:
-        path = model_path(self.directory, self._state, which, member)
-        if factory is None and self._market and ":" in (model := self._market.terms.task.model or ""):
-            factory = resolved(self._market).plugins.find(model)
-        return TrainedModel(path, factory, self._folder(), owner_data=owner_data_in(self.directory, member))
+        path, own = (
+            model_path(self.directory, self._state, which, member),
+            owner_data_in(self.directory, member),
+        )
+        return TrainedModel(path, self._factory(factory), self._folder(), owner_data=own)
+
+    def _factory(self, given: Factory | None) -> Factory | None:
+        if given is None and self._market and ":" in (model := self._market.terms.task.model or ""):
+            return resolved(self._market).plugins.find(model)
+        return given
 
     def _folder(self) -> Path:
         return resolved(self._market).plugins.folder if self._market else Path()
@@ -102,6 +112,18 @@ class Result(Summary, HasModels):
     @property
     def directory(self) -> Path:
         return self._directory
+
+    def evaluate(
+        self, data: Any = None, *, member: str, factory: Factory | None = None, **options: Any
+    ) -> "Evaluation":
+        """What `alphatune.evaluate` gives for this run. Without `data`, it is on the member's test rows."""
+        from alphatune.api.evaluation import evaluate
+
+        if data is None and self._market and (own := resolved(self._market).configs.get(member)):
+            data = own.data if own.test is None else own.test
+            options = own.model_dump(include={"encoding", "delimiter", "sheet"}) | options
+        options = {"folder": self._folder(), "factory": self._factory(factory), **options}
+        return evaluate(self._directory, data, member=member, **options)
 
     def to_frame(
         self, table: Literal["members", "scores", "benefit", "rounds"] = "members"

@@ -45,6 +45,7 @@ app = _group(
     audit=audits.audit,
     finding=audits.finding,
     predict=models.predict,
+    evaluate=models.evaluate,
     export=models.export,
     split=files.split,
 )

@@ -26,6 +26,18 @@ Query = Annotated[str | None, Option(metavar="SQL", help="The SELECT that gives 
 Recall = Annotated[float | None, Option(help="Flag enough rows to find this share of the positives.")]
 Precision = Annotated[float | None, Option(help="Flag as many rows as keep this share of flags right.")]
 Threshold = Annotated[float | None, Option(help="Flag the rows with at least this probability.")]
+Encoder = Annotated[
+    str | None, Option(metavar="MODEL", help="The hub name or folder of a text encoder that has moved.")
+]
+Renames = Annotated[
+    list[str] | None, Option(metavar="OLD=NEW", help="Read the file's column OLD as the model's NEW.")
+]
+Missing = Annotated[
+    list[str] | None, Option(metavar="VALUE", help="A value that the file writes for a missing cell.")
+]
+AllowUnusual = Annotated[
+    bool, Option("--allow-unusual", help="Predict even if a column is empty, unknown or on another scale.")
+]
 
 
 def predict(
@@ -40,9 +52,7 @@ def predict(
     recall: Recall = None,
     precision: Precision = None,
     threshold: Threshold = None,
-    encoder: Annotated[
-        str | None, Option(metavar="MODEL", help="The hub name or folder of a text encoder that has moved.")
-    ] = None,
+    encoder: Encoder = None,
     base_model: BaseModel = None,
     encoding: Encoding = None,
     delimiter: Delimiter = None,
@@ -50,16 +60,9 @@ def predict(
     dates: Dates = None,
     sheet: Sheet = None,
     query: Query = None,
-    rename: Annotated[
-        list[str] | None, Option(metavar="OLD=NEW", help="Read the file's column OLD as the model's NEW.")
-    ] = None,
-    missing: Annotated[
-        list[str] | None, Option(metavar="VALUE", help="A value that the file writes for a missing cell.")
-    ] = None,
-    allow_unusual: Annotated[
-        bool,
-        Option("--allow-unusual", help="Predict even if a column is empty, unknown or on another scale."),
-    ] = False,
+    rename: Renames = None,
+    missing: Missing = None,
+    allow_unusual: AllowUnusual = False,
 ) -> None:
     """Write predictions for new rows as CSV on standard output."""
     from alphatune.serving import prediction_files
@@ -82,6 +85,62 @@ def predict(
     if isinstance(sys.stdout, io.TextIOWrapper):  # The locale's encoding may lack a class's letters.
         sys.stdout.reconfigure(encoding="utf-8")
     sys.stdout.write(prediction_files.as_csv(frame).decode())
+
+
+def evaluate(
+    source: Annotated[Path, Argument(metavar="DIR", help="A run directory, or a member's own directory.")],
+    out: Annotated[Path, Option(metavar="PAGE.html", help="The page to write.")],
+    file: Annotated[
+        str | None, Argument(metavar="[FILE]", help="Labelled rows. By default, the member's test rows.")
+    ] = None,
+    member: Annotated[str | None, Option(metavar="NAME", help="Whose final model.")] = None,
+    baseline: Annotated[
+        list[str] | None,
+        Option(metavar="[LABEL=]COLUMN", help="The column with the predictions of the model in use today."),
+    ] = None,
+    by: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Give the scores by the values of this column.")
+    ] = None,
+    period: Annotated[str | None, Option(metavar="COLUMN", help="The column that dates the rows.")] = None,
+    factory: Factory = None,
+    encoder: Encoder = None,
+    encoding: Encoding = None,
+    delimiter: Delimiter = None,
+    decimal: DecimalMark = None,
+    dates: Dates = None,
+    sheet: Sheet = None,
+    query: Query = None,
+    rename: Renames = None,
+    missing: Missing = None,
+    allow_unusual: AllowUnusual = False,
+) -> None:
+    """Write a page on a member's final model for a model-risk committee. Nothing leaves this machine."""
+    from alphatune.report.notation import visible
+
+    options = reading_options(encoding, delimiter, decimal, sheet)
+    options |= {"encoder": encoder, "rename": dict(map(_old_and_new, rename or [])), "missing": missing}
+    options |= {
+        "query": query,
+        "allow_unusual": allow_unusual,
+        "by": by or (),
+        "period": period,
+        "dates": dates,
+    }
+    found = alphatune.evaluate(
+        source, file, member=member, out=out, baseline=_baseline(baseline or []), factory=factory, **options
+    )
+    for line in (found.verdict, *found.figures, *(f"- {concern}" for concern in found.concerns)):
+        print(visible(line))
+    print(f"Wrote {out}.")
+
+
+def _baseline(given: list[str]) -> str | dict[str, str] | None:
+    """One column by itself, or a column for each class or label."""
+    if len(given) < 2:
+        return given[0] if given else None
+    if plain := [each for each in given if "=" not in each]:
+        raise InputError(f"--baseline {plain[0]}: with several columns, say whose each is, as in high=p_high")
+    return {label: column for label, _, column in (each.rpartition("=") for each in given)}
 
 
 def _old_and_new(rename: str) -> tuple[str, str]:

@@ -123,6 +123,11 @@ class Identity:
         return Identity(mix(indices), _sum(labels, count), indices, np.zeros(count, bool))
 
     @property
+    def digests(self) -> Digests:
+        """One digest for each row, of its inputs and its labels."""
+        return mix(self.content) + self.labels
+
+    @property
     def keys(self) -> Digests:
         """A number for each row to draw its lot from. Rows that are equal by chance are numbered first."""
         order = np.lexsort((self.labels, self.content))

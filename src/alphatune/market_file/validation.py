@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 
 from alphatune.errors import InputError
 from alphatune.frozen import upgrade_advice
-from alphatune.market_file import consistency, defaults, parsing
+from alphatune.market_file import consistency, defaults, own_columns, parsing
 from alphatune.market_file.offers import needs_price_rule, parse_amount, parse_offer
 from alphatune.market_file.privacy import budget_problems, limit_problems
 from alphatune.mechanism import money
@@ -59,6 +59,7 @@ def resolve(keys: Mapping[str, Any], folder: Path) -> tuple[Terms, dict[str, Mem
     parties = {name: Party(**config.stated) for name, config in sound.items() if config.stated}
     terms = terms.model_copy(update={"rules": rules, "asks": asks, "parties": parties})
     for name, config in sound.items():
+        problems += own_columns.problems(name, config, terms)
         try:
             parse_offer(terms, name, config.bid, config.limit)
         except InputError as error:

@@ -10,11 +10,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from alphatune.data.splits import FEWEST_HELD_OUT
 from alphatune.errors import RunError
+from alphatune.learners.correction import Correction
 from alphatune.learners.network import fine_tuning
 from alphatune.learners.network.learner import Learner
 from alphatune.mechanism.randomness import derive_seed
@@ -38,6 +41,15 @@ class TrainingResult:
     scored: int = 0
 
 
+@dataclass(frozen=True)
+class FinishedModel:
+    """A model as its owner uses it: with what its private columns add, and with its thresholds."""
+
+    model: Model
+    correction: Correction | None = None
+    decision: Decision | None = None
+
+
 def path_for(learner: Learner, folder: Path, stem: str, start: str = "") -> Path:
     """The name covers all that the model was made from, so that a stale one is never used."""
     made_from = [appraisal_binding(learner.terms), learner.data.profile.fingerprint, learner.network.digest]
@@ -53,14 +65,16 @@ def kept(
     made = TrainingResult(None)
     if afresh or (content := files.read_if_checked(path)) is None:
         made = make()
-        files.write_with_checksum(path, content := export(learner, made.model) if made.model else b"")
+        files.write_with_checksum(
+            path, content := export(learner, FinishedModel(made.model)) if made.model else b""
+        )
     return TrainingResult(learner.spec.restore(content) if content else None, made.trained, made.scored)
 
 
-def export(learner: Learner, model: Model, decision: Decision | None = None) -> bytes:
+def export(learner: Learner, own: FinishedModel) -> bytes:
     """The content of the model's file, which names its owner so that it is not shared unawares."""
     data = OwnerData.of(learner.data.config, learner.data.profile, learner.schema)
-    return learner.builder.export(learner.schema, model, decision, learner.name, data)
+    return learner.builder.export(learner.schema, own.model, own.decision, learner.name, data, own.correction)
 
 
 def train_solo(learner: Learner, initial: Model, folder: Path) -> TrainingResult:
@@ -71,9 +85,11 @@ def load_solo(learner: Learner, folder: Path) -> TrainingResult:
     return kept(learner, _solo_path(learner, folder), lambda: _make_solo(learner, learner.initial))
 
 
-def record_solo(learner: Learner, model: Model, decision: Decision, folder: Path) -> None:
-    """Write the solo model's file again, with its thresholds."""
-    files.write_with_checksum(_solo_path(learner, folder), export(learner, model, decision))
+def record_solo(learner: Learner, solo: FinishedModel, folder: Path) -> None:
+    """Write the solo model's file again, if finishing it has changed it."""
+    path, content = _solo_path(learner, folder), export(learner, solo)
+    if content != files.read_if_checked(path):
+        files.write_with_checksum(path, content)
 
 
 def _solo_path(learner: Learner, folder: Path) -> Path:
@@ -135,21 +151,29 @@ def candidates(learner: Learner, shared: SharedModels, folder: Path, *, afresh: 
     return Candidates(made)
 
 
-def with_latest_rows(learner: Learner, model: Model) -> TrainingResult:
+def latest_rows(learner: Learner) -> tuple[NDArray[Any], NDArray[Any]] | None:
+    """Under a split by time, the held-out rows for the deployed model to learn from, and to validate on."""
+    data, seed = learner.data, derive_seed(learner.terms.seed, "latest")
+    later = np.union1d(data.spare, np.union1d(data.splits["validation"], data.splits["test"]))
+    later = later[later < data.given["train"]]
+    if data.times is None or len(np.unique(data.units.of_row[later])) < 2 * FEWEST_HELD_OUT:
+        return None
+    is_learnt = data.units.deal(later, [2, 1], seed) == 0
+    return later[is_learnt], later[~is_learnt]
+
+
+def with_latest_rows(
+    learner: Learner, model: Model, learnt: NDArray[Any], held_out: NDArray[Any]
+) -> TrainingResult:
     """The model to deploy, which under a split by time must also learn from the rows that were held out.
 
     It is fine-tuned on all the rows, or trained on the latest alone if that is clearly better, as it is once
     the pattern has changed. A third of the held-out rows say which, and when to stop.
     """
-    data, seed = learner.data, derive_seed(learner.terms.seed, "latest")
-    later = np.union1d(data.spare, np.union1d(data.splits["validation"], data.splits["test"]))
-    later = later[later < data.given["train"]]
-    if data.times is None or len(np.unique(data.units.of_row[later])) < 2 * FEWEST_HELD_OUT:
-        return TrainingResult(model)
-    is_learnt = data.units.deal(later, [2, 1], seed) == 0
+    data = learner.data
     every, latest, validation = (
         data.prepare(learner.schema, rows, learner.network.device, is_scored=False)
-        for rows in (np.union1d(data.splits["train"], later[is_learnt]), later[is_learnt], later[~is_learnt])
+        for rows in (np.union1d(data.splits["train"], learnt), learnt, held_out)
     )
     trainer, scorer = learner.trainer(), replace(learner.scorer(), rows=validation)
     network, rows = network_of(model), {"latest": latest, "every": every}
@@ -167,9 +191,9 @@ def with_latest_rows(learner: Learner, model: Model) -> TrainingResult:
     )
 
 
-def save_personal(learner: Learner, model: Model, decision: Decision | None, folder: Path) -> str:
+def save_personal(learner: Learner, personal: FinishedModel, folder: Path) -> str:
     """Write the personal model's file, and return its SHA-256."""
-    content = export(learner, model, decision)
+    content = export(learner, personal)
     files.write_atomically(folder / files.PERSONAL, content)
     return sha256(content)
 

@@ -73,6 +73,11 @@ def keep_with_keys(name: str, home: Path, state: LedgerState, node: Path) -> Non
         files.remove_with_checksum(pending)
 
 
+def sold_before(name: str, home: Path) -> Digests | None:
+    """The rows that the model from which a market started had been sold, if it started from one."""
+    return _read(home / _SOLD, name)
+
+
 def open_holdings(
     name: str, config: MemberConfig, terms: Terms, folder: Path, kept: Path | None = None
 ) -> Holdings:
@@ -212,17 +217,17 @@ def _is_unchanged(name: str, data: MemberData, start: Start, seed: int) -> bool:
     return start.fingerprints[name] in (data.profile.fingerprint, *released)
 
 
-def _numbered(digests: Digests) -> pd.MultiIndex:
+def numbered(digests: Digests) -> pd.MultiIndex:
     """Equal rows told apart by the order in which they come."""
     return pd.MultiIndex.from_arrays([digests, pd.Series(digests).groupby(digests).cumcount()])
 
 
 def _union(ours: Digests, theirs: Digests) -> Digests:
-    return np.concatenate([ours, theirs[~_numbered(theirs).isin(_numbered(ours))]])
+    return np.concatenate([ours, theirs[~numbered(theirs).isin(numbered(ours))]])
 
 
 def _are_new(digests: Digests, sold: Digests, is_distinctive: NDArray[Any]) -> NDArray[Any]:
     """One more copy of a sold record is not new. One more of a row that repeats by chance is."""
     return np.asarray(
-        ~np.where(is_distinctive, np.isin(digests, sold), _numbered(digests).isin(_numbered(sold)))
+        ~np.where(is_distinctive, np.isin(digests, sold), numbered(digests).isin(numbered(sold)))
     )

@@ -72,6 +72,8 @@ class ModelCard(Frozen):
     owner: str | None = unless_default(None)
     """The member whose personal or solo model this is."""
     owner_data: OwnerData = unless_default(OwnerData())
+    private_columns: int = unless_default(0)
+    """How many of the schema's last columns only the owner has."""
     checksum: str | None = unless_default(None)
     """A SHA-256 of the tensors and of the card's text before this field, to show damage to a lone file."""
 
@@ -79,6 +81,12 @@ class ModelCard(Frozen):
     @classmethod
     def _migrated(cls, stored: Any) -> Any:
         return migrate_card(stored) if isinstance(stored, dict) and stored.get("format") == 1 else stored
+
+    @property
+    def shared_schema(self) -> Schema:
+        """The market's schema, which the network was built for."""
+        schema, count = self.data_schema, self.private_columns
+        return schema.with_features(schema.features[:-count]) if count else schema
 
     def with_base_at(self, base_model: str | None) -> "ModelCard":
         """The card of a language model whose base is now under this name, if one is given."""

@@ -16,6 +16,7 @@ from alphatune.protocol.messages import Assessment
 from alphatune.records import attendance, clearing, phases
 from alphatune.records.flags import Flag, flags
 from alphatune.records.ledger import Version
+from alphatune.records.own_scores import BASELINE
 from alphatune.records.state import LedgerState
 from alphatune.tasks import scored_metrics
 
@@ -200,6 +201,7 @@ def _by_member(
     models, metrics = scored_models(state), scored_metrics(state.terms, state.agreed.data_schema)
     return {
         name: {model: known.get(name, {}).get(model) or dict.fromkeys(metrics) for model in models}
+        | {model: scores for model, scores in known.get(name, {}).items() if model == BASELINE}
         for name in state.terms.members
         if name in known or name in state.withdrawn or name in state.absent
     }

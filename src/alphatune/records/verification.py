@@ -19,6 +19,7 @@ from alphatune.records.flags import Flag
 from alphatune.records.formats import format_of
 from alphatune.records.ledger import Version
 from alphatune.records.member_log import PinnedContract
+from alphatune.records.own_scores import BASELINE
 from alphatune.records.shared_models import check_model, check_start, recorded_models
 from alphatune.records.state import LedgerState
 from alphatune.records.store import read_state
@@ -244,6 +245,10 @@ def check_result(content: bytes, due: Summary, stored: str, score_flags: Collect
     sealed = set(due.members) - due.scores.keys()
     for table in ("scores", "score_errors"):
         stated[table] = {name: scores for name, scores in stated[table].items() if name not in sealed}
+        for name, scores in stated[table].items():
+            # A baseline's scores are in no ledger, and its member's folder may not be here.
+            if isinstance(scores, dict) and BASELINE not in due.scores.get(name, {}):
+                scores.pop(BASELINE, None)
     stated["flags"] = [
         flag for flag in stated["flags"] if flag["member"] not in sealed or flag["kind"] not in score_flags
     ]

@@ -5,6 +5,7 @@ import shlex
 from dataclasses import dataclass
 
 from alphatune.records.flags import MEASURABLE, tuning_metric
+from alphatune.report.baseline import against_baseline
 from alphatune.report.models import FINAL, FREE, OWN, USABLE, yours
 from alphatune.report.notation import metric_name, number, percent
 from alphatune.report.verdicts import Scores
@@ -36,6 +37,11 @@ UNSCORED = Advice(
 def advice(own: Scores, member: str) -> Advice:
     """A personal model was chosen on validation rows, so only a measurably better one displaces it."""
     tuned = metric_name(tuning_metric(own.terms).name)
+    if (today := against_baseline(own)) and today.verdict == "worse":
+        doubt = "If it was trained on these rows, that flatters it, so compare them on later rows."
+        return Advice(
+            "Keep the model that you use today", f"It is measurably better on your test rows. {doubt}"
+        )
     if not (scored := [model for model in USABLE if _loss(own, model) < math.inf]):
         return Advice("No model can be recommended", f"None of your models has a defined {tuned}.")
     if not (usable := [model for model in scored if not _shortfall(own, model, 0)]):

@@ -39,4 +39,5 @@ def meanings(terms: Terms) -> dict[str, str]:
         "unpaid": "Your best model before the offers",
         "delivered": "The shared model that the licensed receive, before any fine-tuning",
         "personal": "The best of your models after fine-tuning on your rows",
+        "baseline": "The model that you use today, whose scores stay in your own folder",
     }

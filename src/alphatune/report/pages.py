@@ -23,12 +23,13 @@ from alphatune.report import (
 )
 from alphatune.report import statement as amounts
 from alphatune.report import term_sheet as in_words
+from alphatune.report.baseline import against_baseline
 from alphatune.report.figures import flow, intervals, matrix, tuning
 from alphatune.report.figures import sweep as against_bid
 from alphatune.report.sweeps import SweepPoint
 from alphatune.report.view import MarketView
 from alphatune.schema import SMALL_VALIDATION
-from alphatune.tasks import loss_meaning
+from alphatune.tasks import KINDS, loss_meaning
 from alphatune.terms import Terms
 from alphatune.wording import counted
 
@@ -106,6 +107,8 @@ def statement(view: MarketView, name: str) -> str:
         if is_previewed and name in view.summary.licensed
         else own and advice.advice(own, name),
         split="validation" if is_previewed else "test",
+        baseline=own and against_baseline(own),
+        has_evidence=KINDS[view.state.agreed.data_schema.kind].has_evidence,
         panels=own and intervals.panels(view.metrics, {name: own.assessment}),
         notices=notices.for_member(view.flags, name, helpers),
     )

@@ -23,6 +23,7 @@ from alphatune.problems import Problems
 from alphatune.rows import division, sources
 from alphatune.rows.array_labels import unpack_array_labels
 from alphatune.rows.division import Roles, Splits
+from alphatune.rows.own_columns import OwnColumns, SharedPart, read_own_columns, without_own_columns
 from alphatune.rows.rare_classes import RareClasses
 from alphatune.schema import Profile, RowCounts, Schema, fold
 from alphatune.tasks import KINDS
@@ -50,7 +51,7 @@ class MemberData:
 
     config: MemberConfig
     profile: Profile
-    _features: Features
+    features: Features
     _labels: Labels
     splits: Splits
     """The indices of each split's rows, counted through the member's sources in turn."""
@@ -75,6 +76,7 @@ class MemberData:
     """Whether the member named its validation rows itself."""
     given: dict[Split, int]
     """The number of rows in each of the member's sources."""
+    own: OwnColumns
     tables: tuple[Table, ...] = ()
     """The sources with all their columns. Only a private member keeps them, to know its rows again."""
     warnings: tuple[str, ...] = ()
@@ -84,11 +86,11 @@ class MemberData:
     @property
     def content(self) -> bytes:
         """A digest of all the inputs and labels, in their order."""
-        return self._features.digest + self._labels.digest
+        return self.features.digest + self._labels.digest
 
     @property
     def input_parts(self) -> list[Part]:
-        return parts_of(self.profile.form, self._features)
+        return parts_of(self.profile.form, self.features)
 
     def row_digests(self, schema: Schema) -> Digests:
         """A digest of each row's label and of what the model reads of it."""
@@ -102,9 +104,15 @@ class MemberData:
             return self.identity
         return Identity.of(self._parts_under(schema), [self.identity.labels])
 
+    def records_under(self, schema: Schema) -> Identity:
+        """Like `identity_under`, but a private member's rows are compared too. It must stay at home."""
+        if self.tables:
+            return Identity.of(self._parts_under(schema), digests_of_labels(self._labels))
+        return self.identity_under(schema)
+
     def _parts_under(self, schema: Schema) -> list[Part]:
         read = {feature.name for feature in schema.features}
-        return [part for part in parts_of(schema.form, self._features) if part.name in read or not read]
+        return [part for part in parts_of(schema.form, self.features) if part.name in read or not read]
 
     @property
     def rare_classes(self) -> dict[str, int]:
@@ -123,7 +131,10 @@ class MemberData:
 
     def problems(self, schema: Schema) -> list[str]:
         """Why these rows cannot be trained on under the schema, in words that quote no cell."""
-        return self._rare.problems(schema) if self._rare else []
+        unfit = self._rare.problems(schema) if self._rare else []
+        if "" in (self.own.baseline or {}) and len(schema.classes) > 2:
+            unfit.append("its `baseline` is one column of numbers, and the market has more than two classes")
+        return unfit
 
     def rows(self, schema: Schema, split: Split, device: "torch.device | None" = None) -> "Rows":
         """One split's rows. They are prepared on first use, and kept while the schema stays the same."""
@@ -143,7 +154,7 @@ class MemberData:
         from alphatune.rows.batches import Rows  # `init` reads rows and prepares none, so it needs no torch.
 
         targets = self._labels.targets(schema, chosen, np.isin(chosen, self.splits["test"]) & is_scored)
-        return Rows.of(self._features.prepare(schema, chosen), targets, self._features.lazy, device)
+        return Rows.of(self.features.prepare(schema, chosen), targets, self.features.lazy, device)
 
 
 def open_data(
@@ -162,6 +173,8 @@ def open_data(
     """
     problems = Problems()
     given, task = _tables(name, config, task, folder, rows_apart, problems)
+    whole = list(given.values())
+    given = {split: without_own_columns(table, config, task) for split, table in given.items()}
     tables = list(given.values())
     form, names = sources.layout(tables, task)
     parsed = [name for name in names if form.reads_cells and name not in text_columns(task)]
@@ -191,7 +204,7 @@ def open_data(
             features.disclose(np.arange(len(tables[0])))
     problems.refuse()
 
-    outcomes = [label_digests(str(index), values) for index, values in enumerate(labels.outcomes)]
+    outcomes = digests_of_labels(labels)
     if rows_apart:
         identity = Identity.of_unrelated(outcomes)
     else:
@@ -221,6 +234,8 @@ def open_data(
         new_rows=None if is_new is None else int(is_new[train].sum()),
         **disclosed,
     )
+    shared = SharedPart(columns, labels, [*(task.classes or classes)], profile, splits, groups)
+    own = read_own_columns(name, whole, config, task, shared, problems)
     doubts = [*labels.warnings(), *features.warnings(profile)]
     problems.warn(*doubts[:_MOST_DOUBTS])
     if len(doubts) > _MOST_DOUBTS:
@@ -244,9 +259,14 @@ def open_data(
         _rare=rare,
         own_validation="validation" in given,
         given={split: len(table) for split, table in given.items()},
+        own=own,
         tables=tuple(tables) if rows_apart else (),
         warnings=tuple(problems.warnings),
     )
+
+
+def digests_of_labels(labels: Labels) -> list[Digests]:
+    return [label_digests(str(index), values) for index, values in enumerate(labels.outcomes)]
 
 
 def _tables(

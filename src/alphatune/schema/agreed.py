@@ -226,6 +226,11 @@ class Schema(Frozen):
         shown = {"tokens": self.tokens, "images": self.is_image, "tensors": not self.features}
         return next(filter(shown.get, shown), "table")
 
+    def with_features(self, features: tuple[Feature, ...]) -> "Schema":
+        """The schema of a table with these columns in place of its own."""
+        width = sum(feature.width for feature in features)
+        return self.model_copy(update={"features": features, "input_shape": (width,)})
+
     def has_encoder_of(self, profile: Profile) -> bool:
         """Whether the member holds this schema's encoder, under any name, or neither has one."""
         ours, theirs = (each and (each.digest, each.width) for each in (self.encoder, profile.encoder))

@@ -107,6 +107,11 @@ def _in_file(path: Path) -> EarlierModel:
 
     card = read_card(path)
     model_file.read_tensors(path, card)
+    if card.private_columns:
+        raise InputError(
+            f"{path} reads the private columns of {card.owner}, so no market can start from it, and a "
+            "description would name them. Use the delivered model"
+        )
     owner = card.owner or (UNNAMED_OWNER if any(map(path.match, _OWN_FILES)) else None)
     start = Start(sha256=sha256(path.read_bytes()), model=card.model, options=card.options, owner=owner)
     return EarlierModel(start=start.at(path), data_schema=card.data_schema)

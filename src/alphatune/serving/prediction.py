@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -43,8 +43,8 @@ _PLAIN_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]*)(\.[0-9]+)?")
 
 
 def prepared(schema: Schema, data: Any, **reading: Any) -> Inputs:
-    """The inputs for rows that fit the model. `reading` is as for `_fitting_rows`."""
-    return _inputs(_fitting_rows(schema, data, **reading))
+    """The inputs for rows that fit the model. `reading` is as for `fitting_rows`."""
+    return _inputs(fitting_rows(schema, data, **reading))
 
 
 def prepare_inputs(source: Any, schema: Schema, **reading: Any) -> Inputs:
@@ -71,7 +71,7 @@ def predict(
 ) -> pd.DataFrame:
     """Each row's identifier, if it has one, and then the kind's columns."""
     schema = card.data_schema
-    rows = _fitting_rows(schema, data, **reading)
+    rows = fitting_rows(schema, data, **reading)
     inputs = _inputs(rows)
     outputs = outputs_for(network, inputs)
     if broken := (~outputs.isfinite()).flatten(1).any(dim=1).nonzero().flatten().tolist():
@@ -175,7 +175,7 @@ def predicted_classes(card: ModelCard) -> Mapping[str, object]:
     return {name: name for name in classes}
 
 
-def _fitting_rows(
+def fitting_rows(
     schema: Schema,
     data: Any,
     *,
@@ -191,11 +191,12 @@ def _fitting_rows(
     missing: object = None,
     folder: Path = Path(),
     encoder: str | os.PathLike[str] | None = None,
+    read_table: Callable[[Any, Reading], Any] = lambda source, _: source,
 ) -> NewRows:
     """The rows of `data` in order, as the members' rows were prepared. A label, if any, is not read.
 
     `rename` and `missing` add to the owner's. `encoder` is the hub name or folder of the schema's encoder,
-    if that is not where the schema says.
+    if that is not where the schema says. `read_table` may read the source first, to choose among its rows.
     """
     schema = with_encoder_at(schema, os.fspath(encoder)) if encoder else schema
     keys = _as_member_keys(rename=rename, missing=missing, decimal=decimal, dates=dates)
@@ -211,7 +212,8 @@ def _fitting_rows(
         rename=given.rename,
         missing=_codes(schema, own, given),
     )
-    table, features = reader_for(schema.form).read_new(as_source(data, query), reading, schema)
+    source = read_table(as_source(data, query), reading)
+    table, features = reader_for(schema.form).read_new(source, reading, schema)
     rows = NewRows(schema, table, features, features.prepare(schema, np.arange(len(table))))
     if (exposure := schema.exposure) and exposure.name in table.titles:
         notations = {exposure.name: exposure.notation or Notation()}

@@ -78,6 +78,8 @@ class TaskKind:
     is_standardised: bool = False
     """Whether the model predicts the labels less their means, over their scales."""
     has_thresholds: bool = False
+    has_evidence: bool = False
+    """Whether its folder has an `evidence.py`, so that it can have a baseline and be evaluated."""
     has_trees: bool = False
     """Whether boosted trees can learn it, for which its loss must be convex in the outputs."""
 

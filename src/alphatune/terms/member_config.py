@@ -52,6 +52,10 @@ class MemberConfig(Party):
     """This member's own values for a missing cell, in all columns or by column."""
     new_rows: int | None = Field(default=None, ge=0)
     """How many rows of `data` the earlier model was not sold, where no record of rows sold can say."""
+    baseline: Text | dict[Text, Text] | None = None
+    """The column with the predictions of the model that it uses today, or one for each class or label."""
+    private: Several[Text] = ()
+    """The columns that only this member has, and that only its own models read."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     bid: Any = "0"
     limit: Any = None
@@ -70,6 +74,11 @@ class MemberConfig(Party):
     @property
     def aim(self) -> Aim:
         return Aim(recall=self.recall, precision=self.precision)
+
+    @property
+    def baseline_columns(self) -> dict[str, str]:
+        """The baseline's columns by class or label, or its lone column under an empty name."""
+        return {"": self.baseline} if isinstance(self.baseline, str) else self.baseline or {}
 
     @field_validator(*_QUERIES.values())
     @classmethod

@@ -51,7 +51,7 @@ def _with_buckets(
 def _category(column: Column, feature: Feature, rows: NDArray[Any], out: NDArray[Any]) -> None:
     """`out` starts as zeros, so a value that is no category has no slot."""
     cells = column.cells.without(feature.missing)
-    _mark(out, _slots(cells, feature)[rows])
+    _mark(out, slots_of(cells, feature)[rows])
     if feature.spellings:
         codes, texts = column.spellings()
         slot_of = {text: slot for slot, text in enumerate(feature.spellings, len(feature.categories))}
@@ -64,7 +64,7 @@ def _mark(out: NDArray[Any], slots: NDArray[Any]) -> None:
     out[np.flatnonzero(slots >= 0), slots[slots >= 0]] = 1
 
 
-def _slots(cells: Cells, feature: Feature) -> NDArray[Any]:
+def slots_of(cells: Cells, feature: Feature) -> NDArray[Any]:
     """Each cell's index among the feature's categories, or -1."""
     codes, texts = cells.categories()
     slot_of = {category: slot for slot, category in enumerate(feature.categories)}
@@ -79,7 +79,7 @@ def _buckets(column: Column, feature: Feature) -> NDArray[Any]:
     """Each cell's two buckets, or -1 where it is missing or has a slot of its own."""
     cells = column.cells.without(feature.missing)
     codes, texts = cells.categories()
-    is_hashed = (_slots(cells, feature) < 0) & ~cells.missing
+    is_hashed = (slots_of(cells, feature) < 0) & ~cells.missing
     return np.where(is_hashed[:, None], buckets_of(texts, feature.buckets)[codes], -1)
 
 

@@ -139,7 +139,9 @@ def _lacking(name: str, profiles: Mapping[str, Profile], holders: list[str], lac
     theirs = [other for other in profiles[lacking[0]].columns if other not in profiles[min(holders)].columns]
     fault = f"Column {name!r} is held by {listed(holders)} but not by {listed(lacking)}."
     if not theirs:
-        return f"{fault} Add it, or list it in `task.ignore`."
+        return (
+            f"{fault} Add it, or list it in `task.ignore` or in the `private` key of each member that has it."
+        )
     likeliest = get_close_matches(name, theirs, n=1, cutoff=0)[0]
     old, new = (json.dumps(each, ensure_ascii=False) for each in (likeliest, name))
     return (

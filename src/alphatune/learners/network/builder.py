@@ -9,6 +9,7 @@ import torch
 from alphatune import torch_runtime
 from alphatune.errors import InputError
 from alphatune.inputs import model_for, options_for
+from alphatune.learners.correction import Correction
 from alphatune.learners.network import built_in, model_file, signature
 from alphatune.learners.network.memory import largest_workload, require_room
 from alphatune.learners.network.network import Network
@@ -87,12 +88,16 @@ class ModelBuilder:
         decision: Decision | None = None,
         owner: str | None = None,
         data: OwnerData | None = None,
+        correction: Correction | None = None,
     ) -> bytes:
         """The content of the model's file. A member's own model has an `owner`, and may have thresholds."""
         network, _ = self.network(schema, torch_runtime.CPU)
         network.load(model)
-        own = {"decision": decision, "owner": owner, "owner_data": data or OwnerData()}
-        return model_file.export(network, self._card(schema).model_copy(update=own), model)
+        own: dict[str, object] = {"decision": decision, "owner": owner, "owner_data": data or OwnerData()}
+        if correction:
+            widened = schema.with_features((*schema.features, *correction.features))
+            own |= {"data_schema": widened, "private_columns": len(correction.features)}
+        return model_file.export(network, self._card(schema).model_copy(update=own), model, correction)
 
     def _build(self, schema: Schema, seed: int, device: torch.device) -> Network:
         card = self._card(schema)

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from alphatune import torch_runtime
 from alphatune.errors import InputError
+from alphatune.learners.correction import PREFIX, Correction
 from alphatune.learners.network import built_in, language, signature
 from alphatune.learners.network.network import Network
 from alphatune.learners.trees.module import take_trees, tensors_of
@@ -22,12 +23,15 @@ from alphatune.records.model_card import CARD_KEY, ModelCard, card_text, read_ca
 from alphatune.schema import Schema
 
 
-def export(network: Network, card: ModelCard, model: Model | None = None) -> bytes:
+def export(
+    network: Network, card: ModelCard, model: Model | None = None, correction: Correction | None = None
+) -> bytes:
     """The content of a model file for the network as it stands, with any trees of `model`."""
     # A tied tensor is saved under each of its names, so that `load_state_dict` takes the file.
     tensors = {name: t for name, t in network.state_dict().items() if isinstance(t, Tensor)}
     state = {name: t.detach().to_dense().contiguous().clone() for name, t in tensors.items()}
     state |= tensors_of(model) if isinstance(model, BoostedModel) else {}
+    state |= correction.tensors if correction else {}
     card = card.model_copy(update={"checksum": _checksum(state, card.model_dump_json(exclude={"checksum"}))})
     return safetensors.torch.save(state, metadata={CARD_KEY: card.model_dump_json()})
 
@@ -42,6 +46,7 @@ def _checksum(state: Mapping[str, Tensor], card: str) -> str:
 
 def load_model(network: Network, saved: Mapping[str, Tensor], name: str) -> Model:
     """Load a file's tensors, and give the model that they make. `name` is that of the model's factory."""
+    saved = {key: tensor for key, tensor in saved.items() if not key.startswith(PREFIX)}
     own, trees = take_trees(saved) if name in built_in.BUILT_IN else (saved, None)
     load_state(network, own)
     return with_trees(network.snapshot(), *trees) if trees else network.snapshot()
@@ -80,12 +85,17 @@ def open_model(
             f'{path} holds a custom model, "{card.model}", and code is never imported on a file\'s word. '
             "If you trust it, name it yourself, with --factory or the factory argument"
         )
+    shared, saved = card.model_copy(update={"data_schema": card.shared_schema}), read_tensors(path, card)
     with torch_runtime.seeded(0):
-        network = build(card.with_base_at(base_model), factory, torch_runtime.CPU, folder)
+        network = build(shared.with_base_at(base_model), factory, torch_runtime.CPU, folder)
     try:
-        network = network.with_trees_of(load_model(network, read_tensors(path, card), card.model))
+        network = network.with_trees_of(load_model(network, saved, card.model))
     except RuntimeError as error:
         raise InputError(f"the factory's model does not fit {path}: {error}") from error
+    if card.private_columns:
+        network = Correction.among(saved, card.data_schema.features[-card.private_columns :]).on_top_of(
+            network
+        )
     network.set_mode(training=False)
     return network, card.data_schema
 

@@ -23,19 +23,30 @@ def fingerprint(
     member: str,
 ) -> str:
     """`content` is the digest of the inputs and the labels, and `given` the rows in each source."""
+    return of_splits(content, splits(strata, groups, given, seed, member))
+
+
+def splits(
+    strata: NDArray[Any], groups: NDArray[Any] | None, given: Mapping[Any, int], seed: int, member: str
+) -> dict[Any, NDArray[Any]]:
+    """The indices of the rows in each split."""
     ends = np.cumsum([*given.values()])
-    splits = dict(zip(given, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
+    found = dict(zip(given, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
     if len(carved := [split for split in _SHARES if split == "train" or split not in given]) > 1:
         drawn = hashlib.sha256(json.dumps([seed, "split", member]).encode()).digest()
         random = np.random.default_rng(int.from_bytes(drawn[:8]) >> 1)
-        units = splits["train"] if groups is None else groups[splits["train"]]
+        units = found["train"] if groups is None else groups[found["train"]]
         _, firsts, unit_of, sizes = np.unique(units, True, True, True)
         order = _interleaved(strata[firsts], random)
         parts = np.split(order, _cuts(sizes[order], [_SHARES[split] for split in carved]))
-        splits |= {s: np.flatnonzero(np.isin(unit_of, part)) for s, part in zip(carved, parts, strict=True)}
+        found |= {s: np.flatnonzero(np.isin(unit_of, part)) for s, part in zip(carved, parts, strict=True)}
+    return found
+
+
+def of_splits(content: bytes, by_split: Mapping[Any, NDArray[Any]]) -> str:
     digest = hashlib.sha256(content)
     for split in _SHARES:
-        digest.update(split.encode() + splits[split].astype(np.int64).tobytes())
+        digest.update(split.encode() + by_split[split].astype(np.int64).tobytes())
     return digest.hexdigest()
 
 

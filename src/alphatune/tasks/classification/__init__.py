@@ -180,6 +180,7 @@ KIND = TaskKind(
     __name__,
     ClassTargets(),
     has_trees=True,
+    has_evidence=True,
     metrics=(
         *("loss", "accuracy", "f1", "precision", "recall", "auc", "average_precision"),
         *_OF_THE_POSITIVE_CLASS,

@@ -43,6 +43,7 @@ KIND = TaskKind(
     __name__,
     FlagTargets(),
     has_trees=True,
+    has_evidence=True,
     metrics=(
         "loss",
         "accuracy",

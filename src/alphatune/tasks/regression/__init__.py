@@ -179,6 +179,7 @@ KIND = TaskKind(
     __name__,
     NumberTargets(),
     has_trees=True,
+    has_evidence=True,
     metrics=("loss", "deviance", "rmse", "mae", "r2"),
     # Several labels may differ in unit.
     headline=lambda schema: "deviance" if schema.has_log_link else "r2" if schema.labels else "rmse",

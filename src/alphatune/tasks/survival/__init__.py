@@ -80,6 +80,7 @@ def _seem_reversed(shares: dict[str, float], profiles: Profiles) -> bool:
 KIND = TaskKind(
     __name__,
     TimeTargets(),
+    has_evidence=True,
     metrics=("loss", "c_index"),
     headline=lambda _: "c_index",
     own_keys=("event", "event_values", "horizons"),
