@@ -87,7 +87,10 @@ def test_halving_follows_its_schedule_at_the_cost_that_was_planned(tmp_path):
     plan, result = alphatune.check(paper), alphatune.run(paper, tmp_path)
     assert plan.survivors == {1: 9, 2: 3, 4: 1}
     assert [len(r.eliminated) for r in ledger_state(result).tuning_rounds] == [18, 6, 0, 2, 0, 0]
-    assert {key: result.cost[key] for key in plan.cost} == pytest.approx(plan.cost)
+    assert [result.cost[key] for key in ("appraisal", "tuning")] == pytest.approx(
+        [plan.cost["appraisal"], plan.cost["tuning"]]
+    )
+    assert result.cost["solo"] == pytest.approx(plan.cost["solo"], abs=0.05)  # A quarter is drawn by lot.
     assert sum(result.cost["bytes"].values()) > plan.traffic > 0
 
 

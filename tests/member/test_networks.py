@@ -151,7 +151,7 @@ def test_members_of_7_and_33_rows_both_train_batchnorm_in_batches_of_32(length, 
         ),
         tmp_path,
     )
-    assert result.cost["solo"] == result.cost["tuning"] == 1
+    assert 1 == result.cost["tuning"] < result.cost["solo"] < 1.5
     assert all(scores["solo"]["loss"] is not None for scores in result.scores.values())
 
 
@@ -160,7 +160,7 @@ def test_members_of_7_and_33_rows_both_train_batchnorm_in_batches_of_32(length, 
     [(True, 66, [32, 34]), (True, 79, [32, 47]), (True, 80, [32, 32, 16]), (False, 66, [32, 32, 2])],
 )
 def test_batchnorm_never_trains_on_a_scrap_of_a_batch(normalised, rows, expected, tmp_path):
-    sizes = []
+    sizes, in_rounds = [], []
 
     def watched():
         net = nn.Sequential(nn.BatchNorm1d(4).requires_grad_(normalised), nn.Linear(4, 3))
@@ -169,13 +169,15 @@ def test_batchnorm_never_trains_on_a_scrap_of_a_batch(normalised, rows, expected
 
     members = {"a": member_data(0, rows), "b": member_data(1, rows)}
 
-    def forget_the_rehearsal(phase, done, total):
+    def keep_to_the_rounds(phase, done, total):
         if (phase, done) == ("appraise", 0):
             sizes.clear()
+        if (phase, done) == ("solo", 0):
+            in_rounds[:] = in_rounds or sizes
 
     watching = market(LEAN | {"task.model": watched, "rounds": 1, "appraisal.folds": 1}, members)
-    alphatune.appraise(watching, tmp_path, progress=forget_the_rehearsal)
-    assert sizes and sizes == expected * (len(sizes) // len(expected))
+    alphatune.appraise(watching, tmp_path, progress=keep_to_the_rounds)
+    assert in_rounds and in_rounds == expected * (len(in_rounds) // len(expected))
 
 
 @pytest.mark.parametrize("sides", [(36, 36), (64, 50), (20, 90)], ids=str)

@@ -12,6 +12,7 @@ from alphatune.api.market import Market, resolved
 from alphatune.mechanism.rules import Settle
 from alphatune.records import verification
 from alphatune.records.flags import Flag
+from alphatune.records.forecasts import Gain, gains
 from alphatune.records.formats import format_of
 from alphatune.records.state import LedgerState
 from alphatune.records.store import read_state
@@ -159,6 +160,7 @@ class Preview(HasModels):
     scores: ScoreTable
     cost: Cost
     flags: list[Flag]
+    forecasts: dict[str, Gain]
     _state: LedgerState = field(repr=False, compare=False)
     _market: Market | None = field(default=None, repr=False, compare=False)
 
@@ -216,6 +218,7 @@ def preview_of(folder: Path, state: LedgerState, market: Market | None = None) -
         scores,
         format_of(state).cost(state),
         format_of(state).flags(state),
+        gains(state),
         state,
         market,
     )

@@ -54,11 +54,12 @@ def plan(context: RunContext) -> Plan:
     appraisal, tuning = appraiser_for(terms).cost(context), TUNERS[terms.tuning.method].cost(context)
     size = spec.initial.nbytes
     models_moved = appraisal.models_moved + tuning.models_moved + 4 * len(terms.members)
-    cost = {"appraisal": appraisal.runs, "solo": 1.0, "tuning": tuning.runs}
+    # Each member trains alone on all its rows, and for its forecast on a quarter of them.
+    cost = {"appraisal": appraisal.runs, "solo": 1.25, "tuning": tuning.runs}
     if terms.personal.enabled:
         # Before the bids each member fine-tunes its solo model and the free one, and later the delivered.
         fine_tuning = terms.fine_tuning_rounds / terms.rounds
-        cost |= {"solo": 1 + 2 * fine_tuning, "personal": fine_tuning}
+        cost |= {"solo": cost["solo"] + 2 * fine_tuning, "personal": fine_tuning}
         models_moved += 3 * len(terms.members)
     # A member must hold each pilot's last model, its next and their midpoint.
     if 3 * terms.appraisal.folds * size <= abridging.HELD_BYTES:

@@ -65,7 +65,9 @@ class Comparison:
         """The widening is the largest that summing by unit gives a loss or a gap in loss."""
         final, codes = models[FINAL].predictions, np.unique(units, return_inverse=True)[1]
         rivals = [m.predictions.losses for name, m in models.items() if name != FINAL and "loss" in m.metrics]
-        spreads = [of_rows(final.losses - losses, final.weights).spread for losses in (0.0, *rivals)]
+        spreads = [
+            of_rows(final.losses - losses, final.weights).spread for losses in (0 * final.losses, *rivals)
+        ]
         ratios = [np.linalg.norm(np.bincount(codes, s)) / np.linalg.norm(s) for s in spreads if s.any()]
         return Comparison(models, kind, seed, max([1.0, *map(float, ratios)]))
 

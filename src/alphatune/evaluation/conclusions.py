@@ -7,7 +7,7 @@ from alphatune.evaluation.comparison import FEWEST_CASES, FEWEST_ROWS, Gap, Verd
 from alphatune.evaluation.findings import Findings, OutcomeFindings
 from alphatune.evaluation.subgroups import Subgroup
 from alphatune.records.flags import tuning_metric
-from alphatune.records.own_scores import BASELINE
+from alphatune.records.state import BASELINE
 from alphatune.report.models import FINAL, OWN
 from alphatune.report.notation import is_percentage, metric_name, number, percent, score, signed
 from alphatune.tasks import headline

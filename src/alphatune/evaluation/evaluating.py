@@ -29,8 +29,7 @@ from alphatune.member.baseline import BaselineModel
 from alphatune.member.training_record import LEARNT_LATER, TrainingRecord
 from alphatune.records import files, member_log
 from alphatune.records.model_card import OwnerData, read_card
-from alphatune.records.own_scores import BASELINE
-from alphatune.records.state import LedgerState
+from alphatune.records.state import BASELINE, LedgerState
 from alphatune.records.store import read_state
 from alphatune.report.models import FINAL, OWN
 from alphatune.schema import Schema, fold
@@ -136,7 +135,7 @@ def find(
                 f"{rows.table.place(chosen[broken[0]])}: the {name} gives no finite output; check its values"
             )
         predictions = replace(
-            loss.predictions(outputs, targets, schema), thresholds=decision and decision.thresholds
+            loss.predictions(outputs, targets, schema), thresholds=decision.thresholds if decision else None
         )
         models[name] = _scored(outputs, predictions, schema, metrics)
     known = record.baseline if record and stated and titles == record.baseline_columns else None

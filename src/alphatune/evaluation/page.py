@@ -10,7 +10,7 @@ from alphatune.evaluation.comparison import Verdict
 from alphatune.evaluation.conclusions import RIVALS, change, quantity
 from alphatune.evaluation.findings import Findings, OutcomeFindings
 from alphatune.evaluation.subgroups import Subgroup
-from alphatune.records.own_scores import BASELINE
+from alphatune.records.state import BASELINE
 from alphatune.report.figures.lines import Axis, Chart, Series, spanning, vertical
 from alphatune.report.models import FINAL, OWN
 from alphatune.report.notation import UNDEFINED, is_percentage, metric_name, number, percent, score
@@ -90,7 +90,7 @@ def _scores(found: Findings, models: Sequence[str]) -> Table:
             f"{change(gap.low, metric).removesuffix(' points')} to {change(gap.high, metric)}",
         )
 
-    rows = [
+    rows: list[Row] = [
         [metric_name(metric), *(value(m, metric) for m in models), *(against(m, metric) for m in models[1:])]
         for metric in dict.fromkeys(each.metric for each in found.scores)
     ]
@@ -223,7 +223,7 @@ def _parts(
         return [
             part.value,
             f"{part.rows:,}",
-            *[quantity(part.observed, is_chance), _predicted(part.predicted, is_chance, part.is_off)]
+            *[Cell(quantity(part.observed, is_chance)), _predicted(part.predicted, is_chance, part.is_off)]
             * has_means,
             Cell(score(part.final_model, metric), interval),
             *(score(scores[rival], metric) for rival in models[1:]),

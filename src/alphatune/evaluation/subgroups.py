@@ -15,7 +15,7 @@ from alphatune.evaluation.calibration import band, errors_among
 from alphatune.evaluation.comparison import Comparison, Verdict
 from alphatune.evaluation.labelled_rows import LabelledRows
 from alphatune.mechanism.vectors import Vector
-from alphatune.records.own_scores import BASELINE
+from alphatune.records.state import BASELINE
 from alphatune.report.models import FINAL, OWN
 from alphatune.rows.division import holds_plain_cells
 from alphatune.schema import fold, natural
@@ -145,7 +145,7 @@ def by_period(column: Column, chosen: NDArray[Any]) -> Parts:
     for unit in _PERIODS:
         if (periods := dates.dt.to_period(unit)).nunique() <= most:
             return _named(np.where(dates.isna(), _EMPTY, periods.astype(str)))
-    return _in_bands(dates.dt.year.to_numpy(float, na_value=np.nan), most)
+    return _in_bands(np.asarray(dates.dt.year, float), most)
 
 
 def _in_bands(values: Vector, count: int) -> Parts:

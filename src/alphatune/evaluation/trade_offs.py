@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.metrics import roc_curve
 
 from alphatune.mechanism.vectors import Vector
-from alphatune.records.own_scores import BASELINE
+from alphatune.records.state import BASELINE
 from alphatune.report.models import FINAL, OWN
 from alphatune.tasks.evidence import Outcome
 

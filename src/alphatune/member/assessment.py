@@ -9,14 +9,15 @@ import numpy as np
 from torch import Tensor
 
 from alphatune.learners.network.learner import Learner
-from alphatune.member import own_models, private_columns, training_record
+from alphatune.member import learning_curve, own_models, private_columns, training_record
 from alphatune.member.baseline import BaselineModel, fit_baseline
 from alphatune.member.own_models import FinishedModel
 from alphatune.protocol.forest import BoostedModel, with_trees
 from alphatune.protocol.messages import Assessment, Personal, ScoreAllMetrics
 from alphatune.protocol.model import Model
 from alphatune.records import files, own_scores
-from alphatune.records.own_scores import BASELINE, BaselineScores
+from alphatune.records.own_scores import BaselineScores
+from alphatune.records.state import BASELINE
 from alphatune.tasks import KINDS, scored_metrics, thresholds
 from alphatune.tasks.baseline import Stated, of_rows
 from alphatune.tasks.evidence import evidence_for
@@ -29,7 +30,7 @@ Split = Literal["validation", "test"]
 def assess(learner: Learner, request: ScoreAllMetrics, folder: Path) -> Assessment:
     split, alone = request.split, own_models.load_solo(learner, folder)
     shared = {name: _scores(learner, split, FinishedModel(model)) for name, model in request.models.items()}
-    if solo := alone.model and _finished(learner, alone.model):
+    if solo := _finished(learner, alone.model) if alone.model else None:
         own_models.record_solo(learner, solo, folder)
     own, trained, about = {"solo": _scores(learner, split, solo)}, alone.trained, None
     final, final_scores = FinishedModel([*request.models.values()][-1]), [*shared.values()][-1]
@@ -52,8 +53,14 @@ def assess(learner: Learner, request: ScoreAllMetrics, folder: Path) -> Assessme
         own["personal"], trained = final_scores, trained + later + candidates.work["trained"]
     if split == "test" and KINDS[learner.schema.kind].has_evidence:
         _keep_evidence(learner, final, final_scores, folder)
+    curve, on_curve = learning_curve.measure(learner, alone.model if split == "validation" else None)
     targets = learner.scorer(split).rows.targets
-    more = {"trained": trained, "scored": len(own | shared) * len(targets), "personal": about}
+    more = {
+        "trained": trained + on_curve,
+        "curve": curve,
+        "scored": len(own | shared) * len(targets),
+        "personal": about,
+    }
     if (positive := learner.schema.positive) is not None:
         more["positives"] = int((targets.reshape(len(targets), -1)[:, 0] == positive).sum())
     return tabulate(own | shared).model_copy(update=more)

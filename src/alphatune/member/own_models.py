@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 
 from alphatune.data.splits import FEWEST_HELD_OUT
 from alphatune.errors import RunError
-from alphatune.learners.correction import Correction
 from alphatune.learners.network import fine_tuning
+from alphatune.learners.network.correction import Correction
 from alphatune.learners.network.learner import Learner
 from alphatune.mechanism.randomness import derive_seed
 from alphatune.member import own_trees

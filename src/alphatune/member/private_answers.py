@@ -97,6 +97,7 @@ class PrivateAnswers:
                 self._at_home(lambda: own_models.train_solo(learner, learner.initial, home))
                 return m.Answer(
                     trained=an_epoch * (terms.rounds + terms.personal.enabled * terms.fine_tuning_rounds)
+                    + an_epoch * terms.rounds // 4
                 )
             case m.Personalise():
                 self._at_home(lambda: own_models.candidates(learner, request.models, home))

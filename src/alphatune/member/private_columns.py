@@ -11,7 +11,7 @@ from torch import Tensor
 
 from alphatune.data.splits import Split
 from alphatune.inputs.table.tree_inputs import tree_inputs
-from alphatune.learners.correction import Correction
+from alphatune.learners.network.correction import Correction
 from alphatune.learners.network.learner import Learner
 from alphatune.learners.network.scoring import outputs_for
 from alphatune.learners.trees import alone
@@ -57,7 +57,9 @@ def fit(
         return linear
 
     def sample(rows: Rows) -> Sample:
-        return Sample(schema, rows, learner.loss, _outputs(learner, model, linear, rows).double().cpu().numpy())
+        return Sample(
+            schema, rows, learner.loss, _outputs(learner, model, linear, rows).double().cpu().numpy()
+        )
 
     rng = stream(learner.terms.seed, "private columns", learner.name)
     forest = alone.grow(sample(train), sample(validation), None, most_trees(learner.terms), rng)

@@ -490,6 +490,8 @@ class Assessment(Answer):
     personal: Personal | None = None
     positives: Examples | None = unless_default(None)
     """With two classes, how many of the scored rows have the positive one."""
+    curve: Score | None = unless_default(None)
+    """In a preview, the logarithm of the loss after training on a quarter of the rows, over the solo loss."""
     spent: Budget | None = None
     """What a private member has spent so far. It sends nothing else here."""
 

@@ -6,12 +6,10 @@ from typing import Literal
 from alphatune.frozen import Frozen
 from alphatune.protocol.messages import Assessment, Error, Score
 from alphatune.records import files, ledger, member_log
-from alphatune.records.state import LedgerState
+from alphatune.records.state import BASELINE, LedgerState
 
 ON_RETURN = "return"
 """It stands in place of a split for the test scores that an absent member works out when it returns."""
-BASELINE = "baseline"
-"""What the scores call the model that a member uses today."""
 
 
 class BaselineScores(Frozen):

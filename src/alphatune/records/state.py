@@ -41,6 +41,8 @@ T = TypeVar("T")
 Requests = Callable[[Workloads, int], Mapping[str, int]]
 
 Matrix = list[list[float]]
+BASELINE = "baseline"
+"""What the scores call the model that a member uses today."""
 
 
 def once(*kinds: str) -> Requests:

@@ -15,9 +15,9 @@ from alphatune.protocol.federation import Cause
 from alphatune.protocol.messages import Assessment
 from alphatune.records import attendance, clearing, phases
 from alphatune.records.flags import Flag, flags
+from alphatune.records.forecasts import Gain, gains
 from alphatune.records.ledger import Version
-from alphatune.records.own_scores import BASELINE
-from alphatune.records.state import LedgerState
+from alphatune.records.state import BASELINE, LedgerState
 from alphatune.tasks import scored_metrics
 
 Money = Annotated[Decimal, PlainSerializer(lambda amount: f"{amount:f}", when_used="json")]
@@ -87,6 +87,8 @@ class Summary(Frozen):
     """The same list as `took_part`."""
     absent: dict[str, AbsentMember] = Field(default_factory=dict)
     """The members that were dropped."""
+    forecasts: dict[str, Gain] = Field(default_factory=dict)
+    """What each member was told to expect before the offers, unless its preview is sealed."""
     is_trial: bool = unless_default(False)
     """Whether a sweep only tried these bids, so that no payment is owed. Only a trial's file has it."""
 
@@ -122,6 +124,7 @@ def summarise(state: LedgerState) -> Summary:
         took_part=list(cleared.took_part),
         privacy=_privacy_spent(state),
         absent={name: _absent_member(state, name) for name in sorted(state.absent)},
+        forecasts=gains(state),
         is_trial=state.is_trial,
         **_licence_fields(state),
     )

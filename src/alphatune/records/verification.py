@@ -19,9 +19,8 @@ from alphatune.records.flags import Flag
 from alphatune.records.formats import format_of
 from alphatune.records.ledger import Version
 from alphatune.records.member_log import PinnedContract
-from alphatune.records.own_scores import BASELINE
 from alphatune.records.shared_models import check_model, check_start, recorded_models
-from alphatune.records.state import LedgerState
+from alphatune.records.state import BASELINE, LedgerState
 from alphatune.records.store import read_state
 from alphatune.records.summary import Summary
 from alphatune.schema import Schema
@@ -140,7 +139,10 @@ class _Checks:
             self.unchecked.append(self._sealed)
         stored = format.result_file(due)
         self._file(
-            files.RESULT, partial(check_result, due=due, stored=stored, score_flags=format.score_flags)
+            files.RESULT,
+            partial(
+                check_result, due=due, stored=stored, score_flags=format.score_flags, previews=state.previews
+            ),
         )
         if state.is_trial:
             self._refuse_any("the run is a trial and nothing is owed", *files.PAYMENT_FILES)
@@ -236,7 +238,9 @@ class _StatedResult(BaseModel):
     flags: list[Flag]
 
 
-def check_result(content: bytes, due: Summary, stored: str, score_flags: Collection[str]) -> None:
+def check_result(
+    content: bytes, due: Summary, stored: str, score_flags: Collection[str], previews: Collection[str]
+) -> None:
     """Only a file that is not the very one due is parsed, to pass over its layout and any sealed scores."""
     if content == stored.encode():
         return
@@ -249,6 +253,8 @@ def check_result(content: bytes, due: Summary, stored: str, score_flags: Collect
             # A baseline's scores are in no ledger, and its member's folder may not be here.
             if isinstance(scores, dict) and BASELINE not in due.scores.get(name, {}):
                 scores.pop(BASELINE, None)
+    if isinstance(forecasts := stated.get("forecasts"), dict):
+        stated["forecasts"] = {name: each for name, each in forecasts.items() if name in previews}
     stated["flags"] = [
         flag for flag in stated["flags"] if flag["member"] not in sealed or flag["kind"] not in score_flags
     ]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from alphatune.records.own_scores import BASELINE
+from alphatune.records.state import BASELINE
 from alphatune.report.models import yours
 from alphatune.report.notation import metric_name
 from alphatune.report.verdicts import Scores, Verdict

@@ -12,6 +12,7 @@ from alphatune.records.payments import Due
 from alphatune.report import (
     advice,
     benefit,
+    forecast,
     invoices,
     models,
     notation,
@@ -75,6 +76,7 @@ def notebook_preview(view: MarketView) -> str:
         view.terms,
         **_appraised(view),
         appraisal=overview.appraisal(view),
+        forecasts=forecast.table(view, view.terms.members),
         metric=view.headline,
     )
 
@@ -123,6 +125,7 @@ def preview(view: MarketView, name: str) -> str:
         state=view.state,
         name=name,
         chief_helpers=helpers.chief,
+        forecast=forecast.for_member(view, name),
         prospects=view.rule_before_bids.prospects(name),
         own=own,
         panels=own and intervals.panels(view.metrics, {name: own.assessment}),

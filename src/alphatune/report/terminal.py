@@ -7,7 +7,7 @@ from alphatune.records import files
 from alphatune.records.flags import tuning_metric
 from alphatune.records.state import LedgerState
 from alphatune.records.summary import Summary
-from alphatune.report import notices, outcome, overview, planning, sweeps
+from alphatune.report import forecast, notices, outcome, overview, planning, sweeps
 from alphatune.report.display import Screen
 from alphatune.report.models import FINAL, FREE, OWN
 from alphatune.report.notation import direction, metric_name
@@ -40,6 +40,9 @@ def show_preview(state: LedgerState) -> None:
     if len(listed) < len(members):
         note += f" {not_listed(len(members))}"
     _show_table(screen, overview.appraisal(view, listed), note)
+    if forecasts := forecast.table(view, listed):
+        screen.say()
+        _show_table(screen, forecasts, forecasts.note)
     _show_notices(screen, notices.for_everyone(view.flags))
 
 

@@ -9,8 +9,8 @@ import torch
 from alphatune import torch_runtime
 from alphatune.errors import InputError
 from alphatune.inputs import model_for, options_for
-from alphatune.learners.correction import Correction
 from alphatune.learners.network import built_in, model_file, signature
+from alphatune.learners.network.correction import Correction
 from alphatune.learners.network.memory import largest_workload, require_room
 from alphatune.learners.network.network import Network
 from alphatune.learners.network.sizes import Size, planned_size

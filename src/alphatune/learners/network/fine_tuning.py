@@ -42,12 +42,17 @@ class Candidate:
     """How many validation examples were scored to make it."""
 
 
+def train(trainer: Trainer, scorer: Scorer, initial: Model) -> Candidate | None:
+    """The best model on the way through the market's training on the trainer's rows."""
+    return _best_average(trainer, scorer, initial, trainer.terms.training.hyperparameters())
+
+
 def train_alone(trainer: Trainer, scorer: Scorer, initial: Model) -> Candidate | None:
     """The solo model: the market's training on this member's rows alone, and then fine-tuning.
 
     It is None if training diverged before it had improved on the initial model.
     """
-    trained = _best_average(trainer, scorer, initial, trainer.terms.training.hyperparameters())
+    trained = train(trainer, scorer, initial)
     tuned = trained and fine_tune(trainer, scorer, trained.model)
     if not trained or not tuned:
         return trained

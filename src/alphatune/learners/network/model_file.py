@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from alphatune import torch_runtime
 from alphatune.errors import InputError
-from alphatune.learners.correction import PREFIX, Correction
 from alphatune.learners.network import built_in, language, signature
+from alphatune.learners.network.correction import PREFIX, Correction
 from alphatune.learners.network.network import Network
 from alphatune.learners.trees.module import take_trees, tensors_of
 from alphatune.protocol.forest import BoostedModel, with_trees
