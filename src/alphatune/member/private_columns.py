@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy import optimize
 from torch import Tensor
 
 from alphatune.data.splits import Split
@@ -91,6 +90,8 @@ def _weights(learner: Learner, model: Model, schema: Schema, train: Rows, valida
 
     It reads the shared columns too, so as to take back what they said in the private columns' place.
     """
+    from scipy import optimize
+
     loss, device, width = learner.loss, learner.network.device, schema.input_shape[0]
     read = [*tree_inputs(learner.schema), *range(learner.schema.input_shape[0], width)]
 
@@ -105,7 +106,7 @@ def _weights(learner: Learner, model: Model, schema: Schema, train: Rows, valida
         return inputs.new_tensor(flat).reshape(-1, schema.outputs)
 
     def objective(flat: Vector, penalty: float) -> tuple[float, Vector]:
-        value, by_output = loss.mean_with_slope(outputs + inputs @ shaped(flat), targets)
+        value, by_output = loss.mean_with_gradient(outputs + inputs @ shaped(flat), targets)
         gradient = (inputs.T @ by_output.to(inputs.dtype)).double().cpu().numpy().ravel()
         return float(value) + penalty * np.square(flat).sum() / 2, gradient + penalty * flat
 
