@@ -1,17 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
 LOWEST ?= .venv/lowest
+EXTRAS := dev,flare,onnx,pretrained,privacy,sql,stats
 
 .PHONY: setup demo test pytest test-slow test-lowest lint
 
-setup: .venv/installed
+# The demo needs no extra and no tool for tests.
+.venv/product: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	touch $@
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,flare,onnx,pretrained,privacy,sql,stats]"
-	touch $@
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[$(EXTRAS)]"
+	touch .venv/product $@
 
-demo: setup
+setup: .venv/installed
+
+demo: .venv/product
 	$(BIN)/alphatune demo demo
 
 lint: setup
@@ -39,7 +46,7 @@ $(LOWEST)/versions.txt: pyproject.toml
 	$(LOWEST)/bin/pip install --quiet uv
 	$(LOWEST)/bin/uv pip compile --quiet --python $(LOWEST) --resolution lowest-direct --upgrade --extra flare --extra onnx --extra privacy \
 		--extra pretrained --extra sql --extra stats --output-file $@.new pyproject.toml
-	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --constraint $@.new --editable ".[dev,flare,onnx,pretrained,privacy,sql,stats]"
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --constraint $@.new --editable ".[$(EXTRAS)]"
 	mv $@.new $@
 
 test-lowest: $(LOWEST)/versions.txt

@@ -4,6 +4,7 @@ Kits hold private keys, so none is stored. FLARE makes the certificates here, an
 alphatune's own is spelt out, so that a change to today's enrolment cannot change these shapes.
 """
 
+import argparse
 import hashlib
 import json
 import os
@@ -14,13 +15,23 @@ from pathlib import Path
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from nvflare.tool.cert.cert_cli import def_cert_cli_parser, handle_cert_cmd
+from nvflare.tool.package.package_cli import def_package_cli_parser, handle_package_cmd
 
-from alphatune.enrolment.provisioning import provision
 from tests.deployed.props import quick_keys, run
 
 SERVER = {"host": "localhost", "fed_learn_port": 8002, "admin_port": 8002}
 HOOK = {"id": "alphatune", "path": "alphatune.engines.flare.transport.Hook", "args": {}}
 """Format 1 names a class in its settings that no longer exists."""
+
+
+def provision(*words):
+    """Run `nvflare cert` or `nvflare package` in this process, which saves seconds on each."""
+    commands = (parser := argparse.ArgumentParser()).add_subparsers()
+    def_cert_cli_parser(commands)
+    def_package_cli_parser(commands)
+    handle = handle_cert_cmd if words[0] == "cert" else handle_package_cmd
+    assert not handle(parser.parse_args(list(map(str, words))))
 
 
 def site(name):
@@ -36,7 +47,7 @@ def request(folder, participant):
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     definition = folder / "participant.yml"
     write(definition, {"name": "alphatune", "participants": [participant | {"org": "alphatune"}]})
-    provision(folder, "cert", "request", "-p", definition, "--out", folder / "request")
+    provision("cert", "request", "-p", definition, "--out", folder / "request")
     definition.unlink()
     return folder / "request" / f"{participant['name']}.request.zip"
 
@@ -45,8 +56,8 @@ def approve_and_package(consortium, folder, asked, side):
     """Give a party its kit, and return its approval."""
     (scratch := folder / "scratch").mkdir()
     signed, authority = scratch / "approval.signed.zip", ("--profile", consortium / "profile.yml")
-    provision(consortium, "cert", "approve", asked, "-c", consortium / "ca", *authority, "--out", signed)
-    provision(folder, "package", signed, "--request-dir", folder / "request", "-w", scratch)
+    provision("cert", "approve", asked, "-c", consortium / "ca", *authority, "--out", signed)
+    provision("package", signed, "--request-dir", folder / "request", "-w", scratch)
     (startup,) = scratch.glob("*/prod_*/*/startup")
     (kept := folder / "kit/startup").mkdir(parents=True)
     for name in ("rootCA.pem", f"{side}.crt", f"{side}.key", f"fed_{side}.json"):
@@ -65,7 +76,7 @@ def format_1(folder, *names):
     (consortium := Path(folder) / "consortium").mkdir(mode=0o700, parents=True)
     profile = {"name": "alphatune", "scheme": "http", "connection_security": "mtls", "server": SERVER}
     write(consortium / "profile.yml", profile)
-    provision(consortium, "cert", "init", "--profile", consortium / "profile.yml", "-o", consortium / "ca")
+    provision("cert", "init", "--profile", consortium / "profile.yml", "-o", consortium / "ca")
     certificate = x509.load_pem_x509_certificate((consortium / "ca/rootCA.pem").read_bytes())
     root = certificate.fingerprint(hashes.SHA256()).hex()
     asked = request(consortium, {"name": "localhost", "type": "server", "fed_learn_port": 8002})

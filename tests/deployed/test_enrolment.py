@@ -1,13 +1,16 @@
 """Requests, the roster, revocation, new keys and passphrases, through the commands that people type."""
 
+import io
 import json
 import shutil
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
 
-from alphatune.enrolment import authority, documents, keys, kits
+from alphatune.enrolment import authority, certificates, documents, keys, kits
 from alphatune.enrolment.documents import Roster
 from alphatune.errors import InputError
 from tests.deployed.processes import Consortium, Namespace, fingerprint
@@ -82,10 +85,48 @@ def changed_request(consortium, file, **changes):
     )
 
 
-@pytest.mark.parametrize("role", [("server", "server"), ("lead", "user")])
-def test_a_member_cannot_enrol_as_a_server_or_an_administrator(consortium, role):
-    changed_request(consortium, "request.json", cert_type=role[0], kind=role[1])
+def test_a_member_cannot_enrol_as_a_server(consortium):
+    asked = x509.CertificateSigningRequestBuilder().subject_name(
+        certificates.subject(kits.site("a"), "server")
+    )
+    csr = asked.sign(certificates.new_key(), hashes.SHA256())
+    signer = keys.read_signing_key(node(consortium) / kits.SIGNING_KEY)
+    documents.write_request(node(consortium) / "request.zip", "a", csr, signer)
     assert 'not a request to enrol as the member "a"' in consortium.approve("a", status=2)
+
+
+def test_one_command_approves_several_requests_or_none_of_them(consortium):
+    for folder, name in (("c", "c"), ("d", "Zürich 医院"), ("twin", "c")):
+        consortium.namespace.command(consortium.office, "member", "request", folder, "--name", name)
+    approve = ("approve", "consortium", "c/request.zip", "d/request.zip")
+    assert 'both ask to be "c"' in consortium.as_operator(*approve, "twin/request.zip", status=2)
+    assert "once for each of the 2" in consortium.as_operator(*approve, "--name", "c", status=2)
+    assert documents.keys_in(consortium.office / "consortium").keys() == {"a", "b"}
+    assert not authority.approval_of(consortium.office / "consortium", kits.site("c")).exists()
+    said = consortium.as_operator(*approve)
+    assert 'd/request.zip is approved as "Zürich 医院".' in said
+    assert 'The roster has "Zürich 医院", "a", "b", "c".' in said
+
+
+def test_a_member_refuses_an_approval_whose_address_was_changed(consortium):
+    published = consortium.office / "consortium/roster.zip"
+    announcement, contents = consortium.approve("a"), documents.read_archive(published, "")
+    approval = documents.files_in(io.BytesIO(contents[name := f"{kits.site('a')}.zip"]))
+    approval["signed.json"] = approval["signed.json"].replace(b"8002", b"8003")
+    documents.write_archive(published, contents | {name: documents.archive(approval)})
+    assert "is damaged or was changed" in consortium.join("a", announcement, status=2)
+    assert kits.inspect(node(consortium), "client").port == 8002
+
+
+def test_a_node_joins_only_the_roster_whose_fingerprint_it_is_given(consortium):
+    consortium.namespace.command(consortium.office, "member", "request", "c", "--name", "c")
+    heard = fingerprint(consortium.as_operator("approve", "consortium", "c/request.zip"))
+    shutil.copy(consortium.office / "consortium/roster.zip", consortium.scenario.home("a"))
+    run = ("run", "node", "market.toml", "--out", "out", "--fingerprint")
+    assert "does not have the fingerprint" in consortium.as_member("a", *run, heard[::-1], status=2)
+    assert documents.keys_in(node(consortium)).keys() == {"a", "b"}
+    assert "members.a.data: is required" in consortium.as_member("a", *run, heard, status=2)
+    assert documents.keys_in(node(consortium)).keys() == {"a", "b", "c"}
 
 
 def test_a_member_cannot_claim_anothers_signing_key(consortium):

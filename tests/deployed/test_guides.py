@@ -1,5 +1,6 @@
 """The guides and the threat model, held to the product."""
 
+import configparser
 import re
 import shlex
 import shutil
@@ -56,18 +57,61 @@ class Guides:
         self.exchanges += 1
         return words
 
-    def enrol(self, name):
-        home = self.scenario.home(name)
-        shutil.copy(self.scenario.data(name), home / "rows.csv")
-        self.type(home, "member request", {"north": name})
-        self.send(self.office, home / "node/request.zip")
-        return self.type(self.office, "consortium approve", {"north": name})
+    def enrol(self, *names):
+        """Each member makes its request, and the operator approves them all. Returns what it announces."""
+        for name in names:
+            home = self.scenario.home(name)
+            shutil.copy(self.scenario.data(name), home / "rows.csv")
+            self.type(home, "member request", {"north": name})
+            self.send(self.office / f"{name}.zip", home / "node/request.zip")
+        approve = self.words("consortium approve")[:3]
+        return self.namespace.command(self.office, *approve, *(f"{name}.zip" for name in names))
+
+    def publish(self, names, announcement):
+        """Send everyone the roster and the terms, and return the fingerprint that each has heard."""
+        self.write_terms(names)
+        for name in names:
+            self.send(
+                self.scenario.home(name), self.office / "consortium/roster.zip", self.office / "market.toml"
+            )
+        return {name: {"FINGERPRINT": self.tell(fingerprint(announcement))} for name in names}
 
     def write_terms(self, names):
         terms = re.search(r"```toml\n(.*?)```", page("operator.md"), re.S)[1]
         terms = terms.replace('"label"', '"y"\nignore = ["patient"]').replace("rounds = 30", "rounds = 2")
         tables = "".join(f"[members.{name}]\n" for name in names)
         (self.office / "market.toml").write_text(terms.split("[members.")[0] + tables)
+
+
+def test_the_service_file_starts_the_node_with_the_guides_own_command():
+    unit = configparser.ConfigParser(interpolation=None)
+    unit.read_string(re.search(r"```ini\n(.*?)```", page("member.md"), re.S)[1])
+    typed = re.search(r"^alphatune member run .*", page("member.md"), re.M)[0]
+    assert unit["Service"]["ExecStart"].endswith(f"/{typed}")
+
+
+def test_each_member_needs_two_commands_and_the_operator_three(tmp_path):
+    """A node that is killed is started again as a service would start it, with the very same command."""
+    scenario = Scenario(tmp_path, names=("north", "south", "west"))
+    with Namespace() as namespace:
+        guides = Guides(namespace, scenario)
+        guides.type(guides.office, "consortium create", {"market.example.org": "localhost"})
+        heard = guides.publish(scenario.names, guides.enrol(*scenario.names))
+        operator = guides.start(guides.office, "consortium run")
+
+        def start(name):
+            return guides.start(scenario.home(name), "member run", meanings=heard[name])
+
+        nodes = {name: start(name) for name in scenario.names}
+        nodes["north"].says('The roster has "north", "south", "west".')
+        wait_until((scenario.home("north") / "out" / files.PREVIEW).exists, operator)
+        nodes["north"].stop()
+        (scenario.home("north") / "roster.zip").unlink()
+        nodes["north"] = start("north")
+        for name in scenario.names:
+            guides.type(scenario.home(name), "member bid")
+        assert all("The records verify" in node.ends() for node in nodes.values())
+        operator.ends()
 
 
 @pytest.mark.slow
@@ -79,23 +123,16 @@ def test_three_members_need_twelve_exchanges_and_the_next_market_no_new_enrolmen
         guides = Guides(namespace, scenario)
         office = guides.office
 
-        def publish(names, announcement):
-            guides.write_terms(names)
-            for name in names:
-                guides.send(home(name), office / "consortium/roster.zip", office / "market.toml")
-                guides.type(
-                    home(name), "member join", {"FINGERPRINT": guides.tell(fingerprint(announcement))}
-                )
-                assert "fit the terms" in guides.type(home(name), "member check")
-
         def decide(name, command, out="out"):
             wait_until((home(name) / out / files.PREVIEW).exists, operator)
             guides.type(home(name), command, {"out": out})
 
         guides.type(office, "consortium create", {"market.example.org": "localhost"})
-        publish(first, [guides.enrol(name) for name in first][-1])
+        heard = guides.publish(first, guides.enrol(*first))
+        for name in first:
+            assert "fit the terms" in guides.type(home(name), "member check")
         operator = guides.start(office, "consortium run")
-        nodes = [guides.start(home(name), "member run") for name in first]
+        nodes = [guides.start(home(name), "member run", meanings=heard[name]) for name in first]
         for name in first:
             decide(name, "member bid")
         for party in (operator, *nodes):
@@ -104,7 +141,7 @@ def test_three_members_need_twelve_exchanges_and_the_next_market_no_new_enrolmen
         assert guides.exchanges == 12
 
         (home("north") / "out" / files.MODEL).unlink()
-        node = guides.start(home("north"), "member run")
+        node = guides.start(home("north"), "member run", meanings=heard["north"])
         node.says("Still dialling")
         guides.start(office, "consortium run").ends()
         assert "The records verify" in node.ends()
@@ -112,11 +149,13 @@ def test_three_members_need_twelve_exchanges_and_the_next_market_no_new_enrolmen
 
         certificate = (home("north") / "node/kit/startup/client.crt").read_bytes()
         guides.type(office, "consortium revoke")
-        publish(second, guides.enrol("east"))
-        assert "has settled with the final hash" in guides.start(home("north"), "member run").ends(2)
+        heard = guides.publish(second, guides.enrol("east"))
+        guides.type(home("north"), "member join", heard["north"])
+        node = guides.start(home("north"), "member run", meanings=heard["north"])
+        assert "has settled with the final hash" in node.ends(2)
         guides.type(home("north"), "member passphrase", **{keys.NEW_PASSPHRASE: "secret"})
         guides.type(office, "consortium passphrase", **{keys.NEW_PASSPHRASE: "secret"})
-        again = {"meanings": {"out": "out2", "run": "run2"}, keys.PASSPHRASE: "secret"}
+        again = {"meanings": {"out": "out2", "run": "run2"} | heard["north"], keys.PASSPHRASE: "secret"}
         operator = guides.start(office, "consortium run", **again)
         nodes = {name: guides.start(home(name), "member run", **again) for name in second}
         decide("south", "member withdraw", "out2")

@@ -122,6 +122,8 @@ def test_the_roster_and_the_requests_of_format_2_serve_as_they_are(released):
     consortium = released(2)
     node = consortium.scenario.home(BUYER) / "node"
     before = kits.inspect(node, "client").certificate
+    unnamed = ("approve", "consortium", consortium.scenario.home("applicant") / "node/request.zip")
+    assert "give the member's name with --name" in consortium.as_operator(*unnamed, status=2)
     announcement = consortium.approve("applicant")
     for name in (BUYER, "applicant"):
         consortium.join(name, announcement)

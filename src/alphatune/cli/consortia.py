@@ -1,6 +1,7 @@
 """The commands of the operator of a market whose members are on their own machines."""
 
 import math
+from itertools import zip_longest
 from pathlib import Path
 from typing import Annotated
 
@@ -21,7 +22,6 @@ from alphatune.cli.options import (
     parse_offers,
     parse_settings,
     read_market,
-    require_flare,
 )
 from alphatune.errors import InputError
 
@@ -38,7 +38,6 @@ def create(
     locked: Locked = False,
 ) -> None:
     """Make the consortium's certificate authority and the server's kit."""
-    require_flare()
     from alphatune.enrolment import authority
 
     root = authority.create(consortium, host, port, options.first_passphrase(locked))
@@ -48,14 +47,21 @@ def create(
 
 def approve(
     consortium: Consortium,
-    request: Annotated[Path, Argument(metavar="REQUEST", help="The request.zip that a member sent.")],
-    name: Name,
+    paths: Annotated[list[Path], Argument(metavar="REQUEST...", help="The requests that members sent.")],
+    names: Annotated[
+        list[str] | None,
+        Option("--name", metavar="NAME", help="Whose each request must be, in the same order."),
+    ] = None,
 ) -> None:
-    """Enrol a member, or its new keys, and add it to the roster."""
-    require_flare()
-    from alphatune.enrolment import authority
+    """Enrol members, or their new keys, and add them to the roster."""
+    from alphatune.enrolment import authority, documents
 
-    roster = authority.approve(consortium, request, name)
+    if names and len(names) != len(paths):
+        raise InputError(f"--name: give it once for each of the {len(paths)} requests, or not at all")
+    requests = [documents.read_request(*each) for each in zip_longest(paths, names or [])]
+    roster = authority.approve(consortium, *requests)
+    for request in requests:
+        print(f"{request.path} is approved as {options.quoted_name(request.member)}.")
     options.show_roster(roster)
     print(
         "When all are approved, read out the fingerprint where all of them hear it, and send each this file:"
@@ -81,7 +87,6 @@ def operate(
     admin: Admin = None,
 ) -> None:
     """Appraise, wait for the bids, tune, settle, and hand each member its results."""
-    require_flare()
     from alphatune.api import result
     from alphatune.cli.markets import show_result
     from alphatune.consortium import contracts, operating
@@ -141,7 +146,6 @@ def void(
     admin: Admin = None,
 ) -> None:
     """End a market that has not settled. Nobody pays."""
-    require_flare()
     from alphatune.consortium import operating
 
     untold = operating.void(
@@ -158,7 +162,6 @@ def void(
 
 def revoke(consortium: Consortium, name: Name) -> None:
     """Refuse a member's certificate from now on, even in a market that is running."""
-    require_flare()
     from alphatune.enrolment import authority
 
     roster = authority.revoke(consortium, name)
@@ -168,7 +171,6 @@ def revoke(consortium: Consortium, name: Name) -> None:
 
 def renew(consortium: Consortium) -> None:
     """Replace the server's key and certificate. Members need do nothing."""
-    require_flare()
     from alphatune.enrolment import authority, kits
 
     authority.renew(consortium)
@@ -195,7 +197,6 @@ def rehearse(
     engine: Engine = EngineName.DIRECT,
 ) -> None:
     """The same run as a consortium, with every party a process on this machine."""
-    require_flare()
     checked, folder = read_market(market, settings), out.absolute()
     from alphatune.api import result
     from alphatune.cli.markets import show_result

@@ -16,7 +16,6 @@ from alphatune.cli.options import (
     Remove,
     Settings,
     parse_settings,
-    require_flare,
     say,
 )
 from alphatune.errors import InputError
@@ -26,11 +25,13 @@ Data = Annotated[
     str | None,
     Option(metavar="PATH", help="This member's file or database URL, unless its table in MARKET names it."),
 ]
+Fingerprint = Annotated[
+    str | None, Option(metavar="LETTERS", help="The roster's fingerprint, as all the members heard it.")
+]
 
 
 def request(node: Node, name: Name, locked: Locked = False) -> None:
     """Make this member's keys, and its request to join."""
-    require_flare()
     from alphatune.enrolment import joining
     from alphatune.market_file.consistency import name_problems
 
@@ -42,15 +43,12 @@ def request(node: Node, name: Name, locked: Locked = False) -> None:
 def join(
     node: Node,
     roster: Annotated[Path, Argument(metavar="ROSTER", help="The roster.zip that the operator sent.")],
-    fingerprint: Annotated[
-        str | None, Option(metavar="LETTERS", help="The roster's, as all the members heard it.")
-    ] = None,
+    fingerprint: Fingerprint = None,
     root: Annotated[
         str | None, Option(metavar="HEX", help="Confirm only the root. The market file must give the keys.")
     ] = None,
 ) -> None:
     """Accept the consortium's roster, and build this member's kit from it."""
-    require_flare()
     from alphatune.enrolment import joining, kits
 
     if fingerprint is not None and root is None:
@@ -105,16 +103,26 @@ def take_part(
     market: MarketFile,
     out: Out,
     data: Data = None,
+    fingerprint: Fingerprint = None,
+    roster: Annotated[
+        Path | None, Option(metavar="FILE", help="The operator's roster.zip, if it is not beside MARKET.")
+    ] = None,
     settings: Settings = None,
     engine: Engine = EngineName.DIRECT,
     sockets: Sockets = None,
 ) -> None:
-    """Run this member's node under its own copy of the terms, until the market ends."""
-    require_flare()
+    """Join the roster, and run this member's node under its own copy of the terms until the market ends."""
     from alphatune.consortium import membership
+    from alphatune.enrolment import authority, joining
     from alphatune.records import files
+    from alphatune.records.store import read_growing
 
     (carrier,) = carriers([engine], sockets)
+    if roster and not fingerprint:
+        raise InputError("--roster: also give --fingerprint, as the operator read it out to all the members")
+    # A market that has begun keeps its keys, so a restart must not bring back a roster that was replaced.
+    if fingerprint and not joining.has_joined(node, fingerprint) and not read_growing(out, 1).keys:
+        options.show_roster(joining.join(node, roster or market.with_name(authority.PUBLISHED), fingerprint))
     name, state = membership.take_part(node, market, parse_settings(settings), data, out, say, carrier)
     if state.phase:
         print(f"{name} has withdrawn, and the operator has its signed word for that.")
@@ -154,7 +162,6 @@ def privacy(
 
 def renew(node: Node) -> None:
     """Make new keys between markets. They replace the present ones when you join a roster that has them."""
-    require_flare()
     from alphatune.enrolment import joining, kits
 
     _show_request(node, str(kits.read_party(node, "client").member), joining.renew(node))

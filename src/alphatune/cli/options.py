@@ -94,12 +94,6 @@ def say(*lines: str) -> None:
         print("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line), file=sys.stderr)
 
 
-def require_flare() -> None:
-    from alphatune.consortium import contracts
-
-    contracts.require_flare()
-
-
 def first_passphrase(locked: bool) -> str | None:
     from alphatune.enrolment import keys
 

@@ -80,19 +80,6 @@ def require_portable(spec: ModelSpec) -> ModelSpec:
     return spec
 
 
-def require_flare() -> None:
-    try:
-        installed = importlib.metadata.version("nvflare")
-    except importlib.metadata.PackageNotFoundError:
-        installed = None
-    # The transport uses FLARE's internals, which are tested in this series only.
-    if not (installed or "").startswith("2.9."):
-        found = f"{installed} is installed" if installed else "it is not installed"
-        raise InputError(
-            f'this command needs NVIDIA FLARE 2.9, and {found}; from a checkout, pip install ".[flare]"'
-        )
-
-
 def _own(table: object, data: str | Path | None) -> dict[str, object]:
     given = {"data": data if is_url(data) else Path(data).absolute()} if data else {}
     return parsing.member_table(table) | given

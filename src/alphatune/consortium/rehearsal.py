@@ -18,7 +18,7 @@ from alphatune.consortium.federation import Deadlines
 from alphatune.consortium.rehearsed_engines import ENGINES
 from alphatune.coordinator.context import require_match
 from alphatune.engines.child_process import child_process, free_port, last_line
-from alphatune.enrolment import authority, joining, keys, kits
+from alphatune.enrolment import authority, documents, joining, keys, kits
 from alphatune.errors import InputError, RunError
 from alphatune.member import bidding
 from alphatune.records import files
@@ -113,7 +113,7 @@ def _enrol(operator: Path, root: str, name: str, home: Path) -> Path:
     folder = operator.with_name(kits.site(name))
     joining.request(folder, name)
     (folder / kits.SIGNING_KEY).write_bytes((home / kits.SIGNING_KEY).read_bytes())
-    authority.approve(operator, folder / joining.REQUEST, name)
+    authority.approve(operator, documents.read_request(folder / joining.REQUEST))
     joining.join_by_root(folder, operator / authority.PUBLISHED, root)
     return folder
 

@@ -1,12 +1,17 @@
 """The operator's part in enrolment: the certificate authority, its approvals, and the roster."""
 
-import shutil
+import itertools
+import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding
 
-from alphatune.enrolment import documents, keys, kits, provisioning
-from alphatune.enrolment.documents import Roster
+from alphatune.enrolment import approvals, certificates, documents, keys, kits
+from alphatune.enrolment.approvals import Approval
+from alphatune.enrolment.documents import Request, Roster
 from alphatune.enrolment.kits import Party
 from alphatune.errors import InputError
 from alphatune.records.files import sha256, write_atomically
@@ -15,64 +20,97 @@ PUBLISHED = "roster.zip"
 """The one file that every member is sent: the roster, and all the approvals."""
 
 _MAX_HOST_LENGTH = 64
+_HOST = re.compile(r"([A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?\.)*[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?")
 
+_ROOT, _ROOT_KEY = Path("ca", kits.ROOT), Path("ca", "rootCA.key")
 APPROVED = "approved"
 _REVOKED = "revoked"
 
 
 def create(folder: Path, host: str, port: int, passphrase: str | None = None) -> str:
-    """Make the certificate authority and the server's kit, and return the root's fingerprint."""
+    """Make the certificate authority and the operator's kit, and return the root's fingerprint."""
+    _require_host(host)
+    with kits.new_directory(folder):
+        root = certificates.make_root(root_key := certificates.new_key())
+        keys.write(folder / _ROOT_KEY, root_key, passphrase)
+        write_atomically(folder / _ROOT, root.public_bytes(Encoding.PEM))
+        kits.write_party(folder, Party(member=None, root=kits.fingerprint(root)))
+        _write_kit(folder, f"{host}:{port}", root_key, passphrase)
+    return kits.fingerprint(root)
+
+
+def _require_host(host: str) -> None:
     if len(host) > _MAX_HOST_LENGTH:
         raise InputError(
             f"--host: a certificate's name has at most {_MAX_HOST_LENGTH} characters, and this has "
             f"{len(host)}; give a shorter alias"
         )
-    if ":" in host:
+    if not _HOST.fullmatch(host):
         raise InputError(
             "--host: give a host name or an IPv4 address, and the port as --port. "
             "For IPv6, give a name that resolves to the address"
         )
-    with kits.new_directory(folder):
-        provisioning.make_authority(folder, host, port, passphrase)
-        root = kits.fingerprint(kits.load_certificate(folder / "ca" / kits.ROOT))
-        kits.write_party(folder, Party(member=None, root=root))
-        renew(folder)
-    return root
 
 
 def renew(folder: Path) -> None:
-    """Give the server a new key and certificate under the same root, so that members need do nothing."""
-    root = str(kits.read_party(folder, "server").root)
-    passphrase = keys.passphrase_of(folder / provisioning.AUTHORITY_KEY)
-    keys.read(folder / provisioning.AUTHORITY_KEY)
-    shutil.rmtree(request := folder / provisioning.REQUEST_FOLDER, ignore_errors=True)
-    provisioning.make_request(folder, provisioning.server_of(folder), passphrase)
-    approval = provisioning.sign(folder, provisioning.read_request(folder))
-    provisioning.package(folder, request, approval, "server", root)
+    """Give the operator a new key and certificate under the same root, so that members need do nothing."""
+    kits.read_party(folder, "server")
+    root_key, passphrase = certificates.read_key(folder / _ROOT_KEY), keys.passphrase_of(folder / _ROOT_KEY)
+    _write_kit(folder, kits.read_address(folder, "server"), root_key, passphrase)
 
 
-def approve(folder: Path, path: Path, member: str) -> Roster:
-    """Enrol a member, or replace its keys by those that it has signed for with its present one."""
-    keys, site = roster_of(folder).keys, kits.site(member)
-    request, approval = documents.read_request(path, member), approval_of(folder, site)
+def _write_kit(folder: Path, address: str, root_key: RSAPrivateKey, passphrase: str | None) -> None:
+    key, root = certificates.new_key(), kits.load_certificate(folder / _ROOT)
+    certificate = certificates.issue(address.rpartition(":")[0], "server", key.public_key(), root, root_key)
+    kits.write(folder, address, root, certificate, key, passphrase)
+
+
+def approve(folder: Path, *requests: Request) -> Roster:
+    """Enrol members, or replace a member's keys by those that it has signed for with its present one.
+
+    If any request is refused, none is approved.
+    """
+    before = roster_of(folder).keys
+    after = before | {request.member: request.key for request in requests}
+    problems = [problem for request in requests for problem in _objections(folder, request, before, after)]
+    for first, second in itertools.combinations(requests, 2):
+        if first.member == second.member:
+            problems.append(f'{first.path} and {second.path} both ask to be "{first.member}"; give only one')
+    if problems:
+        raise InputError(*problems)
+    if new := [request for request in requests if not _has_certificate(folder, request)]:
+        root, root_key = kits.load_certificate(folder / _ROOT), certificates.read_key(folder / _ROOT_KEY)
+        address = kits.read_address(folder, "server")
+        for request in new:
+            site = kits.site(request.member)
+            certificate = certificates.issue(site, "client", request.csr.public_key(), root, root_key)
+            if (path := approval_of(folder, site)).exists():
+                _withdraw_approval(folder, site)
+            write_atomically(path, approvals.pack(Approval(certificate, root, address), root_key))
+    return _publish(folder, after)
+
+
+def _has_certificate(folder: Path, request: Request) -> bool:
+    approval = approval_of(folder, site := kits.site(request.member))
+    return approval.exists() and request.is_for(certificate_in(approval, site))
+
+
+def _objections(
+    folder: Path, request: Request, before: Mapping[str, str], after: Mapping[str, str]
+) -> Iterator[str]:
+    """Why a request cannot be approved. `before` and `after` are the roster's keys around the approval."""
+    member, site = request.member, kits.site(request.member)
+    twins = [name for name, key in (*before.items(), *after.items()) if key == request.key and name != member]
+    repeats = _has_certificate(folder, request) and before.get(member) in (None, request.key)
     if any(map(request.is_for, revoked_certificates(folder, site))):
-        raise InputError(f"the key in {path} was revoked or replaced; ask {member} for a new request")
-    if twin := next((name for name, key in keys.items() if key == request.key and name != member), None):
-        raise InputError(f'{path} holds the key of "{twin}", and each member needs its own')
-    present = certificate_in(approval, site) if approval.exists() else None
-    is_known = bool(present and request.is_for(present))
-    repeats = is_known and keys.get(member) in (None, request.key)
-    if present and not repeats and not request.is_signed_by(keys.get(member)):
-        raise InputError(
+        yield f"the key in {request.path} was revoked or replaced; ask {member} for a new request"
+    elif twins:
+        yield f'{request.path} holds the key of "{twins[0]}", and each member needs its own'
+    elif approval_of(folder, site).exists() and not repeats and not request.is_signed_by(before.get(member)):
+        yield (
             f'"{member}" is already enrolled with another key. If that key is lost or is being replaced, '
             "run `alphatune consortium revoke` first"
         )
-    if not is_known:
-        signed = provisioning.sign(folder, request.files)
-        if present:
-            _withdraw_approval(folder, site)
-        write_atomically(approval, signed)
-    return _publish(folder, keys | {member: request.key})
 
 
 def revoke(folder: Path, member: str) -> Roster:

@@ -4,7 +4,9 @@ import re
 import shutil
 from pathlib import Path
 
-from alphatune.enrolment import documents, keys, kits, provisioning
+from cryptography import x509
+
+from alphatune.enrolment import approvals, certificates, documents, keys, kits
 from alphatune.enrolment.documents import Roster
 from alphatune.enrolment.kits import Party
 from alphatune.errors import InputError
@@ -25,7 +27,7 @@ def request(folder: Path, member: str, passphrase: str | None = None) -> str:
     elif passphrase:
         raise InputError(f"{folder} already has keys; `alphatune member passphrase` gives them a passphrase")
     signer = keys.read_signing_key(folder / kits.SIGNING_KEY)
-    documents.write_request(folder / REQUEST, member, provisioning.read_request(folder), signer)
+    documents.write_request(folder / REQUEST, member, _signing_request(folder, member), signer)
     return signer.public_key
 
 
@@ -38,7 +40,7 @@ def renew(folder: Path) -> str:
         with kits.new_directory(new):
             _make_keys(new, member, keys.passphrase_of(folder / kits.SIGNING_KEY))
     signer = keys.read_signing_key(new / kits.SIGNING_KEY)
-    documents.write_request(folder / REQUEST, member, provisioning.read_request(new), signer, present)
+    documents.write_request(folder / REQUEST, member, _signing_request(new, member), signer, present)
     return signer.public_key
 
 
@@ -67,6 +69,12 @@ def join(folder: Path, published: Path, fingerprint: str) -> Roster:
     return roster
 
 
+def has_joined(folder: Path, fingerprint: str) -> bool:
+    """Whether the roster that this member holds is the one with this fingerprint."""
+    roster = documents.roster_in(folder)
+    return roster is not None and roster.has_fingerprint(fingerprint)
+
+
 def join_by_root(folder: Path, published: Path, root: str) -> None:
     """Build the kit from an approval under this root. The market file must then give every member's key."""
     member = str(kits.read_party(folder, "client").member)
@@ -83,8 +91,17 @@ def _is_directory_of(folder: Path, member: str) -> bool:
 
 
 def _make_keys(folder: Path, member: str, passphrase: str | None) -> None:
-    provisioning.make_request(folder, {"name": kits.site(member), "type": "client"}, passphrase)
+    keys.write(_certificate_key(folder, member), certificates.new_key(), passphrase)
     keys.create_signing_key(folder / kits.SIGNING_KEY, passphrase)
+
+
+def _certificate_key(folder: Path, member: str) -> Path:
+    return folder / "request" / f"{kits.site(member)}.key"
+
+
+def _signing_request(folder: Path, member: str) -> x509.CertificateSigningRequest:
+    key = certificates.read_key(_certificate_key(folder, member))
+    return certificates.signing_request(kits.site(member), key)
 
 
 def _key_sets(folder: Path) -> list[Path]:
@@ -102,12 +119,16 @@ def _approval(published: Path, member: str) -> bytes:
     return contents[f"{site}.zip"]
 
 
-def _build_kit(folder: Path, approved: Path, approval: bytes, root: str) -> None:
+def _build_kit(folder: Path, approved: Path, packed: bytes, root: str) -> None:
     """`approved` is the folder of the keys that were approved, which replace any others."""
     party = kits.read_party(folder, "client")
     if party.root not in (None, root):
         raise InputError(f"{folder} has joined another consortium; make a new request in a new directory")
-    provisioning.package(folder, approved / provisioning.REQUEST_FOLDER, approval, "client", root)
+    member = str(party.member)
+    approval, path = approvals.unpack(packed, member, root), _certificate_key(approved, member)
+    if (key := certificates.read_key(path)).public_key() != approval.certificate.public_key():
+        raise InputError(f'the approval of "{member}" is for a key that is not in {folder}; do not go on')
+    kits.write(folder, approval.address, approval.root, approval.certificate, key, keys.passphrase_of(path))
     if approved != folder:
         # The old signing key is kept, since the salts in the member's earlier markets derive from it.
         old = keys.read_signing_key(folder / kits.SIGNING_KEY).public_key

@@ -14,9 +14,12 @@ from typing import Literal
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
+from cryptography.hazmat.primitives.serialization import Encoding
 from cryptography.x509.oid import NameOID
 from pydantic import ValidationError
 
+from alphatune.enrolment import keys
 from alphatune.errors import InputError
 from alphatune.frozen import Frozen
 from alphatune.records.files import write_atomically
@@ -30,6 +33,7 @@ KIT = "kit"
 ROOT = "rootCA.pem"
 SIGNING_KEY = "signing.key"
 _PARTY = "party.json"
+_DAMAGED = "files are missing or damaged; restore them from your backup"
 _RENEW = {"server": "run `alphatune consortium renew`", "client": "run `alphatune member renew`"}
 
 
@@ -154,22 +158,45 @@ def new_directory(folder: Path) -> Iterator[None]:
         raise
 
 
-def startup_files(side: Side) -> tuple[str, ...]:
-    """All that is kept of the kit that FLARE makes. Its scripts and settings would start FLARE's runtime."""
-    return ROOT, f"{side}.crt", f"{side}.key", f"fed_{side}.json"
+def write(
+    folder: Path,
+    address: str,
+    root: x509.Certificate,
+    certificate: x509.Certificate,
+    key: PrivateKeyTypes,
+    passphrase: str | None,
+) -> None:
+    """Write the kit of the party that holds this certificate into its directory."""
+    startup, side = folder / KIT / "startup", holder(certificate)[1]
+    settings = {"format_version": 2, "servers": [{"service": {"target": address}}]}
+    write_atomically(startup / f"fed_{side}.json", json.dumps(settings))
+    write_atomically(startup / ROOT, root.public_bytes(Encoding.PEM))
+    write_atomically(startup / f"{side}.crt", certificate.public_bytes(Encoding.PEM))
+    keys.write(startup / f"{side}.key", key, passphrase)
+
+
+def read_address(folder: Path, side: Side) -> str:
+    """The operator's host and port, as a party's kit has them."""
+    try:
+        settings = json.loads((folder / KIT / "startup" / f"fed_{side}.json").read_bytes())
+        return str(settings["servers"][0]["service"]["target"])
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise InputError(f"the kit in {folder} cannot be used: {_DAMAGED}") from error
 
 
 def inspect(folder: Path, side: Side) -> Kit:
     """The kit in a party's directory, or `InputError` with every way in which it cannot be trusted."""
     party, startup = read_party(folder, side), folder.absolute() / KIT / "startup"
     if party.root is None:
-        raise InputError(f"{folder} has no kit yet; run `alphatune member join` with the operator's roster")
+        raise InputError(
+            f"{folder} has no kit yet; give --fingerprint with the letters that the operator read out"
+        )
+    address = read_address(folder, side)
     try:
-        address = json.loads((startup / f"fed_{side}.json").read_bytes())["servers"][0]["service"]["target"]
         root, own = load_certificate(startup / ROOT), load_certificate(startup / f"{side}.crt")
-        problems = _faults(kit := Kit(startup.parent, party, str(address), root, own))
-    except (OSError, ValueError, LookupError, TypeError):
-        problems = ["files are missing or damaged; restore them from your backup"]
+        problems = _faults(kit := Kit(startup.parent, party, address, root, own))
+    except (OSError, ValueError):
+        problems = [_DAMAGED]
     if problems:
         raise InputError(*(f"the kit in {folder} cannot be used: {problem}" for problem in problems))
     return kit
