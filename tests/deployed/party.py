@@ -16,8 +16,6 @@ FORKS.set_forkserver_preload(
         "alphatune.consortium.membership",
         "alphatune.consortium.rehearsal",
         "alphatune.consortium.verifying_member",
-        "nvflare.tool.cert.cert_cli",
-        "nvflare.tool.package.package_cli",
         "pytest",
         "sklearn.ensemble",
     ]

@@ -136,7 +136,7 @@ def test_a_node_accepts_only_the_operators_certificate_at_first_and_on_reconnect
     next_says(UNTRUSTED)
     impostors[-1].stop()
     impostors.append(server(doors.home("a") / "node/kit/startup/client.crt"))
-    next_says(f"{UNTRUSTED} (Hostname mismatch")
+    next_says(f"{UNTRUSTED} (unsuitable certificate purpose")
     for process in (impostors[-1], node):
         process.stop()
     assert node.output.count("Connected") == 1

@@ -1,5 +1,6 @@
 """Kits of formats 1 and 2 in real markets, and the signed runs that their releases left unfinished."""
 
+import importlib.util
 import json
 import shutil
 from types import SimpleNamespace
@@ -43,6 +44,8 @@ class ReleasedConsortium(Consortium):
 @pytest.fixture(scope="module")
 def released(tmp_path_factory):
     """A function that gives new parties with kits of a format."""
+    if not importlib.util.find_spec("nvflare"):
+        pytest.skip("the kits of earlier releases are made by FLARE, and the extra `flare` is not installed")
     folder = tmp_path_factory.mktemp("kits")
     with Namespace() as namespace:
         namespace.python(folder, "tests.deployed.old_kits", "both", folder, *NAMES, "applicant").ends()

@@ -1,6 +1,5 @@
 """A market file as a party to a deployed market reads it: the terms, the keys, and nobody else's settings."""
 
-import importlib.metadata
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
