@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import importlib.util
 import json
 import os
 import re
@@ -113,8 +112,6 @@ class Namespace(ExitStack):
         self._forks = forks
 
     def __enter__(self):
-        if not importlib.util.find_spec("nvflare"):
-            pytest.skip("the extra `flare` is not installed")
         if not all(map(shutil.which, ("unshare", "nsenter", "ip"))):
             pytest.skip("a loopback-only network namespace needs unshare, nsenter and ip")
         self._count = 0

@@ -47,13 +47,14 @@ def unpack(content: bytes, member: str, root_fingerprint: str) -> Approval:
         files = documents.files_in(io.BytesIO(content))
         root = x509.load_pem_x509_certificate(files[kits.ROOT])
         certificate = x509.load_pem_x509_certificate(files[f"{kits.site(member)}.crt"])
-        if kits.fingerprint(root) != root_fingerprint:
-            raise InputError(f"the approval's root does not have the fingerprint {root_fingerprint}")
         if not isinstance(key := root.public_key(), rsa.RSAPublicKey):
             raise InvalidSignature
         certificate.verify_directly_issued_by(root)
         key.verify(base64.b64decode(files[_SIGNATURE]), files[_STATEMENT], *_SCHEME)
         server = json.loads(files[_STATEMENT])["server"]
-        return Approval(certificate, root, f"{server['host']}:{server['fed_learn_port']}")
+        address = f"{server['host']}:{server['fed_learn_port']}"
     except (InvalidSignature, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
         raise InputError(f'the approval of "{member}" is damaged or was changed; ask for it again') from error
+    if kits.fingerprint(root) != root_fingerprint:
+        raise InputError(f"the approval's root does not have the fingerprint {root_fingerprint}")
+    return Approval(certificate, root, address)
