@@ -188,7 +188,8 @@ def invoice_between(result, payer, payee):
 
 def test_an_invoice_has_both_parties_its_number_and_its_dates_and_says_that_tax_is_not_computed(lowered):
     (debt, page), issued = invoice_between(lowered, "a", "b"), ledger_state(lowered).settled.time.date()
-    assert f"North Health Trust owes {FORMULA} {debt['amount']} USD, due by" in page.text[:400]
+    assert f"Invoice for {debt['amount']} USD, due by" in page.text[:200]
+    assert f"North Health Trust owes this to {FORMULA}." in page.text[:300]
     assert f"From {FORMULA} @home Tax number +49 1" in page.text and "<b>&" not in page.html
     assert "To North Health Trust 1 High Street Leeds Tax number GB 123 4567 89" in page.text
     assert f"Invoice number {debt['reference']}" in page.text and "Tax is not computed." in page.text

@@ -120,7 +120,7 @@ def test_a_private_market_states_its_budget_and_discloses_no_statistics_or_score
         private.column("disclosure", "the operator sees it")["Its model updates and gradients"]
         == "Only with noise added"
     )
-    assert "Keyed digests" not in private.text and "decision trees" not in private.text
+    assert "fingerprints of its rows" not in private.text and "decision trees" not in private.text
     assert "no formal guarantee of privacy" in plain.text[:700] and "ε" not in plain.text
     assert plain.column("disclosure", "the operator sees it")["Its models' scores on its rows"] == "Yes"
 

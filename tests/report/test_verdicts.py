@@ -105,16 +105,13 @@ def test_a_rare_class_is_judged_by_average_precision_and_its_statement_counts_it
 def test_the_lead_counts_the_verdicts_of_the_table_and_names_who_is_worse_off(free):
     losses = {"a": (1, 0.9, 0.5), "b": (0.51, 0.51, 0.5), "c": (0.2, 0.4, 0.5), "d": (0.3, 0.6, 0.5)}
     page = report(rewritten(free, losses=losses))
-    assert (
-        "own model, test loss is better for a, no different for 1 member, and worse for c and d." in page.text
-    )
     assert list(page.column("payouts", "against own model").values()) == [
         "better",
-        "no different",
+        "within noise",
         "worse",
         "worse",
     ]
-    assert "the final model is better for a, no different for 1 member, and worse for c and d." in page.text
+    assert "the final model is better for a, within noise for 1 member, and worse for c and d." in page.text
     assert page.column("payouts", "against free sample")["c"] == "worse"
     assert page.column("payouts", "own loss")["c"] == "0.200"
 
@@ -140,4 +137,4 @@ def test_an_operator_without_scores_gives_no_verdict(sold, capsys):
     terminal.show_preview(blind)
     terminal.show_result(blind, MarketView(blind).summary)
     for text in (capsys.readouterr().out, report(blind).text, statement(blind, "a").text):
-        assert "private" in text and not re.search("n/a|Use your|no different", text)
+        assert "private" in text and not re.search("n/a|Use your|noise for", text)

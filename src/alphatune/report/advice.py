@@ -54,7 +54,7 @@ def advice(own: Scores, member: str) -> Advice:
         usable = [model for model in usable if own.against(model) == "worse"] or ["personal"]
     model = min(usable, key=lambda model: _loss(own, model))
     if model == "personal":
-        reason = "It did best on your validation rows, and none of your other models is measurably better"
+        reason = "It was chosen on your validation rows, and none of your other models is measurably better"
     doubt = _shortfall(own, model, MEASURABLE)
     caution = f" But try it on more rows first, since it is not measurably better {doubt}" * bool(doubt)
     command = ["alphatune", "predict", "DIR", "FILE", "--member", member, "--model", model]

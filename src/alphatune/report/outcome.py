@@ -9,7 +9,7 @@ from alphatune.records.flags import tuning_metric
 from alphatune.records.payments import due_date
 from alphatune.report.models import FINAL
 from alphatune.report.notation import amount, day, metric_name, named, percent
-from alphatune.report.verdicts import Verdict
+from alphatune.report.verdicts import IN_WORDS, Verdict
 from alphatune.report.view import MarketView
 from alphatune.wording import counted, listing
 
@@ -34,11 +34,20 @@ def money_moved(view: MarketView) -> list[str]:
     return [_side(view, payers, "pay"), _side(view, payees, "receive")]
 
 
-def when_and_fees(view: MarketView) -> list[str]:
-    """The payments are net and between members, so the operator's fees are given apart from them."""
+def what_is_owed(view: MarketView) -> list[str]:
+    """The payments are net and between members, so the gross total and the fees are given apart."""
     summary, said = view.summary, []
+    spent, net = (
+        sum(summary.spent.values(), Decimal()),
+        sum(max(paid, 0) for paid in summary.payments.values()),
+    )
+    if spent > net > 0:
+        said.append(
+            f"The payments are net: members spent {amount(spent)} {summary.currency} in all, and "
+            f"{amount(spent - net)} of that is set off against what their own data earned."
+        )
     if fees := sum(summary.fees.values(), Decimal()):
-        said.append(f"The operator's fees of {amount(fees)} {summary.currency} are owed besides.")
+        said.append(f"The operator's fees of {amount(fees)} {summary.currency} come on top.")
     if view.dues and not view.state.is_trial and (due := due_date(view.state)):
         said.append(f"The invoices are due by {day(due)}.")
     return said
@@ -51,14 +60,14 @@ def conjugated(view: MarketView, verb: str, *, plural: bool = False) -> str:
 
 def how_members_fared(view: MarketView) -> list[str]:
     """The verdicts of the table of scores, counted. These rest on private scores."""
-    rows = f"test {metric_name(tuning_metric(view.terms).name)}"
-    alone = {name: own.against("solo") for name, own in view.scores.items()}
-    gains = {name: own.gain for name, own in view.scores.items() if FINAL in own.models}
-    both = "Against both that and the free sample, the final model"
-    return [
-        *([f"Against a member's own model, {rows} is {_tally(alone)}."] if alone else []),
-        *([f"{both} is {_tally(gains)}."] if gains else []),
-    ]
+    by = f"By test {metric_name(tuning_metric(view.terms).name)}"
+    licensed = {name: own.gain for name, own in view.scores.items() if FINAL in own.models}
+    others = {name: own.gain for name, own in view.scores.items() if name not in licensed}
+    sentences = {
+        f"{by}, against both a member's own model and the free sample, the final model is": licensed,
+        f"{'Without a licence' if licensed else by}, the free sample against a member's own model is": others,
+    }
+    return [f"{opening} {_tally(verdicts)}." for opening, verdicts in sentences.items() if verdicts]
 
 
 def what_bids_bought(view: MarketView) -> list[str]:
@@ -67,7 +76,7 @@ def what_bids_bought(view: MarketView) -> list[str]:
     hired = [name for name in view.state.cleared.trained if name in view.state.asks]
     if price := view.summary.price:
         licensed, each = view.summary.licensed, f"{amount(price)} {view.summary.currency}"
-        shared = f"{_some(licensed)} share one price of {each} each" if len(licensed) > 1 else ""
+        shared = f"{_some(licensed)} each buy a licence at {each}" if len(licensed) > 1 else ""
         return [f"{shared or f'{named(licensed)} buys the only licence, at {each}'}.", *_asks_met(hired)]
     if hired and not view.state.is_latest:
         return _asks_met(hired)
@@ -138,7 +147,7 @@ def _tally(verdicts: Mapping[str, Verdict]) -> str:
         verdict: [name for name in verdicts if verdicts[name] == verdict] for verdict in get_args(Verdict)
     }
     parts = [
-        f"{verdict} for {_some(names) if verdict == 'better' else counted(len(names), 'member')}"
+        f"{IN_WORDS[verdict]} for {_some(names) if verdict == 'better' else counted(len(names), 'member')}"
         for verdict, names in groups.items()
         if names and verdict != "worse"
     ]

@@ -75,7 +75,7 @@ def licences(view: MarketView) -> Columns:
 def fees(view: MarketView) -> Columns:
     """There is no such column unless the operator is owed something."""
     owed = view.summary.fees
-    return {"fee to the operator": lambda name: amount(owed[name])} if any(owed.values()) else {}
+    return {"operator's fee": lambda name: amount(owed[name])} if any(owed.values()) else {}
 
 
 def influence(view: MarketView) -> Columns:

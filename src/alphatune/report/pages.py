@@ -28,6 +28,7 @@ from alphatune.report.baseline import against_baseline
 from alphatune.report.figures import flow, intervals, matrix, tuning
 from alphatune.report.figures import sweep as against_bid
 from alphatune.report.sweeps import SweepPoint
+from alphatune.report.verdicts import STAND_IN
 from alphatune.report.view import MarketView
 from alphatune.schema import SMALL_VALIDATION
 from alphatune.tasks import KINDS, loss_meaning
@@ -189,8 +190,8 @@ def _settled(view: MarketView) -> dict[str, object]:
         "summary": view.summary,
         "money_moved": outcome.money_moved(view),
         "trade": [
-            *outcome.when_and_fees(view),
             *outcome.what_bids_bought(view),
+            *outcome.what_is_owed(view),
             *outcome.who_was_absent(view),
         ],
     }
@@ -248,6 +249,7 @@ def environment() -> Environment:
         "MANY_MEMBERS": tables.MANY_MEMBERS,
         "SMALL_VALIDATION": SMALL_VALIDATION,
         "MOST_INVOICES": invoices.MOST_WRITTEN,
+        "STAND_IN": STAND_IN,
         "TRIAL": outcome.TRIAL,
         "files": files,
         "free_model_is_pilot": free_model_is_pilot,

@@ -28,8 +28,8 @@ def in_short(terms: Terms) -> list[str]:
     rules, budget = terms.rules, terms.privacy
     fee = f" The operator takes {rate(rules.fee)} of what a member's data earns." * bool(rules.fee)
     return [
-        f"{counted(len(terms.members), 'member')} train one model together. Each runs its own node, and its "
-        "rows never leave it.",
+        f"{counted(len(terms.members), 'member')} train one model together. Each runs the software on its "
+        "own machine, which its rows never leave.",
         f"All that a member sends about its rows is differentially private, at ε = {budget.epsilon:g} for "
         f"each {_unit(terms)}."
         if budget
@@ -144,8 +144,8 @@ def _parties(terms: Terms) -> Section:
     rows = [row(name, terms.party(name), terms.asks.get(name, "none")) for name in terms.members]
     rows.append(row(OPERATOR, terms.operator, ""))
     sentence = (
-        "The members hold the data. The operator coordinates the training and keeps the ledger, and is "
-        "sent no rows."
+        "The members hold the data, and each runs the software as its node. The operator coordinates the "
+        "training, and is sent no rows. It keeps the ledger, which is the record of the market."
     )
     asks = [f"opening ask, {terms.rules.currency}"] * bool(terms.asks)
     return Section("The parties", [sentence], Table("parties", (*header, *asks), rows, words=header))
@@ -161,8 +161,9 @@ def _course(terms: Terms) -> Section:
     steps = [
         "Each member trains a model on its rows alone. That is its own model, and it never leaves the "
         "member.",
-        "All members train together, to measure whose data helps whom. This makes the free sample, a model "
-        f"of {length} of training, which every member gets whatever it offers later.",
+        "All members train together, to measure help, which is how far one member's rows move the model "
+        f"toward better predictions for another. This makes the free sample, a model of {length} of "
+        "training, which every member gets whatever it offers later.",
         "Each member sees a preview of its results so far, and makes a sealed offer or withdraws.",
         f"The offers decide who trains the final model, who gets it and who pays.{tuned}",
         "The market settles. Each member gets a statement and its invoices, and nothing is owed before that.",
@@ -183,7 +184,7 @@ def _disclosure(terms: Terms) -> Section:
             "Only as pooled, with any warning about them",
         ),
         (
-            "Keyed digests of its rows",
+            "Scrambled fingerprints of its rows, to find rows that two members hold",
             "Only which of them coincide",
             "The share of its rows that another holds",
         ),

@@ -15,6 +15,17 @@ from alphatune.wording import listing
 
 Verdict = Literal["better", "no different", "worse", "undefined"]
 
+IN_WORDS: dict[Verdict, str] = {
+    "better": "better",
+    "no different": "within noise",
+    "worse": "worse",
+    "undefined": "undefined",
+}
+"""A gap that the rows cannot measure may still be real, so no page calls it no difference."""
+
+STAND_IN = (
+    "The free sample did not beat your own model on your validation rows, so your own stands in for it."
+)
 FEW_POSITIVES = 10
 """With fewer rows of the positive class, a score of finding that class gets no verdict."""
 _OF_ALL_ROWS = ("loss", "accuracy", "calibration_error")
@@ -33,7 +44,7 @@ _TITLES: dict[str, dict[Verdict, str]] = {
     },
     FREE: {
         "better": "The free sample beats training alone",
-        "no different": "The free sample is no better than training alone",
+        "no different": "The free sample is not measurably better than training alone",
         "worse": "Training alone beats the free sample",
     },
 }
@@ -125,7 +136,10 @@ class Scores:
         by_verdict: dict[Verdict, list[str]] = {}
         for name, rival in self.rivals.items():
             by_verdict.setdefault(self.against(rival), []).append(yours(name))
-        said = ", and ".join(f"{_RELATIONS[found]} {listing(names)}" for found, names in by_verdict.items())
+        said = ", and ".join(
+            f"{_RELATIONS[found]} {(' and ' if found in ('better', 'worse') else ' or ').join(names)}"
+            for found, names in by_verdict.items()
+        )
         against = (
             f" By {metric_name(metric.name)} it is measurably worse than {listing(beaten_by)}."
             for metric in others
@@ -158,7 +172,8 @@ class Scores:
             ]
             for metric in self.metrics
         ]
-        return Table("three", ["", *self.models], rows, is_compact=True)
+        note = STAND_IN if self.own_stands_in else ""
+        return Table("three", ["", *self.models], rows, note=note, is_compact=True)
 
     def table(self) -> Table:
         """Every metric of the three models."""
@@ -195,4 +210,4 @@ class Scores:
 
 
 def verdict_cell(verdict: Verdict) -> Cell:
-    return Cell(verdict, style=verdict if verdict in ("better", "worse") else "")
+    return Cell(IN_WORDS[verdict], style=verdict if verdict in ("better", "worse") else "")

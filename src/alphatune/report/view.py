@@ -35,7 +35,11 @@ class MarketView:
 
     @cached_property
     def flags(self) -> list[Flag]:
-        return self.summary.flags if self.state.settled else format_of(self.state).flags(self.state)
+        """Once a market has settled, it matters who helped more only if several members earned something."""
+        if not self.state.settled:
+            return format_of(self.state).flags(self.state)
+        earners = sum(bool(earned) for _, earned in self.spent_and_earned.values())
+        return [flag for flag in self.summary.flags if earners > 1 or flag["kind"] != "within-noise"]
 
     @cached_property
     def rule(self) -> Explanation:

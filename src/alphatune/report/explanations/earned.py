@@ -90,10 +90,12 @@ class Earned(Charges, Prospects):
             return f"Your data earned {self.written(total)}{against}.{back}"
         if not self.state.agreed.has_rows_to_sell(self.names[i]):
             return "Your data earned nothing more, because all your rows were sold to the earlier model."
+        if set(sale.licensed.buyers) == {i}:
+            return "Your data earned nothing, because no other member bought a licence."
         if not sale.chosen_at.parts[i]:
             return (
-                "Your data earned nothing, because it helped none of those who chose the sellers beyond "
-                "doubt."
+                "Your data earned nothing, because it gave no clear help to the buyers whose limits chose "
+                "the sellers."
             )
         return f"Your ask of {self.written(ask)} was not met."
 

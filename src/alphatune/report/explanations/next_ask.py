@@ -34,13 +34,16 @@ class NextAsk:
         if not any(self._rule.shares(k).parts[i] for k in self._rule.others(i)):
             return [Section(_TITLE, ["Your data helped nobody beyond doubt, so no ask would have been met."])]
         if not (sure := self._surely_met[i]):
-            unknown = (
-                "No member that you helped offered enough to buy you, so this market shows no price for "
-                "your data."
-            )
+            unknown = "No member that you helped offered enough, so this market shows no price for your data."
             return [Section(_TITLE, [unknown])]
         # Each outcome settles the whole market again, which a large market cannot afford for every member.
-        tried = {0, self._rule.offers.asks[i], sure // 2, sure, max(self._highest[i], sure + sure // 10 + 1)}
+        tried = {
+            0,
+            self._rule.offers.asks[i],
+            sure // 2,
+            sure,
+            max(self._highest[i], sure + max(sure // 10, 1)),
+        }
         outcomes = (
             [self._outcome(i, ask) for ask in sorted(tried)] if len(self._rule.names) <= MOST_ROWS else []
         )

@@ -10,6 +10,8 @@ from alphatune.records import payments
 from alphatune.report.view import MarketView
 
 _MOST_NODES = 10
+_MOST_RIBBONS = 20
+"""More would be a tangle, so the money is then drawn as if it went through one pot."""
 _THICKNESS = 130
 """The thickness of all the money together, in pixels."""
 _GAP = 6
@@ -61,8 +63,9 @@ def flow(view: MarketView) -> Flow | None:
     sides = _pooled(spent, payers), _pooled(earned, payees)
     height = max(_height(side, total) for side in sides)
     left, right = (_stack(side, total, height) for side in sides)
-    if view.state.cleared.transfers is None:
-        pot = Node("the pot", total, (height - _THICKNESS) / 2, _THICKNESS)
+    has_pot = view.state.cleared.transfers is None
+    if has_pot or len(left) * len(right) > _MOST_RIBBONS:
+        pot = Node("the pot" if has_pot else "in all", total, (height - _THICKNESS) / 2, _THICKNESS)
         ribbons = _ribbons({(k, 0): node.money for k, node in left.items()}, left, {0: pot}, total, 0, 50)
         ribbons += _ribbons(
             {(0, i): node.money for i, node in right.items()}, {0: pot}, right, total, 50, 100

@@ -13,12 +13,14 @@ _MOST_LANES = 8
 
 
 def steering(state: LedgerState) -> list[Chart]:
-    """The same few members stand out in both charts, taken in turn from the top of each."""
+    """The same few members stand out in both charts. Influence that never changes is left to the tables."""
     terms, rounds, cleared = state.terms, state.tuning_rounds, state.cleared
     if not rounds:
         return []
     weights = "Weights" if rounds[-1].leader is None else "Weights of the leading candidate"
     tables = {"Influence": [r.influence for r in rounds], weights: [r.weights for r in rounds]}
+    if all(r.influence == rounds[0].influence for r in rounds):
+        del tables["Influence"]
     names = sorted({*cleared.took_part, *cleared.trained})
     paths = {title: {name: [row[name] for row in rows] for name in names} for title, rows in tables.items()}
     leading = _leading(*paths.values())
