@@ -1,12 +1,16 @@
 """A page claims nothing that its own figures do not support."""
 
+import csv
 import re
 from dataclasses import replace
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
-from alphatune.report import notation, notices, sweeps
+from alphatune.records.store import read_state
+from alphatune.report import notation, notices, pages, sweeps
+from alphatune.report.view import MarketView
 from tests.markets import ledger_state
 from tests.report.reading import Page, assessment, preview, report, rewritten, statement
 
@@ -140,9 +144,48 @@ def test_a_sweep_whose_bids_bought_nobody_draws_no_conclusion(swept, sold_market
     idle = {"price": Decimal(), "payment": Decimal()}
     points = tried(swept[1][0], idle, idle)
     assert "No bid tried was high enough" in sweeps.conclusion(sold_market.terms, points)
-    assert "Every bid tried cost the same" in sweeps.conclusion(odd_market.terms, points)
+    assert "No bid tried was spent" in sweeps.conclusion(odd_market.terms, points)
 
 
 def test_a_sweep_names_the_sellers_that_no_bid_reached(swept, sold_market):
     bought = [{"price": Decimal(10), "payment": Decimal(paid), "trained": ["a", "b"]} for paid in (10, 20)]
     assert "None of them bought c," in sweeps.conclusion(sold_market.terms, tried(swept[1][0], *bought))
+
+
+@pytest.mark.parametrize(("free_sample", "is_said"), [(0.505, True), (0.52, False)])
+def test_a_sweep_says_when_its_best_bid_is_no_better_than_the_free_sample(
+    free_sample, is_said, swept, odd_market
+):
+    worse, best = tried(swept[1][0], {"payment": Decimal()}, {"payment": Decimal(1)})
+    worse = replace(worse, scores={"personal": {"loss": 0.9}, "unpaid": {"loss": free_sample}})
+    said = sweeps.conclusion(odd_market.terms, [worse, best])
+    assert "did best" in said and ("But the free sample needs no offer" in said) == is_said
+
+
+def test_a_report_says_how_its_net_totals_follow_from_the_gross_one(free):
+    text = report(rewritten(free, [[0.1] * 4] * 4, 0, [1200, 400, 0, 0])).text
+    assert (
+        "a pays 8.00 USD." in text and "members spent 12.00 USD in all, and 4.00 of that is set off" in text
+    )
+
+
+def test_nobody_is_warned_that_who_earns_more_may_be_chance_when_only_one_earns(free):
+    even = [[0.1] * 4] * 4
+    assert "within-noise" in report(rewritten(free, even, 0.01, [900, 0, 0, 0])).flags
+    assert (
+        "within-noise" not in report(rewritten(free, even, 0.01, [900, 0, 0, 0], withdrawn=("c", "d"))).flags
+    )
+
+
+@pytest.mark.parametrize(
+    "folder",
+    ["format-1/recommended", "format-1/paper", "format-2/asks", "format-2/private", "format-2/survival"],
+)
+def test_the_pages_of_a_released_run_still_draw_and_promise_no_invoice(folder):
+    view = MarketView(read_state(Path(__file__).parents[1] / "records" / folder))
+    drawn = [Page(pages.statement(view, name)).text for name in view.terms.members]
+    drawn += [Page(page(view)).text for page in (pages.report, pages.shared_report)]
+    assert all(view.state.head.digest in text and "due by" not in text for text in drawn)
+    with (Path(__file__).parents[1] / "records" / folder / "payments.csv").open() as file:
+        payer = max(csv.DictReader(file), key=lambda row: Decimal(row["payment"]))
+    assert any(f"{payer['member']} pays {payer['payment']}" in text for text in drawn)

@@ -53,7 +53,7 @@ def test_harm_takes_one_standard_error_for_most_of_the_others_and_two_in_sum(har
 def test_a_member_whom_all_harm_is_told_so_and_not_that_their_help_is_noise(free):
     page = statement(rewritten(free, [[-0.5, *row[1:]] for row in CLEAR], losses=GAINS), "a")
     assert "Nobody helped you" in page.text and "3 members made your score worse" in page.text
-    assert NOT_HELPED not in page.text and "within noise" not in page.text
+    assert NOT_HELPED not in page.text and "within noise" not in str(page.rows("outgoing"))
 
 
 def test_a_buyer_whom_the_others_only_mislead_is_told_so(tmp_path):

@@ -100,6 +100,7 @@ def every_kind(sold, paper, swept, tmp_path_factory):
     view, folder = MarketView(crowd(sold, LONG_NAMES)), tmp_path_factory.mktemp("crowd")
     drawn = [pages.report(view), pages.shared_report(view)]
     drawn += [pages.statement(view, LONG_NAMES[0]), pages.preview(view, LONG_NAMES[1])]
+    drawn += [pages.invoice(view, view.debts[0]), pages.term_sheet(view.terms)]
     for index, page in enumerate(drawn):
         (folder / f"{index}.html").write_text(page, encoding="utf-8")
     small = [sold.directory / "report.html", paper.directory / "statements/a.html", swept[0] / "sweep.html"]
@@ -136,6 +137,16 @@ def test_each_of_twenty_members_has_its_chief_helpers_named_in_text(tab, every_k
     cells = """[...document.querySelectorAll('[data-label="helped most by"]')].map(cell => cell.innerText)"""
     helpers = [cell.split("\n") for cell in tab.evaluate(cells)]
     assert len(helpers) == 20 and all(len(three) == 3 and set(three) <= set(LONG_NAMES) for three in helpers)
+
+
+def test_the_charts_of_twenty_members_fit_a_phone_and_no_ribbons_cross(tab, every_kind):
+    tab.open(every_kind[0], 390)
+    scrolling = (
+        "[...document.querySelectorAll('.wide')].filter(e => e.scrollWidth > e.clientWidth + 1).length"
+    )
+    assert tab.evaluate(scrolling) == 0 and drawn(tab, "#benefit td") == 20 * 20
+    assert LONG_NAMES[-1] in tab.evaluate("document.querySelector('#benefit').innerText")
+    assert drawn(tab, "#flow .ribbon") == drawn(tab, "#flow .party") and drawn(tab, "#steering .chart") == 1
 
 
 def test_a_small_markets_matrix_and_bracket_fit_a_phone(tab, paper):

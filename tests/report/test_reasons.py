@@ -172,7 +172,9 @@ def test_a_members_pages_do_not_grow_with_the_market(run, request):
     for draw in (pages.statement, pages.preview):
         assert len(draw(large, "m000")) < 1.05 * len(draw(small, "m000"))
     spent = Page(pages.statement(large, "m000")).rows("outgoing")
-    assert spent[-2][0].endswith(" others") and sum(money(row[-1]) for row in spent[1:-1]) == money(spent[-1][-1])
+    assert spent[-2][0].endswith(" others") and sum(money(row[-1]) for row in spent[1:-1]) == money(
+        spent[-1][-1]
+    )
 
 
 @pytest.mark.parametrize("asks", [{}, {"b": "10"}, {"b": "30", "c": "90"}, {"b": "70", "c": "90"}])
@@ -225,3 +227,12 @@ def test_however_far_the_pilots_disagree_a_range_holds_only_what_the_rule_can_gi
     ranges = summarise(state).payment_ranges
     assert ranges["a"][0] == bounds["a"][0]
     assert all(least <= ranges[name][0] <= ranges[name][1] <= most for name, (least, most) in bounds.items())
+
+
+def test_a_preview_opens_with_what_a_licence_would_cost(sold, free, paper):
+    top = preview(rewritten(sold, BENEFIT, 0, asks={"a": "9000", "b": "30", "c": "40"}), "a").text[:500]
+    assert "A licence would cost you 24.00 USD if every member buys" in top
+    assert "a limit of 48.00 USD" in top and "the only buyer you would pay up to 120.00 USD" in top
+    assert all(
+        "A licence costs you nothing" in preview(ledger_state(r), "a").text[:200] for r in (free, paper)
+    )

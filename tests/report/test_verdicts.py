@@ -119,7 +119,8 @@ def test_the_lead_counts_the_verdicts_of_the_table_and_names_who_is_worse_off(fr
 def test_a_bid_is_credited_with_influence_or_with_the_sellers_that_it_brought_in(free, sold):
     assert "a gain need not be owed to a bid" in report(ledger_state(free)).text
     text = report(ledger_state(sold)).text
-    assert "That met the ask of b, who would not otherwise have trained. c took no part in tuning." in text
+    assert "That met the ask of b, who would not otherwise have trained." in text
+    assert "c took no part in tuning." in text
 
 
 @pytest.mark.parametrize("run", ["free", "paper", "sold"])

@@ -39,7 +39,7 @@ def what_is_owed(view: MarketView) -> list[str]:
     summary, said = view.summary, []
     spent, net = (
         sum(summary.spent.values(), Decimal()),
-        sum(max(paid, 0) for paid in summary.payments.values()),
+        sum((paid for paid in summary.payments.values() if paid > 0), Decimal()),
     )
     if spent > net > 0:
         said.append(

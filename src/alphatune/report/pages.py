@@ -33,7 +33,7 @@ from alphatune.report.view import MarketView
 from alphatune.schema import SMALL_VALIDATION
 from alphatune.tasks import KINDS, loss_meaning
 from alphatune.terms import Terms
-from alphatune.wording import counted
+from alphatune.wording import counted, duration
 
 
 @money.exactly()
@@ -127,6 +127,7 @@ def preview(view: MarketView, name: str) -> str:
         name=name,
         chief_helpers=helpers.chief,
         forecast=forecast.for_member(view, name),
+        outlook=view.rule_before_bids.outlook(name),
         prospects=view.rule_before_bids.prospects(name),
         own=own,
         panels=own and intervals.panels(view.metrics, {name: own.assessment}),
@@ -230,6 +231,7 @@ def environment() -> Environment:
         write.__name__: write
         for write in (
             counted,
+            duration,
             tables.spaced,
             notation.amount,
             notation.day,

@@ -8,7 +8,7 @@ from typing import Literal
 
 from alphatune.records.flags import tuning_metric
 from alphatune.records.store import read_agreement
-from alphatune.report.models import FREE, OWN
+from alphatune.report.models import FREE, OWN, yours
 from alphatune.report.notation import amount, leading_metrics, metric_name, named, percent, score
 from alphatune.report.tables import Row, Table, bid_cell, payment_cell, score_cell
 from alphatune.tasks import headline
@@ -89,7 +89,9 @@ def table(terms: Terms, points: Sequence[SweepPoint]) -> Table:
 def conclusion(terms: Terms, points: Sequence[SweepPoint]) -> str:
     if points[0].varied == "ask":
         return _best_ask(terms, points)
-    return _nothing_bought(terms, points) or _enough(terms, points) + _not_bought(terms, points)
+    return _nothing_bought(terms, points) or _enough(terms, points) + _no_better(terms, points) + _not_bought(
+        terms, points
+    )
 
 
 def _best_ask(terms: Terms, points: Sequence[SweepPoint]) -> str:
@@ -113,7 +115,26 @@ def _nothing_bought(terms: Terms, points: Sequence[SweepPoint]) -> str:
             "say what buying would bring. The preview gives the limit at which each seller comes in."
         )
     if len(points) > 1 and len({(p.payment, p.took_part) for p in points}) == 1:
-        return f"Every {word} tried cost the same, so this sweep cannot say what spending more would bring."
+        same = f"Every {word} tried cost the same" if points[0].payment else f"No {word} tried was spent"
+        return f"{same}, so this sweep cannot say what spending more would bring."
+    return ""
+
+
+def _no_better(terms: Terms, points: Sequence[SweepPoint]) -> str:
+    """The best amount is no reason to offer it if a model that needs no offer is about as good."""
+    metric = tuning_metric(terms)
+    losses = [
+        (metric.as_loss(value), p.score_errors[p.model].get(metric.name) or 0.0)
+        for p in points
+        if (value := p.scores[p.model].get(metric.name)) is not None
+    ]
+    for name, model in points[0].rivals.items() if losses else ():
+        value = points[0].scores.get(model, {}).get(metric.name)
+        if value is not None and metric.as_loss(value) <= sum(min(losses)):
+            return (
+                f" But {yours(name)} needs no offer, and at {score(value, metric.name)} no amount beats it "
+                "by a standard error."
+            )
     return ""
 
 

@@ -277,6 +277,8 @@ def _payment(terms: Terms) -> Section:
     fee = (
         f"Each member owes the operator a fee of {rate(rules.fee)} of all that its data earns, rounded "
         "down, on an invoice of its own. An ask is before that fee."
+        + " A seller that also buys a licence earns a share of its own price, and owes the fee on that too."
+        * terms.is_for_sale
         if rules.fee
         else "These terms give the operator no fee."
     )

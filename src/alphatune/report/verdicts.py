@@ -143,7 +143,10 @@ class Scores:
         against = (
             f" By {metric_name(metric.name)} it is measurably worse than {listing(beaten_by)}."
             for metric in others
-            if (beaten_by := [yours(n) for n, m in self.rivals.items() if self.against(m, metric) == "worse"])
+            if self.gain != "worse"
+            and (
+                beaten_by := [yours(n) for n, m in self.rivals.items() if self.against(m, metric) == "worse"]
+            )
         )
         subject = yours(self.names[self.final])
         return f"By {metric_name(tuned.name)} on {rows}, {subject} {said}.{''.join(against)}"
@@ -172,8 +175,12 @@ class Scores:
             ]
             for metric in self.metrics
         ]
-        note = STAND_IN if self.own_stands_in else ""
-        return Table("three", ["", *self.models], rows, note=note, is_compact=True)
+        made, notes = self.assessment.personal, [STAND_IN] * self.own_stands_in
+        if made and made.origin == "fedavg" and FINAL in self.models:
+            notes.append(
+                "The final model did not beat the free sample on your validation rows, so you end with that."
+            )
+        return Table("three", ["", *self.models], rows, note=" ".join(notes), is_compact=True)
 
     def table(self) -> Table:
         """Every metric of the three models."""

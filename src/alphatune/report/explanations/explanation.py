@@ -16,6 +16,9 @@ from alphatune.terms import Terms
 from alphatune.wording import counted
 
 NO_PROMISE = "Influence is how much your validation score counts in tuning. It promises no better score."
+FREE_LICENCE = Section(
+    "A licence costs you nothing", ["A bid buys only influence, and you need not make one."]
+)
 
 
 @dataclass(frozen=True)
@@ -102,6 +105,10 @@ class Explanation:
     def next_time(self, name: str) -> list[Section]:
         """What the opened offers show of the ask to make in a later market, under a rule that has asks."""
         return []
+
+    def outlook(self, name: str) -> Section:
+        """The heading of a preview and its first sentences, which say what a licence would cost."""
+        return Section("The market's own rule will decide what you pay", [])
 
     def prospects(self, name: str) -> list[Section]:
         """What a bid would bring the member and what its data would earn, for its preview."""

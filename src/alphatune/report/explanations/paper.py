@@ -5,7 +5,7 @@ from functools import cached_property
 
 from alphatune.mechanism import money
 from alphatune.mechanism.rules import paper
-from alphatune.report.explanations.explanation import Charge, Explanation, Pricing
+from alphatune.report.explanations.explanation import FREE_LICENCE, Charge, Explanation, Pricing
 from alphatune.report.notation import factor_of, percent, share_of, signed
 from alphatune.report.tables import MOST_ROWS, Section
 from alphatune.terms import Terms
@@ -90,6 +90,9 @@ class Paper(Explanation):
         header = ("member", "bid", "total benefit", "share of the pot", "earned")
         table = self.amounts_table("pot", header, rows, [self._received[i] for i in ranked], "The pot")
         return [Section("How the pot was divided", [], table), self.helpers(name)]
+
+    def outlook(self, name: str) -> Section:
+        return FREE_LICENCE
 
     def prospects(self, name: str) -> list[Section]:
         k, offers = self.index[name], self.offers

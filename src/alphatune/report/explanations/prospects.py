@@ -13,7 +13,7 @@ from alphatune.mechanism.rules.earned import floor_of
 from alphatune.mechanism.rules.price import Rung
 from alphatune.mechanism.vectors import Vector
 from alphatune.report import notices
-from alphatune.report.explanations.explanation import NO_PROMISE
+from alphatune.report.explanations.explanation import FREE_LICENCE, NO_PROMISE
 from alphatune.report.explanations.help_tables import SHARE_RULE, Columns, HelpTables
 from alphatune.report.notation import named, percent
 from alphatune.report.tables import Cell, Row, Section, Table, bid_cell, payment_cell
@@ -27,6 +27,35 @@ _OUT_OF_REACH = "out of reach"
 
 
 class Prospects(HelpTables):
+    def outlook(self, name: str) -> Section:
+        k, owed = self.index[name], self._owed(self.index[name])
+        if not (any(self.offers.asks) or self.offers.price):
+            return (
+                Section(f"A licence costs you {self.written(owed)}", self._entry_sentences(k))
+                if owed
+                else FREE_LICENCE
+            )
+        alone, joint = (
+            self._last_within_reach(k, ladder) for ladder in (self._ladders[k], self._joint_ladder)
+        )
+        selling = self._worth(k)[-1:] * bool(self.offers.asks[k])
+        if not joint:
+            return Section("No seller that asks a price is within reach", selling)
+        sentences = [
+            f"That takes a limit of {self.written(joint.limit + owed)}, and buys every seller within reach. "
+            "Fewer sellers cost less."
+            if joint is not self._joint_ladder[0]
+            else f"That takes a limit of {self.written(joint.limit + owed)}."
+        ]
+        if alone:
+            sentences.append(f"As the only buyer you would pay up to {self.written(alone.price + owed)}.")
+        title = f"A licence would cost you {self.written(joint.price + owed)} if every member buys"
+        return Section(title, sentences + selling)
+
+    def _last_within_reach(self, k: int, ladder: Sequence[Rung]) -> Rung | None:
+        dearest = self._dearest(k)
+        return _reached(ladder, dearest)[-1] if self._sellers(ladder, dearest) else None
+
     def prospects(self, name: str) -> list[Section]:
         k, asks = self.index[name], self.offers.asks
         if not (any(asks) or self.offers.price):
