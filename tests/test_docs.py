@@ -73,6 +73,7 @@ def test_every_market_file_loads_once_it_has_members_and_a_reserve(page, tmp_pat
             for key in own.keys() & {"data", "validation", "test"}:
                 if "://" not in own[key]:
                     Path(own[key]).touch()
+        Path(keys.get("contract", "unused")).touch()
         rules = {"reserve": "1"} | keys.get("rules", {})
         market = alphatune.Market(**keys | {"members": members, "rules": rules})
         assert set(market.terms.members) == set(members)
