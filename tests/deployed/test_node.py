@@ -75,7 +75,7 @@ def test_a_request_that_the_terms_do_not_provide_for_gets_no_answer(opened, aski
     bench, model = opened
     node, request = bench.nodes["clinic"], asking(model)
     before = (node.out / files.SENT).read_text()
-    with pytest.raises(RunError, match=r"clinic (refused to|did not open)"):
+    with pytest.raises(RunError, match=r"clinic refused to|no answer came from clinic"):
         ask(bench, request)
     assert f'refused to answer "{request.kind}"' in node.said[-1] and reason in node.said[-1]
     assert (node.out / files.SENT).read_text() == before
