@@ -49,6 +49,12 @@ def test_a_column_of_two_values_gets_no_ramps(values, ramps):
     assert feature(agreed(*members, ramps=8), "code").ramps == ramps
 
 
+@pytest.mark.parametrize(("numbers", "ramps"), [(100, 10), (101, 0)])
+def test_by_default_only_a_table_of_up_to_a_hundred_numbers_gets_ramps(numbers, ramps):
+    inputs = np.random.default_rng(0).normal(size=(20, numbers))
+    assert agreed((inputs, np.arange(20) % 2), ramps=None).schema.input_shape == (numbers * (1 + ramps),)
+
+
 def test_a_wide_table_gets_as_many_ramps_as_the_limit_on_inputs_allows():
     inputs = np.random.default_rng(0).normal(size=(20, 800))
     schema = agreed((inputs, np.arange(20) % 2), ramps=64).schema

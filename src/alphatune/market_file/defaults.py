@@ -67,7 +67,7 @@ def _recommended(keys: Mapping[str, Any]) -> Tables:
     is_fast = is_built_in and _stops_early(keys)
     clip = 2.0 if APPRAISALS.get(method, CUSTOM_APPRAISAL).allows_clipping else 0.0
     defaults: Tables = {
-        "task": {"scaling": "robust"} | ({"ramps": 10, "hidden": [64, 64]} if is_built_in else {}),
+        "task": {"scaling": "robust"} | ({"ramps": None, "hidden": [64, 64]} if is_built_in else {}),
         "rules": {"payment": "earned"},
         "training": {"early_stopping": True, "clip": clip} | (_FAST if is_fast else {}),
         "appraisal": {"method": method, "lr_factor": 0.3 if is_fast else 1.0},

@@ -60,8 +60,8 @@ class TaskTerms(Frozen):
     image_size: Count | None = None
     image_bits: Several[Annotated[int, Field(ge=1, le=64), BeforeValidator(not_a_flag)]] = ()
     """The depths of the images that are not of 8 bits, where their pixels leave that in doubt."""
-    ramps: Annotated[int, Field(ge=0, le=64), BeforeValidator(not_a_flag)] = 0
-    """How many ramps each number of a table gets beside its standardised value."""
+    ramps: Annotated[int, Field(ge=0, le=64), BeforeValidator(not_a_flag)] | None = 0
+    """How many ramps each number gets beside its standardised value. None leaves it to the table's width."""
     scaling: Word[Literal["standard", "robust"]] = "standard"
     """Under "robust", outliers count as the nearest of the other values wherever they could do harm."""
     missing_labels: Word[Literal["refuse", "skip"]] = "refuse"

@@ -42,6 +42,8 @@ _LEFT_OUT = {
 
 _NORMAL = np.array([NormalDist().inv_cdf((place + 0.5) / 999) for place in range(999)])
 _LEAST_MEAN = 0.1
+_USUAL_RAMPS, _MOST_NUMBERS_WITH_RAMPS = 10, 100
+"""Ramps would make the network of a wider table many times as slow."""
 """In deviations. A column that is never negative has a lower mean only if it is almost always zero."""
 
 _FAR_BELOW, _FAR_ABOVE = 6.0, 20.0
@@ -229,7 +231,7 @@ def _hint(name: str, others: list[str]) -> str:
 
 
 def with_ramps(
-    features: tuple[Feature, ...], profiles: Mapping[str, Profile], ramps: int
+    features: tuple[Feature, ...], profiles: Mapping[str, Profile], ramps: int | None
 ) -> tuple[Feature, ...]:
     """The features, with ramps on each number that can use them. A very wide table gets fewer, or none."""
     numbers = {
@@ -237,6 +239,8 @@ def with_ramps(
         for feature in features
         if feature.kind == "number" and not _has_two_values(feature.name, profiles)
     }
+    if ramps is None:
+        ramps = _USUAL_RAMPS if len(numbers) <= _MOST_NUMBERS_WITH_RAMPS else 0
     room = MAX_FEATURES - sum(feature.width for feature in features)
     count = min(ramps, room // len(numbers)) if numbers else 0
     if count < 1:
