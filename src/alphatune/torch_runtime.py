@@ -47,22 +47,24 @@ def seeded(seed: int, device: torch.device = CPU) -> Iterator[None]:
 @contextmanager
 def repeatable(threads: int) -> Iterator[None]:
     """Rounding depends on the thread count and, on a GPU, on the algorithms that cuDNN picks."""
-    cudnn = torch.backends.cudnn
+    cudnn, blas = torch.backends.cudnn, {library: library.get_num_threads() for library in _blas()}
     before = torch.get_num_threads(), cudnn.deterministic, cudnn.benchmark
-    torch.set_num_threads(threads)
+    for library in (torch, *blas):
+        library.set_num_threads(threads)
     cudnn.deterministic, cudnn.benchmark = True, False
     try:
-        with _blas().limit(limits=threads), torch.enable_grad(), reporting_memory():
+        with torch.enable_grad(), reporting_memory():
             yield
     finally:
-        torch.set_num_threads(before[0])
+        for library, count in {**blas, torch: before[0]}.items():
+            library.set_num_threads(count)
         cudnn.deterministic, cudnn.benchmark = before[1:]
 
 
 @cache
-def _blas() -> ThreadpoolController:
+def _blas() -> list[Any]:
     """The libraries that multiply NumPy's matrices. To find them takes milliseconds."""
-    return ThreadpoolController().select(user_api="blas")
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from prv_accountant import GaussianMechanism, PoissonSubsampledGaussianMechanism
 
 import alphatune
 from alphatune.errors import RunError
+from alphatune.learners.network import dense
 from alphatune.member import outgoing
 from alphatune.privacy.account import Account
 from alphatune.protocol import codec
@@ -175,11 +176,12 @@ def test_a_request_with_no_private_form_is_refused(tmp_path):
             ask(one, request, tmp_path)
 
 
-def test_fine_tuning_does_as_much_work_from_a_model_that_diverges(tmp_path):
+def test_fine_tuning_does_as_much_work_from_a_model_that_diverges(tmp_path, monkeypatch):
     one, passes = member(market({"personal.rounds": 4})), []
     sound = one.learner.initial
     ask(one, m.TrainAlone(model=sound), tmp_path)
-    one.learner.network.module.register_forward_hook(lambda *_: passes.append(None))
+    forward = dense.forward
+    monkeypatch.setattr(dense, "forward", lambda *given: passes.append(None) or forward(*given))
 
     def work(model):
         passes.clear()
