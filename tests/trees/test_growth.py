@@ -26,10 +26,22 @@ from alphatune.terms.plugins import Plugins
 from alphatune.torch_runtime import CPU
 from tests.trees.tables import crossed, market, table
 
+drawn = partial(np.random.default_rng, 0)
 KINDS = {
     "two classes": ({}, lambda t: {"y": crossed(t)}),
     "three classes": ({}, lambda t: {"y": np.where(t.kind == "red", "red", crossed(t))}),
     "a number": ({"task.kind": "regression"}, lambda t: {"y": 3.0 * crossed(t) + t.r / 4}),
+    "a count with an exposure": (
+        {"task.kind": "regression", "task.exposure": "years"},
+        lambda t: {
+            "years": 2 + t.index % 3,
+            "y": drawn().poisson((2 + t.index % 3) * (0.2 + 3 * crossed(t))),
+        },
+    ),
+    "an amount": (
+        {"task.kind": "regression", "task.distribution": "tweedie"},
+        lambda t: {"y": 90.5 * drawn().poisson(0.1 + 4 * crossed(t))},
+    ),
     "two labels": (
         {"task.kind": "multilabel", "task.label": ["y", "z"], "task.missing_labels": "skip"},
         lambda t: {"y": crossed(t), "z": (t.r.abs() > 0.7).astype(int).where(t.p < 1.5)},
@@ -37,10 +49,9 @@ KINDS = {
 }
 
 
-def prepared(kind="two classes"):
+def prepared(keys=None, labels=KINDS["two classes"][1]):
     """The terms, the schema, the training rows, and a way to make the sample of a split."""
-    keys, labels = KINDS[kind]
-    terms, frame = market(keys | {"task.keep": ["kind", "r"]}).terms, table(0, 800)
+    terms, frame = market((keys or {}) | {"task.keep": ["kind", "r"]}).terms, table(0, 800)
     data = open_data("a", MemberConfig(data=frame.assign(**labels(frame))), terms.task, terms.seed)
     schema = agree({"a": data.profile}, terms.task).schema
     sample = partial(Sample, schema, loss=Loss.of(terms, schema, Plugins(Path()), CPU))
@@ -63,12 +74,20 @@ def grown(train, trees):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_shared_trees_and_own_trees_both_learn_what_no_single_column_shows(kind):
-    *_, sample = prepared(kind)
+    *_, sample = prepared(*KINDS[kind])
     train, test = sample("train"), sample("test")
     own = alone.grow(train, sample("validation"), None, 60, np.random.default_rng(0))
     shared = grown(train, 60).forest
     base, *found = (test.losses(test.outputs(forest)).mean() for forest in (own.part(0, 1), own, shared))
     assert max(found) < 0.6 * base
+
+
+def test_trees_learn_who_survives_longer():
+    keys = {"task.kind": "survival", "task.event": "died"}
+    *_, sample = prepared(keys, lambda t: {"y": drawn().gamma(9, 1 + 9 * crossed(t)), "died": t.r < 1})
+    forest, test = grown(sample("train"), 60).forest, sample("test")
+    base, found = (test.losses(test.outputs(each)).mean() for each in (forest.part(0, 3), forest))
+    assert found < base - 0.3
 
 
 def test_the_sum_above_each_cut_is_that_over_the_rows_of_its_node():
@@ -119,6 +138,9 @@ def test_only_a_table_with_a_built_in_model_and_personal_models_has_trees():
     terms, schema, *_ = prepared()
     many = schema.model_copy(update={"classes": tuple(map(str, range(100)))})
     assert has_trees(terms, schema) and not has_trees(terms, many)
+    number = next(feature for feature in schema.features if feature.kind == "number")
+    wide, ten = schema.model_copy(update={"features": (number,) * 101}), {"classes": many.classes[:10]}
+    assert has_trees(terms, wide) and not has_trees(terms, wide.model_copy(update=ten))
     assert has_trees(market({"personal.trees": True}).terms, many)
     assert not has_trees(terms, schema.model_copy(update={"features": ()}))
     for keys in ({"preset": "paper"}, {"task.model": "torch.nn:Identity"}, {"personal.trees": False}):

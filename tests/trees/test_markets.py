@@ -19,7 +19,8 @@ from benchmarks import cheats
 from tests.deployed.bench import Bench
 from tests.markets import ledger_state, outcome
 from tests.records.stopping import stop_at
-from tests.trees.tables import market, table
+from tests.trees.tables import KEYS as KEYS_OF_TABLES
+from tests.trees.tables import crossed, market, table
 
 KEYS = {"audit.keep": "all"}
 BIDS = {"a": "100", "b": "0", "c": "0"}
@@ -93,6 +94,7 @@ def test_an_audit_allows_a_masked_sum_no_tolerance():
 def test_a_row_weighs_more_with_influence_and_less_where_tuning_steered_its_member_out():
     state = SimpleNamespace(
         market="0" * 64,
+        absent={},
         agreed=SimpleNamespace(rows=dict.fromkeys("abcd", SimpleNamespace(train=100))),
         cleared=SimpleNamespace(trained="abcd", influence={"a": 0.64, "b": 0.0, "c": 0.25, "d": 0.11}),
         tuning_rounds=[SimpleNamespace(weights={"a": 0.1, "b": 0.875, "c": 0.025, "d": 0.0})],
@@ -120,7 +122,37 @@ def test_a_seller_without_a_licence_grows_trees_and_is_sent_no_final_model(tmp_p
         )
 
     assert {task.key.member for task in tasks if has_forest(task)} == {"a", "b"}
-    assert {task.key.member for task in tasks if isinstance(task.request, m.GrowTrees)} == {*result.trained}
+    growing = [task for task in tasks if isinstance(task.request, m.GrowTrees)]
+    assert {task.key.member for task in growing} == {*result.trained}
+    assert not any(task.request.models_sent for task in growing)
+
+
+def test_trees_make_up_for_the_errors_of_the_network_beside_them(tmp_path):
+    result, tasks = watched(
+        market({"task.kind": "regression"}, label=lambda t: 5 * t.p + (t.q > 0)), tmp_path
+    )
+    sent = [task.request.network for task in tasks if isinstance(task.request, m.GrowTrees)]
+    assert sent and None not in sent
+    assert mean_loss(result, "delivered") < mean_loss(result, "trees") / 2
+
+
+def test_a_bid_tilts_the_trees_toward_the_bidder_and_no_amount_is_predicted_below_zero(tmp_path):
+    signs = {"a": 1, "b": -1, "c": 0}
+    members = {
+        name: {"data": table(seed, 300, lambda t, s=sign: (1 + 2 * t.p + s * (2 * crossed(t) - 1)).clip(0))}
+        for seed, (name, sign) in enumerate(signs.items())
+    }
+    keys = KEYS_OF_TABLES | {"task.kind": "regression", "task.distribution": "normal", "rounds": 6}
+    opposed, rows = alphatune.Market(members=members, rules={"reserve": "5"}).replace(keys), table(9, 1000)
+
+    def effect_of_crossing(bidder):
+        alphatune.run(opposed, tmp_path / bidder, bids={bidder: "1000"})
+        said = alphatune.load_model(tmp_path / bidder).predict(rows)["prediction"]
+        assert said.min() == 0
+        is_near = rows.p.between(0, 0.6)  # Here a linear network has no part in the difference.
+        return said[is_near & crossed(rows)].mean() - said[is_near & ~crossed(rows)].mean()
+
+    assert effect_of_crossing("a") > effect_of_crossing("b") + 0.25
 
 
 def test_a_model_with_trees_starts_the_next_market_and_its_holders_keep_its_trees(settled, tmp_path):

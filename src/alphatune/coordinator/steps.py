@@ -150,7 +150,7 @@ def boost(context: StepContext) -> Step:
     run, state, exchange = context.run, context.state, context.exchange()
     trainers, before = summands(state), _tuned(context)
     if state.round == 1:
-        before = boosting.start(run, exchange, before.model, trainers)
+        before = boosting.start(run, exchange, before.model, trainers, state.cleared.took_part)
     influence = attendance.influence(state, state.cleared.influence)
     return boosting.boost_round(run, exchange, before, state.round, trainers, influence)
 

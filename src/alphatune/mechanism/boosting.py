@@ -12,12 +12,14 @@ from alphatune.mechanism.vectors import Vector
 RATE = 0.2
 COLUMN_SHARE = 0.6
 """The share of the inputs among which a split is chosen."""
-LEAF_ROWS = 10
+LEAF_ROWS = 5
 """A leaf weighs at least as much as so many average rows."""
 SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
 """The shares of a model's outputs that may come from its trees."""
+EVEN = 0.5
+"""The share for which trees are grown beside a network, so that they make up for its errors."""
 
-_PENALTY_ROWS = 10
+_PENALTY_ROWS = 5
 _LEAST_HESSIAN = 0.05
 """An average row counts as having this Hessian even once nearly all rows are fitted."""
 _LONGEST_STEP = 3.0
@@ -30,7 +32,7 @@ _ROWS_IN_A_SUM = 2**18
 
 
 def depth_for(rows: int) -> int:
-    return 3 + sum(rows >= least for least in (400, 2_000, 6_000))
+    return 3 + sum(rows >= least for least in (400, 2_000, 15_000))
 
 
 def average_hessian(total: Vector, rows: float) -> float:

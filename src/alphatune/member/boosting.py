@@ -12,10 +12,12 @@ from alphatune.learners.trees.histograms import Bins
 from alphatune.learners.trees.sample import Sample
 from alphatune.mechanism import boosting
 from alphatune.mechanism.randomness import stream
+from alphatune.mechanism.vectors import Vector
 from alphatune.member import masks, own_trees
 from alphatune.member.overlap import KeyRing
 from alphatune.protocol import codec
 from alphatune.protocol.messages import BlendLosses, CountRows, GrowTrees, MaskedSums, ScoreTrees, Summands
+from alphatune.protocol.model import Model
 from alphatune.records.files import sha256
 from alphatune.rows.batches import Rows
 from alphatune.schema.limits import LARGEST_SCORE
@@ -28,6 +30,7 @@ class Booster:
         self._learner, self._key_ring = learner, key_ring
         self._bins: Bins | None = None
         self._sample: tuple[str, Sample] | None = None
+        self._network: tuple[Model, Vector] | None = None
         self._keys: dict[str, masks.MaskKeys] = {}
 
     def count(self, request: CountRows, home: Path) -> MaskedSums:
@@ -39,19 +42,28 @@ class Booster:
             self._bins = Bins(train, request.cuts)
         forest = request.earlier.followed_by(request.recent)
         rng = stream(learner.terms.seed, "rounding", self._secret, forest.size)
+        outputs = train.outputs(forest) + self._network_part(train, request.network)
         values = boosting.in_whole_units(
-            train.derivatives(train.outputs(forest)), summands.weights[learner.name], summands.coarseness, rng
+            train.derivatives(outputs), summands.weights[learner.name], summands.coarseness, rng
         )
         return self._masked(self._bins.sums(request.growing, values), request, home)
 
     def score(self, request: ScoreTrees) -> BlendLosses:
-        validation, scorer = self._validation, self._learner.scorer()
-        network, losses = scorer.outputs(request.model).double().cpu().numpy(), []
+        validation = self._validation
+        network, losses = own_trees.outputs_on(self._learner, validation.rows, request.model), []
         for size in request.sizes:
             trees = validation.outputs(request.forest.part(0, size))
             losses.append([validation.losses((1 - s) * network + s * trees).mean() for s in boosting.SHARES])
         is_finite = (np.abs(losses) <= LARGEST_SCORE).all()
         return BlendLosses(losses=np.array(losses) if is_finite else None, scored=validation.count)
+
+    def _network_part(self, train: Sample, network: Model | None) -> Vector | float:
+        if network is None:
+            return 0.0
+        if not (self._network and np.array_equal(self._network[0].parameters, network.parameters)):
+            outputs = own_trees.outputs_on(self._learner, train.rows, network)
+            self._network = network, (1 - boosting.EVEN) * outputs
+        return self._network[1]
 
     def _summed(self, summands: Summands) -> Sample:
         """The training rows, or after a dropout a sample of them that nobody else can work out."""
@@ -63,7 +75,7 @@ class Booster:
                 rows = self._learner.trainer().rows
                 sampled = Rows(lambda indices: rows.take(kept[indices]), rows.targets[kept])
                 train = own_trees.sample_of(self._learner, sampled)
-            self._sample, self._bins = (summands.market, train), None
+            self._sample, self._bins, self._network = (summands.market, train), None, None
         return self._sample[1]
 
     @cached_property

@@ -1,6 +1,7 @@
 """The trees in a member's own models, and how much each model relies on them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from alphatune.learners.network.learner import Learner
 from alphatune.learners.network.scoring import Scorer
@@ -8,6 +9,7 @@ from alphatune.learners.trees import alone
 from alphatune.learners.trees.sample import Sample
 from alphatune.mechanism.boosting import SHARES
 from alphatune.mechanism.randomness import stream
+from alphatune.mechanism.vectors import Vector
 from alphatune.methods.boosting import most_trees
 from alphatune.protocol.forest import BoostedModel, Forest, network_of, with_trees
 from alphatune.protocol.model import Model
@@ -21,9 +23,13 @@ _BESIDE_SHARED_NETWORK = 0.25
 """The usual share of trees that know one member's rows, beside a network that knows everyone's."""
 
 
-def sample_of(learner: Learner, rows: Rows) -> Sample:
+def sample_of(learner: Learner, rows: Rows, offsets: Vector | float = 0.0) -> Sample:
     rows = Rows(rows.take, rows.targets.to(learner.network.device))
-    return Sample(learner.schema, rows, learner.loss)
+    return Sample(learner.schema, rows, learner.loss, offsets)
+
+
+def outputs_on(learner: Learner, rows: Rows, model: Model) -> Vector:
+    return replace(learner.scorer(), rows=rows).outputs(model).double().cpu().numpy()
 
 
 def for_solo(learner: Learner, network: Model, start: Model) -> Model:
@@ -35,8 +41,8 @@ def for_solo(learner: Learner, network: Model, start: Model) -> Model:
         return network
     rows, scorer = learner.trainer().rows, learner.scorer()
     if isinstance(start, BoostedModel):
-        return _blended(scorer, network, _grown(learner, rows, scorer, start.forest), start.share)
-    return _blended(scorer, network, _grown(learner, rows, scorer, None), 0.0, (0.0, 1.0), doubt=0.0)
+        return _blended(scorer, network, _grown_further(learner, rows, scorer, network, start), start.share)
+    return _blended(scorer, network, grown(learner, rows, scorer), 0.0, (0.0, 1.0), doubt=0.0)
 
 
 def for_personal(learner: Learner, network: Model, shared: Model, solo: Model | None) -> Model:
@@ -53,7 +59,7 @@ def continued(learner: Learner, network: Model, start: Model, rows: Rows, scorer
     """The network, with any trees of `start` and more that are fitted to these rows."""
     if not (isinstance(start, BoostedModel) and has_trees(learner.terms, learner.schema)):
         return network
-    forest = _grown(learner, rows, scorer, start.forest)
+    forest = _grown_further(learner, rows, scorer, network, start)
     return without_idle_trees(_blended(scorer, network, forest, start.share))
 
 
@@ -61,8 +67,25 @@ def without_idle_trees(model: Model) -> Model:
     return model if isinstance(model, BoostedModel) and model.share else network_of(model)
 
 
-def _grown(learner: Learner, rows: Rows, scorer: Scorer, start: Forest | None) -> Forest:
-    train, validation = sample_of(learner, rows), sample_of(learner, scorer.rows)
+def grown(learner: Learner, rows: Rows, scorer: Scorer) -> Forest:
+    """Trees that are fitted to these rows alone, and stopped on the scorer's."""
+    return _fitted(learner, sample_of(learner, rows), sample_of(learner, scorer.rows), None)
+
+
+def _grown_further(
+    learner: Learner, rows: Rows, scorer: Scorer, network: Model, start: BoostedModel
+) -> Forest:
+    """The trees of `start`, and more that make up for the errors of their blend with the network."""
+    share, earlier = start.share or 1.0, start.forest
+    train, validation = (
+        sample_of(learner, each, (1 - share) * outputs_on(learner, each, network))
+        for each in (rows, scorer.rows)
+    )
+    later = _fitted(learner, train, validation, earlier.times(share)).part(earlier.size)
+    return earlier.followed_by(later.times(1 / share))
+
+
+def _fitted(learner: Learner, train: Sample, validation: Sample, start: Forest | None) -> Forest:
     rng = stream(learner.terms.seed, "own trees", learner.name)
     return alone.grow(train, validation, start, most_trees(learner.terms), rng)
 

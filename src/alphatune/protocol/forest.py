@@ -78,6 +78,9 @@ class Forest(Splits):
         every = self, *later
         return Forest(**{name: np.concatenate([getattr(each, name) for each in every]) for name, _ in self})
 
+    def times(self, factor: float) -> "Forest":
+        return self.model_copy(update={"leaves": self.leaves * np.float32(factor)})
+
     def starts_with(self, other: "Forest") -> bool:
         return all(np.array_equal(getattr(self, name)[: other.size], array) for name, array in other)
 

@@ -369,6 +369,12 @@ class GrowTrees(_AboutSums):
     """The trees of this round are apart, so that the earlier ones are sent and stored once in a round."""
     growing: Splits
     directions: int
+    network: Model | None = None
+    """With this, the loss is that of half the network's outputs plus the trees'."""
+
+    @property
+    def models_sent(self) -> tuple[Model, ...]:
+        return (self.network,) if self.network else ()
 
     @property
     def shape(self) -> tuple[int, ...]:

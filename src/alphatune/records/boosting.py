@@ -16,6 +16,8 @@ from alphatune.terms import Terms
 from alphatune.terms.task import BUILT_IN_MODELS
 
 _CHEAP_HISTOGRAMS, _CHEAP_OUTPUTS = 4_000, 32
+_CHEAP_NUMBERS = 1_000
+"""The most numbers times directions. A number has many bins, where a category has one."""
 _STEERED_OUT = 0.2
 """Tuning's weights wander, so only one below this part of a member's share of the rows shows harm."""
 _LIGHTEST = 0.1
@@ -32,7 +34,12 @@ def has_trees(terms: Terms, schema: Schema) -> bool:
         terms.personal.enabled and is_built_in and inputs and KINDS[schema.kind].has_trees
     ):
         return False
-    is_cheap = schema.outputs <= _CHEAP_OUTPUTS and inputs * schema.outputs <= _CHEAP_HISTOGRAMS
+    numbers = sum(feature.kind == "number" for feature in schema.features)
+    is_cheap = (
+        schema.outputs <= _CHEAP_OUTPUTS
+        and inputs * schema.outputs <= _CHEAP_HISTOGRAMS
+        and numbers * len(boosting.directions(schema)) <= _CHEAP_NUMBERS
+    )
     return is_cheap if terms.personal.trees is None else terms.personal.trees
 
 

@@ -81,7 +81,7 @@ class TaskKind:
     has_evidence: bool = False
     """Whether its folder has an `evidence.py`, so that it can have a baseline and be evaluated."""
     has_trees: bool = False
-    """Whether boosted trees can learn it, for which its loss must be convex in the outputs."""
+    """Whether boosted trees can learn it, for which its scores must be `WrittenOut`."""
 
 
 def by_label(profiles: Profiles, problems: Problems) -> dict[str, Disclosed]:

@@ -12,7 +12,7 @@ from alphatune.protocol.forest import Cuts
 from alphatune.schema import Schema
 
 MOST_BINS, _USUAL_BINS = 128, 32
-_ROWS_FOR_MOST_BINS = 5_000
+_ROWS_FOR_MOST_BINS = 2_000
 _CHEAP_CELLS = MOST_CELLS // 4
 """An input has more than the usual bins only while the histogram is this small."""
 _SHALLOWEST = 3

@@ -1,6 +1,6 @@
 """A round of boosting: the trainers grow some trees, and the licensed members say whether they help."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,12 @@ from alphatune.coordinator.exchange import Exchange
 from alphatune.errors import RunError
 from alphatune.frozen import Frozen
 from alphatune.mechanism import report_clipping
-from alphatune.mechanism.boosting import SHARES, units
+from alphatune.mechanism.boosting import EVEN, SHARES, units
 from alphatune.mechanism.vectors import Vector
 from alphatune.methods.boosting import TREES_A_ROUND, directions, most_rounds
 from alphatune.protocol import codec
 from alphatune.protocol.codec import Array
-from alphatune.protocol.forest import with_trees
+from alphatune.protocol.forest import Forest, with_trees
 from alphatune.protocol.messages import CountRows, GrowTrees, ScoreTrees, Summands
 from alphatune.protocol.model import Model
 from alphatune.records.entries import BoostingRound
@@ -32,6 +32,8 @@ _PULL_TO_EVEN = 60.0
 
 class BoostingState(Frozen):
     network: Model
+    is_beside_network: bool
+    """Whether the trees make up for the network's errors. Every trainer must then be sent the network."""
     growth: Growth
     changes: Array
     """The relative change that each blend makes to the validation loss, by the forest's size and share."""
@@ -39,14 +41,27 @@ class BoostingState(Frozen):
     share: float = 0.0
 
     @property
+    def fitted_share(self) -> float:
+        """The share of the outputs for which the trees are grown."""
+        return EVEN if self.is_beside_network else 1.0
+
+    @property
+    def forest(self) -> Forest:
+        """The trees as a model holds them, where their outputs are multiplied by their share."""
+        return self.growth.forest.times(1 / self.fitted_share)
+
+    @property
     def model(self) -> Model:
         """What would be delivered."""
         if not self.share:
             return self.network
-        return with_trees(self.network, self.growth.forest.part(0, self.size), self.share)
+        return with_trees(self.network, self.forest.part(0, self.size), self.share)
 
 
-def start(context: RunContext, exchange: Exchange, network: Model, summands: Summands) -> BoostingState:
+def start(
+    context: RunContext, exchange: Exchange, network: Model, summands: Summands, licensed: Collection[str]
+) -> BoostingState:
+    """A trainer without a licence may not have the final network, so with one the trees grow on their own."""
     schema = context.agreed.data_schema
     grid = cuts.fine_grid(schema)
     counts = total(exchange, CountRows(summands=summands, cuts=grid))
@@ -56,7 +71,12 @@ def start(context: RunContext, exchange: Exchange, network: Model, summands: Sum
             "keys than its neighbours do, or miscounted; `alphatune audit` at each member shows a miscount"
         )
     begun = Growth.start(*cuts.choose(schema, grid, counts), schema.outputs)
-    return BoostingState(network=network, growth=begun, changes=np.zeros((0, len(SHARES))))
+    return BoostingState(
+        network=network,
+        is_beside_network=all(name in licensed for name in summands.weights),
+        growth=begun,
+        changes=np.zeros((0, len(SHARES))),
+    )
 
 
 def boost_round(
@@ -67,22 +87,23 @@ def boost_round(
     summands: Summands,
     influence: Mapping[str, float],
 ) -> Step:
-    grown = _grow(context, exchange, state.growth, summands)
-    sizes = range(_SCORED_EVERY, grown.forest.size + 1, _SCORED_EVERY)
-    request = ScoreTrees(model=state.network, forest=grown.forest, sizes=tuple(sizes[len(state.changes) :]))
+    state = state.model_copy(update={"growth": _grow(context, exchange, state, summands)})
+    forest = state.forest
+    sizes = range(_SCORED_EVERY, forest.size + 1, _SCORED_EVERY)
+    request = ScoreTrees(model=state.network, forest=forest, sizes=tuple(sizes[len(state.changes) :]))
     changes = np.vstack([state.changes, _changes(context, exchange, request, influence)])
     scored_rows = sum(context.agreed.rows[name].validation for name in influence)
-    pull = _PULL_TO_EVEN * (np.array(SHARES) - 0.5) ** 2 / scored_rows
+    pull = _PULL_TO_EVEN * (np.array(SHARES) - EVEN) ** 2 / scored_rows
     best, column = np.unravel_index((changes + pull).argmin(), changes.shape)
     size, share = sizes[best] if column else 0, SHARES[column]
     record = BoostingRound(
         work=exchange.work,
-        forest=codec.digest(grown.forest),
+        forest=codec.digest(forest),
         trees=size,
         share=share,
-        is_last=t == most_rounds(context.terms) or not _has_progressed(state.changes, changes),
+        is_last=t == most_rounds(context.terms) or not _has_progressed(state, changes),
     )
-    state = BoostingState(network=state.network, growth=grown, changes=changes, size=size, share=share)
+    state = state.model_copy(update={"changes": changes, "size": size, "share": share})
     return Step([record.entry(t)], state)
 
 
@@ -94,12 +115,13 @@ def total(exchange: Exchange, request: CountRows | GrowTrees) -> NDArray[Any]:
     return sums.view(np.int32)
 
 
-def _grow(context: RunContext, exchange: Exchange, grown: Growth, summands: Summands) -> Growth:
-    agreed, earlier = context.agreed, grown.forest
+def _grow(context: RunContext, exchange: Exchange, state: BoostingState, summands: Summands) -> Growth:
+    agreed, grown, earlier = context.agreed, state.growth, state.growth.forest
     rows = sum(
         weight * summands.rows_of(agreed.rows[name].train) for name, weight in summands.weights.items()
     )
     moves, unit = directions(agreed.data_schema), units(summands.coarseness)
+    network = state.network if state.is_beside_network else None
     for _ in range(TREES_A_ROUND):
         request = GrowTrees(
             summands=summands,
@@ -108,6 +130,7 @@ def _grow(context: RunContext, exchange: Exchange, grown: Growth, summands: Summ
             recent=grown.forest.part(earlier.size),
             growing=grown.growing,
             directions=len(moves),
+            network=network,
         )
         grown = growth.advance(grown, total(exchange, request), unit, rows, moves, context.terms.seed)
     return grown
@@ -132,8 +155,8 @@ def _changes(
     return np.asarray(np.einsum("m,mts->ts", say, changes) / max((say * network).sum(), 1e-12))
 
 
-def _has_progressed(before: Vector, now: Vector) -> bool:
-    """Whether the trees have improved, alone or in an even blend. At first they trail the network."""
-    watched = [SHARES.index(0.5), SHARES.index(1.0)]
-    earlier = before if len(before) else now[:1]
+def _has_progressed(state: BoostingState, now: Vector) -> bool:
+    """Whether the trees have improved, at their own share or an even one. At first they trail the network."""
+    watched = [SHARES.index(EVEN), SHARES.index(state.fitted_share)]
+    earlier = state.changes if len(state.changes) else now[:1]
     return bool((now[:, watched].min(axis=0) < earlier[:, watched].min(axis=0) - _LEAST_PROGRESS).any())

@@ -14,11 +14,12 @@ from alphatune.mechanism import boosting
 from alphatune.mechanism.vectors import Vector
 from alphatune.protocol.forest import Forest, Splits
 
-_PATIENCE = 15
-"""Growth ends once so many trees in a row have not lowered the validation loss."""
+_PATIENCE, _LEAST_PROGRESS = 15, 0.001
+"""Growth ends once so many trees in a row have not lowered the validation loss by this share."""
 _DOUBT = 0.5
 """A fall in the validation loss counts for so many of its standard errors less."""
 _BASE_STEPS = 4
+_FEWEST_IN_A_LEAF = 7
 _ROW_SHARE, _MOST_ROWS = 0.7, 5_000
 """The rows on which one tree's splits are chosen."""
 _MARGIN = 1e-5
@@ -31,16 +32,20 @@ def grow(
     """`start`, then the member's own base rate, and then as many of `most` trees as validation supports."""
     forest = start or Forest.constant(np.zeros((0, train.schema.outputs)), boosting.depth_for(train.count))
     forest = forest.followed_by(_base_rate(train, train.outputs(forest), forest.depth))
-    before = validation.losses(validation.outputs(forest))
-    lowest, kept = 0.0, forest.size
-    for _ in range(most):
-        forest = forest.followed_by(_tree(train, train.outputs(forest), forest.depth, rng))
-        changes = validation.losses(validation.outputs(forest)) - before
-        if (change := changes.mean() + _DOUBT * changes.std() / math.sqrt(len(changes))) < lowest:
-            lowest, kept = change, forest.size
-        if forest.size - kept >= _PATIENCE:
-            break
-    return forest.part(0, kept)
+    fitted, held_out, seeds = (
+        train.outputs(forest),
+        validation.outputs(forest),
+        np.random.RandomState(rng.bit_generator),
+    )
+    before, trees, lowest, kept = validation.losses(held_out), list[Forest](), 0.0, 0
+    while len(trees) < min(most, kept + _PATIENCE):
+        trees.append(tree := _tree(train, fitted, forest.depth, seeds))
+        fitted, held_out = fitted + train.added_by(tree, 0), held_out + validation.added_by(tree, 0)
+        changes = validation.losses(held_out) - before
+        change = changes.mean() + _DOUBT * changes.std() / math.sqrt(len(changes))
+        if change < lowest - _LEAST_PROGRESS * abs(before.mean() + lowest):
+            lowest, kept = change, len(trees)
+    return forest.followed_by(*trees[:kept])
 
 
 def _base_rate(train: Sample, outputs: Vector, depth: int) -> Forest:
@@ -52,32 +57,35 @@ def _base_rate(train: Sample, outputs: Vector, depth: int) -> Forest:
     return Forest.constant(shift, depth)
 
 
-def _tree(train: Sample, outputs: Vector, depth: int, rng: np.random.Generator) -> Forest:
+def _tree(train: Sample, outputs: Vector, depth: int, rng: np.random.RandomState) -> Forest:
     derivatives = train.derivatives(outputs)
     splits = _splits(train, derivatives[:, 0], depth, rng)
-    sums = np.zeros((2**depth, *derivatives.shape[1:]))
-    np.add.at(sums, train.nodes(splits, 0, depth), derivatives)
+    reached, columns = train.nodes(splits, 0, depth), derivatives.reshape(train.count, -1).T
+    sums = np.array([np.bincount(reached, each, 2**depth) for each in columns], float)
+    sums = sums.T.reshape(2**depth, 2, -1)
     average = boosting.average_hessian(sums[:, 1].sum(axis=0), train.count)
     leaves = boosting.RATE * boosting.newton_step(sums[:, 0], sums[:, 1], average) @ train.directions
     return Forest(**dict(splits), leaves=leaves[None].astype(np.float32))
 
 
-def _splits(train: Sample, gradients: NDArray[Any], depth: int, rng: np.random.Generator) -> Splits:
+def _splits(train: Sample, gradients: NDArray[Any], depth: int, rng: np.random.RandomState) -> Splits:
+    from sklearn import config_context
     from sklearn.tree import DecisionTreeRegressor
 
     rows = rng.permutation(train.count)[: min(_MOST_ROWS, math.ceil(_ROW_SHARE * train.count))]
     regressor = DecisionTreeRegressor(
         max_depth=min(depth, boosting.depth_for(train.count)),
-        min_samples_leaf=math.ceil(_ROW_SHARE * boosting.LEAF_ROWS),
+        min_samples_leaf=_FEWEST_IN_A_LEAF,
         max_features=boosting.COLUMN_SHARE,
-        random_state=int(rng.integers(2**32)),
+        random_state=rng,
     )
-    fitted = regressor.fit(train.values[:, rows].T, gradients[rows], check_input=False).tree_
-    splits, pending = Splits.unsplit(1, depth), [(0, 0)]
-    while pending:
-        theirs, ours = pending.pop()
-        if (left := fitted.children_left[theirs]) >= 0:
-            splits.inputs[0, ours] = train.inputs[fitted.feature[theirs]]
-            splits.thresholds[0, ours] = fitted.threshold[theirs] + _MARGIN
-            pending += [(left, 2 * ours + 1), (fitted.children_right[theirs], 2 * ours + 2)]
+    with config_context(skip_parameter_validation=True):
+        fitted = regressor.fit(train.values.take(rows, axis=1).T, gradients[rows], check_input=False).tree_
+    left, right = fitted.children_left, fitted.children_right
+    inner, ours = np.flatnonzero(left >= 0), np.zeros(fitted.node_count, np.intp)
+    for node in inner:  # A parent comes before its children.
+        ours[left[node]], ours[right[node]] = 2 * ours[node] + 1, 2 * ours[node] + 2
+    splits = Splits.unsplit(1, depth)
+    splits.inputs[0, ours[inner]] = train.inputs[fitted.feature[inner]]
+    splits.thresholds[0, ours[inner]] = fitted.threshold[inner] + _MARGIN
     return splits

@@ -32,7 +32,7 @@ class RowLoss(Protocol):
 class Sample:
     def __init__(self, schema: Schema, rows: Rows, loss: RowLoss, offsets: Vector | float = 0.0) -> None:
         """`offsets` are added to the trees' outputs before the loss is taken."""
-        self.schema, self.count, self._targets, self._loss = schema, len(rows), rows.targets, loss
+        self.schema, self.rows, self.count, self._loss = schema, rows, len(rows), loss
         self._offsets, self._gradients = offsets, loss.gradients(rows.targets)
         self.inputs, self.directions = np.array(tree_inputs(schema), np.int32), directions(schema)
         size = max(1, _VALUES_AT_ONCE // schema.input_shape[0])
@@ -41,7 +41,7 @@ class Sample:
         """One row for each of the `inputs`."""
         self._index = np.zeros(schema.input_shape[0], np.intp)
         self._index[self.inputs] = np.arange(len(self.inputs))
-        self._rows = np.arange(self.count)
+        self._every = np.arange(self.count)
         self._reached: dict[bytes, NDArray[Any]] = {}
         """The latest results of `nodes`, by the splits above. A tree under way needs only one more level."""
         self._last: tuple[Forest, Vector] | None = None
@@ -56,7 +56,7 @@ class Sample:
         inputs, thresholds = splits.inputs[tree, : 2**level - 1], splits.thresholds[tree, : 2**level - 1]
         if (key := inputs.tobytes() + thresholds.tobytes()) not in self._reached:
             parents, last = self.nodes(splits, tree, level - 1), slice(2 ** (level - 1) - 1, None)
-            values = self.values.take((self._index[inputs[last]] * self.count).take(parents) + self._rows)
+            values = self.values.take((self._index[inputs[last]] * self.count).take(parents) + self._every)
             self._reached[key] = 2 * parents + (values > thresholds[last].take(parents))
             if len(self._reached) > 2 * splits.depth:
                 del self._reached[next(iter(self._reached))]
@@ -68,13 +68,16 @@ class Sample:
         if self._last and forest.starts_with(self._last[0]):
             done, outputs = self._last[0].size, self._last[1]
         for tree in range(done, forest.size):
-            outputs = outputs + forest.leaves[tree].take(self.nodes(forest, tree, forest.depth), axis=0)
+            outputs = outputs + self.added_by(forest, tree)
         self._last = forest, outputs
         return outputs
 
+    def added_by(self, forest: Forest, tree: int) -> NDArray[Any]:
+        return np.asarray(forest.leaves[tree].take(self.nodes(forest, tree, forest.depth), axis=0))
+
     def losses(self, outputs: Vector) -> Vector:
-        given = torch.from_numpy(outputs + self._offsets).to(self._targets.device)
-        return self._loss.per_row(given, self._targets).cpu().numpy()
+        given = torch.from_numpy(outputs + self._offsets).to(self.rows.targets.device)
+        return self._loss.per_row(given, self.rows.targets).cpu().numpy()
 
     def derivatives(self, outputs: Vector) -> Vector:
         """Each row's gradient and Hessian along each direction, with the shape (rows, 2, directions)."""

@@ -83,6 +83,7 @@ KIND = TaskKind(
     has_evidence=True,
     metrics=("loss", "c_index"),
     headline=lambda _: "c_index",
+    has_trees=True,
     own_keys=("event", "event_values", "horizons"),
     defaults=KindDefaults(
         always={"task": {"event": "event"}},
