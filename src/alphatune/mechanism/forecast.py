@@ -62,16 +62,14 @@ def share_seen_to_help(benefit: float, error: float) -> float:
 
 
 def fall(signs: Signs) -> Range:
+    """Privacy lowers what is expected, and leaves the range as wide."""
     curve, lead = (min(max(each, 0.0), _LARGEST_FALL) for each in (signs.curve, signs.lead))
-    noise, reach = (
-        min(signs.noise, _LARGEST_NOISE),
-        1 - math.sqrt(signs.rows / (signs.rows + signs.rows_on_offer)),
-    )
-    from_rows = reach * (_OF_CURVE * curve + _OF_NOISE * noise) * (_UNDER_PRIVACY if signs.is_private else 1)
-    expected = from_rows + _OF_LEAD * lead
-    spread = math.hypot(
-        _LEAST_SPREAD, _SPREAD_OF_FALL * expected, _SPREAD_OF_NOISE * noise * signs.test_noise
-    )
+    noise = min(signs.noise, _LARGEST_NOISE)
+    reach = 1 - math.sqrt(signs.rows / (signs.rows + signs.rows_on_offer))
+    from_rows, from_lead = reach * (_OF_CURVE * curve + _OF_NOISE * noise), _OF_LEAD * lead
+    expected = from_rows * (_UNDER_PRIVACY if signs.is_private else 1) + from_lead
+    of_test_rows = _SPREAD_OF_NOISE * noise * signs.test_noise
+    spread = math.hypot(_LEAST_SPREAD, _SPREAD_OF_FALL * (from_rows + from_lead), of_test_rows)
     return Range(expected, expected - _BELOW * spread, expected + _ABOVE * spread)
 
 

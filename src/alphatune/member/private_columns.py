@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from alphatune.data.splits import Split
-from alphatune.inputs.table.tree_inputs import tree_inputs
 from alphatune.learners.network.correction import Correction
 from alphatune.learners.network.learner import Learner
 from alphatune.learners.network.scoring import outputs_for
@@ -26,7 +25,7 @@ from alphatune.tasks.measurement import of_rows
 
 _PENALTIES = (100.0, 20.0, 4.0, 0.8)
 """The ridge penalties that are tried, each as the weight of so many rows."""
-_DOUBT = 0.5
+_DOUBT = 1.0
 """A fall in the validation loss counts for so many of its standard errors less."""
 _MOST_CELLS, _MOST_STEPS = 2**26, 50
 
@@ -88,16 +87,17 @@ def _outputs(learner: Learner, model: Model, correction: Correction | None, rows
 def _weights(learner: Learner, model: Model, schema: Schema, train: Rows, validation: Rows) -> Vector:
     """A ridge regression by the task's own loss, with the penalty that validation supports.
 
-    It reads the shared columns too, so as to take back what they said in the private columns' place.
+    It reads only the private inputs, since a small member would fit the shared ones a second time to noise.
     """
     from scipy import optimize
 
     loss, device, width = learner.loss, learner.network.device, schema.input_shape[0]
-    read = [*tree_inputs(learner.schema), *range(learner.schema.input_shape[0], width)]
 
     def design(rows: Rows) -> tuple[Tensor, Tensor, Tensor]:
         some = np.arange(0, len(rows), 1 + len(rows) * width // _MOST_CELLS)
-        inputs = torch.cat([rows.take(some)[:, read], torch.ones(len(some), 1)], dim=1).to(device)
+        inputs = torch.cat(
+            [rows.take(some)[:, learner.schema.input_shape[0] :], torch.ones(len(some), 1)], dim=1
+        ).to(device)
         return inputs, _outputs(learner, model, None, rows)[some], rows.targets[some]
 
     (inputs, outputs, targets), held = design(train), design(validation)
@@ -121,6 +121,4 @@ def _weights(learner: Learner, model: Model, schema: Schema, train: Rows, valida
         change = of_rows(losses(flat) - before)
         if (doubted := change.value + _DOUBT * float(np.linalg.norm(change.spread))) < lowest:
             best, lowest = flat, doubted
-    weights = np.zeros((width + 1, schema.outputs))
-    weights[[*read, width]] = best.reshape(-1, schema.outputs)
-    return weights
+    return best.reshape(-1, schema.outputs)

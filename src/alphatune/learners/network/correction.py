@@ -19,12 +19,12 @@ PREFIX = "private_columns."
 
 @dataclass(frozen=True, eq=False)
 class Correction:
-    """A linear function of all the inputs, shared and private, and perhaps trees on top of it."""
+    """A linear function of the private inputs, and perhaps trees of all the inputs on top of it."""
 
     features: tuple[Feature, ...]
     """The private columns, whose inputs follow the shared ones."""
     weights: Vector
-    """One row for each input, and a last one for a constant."""
+    """One row for each private input, and a last one for a constant."""
     forest: Forest | None = None
 
     @property
@@ -51,11 +51,11 @@ class _Corrected(nn.Module):
     def __init__(self, network: Network, correction: Correction) -> None:
         super().__init__()
         self.shared, self._network = network.module, network
-        self._shared_inputs = len(correction.weights) - 1 - sum(each.width for each in correction.features)
+        self._private_inputs = len(correction.weights) - 1
         self.trees = Trees(correction.forest) if correction.forest else None
         self.register_buffer("weights", torch.tensor(correction.weights, dtype=torch.float32))
 
     def forward(self, rows: Tensor) -> Tensor:
-        outputs, rows = self._network.forward(rows[:, : self._shared_inputs].clone()), rows.float()
-        outputs = outputs + rows @ self.weights[:-1] + self.weights[-1]
+        outputs, rows = self._network.forward(rows[:, : -self._private_inputs].clone()), rows.float()
+        outputs = outputs + rows[:, -self._private_inputs :] @ self.weights[:-1] + self.weights[-1]
         return outputs + self.trees(rows) if self.trees else outputs
