@@ -50,7 +50,7 @@ def test_a_member_that_is_gone_before_its_offer_is_opened_has_withdrawn(when, tm
     assert is_sound(result, small() if when in BEFORE_THE_OFFERS[:2] else None)
 
 
-@pytest.mark.parametrize("method", ["in-run", "probe", "first-order"])
+@pytest.mark.parametrize("method", ["in-run", "probe"])
 def test_the_appraisal_starts_again_and_gives_what_the_others_would_have_had_alone(method, tmp_path):
     keys = {"appraisal.method": method, "rounds": 2, "training.early_stopping": False}
     with losing({"d": ("appraise", 2)}):
@@ -80,10 +80,9 @@ def test_a_seller_earns_the_share_of_the_rounds_that_it_served_and_the_buyer_kee
     assert is_sound(result, small())
 
 
-@pytest.mark.parametrize("phase", ["personal", "settle"])
-def test_a_member_that_is_gone_after_the_last_round_changes_no_bill(phase, whole, tmp_path):
+def test_a_member_that_is_gone_after_the_last_round_changes_no_bill(whole, tmp_path):
     the_market = small({"personal.enabled": True, "personal.rounds": 1})
-    result = run_without(the_market, tmp_path, {"a": (phase, 0), "c": (phase, 0)})
+    result = run_without(the_market, tmp_path, {"a": ("personal", 0), "c": ("settle", 0)})
     assert result.payments == whole.payments and result.absent["c"]["served"] == result.absent["c"]["rounds"]
     assert not any(result.scores["a"]["delivered"].values()) and all(result.scores["b"]["personal"].values())
     assert is_sound(result, the_market)

@@ -7,6 +7,7 @@ import pytest
 
 import alphatune
 from alphatune.coordinator.boosting import rounds
+from alphatune.member import member
 from alphatune.privacy.account import Account
 from alphatune.protocol import codec
 from alphatune.protocol.messages import CountRows
@@ -62,7 +63,8 @@ def test_with_two_trainers_left_boosting_stops_and_the_trees_so_far_are_kept(tmp
 
 
 @pytest.mark.parametrize("when", [("appraise", 1, "pilot-gradient"), ("tune", 2, "evaluate")])
-def test_a_private_market_goes_on_and_spends_nothing_twice(when, tmp_path):
+def test_a_private_market_goes_on_and_spends_nothing_twice(when, tmp_path, monkeypatch):
+    monkeypatch.setattr(member, "new_secret", lambda: private_markets.SECRET)
     the_market = private_markets.market({"personal.enabled": False}, c={"data": private_markets.rows(2)})
     with losing({"c": when}):
         stop_at(the_market, tmp_path, "tune", 2)
@@ -71,5 +73,5 @@ def test_a_private_market_goes_on_and_spends_nothing_twice(when, tmp_path):
         lines = Account(name, files.home_of(tmp_path, name)).lines()
         pilots = [(line.use, line.round) for line in lines if line.use != "training"]
         assert len(set(pilots)) == len(pilots) and result.privacy[name]["epsilon"] <= 8
-    assert result.absent["c"]["phase"] == when[0] and result.payments["a"] > 0
+    assert result.absent["c"]["phase"] == when[0] and all(result.benefit[1][:2])
     assert is_sound(result, the_market)

@@ -75,7 +75,10 @@ def _rows_on_offer(state: LedgerState, name: str) -> float:
     """
     agreed, members = state.agreed, state.terms.members
     benefit, error = (matrix[members.index(name)] for matrix in state.appraisal.by_member_helped)
-    lacked = np.array([(i != name) * (1 - agreed.overlap.get(i, {}).get(name, 0.0)) for i in members])
+    unoffered = {name, *state.unappraised}
+    lacked = np.array(
+        [(i not in unoffered) * (1 - agreed.overlap.get(i, {}).get(name, 0.0)) for i in members]
+    )
     every = lacked * [agreed.rows[i].train for i in members]
     new = lacked * [agreed.new_rows.get(i, agreed.rows[i].train) for i in members]
     is_rough, helping = (
