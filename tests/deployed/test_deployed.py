@@ -126,6 +126,10 @@ def test_a_member_receives_the_models_and_verifies_its_payment_on_its_own_disk(m
     assert f"the terms and every member's key, against those that {name} agreed to" in verification.checked
     assert f"{abs(verification.payments[name])} USD. The records verify." in market.seen[name]
     assert verification.ledger_hash in (out / files.STATEMENT).read_text()
+    debts = [line.split(",") for line in (run / files.NETTED).read_text().splitlines()]
+    own = [f"{files.INVOICES}/{debt[0]}.html" for debt in debts if name in debt[1:3]]
+    assert sorted(out.glob(f"{files.INVOICES}/*")) == [out / invoice for invoice in own]
+    assert all((out / invoice).read_bytes() == (run / invoice).read_bytes() for invoice in own)
 
 
 def test_a_member_gets_no_other_members_scores(market):

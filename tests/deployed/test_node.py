@@ -112,6 +112,19 @@ def test_a_restart_with_other_terms_or_other_data_is_refused(bench):
         bench.start("clinic")
 
 
+def test_a_member_that_holds_another_contract_is_refused_by_name(bench, tmp_path):
+    (tmp_path / "draft.pdf").write_bytes(b"%PDF")
+    terms = bench.market.replace({"contract": tmp_path / "draft.pdf"}).terms
+    bench.stop("clinic")
+    bench.start("clinic", Contract(terms=terms, keys=bench.contract.keys), out="other")
+    with pytest.raises(InputError) as refusal:
+        bench.appraise()
+    assert list(refusal.value.problems) == [
+        "clinic agreed to other terms",
+        f'contract is null here and "{terms.contract}" at clinic',
+    ]
+
+
 def test_a_node_stops_when_the_operator_sends_it_a_rewritten_report(bench):
     bench.appraise()
     ledger = bench.run / files.LEDGER

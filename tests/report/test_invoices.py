@@ -111,7 +111,7 @@ def recomputed(page, unit=Decimal("0.01"), sellers=4):
                 )
         amounts = [figure(result) for _, result in equations if not result.endswith("%")]
         assert amounts[-1:] in ([], [abs(basis)])
-        assert share == 1 or equations or "fee" in row["item"] or "share of the pot" in row["item"]
+        assert share == 1 or equations or "fee" in row["item"]
     assert total == Decimal(last[-1]) > 0 and f" {total} " in page.text[: page.text.index(", due by")]
     return total
 

@@ -208,7 +208,8 @@ matrices = st.lists(
 )
 def test_every_payment_lies_within_the_bounds_of_its_range(benefit, bids, asks, limits, entry):
     offers = Offers("abcd", bids, asks, 500, benefit, [[0.004] * 4] * 4, limits=limits, entry=entry)
-    bounded = zip(earned.settle(offers).payments, RULES["earned"].bounds(offers), strict=True)
+    settled = earned.settle(offers)
+    bounded = zip(settled.payments, RULES["earned"].bounds(offers, settled), strict=True)
     assert all(least <= payment <= most for payment, (least, most) in bounded)
 
 
@@ -233,6 +234,10 @@ def test_a_preview_opens_with_what_a_licence_would_cost(sold, free, paper):
     top = preview(rewritten(sold, BENEFIT, 0, asks={"a": "9000", "b": "30", "c": "40"}), "a").text[:500]
     assert "A licence would cost you 24.00 USD if every member buys" in top
     assert "a limit of 48.00 USD" in top and "the only buyer you would pay up to 120.00 USD" in top
+    seller = preview(
+        rewritten(sold, [[0.4, -0.1, 0, 0], [0.4, 0.1, 0, 0], [0] * 4, [0] * 4], 0, asks={"b": "30"}), "b"
+    )
+    assert "Your ask of 30.00 USD is met if all the others offer a limit of 30.00 USD" in seller.text[:300]
     assert all(
         "A licence costs you nothing" in preview(ledger_state(r), "a").text[:200] for r in (free, paper)
     )

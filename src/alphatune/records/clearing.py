@@ -116,10 +116,11 @@ def payment_ranges(
 
     pay = rule.repricer(offered) if rule.repricer else settled_again
     payments = map(money.units_in, cleared.payments.values())
+    bounds = rule.bounds(offered, from_entry(terms, cleared))
     moved = moves(pay, np.array(appraisal.benefit), appraisal.pilots)
     return [
         (max(payment - down, least), min(payment + up, most))
-        for payment, (down, up), (least, most) in zip(payments, moved, rule.bounds(offered), strict=True)
+        for payment, (down, up), (least, most) in zip(payments, moved, bounds, strict=True)
     ]
 
 

@@ -40,7 +40,9 @@ def for_member(view: MarketView, name: str) -> ForecastText:
         *(
             _in_metric(metric, own, found.improvements[metric.name])
             for metric in view.metrics
-            if metric.name in found.improvements and (own := scores[metric.name]) is not None
+            if metric.name in found.improvements
+            and not view.previews[name].is_too_rough(metric.name)
+            and (own := scores[metric.name]) is not None
         ),
     ]
     if gain.expected < SLIGHT:

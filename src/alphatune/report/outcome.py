@@ -7,7 +7,7 @@ from typing import get_args
 from alphatune.records import attendance
 from alphatune.records.flags import tuning_metric
 from alphatune.records.payments import due_date
-from alphatune.report.models import FINAL
+from alphatune.report.models import FINAL, FREE, OWN
 from alphatune.report.notation import amount, day, metric_name, named, percent
 from alphatune.report.verdicts import IN_WORDS, Verdict
 from alphatune.report.view import MarketView
@@ -47,7 +47,7 @@ def what_is_owed(view: MarketView) -> list[str]:
             f"{amount(spent - net)} of that is set off against what their own data earned."
         )
     if fees := sum(summary.fees.values(), Decimal()):
-        said.append(f"The operator's fees of {amount(fees)} {summary.currency} come on top.")
+        said.append(f"Those who earned also owe the operator fees of {amount(fees)} {summary.currency}.")
     if view.dues and not view.state.is_trial and (due := due_date(view.state)):
         said.append(f"The invoices are due by {day(due)}.")
     return said
@@ -60,14 +60,14 @@ def conjugated(view: MarketView, verb: str, *, plural: bool = False) -> str:
 
 def how_members_fared(view: MarketView) -> list[str]:
     """The verdicts of the table of scores, counted. These rest on private scores."""
-    by = f"By test {metric_name(tuning_metric(view.terms).name)}"
     licensed = {name: own.gain for name, own in view.scores.items() if FINAL in own.models}
-    others = {name: own.gain for name, own in view.scores.items() if name not in licensed}
-    sentences = {
-        f"{by}, against both a member's own model and the free sample, the final model is": licensed,
-        f"{'Without a licence' if licensed else by}, the free sample against a member's own model is": others,
-    }
-    return [f"{opening} {_tally(verdicts)}." for opening, verdicts in sentences.items() if verdicts]
+    if not (verdicts := licensed or {name: own.gain for name, own in view.scores.items()}):
+        return []
+    model, rivals = (
+        (FINAL, f"both a member's {OWN} and the {FREE}") if licensed else (FREE, f"a member's {OWN}")
+    )
+    metric = metric_name(tuning_metric(view.terms).name)
+    return [f"By test {metric}, the {model} is {_tally(verdicts)}. That is against {rivals}."]
 
 
 def what_bids_bought(view: MarketView) -> list[str]:
@@ -76,8 +76,14 @@ def what_bids_bought(view: MarketView) -> list[str]:
     hired = [name for name in view.state.cleared.trained if name in view.state.asks]
     if price := view.summary.price:
         licensed, each = view.summary.licensed, f"{amount(price)} {view.summary.currency}"
+        is_above = any(view.summary.bids[name] and out > price for name, out in spent.items())
+        above = ["Bids for influence add to that price."] * (is_above and not view.terms.task.start)
         shared = f"{_some(licensed)} each buy a licence at {each}" if len(licensed) > 1 else ""
-        return [f"{shared or f'{named(licensed)} buys the only licence, at {each}'}.", *_asks_met(hired)]
+        return [
+            f"{shared or f'{named(licensed)} buys the only licence, at {each}'}.",
+            *_asks_met(hired),
+            *above,
+        ]
     if hired and not view.state.is_latest:
         return _asks_met(hired)
     spent = {name: amount for name, amount in spent.items() if view.summary.bids[name]}

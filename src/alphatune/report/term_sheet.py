@@ -27,6 +27,7 @@ def in_short(terms: Terms) -> list[str]:
     """What a member commits itself to."""
     rules, budget = terms.rules, terms.privacy
     fee = f" The operator takes {rate(rules.fee)} of what a member's data earns." * bool(rules.fee)
+    entry = " A newcomer to the earlier model also pays its price." * bool(_owing_entry(terms))
     return [
         f"{counted(len(terms.members), 'member')} train one model together. Each runs the software on its "
         "own machine, which its rows never leave.",
@@ -37,8 +38,8 @@ def in_short(terms: Terms) -> list[str]:
             "The operator sees statistics of each member's rows, its model updates and its scores. These "
             "carry no formal guarantee of privacy."
         ),
-        _pricing(terms).in_short + fee,
-        "A member sees a preview first, and may then withdraw and owe nothing. Once it has made its offer, "
+        _pricing(terms).in_short + entry + fee,
+        "A member sees a preview first, and may then withdraw and owe nothing. Once its offer is opened, "
         "it is bound by it.",
         f"Invoices are due {_after(terms)}. There is no refund, and no promise that the model will be "
         "better.",
@@ -110,6 +111,13 @@ def _flattened(keys: Mapping[str, object], within: str) -> Iterator[tuple[str, s
 
 def _pricing(terms: Terms) -> Pricing:
     return EXPLANATIONS.get(terms.rules.payment, Explanation).pricing(terms)
+
+
+def _owing_entry(terms: Terms) -> list[str]:
+    """The members for whom a licence also costs the earlier model's price."""
+    start = terms.task.start
+    is_priced = start and terms.rules.rule.has_price and start.price.keys() & {*terms.members}
+    return [name for name in terms.members if is_priced and not terms.start_held_by(name)]
 
 
 def _unit(terms: Terms) -> str:
@@ -235,8 +243,8 @@ def _privacy(terms: Terms) -> Section:
     points = [
         f"For each {_unit(terms)}, all that a member sends over the whole market is differentially private "
         f"with ε = {budget.epsilon:g} and δ = {budget.delta:g}. Whether or not it is there, no outcome "
-        f"becomes over {_odds(budget.epsilon)} times as likely, except with a chance of δ. A smaller ε "
-        "protects more.",
+        f"becomes over {number(math.exp(budget.epsilon))} times as likely, except with a chance of 1 in "
+        f"{1 / budget.delta:,.0f}. A smaller ε protects more.",
         "That holds against the operator and all other members together. The member's own node adds the "
         "noise and refuses any request past the budget. A member may choose a stricter budget.",
         "What has been sent stays spent, even if the member withdraws or the market is void. Another "
@@ -248,21 +256,16 @@ def _privacy(terms: Terms) -> Section:
     return Section("The privacy budget", [], points=points)
 
 
-def _odds(epsilon: float) -> str:
-    return f"e^{epsilon:g} = {number(math.exp(epsilon))}"
-
-
 def _earlier_model(terms: Terms) -> Section | None:
     if not (start := terms.task.start):
         return None
-    newcomers = [name for name in terms.members if not terms.start_held_by(name)]
     points = [
         f"The final model continues from {notices.origin(start)}. It is sent to those who train or have a "
         "licence.",
         "A row that was sold to that model is not sold again. A member with no new rows earns nothing more "
         "for training, and its ask does not apply.",
     ]
-    if newcomers and terms.rules.rule.has_price and start.price.keys() & {*terms.members}:
+    if newcomers := _owing_entry(terms):
         price = money.format_units(sum(map(money.units_in, start.price.values())), terms.rules.decimals)
         points.append(
             f"The earlier model is not held by {named(newcomers, _NAMED)}. To get a licence, such a member "
@@ -288,8 +291,8 @@ def _payment(terms: Terms) -> Section:
         f"Each debt has an invoice, which is dated the day of settlement and is due {_after(terms)}.",
         fee,
         "Tax is not computed, and no amount includes it.",
-        "A member pays for measured help and not for a result. There is no refund if the final model is no "
-        "better than its own. The measurement has chance in it, and the amounts stand all the same.",
+        "No payment depends on how good the final model turns out to be. There is no refund if it is no "
+        "better than a member's own. The measurement has chance in it, and the amounts stand all the same.",
     ]
     return Section("Invoices and payment", [], points=points)
 
@@ -343,7 +346,8 @@ def _leaving(terms: Terms) -> Section:
     ]
     header = ("if", "then")
     points = [
-        "These periods run only while the operator is running.",
+        "These periods run only while the operator is running. It is the operator that says who was away. "
+        "Every member is told, but the ledger cannot prove it.",
         "What a member has sent cannot be taken back. What a shared model has learnt from it stays in that "
         "model, and the ledger keeps its entries.",
     ]

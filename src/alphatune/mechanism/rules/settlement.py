@@ -75,7 +75,7 @@ class Settlement:
 Settle = Callable[[Offers], Settlement]
 
 
-def within_bids(offers: Offers) -> list[tuple[int, int]]:
+def within_bids(offers: Offers, settlement: Settlement) -> list[tuple[int, int]]:
     """Nobody pays more than its bid, or receives more than the others' bids."""
     total = sum(offers.bids)
     return [(bid - total, bid) for bid in offers.bids]
@@ -96,7 +96,7 @@ class PaymentRule:
     """Whether it reads limits, asks and `rules.price`."""
     repricer: Callable[[Offers], Callable[[Vector], Sequence[int]]] | None = None
     """How it pays for another benefit matrix, if not simply by settling again."""
-    bounds: Callable[[Offers], list[tuple[int, int]]] = within_bids
+    bounds: Callable[[Offers, Settlement], list[tuple[int, int]]] = within_bids
     """The least and the most that it can have each member pay, whatever the benefit."""
 
 

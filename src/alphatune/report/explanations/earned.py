@@ -81,7 +81,7 @@ class Earned(Charges, Prospects):
         ask = self.offers.asks[i]
         if i in sale.sellers:
             total = _earned(self.cleared.for_licences, i) + _earned(self.cleared.for_bids, i)
-            lowered = ", which you lowered" * (ask < self.state.terms.ask_units[i])
+            lowered = ", which you lowered" * (ask < self.opening_ask(i))
             against = f", against your ask of {self.written(ask)}{lowered}" * bool(ask)
             own = self.cleared.for_licences[i][i] if i in self.cleared.for_licences else 0
             back = f" That includes {self.written(own)} of your own price, which comes back to you." * bool(

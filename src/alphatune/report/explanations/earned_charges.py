@@ -32,7 +32,7 @@ class Charges(HelpTables):
         if sale.price == earned.floor_of(self.offers):
             return f"The price is the least that the terms allow, {self.written(sale.price)}."
         name, ask, count = self.names[sale.dearest], self.offers.asks[sale.dearest], len(sale.licensed.buyers)
-        opening = self.state.terms.ask_units[sale.dearest]
+        opening = self.opening_ask(sale.dearest)
         lowered = f", which it lowered from {self.amount(opening)}," * (ask < opening)
         return (
             f"{named([name])} asks most for its help, and so sets the price. Its ask{lowered} is divided by "
@@ -40,6 +40,9 @@ class Charges(HelpTables):
             f"{self.amount(ask)} ÷ {self.help_given(sale, sale.dearest)} × {self.help_given(sale)} ÷ "
             f"{count} = {self.amount(sale.price)}."
         )
+
+    def opening_ask(self, i: int) -> int:
+        return self.units(self.state.terms.asks.get(self.names[i], "0"))
 
     def help_given(self, sale: Sale, i: int | None = None) -> str:
         """The help that one seller gave to the licensed, or that all of them gave."""

@@ -37,9 +37,13 @@ class Paper(Explanation):
 
     def pot_charges(self, payer: str) -> list[Charge]:
         k, pot = self.index[payer], sum(self.offers.bids)
+        totals, top, whole = [*map(sum, self.offers.benefit)], max(self._shares), self.decimal(pot)
+        own, highest = (factor_of(total, whole) for total in (totals[k], max(totals)))
         working = (
-            f"The basis is all the bids together. {self.describe()} The statement of {payer} has those "
-            "figures."
+            f"The basis is all the bids together. The total benefit of {payer} to everyone is {own}, and "
+            f"the highest is {highest}. The share is exp of their difference over {self.offers.tau_pay:g}, "
+            f"divided by the sum of that over all members: {factor_of(self._shares[k] / top, whole)} ÷ "
+            f"{factor_of(1 / top, whole)} = {self.share(self._shares[k], pot)}."
         )
         share = Charge(
             f"Less the share of the pot that {payer} earned",

@@ -38,15 +38,17 @@ class Prospects(HelpTables):
         alone, joint = (
             self._last_within_reach(k, ladder) for ladder in (self._ladders[k], self._joint_ladder)
         )
-        selling = self._worth(k)[-1:] * bool(self.offers.asks[k])
+        selling = [self._ask_standing(k)] if self.offers.asks[k] and self._joint.parts[k] else []
         if not joint:
-            return Section("No seller that asks a price is within reach", selling)
-        sentences = [
-            f"That takes a limit of {self.written(joint.limit + owed)}, and buys every seller within reach. "
-            "Fewer sellers cost less."
-            if joint is not self._joint_ladder[0]
-            else f"That takes a limit of {self.written(joint.limit + owed)}."
-        ]
+            unpriced = "No other seller that asks a price is within your reach."
+            return (
+                Section(selling[0].rstrip("."), [unpriced])
+                if selling
+                else Section("No seller that asks a price is within reach", [])
+            )
+        asking = sum(bool(self.offers.asks[i]) for i in self._sellers(self._joint_ladder, joint.limit))
+        fewer = " It buys every seller within reach, and fewer would cost less." * (asking > 1)
+        sentences = [f"That takes a limit of {self.written(joint.limit + owed)}.{fewer}"]
         if alone:
             sentences.append(f"As the only buyer you would pay up to {self.written(alone.price + owed)}.")
         title = f"A licence would cost you {self.written(joint.price + owed)} if every member buys"
@@ -175,14 +177,14 @@ class Prospects(HelpTables):
         ]
         if not ask:
             return [*sentences, "You ask nothing, so you are bought whenever a member that you help buys."]
+        return [*sentences, self._ask_standing(i), "Your sealed offer may lower it."]
+
+    def _ask_standing(self, i: int) -> str:
         least = next(rung.limit for rung in self._joint_ladder if i in rung.sellers)
+        ask = f"Your ask of {self.written(self.offers.asks[i])}"
         if least > max(self._dearest_limits):
-            return [*sentences, f"Your ask of {self.written(ask)} is out of reach. Your offer may lower it."]
-        return [
-            *sentences,
-            f"Your ask of {self.written(ask)} is met if all the others offer a limit of "
-            f"{self.written(least)}. Your sealed offer may lower it.",
-        ]
+            return f"{ask} is out of reach."
+        return f"{ask} is met if all the others offer a limit of {self.written(least)}."
 
     def _asks(self, i: int) -> list[Section]:
         """What the seller would earn and where it would drop out, at the limits that matter to the buyers."""
