@@ -14,6 +14,8 @@ from alphatune.member.overlap import row_digests
 from alphatune.rows.narrowing import narrowed, sections_of
 from alphatune.terms import MemberConfig
 from tests.data.consortium import agreed, hold
+from tests.deployed.bench import Bench
+from tests.deployed.scenario import Scenario
 from tests.markets import appraised, ledger_state
 
 
@@ -192,3 +194,18 @@ def test_a_market_with_narrowed_rows_settles_and_passes_an_audit(tmp_path):
     assert "of its 60 test rows" in "".join(ledger_state(result).agreed.warnings)
     assert alphatune.audit(tmp_path, deal, tasks=3)
     assert alphatune.run(deal, tmp_path, bids={"a": "100"}).payments == result.payments
+
+
+def test_a_deployed_member_that_has_narrowed_its_rows_goes_on_after_a_restart(tmp_path):
+    scenario = Scenario(tmp_path, rounds=1)
+    buyer, *_ = scenario.names
+    for days, name in zip((100, 300, 400), scenario.names, strict=True):
+        dated(table(0, 400), 0, 400)[:days].rename(columns={"label": "y"}).assign(patient=range(days)).to_csv(
+            scenario.data(name), index=False
+        )
+    with Bench(scenario) as bench:
+        assert bench.appraise().agreed.rows[buyer].test < 15
+        bench.stop(buyer)
+        bench.start(buyer)
+        bench.settle()
+        assert bench.store.state.settled and buyer not in bench.store.state.absent

@@ -129,7 +129,7 @@ def test_a_category_with_other_punctuation_is_predicted_with_a_warning(tmp_path,
 
 def test_a_row_without_any_value_is_predicted_with_a_warning(tmp_path, caplog):
     features = Feature(name="age", kind="number"), Feature(name="town", kind="category", categories=("oslo",))
-    (file := tmp_path / "new.csv").write_text("age,town\n--,----\n3,oslo\n?,oslo\n")
+    (file := tmp_path / "new.csv").write_text("age,town\n3,oslo\n--,----\n?,oslo\n")
     assert len(untrained(tmp_path, table_schema(*features)).predict(file)) == 3
     (warning,) = caplog.messages
-    assert "row 2: it has no value in any column" in warning
+    assert "row 3: it has no value in any column" in warning

@@ -60,7 +60,11 @@ def survey(files: Mapping[str, Source | Table], reading: Reading, text: Collecti
     columns = [column for name, column in every.items() if name not in labels]
     mixed = [column for column in columns if _is_mixed(column)]
     coded = [column.name for column in columns if _is_coded(column)]
-    uneven = {name: "not in every file" for name in titles if is_table and name not in (*cells, *text)}
+    uneven = {
+        name: "not in every file; a member that has it can use it under `private`"
+        for name in titles
+        if is_table and name not in (*cells, *text)
+    }
     uneven |= {column.name: "mixes numbers and words" for column in mixed if column.name not in coded}
     kind = kind_of([cells[name] for name in labels], is_table)
     if is_table and len(labels) == 1 and KINDS[kind].has_classes and is_quantity(every[labels[0]], columns):

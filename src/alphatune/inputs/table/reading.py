@@ -135,7 +135,7 @@ class Columns:
 
 
 def _warn_of_empty_rows(table: Table, columns: Collection[Cells]) -> None:
-    """Such a row is often the line of dashes that a database prints under its header."""
+    """Such a row is often a line of dashes that a database prints between its pages."""
     is_empty = np.ones(len(table), bool)
     for cells in columns:
         is_empty &= cells.missing | cells.spread([not word.strip("-") for word in cells.words], False).astype(
