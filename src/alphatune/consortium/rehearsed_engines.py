@@ -11,7 +11,6 @@ from alphatune.engines.flare import job, trial
 from alphatune.engines.flare.carrier import Flare
 from alphatune.engines.link.carrier import Carrier
 from alphatune.errors import RunError
-from alphatune.extras import require_extra
 
 
 @dataclass(frozen=True)
@@ -59,5 +58,5 @@ def _flare(consortium: Path, members: Sequence[str], out: Path) -> Iterator[Setu
 
 ENGINES = {
     "direct": RehearsedEngine(_direct),
-    "flare": RehearsedEngine(_flare, lambda: require_extra("nvflare", "flare", "--engine flare")),
+    "flare": RehearsedEngine(_flare, trial.require_flare),
 }

@@ -31,6 +31,8 @@ class Flare:
                 f"{self.folder} is not a folder. Make it and share it with FLARE, as docs/flare.md shows, "
                 "or name another with --sockets"
             )
+        if self.admin:
+            keeper.admin_name(self.admin)
 
     @contextmanager
     def listening(self, kit: Kit, say: Say) -> Iterator[socket.socket]:

@@ -1,5 +1,6 @@
 """The operator's watch on the job. It hears the job's reports, and sees to it that a job is running."""
 
+import math
 import socket
 import subprocess
 import sys
@@ -30,7 +31,9 @@ _FIRST_REPORT_SECONDS = 1.5
 _STALE_SECONDS = 10.0
 _SETTLING_SECONDS = 15.0
 """How long a job and its sites are given to start before anything is asked or said of them."""
-_LONGEST_PAUSE_SECONDS, _LONGEST_PAUSE_AFTER_FAILURE_SECONDS = 30.0, 600.0
+_RECHECK_SECONDS = 30.0
+"""How often FLARE is asked whether a missing site is up again."""
+_LONGEST_PAUSE_SECONDS = 600.0
 _ADMIN_SECONDS = 120.0
 
 
@@ -103,32 +106,42 @@ class Advice:
             if coverage.job
             else f"No FLARE job is relaying, so {submit}."
         )
-        return float("inf")
+        return math.inf
 
 
 class Submission:
     """Submits the job with an admin's kit."""
 
     def __init__(self, folder: Path, kit: Path, log: Path, say: Callable[[str], None]) -> None:
-        require_extra("nvflare", "flare", "--admin")
-        self._folder, self._kit, self._user = folder, kit.absolute(), _user_of(kit)
+        self._folder, self._kit, self._user = folder, kit.absolute(), admin_name(kit)
         self._log, self._say = log, say
         self._job: str | None = None
-        self._failures, self._trouble = 0, ""
+        self._trouble, self._submitted = "", -math.inf
+        self._pause = 0.0
+        """The least time between two submissions, which grows while jobs keep failing."""
 
     def __call__(self, coverage: Coverage, stop: threading.Event) -> float:
+        if (age := time.monotonic() - self._submitted) < self._pause:
+            return self._pause - age
         self._job = coverage.job or self._job
         finding = self._look(coverage.missing, stop)
         if finding.trouble and finding.trouble != self._trouble:
             self._say(f"Cannot start the FLARE job: {finding.trouble}. Still trying.")
         self._trouble = finding.trouble or ""
-        if finding.ending:
-            self._say(f"The FLARE job {self._job} has ended: {finding.ending}.")
         if not finding.submitted:
-            return _LONGEST_PAUSE_SECONDS if coverage.job else _SETTLING_SECONDS
-        self._job, self._failures = finding.submitted, self._failures + 1 if finding.ending else 0
+            return _RECHECK_SECONDS if coverage.job else _SETTLING_SECONDS
+        if finding.ending:
+            self._say(
+                f"The FLARE job {self._job} has ended as {finding.ending}. FLARE's logs say why. "
+                "One site that has not approved the relay is enough to end it."
+            )
+        is_failing = finding.ending and age < 2 * _LONGEST_PAUSE_SECONDS
+        self._pause = (
+            min(max(2 * self._pause, _SETTLING_SECONDS), _LONGEST_PAUSE_SECONDS) if is_failing else 0.0
+        )
+        self._job, self._submitted = finding.submitted, time.monotonic()
         self._say(f"Submitted the FLARE job {self._job}.")
-        return min(_SETTLING_SECONDS * 2 ** min(self._failures, 10), _LONGEST_PAUSE_AFTER_FAILURE_SECONDS)
+        return _SETTLING_SECONDS
 
     def _look(self, missing: tuple[str, ...], stop: threading.Event) -> Finding:
         check = Check(kit=self._kit, user=self._user, folder=self._folder, job=self._job, missing=missing)
@@ -144,9 +157,11 @@ class Submission:
         return Finding(trouble=None if stop.is_set() else f"FLARE gave no answer, as {self._log} shows")
 
 
-def _user_of(kit: Path) -> str:
+def admin_name(kit: Path) -> str:
+    """The name under which the kit logs in. This refuses a kit that cannot be used here."""
     if not (kit / "startup/fed_admin.json").is_file():
         raise InputError(f"--admin: {kit} is not a FLARE admin's kit, which has startup/fed_admin.json")
+    require_extra("nvflare", "flare", "--admin")
     subject = load_certificate(kit / "startup/client.crt").subject
     return str(subject.get_attributes_for_oid(NameOID.COMMON_NAME)[0].value)
 

@@ -4,6 +4,7 @@ FLARE's own tool provisions it and its own scripts start it. Each kit gets the s
 asks an admin to approve.
 """
 
+import importlib.metadata
 import json
 import os
 import site
@@ -17,7 +18,8 @@ from typing import Any
 
 from alphatune.engines.child_process import child_process, free_port, last_line
 from alphatune.engines.flare import job, sockets
-from alphatune.errors import RunError
+from alphatune.errors import InputError, RunError
+from alphatune.extras import require_extra
 
 SERVER, ADMIN = "localhost", "operator@example.org"
 """FLARE's server listens on loopback alone when that is its name."""
@@ -33,6 +35,16 @@ _BUILDERS = (
     "cert.CertBuilder",
     "signature.SignatureBuilder",
 )
+
+
+def require_flare() -> None:
+    require_extra("nvflare", "flare", "--engine flare")
+    version = importlib.metadata.version("nvflare")
+    if tuple(map(int, version.split(".")[:2])) < (2, 9):
+        raise InputError(
+            f"a rehearsal needs NVIDIA FLARE 2.9 or later, since {version} would open an unencrypted port "
+            "on every interface of this machine; pip install --upgrade nvflare"
+        )
 
 
 @dataclass(frozen=True)
