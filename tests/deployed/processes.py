@@ -182,10 +182,13 @@ class Namespace(ExitStack):
         self.callback(shell.kill)
         return self.enter_context(ours)
 
-    def relay(self, office, *members, **variables):
-        """Start a real server with no market. Returns its process, with a `send` that calls a member."""
+    def relay(self, office, *members, options=(), **variables):
+        """Start a real server with no market. Returns its process, with a `send` that calls a member.
+
+        `options` choose its engine, as those of `consortium run` do.
+        """
         address = f"{self.enter_context(tempfile.TemporaryDirectory())}/relay"
-        server = self.prop(office, "relay", "consortium", address, *members, **variables)
+        server = self.prop(office, "relay", "consortium", address, *members, *options, **variables)
         server.says("listening")
 
         def send(member, message):
@@ -201,6 +204,9 @@ class Namespace(ExitStack):
 
 class Consortium:
     """A scenario's parties, enrolled, each in its own directory with its own copy of the terms."""
+
+    options = ()
+    """The options that choose the operator's engine."""
 
     def __init__(self, namespace, scenario):
         self.namespace, self.scenario = namespace, scenario
@@ -269,7 +275,7 @@ class Consortium:
         return {name: self.node(name, **variables) for name in self.scenario.names}
 
     def operator(self, *options, out="run", dying_at=None, **variables):
-        command = ["consortium", "run", "consortium", "market.toml", "--out", out, *options]
+        command = ["consortium", "run", "consortium", "market.toml", "--out", out, *self.options, *options]
         if dying_at:
             return self.namespace.prop(self.office, "dying", dying_at, *command)
         return self.namespace.alphatune(self.office, *command, **variables)

@@ -1,5 +1,6 @@
 """Small programs that tests run inside their namespace."""
 
+import argparse
 import asyncio
 import io
 import json
@@ -19,8 +20,11 @@ from unittest import mock
 from cryptography.hazmat.primitives import serialization
 
 from alphatune import cli
+from alphatune.cli.engines import carriers
+from alphatune.consortium.endpoint import NodeEndpoint
 from alphatune.engines.direct import DIRECT
 from alphatune.engines.link import node as node_end
+from alphatune.engines.link.connection import pack
 from alphatune.engines.link.server import listening
 from alphatune.enrolment import kits
 from alphatune.errors import AlphatuneError
@@ -96,8 +100,29 @@ def recording(*args):
     cli.main(list(args))
 
 
-def relay(consortium, address, *members):
+def overheard(*args):
+    """A node that writes to the file `overheard` all that it receives and sends inside TLS."""
+    receive = NodeEndpoint.receive
+
+    def overhearing(endpoint, call):
+        answer = receive(endpoint, call)
+        with Path("overheard").open("ab") as log:
+            log.write(pack(call) + pack(answer))
+        return answer
+
+    NodeEndpoint.receive = overhearing
+    cli.main(list(args))
+
+
+def relay(consortium, address, *words):
     """A real server, whose calls come from the test over a socket file."""
+    parser = argparse.ArgumentParser()
+    parser.add_argument("members", nargs="*")
+    parser.add_argument("--engine", action="append")
+    for option in ("--sockets", "--admin"):
+        parser.add_argument(option, type=Path)
+    given = parser.parse_args(words)
+    chosen = carriers(given.engine, given.sockets, given.admin)
     _report_opened_markers()
     listener = Listener(address)
 
@@ -111,7 +136,7 @@ def relay(consortium, address, *members):
             connection.send_bytes(answer[0].encode())
             connection.send_bytes(answer[1])
 
-    with listening(kits.inspect(Path(consortium), "server"), members or None, [DIRECT], say) as send:
+    with listening(kits.inspect(Path(consortium), "server"), given.members or None, chosen, say) as send:
         say("listening")
         while True:
             threading.Thread(target=serve, args=(listener.accept(),), daemon=True).start()

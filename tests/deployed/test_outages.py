@@ -48,7 +48,7 @@ def ends_as_the_unbroken_market(consortium, operator, nodes):
     return (
         outcome(consortium.run) == consortium.scenario.plain_outcome()
         and kinds(consortium.run).count("settled") == 1
-        and all(alphatune.verify(consortium.out(name)).payments == payments for name in NAMES)
+        and all(alphatune.verify(consortium.out(name)).payments == payments for name in nodes)
     )
 
 

@@ -1,6 +1,11 @@
 """`alphatune rehearse`, and what it leaves behind."""
 
+import importlib.metadata
+import os
 import signal
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -11,8 +16,57 @@ from tests.deployed.scenario import LEAN, Scenario
 from tests.markets import command, outcome
 
 
+@pytest.fixture
+def small(tmp_path):
+    return Scenario(tmp_path, rounds=2, names=("a", "b"), model='model = "linear"', more=LEAN)
+
+
+def test_a_rehearsal_on_a_real_flare_deployment_gives_the_plain_runs_models_and_payments(small, tmp_path):
+    pytest.importorskip("nvflare", minversion="2.9")
+    with Namespace() as namespace:
+        rehearsal = namespace.alphatune(tmp_path, "rehearse", small.file, "--out", "run", "--engine", "flare")
+        rehearsal.says("reaches every site")
+        listening = subprocess.check_output([*namespace.prefix, "ss", "-Hltunp"], text=True).splitlines()
+        assert "Submitted the FLARE job" in rehearsal.ends()
+        wait_until(lambda: not namespace.processes())
+    assert listening and all(line.split()[4].startswith("127.0.0.1:") for line in listening)
+    assert not any(f"pid={rehearsal.pid}," in line for line in listening)
+    assert outcome(tmp_path / "run") == small.plain_outcome()
+    assert "Connected to the operator through FLARE" in (tmp_path / "run/members/a/node.log").read_text()
+    assert not list(tmp_path.rglob("*.key"))
+
+
+def test_a_rehearsal_where_flare_is_not_installed_gives_them_too(small, tmp_path):
+    (tmp_path / "hiding").mkdir()
+    (tmp_path / "hiding/sitecustomize.py").write_text("import sys\nsys.modules['nvflare'] = None\n")
+    path = os.pathsep.join(map(str, [tmp_path / "hiding", Path(alphatune.__file__).parents[1]]))
+    with Namespace(forks=False) as namespace:
+        namespace.alphatune(tmp_path, "rehearse", small.file, "--out", "run", PYTHONPATH=path).ends()
+    assert outcome(tmp_path / "run") == small.plain_outcome()
+
+
+def test_a_rehearsal_on_flare_names_the_extra_if_flare_is_not_installed(small, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "nvflare", None)
+    status, _, said = command(capsys, "rehearse", small.file, "--out", small.folder / "run", "--engine=flare")
+    assert status == 2 and 'pip install ".[flare]"' in said and not (small.folder / "run").exists()
+
+
+def test_a_rehearsal_refuses_a_flare_that_would_listen_on_every_interface(small, monkeypatch, capsys):
+    pytest.importorskip("nvflare")
+    version = importlib.metadata.version
+    monkeypatch.setattr(
+        importlib.metadata, "version", lambda name: "2.8.3" if name == "nvflare" else version(name)
+    )
+    status, _, said = command(capsys, "rehearse", small.file, "--out", small.folder / "run", "--engine=flare")
+    assert status == 2 and "needs NVIDIA FLARE 2.9 or later" in said
+
+
 @pytest.mark.slow
-def test_a_rehearsal_cleans_up_however_it_ends_and_gives_the_plain_runs_result(tmp_path):
+@pytest.mark.parametrize(("engine", "processes"), [("direct", 4), ("flare", 12)])
+def test_a_rehearsal_cleans_up_however_it_ends_and_gives_the_plain_runs_result(tmp_path, engine, processes):
+    """FLARE adds its server, three clients, and a process for the job at each."""
+    if engine == "flare":
+        pytest.importorskip("nvflare", minversion="2.9")
     scenario, work = Scenario(tmp_path, "paper", rounds=2), tmp_path / "work"
     work.mkdir()
 
@@ -22,14 +76,14 @@ def test_a_rehearsal_cleans_up_however_it_ends_and_gives_the_plain_runs_result(t
 
     with Namespace(forks=False) as namespace:
         (work / "stall").write_text("0")
-        stopped = namespace.alphatune(work, "rehearse", scenario.file, "--out", "run")
+        stopped = namespace.alphatune(work, "rehearse", scenario.file, "--out", "run", "--engine", engine)
         wait_until((work / "stalled").exists, stopped)
-        assert len(namespace.processes()) == 4
+        wait_until(lambda: len(namespace.processes()) == processes, stopped)
         stopped.send_signal(signal.SIGTERM)
         stopped.ends(130)
         assert left_behind() == ([], [])
         (work / "stall").unlink()
-        namespace.alphatune(work, "rehearse", scenario.file, "--out", "run").ends()
+        namespace.alphatune(work, "rehearse", scenario.file, "--out", "run", "--engine", engine).ends()
         assert left_behind() == ([], [])
     assert not list(work.rglob("*.key"))
     assert outcome(work / "run") == scenario.plain_outcome()
@@ -58,7 +112,6 @@ def test_a_rehearsal_that_is_told_to_stop_leaves_no_key_in_the_temporary_folder(
 
 
 def test_a_rehearsal_refuses_the_directory_of_a_plain_run_before_it_starts_anything(tmp_path, capsys):
-    pytest.importorskip("nvflare")
     scenario = Scenario(tmp_path, rounds=1, names=("a", "b"), more=LEAN)
     scenario.plain_outcome()
     status, _, said = command(capsys, "rehearse", scenario.file, "--out", tmp_path / "plain")

@@ -1,6 +1,5 @@
 """Kits of formats 1 and 2 in real markets, and the signed runs that their releases left unfinished."""
 
-import importlib.util
 import json
 import shutil
 from types import SimpleNamespace
@@ -44,8 +43,7 @@ class ReleasedConsortium(Consortium):
 @pytest.fixture(scope="module")
 def released(tmp_path_factory):
     """A function that gives new parties with kits of a format."""
-    if not importlib.util.find_spec("nvflare"):
-        pytest.skip("the kits of earlier releases are made by FLARE, and the extra `flare` is not installed")
+    pytest.importorskip("nvflare", "2.9", reason="the kits of earlier releases are made by FLARE 2.9")
     folder = tmp_path_factory.mktemp("kits")
     with Namespace() as namespace:
         namespace.python(folder, "tests.deployed.old_kits", "both", folder, *NAMES, "applicant").ends()

@@ -16,6 +16,7 @@ from alphatune.learners.network.builder import ModelBuilder
 from alphatune.records.member_log import Contract
 from alphatune.records.store import open_store
 from alphatune.terms.plugins import Plugins
+from tests.deployed.flare_parties import FlareConsortium
 from tests.deployed.processes import Consortium, Namespace
 from tests.engines.workers import forking
 
@@ -40,25 +41,38 @@ def pool(scenario):
 
 @contextmanager
 def direct(scenario):
-    """A real server and nodes. The coordinator is outside their namespace, so it calls through a relay."""
+    with Namespace() as namespace, linked(Consortium(namespace, scenario)) as engine:
+        yield engine
+
+
+@contextmanager
+def flare(scenario):
     with Namespace() as namespace:
-        consortium = Consortium(namespace, scenario)
-        server, nodes = namespace.relay(consortium.office), consortium.nodes()
-        for name in scenario.names:
-            (scenario.home(name) / "fail").symlink_to(f"{os.environ['TRIPWIRE']}/fail")
-            consortium.bid(name)
-
-        def watch(awaited):
-            for process in (server, *nodes.values()):
-                assert process.poll() is None, process.output
-
-        contract = Contract(terms=scenario.market().terms, keys=consortium.keys)
-        with open_store(scenario.folder / "run") as store:
-            yield (
-                NodeFederation(contract, store, server.send, Deadlines(600, 600), watch),
-                store,
-                contract.keys,
-            )
+        (consortium := FlareConsortium(namespace, scenario)).start_flare()
+        with linked(consortium) as engine:
+            yield engine
 
 
-ENGINES = [local, pool, direct]
+@contextmanager
+def linked(consortium):
+    """A real server and nodes. The coordinator is outside their namespace, so it calls through a relay."""
+    scenario, nodes = consortium.scenario, consortium.nodes()
+    server = consortium.namespace.relay(consortium.office, options=consortium.options)
+    for name in scenario.names:
+        (scenario.home(name) / "fail").symlink_to(f"{os.environ['TRIPWIRE']}/fail")
+        consortium.bid(name)
+
+    def watch(awaited):
+        for process in (server, *nodes.values()):
+            assert process.poll() is None, process.output
+
+    contract = Contract(terms=scenario.market().terms, keys=consortium.keys)
+    with open_store(scenario.folder / "run") as store:
+        yield (
+            NodeFederation(contract, store, server.send, Deadlines(600, 600), watch),
+            store,
+            contract.keys,
+        )
+
+
+ENGINES = [local, pool, direct, flare]

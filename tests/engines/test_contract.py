@@ -23,20 +23,20 @@ from alphatune.records import phases
 from alphatune.report.publishing import publish
 from alphatune.terms.plugins import Plugins
 from tests.deployed.scenario import LEAN, NAMES, Scenario
-from tests.engines.engines import ENGINES, direct
+from tests.engines.engines import ENGINES, direct, flare
 from tests.markets import outcome
 
 MARKETS = {
     "recommended": {"rounds": 3, "more": LEAN, "asks": {NAMES[1]: "0.50", NAMES[2]: "5000.00"}},
     "paper": {"preset": "paper"},
 }
-"""Over a link, `test_deployed` and `test_released_kits` compare the same in every run of the tests."""
+"""Over a link, `test_deployed` and `test_rehearsal` compare the same in every run of the tests."""
 CASES = [
     pytest.param(
         engine,
         name,
         id=f"{engine.__name__}-{name}",
-        marks=[pytest.mark.slow] if engine is direct else [],
+        marks=[pytest.mark.slow] if engine in (direct, flare) else [],
     )
     for engine, name in product(ENGINES, MARKETS)
 ]
@@ -57,8 +57,12 @@ def opened_market(engine, keys, folder):
             yield SimpleNamespace(scenario=scenario, context=context, store=store, ask=federation.ask)
 
 
-@pytest.fixture(scope="module", params=ENGINES)
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param(engine, marks=[pytest.mark.slow] if engine is flare else []) for engine in ENGINES],
+)
 def opened(request, tmp_path_factory):
+    """FLARE takes long to start, and `test_rehearsal` starts it in every run of the tests."""
     with opened_market(request.param, {}, tmp_path_factory.mktemp("engine")) as market:
         yield market
 
