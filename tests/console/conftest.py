@@ -18,4 +18,4 @@ def undecided(moments, tmp_path):
 
 @pytest.fixture
 def settled(moments, tmp_path):
-    return shutil.copytree(moments["settled"][BUYER], tmp_path / "out")
+    return shutil.copytree(moments["settled"][BUYER], tmp_path / "settled")

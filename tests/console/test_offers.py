@@ -44,20 +44,22 @@ def outcomes(name, bid=0, limit=None, ask=None, others=None, state=None):
 def test_a_limit_is_tried_alone_and_as_if_all_offered_it():
     alone, together = outcomes("north", limit=1000)
     assert alone.sentences == ["You pay 800.00 USD, and get the final model."]
-    assert "It learns from the data of south and west, which gave you 100% of your help." in alone.points
+    assert (
+        "The model learns from the data of south and west, which gave you 100% of your help." in alone.points
+    )
     assert together.title == "If every other member offers a limit of 1000.00 USD, as you do"
     assert together.sentences == ["You pay 300.00 USD, and get the final model."]
 
 
 def test_a_limit_that_buys_nobody_says_that_the_model_gains_nothing():
     alone = outcomes("north", limit=700)[0]
-    assert "It learns from the data of east, which gave you 0% of your help." in alone.points
+    assert "The model learns from the data of east, which gave you 0% of your help." in alone.points
 
 
 def test_a_seller_sees_the_limit_at_which_a_lower_ask_is_bought_and_what_the_fee_leaves():
     alone, bought = outcomes("south", ask=500, state=example(fee=0.1))
     assert alone.points[-1] == "Your data is not bought."
-    assert "a limit of 500.00 USD, the least that would buy your data" in bought.title
+    assert "a limit of 500.00 USD, the least that meets your ask" in bought.title
     assert bought.points[-1].startswith("Your data earns 500.")
     assert bought.sentences[0].startswith("You receive 450.") and "do not get the" in bought.sentences[0]
 
@@ -66,6 +68,13 @@ def test_where_nobody_asks_a_price_the_others_are_supposed_to_bid():
     alone, together = outcomes("north", 100, others=5000, state=example({}))
     assert alone.sentences == ["You pay 80.00 USD, and get the final model."]
     assert together.title == "If every other member bids 50.00 USD"
+
+
+def test_under_the_papers_rule_the_whole_bid_is_spent_and_a_part_of_it_comes_back():
+    state = example({}, payment="paper")
+    spent, _, _, earned = outcomes("north", 100, state=state)[0].points
+    assert spent == "You spend 100.00 USD for influence." and earned.startswith("Your data earns ")
+    assert told("north", 100, state=state).most == 10_000
 
 
 cents = st.integers(0, 300_000)

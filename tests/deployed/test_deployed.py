@@ -10,6 +10,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 import alphatune
+from alphatune.console import address
 from alphatune.consortium import status
 from alphatune.enrolment.keys import Signer
 from alphatune.records import files, ledger
@@ -103,8 +104,15 @@ def test_a_node_says_why_it_cannot_connect_and_when_it_has(market):
     assert "Connected to the operator at localhost:8002." in market.seen["clinic"]
 
 
-def test_the_only_socket_that_listens_is_the_servers_on_loopback(market):
-    assert [line.split()[4] for line in market.seen["listeners"].splitlines()] == ["127.0.0.1:8002"]
+def test_the_only_sockets_that_listen_are_the_servers_and_the_consoles_on_loopback(market):
+    ports = [8002, *(address.read(market.consortium.out(name)).port for name in NAMES)]
+    listening = [line.split()[4] for line in market.seen["listeners"].splitlines()]
+    assert sorted(listening) == sorted(f"127.0.0.1:{port}" for port in ports)
+
+
+def test_a_node_without_a_terminal_keeps_its_consoles_secret_out_of_its_output(market):
+    assert "alphatune member console out" in market.seen["clinic"]
+    assert address.read(market.consortium.out("clinic")).secret not in market.seen["clinic"]
 
 
 def test_changed_terms_are_refused_with_the_difference_named(market):

@@ -26,7 +26,7 @@ _SWITCHES = (
     "--disable-background-networking",
     "--disable-component-update",
     "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 )
 
 
@@ -45,10 +45,22 @@ def launch(profile):
 class Tab:
     def __init__(self, process):
         self._process, self._unread, self._events, self._sent, self._session = process, b"", [], 0, {}
+        self.add()
+
+    def add(self):
+        """Open another tab and drive that from now on."""
+        self._session = {}
         target = self.call("Target.createTarget", url="about:blank")
         self._session = self.call("Target.attachToTarget", flatten=True, **target)
         for domain in ("Page", "Network", "Log", "Runtime"):
             self.call(f"{domain}.enable")
+
+    def start_over(self):
+        """Close every tab, and go on in a new one."""
+        earlier = [each for each in self.call("Target.getTargets")["targetInfos"] if each["type"] == "page"]
+        self.add()
+        for each in earlier:
+            self.call("Target.closeTarget", targetId=each["targetId"])
 
     def open(self, path, width=1000, media="screen", scheme="light"):
         self.call(
@@ -57,7 +69,7 @@ class Tab:
         features = [{"name": "prefers-color-scheme", "value": scheme}]
         self.call("Emulation.setEmulatedMedia", media=media, features=features)
         self._events = []
-        self.call("Page.navigate", url=path.as_uri())
+        self.call("Page.navigate", url=path if isinstance(path, str) else path.as_uri())
         while not self._heard("Page.loadEventFired"):
             self._receive()
 

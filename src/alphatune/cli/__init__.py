@@ -12,7 +12,18 @@ from collections.abc import Callable
 import typer
 
 from alphatune import interrupts
-from alphatune.cli import audits, consortia, documents, engines, files, markets, members, models, offers
+from alphatune.cli import (
+    audits,
+    consoles,
+    consortia,
+    documents,
+    engines,
+    files,
+    markets,
+    members,
+    models,
+    offers,
+)
 from alphatune.cli.options import say
 from alphatune.errors import OUT_OF_MEMORY, AlphatuneError, InputError
 
@@ -71,6 +82,8 @@ app.add_typer(
         join=members.join,
         check=members.check,
         run=members.take_part,
+        console=consoles.console,
+        status=consoles.status,
         bid=offers.bid,
         withdraw=offers.withdraw,
         privacy=members.privacy,

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from alphatune.cli import options
+from alphatune.cli import consoles, options
 from alphatune.cli.engines import Admin, Engine, EngineName, Engines, Sockets, carriers
 from alphatune.cli.options import (
     Asks,
@@ -195,6 +195,9 @@ def rehearse(
     asks: Asks = None,
     settings: Settings = None,
     engine: Engine = EngineName.DIRECT,
+    console: Annotated[
+        str | None, Option(metavar="NAME", help="Serve this member's console, and wait for its offer there.")
+    ] = None,
 ) -> None:
     """The same run as a consortium, with every party a process on this machine."""
     checked, folder = read_market(market, settings), out.absolute()
@@ -202,8 +205,10 @@ def rehearse(
     from alphatune.cli.markets import show_result
     from alphatune.consortium import rehearsal
 
-    state = rehearsal.rehearse(checked, market, settings or [], parse_offers(bids, limits, asks), out, engine)
-    show_result(result.result_of(folder, state), out)
+    offers = parse_offers(bids, limits, asks)
+    with consoles.beside_rehearsal(console, checked.terms.members, offers, folder) as undecided:
+        state = rehearsal.rehearse(checked, market, settings or [], offers, out, engine, undecided)
+        show_result(result.result_of(folder, state), out)
 
 
 def _seconds(option: str, value: float) -> float:

@@ -2,11 +2,11 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from alphatune.cli import options
+from alphatune.cli import consoles, options
 from alphatune.cli.engines import Engine, EngineName, Sockets, carriers
 from alphatune.cli.options import (
     Locked,
@@ -19,6 +19,9 @@ from alphatune.cli.options import (
     say,
 )
 from alphatune.errors import InputError
+
+if TYPE_CHECKING:
+    from alphatune.records.state import LedgerState
 
 Node = Annotated[Path, Argument(metavar="NODE", help="The member's directory of keys.")]
 Data = Annotated[
@@ -110,11 +113,11 @@ def take_part(
     settings: Settings = None,
     engine: Engine = EngineName.DIRECT,
     sockets: Sockets = None,
+    no_console: Annotated[bool, Option("--no-console", help="Serve no console, and open no port.")] = False,
 ) -> None:
     """Join the roster, and run this member's node under its own copy of the terms until the market ends."""
     from alphatune.consortium import membership
     from alphatune.enrolment import authority, joining
-    from alphatune.records import files
     from alphatune.records.store import read_growing
 
     (carrier,) = carriers([engine], sockets)
@@ -123,7 +126,14 @@ def take_part(
     # A market that has begun keeps its keys, so a restart must not bring back a roster that was replaced.
     if fingerprint and not joining.has_joined(node, fingerprint) and not read_growing(out, 1).keys:
         options.show_roster(joining.join(node, roster or market.with_name(authority.PUBLISHED), fingerprint))
-    name, state = membership.take_part(node, market, parse_settings(settings), data, out, say, carrier)
+    with consoles.beside_node(out, not no_console) as start:
+        overrides = parse_settings(settings)
+        _show_ending(*membership.take_part(node, market, overrides, data, out, say, carrier, start), out)
+
+
+def _show_ending(name: str, state: "LedgerState", out: Path) -> None:
+    from alphatune.records import files
+
     if state.phase:
         print(f"{name} has withdrawn, and the operator has its signed word for that.")
         print("For the final records, run this command again and ask the operator to use --resend.")

@@ -39,6 +39,7 @@ def bid(
     """Try this member's offer, or make it: a bid, and perhaps a limit and a lower ask. It is final."""
     from alphatune.consortium import decisions
     from alphatune.member import bidding
+    from alphatune.report import forecast
     from alphatune.report.tables import Section
 
     if (amount, limit, ask) == (None, None, None):
@@ -48,6 +49,9 @@ def bid(
     if not only_try:
         bidding.require_free_to_offer(considered.offer, out)
     outcomes = choice.outcomes(considered.offer, others)
+    if choice.state.appraised:
+        expected = forecast.for_member(choice.preview(), choice.pinned.member)
+        _show([Section(expected.heading, expected.sentences)])
     _show([Section("Your offer", [], considered.amounts), *outcomes])
     _show([considered.worst_case, considered.cautions])
     options.warn(*considered.warnings)

@@ -7,14 +7,15 @@ from alphatune.errors import InputError
 from alphatune.market_file.offers import parse_amount, parse_offer
 from alphatune.mechanism import money
 from alphatune.member import bidding
-from alphatune.records import member_log, phases
+from alphatune.records import attendance, member_log
 from alphatune.records.formats import require_latest
 from alphatune.records.member_log import PinnedContract
 from alphatune.records.state import LedgerState
-from alphatune.records.store import read_growing
+from alphatune.records.store import read_appraisal, read_growing
 from alphatune.report.offers.confirmation import Confirmation, confirmation
 from alphatune.report.offers.outcomes import Outcomes
 from alphatune.report.tables import Section
+from alphatune.report.view import MarketView
 from alphatune.terms.offer import Offer
 from alphatune.wording import listing
 
@@ -34,13 +35,17 @@ class Choice:
         if not state.phase:
             raise ended_market(out, state)
         require_latest(out, state)
-        if not (bidding.is_placed(out) or is_in_time(state, pinned.member)):
-            raise InputError(f"the market in {out} has gone on without {pinned.member}, which made no offer")
+        if pinned.member in state.absent:
+            raise InputError(f"it is too late: {attendance.sentence(state, pinned.member)}")
         return Choice(out, pinned, state)
 
     def consider(self, bid: object, limit: object = None, ask: object = None) -> Confirmation:
         terms, name = self.pinned.contract.terms, self.pinned.member
         return confirmation(terms, self.state, name, parse_offer(terms, name, bid, limit, ask))
+
+    def preview(self) -> MarketView:
+        """The market as the appraisal left it, with the member's own scores."""
+        return MarketView(read_appraisal(self.out, self.state))
 
     def outcomes(self, offer: Offer, others: str | None = None) -> list[Section]:
         """What the offer would bring, perhaps if each other member offered the amount `others`.
@@ -49,7 +54,7 @@ class Choice:
         """
         rules = self.pinned.contract.terms.rules
         theirs = None if others is None else money.units_in(parse_amount("others", others, rules))
-        if not (self.state.appraised and rules.rule.settle):
+        if not (self.state.appraised and self.state.is_latest and rules.rule.settle):
             return []
         found = Outcomes(self.state, self.pinned.member, offer)
         return [*map(found.in_words, found.supposing(theirs))]
@@ -74,11 +79,6 @@ def withdraw(out: Path) -> None:
     bidding.withdraw(out)
 
 
-def is_in_time(state: LedgerState, member: str) -> bool:
-    """Whether the market would still take the member's offer."""
-    return state.phase in phases.between(phases.OPEN, phases.REVEAL) and member not in state.withdrawn
-
-
 def require_node(out: Path) -> PinnedContract:
     if not (pinned := member_log.read_pinned(out)):
         raise InputError(f"{out} is not the --out of a node; start `alphatune member run` first")
@@ -90,5 +90,6 @@ def ended_market(out: Path, state: LedgerState) -> InputError:
     named = f'"{state.terms.name}"' if state.terms.name else f"of {listing(state.terms.members, 4)}"
     return InputError(
         f"{out} holds the market {named}, which {'is void' if state.voided else 'has settled'} with the "
-        f"final hash {state.head.digest[:16]}. `alphatune verify` checks it. Give a new market a new --out"
+        f"final hash {state.head.digest[:16]}. `alphatune verify` checks it, and `alphatune member console` "
+        "shows it. Give a new market a new --out"
     )

@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -33,17 +33,31 @@ _LOG = "node.log"
 
 
 def rehearse(
-    market: Market, file: Path, settings: Sequence[str], changes: Sequence[Changes], out: Path, engine: str
+    market: Market,
+    file: Path,
+    settings: Sequence[str],
+    changes: Sequence[Changes],
+    out: Path,
+    engine: str,
+    undecided: Mapping[str, Callable[[], None]],
 ) -> LedgerState:
     """`market` is `file` with `settings`, which each node reads for itself.
 
-    `changes` are the bids, the limits and the asks that replace the market's own.
+    `changes` are the bids, the limits and the asks that replace the market's own. The members in
+    `undecided` make their offers themselves, and each one's function is called once its node has the terms.
     """
     ENGINES[engine].require_installed()
     market = continued_in(market, out)
     placed, out = resolved(market).offers(*changes), out.absolute()
     homes = {name: files.home_of(out, name) for name in market.terms.members}
+    placed, unannounced = {name: placed[name] for name in homes if name not in undecided}, dict(undecided)
+
+    def announce() -> None:
+        for name in [name for name in unannounced if (homes[name] / files.PINNED).exists()]:
+            unannounced.pop(name)()
+
     if not (keys := _prepare(market, placed, out, homes)):
+        announce()
         return read_state(out)
     with interrupts.temporary_folder("alphatune-") as scratch, ExitStack() as stack:
         operator, nodes = scratch / "operator", {}
@@ -55,12 +69,13 @@ def rehearse(
                 continue
             folder = _enrol(operator, root, name, home)
             command = ["member", "run", str(folder), str(file.absolute()), f"--out={home}", *options]
-            node = _node([*command, *setup.node_options[name]], home)
+            node = _node([*command, "--no-console", *setup.node_options[name]], home)
             nodes[name] = stack.enter_context(node)
 
         def watch(awaited: object) -> None:
             setup.require_alive()
             _require_alive(nodes, homes)
+            announce()
 
         kit, contract = kits.inspect(operator, "server"), Contract(terms=market.terms, keys=keys)
         try:
@@ -101,7 +116,8 @@ def _prepare(
         require_match(replace(context, keys=state.keys), state, str(out), whole_terms=True)
         for name, home in homes.items():
             with open_store(home):
-                bidding.place(offers[name], home)
+                if name in offers:
+                    bidding.place(offers[name], home)
             if not state.head.lines and not (home / kits.SIGNING_KEY).exists():
                 keys.create_signing_key(home / kits.SIGNING_KEY)
     if state.settled and not all((home / kits.SIGNING_KEY).exists() for home in homes.values()):

@@ -12,6 +12,7 @@ from alphatune.report.offers.amounts import spelt_out
 from alphatune.report.tables import Section, Table
 from alphatune.terms import Terms
 from alphatune.terms.offer import Offer
+from alphatune.wording import duration
 
 _SUSPECT = 10
 """An amount that is this many times too large or too small may have a digit too many or too few."""
@@ -98,11 +99,12 @@ class _Words:
                 "You state no limit, so your limit is the part of your bid that the others' help accounts "
                 f"for, which is at most {written(self.most)}.{under}"
             )
-        asked = max(sum(terms.ask_units) - self._opening, self._floor) + self._entry
-        if terms.is_for_sale and self._offer.limit and self.most > _SUSPECT * asked:
+        asked = sum(terms.ask_units) - self._opening
+        scale, what = max((asked, "what the others ask together"), (least, "the least price of a licence"))
+        if terms.is_for_sale and self._offer.limit and self.most > _SUSPECT * scale:
             yield (
-                f"Your limit is over {_SUSPECT} times the {written(asked)} that would meet all the others' "
-                "asks and the least price. Check that it has no digit too many."
+                f"Your limit is over {_SUSPECT} times {what}, which is {written(scale)}. Check that it has "
+                "no digit too many."
             )
         if 0 < self._ask * _SUSPECT <= self._opening:
             yield (
@@ -123,9 +125,14 @@ class _Words:
     def cautions(self) -> Section:
         final = (
             "An offer cannot be changed or taken back. It stays sealed until every member has made its own, "
-            "and then all of them see it. Keep your node running until the market ends."
+            "and then all of them see it."
         )
-        return Section("Bear in mind", [], points=[*notices.about_offers(self._terms), final])
+        away = (
+            f"Keep your node running. If it is away for {duration(self._terms.rules.grace_seconds)} once "
+            "the offers are open, you still owe for what you bought, and earn only for the rounds that you "
+            "served."
+        )
+        return Section("Bear in mind", [], points=[*notices.about_offers(self._terms), final, away])
 
     def _as_buyer(self) -> Iterator[str]:
         if self._may_have_price:
@@ -146,8 +153,8 @@ class _Words:
             fee = self._terms.rules.fee_on(self._ask)
             kept = f", of which the operator's fee takes {self._written(fee)}" * bool(fee)
             yield (
-                "Nobody meets your ask, and you earn nothing. If your data is bought, it earns at least "
-                f"{self._written(self._ask)}{kept}."
+                "Your ask may not be met, and then you earn nothing. If your data is bought, it earns at "
+                f"least {self._written(self._ask)}{kept}."
             )
 
     def _written(self, units: int) -> str:

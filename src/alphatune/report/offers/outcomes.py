@@ -13,7 +13,6 @@ from alphatune.records.state import LedgerState
 from alphatune.report.notation import named, percent
 from alphatune.report.tables import Section
 from alphatune.terms.offer import Offer
-from alphatune.wording import counted
 
 _MOST_NAMED = 5
 
@@ -81,20 +80,19 @@ class Outcomes:
         return Section(outcome.supposition, [sentence], points=points)
 
     def _telling_amounts(self) -> dict[int, str]:
-        """The member's own offer, and the least at which the others would buy the member's data."""
+        """The member's own offer, and one at which the others would buy the member's data."""
         alone, k = self._alone, self._k
         if not self._by_limit:
             return {alone.bids[k]: ", as you do"} if alone.bids[k] else {len(alone.bids) * alone.reserve: ""}
         found, floor = {}, floor_of(alone)
         buying = [int(i in self._others) for i in range(len(alone.members))]
         is_bought, has_price = False, bool(alone.price)
-        for rung in (
-            price.ladder(Demand.at(1, buying, self._shares), alone.asks, floor) if any(buying) else ()
-        ):
+        ladder = price.ladder(Demand.at(1, buying, self._shares), alone.asks, floor) if any(buying) else []
+        for rung in ladder:
             is_bought |= k in rung.sellers
             has_price |= any(alone.asks[i] for i in rung.sellers)
             if is_bought and has_price:
-                found[rung.limit] = ", the least that would buy your data"
+                found[rung.limit] = ", the least that meets your ask" * bool(alone.asks[k])
                 break
         return found | ({alone.limits[k]: ", as you do"} if alone.limits.get(k, 0) >= floor else {})
 
@@ -128,11 +126,11 @@ class Outcomes:
             "for influence": outcome.spent - outcome.price - entry,
         }
         spending = " and ".join(f"{self._written(units)} {what}" for what, units in parts.items() if units)
+        among = f", among {outcome.licences:,} members with a licence" * (outcome.licences > 1)
         return [
             f"You spend {spending}." if spending else "The licence costs nothing.",
             self._training(outcome),
-            f"You have {percent(outcome.influence, 0)} of the influence, among "
-            f"{counted(outcome.licences, 'member')} with a licence.",
+            f"You have {percent(outcome.influence, 0)} of the influence{among}.",
         ]
 
     def _training(self, outcome: Outcome) -> str:
@@ -140,10 +138,11 @@ class Outcomes:
             return "No other member trains the model, so it gains nothing from their data."
         own, who = self._shares(self._k), named(outcome.other_trainers, _MOST_NAMED)
         if not (self._by_limit and own.total):
-            return f"It learns from the data of {who}."
+            return f"The model learns from the data of {who}."
         bought = sum(own.parts[i] for i in self._others if self._alone.members[i] in outcome.other_trainers)
         return (
-            f"It learns from the data of {who}, which gave you {percent(bought / own.total, 0)} of your help."
+            f"The model learns from the data of {who}, which gave you {percent(bought / own.total, 0)} of "
+            "your help."
         )
 
     def _as_seller(self, outcome: Outcome) -> str:
