@@ -84,5 +84,5 @@ def test_a_withdrawal_is_confirmed_first_and_then_stands_against_any_offer(undec
         assert "cannot be taken back" in visitor.get("withdraw").text and not bidding.is_placed(undecided)
         assert [visitor.post("withdraw").status for _ in range(2)] == [303, 303]
         assert "was not made" in visitor.post("confirm?bid=9", shown=stale).text
-        assert "You have withdrawn" in visitor.get().text
+        assert "You have withdrawn" in visitor.get().text and "no invoice" in visitor.get("results").text
     assert bidding.has_withdrawn(undecided)

@@ -1,12 +1,18 @@
 """When a node serves its console, and for how long."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 
+from alphatune.cli.consoles import beside_node
 from alphatune.console import address
 from alphatune.console.serving import Console
+from alphatune.coordinator import loop
+from alphatune.errors import RunError
 from alphatune.records import files
+from alphatune.records.store import open_store
 from tests.console.parties import LocalConsortium, Loopback
 from tests.console.visits import Visitor
 from tests.deployed.processes import wait_until
@@ -59,3 +65,30 @@ def test_a_console_that_may_idle_ends_once_no_page_asks(settled):
 def test_a_rehearsal_refuses_a_console_for_a_stranger_or_beside_an_offer(tmp_path, capsys, options, problem):
     status, _, said = command(capsys, "rehearse", market_file(tmp_path), "--out", tmp_path / "run", *options)
     assert status == 2 and problem in said and not (tmp_path / "run").exists()
+
+
+def test_a_console_that_is_in_use_stays_to_show_why_the_market_is_void_and_the_node_still_fails(undecided):
+    def close_once_possible():
+        wait_until(lambda: "Close the console" in (text := visitor.get().text) and "no quorum" in text)
+        visitor.post("close")
+
+    with (
+        pytest.raises(RunError, match="void"),
+        ThreadPoolExecutor() as pool,
+        beside_node(undecided, True) as start,
+    ):
+        start()
+        visitor = Visitor(address.read(undecided).url)
+        assert visitor.get().status == 200
+        closing = pool.submit(close_once_possible)
+        with open_store(undecided) as store:
+            loop.void(store, "no quorum")
+        loop.require_not_void(store.state)
+    closing.result()
+
+
+def test_a_node_goes_on_without_a_console_that_cannot_listen(undecided, monkeypatch, capsys):
+    monkeypatch.setattr(address, "listen", mock.Mock(side_effect=OSError("there is no loopback")))
+    with beside_node(undecided, True) as start:
+        start()
+    assert "the node goes on without it: there is no loopback" in capsys.readouterr().err

@@ -22,7 +22,10 @@ def page(name):
 def test_every_threat_that_is_prevented_names_tests_that_exist():
     table = page("threats.md").split("## What is prevented")[1].split("\n## ")[0]
     rows = [row for row in table.splitlines() if row.startswith("| ")][1:]
-    source = "".join(path.read_text("utf-8") for path in (ROOT / "tests/deployed").glob("test_*.py"))
+    paths = (
+        path for folder in ("deployed", "console") for path in (ROOT / "tests" / folder).glob("test_*.py")
+    )
+    source = "".join(path.read_text("utf-8") for path in paths)
     assert len(rows) > 10
     for row in rows:
         assert (tests := re.findall(r"`(test_\w+)`", row)), row

@@ -45,6 +45,11 @@ class Download:
 def page(standing: Standing) -> Page:
     if standing.state.phase:
         ahead = "Your statement, invoices, evaluation and models will be here once the market has settled."
+        if standing.has_withdrawn or standing.name in standing.state.withdrawn:
+            ahead = (
+                "You have left the market, so you will have no invoice and no final model. Your own model "
+                "and the free sample, if you got that far, stay in your node's directory."
+            )
         return Page("message", {"heading": "There are no results yet", "text": ahead}, "results")
     state, name, documents = read_state(standing.out), standing.name, _documents(standing.out)
     view = MarketView(state) if state.settled else None

@@ -73,9 +73,13 @@ class Console(AbstractContextManager["Console"]):
             self._lock.acquire(blocking=False)
         except filelock.Timeout:
             return None
-        if anew:
-            address.forget(self._out)
-        stored, listener = address.listen(self._out)
+        try:
+            if anew:
+                address.forget(self._out)
+            stored, listener = address.listen(self._out)
+        except OSError:
+            self._lock.release()
+            raise
         self._site = Site(self._out, stored)
         return listener
 
