@@ -230,10 +230,16 @@ def test_however_far_the_pilots_disagree_a_range_holds_only_what_the_rule_can_gi
     assert all(least <= ranges[name][0] <= ranges[name][1] <= most for name, (least, most) in bounds.items())
 
 
+def test_a_dear_seller_that_adds_little_does_not_set_the_price_in_a_previews_heading(sold):
+    little = [[0.4, 0.1, 0.1, 0.1], [0.58, 0.1, 0.1, 0.1], [0.02, 0, 0, 0], [0, 0, 0, 0.1]]
+    top = preview(rewritten(sold, little, 0, asks={"b": "30", "c": "4"}), "a").text[:500]
+    assert "for 97% of the help on offer to you. Higher limits can bring in more sellers" in top
+
+
 def test_a_preview_opens_with_what_a_licence_would_cost(sold, free, paper):
     top = preview(rewritten(sold, BENEFIT, 0, asks={"a": "9000", "b": "30", "c": "40"}), "a").text[:500]
     assert "A licence would cost you 24.00 USD if every member buys" in top
-    assert "a limit of 48.00 USD" in top and "the only buyer you would pay up to 120.00 USD" in top
+    assert "a limit of 48.00 USD" in top and "the only buyer you would pay 120.00 USD, for 100%" in top
     seller = preview(
         rewritten(sold, [[0.4, -0.1, 0, 0], [0.4, 0.1, 0, 0], [0] * 4, [0] * 4], 0, asks={"b": "30"}), "b"
     )

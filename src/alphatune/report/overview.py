@@ -97,6 +97,8 @@ def roles(view: MarketView) -> Columns:
 
 def helpers(view: MarketView) -> Columns:
     def cell(name: str) -> Cell:
+        if name in view.state.unappraised:
+            return Cell("not measured")
         return Cell(lines=benefit.Helpers(view.state, name).chief or ["nobody measurably"])
 
     return {_HELPERS: cell}

@@ -2,8 +2,9 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
+from fractions import Fraction
 from functools import cached_property
-from itertools import chain
+from itertools import accumulate, chain
 
 import numpy as np
 
@@ -23,6 +24,8 @@ _MOST_QUOTES = 7
 _MOST_LINES = 5
 _DEAREST = 4
 """A limit is not quoted if it is over this many times what all the buyer's helpers ask together."""
+_NEARLY_ALL = Fraction(9, 10)
+"""The last sellers can cost many times the rest, so a heading prices only this share of the help."""
 _OUT_OF_REACH = "out of reach"
 
 
@@ -35,9 +38,7 @@ class Prospects(HelpTables):
                 if owed
                 else FREE_LICENCE
             )
-        alone, joint = (
-            self._last_within_reach(k, ladder) for ladder in (self._ladders[k], self._joint_ladder)
-        )
+        alone, joint = (self._for_most_help(k, ladder) for ladder in (self._ladders[k], self._joint_ladder))
         selling = [self._ask_standing(k)] if self.offers.asks[k] and self._joint.parts[k] else []
         if not joint:
             unpriced = "No other seller that asks a price is within your reach."
@@ -46,17 +47,29 @@ class Prospects(HelpTables):
                 if selling
                 else Section("No seller that asks a price is within reach", [])
             )
-        asking = sum(bool(self.offers.asks[i]) for i in self._sellers(self._joint_ladder, joint.limit))
-        fewer = " It buys every seller within reach, and fewer would cost less." * (asking > 1)
-        sentences = [f"That takes a limit of {self.written(joint.limit + owed)}.{fewer}"]
+        sentences = [
+            "That is if all offer a limit of "
+            f"{self.written(joint.limit + owed)}{self._buys(k, self._joint_ladder, joint)}."
+        ]
+        if joint is not self._joint_ladder[-1]:
+            sentences.append("Higher limits can bring in more sellers, at a higher price.")
         if alone:
-            sentences.append(f"As the only buyer you would pay up to {self.written(alone.price + owed)}.")
+            lone = self._buys(k, self._ladders[k], alone)
+            sentences.append(f"As the only buyer you would pay {self.written(alone.price + owed)}{lone}.")
         title = f"A licence would cost you {self.written(joint.price + owed)} if every member buys"
         return Section(title, sentences + selling)
 
-    def _last_within_reach(self, k: int, ladder: Sequence[Rung]) -> Rung | None:
-        dearest = self._dearest(k)
-        return _reached(ladder, dearest)[-1] if self._sellers(ladder, dearest) else None
+    def _for_most_help(self, k: int, ladder: Sequence[Rung]) -> Rung | None:
+        """The cheapest rung with a price that brings k nearly all the help within its reach."""
+        rungs, parts = _reached(ladder, self._dearest(k)), self.shares(k).parts
+        given = [*accumulate(sum(parts[i] for i in rung.sellers) for rung in rungs)]
+        enough = (rung for rung, help in zip(rungs, given, strict=True) if help >= _NEARLY_ALL * given[-1])
+        return next((rung for rung in enough if self._sellers(ladder, rung.limit)), None)
+
+    def _buys(self, k: int, ladder: Sequence[Rung], rung: Rung) -> str:
+        own = self.shares(k)
+        given = sum(own.parts[i] for i in self._sellers(ladder, rung.limit))
+        return f", for {percent(given / own.total, 0)} of the help on offer to you" if own.total else ""
 
     def prospects(self, name: str) -> list[Section]:
         k, asks = self.index[name], self.offers.asks
