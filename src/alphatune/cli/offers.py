@@ -50,7 +50,7 @@ def bid(
         bidding.require_free_to_offer(considered.offer, out)
     outcomes = choice.outcomes(considered.offer, others)
     if choice.state.appraised:
-        expected = forecast.for_member(choice.preview(), choice.pinned.member)
+        expected = forecast.for_member(choice.preview, choice.pinned.member)
         _show([Section(expected.heading, expected.sentences)])
     _show([Section("Your offer", [], considered.amounts), *outcomes])
     _show([considered.worst_case, considered.cautions])

@@ -37,7 +37,7 @@ def try_offer(standing: Standing, fields: Fields) -> Page:
         outcomes = choice.outcomes(considered.offer, typed["others"] or None)
     except InputError as error:
         considered, problems = None, _by_field(name, error.problems)
-    view = choice.preview()
+    view = choice.preview
     helpers = benefit.Helpers(view.state, name)
     chief = f"You are helped most by {named(helpers.chief)}." if helpers.chief else ""
     return Page(
@@ -70,7 +70,7 @@ def review(standing: Standing, fields: Fields, refusal: str = "") -> Page:
     values = {
         "typed": {key: text for key, text in typed.items() if text},
         "considered": considered,
-        "forecast": forecast.for_member(_choice(standing).preview(), standing.name),
+        "forecast": forecast.for_member(_choice(standing).preview, standing.name),
         "refusal": refusal,
     }
     return Page("confirm", values, "offer", 409 if refusal else 200)

@@ -1,6 +1,7 @@
 """What a member decides while its market runs: its offer, or to withdraw. Its node need not run."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from alphatune.errors import InputError
@@ -41,8 +42,10 @@ class Choice:
 
     def consider(self, bid: object, limit: object = None, ask: object = None) -> Confirmation:
         terms, name = self.pinned.contract.terms, self.pinned.member
-        return confirmation(terms, self.state, name, parse_offer(terms, name, bid, limit, ask))
+        state = self.preview.state if self.state.appraised else self.state
+        return confirmation(terms, state, name, parse_offer(terms, name, bid, limit, ask))
 
+    @cached_property
     def preview(self) -> MarketView:
         """The market as the appraisal left it, with the member's own scores."""
         return MarketView(read_appraisal(self.out, self.state))
