@@ -20,7 +20,7 @@ SETTINGS = ("rounds=2", "task.model=linear", "training.batch_size=1024", "person
 
 def measure(rows: int) -> Timing:
     with tempfile.TemporaryDirectory() as scratch:
-        return market(workloads.long_tables(Path(scratch, "rows"), rows), *SETTINGS).run()
+        return market(workloads.long_tables(Path(scratch, "rows"), [rows // 4] * 4), *SETTINGS).run()
 
 
 def main(small: int = 100_000, large: int = 1_000_000) -> int:

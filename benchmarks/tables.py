@@ -14,6 +14,7 @@
 | `credit` | Lluís Belanche (credit scoring, in modeldata) | Five, drawn at random |
 | `cells` | Hill, LaPan, Li and Haney (2007) | Four, drawn at random |
 | `diamonds` | ggplot2, a sample of 10,000 rows; a regression | Six, drawn at random |
+| `deliveries` | Orders at a restaurant, in modeldata; a regression | Five, drawn at random |
 | `wages` | The US Current Population Survey of 1988, a sample of 5,000 rows; a regression | Four regions |
 
 Those from `jobs` on come from the R packages modeldata, DAAG, survival, sampleSelection, AER and ggplot2,
@@ -132,6 +133,12 @@ def diamonds(seed: int) -> Case:
     table = from_r("ggplot2", "diamonds").sample(10_000, random_state=seed)
     members = at_random(table.assign(price=np.log(table["price"])), [1] * 6, seed)
     return Case(seed, members, "a", {"task.label": "price", "task.kind": "regression"})
+
+
+def deliveries(seed: int) -> Case:
+    """The minutes that a restaurant's delivery takes."""
+    members = at_random(from_r("modeldata", "deliveries"), [1, 1, 2, 2, 4], seed)
+    return Case(seed, members, "a", {"task.label": "time_to_delivery", "task.kind": "regression"})
 
 
 def wages(seed: int) -> Case:

@@ -29,7 +29,15 @@ from benchmarks import harness, rivals, tables
 from benchmarks.cases import Case
 
 MODELS = ("solo", "delivered", "personal")
-_OTHERS = tables.credit, tables.cells, tables.diamonds, tables.wages, tables.deaths, tables.costs
+_OTHERS = (
+    tables.credit,
+    tables.cells,
+    tables.diamonds,
+    tables.deliveries,
+    tables.wages,
+    tables.deaths,
+    tables.costs,
+)
 TABLES = tables.TABLES | {table.__name__: table for table in _OTHERS}
 """The trees' defaults were chosen on the first six and on `diamonds`."""
 

@@ -4,13 +4,12 @@ import argparse
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from statistics import median
 
 from benchmarks.harness import print_table
 from benchmarks.speed import workloads
-from benchmarks.speed.timing import OUT, Command, in_turns, ratio
+from benchmarks.speed.timing import COMPARED, OUT, Command, compared, in_turns
 
-BARE, PLAIN = "A bare script", "A bare script without ramps"
+BARE = "A bare script"
 
 
 def market(path: Path, *settings: str) -> Command:
@@ -19,16 +18,11 @@ def market(path: Path, *settings: str) -> Command:
 
 def on_tables(folder: Path, device: str) -> dict[str, Command]:
     """A dense network stays on the cores, whatever the device."""
-    path, ramps = workloads.wide_tables(folder), ("--ramps", 10)
+    path = workloads.wide_tables(folder)
     return {
-        BARE: Command(["-m", "benchmarks.speed.bare", folder, *ramps], cores=1),
-        "pfl-research": Command(
-            ["-m", "benchmarks.speed.pfl_fedavg", folder, *ramps], cores=1, isolated=True
-        ),
+        BARE: Command(["-m", "benchmarks.speed.bare", folder], cores=1),
+        "pfl-research": Command(["-m", "benchmarks.speed.pfl_fedavg", folder], cores=1, isolated=True),
         "A market": market(path),
-        PLAIN: Command(["-m", "benchmarks.speed.bare", folder], cores=1),
-        "A market without ramps or trees": market(path, "task.ramps=0", "personal.trees=false"),
-        "The `paper` preset": market(path, "preset=paper"),
     }
 
 
@@ -50,10 +44,8 @@ WORKLOADS = {"mlp": on_tables, "cnn": on_images}
 def measure(model: str, device: str, repeats: int) -> Iterator[list[object]]:
     with tempfile.TemporaryDirectory() as scratch:
         timings = in_turns(WORKLOADS[model](Path(scratch, model), device), repeats)
-    seconds = {label: [each.seconds for each in own] for label, own in timings.items()}
-    for label, own in seconds.items():
-        ratios = [ratio(own, seconds[base]) if base in seconds else "" for base in (BARE, PLAIN)]
-        yield [model.upper(), label, f"{median(own):.1f} s", *ratios]
+    for label, own in timings.items():
+        yield [model.upper(), label, *compared(own, timings[BARE])]
 
 
 if __name__ == "__main__":
@@ -63,6 +55,6 @@ if __name__ == "__main__":
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
     print_table(
-        ["Network", "Run by", "Takes", "Over the bare script", "Over the one without ramps"],
+        ["Network", "Run by", *COMPARED],
         (line for model in args.models for line in measure(model, args.device, args.repeats)),
     )

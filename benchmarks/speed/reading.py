@@ -75,7 +75,7 @@ def growth(scratch: Path, repeats: int) -> Iterator[list[object]]:
 
 def against_pandas(scratch: Path, repeats: int) -> Iterator[list[object]]:
     yield from measure("Wide", workloads.wide_tables(scratch / "wide"), repeats)
-    yield from measure("Long", workloads.long_tables(scratch / "long", 1_000_000), repeats)
+    yield from measure("Long", workloads.long_tables(scratch / "long"), repeats)
 
 
 def measure(name: str, market: Path, repeats: int) -> Iterator[list[object]]:
