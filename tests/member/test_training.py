@@ -130,6 +130,13 @@ def test_fedex_searches_every_number_of_local_training(length, tmp_path):
     assert all(len(set(values)) > 1 for values in theta.values())
 
 
+@pytest.mark.parametrize(("keys", "size"), [({}, 100), ({"training.batch_size": 32}, 32)])
+def test_a_large_member_takes_larger_batches_unless_the_terms_state_their_size(keys, size):
+    usual = market(keys).terms.training.hyperparameters()
+    assert (usual.batch_for(32_000), usual.batch_for(100_000)) == (32, size)
+    assert usual.effort(100_000) == pytest.approx(usual.lr * 100_000 / size)
+
+
 @pytest.mark.parametrize("loss", [None, nn.L1Loss(), lambda outputs, targets: (outputs - targets).abs()])
 def test_a_regression_predicts_in_the_labels_own_units_under_any_loss(loss, tmp_path):
     members = {

@@ -18,6 +18,7 @@ _TABLES = ("task", "rules", "training", "appraisal", "tuning", "personal", "audi
 _BY_OPTIMIZER = {"adamw": {"lr": 0.001, "momentum": 0.9}}
 _FAST = {"lr": 0.2, "weight_decay": 0.002, "server": "nesterov", "server_momentum": 0.8}
 """Training that fits a hard table in 30 rounds. It would overfit an easy one without early stopping."""
+_MOST_BATCHES = 1_000
 _PRIVATE_TRAINING = {
     "lr": 0.2,
     "weight_decay": 0.002,
@@ -75,6 +76,8 @@ def _recommended(keys: Mapping[str, Any]) -> Tables:
         "personal": {"enabled": True},
         "audit": {"keep": "pilots"},
     }
+    if is_fast and not _word(keys, "training", "batch_size"):
+        defaults["training"]["most_batches"] = _MOST_BATCHES
     departures = _kind(keys).defaults.with_early_stopping if is_fast else {}
     return {section: table | dict(departures.get(section, {})) for section, table in defaults.items()}
 

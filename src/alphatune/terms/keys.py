@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from alphatune.frozen import Frozen
+from alphatune.frozen import Frozen, unless_default
 from alphatune.mechanism import money
 from alphatune.mechanism.fedex import Schedule
 from alphatune.mechanism.rules import PaymentRule, rule_named
@@ -105,14 +105,20 @@ class Hyperparameters(Frozen):
     epochs: int
     steps: int | None
     batch_size: int
+    most_batches: int | None = None
+
+    def batch_for(self, rows: int) -> int:
+        """The size of a batch at a member with so many training rows."""
+        least = math.ceil(rows / self.most_batches) if self.most_batches and not self.steps else 1
+        return min(max(self.batch_size, least), rows)
 
     def examples(self, rows: int) -> int:
         """How many examples one round processes at a member with so many training rows."""
-        return self.steps * min(self.batch_size, rows) if self.steps else self.epochs * rows
+        return self.steps * self.batch_for(rows) if self.steps else self.epochs * rows
 
     def effort(self, rows: int) -> float:
         """How far one round would move the weights at such a member, if every gradient were 1."""
-        steps = self.steps or self.epochs * math.ceil(rows / self.batch_size)
+        steps = self.steps or self.epochs * math.ceil(rows / max(1, self.batch_for(rows)))
         return self.lr * steps / (1 - self.momentum)
 
 
@@ -128,6 +134,8 @@ class TrainingTerms(Frozen):
     epochs: Choices[Count] = (1,)
     steps: Choices[Count] | None = None
     batch_size: Choices[Count] = (32,)
+    most_batches: Count | None = unless_default(None)
+    """A member whose epoch would have more batches than this takes larger ones."""
     class_weights: Word[Literal["balanced"]] | dict[str, Positive] | None = None
     server: Annotated[Word[str], one_of(SERVER_OPTIMIZERS)] = "fedavg"
     server_lr: Positive = 1.0
@@ -147,7 +155,8 @@ class TrainingTerms(Frozen):
         """The chosen value of each key. With no choice it is the first, as in the reference."""
         choice = choice or {}
         return Hyperparameters(
-            **{key: (getattr(self, key) or [None])[choice.get(key, 0)] for key in SEARCHABLE}
+            **{key: (getattr(self, key) or [None])[choice.get(key, 0)] for key in SEARCHABLE},
+            most_batches=self.most_batches,
         )
 
 

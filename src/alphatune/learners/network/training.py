@@ -42,8 +42,12 @@ def _sgd(weights: list[Tensor], hyperparameters: Hyperparameters, lr: float) -> 
 
     def step(gradients: list[Tensor]) -> None:
         for index, (weight, gradient) in enumerate(zip(weights, gradients, strict=True)):
-            move = gradient.add(weight, alpha=decay) if decay else gradient
-            weight.add_(velocities[index].mul_(momentum).add_(move) if momentum else move, alpha=-lr)
+            if momentum:
+                weight.add_(
+                    velocities[index].mul_(momentum).add_(gradient).add_(weight, alpha=decay), alpha=-lr
+                )
+            else:
+                weight.add_(weight, alpha=-lr * decay).add_(gradient, alpha=-lr)
 
     return step
 
@@ -227,7 +231,7 @@ def _batches(
 
     The variance of a few rows can be near zero, and one step divided by it undoes rounds of training.
     """
-    size = min(hyperparameters.batch_size, rows)
+    size = hyperparameters.batch_for(rows)
     if hyperparameters.steps:
         whole = (np.split(rng.permutation(rows)[: rows // size * size], rows // size) for _ in count())
         return islice(chain.from_iterable(whole), hyperparameters.steps)
