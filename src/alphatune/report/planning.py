@@ -40,6 +40,8 @@ def steps(plan: Plan, ahead: Sequence[Phase] = phases.PHASES) -> list[tuple[str,
     total = runs(sum(plan.cost[phase] for phase in labels))
     parts = " + ".join(f"{phase} {plan.cost[phase]:,.1f}" for phase in labels)
     needs = f"about {size(plan.memory)} of memory for models and {size(plan.traffic)} of traffic"
+    if plan.boosting:
+        needs += f", or up to {size(plan.traffic + plan.boosting.traffic)} with boosting"
     return [
         (
             "Market",
@@ -123,8 +125,12 @@ def _audit(plan: Plan) -> list[tuple[str, str]]:
 def _boosting(plan: Plan) -> list[tuple[str, str]]:
     if not (cost := plan.boosting):
         return []
-    extra = f"up to {cost.exchanges:,} more exchanges and {size(cost.traffic)} more traffic"
-    return [("Boosting", f"up to {cost.trees:,} trees from masked sums, in {extra}")]
+    return [
+        (
+            "Boosting",
+            f"up to {cost.trees:,} trees from masked sums, in up to {cost.exchanges:,} more exchanges",
+        )
+    ]
 
 
 def _fedex(plan: Plan) -> list[tuple[str, str]]:
