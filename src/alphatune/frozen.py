@@ -1,5 +1,7 @@
 """The base of every value that is validated, sent or stored, and how its fields keep their stored form."""
 
+import operator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -31,7 +33,7 @@ def stored_as(name: str) -> Any:
 
 def unless_default(default: object) -> Any:
     """Declare a field that is stored only when it is used. Stored files rely on its default."""
-    return Field(default=default, exclude_if=lambda value: value == default)
+    return Field(default=default, exclude_if=partial(operator.eq, default))
 
 
 def upgrade_advice(what: object, error: ValueError) -> str | None:

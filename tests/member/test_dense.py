@@ -39,7 +39,7 @@ def test_the_written_out_gradients_train_and_score_as_autograd_does(width, hidde
     def results():
         trained = Trainer("a", TERMS, network, loss, rows).train(start, TERMS.training.hyperparameters(), 1)
         predicted = scorer.predict(start).outputs
-        return trained.update.delta, trained.loss, predicted, scorer.gradient_with_offsets(start)
+        return trained.update.delta, trained.loss, predicted, scorer.gradient(start, "loss")[1]
 
     assert network.dense
     with repeatable(threads=1):

@@ -94,12 +94,12 @@ def test_the_sum_above_each_cut_is_that_over_the_rows_of_its_node():
     *_, sample = prepared()
     state = grown(train := sample("train"), 6)
     values = np.random.default_rng(0).integers(-9, 9, (train.count, 2, 1), np.int32)
-    found = cuts.above(state.cuts, Bins(train, state.cuts).sums(state.growing, values).swapaxes(0, 1))
+    found = cuts.above(state.cuts, Bins(train, state.cuts).sums(state.growing, values).transpose(0, 2, 3, 1))
     is_above = np.array([train.column(i) > t for i, t in zip(*dict(state.cuts).values(), strict=True)])
     for level in range(state.growing.depth):
         for node in range(2**level):
             within = is_above & (train.nodes(state.growing, level, level) == node)
-            assert np.array_equal(found[:, 2**level - 1 + node, :, 0], within @ values[:, :, 0])
+            assert np.array_equal(found[2**level - 1 + node, :, 0].T, within @ values[:, :, 0])
 
 
 def test_the_module_gives_the_outputs_that_the_trees_were_grown_on_whatever_was_asked_before():

@@ -45,8 +45,8 @@ def newton_step(gradients: Vector, hessians: Vector, average: float) -> Vector:
 
 
 def worth(gradients: Vector, hessians: Vector, average: float) -> Vector:
-    """Twice the fall in loss that a leaf's step would bring, over the outputs on the last axis."""
-    return np.asarray((gradients**2 / (hessians + _PENALTY_ROWS * average)).sum(axis=-1))
+    """Twice the fall in loss that a leaf's step would bring, over the outputs on the first axis."""
+    return np.asarray((gradients**2 / (hessians + _PENALTY_ROWS * average)).sum(axis=0))
 
 
 def coarseness_for(rows: int) -> int:

@@ -9,6 +9,7 @@ from alphatune.learners.network.learner import Learner
 from alphatune.mechanism.randomness import derive_seed
 from alphatune.protocol.forest import network_of
 from alphatune.protocol.model import Model
+from alphatune.rows.folds import view
 
 
 def measure(learner: Learner, solo: Model | None) -> tuple[float | None, int]:
@@ -23,8 +24,7 @@ def measure(learner: Learner, solo: Model | None) -> tuple[float | None, int]:
     quarter = train[data.units.deal(train, [1, 3], derive_seed(terms.seed, "learning curve")) == 0]
     if len(quarter) < FEWEST_HELD_OUT or not whole or whole < 0:
         return None, 0
-    rows = data.prepare(learner.schema, quarter, learner.network.device)
-    trainer = replace(learner.trainer(), rows=rows)
+    trainer = replace(learner.trainer(), rows=view(train, learner.trainer().rows, quarter))
     if terms.start_held_by(learner.name):
         found = fine_tuning.fine_tune(trainer, scorer, network_of(learner.builder.earlier(learner.schema)))
     else:

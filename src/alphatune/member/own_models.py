@@ -54,7 +54,7 @@ def path_for(learner: Learner, folder: Path, stem: str, start: str = "") -> Path
     """The name covers all that the model was made from, so that a stale one is never used."""
     made_from = [appraisal_binding(learner.terms), learner.data.profile.fingerprint, learner.network.digest]
     digest = hashlib.sha256(json.dumps(made_from, sort_keys=True).encode())
-    digest.update((learner.schema.model_dump_json() + start).encode())
+    digest.update((learner.schema_json + start).encode())
     return folder / f"{stem}-{digest.hexdigest()[:16]}.safetensors"
 
 

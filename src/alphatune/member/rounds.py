@@ -1,9 +1,10 @@
 """A member's part in a round: it trains a model, and says what its validation rows show of others."""
 
+from dataclasses import replace
+
 from alphatune.errors import RunError
 from alphatune.learners.network.curvature import Tangents
 from alphatune.learners.network.learner import Learner
-from alphatune.learners.network.offsets import without_base_level, without_base_rates
 from alphatune.learners.network.training import Trainer
 from alphatune.protocol.messages import (
     Benefit,
@@ -44,8 +45,7 @@ def train(learner: Learner, request: Train, t: int) -> Trained:
 def _trainer(learner: Learner, request: Train) -> Trainer:
     if request.pilot is None:
         return learner.trainer()
-    trainer = without_base_rates(learner.pilot_trainer(request.pilot), learner.data.classes, learner.schema)
-    return without_base_level(trainer, learner.data.profile, learner.schema)
+    return replace(learner.pilot_trainer(request.pilot), loss=learner.pilot_loss)
 
 
 def _train_with_tangents(learner: Learner, request: Train, t: int) -> Trained:

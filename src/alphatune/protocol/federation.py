@@ -58,9 +58,10 @@ def size(task: Task) -> int:
 def batches(tasks: Sequence[Task]) -> list[list[Task]]:
     """The tasks in order, in batches that are each within `BATCH_BYTES` unless it is a single task."""
     batched: list[list[Task]] = []
-    room = 0
+    room, by_request = 0, {id(task.request): task for task in tasks}  # Many members are sent one request.
+    sizes = {request: size(task) for request, task in by_request.items()}
     for task in tasks:
-        needed = size(task)
+        needed = sizes[id(task.request)]
         if not batched or needed > room:
             batched.append([])
             room = BATCH_BYTES

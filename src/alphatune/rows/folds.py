@@ -62,10 +62,11 @@ def rows_by_pilot(
         both = np.union1d(splits["train"], splits["validation"])
         for_training = for_validation = both, data.prepare(schema, both, device)
     chosen = (fold(name, data, terms, pilot) for pilot in range(terms.appraisal.folds))
-    return [(_view(*for_training, each.train), _view(*for_validation, each.validation)) for each in chosen]
+    return [(view(*for_training, each.train), view(*for_validation, each.validation)) for each in chosen]
 
 
-def _view(indices: Indices, rows: Rows, wanted: Indices) -> Rows:
+def view(indices: Indices, rows: Rows, wanted: Indices) -> Rows:
+    """Some of the rows that were prepared for these indices, which are in rising order."""
     within = np.searchsorted(indices, wanted)
     return replace(rows, take=lambda batch: rows.take(within[batch]), targets=copy_rows(rows.targets, within))
 

@@ -92,7 +92,7 @@ def calibration_error(probabilities: Vector, truly: Mask) -> Statistic:
 def running_totals(weights: Vector, rows: NDArray[Any]) -> Vector:
     """Column k holds each sample's weight in the first k of these rows."""
     totals = np.zeros((len(weights), len(rows) + 1))
-    np.cumsum(weights[:, rows], axis=1, out=totals[:, 1:])
+    np.cumsum(weights.take(rows, axis=1), axis=1, out=totals[:, 1:])
     return totals
 
 

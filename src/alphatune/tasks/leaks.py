@@ -125,7 +125,9 @@ class _Label:
             yield Leak(column, f"restates the label {label}", self._is_echoed_by(column))
         if (classes := self.classes) is None:
             return
-        is_settled = self.numbers is None and _has_few_values(numbers) and _settles(column, sample, classes)
+        is_settled = (
+            self.numbers is None and _has_few_values(numbers, classes) and _settles(column, sample, classes)
+        )
         is_settled = is_settled and (self._is_echoed_by(column) or not _is_given_before(column))
         if not (is_settled and classes.max() > 1):
             yield from self.leaks_by_gaps(column, missing)
@@ -158,8 +160,9 @@ class _Label:
         return self._is_named_in(column) or bool(is_same.mean() > 1 - _EXCEPTIONS)
 
 
-def _has_few_values(numbers: NDArray[Any]) -> bool:
-    return len(pd.unique(numbers[: 5 * _FEW_VALUES])) <= 4 * _FEW_VALUES
+def _has_few_values(numbers: NDArray[Any], classes: NDArray[Any]) -> bool:
+    most = min(max(_FEW_VALUES, int(classes.max()) + 2), 4 * _FEW_VALUES)
+    return len(pd.unique(numbers[: 5 * _FEW_VALUES])) <= most
 
 
 def _has_values_for_one_class(
@@ -206,9 +209,9 @@ def _settles(column: Column, sample: slice, classes: NDArray[Any]) -> bool:
 
 def _settle(values: NDArray[Any], classes: NDArray[Any]) -> bool:
     """Whether each value has one class, where guessing the commonest class would often be wrong."""
-    pairs, counts = np.unique(values * (classes.max() + 1) + classes, return_counts=True)
-    right = np.zeros(values.max() + 1, int)
-    np.maximum.at(right, pairs // (classes.max() + 1), counts)
+    width = classes.max() + 1
+    counts = np.bincount(values * width + classes, minlength=(values.max() + 1) * width)
+    right = counts.reshape(-1, width).max(axis=1)
     room = len(classes) - np.bincount(classes).max()
     return bool(room >= _EVIDENCE + len(right) and len(classes) - right.sum() <= _EXCEPTIONS * room)
 

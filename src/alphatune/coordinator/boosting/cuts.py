@@ -25,10 +25,10 @@ def fine_grid(schema: Schema) -> Cuts:
 
 
 def above(cuts: Cuts, bins: NDArray[Any]) -> NDArray[Any]:
-    """From the sums in each bin, on the first axis, to those over all the rows above each cut."""
-    totals = bins[:-1].cumsum(axis=0, dtype=np.int64)
+    """From the sums in each bin, on the last axis, to those over all the rows above each cut."""
+    totals = bins[..., :-1].cumsum(axis=-1, dtype=np.int64)
     last = np.searchsorted(cuts.inputs, cuts.inputs, side="right") - 1
-    return np.asarray(totals[last] - totals + bins[:-1])
+    return np.asarray(totals.take(last, axis=-1) - totals + bins[..., :-1])
 
 
 def choose(schema: Schema, grid: Cuts, counts: NDArray[Any]) -> tuple[Cuts, int]:

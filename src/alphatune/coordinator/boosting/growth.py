@@ -35,28 +35,31 @@ def advance(
 ) -> Growth:
     """Add a level to each tree under way, and so finish the oldest. `rows` is the rows' total weight."""
     cuts, forest, depth = growth.cuts, growth.forest, growth.growing.depth
-    by_bin = sums.swapaxes(0, 1)
-    # The axes are the cut, the node, gradient or Hessian, and the direction. The last cut is no split.
-    whole = by_bin[-1] * units
-    right = np.concatenate([above(cuts, by_bin) * units, 0 * whole[None]])
-    left, average = whole - right, boosting.average_hessian(whole[0, 1], rows)
-    gains = sum(boosting.worth(side[:, :, 0], side[:, :, 1], average) for side in (left, right))
-    lightest = np.minimum(left[:-1, :, 1].mean(axis=-1), right[:-1, :, 1].mean(axis=-1))
-    levels, nodes = np.repeat(np.arange(depth), 2 ** np.arange(depth)), np.arange(len(whole))
-    is_allowed = (lightest >= boosting.LEAF_ROWS * average) & _drawn(cuts, forest.size, depth, seed)[
-        :, levels
-    ]
-    best = np.where(np.vstack([is_allowed, np.ones(len(nodes), bool)]), gains, -np.inf).argmax(axis=0)
+    # The axes are gradient or Hessian, the direction, the node and the cut. The last cut is no split.
+    by_bin, units = np.ascontiguousarray(sums.transpose(2, 3, 0, 1)), units[..., None, None]
+    whole = by_bin[..., -1:] * units
+    right = np.concatenate([above(cuts, by_bin) * units, 0 * whole], axis=-1)
+    left, average = whole - right, boosting.average_hessian(whole[1, :, 0], rows)
+    gains = boosting.worth(left[0], left[1], average) + boosting.worth(right[0], right[1], average)
+    lightest = np.minimum(left[1].mean(axis=0), right[1].mean(axis=0))[:, :-1]
+    levels, nodes = np.repeat(np.arange(depth), 2 ** np.arange(depth)), np.arange(len(sums))
+    is_drawn = _drawn(cuts, forest.size, depth, seed)[levels]
+    gains[:, :-1][(lightest < boosting.LEAF_ROWS * average) | ~is_drawn] = -np.inf
+    best = gains.argmax(axis=1)
 
     inputs, thresholds = growth.growing.inputs.copy(), growth.growing.thresholds.copy()
     inputs[levels, nodes] = np.append(cuts.inputs, 0)[best]
     thresholds[levels, nodes] = np.append(cuts.thresholds, NO_SPLIT)[best]
     if forest.size < depth - 1:
-        tree = Forest.constant(boosting.newton_step(whole[:1, 0], whole[:1, 1], average) @ directions, depth)
+        tree = Forest.constant(
+            boosting.newton_step(whole[0, :, 0], whole[1, :, 0], average).T @ directions, depth
+        )
     else:
         last = nodes[levels == depth - 1]
-        sides = np.stack([left[best[last], last], right[best[last], last]], axis=1).reshape(2**depth, 2, -1)
-        leaves = boosting.RATE * boosting.newton_step(sides[:, 0], sides[:, 1], average) @ directions
+        sides = np.stack([side[..., last, best[last]] for side in (left, right)], axis=-1).reshape(
+            2, -1, 2**depth
+        )
+        leaves = boosting.RATE * boosting.newton_step(sides[0], sides[1], average).T @ directions
         tree = Forest(inputs=inputs[-1:], thresholds=thresholds[-1:], leaves=leaves[None].astype(np.float32))
     new = Splits.unsplit(1, depth)
     growing = Splits(
@@ -69,4 +72,4 @@ def _drawn(cuts: Cuts, finished: int, depth: int, seed: int) -> NDArray[Any]:
     """Whether each tree under way may use each cut at its present level."""
     inputs, of_cut = np.unique(cuts.inputs, return_inverse=True)
     is_drawn = np.arange(len(inputs)) < boosting.COLUMN_SHARE * len(inputs)
-    return stream(seed, "tree inputs", finished).permuted(np.tile(is_drawn, (depth, 1)), axis=1).T[of_cut]
+    return stream(seed, "tree inputs", finished).permuted(np.tile(is_drawn, (depth, 1)), axis=1)[:, of_cut]

@@ -25,10 +25,11 @@ class Histogram(Frozen):
     def of(values: Vector, edges: Sequence[float] | None = None) -> "Histogram":
         """Without `edges`, the bins are about equally full."""
         finite = values[np.isfinite(values)]
-        if edges is None:
-            edges = np.unique(np.quantile(finite, _DECILES, method="lower")).tolist() if len(finite) else []
+        if edges is None and len(finite):
+            deciles = np.sort(finite)[(_DECILES * (len(finite) - 1)).astype(int)]
             # Rounding must not move the many rows that lie on an edge, such as a count of 1.
-            edges = [edge + 1e-6 * abs(edge) + 1e-9 * float(finite.std()) for edge in edges]
+            edges = sorted({*(deciles + 1e-6 * abs(deciles) + 1e-9 * finite.std()).tolist()})
+        edges = edges or []
         bins = np.where(np.isnan(values), len(edges) + 1, np.searchsorted(edges, values))
         counts = np.bincount(bins, minlength=len(edges) + 2).tolist()
         return Histogram(edges=tuple(edges), counts=counts, mean=finite.mean() if len(finite) else None)

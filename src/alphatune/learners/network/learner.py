@@ -1,6 +1,7 @@
 """A member once the schema is agreed: its rows, the network and the loss, ready to train and to score."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal
 
 import torch
@@ -9,6 +10,7 @@ from alphatune.learners.network.builder import ModelBuilder
 from alphatune.learners.network.language_scoring import LanguageScorer
 from alphatune.learners.network.loss import Loss
 from alphatune.learners.network.network import Network
+from alphatune.learners.network.offsets import without_base_level, without_base_rates
 from alphatune.learners.network.scoring import Scorer
 from alphatune.learners.network.training import Trainer
 from alphatune.mechanism.randomness import derive_seed
@@ -54,6 +56,10 @@ class Learner:
     def terms(self) -> Terms:
         return self.builder.terms
 
+    @cached_property
+    def schema_json(self) -> str:
+        return self.schema.model_dump_json()
+
     @property
     def spec(self) -> ModelSpec:
         return self.builder.spec(self.schema)
@@ -69,13 +75,22 @@ class Learner:
         return scorer(self.network, self.loss, self.schema, self.builder.plugins, rows, seed)
 
     def pilot_trainer(self, pilot: int) -> Trainer:
-        training = self.terms.training
-        rates = tuple(lr * self.terms.appraisal.lr_factor for lr in training.lr)
-        terms = self.terms.model_copy(update={"training": training.model_copy(update={"lr": rates})})
-        return replace(self.trainer(), terms=terms, rows=self._fold(pilot)[0], pilot=pilot)
+        return replace(self.trainer(), terms=self._pilot_terms, rows=self._fold(pilot)[0], pilot=pilot)
+
+    @cached_property
+    def pilot_loss(self) -> Loss:
+        """The loss under which the member's own base rates teach a pilot nothing."""
+        trainer = without_base_rates(self.trainer(), self.data.classes, self.schema)
+        return without_base_level(trainer, self.data.profile, self.schema).loss
 
     def pilot_scorer(self, pilot: int) -> Scorer:
         return replace(self.scorer(), rows=self._fold(pilot)[1])
+
+    @cached_property
+    def _pilot_terms(self) -> Terms:
+        training = self.terms.training
+        rates = tuple(lr * self.terms.appraisal.lr_factor for lr in training.lr)
+        return self.terms.model_copy(update={"training": training.model_copy(update={"lr": rates})})
 
     def _fold(self, pilot: int) -> tuple[Rows, Rows]:
         if not self._folds:

@@ -12,8 +12,11 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from alphatune.learners.network.loss import WithGradient, by_autograd
@@ -25,6 +28,8 @@ from alphatune.tasks.scores import Objective
 
 _STEPS = 6
 _DAMPING = 0.01
+_SETTLED = 1e-5
+"""The search for offsets ends once a step changes the loss by no more than this share."""
 _FACTORS = (1.0, 0.9, 0.8, 0.65, 0.5, 0.3, 0.1)
 
 Fit = Callable[[Tensor, Tensor], Tensor]
@@ -60,26 +65,30 @@ def fit(objective: Objective, outputs: Tensor, targets: Tensor) -> Tensor:
     return fit_by_gradient(partial(by_autograd, objective), outputs, targets)
 
 
+@np.errstate(all="ignore")
 def fit_by_gradient(with_gradient: WithGradient, outputs: Tensor, targets: Tensor) -> Tensor:
     """A few Newton steps, with the mean square of the rows' gradients for the curvature, so any loss will do.
 
     A step that does not lower the loss is taken back, and the next is a quarter as long.
     """
 
-    def at(offsets: Tensor) -> tuple[float, Tensor]:
-        loss, by_output = with_gradient(outputs + offsets, targets)
-        by_row = by_output * len(outputs)
-        return loss.item(), by_row.mean(dim=0) / (by_row.square().mean(dim=0) + _DAMPING)
+    def at(offsets: NDArray[Any]) -> tuple[float, NDArray[Any]]:
+        loss, by_output = with_gradient(outputs + torch.from_numpy(offsets).to(outputs.device), targets)
+        found = by_output.cpu().numpy()
+        curvature = len(found) * np.einsum("r...,r...->...", found, found)
+        return loss.item(), np.add.reduce(found) / (curvature + _DAMPING)
 
-    offsets, rate = torch.zeros_like(outputs[0]), 0.5
+    offsets, rate = np.zeros_like(outputs[0].cpu().numpy()), 0.5
     lowest, step = at(offsets)
     for _ in range(_STEPS):
         loss, next_step = at(tried := offsets - rate * step)
+        if abs(loss - lowest) <= _SETTLED * abs(lowest):
+            break
         if loss < lowest:
             offsets, lowest, step = tried, loss, next_step
         else:
             rate /= 4
-    return offsets
+    return torch.from_numpy(offsets).to(outputs.device)
 
 
 def without_base_rates(trainer: Trainer, classes: Mapping[str, int], schema: Schema) -> Trainer:
