@@ -19,6 +19,8 @@ from alphatune.tasks.measurement import contrast
 
 _DOUBT = 1.0
 """The lead, in standard errors, that another share needs over the usual one."""
+_ENOUGH_ROWS = 100
+"""With fewer validation rows, another share than a shared model's needs as much more of a lead."""
 _BESIDE_SHARED_NETWORK = 0.25
 """The usual share of trees that know one member's rows, beside a network that knows everyone's."""
 
@@ -60,7 +62,8 @@ def continued(learner: Learner, network: Model, start: Model, rows: Rows, scorer
     if not (isinstance(start, BoostedModel) and has_trees(learner.terms, learner.schema)):
         return network
     forest = _grown_further(learner, rows, scorer, network, start)
-    return without_idle_trees(_blended(scorer, network, forest, start.share))
+    doubt = _DOUBT * max(1.0, _ENOUGH_ROWS / len(scorer.rows))
+    return without_idle_trees(_blended(scorer, network, forest, start.share, doubt=doubt))
 
 
 def without_idle_trees(model: Model) -> Model:

@@ -19,6 +19,8 @@ _PATIENCE, _LEAST_PROGRESS = 15, 0.001
 _DOUBT = 0.5
 """A fall in the validation loss counts for so many of its standard errors less."""
 _BASE_STEPS = 4
+_CHANCE = 2.0
+"""A shift of the base rate counts only as far as its square is over so many times its variance."""
 _FEWEST_IN_A_LEAF = 7
 _ROW_SHARE, _MOST_ROWS = 0.7, 5_000
 """The rows on which one tree's splits are chosen."""
@@ -31,7 +33,7 @@ def grow(
 ) -> Forest:
     """`start`, then the member's own base rate, and then as many of `most` trees as validation supports."""
     forest = start or Forest.constant(np.zeros((0, train.schema.outputs)), boosting.depth_for(train.count))
-    forest = forest.followed_by(_base_rate(train, train.outputs(forest), forest.depth))
+    forest = forest.followed_by(_base_rate(train, train.outputs(forest), forest.depth, start is not None))
     fitted, held_out, seeds = (
         train.outputs(forest),
         validation.outputs(forest),
@@ -48,13 +50,19 @@ def grow(
     return forest.followed_by(*trees[:kept])
 
 
-def _base_rate(train: Sample, outputs: Vector, depth: int) -> Forest:
-    shift = np.zeros((1, outputs.shape[1]))
+def _base_rate(train: Sample, outputs: Vector, depth: int, has_start: bool) -> Forest:
+    """Earlier trees have a base rate from many rows. A shift from it is shrunk by what chance explains."""
+    shift = np.zeros((1, len(train.directions)))
     for _ in range(_BASE_STEPS):
-        gradients, hessians = train.derivatives(outputs + shift).sum(axis=0)
-        average = boosting.average_hessian(hessians, train.count)
-        shift = shift + boosting.newton_step(gradients, hessians, average) @ train.directions
-    return Forest.constant(shift, depth)
+        gradients, hessians = train.derivatives(outputs + shift @ train.directions).sum(axis=0)
+        shift = shift + boosting.newton_step(
+            gradients, hessians, boosting.average_hessian(hessians, train.count)
+        )
+    if has_start:
+        by_row = train.derivatives(outputs)[:, 0]
+        found, by_chance = by_row.sum(axis=0) ** 2, _CHANCE * np.square(by_row).sum(axis=0)
+        shift = shift * np.divide(found - by_chance, found, out=np.zeros(len(found)), where=found > by_chance)
+    return Forest.constant(shift @ train.directions, depth)
 
 
 def _tree(train: Sample, outputs: Vector, depth: int, rng: np.random.RandomState) -> Forest:
