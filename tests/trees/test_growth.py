@@ -110,6 +110,16 @@ def test_the_module_gives_the_outputs_that_the_trees_were_grown_on_whatever_was_
     assert np.allclose(Trees(forest)(rows.take(slice(None))), train.outputs(forest), atol=1e-5)
 
 
+@pytest.mark.parametrize(("offset", "undone"), [(0.03, 0), (1, 1)])
+def test_a_member_moves_the_base_rate_of_shared_trees_only_beyond_chance(offset, undone):
+    *_, sample = prepared()
+    train = sample("train")
+    right = alone.grow(train, train, None, 0, drawn())
+    start = right.followed_by(Forest.constant(offset * train.directions, right.depth))
+    moved = train.outputs(start) - train.outputs(alone.grow(train, train, start, 0, drawn()))
+    assert moved[:1] == pytest.approx(undone * offset * train.directions, rel=0.1)
+
+
 def test_own_trees_give_finite_outputs_for_a_class_that_the_member_lacks():
     _, schema, rows, _ = prepared()
     wider = schema.model_copy(update={"classes": ("a", "b", "c")})
