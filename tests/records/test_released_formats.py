@@ -224,8 +224,8 @@ def test_a_stored_model_serves_as_the_start_of_a_new_market(market, start, tmp_p
 
 
 def as_released(task):
-    """A start now also names the earlier seed and fingerprints, by which old rows are recognised."""
-    start = task.start and task.start.model_copy(update={"seed": None, "fingerprints": {}})
+    """A start now also names the earlier seed, fingerprints and row counts, by which old rows are known."""
+    start = task.start and task.start.model_copy(update={"seed": None, "fingerprints": {}, "rows": {}})
     return task.model_copy(update={"start": start})
 
 
