@@ -155,7 +155,7 @@ def test_a_member_that_misses_the_offers_deadline_is_out_and_earlier_answers_sta
         )
         assert (status.read(bench.run).withdrawn, [*status.read(bench.run).absent]) == (("d",), ["c"])
         wait_until(lambda: "c was dropped before it made an offer" in said_by(bench.nodes["c"]))
-        with pytest.raises(InputError, match="has gone on without c"):
+        with pytest.raises(InputError, match="too late: c was dropped"):
             decisions.offer(bench.nodes["c"].out, "5")
         assert all_verify(bench, "abc")
 
@@ -208,6 +208,28 @@ def test_no_clock_runs_while_no_member_is_connected_and_nobody_waits_for_a_revok
         assert {name: each.cause for name, each in bench.store.state.absent.items()} == {"b": "revoked"}
         assert all_verify(bench, "a") and "The market is void" in said_by(bench.nodes["a"])
         assert "leaves only a" in status.read(bench.run).void
+
+
+@pytest.mark.parametrize("is_at_last_call", [False, True])
+def test_nobody_is_dropped_behind_an_obstacle_at_the_operators_end_though_others_are_connected(
+    is_at_last_call, tmp_path
+):
+    with bench_in(tmp_path) as bench:
+        down, ticks = cut_off(bench, "c", phases.TUNE, 2), []
+
+        def obstacle(is_last_call):
+            return "it is mended" if down and (is_last_call or not is_at_last_call) else None
+
+        def mend_it_after_many_graces(awaited):
+            ticks.append(bench.federation.paused_until)
+            if ticks.count("it is mended") == 6:
+                down.clear()
+                wait_until(lambda: bench.federation.waiting_for.get("c") != "away")
+
+        parts = bench.contract, bench.store, bench.send, Deadlines(600), mend_it_after_many_graces
+        bench.federation = NodeFederation(*parts, obstacle=obstacle)
+        bench.settle()
+        assert ticks.count("it is mended") >= 6 and not bench.store.state.absent
 
 
 def test_a_node_shows_that_the_operator_did_not_wait_as_long_as_it_says(tmp_path):

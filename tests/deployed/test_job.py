@@ -164,7 +164,7 @@ def test_a_job_that_keeps_failing_is_submitted_ever_less_often(tmp_path, monkeyp
         submitted.append(clock[0])
         return admin.Finding(submitted="new", ending="FINISHED:ABNORMAL")
 
-    monkeypatch.setattr(keeper, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    monkeypatch.setattr(keeper, "time", SimpleNamespace(monotonic=lambda: clock[0], time=lambda: clock[0]))
     monkeypatch.setattr(keeper, "admin_name", str)
     monkeypatch.setattr(keeper.Submission, "_look", fails)
     remedy = keeper.Submission(tmp_path, tmp_path, tmp_path, lambda line: None)
@@ -181,3 +181,46 @@ def test_a_job_that_keeps_failing_is_submitted_ever_less_often(tmp_path, monkeyp
         600,
         600,
     ]
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    now = SimpleNamespace(seconds=100, monotonic=lambda: now.seconds, time=lambda: now.seconds)
+    monkeypatch.setattr(keeper, "time", now)
+    return now
+
+
+def obstacle_under(remedy, clock):
+    """Gives the obstacle some seconds on, once a job that began at some time has reported on `a` alone."""
+    reports = Reports(frozenset("ab"))
+    obstacle = keeper.JobObstacle(reports, remedy)
+
+    def after(seconds, job_began, is_last_call=True):
+        clock.seconds += seconds
+        if job_began:
+            reports.answer(Report(job="job", started=job_began, sites={"a"}))
+        return obstacle(is_last_call)
+
+    return after
+
+
+def test_no_time_runs_without_a_job_and_nobody_is_dropped_until_a_new_one_has_missed_its_site(clock):
+    after = obstacle_under(keeper.Advice(Path("relay"), print), clock)
+    assert after(0, None, is_last_call=False) == "a FLARE job is relaying"
+    assert after(0, 50, is_last_call=False) is None
+    assert all("a FLARE admin submits the job in relay once more" in after(wait, 50) for wait in (0, 10**6))
+    assert after(60, None) == "a FLARE job is relaying"
+    assert "a last minute" in after(5, began := clock.seconds)
+    assert after(60, began) is None
+
+
+def test_with_an_admins_kit_flares_own_word_that_the_site_is_down_is_enough(clock, tmp_path, monkeypatch):
+    findings = iter([admin.Finding(), admin.Finding(trouble="cannot log in"), admin.Finding()])
+    monkeypatch.setattr(keeper, "admin_name", str)
+    monkeypatch.setattr(keeper.Submission, "_look", lambda *_: next(findings))
+    remedy = keeper.Submission(tmp_path, tmp_path, tmp_path, lambda line: None)
+    after = obstacle_under(remedy, clock)
+    for expected in ("FLARE has said whether", "FLARE has said whether", "a last minute"):
+        remedy(Coverage("job", ("b",)), threading.Event())
+        assert expected in after(30, 50)
+    assert after(60, 50) is None

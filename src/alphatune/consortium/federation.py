@@ -13,7 +13,7 @@ from typing import Any, Generic, Literal, TypeVar
 from alphatune.consortium.client import NodeClient, WaitReason
 from alphatune.consortium.clocks import Clocks, Delay
 from alphatune.consortium.transfer import Abandoned
-from alphatune.engines.link import Send
+from alphatune.engines.link import Obstacle, Send
 from alphatune.errors import AlphatuneError
 from alphatune.protocol.federation import MembersAbsent, Reply, Silence, Task, Withheld, batches
 from alphatune.protocol.messages import Commit, Reveal
@@ -29,6 +29,7 @@ _Unpack = Callable[[], list[Reply]]
 
 _TICK_SECONDS = 0.2
 _FAREWELL_SECONDS = 5.0
+_NOBODY = "a member connects"
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,7 @@ class NodeFederation:
         watch: Watch,
         is_connected: Callable[[str], bool] = lambda member: True,
         is_revoked: Callable[[str], bool] = lambda member: False,
+        obstacle: Obstacle = lambda is_last_call: None,
     ) -> None:
         self._clients = {
             name: NodeClient(name, contract, store.folder, send) for name in contract.terms.members
@@ -109,7 +111,9 @@ class NodeFederation:
         self._pending: Mapping[str, _Pending[Any]] = {}
         self._excused: Collection[str] = ()
         """The members that have left, and are handed the records only if they happen to be there."""
-        self._is_connected, self._is_revoked = is_connected, is_revoked
+        self._is_connected, self._is_revoked, self._obstacle = is_connected, is_revoked, obstacle
+        self.paused_until = obstacle(False) or (None if any(map(is_connected, self._clients)) else _NOBODY)
+        """What must happen before the clocks run again, if they stand still. Any thread may ask."""
         self._clocks = Clocks(store.folder, contract.terms.rules, deadlines.reveal)
         self._offers: dict[tuple[str, str], list[Reply]] = {}
         """Commitments and openings, by member and kind, so that another's absence does not undo them."""
@@ -167,6 +171,8 @@ class NodeFederation:
                     yield next(replies[task.key.member])
             self._clocks.all_answered()
         finally:
+            # The last call is over, so the next member whose time runs out gets one of its own.
+            self.paused_until = self._obstacle(False)
             with suppress(OSError):  # A full disk is reported by the market's own next write.
                 self._clocks.save()
 
@@ -189,7 +195,8 @@ class NodeFederation:
                 return True
             in_time = (seconds := patience[name]) is None or time.monotonic() - began < seconds
             # One member's refusal must not keep the others from their results.
-            return not work[name].error and (in_time or self._unanswered.get(name) not in ("away", "late"))
+            is_lost = work[name].error or self._is_revoked(name)
+            return not is_lost and (in_time or self._unanswered.get(name) not in ("away", "late"))
 
         with self._under_way(work):
             while self._pending:
@@ -252,15 +259,18 @@ class NodeFederation:
         for name in (name for name in work if name not in delays):
             self._clocks.answered(name)
         away = {name for name in delays if delays[name] == "away"}
-        self._clocks.advance(phase, delays, self._is_reachable(away))
+        self._clocks.advance(phase, delays, not self.paused_until)
+        expired = self._clocks.expired(phase, delays)
+        self.paused_until = self._obstacle(bool(away & expired.keys())) or self._isolation(away)
         revoked = {name: Silence(cause="revoked") for name in away if self._is_revoked(name)}
-        return self._clocks.expired(phase, delays) | revoked
+        return revoked if self.paused_until else expired | revoked
 
-    def _is_reachable(self, away: Collection[str]) -> bool:
-        """If no member at all is connected, it is the operator that is cut off, and no clock runs."""
+    def _isolation(self, away: Collection[str]) -> str | None:
+        """If no member at all is connected, it is more likely the operator that is cut off."""
         gone = {*self.withdrawn, *self._store.state.absent}
         members = [name for name in self._clients if name not in gone]
-        return len(members) < 2 or any(name not in away and self._is_connected(name) for name in members)
+        is_reached = any(name not in away and self._is_connected(name) for name in members)
+        return None if is_reached or len(members) < 2 else _NOBODY
 
     def _tell_watch(self) -> None:
         self._watch({name: why for name, why in self.waiting_for.items() if why != "working"})

@@ -123,12 +123,13 @@ def _serving(
             "waiting_for": waiting | revoked,
             "withdrawn": federation.withdrawn,
             "seconds_left": status.in_whole_seconds(federation.seconds_left),
+            "paused_until": federation.paused_until,
         }
         return MarketStatus.of(store.state, members).model_copy(update=live)
 
     with listening(kit, members, carriers, lambda line: print(line, file=sys.stderr)) as server:
         federation = NodeFederation(
-            contract, store, server, deadlines, watch, server.is_connected, is_revoked
+            contract, store, server, deadlines, watch, server.is_connected, is_revoked, server.obstacle
         )
         with status.reporting(store.folder, current), announcing(current, server):
             yield federation

@@ -48,6 +48,8 @@ class MarketStatus(Frozen):
     """The members that chose to withdraw."""
     seconds_left: dict[str, int] = Field(default_factory=dict)
     """For each member that holds the market up, the time until it is dropped."""
+    paused_until: str | None = None
+    """What must happen before those times run again, if they stand still."""
     absent: dict[str, str] = Field(default_factory=dict)
     """For each member that was dropped: when, why, and what follows."""
     void: str | None = None
@@ -88,8 +90,8 @@ class MarketStatus(Frozen):
 
     @property
     def _countdown(self) -> str:
-        if not self.connected:
-            return "The clocks stand still until a member connects."
+        if self.paused_until:
+            return f"The clocks stand still until {self.paused_until}."
         least = min(self.seconds_left.values())
         first = [name for name, left in self.seconds_left.items() if duration(left) == duration(least)]
         condition, verb = ("it answers", "is") if len(first) == 1 else ("they answer", "are")
@@ -126,8 +128,8 @@ def reporting(run: Path, current: Callable[[], MarketStatus]) -> Iterator[None]:
             held_up = {name: why for name, why in status.waiting_for.items() if why != "working"}
             is_starting = said is None and status.connected != status.members
             is_news = held_up or (status.phase in phases.BY_NAME and not is_starting)
-            if is_news and (held_up, status.withdrawn) != said:
-                said = held_up, status.withdrawn
+            if is_news and (now := (held_up, status.withdrawn, held_up and status.paused_until)) != said:
+                said = now
                 # Progress bars take over sys.stderr, and keep what is written to it above them.
                 print(status.model_copy(update={"waiting_for": held_up}).attendance, file=sys.stderr)
             stop.wait(_SECONDS)

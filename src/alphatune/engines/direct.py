@@ -8,18 +8,20 @@ import os
 import socket
 import ssl
 import urllib.request
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 
 import aiohttp
 
-from alphatune.engines.link.carrier import Route, Say
+from alphatune.engines.link.carrier import Entrance, Route, Say
 from alphatune.enrolment.kits import Kit
 from alphatune.errors import RunError
 
 
 class Direct:
-    def listening(self, kit: Kit, say: Say) -> socket.socket:
+    @contextmanager
+    def listening(self, kit: Kit, say: Say) -> Iterator[Entrance]:
         """Take the port, on loopback alone if that is where members look for it, or else everywhere."""
         host = "127.0.0.1" if kit.host.rstrip(".").lower() == "localhost" else ""
         with suppress(ValueError):
@@ -32,8 +34,9 @@ class Direct:
             raise RunError(
                 f"cannot listen on port {kit.port}; is another market running here? {error.strerror}"
             ) from error
-        say(f"Listening at {kit.address}.")
-        return listener
+        with listener:
+            say(f"Listening at {kit.address}.")
+            yield Entrance(listener)
 
     def route(self, kit: Kit) -> Route:
         proxy = None if urllib.request.proxy_bypass(kit.address) else urllib.request.getproxies().get("https")

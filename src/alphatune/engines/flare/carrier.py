@@ -13,7 +13,7 @@ import aiohttp
 from aiohttp.client_proto import ResponseHandler
 
 from alphatune.engines.flare import job, keeper, sockets
-from alphatune.engines.link.carrier import Route, Say
+from alphatune.engines.link.carrier import Entrance, Route, Say
 from alphatune.enrolment.kits import Kit
 from alphatune.errors import InputError, RunError
 
@@ -35,7 +35,7 @@ class Flare:
             keeper.admin_name(self.admin)
 
     @contextmanager
-    def listening(self, kit: Kit, say: Say) -> Iterator[socket.socket]:
+    def listening(self, kit: Kit, say: Say) -> Iterator[Entrance]:
         sites = job.sites_of(folder := kit.folder.parent / job.NAME)
         remedy: keeper.Remedy = (
             keeper.Submission(folder, self.admin, kit.folder / "flare-admin.txt", say)
@@ -44,8 +44,8 @@ class Flare:
         )
         with self._listen(sockets.OPERATOR) as listener, self._listen(sockets.REPORTS) as reports:
             say(f"Listening for FLARE's server in {self.folder}.")
-            with keeper.keeping(reports, sites, remedy, say):
-                yield listener
+            with keeper.keeping(reports, sites, remedy, say) as obstacle:
+                yield Entrance(listener, obstacle)
 
     def route(self, kit: Kit) -> Route:
         path = self.folder / sockets.NODE

@@ -18,6 +18,7 @@ from pydantic import Field
 from alphatune.engines.child_process import child_process
 from alphatune.engines.flare import sockets
 from alphatune.engines.flare.admin import Check, Finding
+from alphatune.engines.link import Obstacle
 from alphatune.enrolment.kits import load_certificate
 from alphatune.errors import InputError
 from alphatune.extras import require_extra
@@ -33,6 +34,8 @@ _SETTLING_SECONDS = 15.0
 """How long a job and its sites are given to start before anything is asked or said of them."""
 _RECHECK_SECONDS = 30.0
 """How often FLARE is asked whether a missing site is up again."""
+_LAST_CALL_SECONDS = 60.0
+"""How long a job's sites are given to start, and their nodes to dial, before a member is dropped."""
 _LONGEST_PAUSE_SECONDS = 600.0
 _ADMIN_SECONDS = 120.0
 
@@ -90,6 +93,9 @@ class Remedy(Protocol):
     def __call__(self, coverage: Coverage, stop: threading.Event) -> float:
         """Do something about the missing sites, and return the seconds after which to try again."""
 
+    def doubt(self, since: float) -> str | None:
+        """What would show that the missing sites have been down after this time, unless that is known."""
+
 
 @dataclass
 class Advice:
@@ -108,6 +114,12 @@ class Advice:
         )
         return math.inf
 
+    def doubt(self, since: float) -> str:
+        return (
+            f"a FLARE admin submits the job in {self.folder} once more, since a member is dropped only after "
+            "a new job has failed to reach it"
+        )
+
 
 class Submission:
     """Submits the job with an admin's kit."""
@@ -117,6 +129,8 @@ class Submission:
         self._log, self._say = log, say
         self._job: str | None = None
         self._trouble, self._submitted = "", -math.inf
+        self._found_down = -math.inf
+        """When FLARE was last asked, and had no site that was up and lacked the job."""
         self._pause = 0.0
         """The least time between two submissions, which grows while jobs keep failing."""
 
@@ -124,7 +138,9 @@ class Submission:
         if (age := time.monotonic() - self._submitted) < self._pause:
             return self._pause - age
         self._job = coverage.job or self._job
-        finding = self._look(coverage.missing, stop)
+        asked, finding = time.time(), self._look(coverage.missing, stop)
+        if coverage.job and finding == Finding():
+            self._found_down = asked
         if finding.trouble and finding.trouble != self._trouble:
             self._say(f"Cannot start the FLARE job: {finding.trouble}. Still trying.")
         self._trouble = finding.trouble or ""
@@ -143,6 +159,10 @@ class Submission:
         self._say(f"Submitted the FLARE job {self._job}.")
         return _SETTLING_SECONDS
 
+    def doubt(self, since: float) -> str | None:
+        is_known = self._found_down >= since
+        return None if is_known else "FLARE has said whether the sites that the job lacks are down"
+
     def _look(self, missing: tuple[str, ...], stop: threading.Event) -> Finding:
         check = Check(kit=self._kit, user=self._user, folder=self._folder, job=self._job, missing=missing)
         command = [sys.executable, "-m", "alphatune.engines.flare.admin", check.model_dump_json()]
@@ -157,6 +177,30 @@ class Submission:
         return Finding(trouble=None if stop.is_set() else f"FLARE gave no answer, as {self._log} shows")
 
 
+class JobObstacle:
+    """Only the operator's side can submit a job, so no member loses time or money for the lack of one."""
+
+    def __init__(self, reports: Reports, remedy: Remedy) -> None:
+        self._reports, self._remedy = reports, remedy
+        self._called: float | None = None
+        self._tried: float | None = None
+        """When the last call began, and when it was first known that no site was left out of the job."""
+
+    def __call__(self, is_last_call: bool) -> str | None:
+        report, now = self._reports.current, time.time()
+        self._called = (self._called or now) if is_last_call else None
+        if not (report and self._called):
+            self._tried = None
+            return None if report else "a FLARE job is relaying"
+        # A client that has restarted since the job began may be up, and waiting for a new one.
+        is_stale = self._reports.coverage.missing and report.started < self._called
+        if not self._tried and is_stale and (doubt := self._remedy.doubt(self._called)):
+            return doubt
+        self._tried = self._tried or now
+        is_over = now - self._tried >= _LAST_CALL_SECONDS
+        return None if is_over else "the nodes have had a last minute to come through the FLARE job"
+
+
 def admin_name(kit: Path) -> str:
     """The name under which the kit logs in. This refuses a kit that cannot be used here."""
     if not (kit / "startup/fed_admin.json").is_file():
@@ -169,7 +213,7 @@ def admin_name(kit: Path) -> str:
 @contextmanager
 def keeping(
     listener: socket.socket, sites: frozenset[str], remedy: Remedy, say: Callable[[str], None]
-) -> Iterator[None]:
+) -> Iterator[Obstacle]:
     """Keep a job relaying while the block lasts. After an error or Ctrl-C it stays, to serve the next run."""
     reports, stop = Reports(sites), threading.Event()
     threads = [
@@ -179,7 +223,7 @@ def keeping(
     for thread in threads:
         thread.start()
     try:
-        yield
+        yield JobObstacle(reports, remedy)
         reports.is_over = True
         reports.has_told.wait(_STALE_SECONDS if reports.current else 0)
     finally:

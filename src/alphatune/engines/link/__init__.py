@@ -15,3 +15,9 @@ Message = tuple[str, bytes]
 
 Send = Callable[[str, Message], Message | None]
 """Send a message to a member by name, and return its answer, or None if it cannot be reached just now."""
+
+Obstacle = Callable[[bool], str | None]
+"""What must happen at the operator's end before a node can be blamed for being away, or None if nothing must.
+
+It is told whether a member is about to be dropped, and its answer follows the word "until" in a sentence.
+"""

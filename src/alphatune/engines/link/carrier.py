@@ -8,6 +8,7 @@ from typing import Protocol
 
 import aiohttp
 
+from alphatune.engines.link import Obstacle
 from alphatune.enrolment.kits import Kit
 
 Say = Callable[[str], None]
@@ -26,8 +27,16 @@ class Route:
     proxy: str | None = None
 
 
+@dataclass(frozen=True)
+class Entrance:
+    """Where the nodes' connections arrive at the operator."""
+
+    listener: socket.socket
+    obstacle: Obstacle = lambda is_last_call: None
+
+
 class Carrier(Protocol):
-    def listening(self, kit: Kit, say: Say) -> AbstractContextManager[socket.socket]:
-        """The operator's socket, on which the nodes' connections arrive for as long as the block lasts."""
+    def listening(self, kit: Kit, say: Say) -> AbstractContextManager[Entrance]:
+        """The operator's entrance, which is open for as long as the block lasts."""
 
     def route(self, kit: Kit) -> Route: ...

@@ -7,7 +7,6 @@ arrive on it.
 import asyncio
 import ctypes
 import queue
-import socket
 import ssl
 import threading
 from collections.abc import Collection, Iterator, Sequence
@@ -18,7 +17,7 @@ from aiohttp import WSMsgType, web
 from cryptography import x509
 
 from alphatune.engines.link import RELEASE, Message, connection
-from alphatune.engines.link.carrier import Carrier, Say
+from alphatune.engines.link.carrier import Carrier, Entrance, Say
 from alphatune.engines.link.connection import log
 from alphatune.enrolment import authority, kits
 from alphatune.enrolment.kits import Kit
@@ -65,8 +64,8 @@ class _Peer:
 class Server:
     """The operator's end of every connection. Calling it is a `Send`."""
 
-    def __init__(self, kit: Kit, members: Collection[str] | None) -> None:
-        self._consortium = kit.folder.parent
+    def __init__(self, kit: Kit, members: Collection[str] | None, entrances: Sequence[Entrance]) -> None:
+        self._consortium, self._entrances = kit.folder.parent, entrances
         self._sites = None if members is None else set(map(kits.site, members))
         self._peers: dict[str, _Peer] = {}
         self._releases: dict[str, str] = {}
@@ -82,15 +81,19 @@ class Server:
     def is_connected(self, member: str) -> bool:
         return kits.site(member) in self._peers
 
-    async def serve(self, listeners: Sequence[socket.socket], context: ssl.SSLContext) -> None:
+    def obstacle(self, is_last_call: bool) -> str | None:
+        """A member may come by any entrance, so an obstacle at one of them counts for all members."""
+        return " and ".join(filter(None, (each.obstacle(is_last_call) for each in self._entrances))) or None
+
+    async def serve(self, context: ssl.SSLContext) -> None:
         application = web.Application()
         # A node of an earlier release asks for another path, and must be recognised too.
         application.router.add_get("/{path}", self._accept)
         runner = web.AppRunner(application, access_log=None, shutdown_timeout=connection.CLOSING_SECONDS)
         await runner.setup()
         try:
-            for listener in listeners:
-                await web.SockSite(runner, listener, ssl_context=context).start()
+            for entrance in self._entrances:
+                await web.SockSite(runner, entrance.listener, ssl_context=context).start()
             await asyncio.Event().wait()
         finally:
             for peer in self._peers.values():
@@ -154,8 +157,8 @@ def listening(
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_MMAP_THRESHOLD, 5 * 2**20)
         mallopt(_M_TRIM_THRESHOLD, 32 * 2**20)
-    server, context = Server(kit, members), connection.tls_context(kit)
+    context = connection.tls_context(kit)
     with ExitStack() as stack:
-        listeners = [stack.enter_context(carrier.listening(kit, say)) for carrier in carriers]
-        stack.enter_context(connection.in_background(server.serve(listeners, context), kit))
+        server = Server(kit, members, [stack.enter_context(each.listening(kit, say)) for each in carriers])
+        stack.enter_context(connection.in_background(server.serve(context), kit))
         yield server
