@@ -7,6 +7,7 @@ import pytest
 import alphatune
 from alphatune.consortium import decisions, status
 from alphatune.consortium.federation import Deadlines, NodeFederation
+from alphatune.coordinator import loop
 from alphatune.errors import InputError, RunError, VerificationError
 from alphatune.protocol.federation import Silence
 from alphatune.records import files, member_log, phases
@@ -158,6 +159,39 @@ def test_a_member_that_misses_the_offers_deadline_is_out_and_earlier_answers_sta
         with pytest.raises(InputError, match="too late: c was dropped"):
             decisions.offer(bench.nodes["c"].out, "5")
         assert all_verify(bench, "abc")
+
+
+def test_a_restart_does_not_wait_for_a_member_that_withdrew_after_another_was_dropped(tmp_path):
+    rules = 'reserve = "5", grace = "0.3s", offer_deadline = "1h"'
+    with bench_in(tmp_path, rules, names="abcd", undecided="cd") as bench:
+        cut_off(bench, "a", phases.APPRAISE, 1)
+        decisions.withdraw(bench.nodes["d"].out)
+
+        def until_it_has_left(awaited):
+            if not bench.nodes["d"].thread.is_alive():
+                raise Interrupted
+
+        def never_for_the_leaver(awaited):
+            assert "d" not in awaited
+
+        bench.watch = until_it_has_left
+        with pytest.raises(Interrupted):
+            bench.settle()
+        decisions.offer(bench.nodes["c"].out, "0")
+        bench.watch = never_for_the_leaver
+        bench.restart_operator()
+        bench.settle()
+        assert [*bench.store.state.absent] == ["a"] and all_verify(bench, "bc")
+
+
+def test_the_outcome_waits_for_no_member_that_is_revoked(tmp_path):
+    with bench_in(tmp_path, names="ab") as bench:
+        bench.appraise()
+        loop.void(bench.store, "called off")
+        bench.stop("b")
+        parts = bench.contract, bench.store, bench.send, Deadlines(600), bench.watch
+        federation = NodeFederation(*parts, is_revoked="b".__eq__)
+        assert list(federation.hand_over(dict.fromkeys("ab"))) == ["a"]
 
 
 def test_a_member_that_is_gone_when_the_operator_restarts_is_dropped_where_the_market_stands(tmp_path):

@@ -138,7 +138,7 @@ class Bench(ExitStack):
                 build_model_spec,
                 Plugins(self.run),
                 self.store.state.recorded,
-                gone={*self.store.state.withdrawn, *self.store.state.absent},
+                gone=self.federation.gone,
             ),
             keys=self.contract.keys,
         )

@@ -10,13 +10,11 @@ from pathlib import Path
 from typing import IO, Literal
 
 import numpy as np
-from pydantic import Field
 
 from alphatune.consortium.transfer import Receipt, Replies, TaskBatch, Transfer, spool
 from alphatune.coordinator.exchange import MAX_BODY_CHARACTERS
 from alphatune.engines.link import Send
 from alphatune.errors import InputError, RunError
-from alphatune.frozen import Frozen
 from alphatune.protocol import abridging, codec
 from alphatune.protocol.federation import BadReply, Reply, Task, Withheld, size
 from alphatune.protocol.messages import Commit, Commitment, Reveal
@@ -30,7 +28,8 @@ _BID_POLL_SECONDS = 1.0
 _PACKING = threading.Lock()
 """One batch is packed at a time and then waits on disk, so memory does not grow with the members."""
 
-_FOLDER = ".withdrawn"
+_WITHDRAWALS = ".withdrawn"
+"""The ledger takes all the commitments at once, and a member that withdraws does not stay for that."""
 
 
 @dataclass(frozen=True)
@@ -64,37 +63,6 @@ def excerpt(folder: Path, member: str, start: Bookmark, upto: int) -> Excerpt:
     return Excerpt(b"".join(lines).decode(), b"".join(own).decode(), end)
 
 
-class _Kept(Frozen):
-    replies: dict[str, Reply] = Field(default_factory=dict)
-    """By the digest of the request."""
-
-
-class Withdrawal:
-    def __init__(self, run: Path, member: str) -> None:
-        self._path, self._replies = run / _FOLDER / files.slug(member), dict[str, Reply]()
-        self.is_made = False
-        # Without a readable file the member is simply asked again.
-        with suppress(OSError, ValueError):
-            self._replies, self.is_made = codec.unpack(_Kept, self._path.read_bytes()).replies, True
-
-    @staticmethod
-    def concerns(tasks: Sequence[Task]) -> bool:
-        return bool(tasks) and {task.key.phase for task in tasks} <= {phases.AGREE.name, phases.COMMIT.name}
-
-    def replies_to(self, tasks: Sequence[Task]) -> list[Reply] | None:
-        """What the member answered before it withdrew, or None if it has to be asked."""
-        kept = [self._replies.get(codec.digest(task.request)) for task in tasks]
-        return [reply for reply in kept if reply] if self.is_made and all(kept) else None
-
-    def note(self, tasks: Sequence[Task], replies: Sequence[Reply]) -> None:
-        """Remember these replies, and write all to disk once one of them is a withdrawal."""
-        for task, reply in zip(tasks, replies, strict=True):
-            self._replies[codec.digest(task.request)] = reply
-            if isinstance(task.request, Commit) and _withdraws(reply):
-                files.write_atomically(self._path, codec.pack(_Kept(replies=self._replies)))
-                self.is_made = True
-
-
 def _withdraws(reply: Reply) -> bool:
     try:
         return Commitment.model_validate_json(reply.body).withdrawn
@@ -104,7 +72,12 @@ def _withdraws(reply: Reply) -> bool:
 
 class NodeClient:
     def __init__(self, member: str, contract: Contract, folder: Path, send: Send) -> None:
-        self.member, self.withdrawal = member, Withdrawal(folder, member)
+        self.member, self._withdrawal_file = member, folder / _WITHDRAWALS / files.slug(member)
+        self.withdrawal: Reply | None = None
+        """The member's signed word that it withdraws, once it has given that."""
+        # Without a readable file the member is simply asked again.
+        with suppress(OSError, ValueError):
+            self.withdrawal = codec.unpack(Reply, self._withdrawal_file.read_bytes())
         self._contract, self._folder = contract, folder
         self._transfer = Transfer(member, contract.keys[member], send, lambda: spool(folder))
         self._bookmark: Bookmark | None = None
@@ -117,16 +90,18 @@ class NodeClient:
 
     def carry(self, tasks: Sequence[Task], upto: int, stop: threading.Event) -> Callable[[], list[Reply]]:
         """Bring the member's ledger up to line `upto` and have it answer. The result unpacks replies."""
-        is_kept = self.withdrawal.concerns(tasks)
-        if is_kept and (kept := self.withdrawal.replies_to(tasks)):
-            return lambda: kept
+        is_commit = isinstance(tasks[0].request, Commit)
+        if is_commit and self.withdrawal:
+            return [self.withdrawal].copy
         unpack = functools.partial(self._unpack, self._exchange(tasks, upto, None, stop)[1], tasks)
-        if not is_kept:
+        if not is_commit:
             return unpack
-        self.withdrawal.note(tasks, replies := unpack())
-        if self.withdrawal.is_made:
+        (reply,) = unpack()
+        if _withdraws(reply):
+            files.write_atomically(self._withdrawal_file, codec.pack(reply))
+            self.withdrawal = reply
             self.dismiss()
-        return lambda: replies
+        return [reply].copy
 
     def hand_over(self, due: Sequence[str], upto: int, stop: threading.Event) -> None:
         """Send the rest of the ledger, and then each model file that the member is due and lacks."""

@@ -144,8 +144,13 @@ class NodeFederation:
     def withdrawn(self) -> tuple[str, ...]:
         """The members that have chosen to withdraw, even if the ledger does not say so yet."""
         state = self._store.state
-        names = (name for name, c in self._clients.items() if c.withdrawal.is_made or name in state.withdrawn)
+        names = (name for name, c in self._clients.items() if c.withdrawal or name in state.withdrawn)
         return tuple(name for name in names if name not in state.absent)
+
+    @property
+    def gone(self) -> set[str]:
+        """The members that have withdrawn or been dropped, whose nodes may have stopped for good."""
+        return {*self.withdrawn, *self._store.state.absent}
 
     def ask(self, tasks: Sequence[Task]) -> Iterator[Reply]:
         by_member, upto, known = defaultdict(list), self._store.state.head.lines, {}
@@ -161,8 +166,8 @@ class NodeFederation:
             for client, own in by_member.items()
         }
         self._notices.stop(work)
-        gone = {*work, *self.withdrawn}
-        self._notices.send([client for name, client in self._clients.items() if name not in gone])
+        skipped = {*work, *self.withdrawn}
+        self._notices.send([client for name, client in self._clients.items() if name not in skipped])
         self._clocks.start()
         try:
             with self._under_way(work):
@@ -267,8 +272,7 @@ class NodeFederation:
 
     def _isolation(self, away: Collection[str]) -> str | None:
         """If no member at all is connected, it is more likely the operator that is cut off."""
-        gone = {*self.withdrawn, *self._store.state.absent}
-        members = [name for name in self._clients if name not in gone]
+        members = self._clients.keys() - self.gone
         is_reached = any(name not in away and self._is_connected(name) for name in members)
         return None if is_reached or len(members) < 2 else _NOBODY
 

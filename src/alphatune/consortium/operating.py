@@ -54,6 +54,8 @@ def operate(
     require_continuable(out)
     if strangers := set(resend) - set(contract.terms.members):
         raise InputError(f"--resend: {', '.join(sorted(strangers))} is not a member of this market")
+    if revoked := [name for name in resend if authority.is_revoked(kit.folder.parent, name)]:
+        raise InputError(f"--resend: {revoked[0]} is revoked, so its node cannot connect")
     with open_store(out.absolute(), custom_rule(contract.terms, plugins), contract.terms) as store:
         state = store.state
         _require_contract(kit, state, contract, out)
@@ -145,7 +147,7 @@ def _conduct(contract: Contract, plugins: Plugins, store: RunStore, federation: 
         lambda schema: require_portable(builder.operator_spec(schema)),
         plugins,
         state.recorded,
-        gone={*state.withdrawn, *state.absent},
+        gone=federation.gone,
     )
     context = replace(agreed, keys=contract.keys)
     require_match(context, state, str(store.folder), whole_terms=True)
