@@ -1,4 +1,4 @@
-"""What deployment costs: each market is run on one machine, and then rehearsed over NVIDIA FLARE.
+"""What deployment costs: each market is run on one machine, and then rehearsed as a consortium.
 
 Run it in a network namespace that has only loopback, whose every packet is then the market's:
 

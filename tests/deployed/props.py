@@ -23,6 +23,7 @@ from alphatune import cli
 from alphatune.cli.engines import carriers
 from alphatune.consortium.endpoint import NodeEndpoint
 from alphatune.engines.direct import DIRECT
+from alphatune.engines.flare.carrier import Flare
 from alphatune.engines.link import node as node_end
 from alphatune.engines.link.connection import pack
 from alphatune.engines.link.server import listening
@@ -142,13 +143,17 @@ def relay(consortium, address, *words):
             threading.Thread(target=serve, args=(listener.accept(),), daemon=True).start()
 
 
-def echo(node, address=None):
-    """A real node that prints and repeats what it is sent. `address` replaces the one in its kit."""
+def echo(node, address=None, sockets=None):
+    """A real node that prints and repeats what it is sent. `address` replaces the one in its kit.
+
+    With a folder of `sockets` it goes through FLARE.
+    """
     _report_opened_markers()
+    carrier = Flare(Path(sockets)) if sockets else DIRECT
     kit = kits.inspect(Path(node), "client")
     kit = replace(kit, address=address or kit.address)
     try:
-        with node_end.dialling(kit, DIRECT, lambda call: say("received", call[0]) or call, say) as watch:
+        with node_end.dialling(kit, carrier, lambda call: say("received", call[0]) or call, say) as watch:
             while not threading.Event().wait(0.1):
                 watch()
     except AlphatuneError as error:

@@ -8,8 +8,10 @@ import time
 import pytest
 
 import alphatune
+from alphatune.consortium.transfer import MAX_PIECE_BYTES
 from alphatune.records import files
-from tests.deployed.processes import Consortium, Namespace
+from tests.deployed.flare_parties import FlareConsortium
+from tests.deployed.processes import Consortium, Namespace, wait_until
 from tests.deployed.scenario import Scenario
 
 pytestmark = pytest.mark.slow
@@ -39,6 +41,35 @@ def settle(consortium, **variables):
     return model
 
 
+def slow_to_2_mbit_s(namespace):
+    for command in (
+        "ip link set lo mtu 1500 gso_max_segs 1",
+        "tc qdisc add dev lo root tbf rate 2mbit burst 16kb latency 400ms",
+    ):
+        subprocess.run([*namespace.prefix, *command.split()], check=True)
+
+
+def test_flare_carries_100_mb_and_then_the_largest_piece_at_2_mbit_s_on_one_connection(tmp_path):
+    """FLARE's own hops share the slow link, so the piece takes longer than a silent connection lasts."""
+    with Namespace() as namespace:
+        consortium = FlareConsortium(namespace, Scenario(tmp_path, names=("a", "b")))
+        consortium.start_flare()
+        server, piece = (
+            namespace.relay(consortium.office, options=consortium.options),
+            os.urandom(MAX_PIECE_BYTES),
+        )
+        sockets = consortium.flare.sockets(consortium.sites["a"])
+        node = namespace.prop(consortium.scenario.home("a"), "echo", "node", "", sockets)
+        wait_until(lambda: server.send("a", ("hello", b"")), server, node)
+        began = time.monotonic()
+        assert all(server.send("a", ("fast", piece)) == ("fast", piece) for _ in range(12))
+        print(f"\n100 MB in {time.monotonic() - began:.0f} s.")
+        slow_to_2_mbit_s(namespace)
+        began = time.monotonic()
+        assert server.send("a", ("slow", piece)) == ("slow", piece)
+        print(f"One piece there and back in {time.monotonic() - began:.0f} s.")
+
+
 @pytest.mark.parametrize(("delay", "loss"), [(0, 0), (0.2, 0.01)], ids=["clean", "delay and loss"])
 def test_a_5_mb_model_gets_through_2_mbit_s_with_little_sent_twice(tmp_path, delay, loss):
     """All parties share the 2 Mbit/s. The delay and the loss apply to each direction."""
@@ -47,11 +78,7 @@ def test_a_5_mb_model_gets_through_2_mbit_s_with_little_sent_twice(tmp_path, del
     scenario = with_hidden_layers(tmp_path, 1120)
     with Namespace(forks=False) as namespace:
         consortium = Consortium(namespace, scenario)
-        for command in (
-            "ip link set lo mtu 1500 gso_max_segs 1",
-            "tc qdisc add dev lo root tbf rate 2mbit burst 16kb latency 400ms",
-        ):
-            subprocess.run([*namespace.prefix, *command.split()], check=True)
+        slow_to_2_mbit_s(namespace)
         if delay:
             namespace.python(tmp_path, "tests.deployed.bad_link", delay, loss).says("ready")
         assert settle(consortium) > 5e6
