@@ -59,7 +59,7 @@ def test_every_key_that_a_message_names_is_a_key_of_the_market_file():
     }
     keys = {f"{name}.{key}" for name, table in tables.items() for key in table.model_fields}
     keys |= {f"task.{key}" for key in ("schema", *START_KEYS)} | set(RETIRED)
-    named = mentions(rf"(?<![\w./{{-])(?:{'|'.join(tables)})\.(?!safetensors|json|html|csv)[a-z_0-9]+")
+    named = mentions(rf"(?<![\w./{{-])(?:{'|'.join(tables)})\.(?!safetensors|json|html|csv|sock)[a-z_0-9]+")
     assert [(key, place) for key, place in named if key not in keys] == []
 
 

@@ -43,7 +43,7 @@ def require_flare() -> None:
     if tuple(map(int, version.split(".")[:2])) < (2, 9):
         raise InputError(
             f"a rehearsal needs NVIDIA FLARE 2.9 or later, since {version} would open an unencrypted port "
-            "on every interface of this machine; pip install --upgrade nvflare"
+            "on every interface of this machine; pip install 'nvflare>=2.9,<3'"
         )
 
 
