@@ -44,8 +44,8 @@ def test_the_overview_says_who_is_awaited_why_and_for_how_long(undecided):
         page = visitor.get().page
     assert "Your offer is awaited" in page.text and "You have 13 days left to decide" in page.text
     assert page.column("members", "where it stands") == {
-        "north (you)": "Awaited: no offer yet It is dropped in 13 days.",
-        "west": "Awaited: not connected It is dropped in 13 days.",
+        "north (you)": "Awaited: no offer yet. It is dropped in 13 days.",
+        "west": "Awaited: not connected. It is dropped in 13 days.",
         SELLER: "Taking part",
     }
 

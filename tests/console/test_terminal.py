@@ -7,6 +7,7 @@ from threading import Barrier
 
 import pytest
 
+from alphatune.consortium.node_status import Reporter
 from alphatune.errors import InputError
 from alphatune.member import bidding
 from alphatune.terms.offer import Offer
@@ -30,6 +31,12 @@ def test_a_script_places_its_bid_without_being_asked_and_may_repeat_it(undecided
         status, text = said(capsys, "bid", undecided, "1000.00")
         assert status == 0 and "The offer is a bid of 1000.00 USD." in text and "At worst" in text
     assert bidding.placed(undecided) == Offer(bid="1000.00")
+
+
+def test_an_offer_that_no_node_is_there_to_send_draws_a_warning(undecided, capsys):
+    assert "your node is not running" in said(capsys, "bid", undecided, "50")[1]
+    with Reporter(undecided).running():
+        assert "your node is not running" not in said(capsys, "bid", undecided, "50")[1]
 
 
 def test_a_script_is_warned_of_a_bid_under_the_reserve(undecided, capsys):

@@ -1,6 +1,7 @@
 """Real parties, of which one is gone for good or is revoked."""
 
 import json
+import re
 
 import pytest
 
@@ -21,7 +22,7 @@ def namespace():
 def test_a_market_settles_without_a_buyer_that_is_killed_in_tuning_and_serves_it_when_it_returns(
     namespace, tmp_path
 ):
-    rules = 'reserve = "5", grace = "20s"'
+    rules = 'reserve = "5", grace = "20s", fee = 0.1'
     scenario = Scenario(
         tmp_path, rounds=2, names=("a", "b", "c"), training="lr = 0.2", rules=rules, more=MORE
     )
@@ -42,7 +43,7 @@ def test_a_market_settles_without_a_buyer_that_is_killed_in_tuning_and_serves_it
     told = "b was dropped in round 1 of tuning, as it was not connected for "
     said = operator.ends()
     assert told in said and "When its node is back, run this command again with --resend b." in said
-    assert all(told in node.ends() for node in nodes.values())
+    assert all(told in node.ends() and "have 14 days" in node.output for node in nodes.values())
     result, now = (
         alphatune.load(consortium.run),
         json.loads(consortium.as_operator("status", "run", "--json")),
@@ -51,7 +52,8 @@ def test_a_market_settles_without_a_buyer_that_is_killed_in_tuning_and_serves_it
     assert now["waiting_for"] == {"b": "not-told"} and told in consortium.as_operator("status", "run")
 
     returned = consortium.node("b")
-    consortium.operator("--resend", "b").ends()
+    assert not re.search(r"\b[ac] \(not connected", consortium.operator("--resend", "b").ends())
+    assert f"c also owes the operator a fee of {result.fees['c']} USD." in nodes["c"].output
     assert told in returned.ends()
     for name in scenario.names:
         found = alphatune.verify(consortium.out(name))

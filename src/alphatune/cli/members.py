@@ -133,14 +133,17 @@ def take_part(
 
 def _show_ending(name: str, state: "LedgerState", out: Path) -> None:
     from alphatune.records import files
+    from alphatune.records.summary import fees_in
 
     if state.phase:
         print(f"{name} has withdrawn, and the operator has its signed word for that.")
         print("For the final records, run this command again and ask the operator to use --resend.")
         return
-    payment = state.payments[name]
+    payment, currency = state.payments[name], state.terms.rules.currency
     verb = "receives" if payment.startswith("-") else "pays"
-    print(f"{name} {verb} {payment.removeprefix('-')} {state.terms.rules.currency}. The records verify.")
+    print(f"{name} {verb} {payment.removeprefix('-')} {currency}. The records verify.")
+    if fee := fees_in(state)[name]:
+        print(f"{name} also owes the operator a fee of {fee:f} {currency}.")
     print(f"The statement is {out / files.STATEMENT}, and the ledger's final hash is\n{state.head.digest}")
 
 

@@ -37,7 +37,7 @@ def bid(
     yes: Yes = False,
 ) -> None:
     """Try this member's offer, or make it: a bid, and perhaps a limit and a lower ask. It is final."""
-    from alphatune.consortium import decisions
+    from alphatune.consortium import decisions, node_status
     from alphatune.member import bidding
     from alphatune.report import forecast
     from alphatune.report.tables import Section
@@ -63,6 +63,10 @@ def bid(
     _confirm("Make this offer?", yes)
     placed = decisions.offer(out, amount, limit, ask, considered.digest)
     print(f"The offer is {placed}. It stays sealed until all have committed.")
+    if not node_status.is_running(out):
+        options.warn(
+            "your node is not running, and only it can send the offer. Start it, or you will be dropped"
+        )
 
 
 def withdraw(out: NodeOut, yes: Yes = False) -> None:

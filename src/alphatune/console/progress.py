@@ -9,7 +9,7 @@ from alphatune.records import attendance, phases
 from alphatune.report import statement
 from alphatune.report.notation import moment, named
 from alphatune.report.offers.confirmation import WITHDRAWAL, amounts, confirmation
-from alphatune.report.tables import MOST_ROWS, Cell, Section, Table, not_listed
+from alphatune.report.tables import MOST_ROWS, Section, Table, not_listed
 from alphatune.report.view import MarketView
 from alphatune.wording import counted, duration
 
@@ -18,7 +18,7 @@ _STEPS = {
     phases.OPEN.name: ("Connect", "The members are connecting, and agreeing how their data is read."),
     phases.APPRAISE.name: ("Measure help", "Short trials are measuring whose data helps whom."),
     phases.OFFER.name: ("Offers", "The members are making their sealed offers."),
-    phases.TUNE.name: ("Train", "The offers are open, and the final model is being trained."),
+    phases.TUNE.name: ("Train", "All offers are in, and the final model is being trained."),
     phases.SETTLE.name: ("Settle", "The members are scoring their models, and then the market settles."),
 }
 """The title of each step and what happens in it, by its first phase."""
@@ -203,6 +203,6 @@ def _time_left(standing: Standing, name: str) -> str:
     return duration(left) if isinstance(left, int) else ""
 
 
-def _awaited(standing: Standing, name: str, why: str) -> Cell:
+def _awaited(standing: Standing, name: str, why: str) -> str:
     left = _time_left(standing, name)
-    return Cell(_AWAITED[why], f"It is dropped in {left}." * bool(left))
+    return _AWAITED[why] + f". It is dropped in {left}." * bool(left)

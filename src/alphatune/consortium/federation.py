@@ -12,6 +12,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from alphatune.consortium.client import NodeClient, WaitReason
 from alphatune.consortium.clocks import Clocks, Delay
+from alphatune.consortium.status import is_told
 from alphatune.consortium.transfer import Abandoned
 from alphatune.engines.link import Obstacle, Send
 from alphatune.errors import AlphatuneError
@@ -110,7 +111,7 @@ class NodeFederation:
         self._store, self._deadlines, self._watch = store, deadlines, watch
         self._pending: Mapping[str, _Pending[Any]] = {}
         self._excused: Collection[str] = ()
-        """The members that have left, and are handed the records only if they happen to be there."""
+        """The members that have left or have the outcome. They are served only if they happen to be there."""
         self._is_connected, self._is_revoked, self._obstacle = is_connected, is_revoked, obstacle
         self.paused_until = obstacle(False) or (None if any(map(is_connected, self._clients)) else _NOBODY)
         """What must happen before the clocks run again, if they stand still. Any thread may ask."""
@@ -188,7 +189,8 @@ class NodeFederation:
         """
         state, began, farewells = self._store.state, time.monotonic(), []
         self._notices.stop(self._clients)
-        self._excused = [name for name in (*state.withdrawn, *state.absent) if patience.get(name) is not None]
+        told = [name for name in patience if is_told(self._store.folder, name)]
+        self._excused = [name for name in (*self.gone, *told) if patience.get(name) is not None]
         work = {
             name: _Pending(client, [partial(client.hand_over, state.model_files(name), state.head.lines)])
             for name, client in self._clients.items()

@@ -27,6 +27,7 @@ from alphatune.records.store import RunStore, open_store, read_agreement, read_g
 from alphatune.report.publishing import publish_own
 from alphatune.terms import MemberConfig
 from alphatune.terms.plugins import Plugins
+from alphatune.wording import duration
 
 if TYPE_CHECKING:
     from alphatune.consortium.endpoint import NodeEndpoint
@@ -233,8 +234,16 @@ class _NodeProgress:
             return "The appraisal is under way."
         if state.phase is phases.COMMIT:
             preview = f"Your preview is {folder / files.PREVIEW}."
-            command = f"alphatune member bid {shlex.quote(str(folder))} AMOUNT"
-            return preview if bidding.is_placed(folder) else f"{preview} To bid, even 0: {command}"
+            return preview if bidding.is_placed(folder) else f"{preview} {_how_to_offer(state, folder)}"
         if state.phase is phases.BOOST:
             return "Tuning is over, and the members are growing trees."
-        return "The bids are open and tuning is under way." if state.phase is phases.TUNE else ""
+        return "All offers are in, and tuning is under way." if state.phase is phases.TUNE else ""
+
+
+def _how_to_offer(state: LedgerState, out: Path) -> str:
+    return (
+        f"The members have {duration(state.terms.rules.offer_seconds)} from the previews to make their "
+        "offers, and one that makes none is dropped. Make yours in the console, even if you offer nothing, "
+        f"or with: alphatune member bid {shlex.quote(str(out))} "
+        f"{'--limit ' * state.terms.rules.rule.has_price}AMOUNT"
+    )

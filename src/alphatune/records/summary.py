@@ -175,14 +175,20 @@ def spent_and_earned(state: LedgerState) -> dict[str, tuple[Decimal, Decimal]]:
     return {name: (out, out - Decimal(state.payments[name])) for name, out in spent.items()}
 
 
+def fees_in(state: LedgerState) -> dict[str, Decimal]:
+    """What each member owes the operator, which is no part of its payment."""
+    rules, sides = state.terms.rules, spent_and_earned(state)
+    fees = {name: rules.fee_on(max(0, money.units_in(f"{earned:f}"))) for name, (_, earned) in sides.items()}
+    return {name: money.to_decimal(fee, rules.decimals) for name, fee in fees.items()}
+
+
 def _licence_fields(state: LedgerState) -> dict[str, Any]:
     """The fields of a result that say who is licensed and at what cost. A free market has them too."""
     rules, cleared, sides = state.terms.rules, state.cleared, spent_and_earned(state)
-    fees = {name: rules.fee_on(max(0, money.units_in(f"{earned:f}"))) for name, (_, earned) in sides.items()}
     return {
         "limits": {name: Decimal(limit) for name, limit in (cleared.limits or state.written_bids).items()},
         "spent": {name: spent for name, (spent, _) in sides.items()},
-        "fees": {name: money.to_decimal(fee, rules.decimals) for name, fee in fees.items()},
+        "fees": fees_in(state),
         "price": Decimal(cleared.price or money.format_units(0, rules.decimals)),
         "licensed": list(cleared.took_part),
     }

@@ -338,7 +338,7 @@ def _leaving(terms: Terms) -> Section:
             "It has withdrawn. An offer that is never opened is shown to all as such.",
         ),
         (
-            f"It is away for over {grace} once the offers are open.",
+            f"It is away for over {grace} once the offers are opened.",
             "The others go on. As a seller it earns only the share of the rounds that it served, and the "
             "buyers keep the rest. As a buyer it still owes, and gets its models when it returns.",
         ),

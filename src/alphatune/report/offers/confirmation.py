@@ -129,7 +129,7 @@ class _Words:
         )
         away = (
             f"Keep your node running. If it is away for {duration(self._terms.rules.grace_seconds)} once "
-            "the offers are open, you still owe for what you bought, and earn only for the rounds that you "
+            "the offers are opened, you still owe for what you bought, and earn only for the rounds that you "
             "served."
         )
         return Section("Bear in mind", [], points=[*notices.about_offers(self._terms), final, away])
