@@ -70,7 +70,6 @@ def review(standing: Standing, fields: Fields, refusal: str = "") -> Page:
     values = {
         "typed": {key: text for key, text in typed.items() if text},
         "considered": considered,
-        "forecast": forecast.for_member(_choice(standing).preview, standing.name),
         "refusal": refusal,
     }
     return Page("confirm", values, "offer", 409 if refusal else 200)
