@@ -13,7 +13,9 @@ from alphatune.mechanism.forecast import Signs
 from alphatune.records import files
 from alphatune.records.forecasts import forecast as forecast_of
 from alphatune.report import pages
+from alphatune.report.offers.confirmation import confirmation
 from alphatune.report.view import MarketView
+from alphatune.terms.offer import Offer
 from tests.evidence import loans
 from tests.markets import ledger_state
 from tests.report.reading import Page
@@ -78,6 +80,9 @@ def test_a_member_whom_sharing_will_not_help_is_told_before_it_offers_anything(t
     assert preview.forecasts["large"]["gain"] < 0.03 < 0.1 < preview.forecasts["small"]["gain"]
     assert large.index("Sharing is unlikely to help you") < large.index("bid")
     assert "lower your loss by about" in small and "unlikely to help" not in small
+    state = ledger_state(preview)
+    warnings = {name: confirmation(state.terms, state, name, Offer(bid="50.00")).warnings for name in members}
+    assert [name for name in members if "unlikely to help" in " ".join(warnings[name])] == ["large"]
 
 
 def test_rows_that_were_not_seen_to_help_are_not_on_offer(lent):

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from alphatune.mechanism import money
 from alphatune.mechanism.rules.shares import shares
 from alphatune.records import clearing, files
+from alphatune.records.forecasts import forecast
 from alphatune.records.state import LedgerState
 from alphatune.report import notices
+from alphatune.report.forecast import SLIGHT
 from alphatune.report.offers.amounts import spelt_out
 from alphatune.report.tables import Section, Table
 from alphatune.terms import Terms
@@ -71,6 +73,7 @@ class _Words:
             offers, k = clearing.offers_in(state, are_opened=False), terms.members.index(name)
             own, self._entry = shares(offers, k), sum(offers.entry.get(k, ()))
             self._is_helped, measured = bool(own.total), self._bid * own.total // own.whole
+        self._forecast = forecast(state, name) if state.appraised else None
         self._may_have_price = terms.is_for_sale or bool(self._entry)
         is_limited = offer.limit and (self._may_have_price or not state.appraised)
         self.most = money.units_in(str(offer.limit)) if is_limited else measured
@@ -81,6 +84,11 @@ class _Words:
     def warnings(self) -> Iterator[str]:
         terms, bid, reserve = self._terms, self._bid, self._terms.rules.reserve_units
         least, written = self._floor * terms.is_for_sale + self._entry, self._written
+        if (self.most or bid) and self._forecast and self._forecast.gain.expected < SLIGHT:
+            yield (
+                "Sharing is unlikely to help you: your preview forecasts that it lowers your loss by only "
+                f"{self._forecast.gain.expected:.0%}. You would pay all the same."
+            )
         if terms.asks and 0 < bid < reserve and bid <= self._floor:
             yield (
                 f"Your bid of {written(bid)} is under the reserve of {written(reserve)}, so it counts as "
