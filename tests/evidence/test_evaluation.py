@@ -1,3 +1,4 @@
+import re
 import shutil
 import stat
 
@@ -43,7 +44,9 @@ def test_the_command_writes_a_private_page_that_opens_with_its_verdict(lent, tmp
     status, printed, _ = command(capsys, "evaluate", *arguments)
     page, verdict = Page(tmp_path / "page.html"), printed.splitlines()[0]
     assert (
-        status == 0 and verdict.endswith("better than the model in use today") and verdict in page.text[:400]
+        status == 0
+        and re.search("better than (both .* and )?the model in use today$", verdict)
+        and verdict in page.text[:400]
     )
     assert {
         "scores",

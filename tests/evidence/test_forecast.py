@@ -48,8 +48,8 @@ def test_the_result_has_each_members_forecast_as_its_preview_gave_it(lent):
     result = lent[0]
     stored = json.loads((result.directory / files.RESULT).read_text())["forecasts"]
     assert stored == result.forecasts and list(stored) == result.members
-    text = Page(pages.preview(MarketView(ledger_state(result)), "b")).text
-    assert f"expect a test loss that is about {stored['b']['gain']:.0%} lower, and between" in text
+    text = Page(pages.preview(MarketView(ledger_state(result)), "a")).text
+    assert f"expect a test loss that is about {stored['a']['gain']:.0%} lower, and between" in text
     assert "Your average precision, which is now" in text
 
 
@@ -78,7 +78,7 @@ def test_a_member_whom_sharing_will_not_help_is_told_before_it_offers_anything(t
     preview = alphatune.appraise(alphatune.Market(members=members, task=task, **loans.QUICK), tmp_path)
     large, small = (Page(tmp_path / files.PREVIEWS / f"{name}.html").text for name in members)
     assert preview.forecasts["large"]["gain"] < 0.03 < 0.1 < preview.forecasts["small"]["gain"]
-    assert large.index("Sharing is unlikely to help you") < large.index("bid")
+    assert large.index("Sharing is unlikely to help you") < large.index("What a bid would bring")
     assert "lower your loss by about" in small and "unlikely to help" not in small
     state = ledger_state(preview)
     warnings = {name: confirmation(state.terms, state, name, Offer(bid="50.00")).warnings for name in members}

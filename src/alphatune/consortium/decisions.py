@@ -38,6 +38,8 @@ class Choice:
         require_latest(out, state)
         if pinned.member in state.absent:
             raise InputError(f"it is too late: {attendance.sentence(state, pinned.member)}")
+        if state.appraised:  # The member's own preview is sealed in the ledger, and holds its forecast.
+            state.previews = read_appraisal(out, state).previews
         return Choice(out, pinned, state)
 
     def consider(self, bid: object, limit: object = None, ask: object = None) -> Confirmation:

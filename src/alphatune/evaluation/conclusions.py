@@ -15,6 +15,8 @@ from alphatune.wording import counted, listing, quoted
 
 RIVALS = {OWN: "the member's own model", BASELINE: "the model in use today"}
 _RELATIONS = {"better": "better than", "no different": "not measurably different from", "worse": "worse than"}
+_TRADED = ("recall", "precision")
+"""Another threshold trades one of these for the other, so losing on one is no fault."""
 _NAMED = 4
 _MUCH_IN_DOUBT = 0.1
 _DOMINANT = 0.8
@@ -89,7 +91,7 @@ def quantity(value: float | None, is_chance: bool) -> str:
 
 def rows_scored(found: Findings) -> str:
     """Which rows the figures are on, and whether the models have seen them."""
-    chosen = found.subject.selection
+    subject, chosen = found.subject, found.subject.selection
     rows = counted(len(chosen.rows), "row")
     if chosen.is_flattering:
         return (
@@ -99,10 +101,12 @@ def rows_scored(found: Findings) -> str:
         )
     if chosen.tested == len(chosen.rows):
         which = f"The figures are on {rows} that the market held out for testing."
+    elif chosen.in_doubt and not subject.has_record:
+        which = f"The figures are on {rows}, which the models may have been trained on."
     elif chosen.in_doubt:
         which = f"The figures are on {rows}."
     else:
-        which = f"The figures are on {rows}, none of which is among those that the member trained on."
+        which = f"The figures are on {rows}, none of which is identical to one that the member trained on."
     learnt = (
         f" The file also has {counted(chosen.learnt, 'row')} that the models were trained or chosen on, and "
         "these are left out."
@@ -139,9 +143,8 @@ def _where(part: Subgroup) -> str:
 
 def _about_the_model(found: Findings) -> Iterator[str]:
     for rival in RIVALS:
-        worse = [
-            metric_name(gap.metric) for gap in found.gaps if (gap.rival, gap.verdict) == (rival, "worse")
-        ]
+        lost = (gap.metric for gap in found.gaps if (gap.rival, gap.verdict) == (rival, "worse"))
+        worse = [metric_name(metric) for metric in lost if metric.removeprefix("positive_") not in _TRADED]
         if worse and (gap := deciding_gap(found, rival)) and gap.verdict != "worse":
             yield f"By {listing(worse)}, the final model is worse than {RIVALS[rival]}."
     parts = [*found.subgroups, *found.periods]

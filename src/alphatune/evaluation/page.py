@@ -147,7 +147,11 @@ def _calibration(outcome: OutcomeFindings, index: int) -> Part:
         "Predicted and observed", "band, from the lowest predictions to the highest", across, y, series
     )
     table = Table(
-        f"calibration-{index}", ["", "predicted", "observed", "its interval"], rows, is_compact=True
+        f"calibration-{index}",
+        ["", "predicted", "observed", "its interval"],
+        rows,
+        ("its interval",),
+        is_compact=True,
     )
     return Part(outcome.title, table, conclusions.calibration(outcome), chart if bands else None)
 

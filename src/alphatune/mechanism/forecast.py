@@ -91,7 +91,8 @@ IMPROVEMENTS: Mapping[str, Callable[[float, float], float]] = {
     **dict.fromkeys(("rmse", "mae"), partial(_of_error, 0.5)),
     **dict.fromkeys(("r2", "positive_recall", "positive_precision"), partial(_of_shortfall, 1.0)),
     **dict.fromkeys(("f1", "precision", "recall"), partial(_of_shortfall, 1.25)),
-    **dict.fromkeys(("accuracy", "c_index"), partial(_of_shortfall, 1.5)),
+    "accuracy": partial(_of_shortfall, 0.75),
+    "c_index": partial(_of_shortfall, 1.5),
     **dict.fromkeys(("auc", "average_precision"), partial(_of_shortfall, 2.0)),
     "perplexity": lambda score, fallen: score - math.pow(score, math.exp(-fallen)),
 }

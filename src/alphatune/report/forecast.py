@@ -48,8 +48,9 @@ def for_member(view: MarketView, name: str) -> ForecastText:
     if gain.expected < SLIGHT:
         heading = "Sharing is unlikely to help you"
         sentences.append("So little is probably not worth paying for, though your rows may still earn.")
-    elif found.signs.lead > SLIGHT:
-        sentences.append("The free sample already has part of that gain, and you keep it whatever you offer.")
+    else:
+        has = "already has" if found.signs.lead > SLIGHT else "may have"
+        sentences.append(f"The free sample {has} part of that gain, and you keep it whatever you offer.")
     return ForecastText(heading, sentences, gain.expected >= SLIGHT, _basis(found))
 
 
@@ -103,6 +104,6 @@ def _basis(found: Forecast) -> str:
         else "On public tables, such a range held the real gain over eight times in ten."
     )
     return (
-        "The forecast rests on what your own model gained from the last three quarters of your rows, and on "
+        "The forecast rests on what your own model gains between a quarter of your rows and all, and on "
         f"how the free sample does. {others} {doubt} It is no promise."
     )
