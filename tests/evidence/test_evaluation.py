@@ -12,7 +12,7 @@ import alphatune
 from alphatune.evaluation import calibration
 from alphatune.tasks.evidence import Outcome
 from tests.evidence import loans
-from tests.markets import command
+from tests.markets import LEAN, command, pair
 from tests.records.test_released_formats import FORMAT_1, FORMAT_2
 from tests.report.reading import Page
 
@@ -278,6 +278,27 @@ def test_rows_of_a_few_common_values_count_as_trained_on_only_in_the_members_own
     own, other = result.evaluate(member="a"), result.evaluate(drawn(1), member="a")
     assert scores_of(own, "final model") == pytest.approx(result.scores["a"]["personal"], rel=1e-4)
     assert other.rows == 400 and any("may be other records" in concern for concern in other.concerns)
+
+
+def test_the_rows_of_an_earlier_quarter_count_as_trained_on_under_a_members_own_names(lent, tmp_path):
+    def in_german(rows):
+        return rows.rename(columns={"default": "Ausfall", "debt": "Schulden"})
+
+    members = {
+        "b": {"data": in_german(loans.loans(12, 100)), "rename": {"Ausfall": "default", "Schulden": "debt"}},
+        "c": {"data": loans.loans(13, 100)},
+    }
+    task = {"start_from": lent[0], "ignore": ["opened"], "time": ""}
+    result = alphatune.run(alphatune.Market(members=members, task=task, **loans.QUICK), tmp_path / "run")
+    for earlier in (loans.loans(2, 300), in_german(loans.loans(2, 300))):
+        assert result.evaluate(earlier, member="b").rows_learnt == 300
+
+
+def test_a_market_of_tensors_without_personal_models_is_evaluated_on_its_delivered_model(tmp_path):
+    result = alphatune.run(pair(LEAN), tmp_path / "run")
+    evaluation = result.evaluate(member="b")
+    assert scores_of(evaluation, "final model") == pytest.approx(result.scores["b"]["delivered"], rel=1e-4)
+    assert "The model reads no table" in evaluation.html()
 
 
 @pytest.mark.parametrize("run", [FORMAT_1 / "recommended", FORMAT_2 / "free"], ids=["format-1", "format-2"])

@@ -16,6 +16,7 @@ from alphatune.data.columns import Column, read_weights
 from alphatune.data.table import Table, locate
 from alphatune.errors import InputError
 from alphatune.inputs import FORMS
+from alphatune.inputs.reading import reader_for
 from alphatune.inputs.table.reading import Columns
 from alphatune.problems import Problems
 from alphatune.rows.division import Splits
@@ -124,7 +125,7 @@ def _private(
     name: str, columns: dict[str, Column], task: TaskTerms, shared: SharedPart, problems: Problems
 ) -> PrivateColumns | None:
     """The member agrees the columns with itself, as the members agree the shared ones with each other."""
-    if (form := shared.profile.form) != "table":
+    if not reader_for(form := shared.profile.form).reads_cells:
         raise InputError(f"member {name}: `private` adds columns to a table, and its data is {form}.")
     inputs, own = Columns(columns, groups=shared.groups, robust=task.clips_outliers), Problems()
     profile = Profile(fingerprint="", rows=shared.profile.rows, **inputs.disclose(shared.splits["train"]))
