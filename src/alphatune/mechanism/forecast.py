@@ -17,7 +17,7 @@ from functools import partial
 _OF_CURVE, _OF_NOISE, _OF_LEAD = 0.4, 0.6, 0.8
 _LARGEST_FALL, _LARGEST_NOISE = 1.0, 0.5
 _LEAST_SPREAD, _SPREAD_OF_FALL, _SPREAD_OF_NOISE = 0.02, 0.4, 0.55
-_BELOW, _ABOVE = 1.6, 2.4
+_BELOW, _ABOVE = 2.0, 2.6
 """The range reaches so many spreads each way, since a member with few rows sometimes gains far more."""
 _FAINT, _CLEAR = 0.5, 2.0
 SHARE_IN_DOUBT = 0.25
