@@ -2,7 +2,8 @@
 
 A gain is the fall in test loss from a member's own model to its final one. Under an odd seed the model is for
 sale and everyone buys it, so the free sample is a short pilot. Under an even seed the market is free. In a
-`shuffled` case every member but the largest has shuffled its labels, so that sharing can help little.
+`shuffled` case every member but the largest has shuffled its labels, so that sharing can help little. A
+table shows medians, since a gain has no lower bound and one small member can outweigh all the others.
 """
 
 import tempfile
@@ -76,11 +77,13 @@ def _held(members: list[dict[str, Any]], key: str) -> str:
 
 
 def row(name: str, members: list[dict[str, Any]]) -> list[str]:
-    means = [np.mean([own["loss"][key] for own in members]) for key in ("expected", "low", "high", "real")]
+    medians = [
+        np.median([own["loss"][key] for own in members]) for key in ("expected", "low", "high", "real")
+    ]
     slight = sum(own["loss"]["expected"] < SLIGHT for own in members)
     return [
         name,
-        *(f"{mean:z.0%}" for mean in means),
+        *(f"{each:z.0%}" for each in medians),
         _held(members, "loss"),
         _held(members, "metric"),
         str(slight),
@@ -95,7 +98,7 @@ def main() -> None:
             members += harness.remembered(
                 given.out / "forecast" / f"{name}-{seed}.json", partial(_run, name, seed)
             )
-    ranked = sorted(by_table.items(), key=lambda each: -np.mean([own["loss"]["real"] for own in each[1]]))
+    ranked = sorted(by_table.items(), key=lambda each: -np.median([own["loss"]["real"] for own in each[1]]))
     everyone = [own for members in by_table.values() for own in members]
     told = [own for own in everyone if own["loss"]["expected"] < SLIGHT]
     header = ["Table", "Forecast", "Low", "High", "Real gain", "Range held", "In its metric", "Told no"]
@@ -105,7 +108,7 @@ def main() -> None:
     pairs = [
         [(own["loss"]["expected"], own["loss"]["real"]) for own in members] for members in by_table.values()
     ]
-    by_member, of_tables = np.concatenate(pairs), np.array([np.mean(each, axis=0) for each in pairs])
+    by_member, of_tables = np.concatenate(pairs), np.array([np.median(each, axis=0) for each in pairs])
     print(
         f"\nCorrelation: {np.corrcoef(by_member.T)[0, 1]:.2f} by member, "
         f"{np.corrcoef(of_tables.T)[0, 1]:.2f} by table."
