@@ -1,4 +1,4 @@
-"""A federated-learning marketplace: bid to tilt a shared model, and pay those whose data helped."""
+"""A federated-learning marketplace: train one model together, and pay those whose data helped."""
 
 import importlib
 from typing import TYPE_CHECKING

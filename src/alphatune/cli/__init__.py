@@ -42,7 +42,7 @@ def _group(purpose: str, **commands: Callable[..., None]) -> typer.Typer:
 
 
 app = _group(
-    "A federated-learning marketplace: bid to tilt a shared model, and pay those whose data helped.",
+    "A federated-learning marketplace: train one model together, and pay those whose data helped.",
     demo=markets.demo,
     init=files.init,
     check=markets.check,
