@@ -7,7 +7,9 @@ import sys
 
 import pytest
 
+import alphatune
 from alphatune.engines.flare import trial
+from alphatune.records import files
 from tests.deployed.flare_parties import FlareConsortium
 from tests.deployed.processes import Namespace, wait_until
 from tests.deployed.scenario import LEAN, Scenario
@@ -61,6 +63,24 @@ def test_killing_a_node_the_operator_a_flare_client_or_the_flare_server_changes_
         assert operator.output.count(SUBMITTED) > before
     (home / "stall").unlink()
     assert ends_as_the_unbroken_market(consortium, operator, nodes)
+
+
+def test_a_member_whose_site_is_gone_for_good_is_dropped_once_flare_has_said_so(namespace, tmp_path):
+    rules = 'reserve = "5", grace = "5s", offer_deadline = "1h"'
+    scenario = Scenario(tmp_path, rounds=2, names=("a", "b"), training="lr = 0.2", rules=rules, more=LEAN)
+    consortium, home = FlareConsortium(namespace, scenario), scenario.home("b")
+    consortium.start_flare()
+    nodes, operator = consortium.nodes(), consortium.operator()
+    wait_until(lambda: all((consortium.out(name) / files.PREVIEW).exists() for name in nodes), operator)
+    (home / "stall").write_text("0")
+    for name in nodes:
+        consortium.bid(name)
+    wait_until((home / "stalled").exists, operator)
+    consortium.kill_flare(consortium.sites["b"])
+    said = operator.ends()
+    assert "The clocks stand still until the nodes have had a last minute" in said
+    assert "b was dropped in round 1 of tuning" in said and "The records verify" in nodes["a"].ends()
+    assert alphatune.load(consortium.run).absent["b"]["served"] == 0
 
 
 def test_an_admin_submits_the_job_with_flares_own_tool_whenever_the_operator_says_so(namespace, tmp_path):
