@@ -53,3 +53,16 @@ def test_a_bulletin_is_short_names_those_who_hold_the_market_up_first_and_tells_
         300,
     )
     assert "clinic" not in bulletin.model_dump_json()
+
+
+def test_nobody_is_shown_a_countdown_while_the_clocks_stand_still():
+    where = {"phase": "tune", "round": 1, "rounds": 2, "members": ("a", "b"), "withdrawn": ()}
+    paused = MarketStatus(
+        running=True,
+        waiting_for={"b": "away"},
+        seconds_left={"b": 0},
+        paused_until="a job is relaying",
+        **where,
+    )
+    assert paused.attendance.endswith("The clocks stand still until a job is relaying.")
+    assert Bulletin.of(paused).seconds_left == {}

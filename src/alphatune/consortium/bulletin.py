@@ -32,19 +32,20 @@ class Bulletin(Frozen):
     """The first few of the members that are awaited. Those that hold the market up come first."""
     awaited: _Count
     seconds_left: Annotated[dict[str, _Count], Field(max_length=_MOST_NAMED)] = Field(default_factory=dict)
-    """For each of those that has a deadline, the time until it is dropped."""
+    """For each of those whose clock is running, the time until it is dropped."""
 
     @staticmethod
     def of(status: MarketStatus) -> "Bulletin":
         waiting = sorted(status.waiting_for.items(), key=lambda member: member[1] == "working")
         named = dict(islice(waiting, _MOST_NAMED))
+        running = {} if status.paused_until else status.seconds_left
         return Bulletin(
             phase=status.phase,
             round=status.round,
             rounds=status.rounds,
             waiting_for=named,
             awaited=len(waiting),
-            seconds_left={name: left for name, left in status.seconds_left.items() if name in named},
+            seconds_left={name: left for name, left in running.items() if name in named},
         )
 
 
