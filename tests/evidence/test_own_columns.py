@@ -46,6 +46,26 @@ def test_a_private_column_that_gives_the_label_away_is_not_refused_but_its_owner
     assert any("known only once the label is" in warning for warning in data.warnings)
 
 
+def test_a_private_column_of_a_few_numbers_and_words_holds_categories():
+    table = loans.loans(1, 200).assign(visits=np.resize(["1", "1", "2", "3-10", "many"], 200))
+    (feature,) = opened(loans.market(table, private="visits")).own.private.features
+    assert set(feature.categories) == {"1", "2", "3-10", "many"}
+
+
+def test_the_owner_is_told_if_the_terms_name_its_own_column():
+    table = loans.loans(1, 100, has_own_columns=True)
+    market = loans.market(table, **loans.OWN_KEYS)
+    named = market.replace({"task.ignore": ["opened", "Scorecard"]})
+    assert any("names its own column 'Scorecard'" in warning for warning in opened(named).warnings)
+    assert not any("names its own column" in warning for warning in opened(market).warnings)
+
+
+def test_a_baseline_may_give_each_class_a_percentage():
+    table = loans.loans(1, 100).assign(yes=np.resize([15, 33], 100), no=np.resize([85, 66], 100))
+    stated = opened(loans.market(table, baseline={"yes": "yes", "no": "no"})).own.baseline
+    assert stated["yes"][:2].tolist() == [0.15, 0.33]
+
+
 def test_a_members_other_keys_apply_to_its_own_columns():
     table = loans.loans(1, 100, has_own_columns=True).rename(columns={"overdrafts": "Dispo"})
     table.loc[:9, "Dispo"] = 77
@@ -120,6 +140,7 @@ def test_no_market_starts_from_a_model_that_would_name_private_columns(lent, tmp
         ({"private": "overdraft"}, {}, r"no column 'overdraft' \(which the member's `private` names\)"),
         ({"baseline": "default"}, {}, "the market itself reads the column 'default'"),
         ({}, {"Scorecard": "high"}, "row 1: column 'Scorecard' has 'high', which is no prediction"),
+        ({}, {"overdrafts": ["lots", *range(99)]}, "this private column holds numbers. Correct it"),
         ({}, {"Scorecard": None}, "the baseline is empty, and the models are compared on this row"),
         ({"baseline": {"yes": "Scorecard"}}, {}, "`baseline` names no column for 'no'"),
         ({"baseline": {"yes": "Scorecard", "no": "overdrafts"}}, {}, "is a probability from 0 to 1"),
@@ -141,12 +162,17 @@ def test_private_columns_need_personal_models():
     [
         ("probability", lambda p: p),
         ("probability", lambda p: 1 - p),
+        ("percentage", lambda p: 100 * p),
+        ("percentage", lambda p: 100 - 100 * p),
+        ("ratio", lambda p: 6 * p / (1 - p)),
         ("score", lambda p: 600 - 29 * np.log(p / (1 - p))),
+        ("score", lambda p: 60 + 4 * np.log(p / (1 - p))),
     ],
 )
-def test_a_probability_of_either_class_or_a_score_in_points_gives_the_same_chances(form, write):
+def test_a_probability_of_either_class_a_percentage_or_a_score_gives_the_same_chances(form, write):
     rng = np.random.default_rng(0)
     chances = rng.beta(1, 5, 5000)
     conversion = to_log_odds(write(chances), (rng.random(5000) < chances).astype(float))
-    assert conversion.form == form
+    assert conversion.form == form and conversion.reads(write(chances))
+    assert conversion.reads(chances) == (form == "probability")
     assert 1 / (1 + np.exp(-conversion.apply(write(chances)))) == pytest.approx(chances, abs=0.03)

@@ -143,7 +143,9 @@ def find(
     if stated:
         stated, aim = of_rows(stated, chosen), card.decision.aim if card.decision else None
         today = (
-            known if known and known.reads(stated) else BaselineModel.fit(stated, targets, loss, schema, aim)
+            known
+            if known and known.reads(stated, schema)
+            else BaselineModel.fit(stated, targets, loss, schema, aim)
         )
         predictions = today.predict(stated, targets, loss, schema)
         models[BASELINE] = _scored(

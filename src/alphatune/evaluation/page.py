@@ -23,6 +23,8 @@ _STYLES = {FINAL: 0, OWN: 2, BASELINE: 1}
 _MOST_LISTED = 20
 _READ_AS = {
     "probability": "as probabilities",
+    "percentage": "as percentages",
+    "ratio": "as a score, whose logarithm a logistic regression turns into probabilities",
     "score": "as a score, which a logistic regression turns into probabilities",
     "decision": "as decisions, which have no loss and no ranking",
     "value": "as predictions in the label's own unit",
@@ -103,7 +105,7 @@ def _baseline_note(found: Findings) -> str:
         return ""
     forms = listing([*dict.fromkeys(_READ_AS[each.form] for each in baseline.conversions)])
     is_reversed = any(each.factor < 0 for each in baseline.conversions)
-    is_fitted = baseline.thresholds or any(each.form == "score" for each in baseline.conversions)
+    is_fitted = baseline.thresholds or any(each.is_fitted for each in baseline.conversions)
     rows = (
         "these very rows, which favours it a little"
         if subject.is_baseline_fitted_here

@@ -10,7 +10,7 @@ from torch import Tensor
 from alphatune.frozen import Frozen
 from alphatune.learners.network.learner import Learner
 from alphatune.learners.network.loss import Loss
-from alphatune.schema import Schema
+from alphatune.schema import Schema, fold
 from alphatune.schema.thresholds import Aim
 from alphatune.tasks import thresholds
 from alphatune.tasks.baseline import Conversion, Stated, is_filled, of_rows
@@ -43,19 +43,14 @@ class BaselineModel(Frozen):
         """Whether it gives probabilities or values, and not only decisions or an order."""
         return bool(self.defined_among(["loss"]))
 
-    def reads(self, stated: Stated) -> bool:
+    def reads(self, stated: Stated, schema: Schema) -> bool:
         """Whether the numbers of another file are still of the form that this was fitted to."""
-        values = np.concatenate([*stated.values()])
-        are_shares, forms = (
-            bool(((values >= 0) & (values <= 1)).all()),
-            {each.form for each in self.conversions},
-        )
-        return (
-            ("" in stated) == self.is_one_column
-            and (are_shares or not forms <= {"probability", "decision"})
-            and not (are_shares and forms == {"score"})
-            and (forms != {"decision"} or not (values % 1).any())
-        )
+        if ("" in stated) != self.is_one_column:
+            return False
+        if len(self.conversions) == 1:
+            return self.conversions[0].reads(np.concatenate([*stated.values()]))
+        pairs = zip(self.conversions, schema.labels, strict=True)
+        return all(conversion.reads(stated[fold(label.name)]) for conversion, label in pairs)
 
     def defined_among(self, metrics: Iterable[str]) -> list[str]:
         return [name for name in metrics if all(name not in c.undefined_metrics for c in self.conversions)]

@@ -61,7 +61,7 @@ def survey(files: Mapping[str, Source | Table], reading: Reading, text: Collecti
     mixed = [column for column in columns if _is_mixed(column)]
     coded = [column.name for column in columns if _is_coded(column)]
     uneven = {
-        name: "not in every file; a member that has it can use it under `private`"
+        name: "not in every file; or move it to its member's `private` or `baseline`"
         for name in titles
         if is_table and name not in (*cells, *text)
     }

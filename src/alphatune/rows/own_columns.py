@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 
 from alphatune.data.cells import read_cells
 from alphatune.data.columns import Column, read_weights
-from alphatune.data.table import Table, locate
+from alphatune.data.table import Table, cell_at, locate
 from alphatune.errors import InputError
 from alphatune.inputs import FORMS
 from alphatune.inputs.reading import reader_for
 from alphatune.inputs.table.reading import Columns
-from alphatune.problems import Problems
+from alphatune.problems import Problems, first_rows
 from alphatune.rows.division import Splits
 from alphatune.schema import Feature, Profile, fold
 from alphatune.tasks.baseline import Stated, is_filled, read_baseline
@@ -26,6 +26,8 @@ from alphatune.tasks.labels import Labels
 from alphatune.tasks.leaks import find_leaks
 from alphatune.terms import MemberConfig, TaskTerms
 from alphatune.wording import quoted
+
+_MOST_GRADES = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +93,11 @@ def read_own_columns(
     names = list(dict.fromkeys(map(fold, (*config.private, *config.baseline_columns.values()))))
     if not names:
         return OwnColumns()
+    for title in (title for title in task.ignore if fold(title) in names):
+        problems.warn(
+            f"member {name}: `task.ignore` names its own column {quoted(title)}, so every party sees that "
+            "name. Remove it there, unless another member needs it ignored."
+        )
     marks = {column.cells.decimal for column in shared.columns.values()} - {""}
     decimal = config.decimal or (min(marks) if marks in ({"."}, {","}) else None)
     columns = {
@@ -127,7 +134,8 @@ def _private(
     """The member agrees the columns with itself, as the members agree the shared ones with each other."""
     if not reader_for(form := shared.profile.form).reads_cells:
         raise InputError(f"member {name}: `private` adds columns to a table, and its data is {form}.")
-    inputs, own = Columns(columns, groups=shared.groups, robust=task.clips_outliers), Problems()
+    graded, own = [each for each, column in columns.items() if _has_grades(column)], Problems()
+    inputs = Columns(columns, categorical=graded, groups=shared.groups, robust=task.clips_outliers)
     profile = Profile(fingerprint="", rows=shared.profile.rows, **inputs.disclose(shared.splits["train"]))
     features = FORMS[form].agreement.agree({name: profile}, task, own)["features"]
     used = {feature.name for feature in features}
@@ -146,3 +154,22 @@ def _private(
     for feature in (feature for feature in features if feature.kind != "category"):
         columns[feature.name].read_as(feature)
     return PrivateColumns(inputs, features) if features else None
+
+
+def _has_grades(column: Column) -> bool:
+    """Whether a column has words among a few numbers, such as 1, 2 and "many", and so holds categories.
+
+    Words among many numbers are refused here, since the usual remedies would name the column in the terms.
+    """
+    if column.kind() != "number" or not column.stray_words.any():
+        return False
+    if len(column.cells.categories()[1]) > _MOST_GRADES:
+        fault = (
+            "and this private column holds numbers. Correct it or empty it, or add it to the member's "
+            "`missing`."
+        )
+        rows = np.flatnonzero(column.stray_words)
+        raise InputError(
+            *first_rows(rows, lambda row: f"{cell_at(column.tables, row, column.name)}, {fault}")
+        )
+    return True

@@ -1,5 +1,6 @@
 """A baseline: what the model that a member uses today predicts, as columns of the member's own file."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
@@ -20,7 +21,7 @@ from alphatune.wording import listed, quoted
 
 Stated = dict[str, Vector]
 """A baseline's numbers by the folded class or label, or under "" for a lone column. An empty cell is NaN."""
-Form = Literal["probability", "score", "decision", "value", "rank"]
+Form = Literal["probability", "percentage", "score", "ratio", "decision", "value", "rank"]
 
 _UNDEFINED: Mapping[Form, tuple[str, ...]] = {
     "decision": ("loss", "calibration_error", "auc", "average_precision"),
@@ -32,6 +33,8 @@ _COARSEST = 0.005
 """A probability of 0 was rounded, from at most this."""
 _CLEAR = 2.0
 """A correlation shows which way a column points once it is so many standard errors from zero."""
+_MISFIT = 4.0
+"""Numbers up to 100 are percentages, unless a fitted score makes the log-likelihood so much higher."""
 
 
 class Conversion(Frozen):
@@ -41,16 +44,30 @@ class Conversion(Frozen):
     factor: float = 1.0
     offset: float = 0.0
     floor: float = 0.0
-    """No probability is taken to be nearer than this to 0 or 1."""
+    """No probability is taken to be nearer than this to 0 or 1, and no ratio to be lower."""
 
     @property
     def undefined_metrics(self) -> tuple[str, ...]:
         return _UNDEFINED.get(self.form, ())
 
+    @property
+    def is_fitted(self) -> bool:
+        return self.form in ("score", "ratio")
+
+    def reads(self, values: Vector) -> bool:
+        """Whether the numbers of another file are still of this form."""
+        if self.form in ("probability", "decision"):
+            return _are_within(values, 1) and not (self.form == "decision" and (values % 1).any())
+        if self.form == "percentage":
+            return _are_within(values, 100) and not _are_within(values, 1)
+        return not (self.is_fitted and _are_within(values, 1))
+
     def apply(self, values: Vector) -> Vector:
-        if self.form == "probability":
-            within = values.clip(self.floor, 1 - self.floor)
+        if self.form in ("probability", "percentage"):
+            within = (values / (100 if self.form == "percentage" else 1)).clip(self.floor, 1 - self.floor)
             values = np.log(within / (1 - within))
+        elif self.form == "ratio":
+            values = np.log(values.clip(min=self.floor))
         return self.factor * values + self.offset
 
 
@@ -63,25 +80,59 @@ def form_of_shares(values: Vector) -> Conversion:
 
 
 def to_log_odds(values: Vector, truths: Vector) -> Conversion:
-    """Recognise a probability, a decision or a score, whichever answer it points to. A truth may be NaN."""
+    """Recognise a probability, a decision or a score, whichever answer it points to. A truth may be NaN.
+
+    A score is read on the scale that suits it best, since a wrong one would flatter every other model.
+    """
     values, truths = values[~np.isnan(truths)], truths[~np.isnan(truths)]
     if not len(values):
         return Conversion(form="decision")
-    spread, base = float(values.std()) or 1.0, (truths.sum() + 0.5) / (len(truths) + 1)
-    standard = (values - values.mean()) / spread
-    if ((values >= 0) & (values <= 1)).all():
-        found = form_of_shares(values)
-        evidence = (standard * (truths - base)).sum() / np.sqrt(len(truths) * base * (1 - base))
-        is_reversed = evidence < 0 if abs(evidence) > _CLEAR else np.abs(values - truths).mean() > 0.6
-        opposite = {"factor": -found.factor, "offset": -found.offset}
-        return found.model_copy(update=opposite) if is_reversed else found
+    if _are_within(values, 1):
+        return _as_shares(values, truths)
+
+    def loss(conversion: Conversion) -> float:
+        return float(np.logaddexp(0, (1 - 2 * truths) * conversion.apply(values)).sum())
+
+    scales = [Conversion(form="score")]
+    if values.min() >= 0:
+        scales.append(Conversion(form="ratio", floor=values[values > 0].min() / 2))
+    fitted = min((_fitted(scale, values, truths) for scale in scales), key=loss)
+    if _are_within(values, 100) and (shares := _as_shares(values / 100, truths)).form == "probability":
+        percentage = shares.model_copy(update={"form": "percentage"})
+        return percentage if loss(percentage) < loss(fitted) + _MISFIT else fitted
+    return fitted
+
+
+def _are_within(values: Vector, most: float) -> bool:
+    return bool(((values >= 0) & (values <= most)).all())
+
+
+def _base_rate(truths: Vector) -> float:
+    return float(truths.sum() + 0.5) / (len(truths) + 1)
+
+
+def _as_shares(values: Vector, truths: Vector) -> Conversion:
+    """The shares are those of the other answer if they point away from the truths."""
+    found, base = form_of_shares(values), _base_rate(truths)
+    standard = (values - values.mean()) / (float(values.std()) or 1.0)
+    evidence = (standard * (truths - base)).sum() / np.sqrt(len(truths) * base * (1 - base))
+    is_reversed = evidence < 0 if abs(evidence) > _CLEAR else np.abs(values - truths).mean() > 0.6
+    opposite = {"factor": -found.factor, "offset": -found.offset}
+    return found.model_copy(update=opposite) if is_reversed else found
+
+
+def _fitted(scale: Conversion, values: Vector, truths: Vector) -> Conversion:
+    """A logistic regression of the truths on the values, taken on this scale."""
     if truths.min() == truths.max():
-        return Conversion(form="score", factor=0.0, offset=np.log(base / (1 - base)))
+        base = _base_rate(truths)
+        return scale.model_copy(update={"factor": 0.0, "offset": math.log(base / (1 - base))})
     from sklearn.linear_model import LogisticRegression
 
-    fitted = LogisticRegression(C=100).fit(standard[:, None], truths)
+    scaled = scale.apply(values)
+    mean, spread = float(scaled.mean()), float(scaled.std()) or 1.0
+    fitted = LogisticRegression(C=100).fit((scaled[:, None] - mean) / spread, truths)
     factor = fitted.coef_.item() / spread
-    return Conversion(form="score", factor=factor, offset=fitted.intercept_.item() - factor * values.mean())
+    return scale.model_copy(update={"factor": factor, "offset": fitted.intercept_.item() - factor * mean})
 
 
 def read_baseline(
@@ -106,7 +157,7 @@ def read_baseline(
             f"{first.tables[0].origin}: `baseline` names no column for {listed(map(quoted, lacking))}."
         )
     if not lone and is_classes:
-        _require_probabilities(columns, stated)
+        stated = _as_probabilities(columns, stated)
     elif not lone and len(wanted) == 1:
         stated = {"": stated[fold(wanted[0])]}
     return stated if exposures is None else {"": stated[""] / exposures}
@@ -153,8 +204,11 @@ def _numbers(column: Column) -> Vector:
     )
 
 
-def _require_probabilities(columns: Mapping[str, Column], stated: Stated) -> None:
-    problems = Problems()
+def _as_probabilities(columns: Mapping[str, Column], stated: Stated) -> Stated:
+    """The classes' numbers are percentages if they add up to 100, but for rounding."""
+    problems, totals = Problems(), np.sum([*stated.values()], axis=0)[is_filled(stated)]
+    if np.allclose(totals, 100, atol=len(stated) / 2):
+        stated = {name: values / 100 for name, values in stated.items()}
     for column, values in zip(columns.values(), stated.values(), strict=True):
         for row in np.flatnonzero((values < 0) | (values > 1))[:1]:
             problems.add(
@@ -162,3 +216,4 @@ def _require_probabilities(columns: Mapping[str, Column], stated: Stated) -> Non
                 "from 0 to 1."
             )
     problems.refuse()
+    return stated
