@@ -34,6 +34,7 @@ LEGAL = {
 }
 OFFERS = {"members.a.limit": "900.01", "members.a.bid": "890.03", "members.d.limit": "777.77"}
 ASKS = {"members.b.ask": "90", "members.c.ask": "1.01"}
+EVEN = dict.fromkeys("abcd", "500")
 MARKETS = ["lowered", "absent", "next_quarter", "free", "paper", "absent_from_a_pot"]
 
 
@@ -220,6 +221,16 @@ def test_a_statement_gives_the_legal_name_the_due_date_and_the_fee_apart_from_th
         fee,
         received - fee,
     ]
+
+
+def test_a_member_who_owes_only_the_fee_is_not_told_that_it_pays_nothing(lowered):
+    state = rewritten(lowered, [[0.1] * 4] * 4, 0, [0] * 4, asks=dict.fromkeys("abcd", 9), limits=EVEN)
+    page = Page(pages.statement(MarketView(state), "a"))
+    fee = page.rows("amount")[-1][1]
+    assert (
+        not Decimal(state.payments["a"]) and f"North Health Trust pays only a fee of {fee} USD" in page.text
+    )
+    assert f"pays {fee}" in [row[2] for row in page.rows("next") if "(yours)" in row[0]]
 
 
 def test_users_text_stays_text_in_the_csv(lowered):

@@ -57,7 +57,7 @@ def test_a_personal_model_gives_the_same_on_its_members_names_codes_and_unseen_c
     status, said, _ = command(
         capsys, "export", tmp_path / "run", "--member", "a", "--out", out, "--like", file
     )
-    assert status == 0 and "missing): 'Home Town', 'Ward'\n" in said and "own model of a" in said
+    assert status == 0 and "missing): 'Home Town', 'Ward'\n" in said and "the rows of a," in said
     session, rows, predicted = session_of(out), pd.read_csv(file), result.predict(file, member="a")
     assert_same(run(session, rows), predicted)
     assert_same(run(session, rows[:1]), predicted[:1])

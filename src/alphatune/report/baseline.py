@@ -2,12 +2,17 @@
 
 from dataclasses import dataclass
 
+from alphatune.records.flags import MEASURABLE
 from alphatune.records.state import BASELINE
 from alphatune.report.models import yours
 from alphatune.report.notation import metric_name
 from alphatune.report.verdicts import Scores, Verdict
 from alphatune.terms import Metric
 
+WRONG_UNIT = (
+    "The baseline does worse than giving every row the average, so check that its column is in the label's "
+    "unit."
+)
 _TITLES: dict[Verdict, str] = {
     "better": "Better than the model that you use today",
     "no different": "Not measurably different from the model that you use today",
@@ -38,4 +43,7 @@ def against_baseline(own: Scores) -> AgainstBaseline | None:
     )
     verdict = own.against(BASELINE, deciding)
     sentence = f"This compares {yours(own.names[own.final])} with your baseline: {figures}."
+    r2, error = own.value(BASELINE, "r2"), own.assessment.errors[BASELINE].get("r2")
+    if r2 is not None and r2 + MEASURABLE * (error or 0.0) < 0:
+        sentence += f" {WRONG_UNIT}"
     return AgainstBaseline(verdict, _TITLES[verdict], sentence)

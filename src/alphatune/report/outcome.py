@@ -46,11 +46,15 @@ def what_is_owed(view: MarketView) -> list[str]:
             f"The payments are net: members spent {amount(spent)} {summary.currency} in all, and "
             f"{amount(spent - net)} of that is set off against what their own data earned."
         )
-    if fees := sum(summary.fees.values(), Decimal()):
-        said.append(f"Those who earned also owe the operator fees of {amount(fees)} {summary.currency}.")
+    said += fees_owed(view)
     if view.dues and not view.state.is_trial and (due := due_date(view.state)):
         said.append(f"The invoices are due by {day(due)}.")
     return said
+
+
+def fees_owed(view: MarketView) -> list[str]:
+    fees, currency = sum(view.summary.fees.values(), Decimal()), view.summary.currency
+    return [f"Those who earned also owe the operator fees of {amount(fees)} {currency}."] * bool(fees)
 
 
 def conjugated(view: MarketView, verb: str, *, plural: bool = False) -> str:

@@ -16,6 +16,8 @@ _NAMED = 4
 def heading(view: MarketView, name: str) -> str:
     """What follows the member's name at the top of its statement."""
     if not (payment := view.summary.payments[name]):
+        if fee := view.summary.fees[name]:
+            return f"{outcome.conjugated(view, 'pay')} only a fee of {amount(fee)} {view.summary.currency}"
         return "would neither pay nor receive" if view.state.is_trial else "neither pays nor receives"
     verb = outcome.conjugated(view, "pay" if payment > 0 else "receive")
     return f"{verb} {amount(abs(payment))} {view.summary.currency}"
@@ -97,7 +99,9 @@ def licence(view: MarketView, name: str) -> str:
 def due(view: MarketView, name: str) -> str:
     """When the amount is due. The heading is between members, so the fee is added to it here."""
     summary, said = view.summary, []
-    if fee := summary.fees[name]:
+    if (fee := summary.fees[name]) and not summary.payments[name]:
+        said.append("The fee is the operator's. What you spent and what your data earned cancel out.")
+    elif fee:
         left = summary.payments[name] + fee
         said.append(
             f"You {_would(view)}also owe the operator a fee of {amount(fee)} {summary.currency}, so in all "

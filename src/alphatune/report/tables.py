@@ -14,7 +14,7 @@ MOST_ROWS = 25
 MANY_MEMBERS = 64
 """With more, the terminal lists only `MOST_ROWS`, and a report scrolls its tables and draws no scores."""
 
-_WHOLE_UNITS = re.compile(r"(?<!\S)\d{4,}(?=\.\d|$| [A-Z]{3}\b)")
+_WHOLE_UNITS = re.compile(r"(?<!\S)\d{4,}(?=\.\d|$| [A-Z]{3}\b)|^\d{4,}(?= to \d+$)")
 
 
 @dataclass(frozen=True)

@@ -214,6 +214,7 @@ def _disclosure(terms: Terms) -> Section:
     ]
     rows = [
         ("Its rows, its own model, and its fine-tuned models", "No", "No"),
+        ("The columns that it keeps private, and the scores of the model that it uses today", "No", "No"),
         ("How many rows it has", "Yes", "Yes"),
         *(private_rows if is_private else open_rows),
         ("How much its data helps each member, and theirs helps it", "Yes", "Yes"),

@@ -77,8 +77,8 @@ def show_result(state: LedgerState, summary: Summary) -> None:
     else:
         _show_table(screen, payouts, f"{note} The members' scores are private.")
     screen.say()
-    trade = [*outcome.money_moved(view), *outcome.what_bids_bought(view), *outcome.who_was_absent(view)]
-    screen.say(" ".join([*trade, *outcome.how_members_fared(view)]))
+    trade = [*outcome.money_moved(view), *outcome.fees_owed(view), *outcome.what_bids_bought(view)]
+    screen.say(" ".join([*trade, *outcome.who_was_absent(view), *outcome.how_members_fared(view)]))
     _show_notices(screen, notices.for_everyone(view.flags))
 
 

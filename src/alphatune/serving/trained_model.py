@@ -84,7 +84,7 @@ def _write_onnx(model: Exportable, out: Path) -> Exported:
     written = onnx.export(model.network(), model.card, model.thresholds, titles, model.own)
     model.write(out, written.SerializeToString())
     inputs = [(i.name, onnx.type_of(i), i.doc_string) for i in written.graph.input]
-    own = f"This is the own model of {model.card.owner}, which was fitted to its rows."
+    own = f"This model was fitted to the rows of {model.card.owner}, and can reveal something about them."
     notes = [*written.doc_string.splitlines(), *([own] if model.card.owner else [])]
     return Exported(out, inputs, [each.name for each in written.graph.output], notes)
 

@@ -20,6 +20,7 @@ class _Outcome:
     is_licensed: bool
     earned: int
     payment: int
+    """It includes the operator's fee, which grows with what is earned."""
     licences: int
 
 
@@ -59,7 +60,8 @@ class NextAsk:
             "A higher ask can raise the price and so lose buyers. Next time the offers will differ, and only "
             "your new rows will be paid for."
         )
-        header = ("your ask", "your data earns", "your payment", "licences in all")
+        paid = "your payment" + ", with the fee" * bool(self._rule.state.terms.rules.fee)
+        header = ("your ask", "your data earns", paid, "licences in all")
         table = Table("next", header, [self._row(i, outcome) for outcome in outcomes])
         return [Section(_TITLE, sentences, table if outcomes else None)]
 
@@ -76,9 +78,8 @@ class NextAsk:
         cleared = earned.clear(replace(self._rule.offers, asks=asks), self._rule.shares)
         paid = cleared.transfers()
         spent, got = int(paid[i].sum()), int(paid[:, i].sum())
-        return _Outcome(
-            ask, i in cleared.trained, i in cleared.licensed, got, spent - got, len(cleared.licensed)
-        )
+        payment = spent - got + self._rule.state.terms.rules.fee_on(got)
+        return _Outcome(ask, i in cleared.trained, i in cleared.licensed, got, payment, len(cleared.licensed))
 
     def _row(self, i: int, outcome: _Outcome) -> Row:
         is_actual = outcome.ask == self._rule.offers.asks[i]
