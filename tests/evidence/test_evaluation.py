@@ -10,6 +10,7 @@ from sklearn import metrics
 
 import alphatune
 from alphatune.evaluation import calibration
+from alphatune.report.baseline import WRONG_UNIT
 from alphatune.tasks.evidence import Outcome
 from tests.evidence import loans
 from tests.markets import LEAN, command, pair
@@ -142,6 +143,40 @@ def test_a_few_rows_get_no_verdict_and_rows_without_a_label_are_counted(lent):
     )
 
 
+def test_one_case_gives_no_interval_and_no_claim_of_what_the_model_finds(lent):
+    rows = pd.concat([NEW.query("default == 'no'")[:80], NEW.query("default == 'yes'")[:1]])
+    evaluation = alphatune.evaluate(lent[0].directory, rows, member="a")
+    page = Page(evaluation.html())
+    assert evaluation.verdict == "No verdict: of these 81 rows, too few have the rarer outcome"
+    assert " to " not in str(page.rows("scores")) and "interval" not in " ".join(evaluation.figures)
+    assert "It finds" not in page.text and "With 1 case, these rows cannot show" in page.text
+
+
+def test_an_evaluation_replaces_an_earlier_one_and_no_other_page(lent, tmp_path):
+    report = shutil.copy(lent[0].directory / "report.html", tmp_path)
+    with pytest.raises(alphatune.InputError, match="is not a model evaluation"):
+        alphatune.evaluate(lent[0].directory, NEW[:40], member="b", out=report)
+    for rows in (40, 41):
+        alphatune.evaluate(lent[0].directory, NEW[:rows], member="b", out=tmp_path / "page.html")
+    assert "41 rows" in Page(tmp_path / "page.html").text
+
+
+def test_a_baseline_in_another_unit_is_doubted_and_a_member_without_a_licence_is_told(tmp_path):
+    table = NEW[:400][["income", "noise"]].assign(
+        cost=lambda rows: 900 * rows["income"] + 3000 * rows["noise"]
+    )
+    market = loans.small_market(
+        table.assign(my_guess=table["cost"] / 1000),
+        {"label": "cost", "kind": "regression"},
+        baseline="my_guess",
+    )
+    result = alphatune.run(market.replace({"members.b.ask": "5"}), tmp_path, workers=1)
+    new = table.assign(noise=-table["noise"], my_guess=table["cost"] / 1000)
+    assert WRONG_UNIT in result.evaluate(new, member="a").concerns
+    assert WRONG_UNIT in Page(tmp_path / "statements/a.html").text
+    assert "no licence" in result.evaluate(new, member="b").concerns[0]
+
+
 def test_copies_of_a_row_do_not_narrow_an_interval(lent):
     def width(rows):
         loss = alphatune.evaluate(lent[0].directory, rows, member="b").to_frame("scores").iloc[0]
@@ -158,6 +193,13 @@ def test_copies_of_a_row_do_not_narrow_an_interval(lent):
         (lambda rows: rows.assign(income=rows["income"] * 1000), {}, "Convert it to the members' unit"),
         (lambda rows: rows, {"by": "regoin"}, "Did you mean 'region'"),
         (lambda rows: rows, {"baseline": "today"}, r"no column 'today' \(the baseline\)"),
+        (
+            lambda rows: rows,
+            {"baseline": "default"},
+            "is what the model predicts, so it cannot be the baseline",
+        ),
+        (lambda rows: rows, {"by": "default"}, "so it cannot be a subgroup"),
+        (lambda rows: rows, {"period": "region"}, "holds neither dates nor numbers"),
         (lambda rows: rows, {"member": None}, "name one with --member"),
         (lambda rows: rows, {"out": "page.pdf"}, "ends in .html"),
     ],

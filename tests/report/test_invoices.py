@@ -34,7 +34,7 @@ LEGAL = {
 }
 OFFERS = {"members.a.limit": "900.01", "members.a.bid": "890.03", "members.d.limit": "777.77"}
 ASKS = {"members.b.ask": "90", "members.c.ask": "1.01"}
-EVEN = dict.fromkeys("abcd", "500")
+EVEN = dict.fromkeys("abcd", "500.00")
 MARKETS = ["lowered", "absent", "next_quarter", "free", "paper", "absent_from_a_pot"]
 
 

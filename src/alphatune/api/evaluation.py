@@ -1,6 +1,5 @@
 """The evaluation of a member's final model, as a page and as tables."""
 
-import os
 from collections.abc import Mapping, Sequence
 from html import escape
 from pathlib import Path
@@ -14,6 +13,7 @@ from alphatune.evaluation import conclusions, page
 from alphatune.evaluation.evaluating import Holding, find
 from alphatune.evaluation.findings import Findings
 from alphatune.records import files
+from alphatune.report import pages
 from alphatune.serving.trained_model import Factory
 from alphatune.terms.values import StrPath
 from alphatune.wording import suggestion
@@ -86,7 +86,7 @@ def evaluate(
     encoder is looked for, and `reading` is as for `TrainedModel.predict`.
     """
     if out is not None:
-        _require_page(Path(out), data)
+        _require_page(Path(out))
     columns = [by] if isinstance(by, str) else by
     holding = Holding.open(Path(source), member)
     evaluation = Evaluation(find(holding, data, baseline, columns, period, factory, Path(folder), reading))
@@ -95,8 +95,7 @@ def evaluate(
     return evaluation
 
 
-def _require_page(out: Path, data: Any) -> None:
+def _require_page(out: Path) -> None:
     if out.suffix.lower() not in (".html", ".htm") or out.is_dir():
         raise InputError(f"{out}: the name of the page ends in .html, and is not that of a directory")
-    if isinstance(data, str | os.PathLike) and out.resolve() == Path(data).resolve():
-        raise InputError(f"{out} holds the rows to be evaluated; choose another name for the page")
+    pages.require_replaceable(out, "Model evaluation")

@@ -84,7 +84,7 @@ class Comparison:
         cases = [
             np.bincount(each.observed[each.weights > 0].astype(int), minlength=2).min() for each in chances
         ]
-        return (
+        return bool(
             len(self.final.predictions.losses) >= FEWEST_ROWS and max(cases, default=math.inf) >= FEWEST_CASES
         )
 

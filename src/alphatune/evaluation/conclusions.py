@@ -8,6 +8,7 @@ from alphatune.evaluation.findings import Findings, OutcomeFindings
 from alphatune.evaluation.subgroups import Subgroup
 from alphatune.records.flags import tuning_metric
 from alphatune.records.state import BASELINE
+from alphatune.report.baseline import WRONG_UNIT
 from alphatune.report.models import FINAL, OWN
 from alphatune.report.notation import is_percentage, metric_name, number, percent, score, signed
 from alphatune.tasks import headline
@@ -42,31 +43,39 @@ def verdict(found: Findings) -> str:
     gaps = [gap for rival in RIVALS if (gap := deciding_gap(found, rival))]
     if not gaps:
         return "No verdict: there is no other model to compare the final model with"
-    if gaps[0].verdict == "too few rows":
+    if len(subject.selection.rows) < FEWEST_ROWS:
         return f"No verdict: {rows} cannot show which model is better"
+    if not subject.has_enough_rows:
+        return f"No verdict: of these {rows}, too few have the rarer outcome"
     relations = {
         gap.rival: "the same as" if gap.rival == OWN and subject.is_own_model else _RELATIONS[gap.verdict]
         for gap in gaps
     }
     if len(relations) > 1 and relations[OWN] == relations[BASELINE]:
-        return f"The final model is {relations[OWN]} both {RIVALS[OWN]} and {RIVALS[BASELINE]}"
+        first, second = ("either", "or") if gaps[0].verdict == "no different" else ("both", "and")
+        return f"The final model is {relations[OWN]} {first} {RIVALS[OWN]} {second} {RIVALS[BASELINE]}"
     return "The final model is " + ", and ".join(
         f"{word} {RIVALS[rival]}" for rival, word in relations.items()
     )
 
 
 def comparisons(found: Findings) -> list[Compared]:
-    """The figures behind the verdict, for each rival."""
+    """The figures behind the verdict, for each rival. Rows that were trained on give none."""
+    if found.subject.selection.is_flattering:
+        return []
     leading = headline(found.subject.state.agreed.data_schema)
 
     def pair(rival: str, metric: str) -> str:
         ours, theirs, gap = found.score(FINAL, metric), found.score(rival, metric), found.gap(rival, metric)
         if not (ours and theirs and gap):
             return ""
+        reach = (
+            f", a difference of {change(gap.value, metric)} (interval {change(gap.low, metric)} to "
+            f"{change(gap.high, metric)})"
+        )
         return (
             f" Its {metric_name(metric)} is {score(ours.value, metric)} against "
-            f"{score(theirs.value, metric)}, a difference of {change(gap.value, metric)} (interval "
-            f"{change(gap.low, metric)} to {change(gap.high, metric)})."
+            f"{score(theirs.value, metric)}{reach * found.subject.has_enough_rows}."
         )
 
     def sentence(gap: Gap) -> str:
@@ -118,7 +127,7 @@ def concerns(found: Findings) -> list[str]:
     """What a reader should know before relying on the verdict, with the gravest first."""
     if found.subject.selection.is_flattering:
         return [rows_scored(found)]
-    return [*_about_the_model(found), *_about_the_rows(found)]
+    return [*_about_the_comparison(found), *_about_the_model(found), *_about_the_rows(found)]
 
 
 def calibration(outcome: OutcomeFindings) -> str:
@@ -141,6 +150,21 @@ def _where(part: Subgroup) -> str:
     return f"where {part.column} is {part.value}"
 
 
+def _about_the_comparison(found: Findings) -> Iterator[str]:
+    subject = found.subject
+    if subject.member not in subject.state.cleared.took_part:
+        yield "The member has no licence, so what is called its final model here is the free sample."
+    if not subject.has_enough_rows:
+        yield (
+            f"A verdict or an interval needs at least {FEWEST_ROWS} rows, and {FEWEST_CASES} with and "
+            "without a class or event."
+        )
+    if subject.baseline and not deciding_gap(found, BASELINE):
+        yield f"The baseline has no defined score on these rows, so {RIVALS[BASELINE]} is not compared."
+    elif (fit := found.score(BASELINE, "r2")) and fit.high < 0:
+        yield WRONG_UNIT
+
+
 def _about_the_model(found: Findings) -> Iterator[str]:
     for rival in RIVALS:
         lost = (gap.metric for gap in found.gaps if (gap.rival, gap.verdict) == (rival, "worse"))
@@ -158,7 +182,9 @@ def _about_the_model(found: Findings) -> Iterator[str]:
             _where(p) for p in parts if p.is_off and sign * ((p.predicted or 0) - (p.observed or 0)) > 0
         ]:
             yield f"The final model predicts too {word} {listing(off, _NAMED)}."
-    if moved := [quoted(each.column) for each in found.drift if each.size == "large"]:
+    of_outcomes = {f"{word} {each.title}" for each in found.outcomes for word in ("predicted", "observed")}
+    large = (each.column for each in found.drift if each.size == "large")
+    if moved := [f"the {title}" if title in of_outcomes else quoted(title) for title in large]:
         yield f"These rows differ greatly from the training rows in {listing(moved, _NAMED)}."
     rises = [max(each.rise, 0.0) for each in found.importance]
     if len(rises) > 2 and (top := found.importance[0]).is_private and rises[0] > _DOMINANT * sum(rises):
@@ -170,11 +196,6 @@ def _about_the_model(found: Findings) -> Iterator[str]:
 
 def _about_the_rows(found: Findings) -> Iterator[str]:
     subject, chosen = found.subject, found.subject.selection
-    if any(gap.verdict == "too few rows" for gap in found.gaps):
-        yield (
-            f"A verdict needs at least {FEWEST_ROWS} rows, and {FEWEST_CASES} with and without a class or "
-            "event."
-        )
     if chosen.in_doubt and not subject.has_record:
         yield (
             "This run kept no record of the member's rows, so it is not known whether the models were "

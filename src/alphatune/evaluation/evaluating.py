@@ -115,8 +115,8 @@ def find(
     )
     columns = {*rows.table.titles, *map(fold, rows.table.own_titles.values())}
     has_baseline = baseline or (titles and columns >= {*map(fold, titles.values())})
-    stated = rows.baseline(titles) if has_baseline else None
     selected = _select(holding, rows, data, options)
+    stated = rows.baseline(titles) if has_baseline else None
     chosen = _with_baseline(rows, selected.rows, stated)
 
     schema, seed = rows.schema, derive_seed(state.terms.seed, "bootstrap", "test", holding.member)
@@ -175,11 +175,12 @@ def find(
         baseline=today,
         is_baseline_fitted_here=today is not known,
         widening=comparison.widening,
+        has_enough_rows=comparison.has_enough_rows,
     )
     ranked = importance.importances(networks[FINAL], loss, rows, chosen, seed)
-    dated = rows.column(period, "the period") if period else rows.roles.time
+    dated = rows.period(period) if period else rows.roles.time
     taken = [*titles.values(), *([dated.name] if dated else [])]
-    grouping = [rows.column(title, "a subgroup") for title in by] or subgroups.usual_columns(
+    grouping = [rows.other_column(title, "a subgroup") for title in by] or subgroups.usual_columns(
         rows, chosen, [each.column for each in ranked], taken
     )
     by_value = {rows.title_of(column.name): subgroups.by_value(column, chosen) for column in grouping}
@@ -231,7 +232,8 @@ def _of_outcome(comparison: Comparison, index: int, count: int) -> OutcomeFindin
         n: trade_offs.found_by(o, shares).tolist() for n, o in by_model.items() if trade_offs.has_total(final)
     }
     bands = calibration.bands(final, count, comparison.widening)
-    return OutcomeFindings(final.title, final.is_chance, bands, trade_offs.trade_offs(by_model), found)
+    cases = int(np.count_nonzero(final.observed * final.weights))
+    return OutcomeFindings(final.title, final.is_chance, cases, bands, trade_offs.trade_offs(by_model), found)
 
 
 def _digest_of(data: Any) -> str | None:

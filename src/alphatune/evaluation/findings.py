@@ -42,12 +42,16 @@ class Subject:
     """It is None where there is no baseline, or the file lacks its columns."""
     is_baseline_fitted_here: bool
     widening: float
+    has_enough_rows: bool
+    """Whether the rows can support an interval and a verdict."""
 
 
 @dataclass(frozen=True)
 class OutcomeFindings:
     title: str
     is_chance: bool
+    cases: int
+    """How many rows have an outcome other than zero."""
     bands: Sequence[Band]
     trade_offs: Sequence[TradeOff]
     found: Mapping[str, Sequence[float]]

@@ -60,6 +60,20 @@ class LabelledRows:
             return self.new.features.columns[name]
         return Column(name, read_cells([self.table], [name], self.decimal)[name], [self.table])
 
+    def other_column(self, title: str, role: str) -> Column:
+        """A column that is no label. Rows that are picked by their label make any model seem to miss."""
+        if (column := self.column(title, role)).name in map(fold, self.task.label_columns):
+            raise InputError(f"{column.about} is what the model predicts, so it cannot be {role}.")
+        return column
+
+    def period(self, title: str) -> Column:
+        if (column := self.other_column(title, "the period")).kind() not in ("date", "number"):
+            raise InputError(
+                f"{column.about} holds neither dates nor numbers, so it cannot be the period. To have the "
+                "scores by its values, give it as `by`."
+            )
+        return column
+
     def title_of(self, name: str) -> str:
         return self.table.own_titles.get(name, self.table.titles[name])
 
@@ -70,7 +84,7 @@ class LabelledRows:
         return torch.from_numpy(self.labels.targets(self.schema, rows, np.ones(len(rows), bool)))
 
     def baseline(self, titles: Mapping[str, str]) -> Stated:
-        columns = {key: self.column(title, "the baseline") for key, title in titles.items()}
+        columns = {key: self.other_column(title, "the baseline") for key, title in titles.items()}
         return read_baseline(columns, self.task, self.schema.classes, self.new.exposures)
 
     @cached_property

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from alphatune.evaluation import conclusions, drift, importance
@@ -16,8 +16,9 @@ from alphatune.report.models import FINAL, OWN
 from alphatune.report.notation import UNDEFINED, is_percentage, metric_name, number, percent, score
 from alphatune.report.pages import render
 from alphatune.report.tables import Cell, Row, Table
+from alphatune.report.verdicts import FEW_POSITIVES, verdict_cell
 from alphatune.tasks import headline
-from alphatune.wording import listing, quoted
+from alphatune.wording import counted, listing, quoted
 
 _STYLES = {FINAL: 0, OWN: 2, BASELINE: 1}
 _MOST_LISTED = 20
@@ -74,14 +75,15 @@ def _verdict_cell(found: Findings, verdict: Verdict | None, note: str = "") -> C
     """Rows that were trained on support no verdict."""
     if verdict is None or found.subject.selection.is_flattering:
         return Cell("no verdict" if verdict else UNDEFINED, note)
-    return Cell(verdict, note, verdict if verdict in ("better", "worse") else "")
+    return Cell(verdict) if verdict == "too few rows" else replace(verdict_cell(verdict), note=note)
 
 
 def _scores(found: Findings, models: Sequence[str]) -> Table:
     def value(model: str, metric: str) -> Cell:
         if not (own := found.score(model, metric)):
             return Cell(UNDEFINED)
-        return Cell(score(own.value, metric), f"{score(own.low, metric)} to {score(own.high, metric)}")
+        reach = f"{score(own.low, metric)} to {score(own.high, metric)}"
+        return Cell(score(own.value, metric), reach * (found.subject.has_enough_rows and own.low < own.high))
 
     def against(rival: str, metric: str) -> Cell:
         if not (gap := found.gap(rival, metric)):
@@ -189,11 +191,14 @@ def _trade_offs(outcome: OutcomeFindings, index: int) -> Part:
     chart = Chart(title, "share of the rows flagged", across, spanning([0, 1], shares=True), series)
     used = next((point for point in points if point.is_in_use and point.found is not None), None)
     sentence = ""
+    if is_chance and outcome.cases < FEW_POSITIVES:
+        few = f"With {counted(outcome.cases, 'case')}, these rows cannot show how many the model would find."
+        return Part(outcome.title, table, few)
     if used and used.found is not None:
         right = f", and {percent(used.mean)} of its flags are right" if used.flagged else ""
         sentence = (
             f"At its threshold of {used.threshold:.3g} the final model flags {percent(used.flagged)} of the "
-            f"rows. It finds {percent(used.found)} of the cases{right}."
+            f"rows. It finds {percent(used.found)} of the {outcome.cases:,} cases{right}."
         )
     return Part(outcome.title, table, sentence, chart if series else None)
 

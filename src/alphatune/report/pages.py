@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from functools import cache
+from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from alphatune.errors import InputError
 from alphatune.mechanism import money
 from alphatune.methods import free_model_is_pilot
 from alphatune.records import files
@@ -264,3 +266,11 @@ def environment() -> Environment:
         "model_name": notation.model_name,
     }
     return jinja
+
+
+def require_replaceable(path: Path, title: str) -> None:
+    """Refuse to write over anything but an earlier page whose title starts with these words."""
+    if path.exists() and not (path.is_file() and f"<title>{title}".encode() in path.read_bytes()):
+        raise InputError(
+            f"{path}: it exists already, and is not a {title.lower()}. Remove it, or choose another name."
+        )

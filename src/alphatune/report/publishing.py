@@ -59,10 +59,7 @@ def publish_term_sheet(path: Path, terms: Terms) -> None:
     """It replaces an earlier term sheet, and no other file."""
     from alphatune.report import pages
 
-    if path.exists() and not (path.is_file() and b"<title>Term sheet" in path.read_bytes()):
-        raise InputError(
-            f"{path}: it exists already, and is not a term sheet. Remove it, or choose another name."
-        )
+    pages.require_replaceable(path, "Term sheet")
     files.write_atomically(path, pages.term_sheet(terms), private=False)
 
 

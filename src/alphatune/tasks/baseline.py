@@ -34,7 +34,7 @@ _COARSEST = 0.005
 _CLEAR = 2.0
 """A correlation shows which way a column points once it is so many standard errors from zero."""
 _MISFIT = 4.0
-"""Numbers up to 100 are percentages, unless a fitted score makes the log-likelihood so much higher."""
+"""The plainest reading of a column stands, unless another has a log-likelihood that is so much higher."""
 
 
 class Conversion(Frozen):
@@ -90,17 +90,13 @@ def to_log_odds(values: Vector, truths: Vector) -> Conversion:
     if _are_within(values, 1):
         return _as_shares(values, truths)
 
-    def loss(conversion: Conversion) -> float:
-        return float(np.logaddexp(0, (1 - 2 * truths) * conversion.apply(values)).sum())
-
-    scales = [Conversion(form="score")]
+    tried = [_fitted(Conversion(form="score"), values, truths)]
     if values.min() >= 0:
-        scales.append(Conversion(form="ratio", floor=values[values > 0].min() / 2))
-    fitted = min((_fitted(scale, values, truths) for scale in scales), key=loss)
+        tried.append(_fitted(Conversion(form="ratio", floor=values[values > 0].min() / 2), values, truths))
     if _are_within(values, 100) and (shares := _as_shares(values / 100, truths)).form == "probability":
-        percentage = shares.model_copy(update={"form": "percentage"})
-        return percentage if loss(percentage) < loss(fitted) + _MISFIT else fitted
-    return fitted
+        tried.insert(0, shares.model_copy(update={"form": "percentage"}))
+    losses = [np.logaddexp(0, (1 - 2 * truths) * each.apply(values)).sum() for each in tried]
+    return next(each for each, loss in zip(tried, losses, strict=True) if loss <= min(losses) + _MISFIT)
 
 
 def _are_within(values: Vector, most: float) -> bool:
