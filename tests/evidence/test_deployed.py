@@ -2,6 +2,7 @@ import pytest
 
 import alphatune
 from alphatune.records import files
+from tests.console.visits import visiting
 from tests.deployed.bench import Bench
 from tests.evidence import loans
 from tests.report.reading import Page
@@ -18,6 +19,9 @@ def test_a_deployed_operator_learns_nothing_of_a_members_own_columns_and_the_mem
         bench.settle()
         bench.hand_over("abc")
     home = bench.nodes["a"].out
+    with bench.nodes["a"].endpoint.reporter.running(), visiting(home) as visitor:
+        told = visitor.get("data").page.column("columns", "the operator is told")
+    assert told["Scorecard"] == told["overdrafts"] == "nothing, not even its name" != told["income"]
     seen = [home / files.SENT, *(path for path in bench.run.rglob("*") if path.is_file())]
     text = " ".join(path.read_bytes().decode("latin-1") for path in seen).lower()
     assert [word for word in (*loans.OWN_WORDS, '"baseline', "use today") if word in text] == []

@@ -11,7 +11,7 @@ from alphatune.records import member_log
 from alphatune.records.member_log import SentReply
 from alphatune.report.notation import moment
 from alphatune.report.tables import Cell, Section, Table
-from alphatune.schema import Profile
+from alphatune.schema import Profile, fold
 from alphatune.schema.profile import ColumnProfile
 from alphatune.wording import counted, listed
 
@@ -118,8 +118,15 @@ def sent(standing: Standing) -> Section:
 
 def _columns(standing: Standing, profile: Profile) -> list[Section]:
     is_private = bool(standing.terms.privacy)
-    rows = [(name, *_column(column, is_private)) for name, column in profile.columns.items()]
-    rows += [(name, "left out, as the terms say", "its name") for name in profile.ignored]
+    own = {"private, for your own models": standing.node.private, "your baseline": standing.node.baseline}
+    rows = [
+        (name, role, "its name" if fold(name) in profile.ignored else "nothing, not even its name")
+        for role, names in own.items()
+        for name in names
+    ]
+    kept = {fold(name) for name, *_ in rows}
+    rows += [(name, *_column(column, is_private)) for name, column in profile.columns.items()]
+    rows += [(name, "left out, as the terms say", "its name") for name in profile.ignored if name not in kept]
     header = ("column", "read as", "the operator is told")
     note = f"The first {_MOST_COLUMNS} of {len(rows):,} are listed." * (len(rows) > _MOST_COLUMNS)
     columns = Section("Your columns", [], Table("columns", header, rows[:_MOST_COLUMNS], header, note=note))

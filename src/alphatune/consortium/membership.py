@@ -127,7 +127,7 @@ def open_endpoint(
                 progress()
                 raise decisions.ended_market(out, store.state)
             endpoint = NodeEndpoint(verifying, progress, say)
-            endpoint.reporter.checked(member.profile, member.warnings)
+            endpoint.reporter.checked(member.profile, member.warnings, config)
             yield endpoint, verifying
 
 

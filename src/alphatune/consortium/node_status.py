@@ -16,6 +16,7 @@ from alphatune.errors import AlphatuneError
 from alphatune.frozen import Frozen
 from alphatune.records import files
 from alphatune.schema import Profile
+from alphatune.terms import MemberConfig
 
 _FILE, _LOCK = ".node.json", ".node.lock"
 _MOST_MESSAGES = 20
@@ -32,6 +33,9 @@ class NodeStatus(Frozen):
     """The description of its data that the node has ready for the operator."""
     warnings: tuple[str, ...] = ()
     """What the check of its data found."""
+    private: tuple[str, ...] = ()
+    baseline: tuple[str, ...] = ()
+    """The columns that the member keeps to itself, which the profile does not name."""
     messages: tuple[Message, ...] = ()
     """The last things that went wrong with its connection or its tasks, or came right again."""
     bulletin: Bulletin | None = None
@@ -47,8 +51,9 @@ class Reporter:
     def __init__(self, out: Path) -> None:
         self._out, self._status, self._lock, self._is_writing = out, NodeStatus(), threading.RLock(), False
 
-    def checked(self, profile: Profile, warnings: Iterable[str]) -> None:
-        self._change(profile=profile, warnings=tuple(warnings))
+    def checked(self, profile: Profile, warnings: Iterable[str], config: MemberConfig) -> None:
+        own = {"private": config.private, "baseline": tuple(config.baseline_columns.values())}
+        self._change(profile=profile, warnings=tuple(warnings), **own)
 
     def said(self, text: str) -> None:
         with self._lock:
