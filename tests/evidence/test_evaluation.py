@@ -13,7 +13,7 @@ from alphatune.evaluation import calibration
 from alphatune.report.baseline import WRONG_UNIT
 from alphatune.tasks.evidence import Outcome
 from tests.evidence import loans
-from tests.markets import LEAN, command, pair
+from tests.markets import LEAN, command, pair, run_without
 from tests.records.test_released_formats import FORMAT_1, FORMAT_2
 from tests.report.reading import Page
 
@@ -175,6 +175,12 @@ def test_a_baseline_in_another_unit_is_doubted_and_a_member_without_a_licence_is
     assert WRONG_UNIT in result.evaluate(new, member="a").concerns
     assert WRONG_UNIT in Page(tmp_path / "statements/a.html").text
     assert "no licence" in result.evaluate(new, member="b").concerns[0]
+
+
+def test_the_free_sample_of_a_member_that_has_not_returned_is_not_passed_off_as_its_final_model(tmp_path):
+    market = loans.market(loans.loans(1, 200)).replace({"rounds": 2, "personal.trees": False})
+    result = run_without(market, tmp_path, {"a": ("tune", 2)})
+    assert result.evaluate(NEW[:60], member="a").concerns[0].endswith("here is the free sample.")
 
 
 def test_copies_of_a_row_do_not_narrow_an_interval(lent):

@@ -151,9 +151,12 @@ def _where(part: Subgroup) -> str:
 
 
 def _about_the_comparison(found: Findings) -> Iterator[str]:
-    subject = found.subject
-    if subject.member not in subject.state.cleared.took_part:
-        yield "The member has no licence, so what is called its final model here is the free sample."
+    subject, state = found.subject, found.subject.state
+    stand_in = "so what is called its final model here is the free sample."
+    if subject.member not in state.cleared.took_part:
+        yield f"The member has no licence, {stand_in}"
+    elif state.terms.personal.enabled and subject.member in state.absent.keys() - state.assessments.keys():
+        yield f"The member was absent and its node has not fetched the model, {stand_in}"
     if not subject.has_enough_rows:
         yield (
             f"A verdict or an interval needs at least {FEWEST_ROWS} rows, and {FEWEST_CASES} with and "

@@ -73,7 +73,7 @@ def table(view: MarketView, members: Sequence[str]) -> Table | None:
 
 
 def _change(gain: float) -> str:
-    return f"{abs(gain):.0%} {'higher' if gain < 0 else 'lower'}"
+    return f"{abs(gain):.0%} {'higher' if gain < 0 else 'lower'}" if round(gain, 2) else "no change"
 
 
 def _in_metric(metric: Metric, own: float, improvement: Range) -> str:
