@@ -16,7 +16,7 @@ from alphatune.learners.trees.histograms import Bins
 from alphatune.learners.trees.module import Trees
 from alphatune.learners.trees.sample import Sample
 from alphatune.mechanism import boosting
-from alphatune.methods.boosting import can_share
+from alphatune.methods.boosting import can_share, most_trees
 from alphatune.protocol.forest import Forest
 from alphatune.records.boosting import has_trees
 from alphatune.rows.member_data import open_data
@@ -142,6 +142,11 @@ def test_a_forest_whose_leaves_do_not_match_its_nodes_is_refused():
     forest = Forest.constant(np.ones((2, 1)), 3)
     with pytest.raises(ValueError, match="each leaf"):
         Forest(inputs=forest.inputs, thresholds=forest.thresholds, leaves=forest.leaves[:, 1:])
+
+
+def test_a_small_table_may_have_twice_as_many_trees():
+    terms = market({"rounds": 30}).terms
+    assert (most_trees(terms, 1_999), most_trees(terms, 2_000)) == (400, 200)
 
 
 def test_only_a_table_with_a_built_in_model_and_personal_models_has_trees():

@@ -10,7 +10,7 @@ from alphatune.learners.trees.sample import Sample
 from alphatune.mechanism.boosting import SHARES
 from alphatune.mechanism.randomness import stream
 from alphatune.mechanism.vectors import Vector
-from alphatune.methods.boosting import most_trees
+from alphatune.methods.boosting import most_own_trees
 from alphatune.protocol.forest import BoostedModel, Forest, network_of, with_trees
 from alphatune.protocol.model import Model
 from alphatune.records.boosting import has_trees
@@ -44,7 +44,8 @@ def for_solo(learner: Learner, network: Model, start: Model) -> Model:
     rows, scorer = learner.trainer().rows, learner.scorer()
     if isinstance(start, BoostedModel):
         return _blended(scorer, network, _grown_further(learner, rows, scorer, network, start), start.share)
-    return _blended(scorer, network, grown(learner, rows, scorer), 0.0, (0.0, 1.0), doubt=0.0)
+    samples = sample_of(learner, rows), sample_of(learner, scorer.rows)
+    return _blended(scorer, network, _fitted(learner, *samples, None), 0.0, (0.0, 1.0), doubt=0.0)
 
 
 def for_personal(learner: Learner, network: Model, shared: Model, solo: Model | None) -> Model:
@@ -70,11 +71,6 @@ def without_idle_trees(model: Model) -> Model:
     return model if isinstance(model, BoostedModel) and model.share else network_of(model)
 
 
-def grown(learner: Learner, rows: Rows, scorer: Scorer) -> Forest:
-    """Trees that are fitted to these rows alone, and stopped on the scorer's."""
-    return _fitted(learner, sample_of(learner, rows), sample_of(learner, scorer.rows), None)
-
-
 def _grown_further(
     learner: Learner, rows: Rows, scorer: Scorer, network: Model, start: BoostedModel
 ) -> Forest:
@@ -90,7 +86,7 @@ def _grown_further(
 
 def _fitted(learner: Learner, train: Sample, validation: Sample, start: Forest | None) -> Forest:
     rng = stream(learner.terms.seed, "own trees", learner.name)
-    return alone.grow(train, validation, start, most_trees(learner.terms), rng)
+    return alone.grow(train, validation, start, most_own_trees(learner.terms), rng)
 
 
 def _blended(

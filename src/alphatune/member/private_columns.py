@@ -16,7 +16,7 @@ from alphatune.learners.trees import alone
 from alphatune.learners.trees.sample import Sample
 from alphatune.mechanism.randomness import stream
 from alphatune.mechanism.vectors import Vector
-from alphatune.methods.boosting import most_trees
+from alphatune.methods.boosting import most_own_trees
 from alphatune.protocol.model import Model
 from alphatune.records.boosting import has_trees
 from alphatune.rows.batches import Rows
@@ -60,7 +60,7 @@ def fit(
         )
 
     rng = stream(learner.terms.seed, "private columns", learner.name)
-    forest = alone.grow(sample(train), sample(validation), None, most_trees(learner.terms), rng)
+    forest = alone.grow(sample(train), sample(validation), None, most_own_trees(learner.terms), rng)
     return replace(linear, forest=forest)
 
 

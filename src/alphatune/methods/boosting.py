@@ -14,6 +14,7 @@ FEWEST_TRAINERS = 3
 FEWEST_ROWS = 300
 """Among fewer training rows most bins hold one row or none, so that a sum would hide little."""
 TREES_A_ROUND = 20
+_SMALL_TABLE = 2_000
 MOST_CELLS = 2**17
 """The most that a histogram holds of nodes times cuts times directions."""
 
@@ -23,12 +24,17 @@ def can_share(rows: Collection[int]) -> bool:
     return len(rows) >= FEWEST_TRAINERS and sum(rows) >= FEWEST_ROWS
 
 
-def most_rounds(terms: Terms) -> int:
-    return math.ceil(terms.rounds / 3)
+def most_rounds(terms: Terms, rows: int = 0) -> int:
+    """The most rounds for so many training rows in all. A small table's are cheap, so it may have more."""
+    return math.ceil(terms.rounds / 3) + (terms.rounds // 3 if rows < _SMALL_TABLE else 0)
 
 
-def most_trees(terms: Terms) -> int:
-    return most_rounds(terms) * TREES_A_ROUND
+def most_trees(terms: Terms, rows: int = 0) -> int:
+    return most_rounds(terms, rows) * TREES_A_ROUND
+
+
+def most_own_trees(terms: Terms) -> int:
+    return most_trees(terms, _SMALL_TABLE)
 
 
 def requests(t: int) -> Mapping[str, int]:

@@ -51,7 +51,8 @@ def rounds(state: LedgerState) -> int:
     )
     if not (is_shared and has_trees(terms, state.agreed.data_schema)):
         return 0
-    return len(done) if done and done[-1].is_last else boosting.most_rounds(terms)
+    most = boosting.most_rounds(terms, sum(counts.train for counts in state.agreed.rows.values()))
+    return len(done) if done and done[-1].is_last else most
 
 
 def summands(state: LedgerState) -> Summands:

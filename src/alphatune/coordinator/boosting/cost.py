@@ -28,6 +28,6 @@ def boosting_cost(context: RunContext) -> BoostingCost | None:
     bins = 1 + sum(min(len(grid), MOST_BINS - 1) for grid in grids(schema).values())
     nodes = 2 ** depth_for(sum(rows)) - 1
     cells = min(nodes * bins * len(boosting.directions(schema)), boosting.MOST_CELLS)
-    trees = boosting.most_trees(terms)
-    exchanges = 1 + trees + boosting.most_rounds(terms)
+    trees = boosting.most_trees(terms, sum(rows))
+    exchanges = 1 + trees + boosting.most_rounds(terms, sum(rows))
     return BoostingCost(trees, exchanges, trees * len(terms.members) * cells * _BYTES_A_CELL)

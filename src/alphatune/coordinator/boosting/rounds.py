@@ -26,6 +26,8 @@ from alphatune.records.entries import BoostingRound
 _SCORED_EVERY = 5
 _LEAST_PROGRESS = 0.003
 """Boosting goes on while a round lowers the loss by this share of the network's."""
+_PATIENT_AFTER = 4
+"""After so many rounds the gains are small beside the noise, so they are taken over two rounds."""
 _PULL_TO_EVEN = 60.0
 """Against a share that is far from a half, so that a few validation rows do not choose it by luck."""
 
@@ -96,12 +98,13 @@ def boost_round(
     pull = _PULL_TO_EVEN * (np.array(SHARES) - EVEN) ** 2 / scored_rows
     best, column = np.unravel_index((changes + pull).argmin(), changes.shape)
     size, share = sizes[best] if column else 0, SHARES[column]
+    most = most_rounds(context.terms, sum(counts.train for counts in context.agreed.rows.values()))
     record = BoostingRound(
         work=exchange.work,
         forest=codec.digest(forest),
         trees=size,
         share=share,
-        is_last=t == most_rounds(context.terms) or not _has_progressed(state, changes),
+        is_last=t == most or not _has_progressed(changes, state.fitted_share),
     )
     state = state.model_copy(update={"changes": changes, "size": size, "share": share})
     return Step([record.entry(t)], state)
@@ -155,8 +158,10 @@ def _changes(
     return np.asarray(np.einsum("m,mts->ts", say, changes) / max((say * network).sum(), 1e-12))
 
 
-def _has_progressed(state: BoostingState, now: Vector) -> bool:
+def _has_progressed(now: Vector, fitted_share: float) -> bool:
     """Whether the trees have improved, at their own share or an even one. At first they trail the network."""
-    watched = [SHARES.index(EVEN), SHARES.index(state.fitted_share)]
-    earlier = state.changes if len(state.changes) else now[:1]
+    watched = [SHARES.index(EVEN), SHARES.index(fitted_share)]
+    each_round = TREES_A_ROUND // _SCORED_EVERY
+    recent = each_round * (2 if len(now) > _PATIENT_AFTER * each_round else 1)
+    earlier = now[: max(1, len(now) - recent)]
     return bool((now[:, watched].min(axis=0) < earlier[:, watched].min(axis=0) - _LEAST_PROGRESS).any())
