@@ -93,3 +93,8 @@ def test_the_payouts_fit_a_terminal_with_no_figure_cut(columns, run, request, ca
 )
 def test_no_figure_is_rounded_into_another_meaning(write, value, text):
     assert write(value) == text
+
+
+def test_both_ends_of_an_interval_have_their_thousands_parted_and_years_in_a_sentence_do_not():
+    assert tables.spaced("113601 to 127305").count('class="gap"') == 2
+    assert "gap" not in tables.spaced("from 2019 to 2021, say")

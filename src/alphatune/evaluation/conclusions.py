@@ -159,7 +159,7 @@ def _about_the_comparison(found: Findings) -> Iterator[str]:
         yield f"The member was absent and its node has not fetched the model, {stand_in}"
     if not subject.has_enough_rows:
         yield (
-            f"A verdict or an interval needs at least {FEWEST_ROWS} rows, and {FEWEST_CASES} with and "
+            f"Comparing scores needs at least {FEWEST_ROWS} rows, and {FEWEST_CASES} with and "
             "without a class or event."
         )
     if subject.baseline and not deciding_gap(found, BASELINE):
