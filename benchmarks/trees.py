@@ -7,7 +7,7 @@ test rows, as a multiple of LightGBM's. Nobody bids.
 
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -97,13 +97,15 @@ def without_trees(case: Case, run: Path) -> list[float]:
     return losses
 
 
+def boosting_clock() -> tuple[list[float], Callable[..., None]]:
+    """A list, and a function for `progress` that adds the CPU time to it at each news of boosting."""
+    clock = list[float]()
+    return clock, lambda phase, *_: clock.extend([time.process_time()] * (phase == phases.BOOST.name))
+
+
 def market_figures(case: Case) -> dict[str, Any]:
     """Each model's test loss, the CPU seconds of the market and of its boosting, and what boosting moved."""
-    began, clock = time.process_time(), list[float]()
-
-    def note(phase: str, *_: int) -> None:
-        clock.extend([time.process_time()] * (phase == phases.BOOST.name))
-
+    began, (clock, note) = time.process_time(), boosting_clock()
     with tempfile.TemporaryDirectory() as folder:
         result = alphatune.run(case.market(), Path(folder) / "run", workers=1, progress=note)
         seconds, state = time.process_time() - began, read_state(result.directory)
