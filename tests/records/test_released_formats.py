@@ -248,7 +248,9 @@ def test_a_market_file_of_edition_1_runs_on_the_defaults_of_today(file, tmp_path
 @pytest.mark.parametrize("name", ["free", "asks", "private", "survival", "text", "paper", "continued"])
 def test_a_market_file_of_edition_2_means_the_terms_that_its_run_recorded(name):
     recorded = alphatune.load(FORMAT_2 / name)._state.terms
-    as_then = {"audit.keep": recorded.audit.keep}  # The default now keeps the pilots' answers too.
+    # The defaults now keep the pilots' answers, and suit the ramps and the batches to the table.
+    as_then = {"audit.keep": recorded.audit.keep, "task.ramps": recorded.task.ramps}
+    as_then["training.batch_size"] = list(recorded.training.batch_size)
     terms = alphatune.Market.from_toml(FORMAT_2 / f"{name}.toml", as_then).terms
     assert terms.model_copy(update={"task": as_released(terms.task)}) == recorded
 
