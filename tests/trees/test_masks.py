@@ -75,6 +75,13 @@ def test_a_member_with_a_false_key_for_its_neighbour_spoils_the_sum(roster):
     assert is_uniform(summed([masks.masked(VALUES, name, own, ASKED) for name, own in held.items()]))
 
 
+def test_outputs_that_another_processor_rounds_otherwise_stay_as_they_were_and_false_ones_do_not(tmp_path):
+    first = np.linspace(-3, 3, 50)[:, None]
+    assert np.array_equal(masks.as_first_found(first, ASKED, tmp_path), first)
+    assert np.array_equal(masks.as_first_found(first + 1e-6, ASKED, tmp_path), first)
+    assert np.array_equal(masks.as_first_found(first + 1, ASKED, tmp_path), first + 1)
+
+
 def test_among_many_members_each_has_eight_neighbours_who_have_it_too():
     names = [str(index) for index in range(40)]
     around = {name: masks.neighbours(name, names, MARKET) for name in names}

@@ -42,7 +42,7 @@ class Booster:
             self._bins = Bins(train, request.cuts)
         forest = request.earlier.followed_by(request.recent)
         rng = stream(learner.terms.seed, "rounding", self._secret, forest.size)
-        outputs = train.outputs(forest) + self._network_part(train, request.network)
+        outputs = train.outputs(forest) + self._network_part(train, request, home)
         values = boosting.in_whole_units(
             train.derivatives(outputs), summands.weights[learner.name], summands.coarseness, rng
         )
@@ -57,11 +57,14 @@ class Booster:
         is_finite = (np.abs(losses) <= LARGEST_SCORE).all()
         return BlendLosses(losses=np.array(losses) if is_finite else None, scored=validation.count)
 
-    def _network_part(self, train: Sample, network: Model | None) -> Vector | float:
-        if network is None:
+    def _network_part(self, train: Sample, request: GrowTrees, home: Path) -> Vector | float:
+        if (network := request.network) is None:
             return 0.0
         if not (self._network and np.array_equal(self._network[0].parameters, network.parameters)):
-            outputs = own_trees.outputs_on(self._learner, train.rows, network)
+            source = sha256(f"{request.summands.market} {codec.digest(network)}".encode())
+            outputs = masks.as_first_found(
+                own_trees.outputs_on(self._learner, train.rows, network), source, home
+            )
             self._network = network, (1 - boosting.EVEN) * outputs
         return self._network[1]
 

@@ -16,16 +16,25 @@ from numpy.typing import NDArray
 
 from alphatune.frozen import Frozen
 from alphatune.member.overlap import KeyRing
+from alphatune.protocol import codec
+from alphatune.protocol.codec import Array
 from alphatune.protocol.messages import Digest
 from alphatune.records import files
 
 _REACH = 4
 """The members form a ring, and each one's neighbours are so many on either side of it."""
+_ROUNDING = 1e-3
+"""Kept outputs must be this near the true ones, or a member could pass an audit with others."""
 
 
 class MaskKeys(Frozen):
     format: Literal[1] = 1
     by_neighbour: Mapping[str, Digest]
+
+
+class _KeptOutputs(Frozen):
+    format: Literal[1] = 1
+    outputs: Array
 
 
 def neighbours(name: str, members: Collection[str], market: str) -> list[str]:
@@ -47,6 +56,20 @@ def keys_for(name: str, members: Collection[str], market: str, key_ring: KeyRing
     keys = MaskKeys(by_neighbour={other: key(other) for other in neighbours(name, members, market)})
     files.write_with_checksum(path, keys.model_dump_json().encode())
     return keys
+
+
+def as_first_found(outputs: NDArray[Any], source: str, home: Path) -> NDArray[Any]:
+    """A network's outputs as the member first worked them out. `source` is a digest of what they come from.
+
+    Another processor rounds them otherwise. Two answers under one mask would then differ by a single row.
+    """
+    path = home / f".masks-{source[:16]}.outputs"
+    if kept := files.read_if_checked(path):
+        first = codec.unpack(_KeptOutputs, kept).outputs
+        if first.shape == outputs.shape and np.allclose(first, outputs, rtol=_ROUNDING, atol=_ROUNDING):
+            return first
+    files.write_with_checksum(path, codec.pack(_KeptOutputs(outputs=outputs)))
+    return outputs
 
 
 def masked(values: NDArray[Any], name: str, keys: MaskKeys, asked: str) -> NDArray[Any]:
