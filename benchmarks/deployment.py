@@ -27,6 +27,7 @@ HIDDEN = [400, 400]
 def write_market(folder: Path, ask: str) -> Path:
     """The first member bids, and each of the others asks `ask`."""
     text = f'rounds = {ROUNDS}\ntask.model_options.hidden = {HIDDEN}\nrules.reserve = "5"\n'
+    text += "personal.trees = false\n"
     for index in range(MEMBERS):
         labels = np.arange(ROWS) % 3
         inputs = np.random.default_rng(index).normal(size=(ROWS, COLUMNS)) + 2 * np.eye(COLUMNS)[labels]

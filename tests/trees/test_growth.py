@@ -144,9 +144,9 @@ def test_a_forest_whose_leaves_do_not_match_its_nodes_is_refused():
         Forest(inputs=forest.inputs, thresholds=forest.thresholds, leaves=forest.leaves[:, 1:])
 
 
-def test_a_small_table_may_have_twice_as_many_trees():
+def test_a_small_table_may_have_more_trees():
     terms = market({"rounds": 30}).terms
-    assert (most_trees(terms, 1_999), most_trees(terms, 2_000)) == (400, 200)
+    assert (most_trees(terms, 1_999), most_trees(terms, 2_000)) == (400, 160)
 
 
 def test_only_a_table_with_a_built_in_model_and_personal_models_has_trees():

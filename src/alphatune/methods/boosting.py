@@ -26,7 +26,7 @@ def can_share(rows: Collection[int]) -> bool:
 
 def most_rounds(terms: Terms, rows: int = 0) -> int:
     """The most rounds for so many training rows in all. A small table's are cheap, so it may have more."""
-    return math.ceil(terms.rounds / 3) + (terms.rounds // 3 if rows < _SMALL_TABLE else 0)
+    return math.ceil(2 * terms.rounds / 3 if rows < _SMALL_TABLE else terms.rounds / 4)
 
 
 def most_trees(terms: Terms, rows: int = 0) -> int:
@@ -34,7 +34,7 @@ def most_trees(terms: Terms, rows: int = 0) -> int:
 
 
 def most_own_trees(terms: Terms) -> int:
-    return most_trees(terms, _SMALL_TABLE)
+    return math.ceil(terms.rounds / 3) * TREES_A_ROUND
 
 
 def requests(t: int) -> Mapping[str, int]:
