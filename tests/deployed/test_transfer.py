@@ -43,9 +43,8 @@ class Mirror(NodeEndpoint):
     """A node that replies to a batch with the bytes of that batch."""
 
     def __init__(self):
-        super().__init__(
-            SimpleNamespace(signer=SIGNER, lacks=(), state=SimpleNamespace(head=Head())), None, print
-        )
+        member = SimpleNamespace(signer=SIGNER, lacks=(), state=SimpleNamespace(head=Head()), folder=None)
+        super().__init__(member, None, print)
 
     def receive(self, message):
         with self._changed:
