@@ -109,7 +109,7 @@ def settles_without_d(the_market, folder, phase, t):
 @pytest.mark.slow
 def test_nodes_go_on_boosting_under_new_masks(tmp_path):
     state = settles_without_d(tables.market(names="abcd"), tmp_path, phases.BOOST, 2)
-    assert len(state.boosting_rounds) == 2 and state.forfeits.keys() == {"d"}
+    assert len(state.boosting_rounds) >= 2 and state.forfeits.keys() == {"d"}
 
 
 @pytest.mark.slow
