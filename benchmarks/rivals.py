@@ -6,13 +6,10 @@ for a count or an amount a GLM with the same deviance.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice, product
 
 import numpy as np
 import torch
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge, TweedieRegressor
-from threadpoolctl import threadpool_limits
 
 from alphatune.coordinator.agreement import agree
 from alphatune.rows.member_data import open_data
@@ -58,43 +55,6 @@ def linear(schema: Schema, train: Split, inputs: np.ndarray) -> Iterator[np.ndar
             yield model.fit(*with_weights(schema, train)).predict(inputs)
         else:
             yield Ridge(alpha=1 / strength).fit(*train).predict(inputs)
-
-
-def trees(schema: Schema, train: Split, inputs: np.ndarray) -> Iterator[np.ndarray]:
-    """Shallow and deep trees, with small and large leaves, at every fifth of 200 rounds."""
-    for leaves, fewest in product((4, 31), (5, 20)):
-        settings = {"max_leaf_nodes": leaves, "min_samples_leaf": fewest, "max_iter": 200}
-        settings |= {
-            "l2_regularization": 1.0,
-            "max_features": 0.5,
-            "early_stopping": False,
-            "random_state": 0,
-        }
-        if schema.classes:
-            model = HistGradientBoostingClassifier(**settings).fit(*train)
-            stages = (_every_class(schema, model.classes_, p) for p in model.staged_predict_proba(inputs))
-        else:
-            model = HistGradientBoostingRegressor(
-                "poisson" if schema.has_log_link else "squared_error", **settings
-            )
-            stages = model.fit(*with_weights(schema, train)).staged_predict(inputs)
-        yield from islice(stages, 4, None, 5)
-
-
-FAMILIES: dict[str, Family] = {"linear": linear, "trees": trees}
-
-
-def losses(case: Case) -> dict[str, dict[str, float]]:
-    """Each member's test loss under each family, trained alone and on the pooled rows."""
-    schema, members = splits_of(case)
-    found = {}
-    with threadpool_limits(1):
-        for name, family in FAMILIES.items():
-            alone = [test_losses(family, schema, [own])[0] for own in members.values()]
-            pooled = test_losses(family, schema, list(members.values()))
-            found[f"{name} alone"] = dict(zip(members, alone, strict=True))
-            found[f"{name} pooled"] = dict(zip(members, pooled, strict=True))
-    return found
 
 
 def test_losses(family: Family, schema: Schema, members: Sequence[Splits]) -> list[float]:
