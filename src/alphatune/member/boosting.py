@@ -2,7 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,9 @@ from alphatune.schema.limits import LARGEST_SCORE
 
 class Booster:
     """What it keeps between requests only saves time, so each answer follows from its request alone."""
+
+    _last_asked: ClassVar[tuple[object, str]] = None, ""
+    """A request and its digest. The members in one process are all given the same one."""
 
     def __init__(self, learner: Learner, key_ring: KeyRing) -> None:
         self._learner, self._key_ring = learner, key_ring
@@ -94,10 +97,17 @@ class Booster:
     def _validation(self) -> Sample:
         return own_trees.sample_of(self._learner, self._learner.scorer().rows)
 
+    @classmethod
+    def _digest(cls, request: CountRows | GrowTrees) -> str:
+        last, digest = cls._last_asked
+        if last is not request:
+            cls._last_asked = request, (digest := codec.digest(request))
+        return digest
+
     def _masked(self, values: NDArray[Any], request: CountRows | GrowTrees, home: Path) -> MaskedSums:
         name, market = self._learner.name, request.summands.market
         if market not in self._keys:
             self._keys = {
                 market: masks.keys_for(name, request.summands.weights, market, self._key_ring, home)
             }
-        return MaskedSums(sums=masks.masked(values, name, self._keys[market], codec.digest(request)))
+        return MaskedSums(sums=masks.masked(values, name, self._keys[market], self._digest(request)))
