@@ -44,6 +44,22 @@ def test_counts_are_positive_add_up_and_are_scored_as_they_are_predicted(settled
     alphatune.verify(settled.directory)
 
 
+def test_a_tweedie_model_predicts_the_total_of_the_rows_that_it_learnt_from(tmp_path):
+    def claims(seed, count):
+        rows, rng = policies(seed, count), np.random.default_rng(seed)
+        return rows.assign(y=rows.y * rng.lognormal(5, 1.5, count))
+
+    members = {name: {"data": claims(i, 400)} for i, name in enumerate("abc")}
+    members["a"] |= {"validation": claims(7, 200), "test": claims(8, 200)}
+    task = {"label": "y", "exposure": "exposure", "distribution": "tweedie"}
+    keys = {"appraisal": {"rounds": 2, "folds": 1}, "personal": {"trees": True}, "rounds": 4}
+    result = alphatune.run(
+        alphatune.Market(members=members, task=task, rules={"reserve": "5"}, **keys), tmp_path
+    )
+    rows = members["a"]["data"]
+    assert result.predict(rows, member="a").prediction.sum() == pytest.approx(rows.y.sum(), rel=0.01)
+
+
 def test_a_prediction_is_proportional_to_the_exposure_and_is_a_rate_without_one(settled, caplog):
     said = settled.predict(NEW)
     assert said.prediction.tolist() == pytest.approx((said.rate * NEW.exposure).tolist())

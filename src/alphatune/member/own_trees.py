@@ -16,6 +16,7 @@ from alphatune.protocol.model import Model
 from alphatune.records.boosting import has_trees
 from alphatune.rows.batches import Rows
 from alphatune.tasks.measurement import contrast
+from alphatune.tasks.scores import Totalled
 
 _DOUBT = 1.0
 """The lead, in standard errors, that another share needs over the usual one."""
@@ -54,7 +55,8 @@ def for_personal(learner: Learner, network: Model, shared: Model, solo: Model | 
     if isinstance(shared, BoostedModel):
         return continued(learner, network, shared, learner.trainer().rows, scorer)
     if isinstance(solo, BoostedModel):
-        return without_idle_trees(_blended(scorer, network, solo.forest, _BESIDE_SHARED_NETWORK))
+        blend = _blended(scorer, network, solo.forest, _BESIDE_SHARED_NETWORK)
+        return without_idle_trees(_balanced(replace(scorer, rows=learner.trainer().rows), blend))
     return network
 
 
@@ -64,11 +66,22 @@ def continued(learner: Learner, network: Model, start: Model, rows: Rows, scorer
         return network
     forest = _grown_further(learner, rows, scorer, network, start)
     doubt = _DOUBT * max(1.0, _ENOUGH_ROWS / len(scorer.rows))
-    return without_idle_trees(_blended(scorer, network, forest, start.share, doubt=doubt))
+    blend = _blended(scorer, network, forest, start.share, doubt=doubt)
+    return without_idle_trees(_balanced(replace(scorer, rows=rows), blend))
 
 
 def without_idle_trees(model: Model) -> Model:
     return model if isinstance(model, BoostedModel) and model.share else network_of(model)
+
+
+def _balanced(scorer: Scorer, model: BoostedModel) -> BoostedModel:
+    """The model with one more tree, a constant, that makes its predicted total on these rows the true one."""
+    if not (model.share and isinstance(kind := scorer.loss.kind, Totalled)):
+        return model
+    if (shift := kind.balancing_shift(scorer.predictions_from(scorer.outputs(model)))) is None:
+        return model
+    constant = Forest.constant(shift[None] / model.share, model.forest.depth)
+    return with_trees(model, model.forest.followed_by(constant), model.share)
 
 
 def _grown_further(

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
+from alphatune.mechanism.vectors import Vector
 from alphatune.schema import Schema
 from alphatune.tasks import KINDS
-from alphatune.tasks.measurement import Measure
+from alphatune.tasks.measurement import Measure, Predictions
 
 Objective = Callable[[Tensor, Tensor], Tensor]
 """A differentiable function from all the rows' outputs and targets to one number. Lower is better."""
@@ -79,6 +80,14 @@ class WrittenOut(Protocol):
 
     def gradients(self, outputs: NDArray[Any], targets: NDArray[Any]) -> NDArray[Any]:
         """The gradient of each row's built-in loss in that row's outputs."""
+
+
+@runtime_checkable
+class Totalled(Protocol):
+    """A kind whose predictions users add up, although its loss may not make their total come out right."""
+
+    def balancing_shift(self, predictions: Predictions) -> Vector | None:
+        """What to add to each output so that the predicted total is the true one, if the loss needs that."""
 
 
 @runtime_checkable

@@ -24,7 +24,7 @@ from alphatune.tasks.measurement import (
     over_labels,
     weighted_mean,
 )
-from alphatune.tasks.regression.links import Identity, Link, deviances, link_of
+from alphatune.tasks.regression.links import POWERS, Identity, Link, Logarithm, deviances, link_of
 from alphatune.tasks.scores import (
     Batch,
     BuiltInMetric,
@@ -63,6 +63,14 @@ class Regression:
         if targets.ndim == 1:
             return self.link.gradients(outputs, targets[:, None])
         return shared_among_labels(self.link.gradients(outputs, targets), targets)
+
+    def balancing_shift(self, predictions: Predictions) -> Vector | None:
+        """The normal and Poisson losses balance the totals themselves. Tweedie's leaves them low."""
+        if not isinstance(self.link, Logarithm) or self.link.power == POWERS["poisson"]:
+            return None
+        weights = np.ones(len(predictions.targets)) if predictions.weights is None else predictions.weights
+        truly, said = weights @ predictions.targets, weights @ predictions.outputs
+        return np.atleast_1d(np.log(truly / said) / self.link.step) if np.all(truly > 0) else None
 
     def in_label_units(self, outputs: Tensor, targets: Tensor, schema: Schema) -> tuple[Vector, Vector]:
         said = _predicted(outputs.reshape(targets.shape).double(), schema)
