@@ -34,7 +34,8 @@ class Reader:
         return self._of(f"#{field}", ".value")
 
     def click(self, words, times=1):
-        """Press the mouse on the link or the button that has these words."""
+        """Press the mouse on the link or the button that has these words, once the page shows it."""
+        self.sees(words)
         x, y = self.tab.evaluate(
             f"""(() => {{
             const targets = [...document.querySelectorAll('a, button')];
