@@ -35,7 +35,7 @@ def check(tmp_path, capsys):
 
 def test_files_that_fit_pass_and_what_is_shown_holds_no_ignored_value(check):
     status, shown, _ = check()
-    assert status == 0 and "The files of a fit the terms" in shown
+    assert status == 0 and "The files of a fit the terms" in shown and "fingerprints of your rows" in shown
     assert '"patient"' in shown and '"mean"' in shown and MARKER not in shown
 
 

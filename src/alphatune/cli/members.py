@@ -32,6 +32,9 @@ Fingerprint = Annotated[
     str | None, Option(metavar="LETTERS", help="The roster's fingerprint, as all the members heard it.")
 ]
 
+_SENT = "scrambled fingerprints of your rows, model updates, gradients, masked sums for any trees, scores"
+_SENT_PRIVATELY = "noisy model updates and gradients"
+
 
 def request(node: Node, name: Name, locked: Locked = False) -> None:
     """Make this member's keys, and its request to join."""
@@ -86,7 +89,7 @@ def check(
         options.warn(*kits.inspect(node, "client").warnings, *contracts.roster_warnings(contract, node))
     found = checking.check(name, terms, configs[name], market.absolute().parent, node)
     if not as_json:
-        print("Before any training, your node sends the operator exactly this about your data:\n")
+        print("Your node describes your data to the operator with exactly this:\n")
     print(
         found.disclosure
         if as_json
@@ -96,8 +99,8 @@ def check(
     if found.problems:
         raise InputError(*found.problems)
     if not as_json:
-        sent = "noisy model updates and gradients," if terms.privacy else "model updates, gradients, scores"
-        print(f"\nAfter that it sends {sent} and your bid. It logs every answer.")
+        sent = _SENT_PRIVATELY if terms.privacy else _SENT
+        print(f"\nAfter that it sends {sent}, and your offer. It logs every answer.")
         print(f"The files of {name} fit the terms. How they fit the others' is seen when all have connected.")
 
 
