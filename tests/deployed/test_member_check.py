@@ -47,7 +47,7 @@ def test_a_private_member_is_not_told_that_its_scores_will_be_sent(tmp_path, cap
     file = alphatune.init(data, "y", tmp_path / "market.toml", epsilon=8)
     kits.write_party(tmp_path / "node", kits.Party(member="a"))
     status, shown, _ = command(capsys, "member", "check", tmp_path / "node", file, "--set", "rounds=1")
-    assert status == 0 and "it sends noisy model updates and gradients, and your bid" in shown
+    assert status == 0 and "it sends noisy model updates and gradients, and your offer" in shown
 
 
 def test_a_file_without_the_label_is_refused(check):
