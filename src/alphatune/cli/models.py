@@ -70,9 +70,8 @@ def predict(
     if out:
         prediction_files.require_writable(out, Path(file))
     options = reading_options(encoding, delimiter, decimal, sheet)
-    options["dates"] = dates
-    options |= {"encoder": encoder, "rename": dict(map(_old_and_new, rename or [])), "missing": missing}
-    options |= {"query": query, "recall": recall, "precision": precision, "threshold": threshold}
+    options |= _new_rows_options(dates, query, rename, missing, encoder)
+    options |= {"recall": recall, "precision": precision, "threshold": threshold}
     trained = alphatune.load_model(source, model, factory, member=member, base_model=base_model)
     frame = trained.predict(file, allow_unusual=allow_unusual, **options)
     if trained.classes and "prediction" in frame:
@@ -118,14 +117,8 @@ def evaluate(
     from alphatune.report.notation import visible
 
     options = reading_options(encoding, delimiter, decimal, sheet)
-    options |= {"encoder": encoder, "rename": dict(map(_old_and_new, rename or [])), "missing": missing}
-    options |= {
-        "query": query,
-        "allow_unusual": allow_unusual,
-        "by": by or (),
-        "period": period,
-        "dates": dates,
-    }
+    options |= _new_rows_options(dates, query, rename, missing, encoder)
+    options |= {"allow_unusual": allow_unusual, "by": by or (), "period": period}
     found = alphatune.evaluate(
         source, file, member=member, out=out, baseline=_baseline(baseline or []), factory=factory, **options
     )
@@ -141,6 +134,18 @@ def _baseline(given: list[str]) -> str | dict[str, str] | None:
     if plain := [each for each in given if "=" not in each]:
         raise InputError(f"--baseline {plain[0]}: with several columns, say whose each is, as in high=p_high")
     return {label: column for label, _, column in (each.rpartition("=") for each in given)}
+
+
+def _new_rows_options(
+    dates: str | None,
+    query: str | None,
+    rename: list[str] | None,
+    missing: list[str] | None,
+    encoder: str | None,
+) -> dict[str, object]:
+    """The options with which `predict` and `evaluate` both read rows for a trained model."""
+    renamed = dict(map(_old_and_new, rename or []))
+    return {"dates": dates, "query": query, "rename": renamed, "missing": missing, "encoder": encoder}
 
 
 def _old_and_new(rename: str) -> tuple[str, str]:
