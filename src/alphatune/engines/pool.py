@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Self
 
 import joblib
+from threadpoolctl import threadpool_limits
 
 from alphatune import torch_runtime
 from alphatune.coordinator.context import RunContext
@@ -110,6 +111,8 @@ class Pool(ExitStack):
         ):
             import_module("sklearn.tree")  # Every fork would otherwise load a copy of its own.
         try:
+            if self._unstarted:  # After each product BLAS's threads spin, on the cores that the workers need.
+                self.enter_context(threadpool_limits(1, "blas"))
             with suppress(OSError):
                 while self._unstarted and can_fork():
                     started = Future[Worker | None]()
