@@ -3,16 +3,19 @@
 import json
 import shutil
 from decimal import Decimal
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from torch.nn.functional import cross_entropy, mse_loss
 
 import alphatune
 from alphatune.api.local_run import open_local
 from alphatune.api.market import resolved
 from alphatune.learners.network import offsets
+from alphatune.learners.network.loss import by_autograd
 from alphatune.protocol import codec
 from alphatune.records import files
 from alphatune.records.store import read_state
@@ -238,9 +241,8 @@ def test_a_member_with_its_own_validation_rows_validates_on_no_others():
 @pytest.mark.parametrize("rate", [0.05, 0.3])
 def test_offsets_find_a_members_base_rate_and_mean(rate):
     labels = (torch.arange(200) < 200 * rate).long()
-    fitted = offsets.fit(torch.nn.functional.cross_entropy, torch.zeros(200, 2), labels)
+    _, fitted = offsets.fit(partial(by_autograd, cross_entropy), torch.zeros(200, 2), labels)
     assert float(fitted.softmax(dim=0)[1]) == pytest.approx(rate, abs=0.01)
     numbers = rate + torch.linspace(-1, 1, 200)[:, None]
-    assert float(offsets.fit(torch.nn.functional.mse_loss, torch.zeros(200, 1), numbers)) == pytest.approx(
-        rate, abs=0.01
-    )
+    _, fitted = offsets.fit(partial(by_autograd, mse_loss), torch.zeros(200, 1), numbers)
+    assert float(fitted) == pytest.approx(rate, abs=0.01)

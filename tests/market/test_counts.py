@@ -10,7 +10,7 @@ from sklearn.metrics import mean_poisson_deviance, mean_tweedie_deviance
 import alphatune
 from alphatune.errors import InputError
 from alphatune.learners.network.loss import Loss
-from alphatune.learners.network.offsets import fit_by_gradient
+from alphatune.learners.network.offsets import fit
 from alphatune.schema import Feature, Target
 from alphatune.tasks.regression.links import Logarithm, link_of, own_offset
 from alphatune.tasks.scores import scores_of
@@ -136,5 +136,5 @@ def test_a_members_offset_in_the_pilots_is_its_own_rate():
     rate = link_of(schema).means(torch.tensor([offset])).item() * schema.target_scale
     assert rate == pytest.approx(riskier.y.sum() / riskier.exposure.sum(), rel=1e-5)
     loss = Loss(scores_of(schema), take_apart=lambda both: both.unbind(1))
-    fitted = fit_by_gradient(loss.mean_with_gradient, torch.zeros(len(targets), 1), targets)
+    _, fitted = fit(loss.mean_with_gradient, torch.zeros(len(targets), 1), targets)
     assert fitted.item() == pytest.approx(offset, rel=0.3)

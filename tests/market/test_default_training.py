@@ -1,5 +1,7 @@
 """The default training: early stopping, and settings that neither explode nor pay for calibration."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,8 @@ from torch.nn.functional import cross_entropy
 import alphatune
 from alphatune.coordinator.stopping import improves
 from alphatune.learners.network import offsets
-from alphatune.learners.network.offsets import with_offsets
+from alphatune.learners.network.loss import by_autograd
+from alphatune.learners.network.offsets import calibrated
 from tests.markets import LEAN, appraised
 
 
@@ -77,13 +80,11 @@ def test_making_an_overconfident_model_less_so_earns_nothing_and_more_confidence
     labels = torch.multinomial(truth.softmax(dim=1), 1, generator=generator)[:, 0]
 
     def gradient_along_confidence(objective, confidence):
-        outputs = (confidence * truth).requires_grad_()
-        return float((torch.autograd.grad(objective(outputs, labels), outputs)[0] * outputs.detach()).sum())
+        return float((objective(confidence * truth, labels)[1] * confidence * truth).sum())
 
-    assert abs(gradient_along_confidence(with_offsets(cross_entropy), 2)) < 0.1 * gradient_along_confidence(
-        cross_entropy, 2
-    )
-    assert gradient_along_confidence(with_offsets(cross_entropy), 0.5) < -0.05
+    plain = partial(by_autograd, cross_entropy)
+    assert abs(gradient_along_confidence(calibrated(plain), 2)) < 0.1 * gradient_along_confidence(plain, 2)
+    assert gradient_along_confidence(calibrated(plain), 0.5) < -0.05
 
 
 def test_base_rate_offsets_compare_shares_among_the_classes_that_a_member_has():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from alphatune.learners.network.training import OPTIMIZERS
+from alphatune.learners.network.optimizers import OPTIMIZERS
 from alphatune.schema import Schema
 from alphatune.tasks import KINDS
 from alphatune.tasks.measurement import Predictions

@@ -180,8 +180,8 @@ def test_fine_tuning_does_as_much_work_from_a_model_that_diverges(tmp_path, monk
     one, passes = member(market({"personal.rounds": 4})), []
     sound = one.learner.initial
     ask(one, m.TrainAlone(model=sound), tmp_path)
-    forward = dense.forward
-    monkeypatch.setattr(dense, "forward", lambda *given: passes.append(None) or forward(*given))
+    forward = dense.Pass.forward
+    monkeypatch.setattr(dense.Pass, "forward", lambda *given: passes.append(None) or forward(*given))
 
     def work(model):
         passes.clear()

@@ -15,6 +15,7 @@ from alphatune.learners.trees import alone
 from alphatune.learners.trees.histograms import Bins
 from alphatune.learners.trees.module import Trees
 from alphatune.learners.trees.sample import Sample
+from alphatune.learners.trees.splitter import Splitter
 from alphatune.mechanism import boosting
 from alphatune.methods.boosting import can_share, most_trees
 from alphatune.protocol.forest import Forest
@@ -94,7 +95,8 @@ def test_the_sum_above_each_cut_is_that_over_the_rows_of_its_node():
     *_, sample = prepared()
     state = grown(train := sample("train"), 6)
     values = np.random.default_rng(0).integers(-9, 9, (train.count, 2, 1), np.int32)
-    found = cuts.above(state.cuts, Bins(train, state.cuts).sums(state.growing, values).transpose(0, 2, 3, 1))
+    sums = Bins(train, state.cuts).sums(state.growing, values)
+    found = boosting.Layout(state.cuts.inputs).above(sums.transpose(0, 2, 3, 1))
     is_above = np.array([train.column(i) > t for i, t in zip(*dict(state.cuts).values(), strict=True)])
     for level in range(state.growing.depth):
         for node in range(2**level):
@@ -118,6 +120,31 @@ def test_a_member_moves_the_base_rate_of_shared_trees_only_beyond_chance(offset,
     start = right.followed_by(Forest.constant(offset * train.directions, right.depth))
     moved = train.outputs(start) - train.outputs(alone.grow(train, train, start, 0, drawn()))
     assert moved[:1] == pytest.approx(undone * offset * train.directions, rel=0.1)
+
+
+def sample_with(values):
+    """The training rows, with these values for the first input and zeros for the others."""
+    train = prepared()[-1]("train")
+    train.values[:] = 0
+    train.values[0] = np.resize(values, train.count)
+    return train
+
+
+@pytest.mark.parametrize("distinct", [2, 20, 400])
+def test_a_members_own_split_falls_in_the_gap_where_the_gradients_change(distinct):
+    low = np.linspace(-2, -1, distinct // 2)
+    train = sample_with(np.concatenate([low, low + 3]))
+    splits = Splitter(train).splits(np.sign(train.values[:1].T, dtype=float), 3, drawn())
+    is_misplaced = train.nodes(splits, 0, 1) != (train.values[0] > 0)
+    assert splits.inputs[0, 0] == train.inputs[0]
+    assert is_misplaced.mean() <= (0 if distinct < 128 else 1 / 128)
+
+
+@pytest.mark.parametrize("values", [[0], [0] * 200 + [1]], ids=["no cut", "too few rows on one side"])
+def test_a_members_own_tree_does_not_split_what_it_cannot(values):
+    train = sample_with(values)
+    splits = Splitter(train).splits(train.values[:1].T.astype(float), 3, drawn())
+    assert not train.nodes(splits, 0, 3).any()
 
 
 def test_own_trees_give_finite_outputs_for_a_class_that_the_member_lacks():

@@ -11,7 +11,6 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from importlib import import_module
 from itertools import islice
 from pathlib import Path
 from typing import Self
@@ -27,7 +26,6 @@ from alphatune.engines.worker_process import WorkerSetup
 from alphatune.protocol.federation import Key, Reply, Task, batches, size
 from alphatune.protocol.messages import Commit, Describe, Description, Readiness, Reveal
 from alphatune.records import phases
-from alphatune.records.boosting import has_trees
 from alphatune.tasks import KINDS
 from alphatune.terms import MemberConfig
 from alphatune.terms.member_config import SOURCES
@@ -104,12 +102,6 @@ class Pool(ExitStack):
 
     def __enter__(self) -> Self:
         """Fork now, before progress bars start a thread and the run directory is locked."""
-        if (
-            self._unstarted
-            and can_fork()
-            and has_trees(self._context.terms, self._context.agreed.data_schema)
-        ):
-            import_module("sklearn.tree")  # Every fork would otherwise load a copy of its own.
         try:
             if self._unstarted:  # After each product BLAS's threads spin, on the cores that the workers need.
                 self.enter_context(threadpool_limits(1, "blas"))

@@ -5,13 +5,14 @@ and a split is worth the rise in Σ G² / (H + λ) (Chen and Guestrin 2016, Eq. 
 of a leaf are multiples of an average row's Hessian, so that they suit any loss.
 """
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from alphatune.mechanism.vectors import Vector
 
 RATE = 0.2
-COLUMN_SHARE = 0.6
-"""The share of the inputs among which a split is chosen."""
 LEAF_ROWS = 5
 """A leaf weighs at least as much as so many average rows."""
 SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
@@ -19,6 +20,8 @@ SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
 EVEN = 0.5
 """The share for which trees are grown beside a network, so that they make up for its errors."""
 
+_COLUMN_SHARE = 0.6
+"""The share of the inputs among which a split is chosen."""
 _PENALTY_ROWS = 5
 _LEAST_HESSIAN = 0.05
 """An average row counts as having this Hessian even once nearly all rows are fitted."""
@@ -29,6 +32,25 @@ HEAVIEST = 2.0
 """The most that one row may weigh in a sum."""
 _ROWS_IN_A_SUM = 2**18
 """So many rows of the greatest weight, gradient and Hessian still add up to less than 2³¹."""
+
+
+class Layout:
+    """The layout of a histogram, which has a bin for each cut and a last one for all the rows."""
+
+    def __init__(self, inputs: NDArray[Any]) -> None:
+        """`inputs` holds the input of each cut, in rising order."""
+        _, self._of_cut, counts = np.unique(inputs, return_inverse=True, return_counts=True)
+        self._last = (counts.cumsum() - 1)[self._of_cut]
+        self._is_drawn = np.arange(len(counts)) < _COLUMN_SHARE * len(counts)
+
+    def above(self, bins: NDArray[Any]) -> NDArray[Any]:
+        """From the sums in each bin, on the last axis, to those over all the rows above each cut."""
+        totals = bins[..., :-1].cumsum(axis=-1, dtype=np.result_type(bins, np.int64))
+        return np.asarray(totals.take(self._last, axis=-1) - totals + bins[..., :-1])
+
+    def drawn(self, times: int, rng: np.random.Generator) -> NDArray[Any]:
+        """So many random draws of some of the inputs. Each row says which cuts are of those inputs."""
+        return rng.permuted(np.tile(self._is_drawn, (times, 1)), axis=1).take(self._of_cut, axis=1)
 
 
 def depth_for(rows: int) -> int:

@@ -18,7 +18,7 @@ from torch.func import grad, vmap
 from alphatune import torch_runtime
 from alphatune.learners.network.learner import Learner
 from alphatune.learners.network.network import Network
-from alphatune.learners.network.training import LocalOptimizer
+from alphatune.learners.network.optimizers import LocalOptimizer
 from alphatune.privacy.sums import NoisySums, Outer, Piece
 from alphatune.protocol.model import Model, Update
 from alphatune.tasks.scores import Objective

@@ -24,16 +24,9 @@ def fine_grid(schema: Schema) -> Cuts:
     return Cuts(inputs=inputs, thresholds=np.concatenate([*by_input.values()]))
 
 
-def above(cuts: Cuts, bins: NDArray[Any]) -> NDArray[Any]:
-    """From the sums in each bin, on the last axis, to those over all the rows above each cut."""
-    totals = bins[..., :-1].cumsum(axis=-1, dtype=np.int64)
-    last = np.searchsorted(cuts.inputs, cuts.inputs, side="right") - 1
-    return np.asarray(totals.take(last, axis=-1) - totals + bins[..., :-1])
-
-
 def choose(schema: Schema, grid: Cuts, counts: NDArray[Any]) -> tuple[Cuts, int]:
     """The cuts and the depth of the trees. A wide table gets shallower trees, and then fewer cuts."""
-    rows, higher, width = int(counts[-1]), above(grid, counts), len(directions(schema))
+    rows, higher, width = int(counts[-1]), boosting.Layout(grid.inputs).above(counts), len(directions(schema))
     depth, bins = boosting.depth_for(rows), MOST_BINS if rows >= _ROWS_FOR_MOST_BINS else MOST_BINS // 2
     chosen = _at_quantiles(grid, higher, rows, bins)
     while bins > _USUAL_BINS and len(chosen) * (2**depth - 1) * width > _CHEAP_CELLS:

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from alphatune.coordinator.boosting.cuts import above
 from alphatune.frozen import Frozen
 from alphatune.mechanism import boosting
 from alphatune.mechanism.randomness import stream
@@ -37,13 +36,13 @@ def advance(
     cuts, forest, depth = growth.cuts, growth.forest, growth.growing.depth
     # The axes are gradient or Hessian, the direction, the node and the cut. The last cut is no split.
     by_bin, units = np.ascontiguousarray(sums.transpose(2, 3, 0, 1)), units[..., None, None]
-    whole = by_bin[..., -1:] * units
-    right = np.concatenate([above(cuts, by_bin) * units, 0 * whole], axis=-1)
+    whole, layout = by_bin[..., -1:] * units, boosting.Layout(cuts.inputs)
+    right = np.concatenate([layout.above(by_bin) * units, 0 * whole], axis=-1)
     left, average = whole - right, boosting.average_hessian(whole[1, :, 0], rows)
     gains = boosting.worth(left[0], left[1], average) + boosting.worth(right[0], right[1], average)
     lightest = np.minimum(left[1].mean(axis=0), right[1].mean(axis=0))[:, :-1]
     levels, nodes = np.repeat(np.arange(depth), 2 ** np.arange(depth)), np.arange(len(sums))
-    is_drawn = _drawn(cuts, forest.size, depth, seed)[levels]
+    is_drawn = layout.drawn(depth, stream(seed, "tree inputs", forest.size))[levels]
     gains[:, :-1][(lightest < boosting.LEAF_ROWS * average) | ~is_drawn] = -np.inf
     best = gains.argmax(axis=1)
 
@@ -66,10 +65,3 @@ def advance(
         inputs=np.vstack([new.inputs, inputs[:-1]]), thresholds=np.vstack([new.thresholds, thresholds[:-1]])
     )
     return Growth(cuts=cuts, forest=forest.followed_by(tree), growing=growing)
-
-
-def _drawn(cuts: Cuts, finished: int, depth: int, seed: int) -> NDArray[Any]:
-    """Whether each tree under way may use each cut at its present level."""
-    inputs, of_cut = np.unique(cuts.inputs, return_inverse=True)
-    is_drawn = np.arange(len(inputs)) < boosting.COLUMN_SHARE * len(inputs)
-    return stream(seed, "tree inputs", finished).permuted(np.tile(is_drawn, (depth, 1)), axis=1)[:, of_cut]

@@ -50,24 +50,34 @@ class DenseStack:
         return layers
 
 
-def forward(layers: Layers, inputs: Tensor) -> list[NDArray[Any]]:
-    """What each layer is fed, and last the outputs."""
-    values = [inputs.numpy().reshape(len(inputs), -1).astype(np.float32, copy=False)]
-    for weights, biases in layers:
-        outputs = np.dot(values[-1], weights.T)
-        outputs += biases
-        values.append(np.maximum(outputs, 0, out=outputs) if len(values) < len(layers) else outputs)
-    return values
+class Pass:
+    """The way of so many rows through the layers and back. Its arrays serve one batch after another."""
 
+    def __init__(self, layers: Layers, rows: int) -> None:
+        self._layers, self._ones = layers, np.ones(rows, np.float32)
+        self._hidden = [np.empty((rows, len(biases)), np.float32) for _, biases in layers[:-1]]
+        # NumPy compares two arrays much faster than an array and a number.
+        self._zeros = [np.zeros(values.shape, np.float32) for values in self._hidden]
+        self._fed: list[NDArray[Any]] = []
 
-def backward(layers: Layers, values: list[NDArray[Any]], by_output: NDArray[Any], into: Layers) -> None:
-    """Write the gradient in each parameter, given the values of `forward` and the gradient in the outputs."""
-    for index in reversed(range(len(layers))):
-        np.dot(by_output.T, values[index], out=into[index][0])
-        np.add.reduce(by_output, axis=0, out=into[index][1])
-        if index:
-            by_output = np.dot(by_output, layers[index][0])
-            by_output *= values[index] > 0
+    def forward(self, inputs: Tensor) -> NDArray[Any]:
+        values = inputs.numpy().reshape(len(self._ones), -1).astype(np.float32, copy=False)
+        self._fed = [values, *self._hidden]
+        for (weights, biases), hidden, zeros in zip(self._layers, self._hidden, self._zeros, strict=False):
+            values = values.dot(weights.T, hidden)
+            values += biases
+            np.maximum(values, zeros, out=values)
+        weights, biases = self._layers[-1]
+        return np.asarray(values.dot(weights.T) + biases)
+
+    def backward(self, by_output: NDArray[Any], into: Layers) -> None:
+        """Write the gradient in each parameter, given that in the outputs of the last `forward`."""
+        for index in reversed(range(len(into))):
+            by_output.T.dot(self._fed[index], into[index][0])
+            self._ones.dot(by_output, into[index][1])
+            if index:
+                by_output = by_output.dot(self._layers[index][0])
+                by_output *= np.sign(self._fed[index])
 
 
 def _is_altered(part: nn.Module) -> bool:

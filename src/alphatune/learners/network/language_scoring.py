@@ -8,7 +8,6 @@ the logits of the tokens that it has are kept, and memory grows with neither the
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from torch.nn import functional
 from alphatune.inputs.tokens.reading import PADDING
 from alphatune.learners.network.language import LanguageNetwork
 from alphatune.learners.network.network import gradients_of
-from alphatune.learners.network.offsets import with_offsets
+from alphatune.learners.network.offsets import calibration
 from alphatune.learners.network.scoring import Scorer
 from alphatune.protocol.model import Model
 from alphatune.tasks.measurement import Predictions
@@ -70,7 +69,12 @@ class LanguageScorer(Scorer):
         def loss(outputs: Tensor, targets: Tensor) -> Tensor:
             return (functional.cross_entropy(outputs, targets, reduction="none") * weights).sum()
 
-        return with_offsets(loss, partial(frequency_offsets, weights=weights))(logits, tokens)
+        def fit(outputs: Tensor, targets: Tensor) -> tuple[float, Tensor]:
+            offsets = frequency_offsets(outputs, targets, weights)
+            return loss(outputs + offsets, targets).item(), offsets
+
+        factor, offsets = calibration(fit, logits.detach(), tokens)
+        return loss(factor * logits + offsets, tokens)
 
     def _gradient_of_sum(self, loss: Tensor) -> NDArray[Any]:
         parameters = list(self.network.parameters.values())

@@ -137,6 +137,11 @@ class Loss:
 
         return objective
 
+    def surrogate_with_gradient(self, metric: str) -> WithGradient:
+        if metric in self.kind.metrics:
+            return partial(by_autograd, self.surrogate(metric))
+        return self.mean_with_gradient
+
     def _with_class_weights(self, targets: Tensor) -> tuple[Tensor, Tensor | None]:
         targets, weights = self.take_apart(targets)
         if self.class_weights is None:

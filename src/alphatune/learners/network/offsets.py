@@ -19,12 +19,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from alphatune.learners.network.loss import WithGradient, by_autograd
+from alphatune.learners.network.loss import WithGradient
 from alphatune.learners.network.training import Trainer
 from alphatune.schema import Profile, Schema
 from alphatune.schema.spelling import class_finder
 from alphatune.tasks.regression.links import own_offset
-from alphatune.tasks.scores import Objective
 
 _STEPS = 6
 _DAMPING = 0.01
@@ -32,41 +31,35 @@ _SETTLED = 1e-5
 """The search for offsets ends once a step changes the loss by no more than this share."""
 _FACTORS = (1.0, 0.9, 0.8, 0.65, 0.5, 0.3, 0.1)
 
-Fit = Callable[[Tensor, Tensor], Tensor]
-"""A function from outputs and targets to the offsets that suit them."""
+Fit = Callable[[Tensor, Tensor], tuple[float, Tensor]]
+"""A function from outputs and targets to the lowest loss that offsets give, and those offsets."""
 
 
-def with_offsets(objective: Objective, own_fit: Fit | None = None) -> Objective:
+def calibrated(objective: WithGradient) -> WithGradient:
     """The objective at the outputs once they are shrunk and shifted, by amounts that are held fixed."""
 
-    def calibrated(outputs: Tensor, targets: Tensor) -> Tensor:
-        factor, offsets = _calibrate(objective, own_fit or partial(fit, objective), outputs.detach(), targets)
-        return objective(factor * outputs + offsets, targets)
+    def with_gradient(outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        factor, offsets = calibration(partial(fit, objective), outputs, targets)
+        loss, by_output = objective(factor * outputs + offsets, targets)
+        return loss, factor * by_output
 
-    return calibrated
+    return with_gradient
 
 
-def _calibrate(
-    objective: Objective, offsets_for: Fit, outputs: Tensor, targets: Tensor
-) -> tuple[float, Tensor]:
-    """The outputs shrink towards their mean for as long as that lowers the loss."""
+def calibration(offsets_for: Fit, outputs: Tensor, targets: Tensor) -> tuple[float, Tensor]:
+    """A factor and offsets. The outputs shrink towards their mean for as long as that lowers the loss."""
     lowest, kept, offsets, mean = math.inf, 1.0, torch.zeros_like(outputs[0]), outputs.mean(dim=0)
     for factor in _FACTORS:
         start = offsets + (kept - factor) * mean
-        fitted = start + offsets_for(factor * outputs + start, targets)
-        loss = objective(factor * outputs + fitted, targets).item()
+        loss, more = offsets_for(factor * outputs + start, targets)
         if not loss < lowest:
             break
-        lowest, kept, offsets = loss, factor, fitted
+        lowest, kept, offsets = loss, factor, start + more
     return kept, offsets
 
 
-def fit(objective: Objective, outputs: Tensor, targets: Tensor) -> Tensor:
-    return fit_by_gradient(partial(by_autograd, objective), outputs, targets)
-
-
 @np.errstate(all="ignore")
-def fit_by_gradient(with_gradient: WithGradient, outputs: Tensor, targets: Tensor) -> Tensor:
+def fit(with_gradient: WithGradient, outputs: Tensor, targets: Tensor) -> tuple[float, Tensor]:
     """A few Newton steps, with the mean square of the rows' gradients for the curvature, so any loss will do.
 
     A step that does not lower the loss is taken back, and the next is a quarter as long.
@@ -88,7 +81,7 @@ def fit_by_gradient(with_gradient: WithGradient, outputs: Tensor, targets: Tenso
             offsets, lowest, step = tried, loss, next_step
         else:
             rate /= 4
-    return torch.from_numpy(offsets).to(outputs.device)
+    return lowest, torch.from_numpy(offsets).to(outputs.device)
 
 
 def without_base_rates(trainer: Trainer, classes: Mapping[str, int], schema: Schema) -> Trainer:

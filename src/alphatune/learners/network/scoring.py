@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from alphatune.learners.network import dense
-from alphatune.learners.network.loss import Loss, by_autograd
+from alphatune.learners.network.loss import Loss, WithGradient
 from alphatune.learners.network.network import Network, gradients_of
-from alphatune.learners.network.offsets import fit_by_gradient, with_offsets
+from alphatune.learners.network.offsets import calibrated
 from alphatune.learners.trees.module import Trees
 from alphatune.protocol.forest import BoostedModel
 from alphatune.protocol.model import Model
@@ -21,7 +21,6 @@ from alphatune.rows.batches import Inputs, Rows
 from alphatune.schema import Schema
 from alphatune.tasks import measurement, metrics
 from alphatune.tasks.measurement import Measurement, Predictions
-from alphatune.tasks.scores import Objective
 from alphatune.terms.plugins import Plugins
 from alphatune.torch_runtime import differentiable, seeded, unfused
 
@@ -53,7 +52,7 @@ class Scorer:
         if not (layers := self._dense_layers(model)):
             self.network.load(model)
             return outputs_for(self.network.with_trees_of(model), self.rows)
-        outputs = _joined(dense.forward(layers, self.rows.take(part))[-1] for part in _parts(self.rows))
+        outputs = _joined(self._dense_pass(layers, part)[1] for part in _parts(self.rows))
         if not (isinstance(model, BoostedModel) and model.share):
             return outputs
         trees = Trees(model.forest)
@@ -84,15 +83,15 @@ class Scorer:
 
     def gradient(self, model: Model, metric: str) -> tuple[Predictions, NDArray[Any]]:
         """The gradient of the metric's smooth stand-in."""
-        return self.gradient_of(model, self.loss.surrogate(metric))
+        outputs, gradient = self.gradient_of(model, self.loss.surrogate_with_gradient(metric))
+        return self.predictions_from(outputs), gradient
 
     def gradient_with_offsets(self, model: Model) -> NDArray[Any]:
         """The gradient of the loss once the member has calibrated the outputs, by which others are paid."""
-        fit = partial(fit_by_gradient, self.loss.mean_with_gradient)
-        return self.gradient_of(model, with_offsets(self.loss.surrogate("loss"), fit))[1]
+        return self.gradient_of(model, calibrated(self.loss.mean_with_gradient))[1]
 
-    def gradient_of(self, model: Model, objective: Objective) -> tuple[Predictions, NDArray[Any]]:
-        """The model's predictions, and the gradient of `objective(outputs, targets)` in its parameters.
+    def gradient_of(self, model: Model, objective: WithGradient) -> tuple[Tensor, NDArray[Any]]:
+        """The model's outputs, and the gradient of the objective in its parameters.
 
         The objective sees the outputs of all rows at once, so it need not be a sum over rows.
         """
@@ -102,13 +101,13 @@ class Scorer:
         network.load(model)
         total = np.zeros_like(model.parameters)
         outputs = outputs_for(network, self.rows)
-        _, by_output = by_autograd(objective, outputs, self._targets)
+        _, by_output = objective(outputs, self._targets)
         with differentiable(network.recurrent):
             for part, inputs in _batches(self.rows):
                 # Passing a gradient to `backward` would make torch spend a second importing symbolic shapes.
                 along = (network.forward(inputs) * by_output[part]).sum()
                 total += network.flatten(gradients_of(along, parameters))
-        return self.predictions_from(outputs), total
+        return outputs, total
 
     def slopes(self, model: Model, directions: Mapping[str, NDArray[Any]]) -> dict[str, Measurement]:
         """The derivative of each row's loss along each direction."""
@@ -140,20 +139,24 @@ class Scorer:
         stack = self.network.dense
         return stack.layers(model.parameters) if stack and not self.rows.lazy else None
 
+    def _dense_pass(self, layers: dense.Layers, part: slice) -> tuple[dense.Pass, NDArray[Any]]:
+        inputs = self.rows.take(part)
+        return (begun := dense.Pass(layers, len(inputs))), begun.forward(inputs)
+
     @np.errstate(all="ignore")
     def _dense_gradient(
-        self, model: Model, layers: dense.Layers, objective: Objective
-    ) -> tuple[Predictions, NDArray[Any]]:
+        self, model: Model, layers: dense.Layers, objective: WithGradient
+    ) -> tuple[Tensor, NDArray[Any]]:
         assert self.network.dense
         parts = _parts(self.rows)
-        values = lru_cache(_MOST_BATCHES_KEPT)(lambda i: dense.forward(layers, self.rows.take(parts[i])))
-        outputs = _joined(values(i)[-1] for i in range(len(parts)))
-        by_output = by_autograd(objective, outputs, self._targets)[1].numpy()
+        passes = lru_cache(_MOST_BATCHES_KEPT)(lambda i: self._dense_pass(layers, parts[i]))
+        outputs = _joined(passes(i)[1] for i in range(len(parts)))
+        by_output = objective(outputs, self._targets)[1].numpy()
         total, gradient = np.zeros_like(model.parameters), np.empty_like(model.parameters)
         for i in reversed(range(len(parts))):
-            dense.backward(layers, values(i), by_output[parts[i]], self.network.dense.layers(gradient))
+            passes(i)[0].backward(by_output[parts[i]], self.network.dense.layers(gradient))
             total += gradient
-        return self.predictions_from(outputs), total
+        return outputs, total
 
     def _resolved(self, metric: str) -> str | Callable[..., Any]:
         return self.plugins.find(metric) if ":" in metric else metric

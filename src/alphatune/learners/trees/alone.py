@@ -1,18 +1,17 @@
 """Boosted trees that a member fits to its own rows, from nothing or on top of shared ones.
 
-scikit-learn chooses the splits of each tree. The leaves come from the task's own loss, as in shared trees.
+The leaves come from the task's own loss, as in shared trees.
 """
 
 import math
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from alphatune.learners.trees.sample import Sample
+from alphatune.learners.trees.splitter import Splitter
 from alphatune.mechanism import boosting
 from alphatune.mechanism.vectors import Vector
-from alphatune.protocol.forest import Forest, Splits
+from alphatune.protocol.forest import Forest
 
 _PATIENCE, _LEAST_PROGRESS = 15, 0.001
 """Growth ends once so many trees in a row have not lowered the validation loss by this share."""
@@ -21,11 +20,6 @@ _DOUBT = 0.5
 _BASE_STEPS = 4
 _CHANCE = 2.0
 """A shift of the base rate counts only as far as its square is over so many times its variance."""
-_FEWEST_IN_A_LEAF = 7
-_ROW_SHARE, _MOST_ROWS = 0.7, 5_000
-"""The rows on which one tree's splits are chosen."""
-_MARGIN = 1e-5
-"""A threshold lies midway between two values, as a new value may too. Rounding must not decide its side."""
 
 
 def grow(
@@ -34,14 +28,10 @@ def grow(
     """`start`, then the member's own base rate, and then as many of `most` trees as validation supports."""
     forest = start or Forest.constant(np.zeros((0, train.schema.outputs)), boosting.depth_for(train.count))
     forest = forest.followed_by(_base_rate(train, train.outputs(forest), forest.depth, start is not None))
-    fitted, held_out, seeds = (
-        train.outputs(forest),
-        validation.outputs(forest),
-        np.random.RandomState(rng.bit_generator),
-    )
+    fitted, held_out, splitter = train.outputs(forest), validation.outputs(forest), Splitter(train)
     before, trees, lowest, kept = validation.losses(held_out), list[Forest](), 0.0, 0
     while len(trees) < min(most, kept + _PATIENCE):
-        trees.append(tree := _tree(train, fitted, forest.depth, seeds))
+        trees.append(tree := _tree(train, fitted, splitter, forest.depth, rng))
         fitted, held_out = fitted + train.added_by(tree, 0), held_out + validation.added_by(tree, 0)
         changes = validation.losses(held_out) - before
         change = changes.mean() + _DOUBT * changes.std() / math.sqrt(len(changes))
@@ -65,35 +55,12 @@ def _base_rate(train: Sample, outputs: Vector, depth: int, has_start: bool) -> F
     return Forest.constant(shift @ train.directions, depth)
 
 
-def _tree(train: Sample, outputs: Vector, depth: int, rng: np.random.RandomState) -> Forest:
+def _tree(train: Sample, outputs: Vector, splitter: Splitter, depth: int, rng: np.random.Generator) -> Forest:
     derivatives = train.derivatives(outputs)
-    splits = _splits(train, derivatives[:, 0], depth, rng)
+    splits = splitter.splits(derivatives[:, 0], depth, rng)
     reached, columns = train.nodes(splits, 0, depth), derivatives.reshape(train.count, -1).T
     sums = np.array([np.bincount(reached, each, 2**depth) for each in columns], float)
     sums = sums.T.reshape(2**depth, 2, -1)
     average = boosting.average_hessian(sums[:, 1].sum(axis=0), train.count)
     leaves = boosting.RATE * boosting.newton_step(sums[:, 0], sums[:, 1], average) @ train.directions
     return Forest(**dict(splits), leaves=leaves[None].astype(np.float32))
-
-
-def _splits(train: Sample, gradients: NDArray[Any], depth: int, rng: np.random.RandomState) -> Splits:
-    from sklearn import config_context
-    from sklearn.tree import DecisionTreeRegressor
-
-    rows = rng.permutation(train.count)[: min(_MOST_ROWS, math.ceil(_ROW_SHARE * train.count))]
-    regressor = DecisionTreeRegressor(
-        max_depth=min(depth, boosting.depth_for(train.count)),
-        min_samples_leaf=_FEWEST_IN_A_LEAF,
-        max_features=boosting.COLUMN_SHARE,
-        random_state=rng,
-    )
-    with config_context(skip_parameter_validation=True):
-        fitted = regressor.fit(train.values.take(rows, axis=1).T, gradients[rows], check_input=False).tree_
-    left, right = fitted.children_left, fitted.children_right
-    inner, ours = np.flatnonzero(left >= 0), np.zeros(fitted.node_count, np.intp)
-    for node in inner:  # A parent comes before its children.
-        ours[left[node]], ours[right[node]] = 2 * ours[node] + 1, 2 * ours[node] + 2
-    splits = Splits.unsplit(1, depth)
-    splits.inputs[0, ours[inner]] = train.inputs[fitted.feature[inner]]
-    splits.thresholds[0, ours[inner]] = fitted.threshold[inner] + _MARGIN
-    return splits

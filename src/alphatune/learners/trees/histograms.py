@@ -1,4 +1,4 @@
-"""Sums of whole numbers over a member's rows, by node and by bin.
+"""Sums over a member's rows, by node and by bin.
 
 Bin j holds the rows that are above cut j and not above the next cut of that input. The rows below an input's
 first cut are in none of its bins, so a category costs only its own rows. One last bin holds every row.
@@ -34,8 +34,14 @@ class Bins:
     def counts(self) -> NDArray[Any]:
         return np.bincount(self._bins, minlength=self._width).astype(np.int32)
 
+    def of_rows(self, rows: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Each pair of one of these rows and a bin that holds it, as two arrays."""
+        counts = self._counts[rows]
+        skipped = np.repeat(self._starts[rows] - (counts.cumsum() - counts), counts)
+        return np.repeat(rows, counts), self._bins[skipped + np.arange(len(skipped))]
+
     def sums(self, growing: Splits, values: NDArray[Any]) -> NDArray[Any]:
-        """The sums of each row's values for the nodes at level j of tree j, for each j in turn."""
+        """The sums of each row's whole numbers for the nodes at level j of tree j, for each j in turn."""
         sample, levels = self._sample, []
         for level in range(growing.depth):
             firsts = (sample.nodes(growing, level, level) * self._width).astype(np.int32)
