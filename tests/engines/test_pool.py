@@ -10,6 +10,7 @@ from unittest import mock
 
 import pytest
 from safetensors.numpy import load_file
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import alphatune
 from alphatune.data import readers
@@ -228,9 +229,21 @@ def test_no_worker_starts_for_data_in_memory(watched, tmp_path):
     assert not workers_in(watched)
 
 
-def test_members_are_shared_out_by_their_rows():
-    assert pool.share_out({"a": 10, "b": 70, "c": 30, "d": 30}, 2) == [("b",), ("c", "d", "a")]
-    assert pool.share_out({"a": 1, "b": 2}, 8) == [("b",), ("a",)]
+def test_members_are_shared_out_by_their_rows_and_the_coordinators_process_gets_fewer():
+    rows = {"a": 1000, "b": 7000, "c": 3000, "d": 3000}
+    assert pool.share_out(rows, 2) == [("c", "d", "a"), ("b",)]
+    assert pool.share_out({"a": 1, "b": 2}, 8) == [("a",), ("b",)]
+    assert [*map(len, pool.share_out(dict.fromkeys("abcdefghij", 100), 2))] == [4, 6]
+
+
+def test_blas_keeps_to_one_thread_beside_workers_and_is_then_put_back(tmp_path, alone):
+    def threads():
+        return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+    seen = set()
+    with threadpool_limits(2, "blas"):
+        alphatune.run(alone[0], tmp_path, workers=2, progress=lambda *_: seen.update(threads()))
+        assert (seen, threads()) == ({1}, {2})
 
 
 def test_no_workers_at_all_is_refused(tmp_path):

@@ -45,8 +45,11 @@ def mean_loss(result, model):
     return np.mean([scores[model]["loss"] for scores in result.scores.values()])
 
 
-def test_shared_trees_beat_the_network_and_each_members_own_trees(settled):
-    assert mean_loss(settled, "personal") < mean_loss(settled, "solo") < mean_loss(settled, "fedavg")
+def test_shared_trees_beat_the_network_and_each_members_own_trees(settled, tmp_path):
+    # One market has 120 test rows, and two confident mistakes among them would decide the order.
+    runs = [settled, *(alphatune.run(bidding({"seed": seed}), tmp_path / str(seed)) for seed in (1, 2, 3))]
+    final, own = (np.mean([mean_loss(run, model) for run in runs]) for model in ("personal", "solo"))
+    assert final < 0.8 * own and mean_loss(settled, "solo") < mean_loss(settled, "fedavg")
     assert mean_loss(settled, "delivered") < mean_loss(settled, "trees")
     assert all(scores["solo"] == scores["trees"] for scores in settled.scores.values())
     assert alphatune.verify(settled.directory).checked

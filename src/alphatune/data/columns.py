@@ -35,6 +35,7 @@ class Column:
     """Whether the rows are to be predicted. Then the schema says how they are read, and no row does."""
     _quantities: dict[str, NDArray[Any]] = field(default_factory=dict)
     _outliers: dict[str, NDArray[Any]] = field(default_factory=dict)
+    _read: dict[Feature, NDArray[Any]] = field(default_factory=dict)
 
     @property
     def about(self) -> str:
@@ -212,6 +213,11 @@ class Column:
 
     def read_as(self, feature: Feature) -> NDArray[Any]:
         """The `quantities`, in which the model's codes for missing are NaN too."""
+        if (values := self._read.get(feature)) is None:
+            values = self._read[feature] = self._without_agreed_codes(feature)
+        return values
+
+    def _without_agreed_codes(self, feature: Feature) -> NDArray[Any]:
         try:
             if self.is_new:
                 cells = self.cells.without(feature.missing)
@@ -230,7 +236,7 @@ class Column:
             is_code = is_among(values, codes)
             if feature.missing and not (self.is_new or self.tables[0].rows_apart):
                 self._refuse_real_codes(values, is_code)
-        return np.where(is_code, np.nan, values)
+        return np.where(is_code, np.nan, values) if is_code.any() else values
 
     def _refuse_real_codes(self, values: NDArray[Any], is_code: NDArray[Any]) -> None:
         """Refuse another member's code for missing where it is a real value. A model reads it one way."""

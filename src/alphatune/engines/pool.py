@@ -37,6 +37,8 @@ _MOST_PROCESSES = 16
 _SECONDS_BEFORE_SHARING = 1.0
 _SECONDS_A_TASK, _BYTES_A_SECOND = 3e-4, 2e8
 """Roughly what it costs to send a task and get its reply."""
+_ROWS_FOR_TASKS, _ROWS_FOR_REPLIES = 300, 100
+"""To take up one member's tasks, and to check and merge its replies, is as much work as so many rows."""
 
 
 class _Share:
@@ -217,11 +219,13 @@ def _receive(worker: Worker, names: Sequence[str]) -> Sequence[Reply]:
 
 
 def share_out(rows: Mapping[str, int], processes: int) -> list[tuple[str, ...]]:
-    """The largest member first, each to the process with the fewest rows so far."""
+    """The largest member first, each to the process with the least work. The first also coordinates."""
     shares: list[tuple[str, ...]] = [()] * min(processes, len(rows))
+    loads = [_ROWS_FOR_REPLIES * len(rows), *[0] * (len(shares) - 1)]
     for name in sorted(rows, key=rows.__getitem__, reverse=True):
-        lightest = min(range(len(shares)), key=lambda index: sum(rows[other] for other in shares[index]))
+        lightest = loads.index(min(loads))
         shares[lightest] += (name,)
+        loads[lightest] += rows[name] + _ROWS_FOR_TASKS
     return shares
 
 

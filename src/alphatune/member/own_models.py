@@ -29,7 +29,6 @@ from alphatune.protocol.messages import Origin, SharedModels
 from alphatune.protocol.model import Model
 from alphatune.records import files
 from alphatune.records.files import sha256
-from alphatune.records.model_card import OwnerData
 from alphatune.schema.thresholds import Decision
 
 
@@ -73,8 +72,9 @@ def kept(
 
 def export(learner: Learner, own: FinishedModel) -> bytes:
     """The content of the model's file, which names its owner so that it is not shared unawares."""
-    data = OwnerData.of(learner.data.config, learner.data.profile, learner.schema)
-    return learner.builder.export(learner.schema, own.model, own.decision, learner.name, data, own.correction)
+    return learner.builder.export(
+        learner.schema, own.model, own.decision, learner.name, learner.owner_data, own.correction
+    )
 
 
 def train_solo(learner: Learner, initial: Model, folder: Path) -> TrainingResult:

@@ -15,6 +15,7 @@ from alphatune.learners.network.scoring import Scorer
 from alphatune.learners.network.training import Trainer
 from alphatune.mechanism.randomness import derive_seed
 from alphatune.protocol.model import Model, ModelSpec
+from alphatune.records.model_card import OwnerData
 from alphatune.rows import folds
 from alphatune.rows.batches import Rows
 from alphatune.rows.member_data import MemberData
@@ -59,6 +60,10 @@ class Learner:
     @cached_property
     def schema_json(self) -> str:
         return self.schema.model_dump_json()
+
+    @cached_property
+    def owner_data(self) -> OwnerData:
+        return OwnerData.of(self.data.config, self.data.profile, self.schema)
 
     @property
     def spec(self) -> ModelSpec:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from weakref import WeakSet
 
 import numpy as np
 import torch
@@ -17,6 +18,7 @@ from alphatune.inputs import model_for
 from alphatune.learners.network import model_file
 from alphatune.learners.network.curvature import Tangents
 from alphatune.learners.network.learner import Learner
+from alphatune.learners.network.network import Network
 from alphatune.learners.network.scoring import Scorer, outputs_for
 from alphatune.learners.network.signature import SignatureError
 from alphatune.methods import appraisal_of, tuning_of
@@ -30,6 +32,9 @@ _FEW_ROWS, _MANY_ROWS = 8, 1024
 _CAUSE_LENGTH = 300
 
 _MOST_STEPS = 4
+
+_reopened = WeakSet[Network]()
+"""The networks that have been saved and opened again. The members in one process share a network."""
 
 
 def problems(learner: Learner) -> list[str]:
@@ -50,7 +55,9 @@ def problems(learner: Learner) -> list[str]:
         _differentiate(learner, validation)
     if appraisal.tangents:
         _carry_tangents(learner, validation)
-    _save_and_reopen(learner, validation)
+    if learner.network not in _reopened:
+        _save_and_reopen(learner, validation)
+        _reopened.add(learner.network)
     return []
 
 

@@ -24,14 +24,14 @@ class Trees(nn.Module):
 
     def forward(self, rows: Tensor) -> Tensor:
         """All the trees are walked at once, a level at a time."""
-        count, inner = self.inputs.shape
-        trees = torch.arange(count, device=rows.device)
-        nodes = torch.zeros_like(rows[:, :1], dtype=torch.long) * trees
+        (count, inner), columns = self.inputs.shape, rows.T.contiguous()
+        trees = torch.arange(count, device=rows.device)[:, None]
+        nodes = torch.zeros_like(columns[:1], dtype=torch.long) * trees
         for _ in range(self.depth):
-            at = nodes + trees * inner
-            is_above = rows.gather(1, self.inputs.flatten()[at]) > self.thresholds.flatten()[at]
+            is_above = columns.gather(0, self.inputs.gather(1, nodes)) > self.thresholds.gather(1, nodes)
             nodes = 2 * nodes + 1 + is_above.long()
-        return self.leaves.flatten(0, 1)[nodes - inner + trees * (inner + 1)].sum(dim=1)
+        leaves = nodes - inner + trees * (inner + 1)
+        return nn.functional.embedding(leaves.T, self.leaves.flatten(0, 1)).sum(dim=1)
 
 
 class Boosted(nn.Module):
