@@ -99,6 +99,8 @@ class Identity:
     """A number that each row shares with its copies, and with no other row."""
     is_distinctive: NDArray[Any]
     """Whether an equal row anywhere else would be a copy of it, and no coincidence."""
+    names: frozenset[str] | None = None
+    """The names of the parts that `content` is made of, if it is made of any."""
 
     @staticmethod
     def of(parts: Sequence[Part], labels: Sequence[Digests]) -> "Identity":
@@ -114,7 +116,9 @@ class Identity:
             alike = _sum([part.digests for part in rest], count)
             is_copied = _distinctive(rest, alike)
         records = np.where(is_copied, pd.factorize(alike)[0], count + np.arange(count))
-        return Identity(content, label, pd.factorize(records)[0], is_distinctive)
+        return Identity(
+            content, label, pd.factorize(records)[0], is_distinctive, frozenset(part.name for part in parts)
+        )
 
     @staticmethod
     def of_unrelated(labels: Sequence[Digests]) -> "Identity":

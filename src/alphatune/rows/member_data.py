@@ -94,6 +94,8 @@ class MemberData:
 
     def row_digests(self, schema: Schema) -> Digests:
         """A digest of each row's label and of what the model reads of it."""
+        if (names := self.identity.names) and names <= {feature.name for feature in schema.features}:
+            return self.identity.digests
         return digests_by(self._parts_under(schema), self.identity.labels)
 
     def identity_under(self, schema: Schema) -> Identity:

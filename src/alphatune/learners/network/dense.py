@@ -50,6 +50,11 @@ class DenseStack:
         return layers
 
 
+def flattened(inputs: Tensor) -> NDArray[Any]:
+    values = inputs.numpy()
+    return values.reshape(len(values), -1).astype(np.float32, copy=False)
+
+
 class Pass:
     """The way of so many rows through the layers and back. Its arrays serve one batch after another."""
 
@@ -60,8 +65,8 @@ class Pass:
         self._zeros = [np.zeros(values.shape, np.float32) for values in self._hidden]
         self._fed: list[NDArray[Any]] = []
 
-    def forward(self, inputs: Tensor) -> NDArray[Any]:
-        values = inputs.numpy().reshape(len(self._ones), -1).astype(np.float32, copy=False)
+    def forward(self, values: NDArray[Any]) -> NDArray[Any]:
+        """The outputs, for inputs as `flattened` gives them."""
         self._fed = [values, *self._hidden]
         for (weights, biases), hidden, zeros in zip(self._layers, self._hidden, self._zeros, strict=False):
             values = values.dot(weights.T, hidden)

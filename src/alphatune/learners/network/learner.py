@@ -39,6 +39,7 @@ class Learner:
     aim: Aim
     """What the member wants of its own models' thresholds."""
     _folds: list[tuple[Rows, Rows]] = field(default_factory=list)
+    _scorers: dict[str, Scorer] = field(default_factory=dict, init=False)
 
     @staticmethod
     def of(
@@ -74,13 +75,17 @@ class Learner:
         return Trainer(self.name, self.terms, self.network, self.loss, rows)
 
     def scorer(self, split: Literal["validation", "test"] = "validation") -> Scorer:
-        seed = derive_seed(self.terms.seed, "bootstrap", split, self.name)
-        rows = self.data.rows(self.schema, split, self.network.device)
-        scorer = _SCORERS.get(self.schema.form, Scorer)
-        return scorer(self.network, self.loss, self.schema, self.builder.plugins, rows, seed)
+        if split not in self._scorers:
+            seed = derive_seed(self.terms.seed, "bootstrap", split, self.name)
+            rows = self.data.rows(self.schema, split, self.network.device)
+            scorer = _SCORERS.get(self.schema.form, Scorer)
+            self._scorers[split] = scorer(
+                self.network, self.loss, self.schema, self.builder.plugins, rows, seed
+            )
+        return self._scorers[split]
 
     def pilot_trainer(self, pilot: int) -> Trainer:
-        return replace(self.trainer(), terms=self._pilot_terms, rows=self._fold(pilot)[0], pilot=pilot)
+        return Trainer(self.name, self._pilot_terms, self.network, self.loss, self._fold(pilot)[0], pilot)
 
     @cached_property
     def pilot_loss(self) -> Loss:

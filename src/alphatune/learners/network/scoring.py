@@ -140,7 +140,7 @@ class Scorer:
         return stack.layers(model.parameters) if stack and not self.rows.lazy else None
 
     def _dense_pass(self, layers: dense.Layers, part: slice) -> tuple[dense.Pass, NDArray[Any]]:
-        inputs = self.rows.take(part)
+        inputs = dense.flattened(self.rows.take(part))
         return (begun := dense.Pass(layers, len(inputs))), begun.forward(inputs)
 
     @np.errstate(all="ignore")

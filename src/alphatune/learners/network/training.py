@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import chain, count, islice, pairwise
+from itertools import accumulate, chain, count, islice, pairwise
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,6 +22,8 @@ from alphatune.protocol.model import Model, Update
 from alphatune.rows.batches import Rows, copy_rows
 from alphatune.schema.limits import LARGEST_SCORE
 from alphatune.terms import Hyperparameters, Terms
+
+_VALUES_AT_ONCE = 2**16
 
 Batch = NDArray[np.int64]
 """The indices of some rows."""
@@ -103,14 +106,23 @@ class Trainer:
         descend = descent([weights], [start.parameters], self.terms.training.optimizer, hyperparameters, lr)
         pass_of = cache(partial(dense.Pass, stack.layers(weights)))
         into, by_output, outputs = stack.layers(gradient), self.loss.training_gradients(self.rows.targets), []
-        for batch in batches:
+        for batch, inputs in zip(batches, _inputs_of(self.rows, batches, stack.shapes[0][1]), strict=True):
             each = pass_of(len(batch))
-            outputs.append(each.forward(self.rows.take(batch)))
+            outputs.append(each.forward(inputs))
             each.backward(by_output(outputs[-1], batch) / len(batch), into)
             descend([gradient])
         targets = copy_rows(self.rows.targets, np.concatenate(batches))
         loss = self.loss.for_training(torch.from_numpy(np.concatenate(outputs)), targets)
         return Model(parameters=weights, buffers=start.buffers, counters=start.counters), loss.item()
+
+
+def _inputs_of(rows: Rows, batches: list[Batch], width: int) -> Iterator[NDArray[Any]]:
+    """Each batch's inputs. To fetch rows costs as much for one small batch as for several."""
+    at_once = max(1, _VALUES_AT_ONCE // (width * len(batches[0])))
+    for first in range(0, len(batches), at_once):
+        some = batches[first : first + at_once]
+        inputs = dense.flattened(rows.take(np.concatenate(some)))
+        yield from (inputs[start:end] for start, end in pairwise(accumulate(map(len, some), initial=0)))
 
 
 def _checked(update: Update, loss: float, examples: int) -> Outcome:

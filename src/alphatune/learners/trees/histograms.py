@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from alphatune.learners.trees.sample import Sample
 from alphatune.protocol.forest import Cuts, Splits
@@ -52,6 +51,8 @@ class Bins:
     def _membership(self, level: int) -> Any:
         """A matrix from rows to the bins of a level's nodes. To build it takes longer than to fill it in."""
         if level not in self._by_level:
+            from scipy import sparse
+
             shape = 2**level * self._width, self._sample.count
             self._by_level[level] = sparse.csc_array((self._ones, self._cells, self._starts), shape)
         return self._by_level[level]
