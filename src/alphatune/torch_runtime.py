@@ -47,18 +47,28 @@ def seeded(seed: int, device: torch.device = CPU) -> Iterator[None]:
 @contextmanager
 def repeatable(threads: int) -> Iterator[None]:
     """Rounding depends on the thread count and, on a GPU, on the algorithms that cuDNN picks."""
-    cudnn, blas = torch.backends.cudnn, {library: library.get_num_threads() for library in _blas()}
+    cudnn = torch.backends.cudnn
     before = torch.get_num_threads(), cudnn.deterministic, cudnn.benchmark
-    for library in (torch, *blas):
-        library.set_num_threads(threads)
+    torch.set_num_threads(threads)
     cudnn.deterministic, cudnn.benchmark = True, False
     try:
-        with torch.enable_grad(), reporting_memory():
+        with blas_threads(threads), torch.enable_grad(), reporting_memory():
             yield
     finally:
-        for library, count in {**blas, torch: before[0]}.items():
-            library.set_num_threads(count)
+        torch.set_num_threads(before[0])
         cudnn.deterministic, cudnn.benchmark = before[1:]
+
+
+@contextmanager
+def blas_threads(threads: int) -> Iterator[None]:
+    others = {library: count for library in _blas() if (count := library.get_num_threads()) != threads}
+    for library in others:
+        library.set_num_threads(threads)
+    try:
+        yield
+    finally:
+        for library, count in others.items():
+            library.set_num_threads(count)
 
 
 @cache

@@ -234,11 +234,12 @@ def test_members_are_shared_out_by_their_rows_and_the_coordinators_process_gets_
     assert pool.share_out(rows, 2) == [("c", "d", "a"), ("b",)]
     assert pool.share_out({"a": 1, "b": 2}, 8) == [("a",), ("b",)]
     assert [*map(len, pool.share_out(dict.fromkeys("abcdefghij", 100), 2))] == [4, 6]
+    assert all(pool.share_out({str(index): 1000 for index in range(100)}, 16))
 
 
 def test_blas_keeps_to_one_thread_beside_workers_and_is_then_put_back(tmp_path, alone):
     def threads():
-        return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+        return {library["num_threads"] for library in threadpool_info() if "numpy" in library["filepath"]}
 
     seen = set()
     with threadpool_limits(2, "blas"):

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from alphatune.coordinator.agreement import agree
 from alphatune.coordinator.boosting import cuts, growth
+from alphatune.data.identity import digests_by
 from alphatune.learners.network.loss import Loss
 from alphatune.learners.trees import alone
 from alphatune.learners.trees.histograms import Bins
@@ -134,7 +135,7 @@ def sample_with(values):
 def test_a_members_own_split_falls_in_the_gap_where_the_gradients_change(distinct):
     low = np.linspace(-2, -1, distinct // 2)
     train = sample_with(np.concatenate([low, low + 3]))
-    splits = Splitter(train).splits(np.sign(train.values[:1].T, dtype=float), 3, drawn())
+    splits = Splitter(train, drawn()).splits(np.sign(train.values[:1].T, dtype=float), 3, drawn())
     is_misplaced = train.nodes(splits, 0, 1) != (train.values[0] > 0)
     assert splits.inputs[0, 0] == train.inputs[0]
     assert is_misplaced.mean() <= (0 if distinct < 128 else 1 / 128)
@@ -143,8 +144,26 @@ def test_a_members_own_split_falls_in_the_gap_where_the_gradients_change(distinc
 @pytest.mark.parametrize("values", [[0], [0] * 200 + [1]], ids=["no cut", "too few rows on one side"])
 def test_a_members_own_tree_does_not_split_what_it_cannot(values):
     train = sample_with(values)
-    splits = Splitter(train).splits(train.values[:1].T.astype(float), 3, drawn())
+    splits = Splitter(train, drawn()).splits(train.values[:1].T.astype(float), 3, drawn())
     assert not train.nodes(splits, 0, 3).any()
+
+
+def test_a_large_member_bins_a_random_sample_and_still_finds_the_input_that_matters(monkeypatch):
+    monkeypatch.setattr("alphatune.learners.trees.splitter._MOST_BINNED", 100)
+    train = prepared()[-1]("train")
+    gradients = np.sign(train.values[-1:].T - train.values[-1].mean(), dtype=float)
+    splits = Splitter(train, drawn()).splits(gradients, 3, drawn())
+    assert (train.nodes(splits, 0, 1) == (gradients[:, 0] > 0)).mean() > 0.95
+
+
+def test_a_rows_digest_is_that_of_the_columns_which_the_model_reads():
+    terms, frame = market().terms, table(0)
+    data = open_data("a", MemberConfig(data=frame), terms.task, terms.seed)
+    schema = agree({"a": data.profile}, terms.task).schema
+    assert np.array_equal(data.row_digests(schema), digests_by(data.input_parts, data.identity.labels))
+    assert not np.isin(
+        data.row_digests(schema.with_features(schema.features[1:])), data.row_digests(schema)
+    ).any()
 
 
 def test_own_trees_give_finite_outputs_for_a_class_that_the_member_lacks():

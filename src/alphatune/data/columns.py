@@ -212,7 +212,7 @@ class Column:
         return f"missing = {{ {title} = [{', '.join([*stated, *map(_spelt, codes)])}] }}"
 
     def read_as(self, feature: Feature) -> NDArray[Any]:
-        """The `quantities`, in which the model's codes for missing are NaN too."""
+        """The `quantities`, in which the model's codes for missing are NaN too. Callers share the array."""
         if (values := self._read.get(feature)) is None:
             values = self._read[feature] = self._without_agreed_codes(feature)
         return values

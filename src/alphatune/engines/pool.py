@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import Self
 
 import joblib
-from threadpoolctl import threadpool_limits
 
 from alphatune import torch_runtime
 from alphatune.coordinator.context import RunContext
@@ -37,7 +36,7 @@ _MOST_PROCESSES = 16
 _SECONDS_BEFORE_SHARING = 1.0
 _SECONDS_A_TASK, _BYTES_A_SECOND = 3e-4, 2e8
 """Roughly what it costs to send a task and get its reply."""
-_ROWS_FOR_TASKS, _ROWS_FOR_REPLIES = 300, 100
+_TASKS_COST, _REPLIES_COST = 300, 100
 """To take up one member's tasks, and to check and merge its replies, is as much work as so many rows."""
 
 
@@ -106,7 +105,7 @@ class Pool(ExitStack):
         """Fork now, before progress bars start a thread and the run directory is locked."""
         try:
             if self._unstarted:  # After each product BLAS's threads spin, on the cores that the workers need.
-                self.enter_context(threadpool_limits(1, "blas"))
+                self.enter_context(torch_runtime.blas_threads(1))
             with suppress(OSError):
                 while self._unstarted and can_fork():
                     started = Future[Worker | None]()
@@ -219,13 +218,16 @@ def _receive(worker: Worker, names: Sequence[str]) -> Sequence[Reply]:
 
 
 def share_out(rows: Mapping[str, int], processes: int) -> list[tuple[str, ...]]:
-    """The largest member first, each to the process with the least work. The first also coordinates."""
+    """The largest member first, each to the process with the least work.
+
+    The first process also coordinates. It still gets a member, whose tasks show what is worth sending.
+    """
     shares: list[tuple[str, ...]] = [()] * min(processes, len(rows))
-    loads = [_ROWS_FOR_REPLIES * len(rows), *[0] * (len(shares) - 1)]
+    loads = [_REPLIES_COST * len(rows), *[0] * (len(shares) - 1)]
     for name in sorted(rows, key=rows.__getitem__, reverse=True):
-        lightest = loads.index(min(loads))
+        lightest = min(range(len(shares)), key=lambda index: (bool(shares[index]), loads[index]))
         shares[lightest] += (name,)
-        loads[lightest] += rows[name] + _ROWS_FOR_TASKS
+        loads[lightest] += rows[name] + _TASKS_COST
     return shares
 
 

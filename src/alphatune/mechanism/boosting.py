@@ -49,7 +49,7 @@ class Layout:
         return np.asarray(totals.take(self._last, axis=-1) - totals + bins[..., :-1])
 
     def drawn(self, times: int, rng: np.random.Generator) -> NDArray[Any]:
-        """So many random draws of some of the inputs. Each row says which cuts are of those inputs."""
+        """One row for each of `times` random draws of 60% of the inputs, which marks those inputs' cuts."""
         return rng.permuted(np.tile(self._is_drawn, (times, 1)), axis=1).take(self._of_cut, axis=1)
 
 

@@ -19,7 +19,6 @@ from alphatune.protocol import codec
 from alphatune.protocol.messages import BlendLosses, CountRows, GrowTrees, MaskedSums, ScoreTrees, Summands
 from alphatune.protocol.model import Model
 from alphatune.records.files import sha256
-from alphatune.rows.batches import Rows
 from alphatune.schema.limits import LARGEST_SCORE
 
 
@@ -77,10 +76,7 @@ class Booster:
             train = self._train
             if summands.kept < 1:
                 rng = stream(self._learner.terms.seed, "summed rows", self._secret, summands.market)
-                kept = np.sort(rng.permutation(train.count)[: summands.rows_of(train.count)])
-                rows = self._learner.trainer().rows
-                sampled = Rows(lambda indices: rows.take(kept[indices]), rows.targets[kept])
-                train = own_trees.sample_of(self._learner, sampled)
+                train = train.drawn(summands.rows_of(train.count), rng)[1]
             self._sample, self._bins, self._network = (summands.market, train), None, None
         return self._sample[1]
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from alphatune.data.splits import Split
@@ -117,7 +118,10 @@ def _weights(learner: Learner, model: Model, schema: Schema, train: Rows, valida
     before, lowest = losses(flat), 0.0
     for rows in _PENALTIES:
         steps = {"maxiter": _MOST_STEPS}
-        flat = optimize.minimize(objective, flat, (rows / len(inputs),), "L-BFGS-B", True, options=steps).x
+        with threadpool_limits(learner.terms.training.threads, "blas"):  # SciPy has just loaded its own BLAS.
+            flat = optimize.minimize(
+                objective, flat, (rows / len(inputs),), "L-BFGS-B", True, options=steps
+            ).x
         change = of_rows(losses(flat) - before)
         if (doubted := change.value + _DOUBT * float(np.linalg.norm(change.spread))) < lowest:
             best, lowest = flat, doubted

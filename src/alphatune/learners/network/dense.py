@@ -51,12 +51,13 @@ class DenseStack:
 
 
 def flattened(inputs: Tensor) -> NDArray[Any]:
+    """The inputs as a matrix in single precision, with a row for each row."""
     values = inputs.numpy()
     return values.reshape(len(values), -1).astype(np.float32, copy=False)
 
 
 class Pass:
-    """The way of so many rows through the layers and back. Its arrays serve one batch after another."""
+    """The forward and backward pass for batches of one size. Its arrays serve one batch after another."""
 
     def __init__(self, layers: Layers, rows: int) -> None:
         self._layers, self._ones = layers, np.ones(rows, np.float32)

@@ -138,6 +138,7 @@ class Loss:
         return objective
 
     def surrogate_with_gradient(self, metric: str) -> WithGradient:
+        """`surrogate`, together with its gradient in the outputs."""
         if metric in self.kind.metrics:
             return partial(by_autograd, self.surrogate(metric))
         return self.mean_with_gradient

@@ -90,6 +90,7 @@ class Scorer:
         """The gradient of the loss once the member has calibrated the outputs, by which others are paid."""
         return self.gradient_of(model, calibrated(self.loss.mean_with_gradient))[1]
 
+    @np.errstate(all="ignore")
     def gradient_of(self, model: Model, objective: WithGradient) -> tuple[Tensor, NDArray[Any]]:
         """The model's outputs, and the gradient of the objective in its parameters.
 
@@ -141,9 +142,9 @@ class Scorer:
 
     def _dense_pass(self, layers: dense.Layers, part: slice) -> tuple[dense.Pass, NDArray[Any]]:
         inputs = dense.flattened(self.rows.take(part))
-        return (begun := dense.Pass(layers, len(inputs))), begun.forward(inputs)
+        batch = dense.Pass(layers, len(inputs))
+        return batch, batch.forward(inputs)
 
-    @np.errstate(all="ignore")
     def _dense_gradient(
         self, model: Model, layers: dense.Layers, objective: WithGradient
     ) -> tuple[Tensor, NDArray[Any]]:

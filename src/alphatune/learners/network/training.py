@@ -24,6 +24,7 @@ from alphatune.schema.limits import LARGEST_SCORE
 from alphatune.terms import Hyperparameters, Terms
 
 _VALUES_AT_ONCE = 2**16
+"""Batches are fetched together up to this many input values."""
 
 Batch = NDArray[np.int64]
 """The indices of some rows."""

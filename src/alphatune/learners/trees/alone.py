@@ -28,7 +28,7 @@ def grow(
     """`start`, then the member's own base rate, and then as many of `most` trees as validation supports."""
     forest = start or Forest.constant(np.zeros((0, train.schema.outputs)), boosting.depth_for(train.count))
     forest = forest.followed_by(_base_rate(train, train.outputs(forest), forest.depth, start is not None))
-    fitted, held_out, splitter = train.outputs(forest), validation.outputs(forest), Splitter(train)
+    fitted, held_out, splitter = train.outputs(forest), validation.outputs(forest), Splitter(train, rng)
     before, trees, lowest, kept = validation.losses(held_out), list[Forest](), 0.0, 0
     while len(trees) < min(most, kept + _PATIENCE):
         trees.append(tree := _tree(train, fitted, splitter, forest.depth, rng))

@@ -46,6 +46,13 @@ class Sample:
         """The latest results of `nodes`, by the splits above. A tree under way needs only one more level."""
         self._last: tuple[Forest, Vector] | None = None
 
+    def drawn(self, count: int, rng: np.random.Generator) -> tuple[NDArray[Any], "Sample"]:
+        """The indices of `count` random rows, and the sample of those rows without any offsets."""
+        kept, rows = np.sort(rng.permutation(self.count)[:count]), self.rows
+        return kept, Sample(
+            self.schema, Rows(lambda some: rows.take(kept[some]), rows.targets[kept]), self._loss
+        )
+
     def column(self, index: int) -> NDArray[Any]:
         return np.asarray(self.values[self._index[index]])
 

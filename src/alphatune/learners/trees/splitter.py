@@ -4,6 +4,7 @@ A split is worth the rise in Σ G² / n over its two sides, where G is the sum o
 """
 
 import math
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -20,13 +21,19 @@ _ROW_SHARE, _MOST_ROWS = 0.7, 5_000
 """The rows on which one tree's splits are chosen."""
 _FEWEST_CUTS, _MOST_CUTS, _CELLS = 31, 127, 2**13
 """An input has as many cuts as keep a node's histogram to so many cells, within these bounds."""
-_ROWS_FOR_CUTS = 50_000
+_MOST_BINNED = 50_000
+"""A larger member draws each tree's rows from a random sample of this size."""
 _MARGIN = 1e-5
 """A threshold lies midway between two values, as a new value may too. Rounding must not decide its side."""
 
 
 class Splitter:
-    def __init__(self, sample: Sample) -> None:
+    """It puts a member's rows in bins once, and then chooses the splits of one tree after another."""
+
+    def __init__(self, sample: Sample, rng: np.random.Generator) -> None:
+        self._binned = np.arange(sample.count)
+        if sample.count > _MOST_BINNED:
+            self._binned, sample = sample.drawn(_MOST_BINNED, rng)
         self._sample, self._cuts = sample, _cuts_for(sample)
         self._bins, self._layout = Bins(sample, self._cuts), boosting.Layout(self._cuts.inputs)
 
@@ -37,12 +44,13 @@ class Splitter:
             return splits
         size, width = min(_MOST_ROWS, math.ceil(_ROW_SHARE * sample.count)), len(cuts.inputs) + 1
         rows, bins = self._bins.of_rows(rng.choice(sample.count, size, replace=False, shuffle=False))
-        weights, may_use = [None, *gradients.T.take(rows, axis=1)], self._layout.drawn(2**depth - 1, rng)
+        by_direction, may_use = gradients.T.take(self._binned, axis=1), self._layout.drawn(2**depth - 1, rng)
         for level in range(min(depth, boosting.depth_for(sample.count))):
             nodes = slice(2**level - 1, 2 ** (level + 1) - 1)
             cells = sample.nodes(splits, 0, level).take(rows) * width + bins
+            weights = chain([None], (each.take(rows) for each in by_direction))
             sums = np.array([np.bincount(cells, each, 2**level * width) for each in weights], float)
-            best = self._best(sums.reshape(len(weights), -1, width), may_use[nodes])
+            best = self._best(sums.reshape(len(sums), -1, width), may_use[nodes])
             splits.inputs[0, nodes], splits.thresholds[0, nodes] = best
         return splits
 
@@ -60,8 +68,8 @@ class Splitter:
 
 
 def _cuts_for(sample: Sample) -> Cuts:
-    """Cuts midway between each input's neighbouring values, and evenly spread where those are too many."""
-    distinct = [np.unique(column) for column in sample.values[:, :: 1 + sample.count // _ROWS_FOR_CUTS]]
+    """Cuts midway between each input's neighbouring values. Too many are thinned out evenly."""
+    distinct = [np.unique(column) for column in sample.values]
     numbers = max(1, sum(len(values) > 2 for values in distinct))
     most = min(max(_CELLS // (numbers * len(sample.directions)), _FEWEST_CUTS), _MOST_CUTS)
     by_input = [(values[:-1] + values[1:]) / 2 for values in distinct]
