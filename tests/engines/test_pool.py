@@ -9,6 +9,8 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from safetensors.numpy import load_file
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -235,6 +237,24 @@ def test_members_are_shared_out_by_their_rows_and_the_coordinators_process_gets_
     assert pool.share_out({"a": 1, "b": 2}, 8) == [("a",), ("b",)]
     assert [*map(len, pool.share_out(dict.fromkeys("abcdefghij", 100), 2))] == [4, 6]
     assert all(pool.share_out({str(index): 1000 for index in range(100)}, 16))
+
+
+@given(st.lists(st.integers(1, 5000), min_size=2, max_size=40), st.integers(1, 8))
+def test_taking_members_back_for_long_tasks_leaves_every_worker_some_and_delays_nobody(counts, processes):
+    rows = {str(index): count for index, count in enumerate(counts)}
+    own, *others = shares = pool.share_out(rows, processes)
+    taken = pool.taken_back(rows, shares)
+    after = [{*own, *taken}, *({*share} - taken for share in others)]
+
+    def longest(shares):
+        return max(sum(rows[name] + 300 for name in share) for share in shares)
+
+    assert all(after) and longest(after) <= longest(shares)
+
+
+def test_equal_members_are_divided_evenly_for_long_tasks():
+    rows = dict.fromkeys("abcdefghij", 100)
+    assert len(pool.taken_back(rows, pool.share_out(rows, 2))) == 1
 
 
 def test_blas_keeps_to_one_thread_beside_workers_and_is_then_put_back(tmp_path, alone):

@@ -104,7 +104,7 @@ def main(args: list[str] | None = None) -> None:
             stream.reconfigure(errors="backslashreplace")
     try:
         with interrupts.as_command():
-            app(args, prog_name="alphatune")
+            _program_for(sys.argv[1:] if args is None else args)(args, prog_name="alphatune")
     except KeyboardInterrupt:
         sys.exit(130)
     except InputError as error:
@@ -115,6 +115,16 @@ def main(args: list[str] | None = None) -> None:
         _fail(1, OUT_OF_MEMORY)
     except OSError as error:
         _fail(1, f"{error.filename or 'a file'}: {error.strerror}")
+
+
+def _program_for(words: list[str]) -> typer.Typer:
+    """The program with only the command that is named, since to build all takes a fifth of a second."""
+    for command in app.registered_commands:
+        if command.name and command.callback and words[:1] == [command.name]:
+            program = _group("", **{command.name: command.callback})
+            program.callback()(lambda: None)  # Typer would take a lone command for the program itself.
+            return program
+    return app
 
 
 def _fail(status: int, *problems: str) -> None:

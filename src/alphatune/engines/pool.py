@@ -23,7 +23,16 @@ from alphatune.engines.local import LocalFederation
 from alphatune.engines.worker import Worker, WorkerLost, can_fork
 from alphatune.engines.worker_process import WorkerSetup
 from alphatune.protocol.federation import Key, Reply, Task, batches, size
-from alphatune.protocol.messages import Commit, Describe, Description, Readiness, Reveal
+from alphatune.protocol.messages import (
+    Commit,
+    Describe,
+    Description,
+    Personalise,
+    Readiness,
+    Reveal,
+    ScoreAllMetrics,
+    TrainAlone,
+)
 from alphatune.records import phases
 from alphatune.tasks import KINDS
 from alphatune.terms import MemberConfig
@@ -38,6 +47,8 @@ _SECONDS_A_TASK, _BYTES_A_SECOND = 3e-4, 2e8
 """Roughly what it costs to send a task and get its reply."""
 _TASKS_COST, _REPLIES_COST = 300, 100
 """To take up one member's tasks, and to check and merge its replies, is as much work as so many rows."""
+_LONG = TrainAlone | Personalise | ScoreAllMetrics
+"""The requests whose replies cost next to nothing beside the work."""
 
 
 class _Share:
@@ -95,7 +106,8 @@ class Pool(ExitStack):
             cores = 1
         on_cores = all(member.device == torch_runtime.CPU for member in local.members.values())
         movable = on_cores and not plugins.given and all(map(_is_on_disk, configs.values()))
-        self._unstarted = share_out(context.rows, max(1, processes or cores))[1:] if movable else []
+        shares = share_out(context.rows, max(1, processes or cores) if movable else 1)
+        self._unstarted, self._taken_back = shares[1:], taken_back(context.rows, shares)
         self._workers: dict[tuple[str, ...], Future[Worker | None]] = {}
         self._busy_seconds = busy_seconds
         self._pace: dict[str, float] = {}
@@ -125,6 +137,8 @@ class Pool(ExitStack):
             self._spawn()
         shares: dict[str, _Share] = {}
         for names, worker in self._ready().items() if tasks and self._pays(tasks[0]) else ():
+            if isinstance(tasks[0].request, _LONG):
+                names = tuple(name for name in names if name not in self._taken_back)
             if theirs := [task for task in tasks if task.key.member in names]:
                 shares |= dict.fromkeys(names, _Share(worker, names, theirs, self._local))
         ours = [task for task in tasks if task.key.member not in shares]
@@ -229,6 +243,19 @@ def share_out(rows: Mapping[str, int], processes: int) -> list[tuple[str, ...]]:
         shares[lightest] += (name,)
         loads[lightest] += rows[name] + _TASKS_COST
     return shares
+
+
+def taken_back(rows: Mapping[str, int], shares: Sequence[Sequence[str]]) -> set[str]:
+    """The workers' members that the first process also answers for, when it has little to coordinate."""
+    own, *others = ([rows[name] + _TASKS_COST for name in share] for share in shares)
+    taken = set[str]()
+    while others:
+        busiest = max(range(len(others)), key=lambda index: sum(others[index]))
+        if sum(own) + others[busiest][-1] >= sum(others[busiest]):
+            break
+        own.append(others[busiest].pop())
+        taken.add(shares[busiest + 1][len(others[busiest])])
+    return taken
 
 
 def _is_on_disk(config: MemberConfig) -> bool:

@@ -28,7 +28,7 @@ from alphatune.tasks.regression.links import own_offset
 _STEPS = 6
 _DAMPING = 0.01
 _SETTLED = 1e-5
-"""The search for offsets ends once a step changes the loss by no more than this share."""
+"""The search for offsets ends once a step would lower the loss by no more than this share."""
 _FACTORS = (1.0, 0.9, 0.8, 0.65, 0.5, 0.3, 0.1)
 
 Fit = Callable[[Tensor, Tensor], tuple[float, Tensor]]
@@ -62,23 +62,25 @@ def calibration(offsets_for: Fit, outputs: Tensor, targets: Tensor) -> tuple[flo
 def fit(with_gradient: WithGradient, outputs: Tensor, targets: Tensor) -> tuple[float, Tensor]:
     """A few Newton steps, with the mean square of the rows' gradients for the curvature, so any loss will do.
 
-    A step that does not lower the loss is taken back, and the next is a quarter as long.
+    A step that does not lower the loss is taken back, and the next is a quarter as long. After one that does,
+    the change in the gradient says how long it should have been.
     """
 
-    def at(offsets: NDArray[Any]) -> tuple[float, NDArray[Any]]:
+    def at(offsets: NDArray[Any]) -> tuple[float, NDArray[Any], NDArray[Any]]:
         loss, by_output = with_gradient(outputs + torch.from_numpy(offsets).to(outputs.device), targets)
         found = by_output.cpu().numpy()
-        curvature = len(found) * np.einsum("r...,r...->...", found, found)
-        return loss.item(), np.add.reduce(found) / (curvature + _DAMPING)
+        gradient, curvature = np.add.reduce(found), len(found) * np.add.reduce(found * found)
+        return loss.item(), gradient, gradient / (curvature + _DAMPING)
 
     offsets, rate = np.zeros_like(outputs[0].cpu().numpy()), 0.5
-    lowest, step = at(offsets)
+    lowest, gradient, step = at(offsets)
     for _ in range(_STEPS):
-        loss, next_step = at(tried := offsets - rate * step)
-        if abs(loss - lowest) <= _SETTLED * abs(lowest):
+        if rate * (promised := float(np.vdot(step, gradient))) <= _SETTLED * abs(lowest):
             break
+        loss, next_gradient, next_step = at(tried := offsets - rate * step)
         if loss < lowest:
-            offsets, lowest, step = tried, loss, next_step
+            rate /= min(max(1 - float(np.vdot(step, next_gradient)) / promised, 0.5), 2.0)
+            offsets, lowest, gradient, step = tried, loss, next_gradient, next_step
         else:
             rate /= 4
     return lowest, torch.from_numpy(offsets).to(outputs.device)

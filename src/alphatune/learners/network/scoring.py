@@ -1,7 +1,7 @@
 """Running a model over a member's validation or test rows."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
@@ -15,7 +15,8 @@ from alphatune.learners.network.loss import Loss, WithGradient
 from alphatune.learners.network.network import Network, gradients_of
 from alphatune.learners.network.offsets import calibrated
 from alphatune.learners.trees.module import Trees
-from alphatune.protocol.forest import BoostedModel
+from alphatune.protocol import codec
+from alphatune.protocol.forest import BoostedModel, Forest
 from alphatune.protocol.model import Model
 from alphatune.rows.batches import Inputs, Rows
 from alphatune.schema import Schema
@@ -25,6 +26,7 @@ from alphatune.terms.plugins import Plugins
 from alphatune.torch_runtime import differentiable, seeded, unfused
 
 _VALUES_AT_ONCE = 2**18
+_MOST_FORESTS_KEPT = 4
 _MOST_BATCHES_KEPT = 16
 """The activations of so many batches are kept for the backward pass. More would be computed again."""
 
@@ -43,6 +45,7 @@ class Scorer:
     rows: Rows
     seed: int
     """The bootstrap's seed. It is the same for every model, which is what pairs the errors."""
+    _walked: dict[str, Tensor] = field(default_factory=dict, init=False)
 
     def predict(self, model: Model) -> Predictions:
         return self.predictions_from(self.outputs(model))
@@ -55,9 +58,7 @@ class Scorer:
         outputs = _joined(self._dense_pass(layers, part)[1] for part in _parts(self.rows))
         if not (isinstance(model, BoostedModel) and model.share):
             return outputs
-        trees = Trees(model.forest)
-        added = torch.cat([trees(self.rows.take(part)) for part in _parts(self.rows)])
-        return (1 - model.share) * outputs + model.share * added
+        return (1 - model.share) * outputs + model.share * self._of_trees(model.forest)
 
     def measure_each(self, metric: str, models: Sequence[Model]) -> list[Measurement | None]:
         """Scoring is N² a round, so rows that make one batch are fetched once for all the models."""
@@ -134,6 +135,15 @@ class Scorer:
             )
             for name, d in directions.items()
         }
+
+    def _of_trees(self, forest: Forest) -> Tensor:
+        """The same few forests are scored again and again as a member chooses among its models."""
+        if (digest := codec.digest(forest)) not in self._walked:
+            if len(self._walked) == _MOST_FORESTS_KEPT:
+                del self._walked[next(iter(self._walked))]
+            trees = Trees(forest)
+            self._walked[digest] = torch.cat([trees(self.rows.take(part)) for part in _parts(self.rows)])
+        return self._walked[digest]
 
     def _dense_layers(self, model: Model) -> dense.Layers | None:
         """The model's layers, if its network is a dense stack and nothing about the rows can be random."""
