@@ -31,7 +31,7 @@ def follow(capsys):
 def test_the_tutorials_commands_do_what_it_says(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     printed, result = follow(capsys), alphatune.load("run")
-    assert result.licensed == ("north",) or result.licensed == ["north"]
+    assert list(result.licensed) == ["north"]
     assert 0 < result.payments["north"] == result.price <= 700 and result.payments["east"] == 0
     assert -result.payments["south"] >= 300 and -result.payments["west"] >= 200
     assert result.scores["north"]["personal"]["loss"] < result.scores["north"]["solo"]["loss"]

@@ -200,7 +200,7 @@ def test_each_file_is_read_once_by_all_the_processes_together(watched, tmp_path)
 @needs_forks
 def test_by_default_a_market_that_has_been_busy_takes_a_second_core(alone, watched, tmp_path, monkeypatch):
     monkeypatch.setattr(pool.joblib, "cpu_count", lambda: 2)
-    monkeypatch.setattr(pool, "_SECONDS_BEFORE_SHARING", 0)
+    monkeypatch.setattr(pool, "_SECONDS_BEFORE_SPAWNING", 0)
     with forking():
         run_one_round(alone[0], tmp_path, workers=None)
     assert len(workers_in(watched)) == 1

@@ -1,5 +1,7 @@
 """What `check` and `init` say of a private market."""
 
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -108,7 +110,7 @@ def test_code_that_keeps_something_of_the_rows_that_it_trains_on_at_home_is_refu
 
 
 def test_a_missing_accountant_is_named_with_its_command(monkeypatch):
-    monkeypatch.setattr("alphatune.privacy.account.find_spec", lambda name: None)
+    monkeypatch.setitem(sys.modules, "dp_accounting", None)
     assert 'pip install ".[privacy]"' in problems(market)[0]
 
 

@@ -42,7 +42,7 @@ from alphatune.wording import listing
 
 _MOST_PROCESSES = 16
 """Unless the user asks for more. Each that is not a fork holds its own copy of torch."""
-_SECONDS_BEFORE_SHARING = 1.0
+_SECONDS_BEFORE_SPAWNING = 1.0
 _SECONDS_A_TASK, _BYTES_A_SECOND = 3e-4, 2e8
 """Roughly what it costs to send a task and get its reply."""
 _TASKS_COST, _REPLIES_COST = 300, 100
@@ -155,13 +155,13 @@ class Pool(ExitStack):
 
     @property
     def _is_busy(self) -> bool:
-        return self._always or self._busy_seconds > _SECONDS_BEFORE_SHARING
+        return self._always or self._busy_seconds > _SECONDS_BEFORE_SPAWNING
 
     def _pays(self, task: Task) -> bool:
         if isinstance(task.request, Commit | Reveal):  # only this process knows the bids
             return False
         cost = _SECONDS_A_TASK + size(task) / _BYTES_A_SECOND
-        return self._always or (self._is_busy and self._pace.get(task.request.kind, cost) >= cost)
+        return self._always or self._pace.get(task.request.kind, cost) >= cost
 
     def _timed(self, tasks: Sequence[Task]) -> Iterator[Reply]:
         replies, seconds = self._local.ask(tasks), 0.0

@@ -10,7 +10,6 @@ import secrets
 from collections import Counter
 from collections.abc import Iterable
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 
 from filelock import FileLock
@@ -43,13 +42,6 @@ class Sums(Frozen):
     noise: float
     """The deviation of the noise, over the clip."""
     count: int
-
-
-def require_accountant() -> None:
-    if not find_spec("dp_accounting"):
-        raise InputError(
-            '[privacy] needs the package dp-accounting; from a checkout, pip install ".[privacy]"'
-        )
 
 
 def epsilon_of(released: Iterable[Sums], budget: Budget) -> float:

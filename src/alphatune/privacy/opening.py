@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from alphatune import torch_runtime
 from alphatune.data.splits import FEWEST_HELD_OUT, SHARES, Split
 from alphatune.errors import InputError
+from alphatune.extras import require_extra
 from alphatune.inputs import model_for
 from alphatune.learners.network import preflight, signature
 from alphatune.learners.network.builder import ModelBuilder
@@ -21,7 +22,7 @@ from alphatune.learners.network.network import Network
 from alphatune.learners.network.scoring import outputs_for
 from alphatune.market_file import privacy
 from alphatune.market_file.privacy import declared_schema
-from alphatune.privacy import account, declarations, parts, periods
+from alphatune.privacy import declarations, parts, periods
 from alphatune.privacy.gradients import RowGradients
 from alphatune.privacy.parts import Layout, Parts
 from alphatune.privacy.sums import Units
@@ -72,7 +73,7 @@ def open_private(name: str, config: MemberConfig, builder: ModelBuilder) -> Open
     if KINDS[terms.task.kind].has_base_model:  # No declaration would help, so the data is not read.
         raise InputError(*problems.found[:1])
     with problems.gathering():
-        account.require_accountant()
+        require_extra("dp_accounting", "privacy", "[privacy]")
     with problems.gathering():
         data = declarations.read(name, config, terms, builder.plugins.folder, problems)
         profile = declarations.declared_profile(data.profile, terms.task)

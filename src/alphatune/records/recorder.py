@@ -20,7 +20,7 @@ from alphatune.records.ledger import Entry
 from alphatune.records.state import LedgerState
 from alphatune.records.transcripts import LoggedBatch, LoggedTask, SentAnswer, TaskRecord, Transcript
 
-_SMALL_BYTES, _BACKLOG_BYTES = 2**17, 2**25
+_SMALL_BYTES, _BACKLOG_BYTES = 2**20, 2**25
 """A reply's arrays are worth a thread from the first size. Up to the second may wait to be hashed."""
 
 
