@@ -25,8 +25,11 @@ Family = Callable[[Schema, Split, np.ndarray], Iterator[np.ndarray]]
 
 
 def splits_of(case: Case) -> tuple[Schema, dict[str, Splits]]:
-    """Each member's rows as the market divides them, with numbers standardised and categories one-hot."""
-    task = case.market({"task.ramps": 0, "task.scaling": "standard"}).terms.task
+    """Each member's rows as the market divides them, with numbers standardised and categories one-hot.
+
+    The labels have the market's scale, without which the two sides' losses would be in different units.
+    """
+    task = case.market({"task.ramps": 0}).terms.task
     data = {
         name: open_data(name, MemberConfig(**config), task, case.seed)
         for name, config in case.members.items()
