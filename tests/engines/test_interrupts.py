@@ -171,7 +171,7 @@ def test_sighup_ends_a_command_as_ctrl_c_does_unless_it_is_ignored(before, monke
         signal.raise_signal(signal.SIGHUP)
         sys.exit(0)
 
-    monkeypatch.setattr(cli, "app", hang_up)
+    monkeypatch.setattr(cli, "_program_for", lambda words: hang_up)
     own = signal.signal(signal.SIGHUP, before)
     with pytest.raises(SystemExit) as ending:
         cli.main([])

@@ -48,9 +48,9 @@ def mean_loss(result, model):
 def test_shared_trees_beat_the_network_and_each_members_own_trees(settled, tmp_path):
     # One market has 120 test rows, and two confident mistakes among them would decide the order.
     runs = [settled, *(alphatune.run(bidding({"seed": seed}), tmp_path / str(seed)) for seed in (1, 2, 3))]
-    final, own = (np.mean([mean_loss(run, model) for run in runs]) for model in ("personal", "solo"))
-    assert final < 0.8 * own and mean_loss(settled, "solo") < mean_loss(settled, "fedavg")
-    assert mean_loss(settled, "delivered") < mean_loss(settled, "trees")
+    loss = {model: np.mean([mean_loss(run, model) for run in runs]) for model in settled.scores["a"]}
+    assert loss["personal"] < 0.8 * loss["solo"] and loss["solo"] < loss["fedavg"]
+    assert loss["delivered"] < 0.8 * loss["trees"]
     assert all(scores["solo"] == scores["trees"] for scores in settled.scores.values())
     assert alphatune.verify(settled.directory).checked
 
