@@ -116,13 +116,13 @@ def _weights(learner: Learner, model: Model, schema: Schema, train: Rows, valida
 
     best = flat = np.zeros(inputs.shape[1] * schema.outputs)
     before, lowest = losses(flat), 0.0
-    for rows in _PENALTIES:
-        steps = {"maxiter": _MOST_STEPS}
-        with threadpool_limits(learner.terms.training.threads, "blas"):  # SciPy has just loaded its own BLAS.
+    steps = {"maxiter": _MOST_STEPS}
+    with threadpool_limits(learner.terms.training.threads, "blas"):  # SciPy has just loaded its own BLAS.
+        for rows in _PENALTIES:
             flat = optimize.minimize(
                 objective, flat, (rows / len(inputs),), "L-BFGS-B", True, options=steps
             ).x
-        change = of_rows(losses(flat) - before)
-        if (doubted := change.value + _DOUBT * float(np.linalg.norm(change.spread))) < lowest:
-            best, lowest = flat, doubted
+            change = of_rows(losses(flat) - before)
+            if (doubted := change.value + _DOUBT * float(np.linalg.norm(change.spread))) < lowest:
+                best, lowest = flat, doubted
     return best.reshape(-1, schema.outputs)
