@@ -5,7 +5,6 @@ import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -17,9 +16,10 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import alphatune
 from alphatune.data import readers
 from alphatune.engines import pool
-from alphatune.engines.worker import Worker, can_fork
+from alphatune.engines.forks import can_fork
+from alphatune.engines.worker import Worker
 from tests.deployed.processes import wait_until
-from tests.engines.workers import can_be_forked, forking
+from tests.engines.workers import can_be_forked, forking, is_alive
 from tests.markets import LEAN, market_file, outcome, pair
 
 WATCHED = {"task.model": "tests.engines.workers:network", "rounds": 2}
@@ -48,13 +48,6 @@ def watched(tmp_path_factory, monkeypatch):
 
 def workers_in(watched):
     return [int(path.stem) for path in watched.glob("*.pid")]
-
-
-def is_alive(pid):
-    try:
-        return "zombie" not in Path(f"/proc/{pid}/status").read_text()
-    except (FileNotFoundError, ProcessLookupError):
-        return False
 
 
 @contextmanager
@@ -199,7 +192,7 @@ def test_each_file_is_read_once_by_all_the_processes_together(watched, tmp_path)
 
 @needs_forks
 def test_by_default_a_market_that_has_been_busy_takes_a_second_core(alone, watched, tmp_path, monkeypatch):
-    monkeypatch.setattr(pool.joblib, "cpu_count", lambda: 2)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 2)
     monkeypatch.setattr(pool, "_SECONDS_BEFORE_SPAWNING", 0)
     with forking():
         run_one_round(alone[0], tmp_path, workers=None)

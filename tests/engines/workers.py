@@ -40,6 +40,13 @@ def can_be_forked():
     return sys.platform == "linux" and not torch.cuda.is_available()
 
 
+def is_alive(pid):
+    try:
+        return "zombie" not in Path(f"/proc/{pid}/status").read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
 def forking():
     """Threads that other tests left behind are idle, and need not rule out a fork."""
     return mock.patch("alphatune.engines.pool.can_fork", can_be_forked)

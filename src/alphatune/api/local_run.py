@@ -105,22 +105,23 @@ def _open_members(
     if workers is not None and workers < 1:
         raise InputError(f"workers is {workers}; give 1 or more, or leave it out")
     require_room_for_terms(market.terms, resolved(market).plugins)
-    from alphatune.engines.local import LocalFederation, open_members
-    from alphatune.engines.pool import Pool
-    from alphatune.learners.network.builder import ModelBuilder
-
     terms, configs, plugins = market.terms, resolved(market).configs, resolved(market).plugins
-    rule, builder = custom_rule(terms, plugins), ModelBuilder(terms, plugins)
     for folder in filter(None, continued):
         require_continuable(folder)
     earlier = next(filter(None, map(read_agreement, filter(None, continued))), None)
-    began = time.perf_counter()
+    from alphatune.engines.reading_ahead import ReadingAhead
+
+    with ReadingAhead(configs, terms, plugins.folder, workers) as reading:
+        from alphatune.engines.local import LocalFederation, open_members
+        from alphatune.engines.pool import Pool
+        from alphatune.learners.network.builder import ModelBuilder
+
+        rule, builder = custom_rule(terms, plugins), ModelBuilder(terms, plugins)
+        secrets, began = kept_secrets(terms, continued, earlier), time.perf_counter()
+        read = reading.finish()
     # Agreeing writes nothing, so the members need no directory yet.
     members = open_members(
-        configs,
-        builder,
-        earlier.agreed.rows if earlier and earlier.agreed else (),
-        kept_secrets(terms, continued, earlier),
+        configs, builder, earlier.agreed.rows if earlier and earlier.agreed else (), secrets, read
     )
     engine = LocalFederation(members, Path())
     context = agree_schema(terms, engine, builder.operator_spec, plugins, earlier)

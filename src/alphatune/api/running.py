@@ -26,7 +26,7 @@ Amount = str | int | Decimal
 
 def check(market: Market) -> Plan:
     """Read all the data, agree the schema and try the model. Raises `InputError` with every problem."""
-    with open_local(market) as local:
+    with open_local(market, workers=None) as local:
         return plan(local.context)
 
 

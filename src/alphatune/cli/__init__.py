@@ -97,7 +97,7 @@ app.add_typer(
 def main(args: list[str] | None = None) -> None:
     if args is None:
         # Each full collection walks all of torch and pandas, several times on loading and again on leaving.
-        gc.set_threshold(*gc.get_threshold()[:2], 100)
+        gc.set_threshold(*gc.get_threshold()[:2], 200)
         atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

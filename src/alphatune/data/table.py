@@ -108,6 +108,10 @@ class Table:
     def __len__(self) -> int:
         return len(self.frame)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process would be sent the strings twice, and would then hold them twice."""
+        return vars(self) | {"made_of": None}
+
     def as_declared(self, reading: Reading) -> "Table":
         """The table and its parts with the owner's `rename`, `missing` and `dates`. It can be done twice."""
         table = self._renamed(reading) if reading.rename and not self.own_titles else self

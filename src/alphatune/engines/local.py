@@ -8,6 +8,7 @@ from pathlib import Path
 from alphatune.errors import AlphatuneError, InputError, RunError
 from alphatune.learners.network.builder import ModelBuilder
 from alphatune.member.member import Member, MemberDirectory
+from alphatune.member.sold_rows import Holdings
 from alphatune.protocol.federation import Reply, Task
 from alphatune.records import files
 from alphatune.terms import MemberConfig
@@ -19,12 +20,14 @@ def open_members(
     builder: ModelBuilder,
     continued: Collection[str] = (),
     secrets: Mapping[str, bytes] | None = None,
+    read: Mapping[str, Holdings] | None = None,
 ) -> dict[str, Member]:
-    """Read everyone's data, and report everyone's problems together."""
+    """Read everyone's data that is not already `read`, and report everyone's problems together."""
     members, problems = {}, list[str]()
     for name, config in configs.items():
+        secret, holdings = (secrets or {}).get(name), (read or {}).get(name)
         try:
-            members[name] = Member(name, config, builder, name in continued, (secrets or {}).get(name))
+            members[name] = Member(name, config, builder, name in continued, secret, holdings=holdings)
         except InputError as error:
             problems += error.problems
     if problems:

@@ -15,12 +15,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Self
 
-import joblib
-
 from alphatune import torch_runtime
 from alphatune.coordinator.context import RunContext
+from alphatune.engines.forks import can_fork, default_processes
 from alphatune.engines.local import LocalFederation
-from alphatune.engines.worker import Worker, WorkerLost, can_fork
+from alphatune.engines.worker import Worker, WorkerLost
 from alphatune.engines.worker_process import WorkerSetup
 from alphatune.protocol.federation import Key, Reply, Task, batches, size
 from alphatune.protocol.messages import (
@@ -40,8 +39,6 @@ from alphatune.terms.member_config import SOURCES
 from alphatune.terms.plugins import Plugins
 from alphatune.wording import listing
 
-_MOST_PROCESSES = 16
-"""Unless the user asks for more. Each that is not a fork holds its own copy of torch."""
 _SECONDS_BEFORE_SPAWNING = 1.0
 _SECONDS_A_TASK, _BYTES_A_SECOND = 3e-4, 2e8
 """Roughly what it costs to send a task and get its reply."""
@@ -101,7 +98,7 @@ class Pool(ExitStack):
         super().__init__()
         self._local, self._context, self._configs, self._plugins = local, context, configs, plugins
         self._always = processes is not None
-        cores = min(_MOST_PROCESSES, joblib.cpu_count() // context.terms.training.threads)
+        cores = default_processes(context.terms.training.threads)
         if KINDS[context.terms.task.kind].has_base_model:  # Each process would hold one, of any size.
             cores = 1
         on_cores = all(member.device == torch_runtime.CPU for member in local.members.values())

@@ -4,23 +4,19 @@ Where it is safe, a worker is a fork of this process, so that it starts at once 
 read here. Otherwise it is a new interpreter, which loads torch and reads its members' files itself.
 """
 
-import multiprocessing
 import os
 import signal
 import socket
 import subprocess
 import sys
-import threading
-import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-import torch
-
-from alphatune import interrupts
 from alphatune.engines import worker_process
+from alphatune.engines.forks import End, fork
 from alphatune.engines.worker_process import Batch, Replies, WorkerSetup
 from alphatune.frozen import Frozen
 from alphatune.member.member import Member
@@ -32,38 +28,14 @@ class WorkerLost(Exception):
     """A worker has ended before it replied. The message is the cause."""
 
 
-def can_fork() -> bool:
-    """A fork is unsafe on other systems, beside a GPU's driver, and while another thread may hold a lock.
-
-    A daemon of `multiprocessing`, such as a process in the caller's own pool, is not allowed to make one.
-    """
-    is_alone = threading.active_count() == 1 and not multiprocessing.current_process().daemon
-    return sys.platform == "linux" and is_alone and not torch.cuda.is_available()
-
-
 class Worker:
-    def __init__(self, connection: Connection, end: Callable[[], int | None]) -> None:
-        """`end` kills the process unless it has ended, and returns its exit status."""
+    def __init__(self, connection: Connection, end: End) -> None:
         self._connection, self._end = connection, end
         self.is_stopped = False
 
     @staticmethod
     def forked(members: Mapping[str, Member]) -> "Worker":
-        ours, theirs = multiprocessing.Pipe()
-        process = multiprocessing.get_context("fork").Process(
-            target=worker_process.serve_as_fork, args=(members, theirs, ours), daemon=True
-        )
-        with theirs, warnings.catch_warnings(), interrupts.held:
-            # Python warns of any thread, even of an allocator's, which is ready for a fork.
-            warnings.simplefilter("ignore", DeprecationWarning)
-            process.start()
-
-        def end() -> int | None:
-            process.kill()
-            process.join()
-            return process.exitcode
-
-        return Worker(ours, end)
+        return Worker(*fork(partial(worker_process.serve, lambda _: members)))
 
     @staticmethod
     def spawned() -> "Worker":

@@ -3,10 +3,8 @@
 A worker that meets an error names it and ends. The pool repeats its tasks, where the error can be raised.
 """
 
-import gc
 import os
 import queue
-import signal
 import sys
 import threading
 import time
@@ -17,7 +15,6 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NoReturn
 
-from alphatune import interrupts
 from alphatune.engines.local import LocalFederation, open_members
 from alphatune.errors import RunError
 from alphatune.frozen import Frozen
@@ -53,16 +50,7 @@ class Replies(Frozen):
     """The error with which the worker ends."""
 
 
-def serve_as_fork(members: Mapping[str, Member], connection: Connection, pools_end: Connection) -> NoReturn:
-    os.setsid()  # Ctrl-C is for the coordinator to handle.
-    gc.freeze()  # The pool's objects stay in shared pages, and its garbage is never finalised here.
-    for number in interrupts.STOP_SIGNALS:
-        signal.signal(number, signal.SIG_DFL)
-    pools_end.close()
-    _serve(lambda _: members, connection)
-
-
-def _serve(
+def serve(
     open_own: Callable[[Callable[[], bytes]], Mapping[str, Member]], connection: Connection
 ) -> NoReturn:
     """Answer tasks until the pool's end of the connection closes, as it does when the pool's process dies.
@@ -135,4 +123,4 @@ def _read_members(receive: Callable[[], bytes]) -> Mapping[str, Member]:
 
 
 if __name__ == "__main__":
-    _serve(_read_members, Connection(int(sys.argv[1])))
+    serve(_read_members, Connection(int(sys.argv[1])))

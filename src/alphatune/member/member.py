@@ -14,7 +14,7 @@ from alphatune.learners.network.learner import Learner
 from alphatune.member import assessment, bidding, outgoing, overlap, own_models, rounds
 from alphatune.member.boosting import Booster
 from alphatune.member.private_answers import PrivateAnswers
-from alphatune.member.sold_rows import open_holdings, private_holdings
+from alphatune.member.sold_rows import Holdings, open_holdings, private_holdings
 from alphatune.privacy.account import LOST_SECRET, new_secret
 from alphatune.privacy.opening import open_private
 from alphatune.protocol import messages as m
@@ -46,10 +46,12 @@ class Member:
         is_continued: bool = False,
         secret: bytes | None = None,
         kept: Path | None = None,
+        holdings: Holdings | None = None,
     ) -> None:
         """In a run that `is_continued`, a private member needs the `secret` that it began with.
 
         `kept` is a folder with its record of the rows that it has sold, should the earlier run lack that.
+        `holdings` are its rows, if they have been read already.
         """
         self.name, self._builder, self._terms = name, builder, builder.terms
         self._learner: Learner | None = None
@@ -68,7 +70,7 @@ class Member:
             self._learner, self.device = opened.learner, opened.learner.network.device
             return
         self._aim = config.aim
-        self._holdings = open_holdings(name, config, self._terms, builder.plugins.folder, kept)
+        self._holdings = holdings or open_holdings(name, config, self._terms, builder.plugins.folder, kept)
         self._data = self._holdings.data
         self.profile, self.warnings = self._data.profile, self._data.warnings
         try:
