@@ -15,7 +15,7 @@ from alphatune.data.identity import Digests, Identity, Part, digests_by, label_d
 from alphatune.data.roles import read_times, title_of
 from alphatune.data.splits import SHARES, Split, Units
 from alphatune.data.table import Table
-from alphatune.inputs.reading import Features, Sources, form_of, parts_of
+from alphatune.inputs.reading import Features, Sources, Take, form_of, parts_of
 from alphatune.inputs.table.features import text_columns, with_serials_as_dates
 from alphatune.inputs.tokens.reading import cut_into_passages
 from alphatune.mechanism.randomness import derive_seed
@@ -82,6 +82,8 @@ class MemberData:
     warnings: tuple[str, ...] = ()
     """Doubts about single rows. They quote cells, so they are for the owner, and never sent or recorded."""
     _prepared: dict[Split, tuple[Schema, "Rows"]] = field(default_factory=dict)
+    _learnt: list[tuple[Schema, Take]] = field(default_factory=list, init=False)
+    """The inputs of the training and validation rows, once they are prepared."""
 
     @property
     def content(self) -> bytes:
@@ -156,7 +158,17 @@ class MemberData:
         from alphatune.rows.batches import Rows  # `init` reads rows and prepares none, so it needs no torch.
 
         targets = self._labels.targets(schema, chosen, np.isin(chosen, self.splits["test"]) & is_scored)
-        return Rows.of(self.features.prepare(schema, chosen), targets, self.features.lazy, device)
+        return Rows.of(self._inputs(schema, chosen), targets, self.features.lazy, device)
+
+    def _inputs(self, schema: Schema, chosen: NDArray[Any]) -> Take:
+        """The pilots swap training and validation rows, so those are prepared together and held once."""
+        learnt = np.union1d(self.splits["train"], self.splits["validation"])
+        if self.own_validation or not np.isin(chosen, learnt).all():
+            return self.features.prepare(schema, chosen)
+        if not self._learnt or self._learnt[0][0] != schema:
+            self._learnt[:] = [(schema, self.features.prepare(schema, learnt))]
+        take, within = self._learnt[0][1], np.searchsorted(learnt, chosen)
+        return lambda batch: take(within[batch])
 
 
 def open_data(
