@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sklearn.dummy import DummyRegressor
 from sklearn.inspection import permutation_importance
 
+from alphatune import torch_runtime
 from alphatune.evaluation.labelled_rows import LabelledRows
 from alphatune.learners.network.loss import Loss
 from alphatune.learners.network.network import Network
@@ -50,9 +51,15 @@ def importances(
         return -float(loss.per_row(network.forward(shuffled), targets).mean())
 
     sources = np.tile(order[:, None], len(features))
-    found = permutation_importance(
-        DummyRegressor(), sources, order, scoring=minus_loss, n_repeats=SHUFFLES, random_state=seed % 2**32
-    )
+    with torch_runtime.repeatable(1):  # On a busy machine, threads would wait for each other at every step.
+        found = permutation_importance(
+            DummyRegressor(),
+            sources,
+            order,
+            scoring=minus_loss,
+            n_repeats=SHUFFLES,
+            random_state=seed % 2**32,
+        )
     shared = len(rows.card.shared_schema.features)
     ranked = [
         Importance(
