@@ -55,14 +55,16 @@ rounds = {rounds}
 {privacy}
 [rules]
 currency = "USD"
-# The price of influence. With {count} members, spending {halfway} alone goes about halfway to full control
-# of the model. Set it to about a tenth of what a better model is worth to a typical member.
+# The reserve is the least price of a licence, whenever a seller's ask is met. It also sets how much influence
+# a bid buys: with {count} members, spending {halfway} alone goes about halfway to full control of the model.
+# Set it to about a tenth of what a better model is worth to a typical member.
 reserve = "{reserve}.00"
 
 # Paths are relative to this file. Each member's rows are split about 60/20/20 into training, validation
 # and test rows, unless it also has `validation` and `test` files. Nobody pays until somebody bids.
-# An ask is the least that a member must earn to train beyond the pilot. Once anybody asks, the model has one
-# price, and a member adds a `limit`: the most that it will pay in all. A bid buys influence over the model.
+# An ask is the least that a member must earn, before any fee, to train beyond the pilot. Once anybody asks,
+# the model has one price, and a member adds a `limit`: the most that it will pay in all. A bid buys influence
+# over the model.
 # For its invoices, give each member a `legal_name`, an `address` and a `tax_id`.
 {members}"""
 
