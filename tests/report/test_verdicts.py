@@ -116,6 +116,12 @@ def test_the_lead_counts_the_verdicts_of_the_table_and_names_who_is_worse_off(fr
     assert page.column("payouts", "own loss")["c"] == "0.200"
 
 
+def test_the_lead_says_when_it_counts_only_the_members_with_a_licence(free, sold):
+    among = "Among the members with a licence, and by test loss, the final model is"
+    assert among in report(ledger_state(sold)).text
+    assert among not in report(ledger_state(free)).text
+
+
 def test_a_bid_is_credited_with_influence_or_with_the_sellers_that_it_brought_in(free, sold):
     assert "a gain need not be owed to a bid" in report(ledger_state(free)).text
     text = report(ledger_state(sold)).text

@@ -71,7 +71,9 @@ def how_members_fared(view: MarketView) -> list[str]:
         (FINAL, f"both a member's {OWN} and the {FREE}") if licensed else (FREE, f"a member's {OWN}")
     )
     metric = metric_name(tuning_metric(view.terms).name)
-    return [f"By test {metric}, the {model} is {_tally(verdicts)}. That is against {rivals}."]
+    # The table also judges the free samples of those without a licence, which this sentence does not count.
+    among = "Among the members with a licence, and by" if 0 < len(licensed) < len(view.scores) else "By"
+    return [f"{among} test {metric}, the {model} is {_tally(verdicts)}. That is against {rivals}."]
 
 
 def what_bids_bought(view: MarketView) -> list[str]:
@@ -120,7 +122,7 @@ def who_was_absent(view: MarketView) -> list[str]:
     else:
         sentences += [attendance.notice(view.state, name) for name in absent]
     if not view.state.cleared.took_part:
-        sentences.append("Nobody trained after the appraisal, so there is no final model.")
+        sentences.append("Nobody trained after the appraisal, so there is no delivered model.")
     elif left_out:
         sentences.append(f"{named(left_out, _NAMED)} took no part in tuning.")
     if sold := [name for name, role in view.roles.items() if role == "sold only"]:
