@@ -77,7 +77,7 @@ def test_a_member_takes_a_rehearsed_market_from_its_preview_to_its_results(tab, 
         reader.type("limit", "300")
         reader.click("Try these amounts")
         reader.sees("What a limit of 300.00 and a bid of 0.00 would bring")
-        assert "You pay 40.00 USD, and get the final model." in reader.text("#outcomes")
+        assert "You pay 40.00 USD, and get the delivered model." in reader.text("#outcomes")
         reader.reload()
         reader.sees("What a limit of 300.00 and")
         assert reader.value("limit") == "300"

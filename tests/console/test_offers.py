@@ -43,12 +43,12 @@ def outcomes(name, bid=0, limit=None, ask=None, others=None, state=None):
 
 def test_a_limit_is_tried_alone_and_as_if_all_offered_it():
     alone, together = outcomes("north", limit=1000)
-    assert alone.sentences == ["You pay 800.00 USD, and get the final model."]
+    assert alone.sentences == ["You pay 800.00 USD, and get the delivered model."]
     assert (
         "The model learns from the data of south and west, which gave you 100% of your help." in alone.points
     )
     assert together.title == "If every other member offers a limit of 1000.00 USD, as you do"
-    assert together.sentences == ["You pay 300.00 USD, and get the final model."]
+    assert together.sentences == ["You pay 300.00 USD, and get the delivered model."]
 
 
 def test_a_limit_that_buys_nobody_says_that_the_model_gains_nothing():
@@ -66,7 +66,7 @@ def test_a_seller_sees_the_limit_at_which_a_lower_ask_is_bought_and_what_the_fee
 
 def test_where_nobody_asks_a_price_the_others_are_supposed_to_bid():
     alone, together = outcomes("north", 100, others=5000, state=example({}))
-    assert alone.sentences == ["You pay 80.00 USD, and get the final model."]
+    assert alone.sentences == ["You pay 80.00 USD, and get the delivered model."]
     assert together.title == "If every other member bids 50.00 USD"
 
 
@@ -98,7 +98,7 @@ def test_no_offers_of_the_others_make_a_member_spend_more_than_its_worst_case(of
 
 def test_the_confirmation_has_the_worst_case_and_the_three_things_that_are_easy_to_miss():
     shown = told("north", 100, 1000)
-    assert shown.worst_case.sentences[0].startswith("You pay up to 1000.00 USD, and the final model")
+    assert shown.worst_case.sentences[0].startswith("You pay up to 1000.00 USD, and your final model")
     assert shown.cautions.points[:3] == notices.about_offers(example().terms) and not shown.warnings
     assert shown.amounts.plain_rows[0] == ["Limit", "1000.00 USD", "one thousand"]
 

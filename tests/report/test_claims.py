@@ -33,11 +33,12 @@ def scored(result, more=None, error=0.01, positives=None, **losses):
     return state
 
 
-def test_a_members_pages_name_three_models_and_keep_the_other_names_for_the_details(sold):
+def test_a_members_pages_score_three_models_license_the_delivered_one_and_keep_keys_for_the_details(sold):
     for page in (sold.directory / "statements/a.html", sold.directory / "previews/a.html"):
         outside = Page(re.sub(r"(?s)<details.*?</details>|<pre>.*?</pre>", "", page.read_text("utf-8"))).text
         assert "own model" in outside and "free sample" in outside
-        assert not re.search(r"(?i)\b(solo|fedavg|pre-bid|unpaid|delivered|personal|pilot model)\b", outside)
+        assert not re.search(r"(?i)\b(solo|fedavg|pre-bid|unpaid|personal|pilot model)\b", outside)
+        assert "the delivered model" in outside and not re.search(r"(use|takes|to) the final model", outside)
     page = Page(sold.directory / "statements/a.html")
     assert page.rows("three")[0][1:] == ["own model", "free sample", "final model"]
     assert {*page.column("models", "loss")} >= {"solo", "fedavg", "unpaid", "delivered", "personal"}

@@ -25,7 +25,7 @@ def continued(*holders):
     ],
 )
 def test_a_page_says_whose_solo_models_start_from_it(holders, said):
-    assert f"The final model starts from it, {said}" in notices.description(continued(*holders))
+    assert f"The delivered model starts from it, {said}" in notices.description(continued(*holders))
 
 
 def test_a_newcomers_name_that_could_be_read_as_two_is_quoted():

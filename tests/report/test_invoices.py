@@ -142,7 +142,7 @@ def test_every_invoice_is_recomputed_from_its_own_figures_and_together_they_sett
     [
         (
             "lowered",
-            ["Licence to the final", "lowered from 90.00", "above the price", "Set off", "operator's fee"],
+            ["to the delivered model", "lowered from 90.00", "above the price", "Set off", "operator's fee"],
         ),
         ("absent", ["in which c did not train", "in which d did not train"]),
         ("absent_from_a_pot", ["share of the pot", "in which c did not train"]),

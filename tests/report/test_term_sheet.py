@@ -89,7 +89,10 @@ def test_the_sheet_has_the_hash_that_statements_and_invoices_repeat(sold, sold_m
 @pytest.mark.parametrize(
     ("keys", "said", "unsaid"),
     [
-        ({}, "a licence to the final model is free", "may not be kept"),
+        ({}, "a licence to the delivered model is free", "may not be kept"),
+        ({}, "on its own rows, to make its final model", "the final model"),
+        ({"members.b.ask": "10"}, "The delivered model, and models that it makes", "the final model"),
+        ({}, "keeps the updates and gradients of the measuring step", "keeps all"),
         ({"members.b.ask": "10"}, "If the limits meet no ask, the model has no price", "there is no trade"),
         ({"members.b.ask": "10", "rounds": 40}, "a model of only 10 of the 40 rounds", "model is free"),
         ({"rules.price": "10"}, "there is no trade", "meet no ask"),

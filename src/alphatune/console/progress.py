@@ -18,7 +18,7 @@ _STEPS = {
     phases.OPEN.name: ("Connect", "The members are connecting, and agreeing how their data is read."),
     phases.APPRAISE.name: ("Measure help", "Short trials are measuring whose data helps whom."),
     phases.OFFER.name: ("Offers", "The members are making their sealed offers."),
-    phases.TUNE.name: ("Train", "All offers are in, and the final model is being trained."),
+    phases.TUNE.name: ("Train", "All offers are in, and the delivered model is being trained."),
     phases.SETTLE.name: ("Settle", "The members are scoring their models, and then the market settles."),
 }
 """The title of each step and what happens in it, by its first phase."""
@@ -58,7 +58,7 @@ def news(standing: Standing) -> Section:
     state, stage = standing.state, standing.stage
     if state.voided:
         reason = f"The operator's ledger gives this reason: “{state.voided.reason}”."
-        return Section("The market is void, and nobody pays", [reason, "No final model was delivered."])
+        return Section("The market is void, and nobody pays", [reason, "No model was delivered."])
     if state.settled:
         view = MarketView(state)
         title = f"{standing.name} {statement.heading(view, standing.name)}"

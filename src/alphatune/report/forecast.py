@@ -92,7 +92,7 @@ def _in_metric(metric: Metric, own: float, improvement: Range) -> str:
 def _basis(found: Forecast) -> str:
     signs = found.signs
     others = (
-        f"It assumes that you get the final model and that all your helpers train it. They count as "
+        f"It assumes that you get the delivered model and that all your helpers train it. They count as "
         f"{signs.rows_on_offer:,.0f} rows, beside your {signs.rows:,.0f}."
         if signs.rows_on_offer >= 1
         else "No other member's rows were seen to add to yours."

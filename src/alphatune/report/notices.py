@@ -118,7 +118,7 @@ def description(terms: Terms) -> str:
     return " ".join(
         [
             f"This market continues from {origin(start)}.",
-            f"The final model starts from it, and {_own_models(terms, start)}.",
+            f"The delivered model starts from it, and {_own_models(terms, start)}.",
             "The appraisal and the free sample start afresh, and only rows that are new to that model are "
             "paid for.",
             *_privacy(terms, start),

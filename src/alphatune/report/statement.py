@@ -83,7 +83,8 @@ def licence(view: MarketView, name: str) -> str:
     if name in view.summary.licensed:
         untrained = " You steered it, but did not train it." * (role == "bought only")
         return (
-            f"You have a licence: you may keep and use the final model, and models made from it.{untrained}"
+            "You have a licence: you may keep and use the delivered model, and models made from it."
+            f"{untrained}"
         )
     if name in view.state.unappraised:
         return "You have no licence, and were dropped before the free sample was handed out."

@@ -165,7 +165,7 @@ def _course(terms: Terms) -> Section:
     length = f"all {counted(terms.rounds, 'round')}"
     if free_model_is_pilot(terms):
         length = f"only {settled_rounds(terms)[-1]:,} of the {terms.rounds:,} rounds"
-    tuned = " Each member then fine-tunes it on its own rows, and keeps the result." * terms.personal.enabled
+    tuned = " Each member with a licence then fine-tunes it on its own rows, to make its final model."
     steps = [
         "Each member trains a model on its rows alone. That is its own model, and it never leaves the "
         "member.",
@@ -173,7 +173,8 @@ def _course(terms: Terms) -> Section:
         f"toward better predictions for another. This makes the free sample, a model of {length} of "
         "training, which every member gets whatever it offers later.",
         "Each member sees a preview of its results so far, and makes a sealed offer or withdraws.",
-        f"The offers decide who trains the final model, who gets it and who pays.{tuned}",
+        "The offers decide who trains a new shared model, who gets a licence to it and who pays. That is the "
+        f"delivered model.{tuned * terms.personal.enabled}",
         "The market settles. Each member gets a statement and its invoices, and nothing is owed before that.",
     ]
     return Section("What is made", [f"The model learns to {purpose} {columns}."], points=steps)
@@ -224,7 +225,8 @@ def _disclosure(terms: Terms) -> Section:
     header = ("what a member has", "the operator sees it", "other members see it")
     points = ["A market that is run on one machine protects nothing from whoever holds that machine."]
     if terms.audit.keeps_answers or kept_pilot_rounds(terms):
-        which = "all updates" if terms.audit.keeps_answers else "the updates of the measuring step"
+        is_all = terms.audit.keeps_answers
+        which = "all updates and gradients" if is_all else "the updates and gradients of the measuring step"
         points.insert(0, f"The operator keeps {which} after the market ends, so that they can be audited.")
     return Section(
         "What each party discloses, and to whom", [], Table("disclosure", header, rows, header), points
@@ -261,8 +263,8 @@ def _earlier_model(terms: Terms) -> Section | None:
     if not (start := terms.task.start):
         return None
     points = [
-        f"The final model continues from {notices.origin(start)}. It is sent to those who train or have a "
-        "licence.",
+        f"The delivered model continues from {notices.origin(start)}. It is sent to those who train or have "
+        "a licence.",
         "A row that was sold to that model is not sold again. A member with no new rows earns nothing more "
         "for training, and its ask does not apply.",
     ]
@@ -292,7 +294,7 @@ def _payment(terms: Terms) -> Section:
         f"Each debt has an invoice, which is dated the day of settlement and is due {_after(terms)}.",
         fee,
         "Tax is not computed, and no amount includes it.",
-        "No payment depends on how good the final model turns out to be. There is no refund if it is no "
+        "No payment depends on how good the delivered model turns out to be. There is no refund if it is no "
         "better than a member's own. The measurement has chance in it, and the amounts stand all the same.",
     ]
     return Section("Invoices and payment", [], points=points)
@@ -303,7 +305,7 @@ def _licence(terms: Terms) -> Section:
     rows: list[Row] = [
         (
             f"{_pricing(terms).licensed} has a licence.",
-            f"The final model, and models that it makes from it. {free}",
+            f"The delivered model, and models that it makes from it. {free}",
         )
     ]
     if _pricing(terms).may_refuse_licence:

@@ -73,7 +73,8 @@ class Charges(HelpTables):
             f"of all the sellers: {self.help_given(sale, i)} ÷ {self.help_given(sale)} = "
             f"{self.share(share, sale.price)}."
         )
-        item = f"Licence to the final model for {self.names[k]}: the part of its price due to {self.names[i]}"
+        buyer, seller = self.names[k], self.names[i]
+        item = f"Licence to the delivered model for {buyer}: the part of its price due to {seller}"
         paid = self.cleared.for_licences[k][i]
         return Charge(item, sale.price, share, paid, [self.price_working(sale), divided])
 

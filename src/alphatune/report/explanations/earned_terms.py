@@ -11,11 +11,11 @@ def pricing(terms: Terms) -> Pricing:
 def _free(terms: Terms) -> Pricing:
     rules = terms.rules
     return Pricing(
-        "No member asks a price, so a licence to the final model is free. A member pays only if it chooses "
-        "to bid for influence over the model, and never more than its bid.",
+        "No member asks a price, so a licence to the delivered model is free. A member pays only if it "
+        "chooses to bid for influence over the model, and never more than its bid.",
         [
-            "No member asks a price, and the terms set none. Every member that stays trains the final model "
-            "and gets a licence to it.",
+            "No member asks a price, and the terms set none. Every member that stays trains the delivered "
+            "model and gets a licence to it.",
             "After its preview, each member makes a sealed offer, which may be nothing. Its bid is what it "
             "offers for influence, which is how much its own results count as the model is trained.",
             "A bidder pays each other member the share of its bid that this member's measured help to it "
@@ -31,7 +31,7 @@ def _for_sale(terms: Terms) -> Pricing:
     rules = terms.rules
     floor = f"{rules.price or rules.reserve} {rules.currency}"
     otherwise = (
-        "If the limits buy no seller, there is no trade: nobody pays, and no final model is made."
+        "If the limits buy no seller, there is no trade: nobody pays, and no delivered model is made."
         if rules.price
         else (
             "If the limits meet no ask, the model has no price. The members that ask nothing then train it "
@@ -41,7 +41,7 @@ def _for_sale(terms: Terms) -> Pricing:
         )
     )
     return Pricing(
-        f"Everyone who takes the final model pays one price for it, of at least {floor}"
+        f"Everyone who takes the delivered model pays one price for it, of at least {floor}"
         f"{'' if rules.price else ' if any ask is met'}. A member never pays more than the limit that it "
         "states in its sealed offer, and may offer nothing.",
         [

@@ -16,10 +16,10 @@ class Paper(Explanation):
     def pricing(terms: Terms) -> Pricing:
         rules = terms.rules
         return Pricing(
-            "A licence to the final model is free. A member pays only if it chooses to bid for influence "
+            "A licence to the delivered model is free. A member pays only if it chooses to bid for influence "
             "over the model, and never more than its bid.",
             [
-                "Every member that stays trains the final model and gets a licence to it.",
+                "Every member that stays trains the delivered model and gets a licence to it.",
                 "After its preview, each member makes a sealed bid, which may be nothing. A bid buys "
                 "influence, which is how much the member's own results count as the model is trained. Each "
                 f"member's bid counts together with a reserve of {rules.reserve} {rules.currency}, which "

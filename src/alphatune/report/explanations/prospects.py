@@ -100,7 +100,7 @@ class Prospects(HelpTables):
     def _bids(self, k: int) -> Section:
         offers, own, title = self.offers, self.shares(k), "What a bid would bring"
         opening = [
-            "Nobody asks a price, so a licence to the final model costs nothing. What you spend buys "
+            "Nobody asks a price, so a licence to the delivered model costs nothing. What you spend buys "
             f"influence over it, against a reserve of {self.written(offers.reserve)} for each member.",
             *self._entry_sentences(k),
         ]
@@ -130,7 +130,7 @@ class Prospects(HelpTables):
         limits = [rung.limit for rung in (*alone, *self._joint_ladder)]
         limits = _spread(sorted({limit for limit in limits if limit <= self._dearest(k)}))
         opening = [
-            "Everyone who takes the final model pays one price for it. You get a licence if your limit "
+            "Everyone who takes the delivered model pays one price for it. You get a licence if your limit "
             "covers that price, and you never pay more than your limit. Other buyers share the cost, but "
             "they can also bring in sellers that you do not need. So the price can be anything up to your "
             "limit: state no more than the model is worth to you.",

@@ -23,7 +23,7 @@ WITHDRAWAL = Section(
     "If you withdraw",
     ["You pay nothing and earn nothing, and the market goes on without you."],
     points=[
-        "You keep your own model and the free sample. You train no further, and get no final model.",
+        "You keep your own model and the free sample. You train no further, and get no licence.",
         "What your node has already sent stays with the operator.",
         "A withdrawal cannot be taken back. Keep your node running until it has told the operator.",
     ],
@@ -124,8 +124,8 @@ class _Words:
         sentences = ["You pay nothing, whatever the others offer."]
         if self.most:
             sentences = [
-                f"You pay up to {self._written(self.most)}, and the final model turns out no better than "
-                "your own.",
+                f"You pay up to {self._written(self.most)}, and your final model turns out no better than "
+                "your own model.",
                 "There is no refund. You never pay more than that, apart from any tax.",
             ]
         return Section("At worst", sentences, points=[*self._as_buyer(), *self._as_seller()])
@@ -146,11 +146,11 @@ class _Words:
         if self._may_have_price:
             condition = f"the price is over {self._written(self.most)}" if self.most else "it has a price"
             yield (
-                f"You do not get the final model if {condition}. You then pay nothing, and keep your own "
+                f"You do not get the delivered model if {condition}. You then pay nothing, and keep your own "
                 "model and the free sample."
             )
         if self._ask and self._has_rows_to_sell and not (self._terms.rules.price or self._entry):
-            yield "If no seller's ask is met, you get the final model only if you spend something on a bid."
+            yield "If no seller's ask is met, you get a licence only if you spend something on a bid."
 
     def _as_seller(self) -> Iterator[str]:
         if not self._has_rows_to_sell:

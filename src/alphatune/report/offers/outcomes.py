@@ -74,7 +74,7 @@ class Outcomes:
         """The sentence gives the net amount, and the points say what it is made of."""
         net = outcome.spent - outcome.earned + outcome.fee
         balance = f"You {'pay' if net > 0 else 'receive'} {self._written(abs(net))}"
-        licence = "and get the final model" if outcome.is_licensed else "and do not get the final model"
+        licence = f"and {'get' if outcome.is_licensed else 'do not get'} the delivered model"
         sentence = f"{balance if net else 'You pay nothing'}, {licence}."
         points = [*self._as_buyer(outcome), self._as_seller(outcome)]
         return Section(outcome.supposition, [sentence], points=points)
