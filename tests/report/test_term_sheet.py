@@ -128,6 +128,14 @@ def test_a_private_market_states_its_budget_and_discloses_no_statistics_or_score
     assert plain.column("disclosure", "the operator sees it")["Its models' scores on its rows"] == "Yes"
 
 
+def test_whoever_signs_is_told_how_few_rows_a_statistic_may_rest_on():
+    plain = sheet()
+    seen = plain.column("disclosure", "the operator sees it")
+    assert "a single row" in seen["Its counts for decision trees, if the data is a table"]
+    assert "the number of rows in each class" in plain.text
+    assert "as few as two people" in plain.text and "as few as two people" not in sheet(PRIVATE).text
+
+
 def test_a_later_quarter_names_its_newcomers_and_the_earlier_price():
     start = Start(
         sha256="0" * 64, model="linear", options={}, holders=("a", "b"), price={"b": "4.50", "z": "1.00"}

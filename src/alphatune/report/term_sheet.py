@@ -188,7 +188,8 @@ def _disclosure(terms: Terms) -> Section:
     merged = "Only as merged into the shared models"
     open_rows = [
         (
-            "Statistics of its rows: column names, counts, means, and values that five or more rows share",
+            "Statistics of its rows: column names, means, the number of rows in each class, and values that "
+            "five or more rows share",
             "Yes",
             "Only as pooled, with any warning about them",
         ),
@@ -201,7 +202,7 @@ def _disclosure(terms: Terms) -> Section:
         *[
             (
                 "Its counts for decision trees, if the data is a table",
-                "Only summed over all who train",
+                "Only summed over all who train, though a sum may rest on a single row",
                 "Only the trees",
             )
         ]
@@ -219,11 +220,14 @@ def _disclosure(terms: Terms) -> Section:
         ("How many rows it has", "Yes", "Yes"),
         *(private_rows if is_private else open_rows),
         ("How much its data helps each member, and theirs helps it", "Yes", "Yes"),
-        ("Its offer", "Once the offers are opened", "Once the offers are opened"),
+        ("Its offer", "When the member opens it, after all are sealed", "Once the offers are opened"),
         ("Its legal details, and what it pays or receives", "Yes", "Yes"),
     ]
     header = ("what a member has", "the operator sees it", "other members see it")
-    points = ["A market that is run on one machine protects nothing from whoever holds that machine."]
+    points = ["With a very small member, a mean or the name of a class may rest on as few as two people."] * (
+        not is_private
+    )
+    points.append("A market that is run on one machine protects nothing from whoever holds that machine.")
     if terms.audit.keeps_answers or kept_pilot_rounds(terms):
         is_all = terms.audit.keeps_answers
         which = "all updates and gradients" if is_all else "the updates and gradients of the measuring step"
