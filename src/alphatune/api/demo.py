@@ -26,7 +26,7 @@ _BY_PRESET = {
     # the rest of [task], of [rules] and of [training], the sellers' asks and the buyers' limits
     "recommended": (
         "ramps = 0  # pixels need no thresholds\n",
-        'reserve = "20.00"  # the least that a licence costs\n',
+        'reserve = "20.00"  # the least price of a licence, once an ask is met\n',
         "",
         _ASKS,
         _LIMITS,

@@ -1,7 +1,7 @@
 """A member's private record of the rows that it has sold, so that it can hand in its whole table again.
 
 A run leaves two files of row digests in the member's folder: the rows that the earlier model had been sold,
-and the rows that the member brought. The second count as sold too if the member trained the final model.
+and the rows that the member brought. The second count as sold too if the member trained the delivered model.
 A deployed member also keeps their sum with its keys, under the hash of the settled ledger. While it trains it
 keeps that sum under its fingerprint, since a seller that is dropped may never be sent the settled ledger.
 """

@@ -1,1 +1,1 @@
-"""A member under `[privacy]`. docs/privacy.md states the guarantee, and names the file behind each part."""
+"""A member under `[privacy]`. docs/privacy-proof.md names the file behind each part of the guarantee."""
