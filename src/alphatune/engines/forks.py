@@ -4,6 +4,7 @@ import gc
 import multiprocessing
 import os
 import signal
+import socket
 import sys
 import threading
 import warnings
@@ -16,6 +17,8 @@ from alphatune import interrupts
 
 _MOST_PROCESSES = 16
 """Unless the user asks for more. Each that is not a fork holds its own copy of torch."""
+_BYTES_UNDER_WAY = 2**22
+"""A fork can send so much ahead, if the system allows it, so that the reader need not wait for each piece."""
 
 End = Callable[[], int | None]
 """A function that kills a process unless it has ended, and returns its exit status."""
@@ -38,6 +41,9 @@ def can_fork() -> bool:
 def fork(work: Callable[[Connection], None]) -> tuple[Connection, End]:
     """Start a fork that does the work, and return this end of a connection to it."""
     ours, theirs = multiprocessing.Pipe()
+    with socket.fromfd(theirs.fileno(), socket.AF_UNIX, socket.SOCK_STREAM) as sending:
+        sending.setblocking(True)  # The program may have set a default timeout.
+        sending.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _BYTES_UNDER_WAY)
 
     def begin() -> None:
         os.setsid()  # Ctrl-C is for the first process to handle.
