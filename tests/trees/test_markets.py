@@ -112,6 +112,21 @@ def test_two_trainers_send_no_sums_and_keep_their_own_trees(tmp_path):
     assert mean_loss(result, "personal") < mean_loss(result, "delivered")
 
 
+@pytest.mark.parametrize("kind", ["classification", "survival"])
+def test_validation_rows_without_a_case_do_not_spoil_the_final_model(kind, tmp_path):
+    def rows(seed, count):
+        noise = np.random.default_rng(seed + 100).normal(size=count)
+        drawn = table(seed, count, lambda t: (t.p + noise > 1.3).astype(int))
+        return drawn.assign(days=1 + np.arange(count) % 7) if kind == "survival" else drawn
+
+    members = {name: {"data": rows(seed, 300)} for seed, name in enumerate("abc")}
+    members["d"] = {"data": rows(3, 60), "validation": rows(4, 150).query("y == 0"), "test": rows(5, 500)}
+    keys = {"task.kind": kind} | ({"task.label": "days", "task.event": "y"} if kind == "survival" else {})
+    the_market = alphatune.Market(members=members, rules={"reserve": "5"}).replace(KEYS_OF_TABLES | keys)
+    scores = alphatune.run(the_market, tmp_path).scores["d"]
+    assert scores["personal"]["loss"] < 1.03 * scores["delivered"]["loss"]
+
+
 def test_a_seller_without_a_licence_grows_trees_and_is_sent_no_final_model(tmp_path):
     keys = {"rules.price": "10", "members.a.limit": "50", "members.b.limit": "50", "appraisal.folds": 2}
     tilted = market(keys | {"rounds": 2}, "abcd", lambda t: t.p + t.q**2 > 1)

@@ -43,10 +43,12 @@ def for_solo(learner: Learner, network: Model, start: Model) -> Model:
     if not has_trees(learner.terms, learner.schema):
         return network
     rows, scorer = learner.trainer().rows, learner.scorer()
+    most = most_own_trees(learner.terms)
     if isinstance(start, BoostedModel):
-        return _blended(scorer, network, _grown_further(learner, rows, scorer, network, start), start.share)
+        forest = _grown_further(learner, rows, scorer, network, start, most)
+        return _blended(scorer, network, forest, start.share)
     samples = sample_of(learner, rows), sample_of(learner, scorer.rows)
-    return _blended(scorer, network, _fitted(learner, *samples, None), 0.0, (0.0, 1.0), doubt=0.0)
+    return _blended(scorer, network, _fitted(learner, *samples, None, most), 0.0, (0.0, 1.0), doubt=0.0)
 
 
 def for_personal(learner: Learner, network: Model, shared: Model, solo: Model | None) -> Model:
@@ -54,7 +56,7 @@ def for_personal(learner: Learner, network: Model, shared: Model, solo: Model | 
     scorer = learner.scorer()
     if isinstance(shared, BoostedModel):
         return continued(learner, network, shared, learner.trainer().rows, scorer)
-    if isinstance(solo, BoostedModel):
+    if isinstance(solo, BoostedModel) and scorer.has_enough_cases:
         blend = _blended(scorer, network, solo.forest, _BESIDE_SHARED_NETWORK)
         return without_idle_trees(_balanced(replace(scorer, rows=learner.trainer().rows), blend))
     return network
@@ -64,9 +66,10 @@ def continued(learner: Learner, network: Model, start: Model, rows: Rows, scorer
     """The network, with any trees of `start` and more that are fitted to these rows."""
     if not (isinstance(start, BoostedModel) and has_trees(learner.terms, learner.schema)):
         return network
-    forest = _grown_further(learner, rows, scorer, network, start)
+    most, shares = (most_own_trees(learner.terms), SHARES) if scorer.has_enough_cases else (0, ())
+    forest = _grown_further(learner, rows, scorer, network, start, most)
     doubt = _DOUBT * max(1.0, _ENOUGH_ROWS / len(scorer.rows))
-    blend = _blended(scorer, network, forest, start.share, doubt=doubt)
+    blend = _blended(scorer, network, forest, start.share, shares, doubt)
     return without_idle_trees(_balanced(replace(scorer, rows=rows), blend))
 
 
@@ -85,7 +88,7 @@ def _balanced(scorer: Scorer, model: BoostedModel) -> BoostedModel:
 
 
 def _grown_further(
-    learner: Learner, rows: Rows, scorer: Scorer, network: Model, start: BoostedModel
+    learner: Learner, rows: Rows, scorer: Scorer, network: Model, start: BoostedModel, most: int
 ) -> Forest:
     """The trees of `start`, and more that make up for the errors of their blend with the network."""
     share, earlier = start.share or 1.0, start.forest
@@ -93,13 +96,13 @@ def _grown_further(
         sample_of(learner, each, (1 - share) * outputs_on(learner, each, network))
         for each in (rows, scorer.rows)
     )
-    later = _fitted(learner, train, validation, earlier.times(share)).part(earlier.size)
+    later = _fitted(learner, train, validation, earlier.times(share), most).part(earlier.size)
     return earlier.followed_by(later.times(1 / share))
 
 
-def _fitted(learner: Learner, train: Sample, validation: Sample, start: Forest | None) -> Forest:
+def _fitted(learner: Learner, train: Sample, validation: Sample, start: Forest | None, most: int) -> Forest:
     rng = stream(learner.terms.seed, "own trees", learner.name)
-    return alone.grow(train, validation, start, most_own_trees(learner.terms), rng)
+    return alone.grow(train, validation, start, most, rng)
 
 
 def _blended(

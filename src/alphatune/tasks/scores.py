@@ -91,11 +91,27 @@ class Totalled(Protocol):
 
 
 @runtime_checkable
+class Censored(Protocol):
+    """A kind in which a row may end before its event is seen."""
+
+    def events(self, targets: NDArray[Any]) -> int:
+        """How many of these rows had their event."""
+
+
+@runtime_checkable
 class SchemaDependent(Protocol):
     """A kind whose loss depends on what the members have agreed."""
 
     def under(self, schema: Schema) -> ScoreKind:
         """The kind with the loss and the metrics of this schema."""
+
+
+def cases_among(kind: ScoreKind, targets: NDArray[Any]) -> int:
+    """How many rows had an event, or else had another outcome than the commonest one."""
+    if isinstance(kind, Censored):
+        return kind.events(targets)
+    _, counts = np.unique(np.nan_to_num(targets), axis=0, return_counts=True)
+    return int(counts.sum() - counts.max())
 
 
 def reduced(losses: Tensor, reduction: Reduction) -> Tensor:

@@ -94,8 +94,11 @@ def choose(
         if ours and theirs:
             lead, error = contrast([(1.0, theirs), (-1.0, ours)])
             is_finished = chosen != "fedavg" or not free_is_pilot
-            doubt = _DOUBT_OF_SOLO if name == "solo" and is_finished and not are_noisy else _DOUBT
-            chosen = name if lead > doubt * error else chosen
+            if name == "solo" and is_finished and not are_noisy:
+                wins = lead > _DOUBT_OF_SOLO * error and scorer.has_enough_cases
+            else:
+                wins = lead > _DOUBT * error
+            chosen = name if wins else chosen
         elif ours:
             chosen = name
     return chosen

@@ -20,12 +20,14 @@ from alphatune.protocol.forest import BoostedModel, Forest
 from alphatune.protocol.model import Model
 from alphatune.rows.batches import Inputs, Rows
 from alphatune.schema import Schema
-from alphatune.tasks import measurement, metrics
+from alphatune.tasks import KINDS, measurement, metrics
 from alphatune.tasks.measurement import Measurement, Predictions
+from alphatune.tasks.scores import cases_among
 from alphatune.terms.plugins import Plugins
 from alphatune.torch_runtime import differentiable, seeded, unfused
 
 _VALUES_AT_ONCE = 2**18
+_FEWEST_CASES = 5
 _MOST_FORESTS_KEPT = 4
 _MOST_BATCHES_KEPT = 16
 """The activations of so many batches are kept for the backward pass. More would be computed again."""
@@ -46,6 +48,14 @@ class Scorer:
     seed: int
     """The bootstrap's seed. It is the same for every model, which is what pairs the errors."""
     _walked: dict[str, Tensor] = field(default_factory=dict, init=False)
+
+    @property
+    def has_enough_cases(self) -> bool:
+        """Rows with hardly an event reward whichever model predicts the fewest, so they are a poor judge."""
+        if not KINDS[self.schema.kind].has_evidence:
+            return True
+        targets, _ = self.loss.take_apart(self.rows.targets)
+        return cases_among(self.loss.kind, targets.cpu().numpy()) >= _FEWEST_CASES
 
     def predict(self, model: Model) -> Predictions:
         return self.predictions_from(self.outputs(model))

@@ -48,6 +48,9 @@ class Survival:
         by_risk = (1 + seen) * sigmoid(outputs[:, 0] + scaled_times) - seen
         return np.stack([by_risk, (by_risk * scaled_times - seen) * _SHAPE_RATE * (1 - bent**2)], axis=1)
 
+    def events(self, targets: NDArray[Any]) -> int:
+        return int(np.count_nonzero(targets[:, 1]))
+
     def in_label_units(self, outputs: Tensor, targets: Tensor, schema: Schema) -> tuple[Vector, Vector]:
         """The log-odds of the event by the time scale, and each row's time and event."""
         return outputs[:, 0].double().cpu().numpy(), targets.double().cpu().numpy() * [schema.target_scale, 1]
