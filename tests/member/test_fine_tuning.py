@@ -90,3 +90,12 @@ def test_a_modest_lead_keeps_the_solo_model_over_a_pilot_but_not_over_a_finished
     assert choose(scorer, {"solo": "own", "fedavg": "shared"}) == "fedavg"
     assert choose(scorer, {"solo": "own", "delivered": "shared"}, free_is_pilot=True) == "delivered"
     assert choose(scorer, {"solo": "own", "delivered": "shared"}, are_noisy=True) == "solo"
+
+
+@pytest.mark.parametrize(("expected_cases", "kept"), [(2, "delivered"), (6, "solo")])
+def test_rows_without_a_case_favour_the_solo_model_only_if_that_is_a_surprise(expected_cases, kept):
+    losses = {"own": np.zeros(20), "shared": np.full(20, expected_cases / 20)}
+    scorer = SimpleNamespace(
+        predict=losses.get, measure=lambda _, by_row: of_rows(by_row), rows=range(20), has_enough_cases=False
+    )
+    assert choose(scorer, {"solo": "own", "delivered": "shared"}) == kept

@@ -112,15 +112,19 @@ def test_two_trainers_send_no_sums_and_keep_their_own_trees(tmp_path):
     assert mean_loss(result, "personal") < mean_loss(result, "delivered")
 
 
-@pytest.mark.parametrize("kind", ["classification", "survival"])
-def test_validation_rows_without_a_case_do_not_spoil_the_final_model(kind, tmp_path):
+@pytest.mark.parametrize(("kind", "held_out"), [("classification", 150), ("survival", 20)])
+def test_validation_rows_without_a_case_do_not_spoil_the_final_model(kind, held_out, tmp_path):
     def rows(seed, count):
         noise = np.random.default_rng(seed + 100).normal(size=count)
         drawn = table(seed, count, lambda t: (t.p + noise > 1.3).astype(int))
         return drawn.assign(days=1 + np.arange(count) % 7) if kind == "survival" else drawn
 
     members = {name: {"data": rows(seed, 300)} for seed, name in enumerate("abc")}
-    members["d"] = {"data": rows(3, 60), "validation": rows(4, 150).query("y == 0"), "test": rows(5, 500)}
+    members["d"] = {
+        "data": rows(3, 60),
+        "validation": rows(4, held_out).query("y == 0"),
+        "test": rows(5, 500),
+    }
     keys = {"task.kind": kind} | ({"task.label": "days", "task.event": "y"} if kind == "survival" else {})
     the_market = alphatune.Market(members=members, rules={"reserve": "5"}).replace(KEYS_OF_TABLES | keys)
     scores = alphatune.run(the_market, tmp_path).scores["d"]

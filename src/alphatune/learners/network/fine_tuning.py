@@ -29,6 +29,11 @@ _DOUBT = 0.5
 """The lead, in standard errors, that a model needs to be chosen over one that comes after it."""
 _DOUBT_OF_SOLO = 3.0
 """The lead that the solo model needs over a finished shared one. It was stopped on these very rows."""
+_LEAD_WITHOUT_CASES = 3.0
+"""The summed lead that it needs on rows with hardly a case, whose standard error is too small to trust.
+
+This is the rule of three: to see no case is surprising only under a model that expects over three.
+"""
 
 
 @dataclass(frozen=True)
@@ -95,7 +100,9 @@ def choose(
             lead, error = contrast([(1.0, theirs), (-1.0, ours)])
             is_finished = chosen != "fedavg" or not free_is_pilot
             if name == "solo" and is_finished and not are_noisy:
-                wins = lead > _DOUBT_OF_SOLO * error and scorer.has_enough_cases
+                wins = lead > _DOUBT_OF_SOLO * error and (
+                    scorer.has_enough_cases or lead * len(scorer.rows) > _LEAD_WITHOUT_CASES
+                )
             else:
                 wins = lead > _DOUBT * error
             chosen = name if wins else chosen
