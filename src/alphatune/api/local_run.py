@@ -47,6 +47,8 @@ class LocalRun:
     context: RunContext
     rule: Settle | None
     """The function of a custom payment rule."""
+    busy_seconds: float
+    """How long the members took to read and try their data."""
 
     def through(self, wrap: Callable[[Federation], Federation]) -> "LocalRun":
         """The same run with every task and reply passing through `wrap`, to watch it or stage a cheat."""
@@ -89,19 +91,26 @@ class LocalRun:
 
 @contextmanager
 def open_local(market: Market, workers: int | None = 1, *continued: Path | None) -> Iterator[LocalRun]:
+    """Like `open_agreed`, but the members are then shared out among the `workers`."""
+    with open_agreed(market, workers, *continued) as local:
+        from alphatune.engines.pool import Pool
+
+        configs, plugins = resolved(market).configs, resolved(market).plugins
+        with Pool(local.engine, local.context, configs, plugins, workers, local.busy_seconds) as pool:
+            yield replace(local, context=replace(local.context, federation=pool))
+
+
+@contextmanager
+def open_agreed(market: Market, workers: int | None, *continued: Path | None) -> Iterator[LocalRun]:
     """Read the data and agree the schema, unless one of the `continued` directories records it."""
     with (
         interrupts.watched(),
         warning_of_new_run(market.terms, partial(_has_accounts, continued), local=True),
-        _open_members(market, workers, continued) as local,
     ):
-        yield local
+        yield _open_members(market, workers, continued)
 
 
-@contextmanager
-def _open_members(
-    market: Market, workers: int | None, continued: Sequence[Path | None]
-) -> Iterator[LocalRun]:
+def _open_members(market: Market, workers: int | None, continued: Sequence[Path | None]) -> LocalRun:
     if workers is not None and workers < 1:
         raise InputError(f"workers is {workers}; give 1 or more, or leave it out")
     require_room_for_terms(market.terms, resolved(market).plugins)
@@ -113,7 +122,6 @@ def _open_members(
 
     with ReadingAhead(configs, terms, plugins.folder, workers) as reading:
         from alphatune.engines.local import LocalFederation, open_members
-        from alphatune.engines.pool import Pool
         from alphatune.learners.network.builder import ModelBuilder
 
         rule, builder = custom_rule(terms, plugins), ModelBuilder(terms, plugins)
@@ -128,9 +136,7 @@ def _open_members(
     context = replace(
         context, owner_warnings=tuple(w for member in members.values() for w in member.warnings)
     )
-    busy_seconds = time.perf_counter() - began
-    with Pool(engine, context, configs, plugins, workers, busy_seconds) as pool:
-        yield LocalRun(market, engine, replace(context, federation=pool), rule)
+    return LocalRun(market, engine, context, rule, time.perf_counter() - began)
 
 
 def _has_accounts(folders: Sequence[Path | None]) -> bool:

@@ -7,7 +7,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import get_args
 
-from alphatune.api.local_run import open_local, refuse_sweep
+from alphatune.api.local_run import open_agreed, open_local, refuse_sweep
 from alphatune.api.market import Market, continued_in, resolved
 from alphatune.api.result import Preview, Result, sweep_points
 from alphatune.coordinator.plan import Plan, plan
@@ -26,7 +26,7 @@ Amount = str | int | Decimal
 
 def check(market: Market) -> Plan:
     """Read all the data, agree the schema and try the model. Raises `InputError` with every problem."""
-    with open_local(market, workers=None) as local:
+    with open_agreed(market, workers=None) as local:
         return plan(local.context)
 
 
