@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -49,7 +49,7 @@ class Scorer:
     """The bootstrap's seed. It is the same for every model, which is what pairs the errors."""
     _walked: dict[str, Tensor] = field(default_factory=dict, init=False)
 
-    @property
+    @cached_property
     def has_enough_cases(self) -> bool:
         """Rows with hardly an event reward whichever model predicts the fewest, so they are a poor judge."""
         if not KINDS[self.schema.kind].has_evidence:
