@@ -224,14 +224,16 @@ def _disclosure(terms: Terms) -> Section:
         ("Its legal details, and what it pays or receives", "Yes", "Yes"),
     ]
     header = ("what a member has", "the operator sees it", "other members see it")
-    points = ["With a very small member, a mean or the name of a class may rest on as few as two people."] * (
-        not is_private
-    )
-    points.append("A market that is run on one machine protects nothing from whoever holds that machine.")
+    points = []
     if terms.audit.keeps_answers or kept_pilot_rounds(terms):
         is_all = terms.audit.keeps_answers
         which = "all updates and gradients" if is_all else "the updates and gradients of the measuring step"
-        points.insert(0, f"The operator keeps {which} after the market ends, so that they can be audited.")
+        points.append(f"The operator keeps {which} after the market ends, so that they can be audited.")
+    if not is_private:
+        points.append(
+            "With a very small member, a mean or the name of a class may rest on as few as two people."
+        )
+    points.append("A market that is run on one machine protects nothing from whoever holds that machine.")
     return Section(
         "What each party discloses, and to whom", [], Table("disclosure", header, rows, header), points
     )
